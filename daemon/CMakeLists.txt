@@ -21,7 +21,7 @@ module(service FILES service/*.c USES pipeline config_file PkgConfig::SERVICE)
 module(options FILES programs/options.c USES config)
 module(run_options FILES programs/shared_options.c programs/stats_file.c USES options pipeline)
 module(gpucap_main FILES programs/gpucap.c programs/gpucap_options.c programs/output_options.c
-       USES run_options)
+       USES run_options service)
 module(gpucapd_main FILES programs/gpucapd.c USES run_options service)
 gpucap_program(gpucap bin gpucap_main)
 gpucap_program(gpucapd bin gpucapd_main)
@@ -35,22 +35,34 @@ gpucap_program(gpucap-extcap bin extcap_main)
 # One executable for each back end, so that only that one depends on its libraries.
 function(worker backend)
   file(GLOB device_code CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/include/*/*.h block/batch.h
-       rules/device/*.h lists/device/*.h worker/${backend}/device/*.h)
+       rules/device/*.h lists/device/*.h worker/device/*.h worker/${backend}/device/*.h)
   set(embedded ${CMAKE_CURRENT_BINARY_DIR}/device_headers_${backend}.c)
   set(embed ${PROJECT_SOURCE_DIR}/scripts/embed.cmake)
   add_custom_command(OUTPUT ${embedded} DEPENDS ${device_code} ${embed} VERBATIM
                      COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DOUTPUT=${embedded}
                              "-DFILES=${device_code}" -P ${embed})
   file(GLOB sources CONFIGURE_DEPENDS worker/${backend}/*.c)
-  add_executable(gpucap-worker-${backend} programs/worker_main.c ${sources} ${embedded})
-  target_link_libraries(gpucap-worker-${backend} -Wl,--as-needed worker PkgConfig::SECCOMP
-                        ${CMAKE_DL_LIBS} ${ARGN})
+  add_library(backend_${backend} OBJECT ${sources} ${embedded})
+  target_link_libraries(backend_${backend} worker PkgConfig::SECCOMP ${CMAKE_DL_LIBS} ${ARGN})
+  add_executable(gpucap-worker-${backend} programs/worker_main.c)
+  target_link_libraries(gpucap-worker-${backend} -Wl,--as-needed backend_${backend})
   set_target_properties(gpucap-worker-${backend} PROPERTIES
                         RUNTIME_OUTPUT_DIRECTORY ${GPUCAP_LIBEXEC})
   add_dependencies(bundle gpucap-worker-${backend})
 endfunction()
 
 worker(cpu)
+
+# For --debug, gpucap holds this back end itself.
+target_link_libraries(gpucap backend_cpu)
+target_link_libraries(gpucap-bundled backend_cpu)
+
+pkg_check_modules(OPENCL IMPORTED_TARGET OpenCL)
+if(OPENCL_FOUND)
+  worker(opencl PkgConfig::OPENCL)
+else()
+  message(NOTICE "The OpenCL back end is left out, since ocl-icd-opencl-dev is not installed.")
+endif()
 
 if(GPUCAP_CUDA)
   set(cuda_places HINTS ENV CUDA_PATH ENV CUDA_HOME PATHS /usr/local/cuda /opt/cuda)
@@ -64,7 +76,7 @@ endif()
 if(cuda_is_recent)
   # DT_RPATH rather than DT_RUNPATH, since NVRTC loads its builtins library by itself.
   worker(cuda ${CUDA_RUNTIME} ${CUDA_NVRTC} rt -Wl,--disable-new-dtags)
-  target_include_directories(gpucap-worker-cuda SYSTEM PRIVATE ${CUDA_INCLUDE})
+  target_include_directories(backend_cuda SYSTEM PRIVATE ${CUDA_INCLUDE})
 else()
   file(REMOVE ${GPUCAP_LIBEXEC}/gpucap-worker-cuda)
   message(NOTICE "No CUDA toolkit (12.8 or later) is in use, so the CUDA back end is left out and "

@@ -3,6 +3,9 @@
 
 set(programs gpucap gpucapd gpucapctl gpucap-extcap gpucap-bench)
 set(workers gpucap-worker-cpu)
+if(TARGET gpucap-worker-opencl)
+  list(APPEND workers gpucap-worker-opencl)
+endif()
 if(TARGET gpucap-worker-cuda)
   list(APPEND workers gpucap-worker-cuda)
   # A package may land on a host whose toolkit is not where the build's was.

@@ -1,5 +1,6 @@
 #include "base/common.h"
 
+#include <ctype.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -43,4 +44,12 @@ char *text_copy(const char *text)
 void text_set(char *to, size_t size, const char *text)
 {
     *(char *)mempcpy(to, text, strnlen(text, size - 1)) = '\0';
+}
+
+bool text_is_identifier(const char *text)
+{
+    bool valid = *text && !isdigit((unsigned char)*text);
+    for (; *text; text++)
+        valid &= isalnum((unsigned char)*text) || *text == '_';
+    return valid;
 }

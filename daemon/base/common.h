@@ -50,5 +50,7 @@ char *text_copy(const char *text);
 void text_set(char *to, size_t size, const char *text);
 #define TEXT_SET(array, text) text_set(array, sizeof(array), text)
 
+bool text_is_identifier(const char *text);
+
 /* Passes on a fresh allocation; ends the program if it is NULL. */
 void *must(void *allocation);

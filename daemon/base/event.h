@@ -9,12 +9,14 @@
 #define NAME_MAX_BYTES 63
 #define EVENT_RING 4096
 #define EVENT_MATCHES_MOST 4
+#define EVENT_RECORD_BYTES 512
 
 enum event_type {
-    EVENT_MATCH, /* these four come from the forwarder */
+    EVENT_MATCH, /* these five come from the forwarder */
     EVENT_PACKET,
     EVENT_BUFFER,
     EVENT_ASSERT,
+    EVENT_RECORD,
     EVENT_SUPPRESSED,
     EVENT_RELOAD, /* the rest are notices, which have a message */
     EVENT_RELOAD_FAILED,
@@ -22,6 +24,7 @@ enum event_type {
     EVENT_RULE_SET_ASIDE,
     EVENT_BACKEND_CHANGED,
     EVENT_DESTINATION_FAILED,
+    EVENT_BUFFERS_RESET,
     EVENT_TYPE_COUNT,
 };
 
@@ -45,7 +48,11 @@ struct event {
         struct {
             uint8_t head[256]; /* the start of the packet */
             uint32_t match_count;
-            struct event_match matches[EVENT_MATCHES_MOST];
+            uint32_t record_size;
+            union {
+                struct event_match matches[EVENT_MATCHES_MOST];
+                uint8_t record[EVENT_RECORD_BYTES];
+            };
         };
         char message[512];
     };

@@ -6,7 +6,8 @@
 
 #include "base/clock.h"
 
-#define INTERRUPT_SIGNAL SIGRTMIN
+/* One that debuggers pass on without stopping. */
+#define INTERRUPT_SIGNAL SIGURG
 
 int thread_start(struct thread *thread, const char *name, void *(*run)(void *), void *argument,
                  struct error *error)

@@ -3,6 +3,7 @@
 #ifndef GPUCAP_BATCH_H
 #define GPUCAP_BATCH_H
 
+#include <gpucap/atomic.h>
 #include <gpucap/packet.h>
 
 #define BATCH_MAX_BLOCKS 64
@@ -32,10 +33,18 @@ struct verdict {
     uint32_t unused;
 };
 
-/* What one kernel left in a packet's PacketInfo. */
+/* What one kernel made of a packet. */
 struct kernel_verdict {
     uint32_t send_to;
     uint32_t size;
+    uint32_t emitted;      /* records, those beyond the limit too */
+    uint32_t first_record; /* among the kernel's for this batch */
+};
+
+/* Zeros for a kernel that has no records. */
+struct record_shape {
+    uint32_t size_bytes; /* a multiple of 4 */
+    uint32_t most;       /* for a packet */
 };
 
 #define REPORT_DAMAGED 0x80000000u
@@ -75,11 +84,31 @@ batch_read_report(OPEN_NET_GLOBAL const struct gpucap_header *before,
 
 /* Reads a kernel's answer, and returns whether the daemon needs to see it. */
 GPUCAP_INLINE int batch_read_answer(struct gpucap_info before, struct gpucap_info after,
-                                    struct kernel_verdict *verdict)
+                                    uint32_t emitted, struct kernel_verdict *verdict)
 {
     verdict->send_to = after.send_to & ~OPEN_NET_PACKET_PROCESSED;
     verdict->size = after.size < before.size ? after.size : before.size;
-    return verdict->send_to != 0;
+    verdict->emitted = emitted;
+    verdict->first_record = 0;
+    return verdict->send_to != 0 || emitted != 0;
+}
+
+/* Moves a packet's records to the end of those in `all`, which `count` counts. */
+GPUCAP_INLINE void batch_gather_records(OPEN_NET_GLOBAL const struct gpucap_kit *kit,
+                                        uint32_t index, struct record_shape shape,
+                                        OPEN_NET_GLOBAL uint32_t *count,
+                                        OPEN_NET_GLOBAL uint32_t *all,
+                                        struct kernel_verdict *verdict)
+{
+    uint32_t kept = verdict->emitted < shape.most ? verdict->emitted : shape.most;
+    uint32_t words = shape.size_bytes / 4;
+    if (!kept)
+        return;
+    verdict->first_record = GPUCAP_ATOMIC_ADD(count, kept);
+    OPEN_NET_GLOBAL const uint32_t *own =
+        (OPEN_NET_GLOBAL const uint32_t *)(kit + 1) + index * shape.most * words;
+    for (uint32_t i = 0; i < kept * words; i++)
+        all[verdict->first_record * words + i] = own[i];
 }
 
 #endif

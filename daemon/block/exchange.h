@@ -9,6 +9,7 @@
 #include "block/batch.h"
 
 #define EXCHANGE_SLOTS 64
+#define RESULTS_KERNELS 64
 #define BATCH_MAX_BYTES (8 * MIB)
 
 struct exchange {
@@ -40,6 +41,9 @@ static inline bool exchange_is_done(const struct exchange *exchange, uint64_t nu
 struct results_shape {
     uint32_t kernel_count;
     uint64_t rewriting; /* a bit for each kernel that is not read-only */
+    struct record_shape records[RESULTS_KERNELS];
+    uint32_t
+        records_before[RESULTS_KERNELS + 1]; /* bytes that earlier kernels may emit for a packet */
 };
 
 /* A batch's results lie together. Each place below is an offset from their start:
@@ -50,6 +54,7 @@ struct results_shape {
  *   and for each kernel:
  *     reports   one for each block
  *     answers   a kernel_verdict for each packet; valid if its verdict has the kernel's rule
+ *     records   room for the most that it may emit; those that it did lie at the start
  *     edited    unless it is read-only: the packets that it sends on, placed as in the batch
  */
 #define RESULTS_RUNNING 0
@@ -59,6 +64,7 @@ struct results_shape {
 struct kernel_places {
     size_t reports;
     size_t answers;
+    size_t records;
     size_t edited;
 };
 
@@ -68,13 +74,32 @@ static inline struct kernel_places results_kernel(const struct results_shape *sh
     size_t verdicts = align_up(batch->packet_count * sizeof(struct verdict), CACHE_LINE);
     size_t reports = BATCH_MAX_BLOCKS * sizeof(struct kernel_report);
     size_t answers = align_up(batch->packet_count * sizeof(struct kernel_verdict), CACHE_LINE);
+    size_t places = align_up(batch->packet_count, CACHE_LINE / 4);
+    size_t records = kernel < shape->kernel_count
+                         ? places * shape->records[kernel].most * shape->records[kernel].size_bytes
+                         : 0;
     uint64_t earlier = bits_below(kernel);
     size_t start = RESULTS_VERDICTS + verdicts + kernel * (reports + answers) +
+                   places * shape->records_before[kernel] +
                    (size_t)__builtin_popcountll(shape->rewriting & earlier) * batch->size_bytes;
-    return (struct kernel_places){start, start + reports, start + reports + answers};
+    return (struct kernel_places){start, start + reports, start + reports + answers,
+                                  start + reports + answers + records};
 }
 
 static inline size_t results_size(const struct results_shape *shape, const struct batch *batch)
 {
     return results_kernel(shape, batch, shape->kernel_count).reports;
+}
+
+/* Gives one block its verdicts, from each packet's rules. */
+static inline void results_pack(uint8_t *results, const struct batch *batch, uint32_t block,
+                                const uint64_t met[])
+{
+    struct verdict *verdicts =
+        (struct verdict *)(results + RESULTS_VERDICTS) + batch->blocks[block].first_packet;
+    uint32_t count = 0;
+    for (uint32_t i = 0, end = batch_packets_in(batch, block); i < end; i++)
+        if (met[i])
+            verdicts[count++] = (struct verdict){.rules = met[i], .index = i};
+    ((uint32_t *)(results + RESULTS_COUNTS))[block] = count;
 }

@@ -1,14 +1,17 @@
 #include "config/settings.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/clock.h"
+#include "base/event.h"
 #include "base/file.h"
 #include "config/units.h"
 
-const char *const backend_names[] = {"auto", "cuda", "cpu", NULL};
+const char *const backend_names[] = {"auto", "cuda", "cpu", "opencl", NULL};
 const char *const idle_names[] = {"sleep", "poll", NULL};
 const char *const list_names[] = {"addresses", "domains", "strings", "regexes", NULL};
 
@@ -30,6 +33,11 @@ static void free_rule(struct rule_settings *rule)
     for (int kind = 0; kind < LIST_KINDS; kind++) {
         free(rule->lists[kind]);
         free(rule->list_origins[kind]);
+    }
+    for (unsigned i = 0; i < rule->buffer_count; i++) {
+        free(rule->buffers[i].name);
+        free(rule->buffers[i].file);
+        free(rule->buffers[i].save);
     }
     free(rule->name);
     free(rule->inner_origin);
@@ -53,6 +61,7 @@ void settings_free(struct settings *settings)
         capture_clear(&settings->captures[i]);
     for (unsigned i = 0; i < settings->rule_count; i++)
         free_rule(&settings->rules[i]);
+    free(settings->opencl_device);
     free(settings->eal);
     free(settings->user);
     paths_clear(&settings->inputs);
@@ -120,10 +129,7 @@ int rule_add_target(struct rule_settings *rule, struct target target, struct err
 
 static int check_identifier(const char *name, struct error *error)
 {
-    bool valid = *name && !isdigit((unsigned char)*name);
-    for (const char *at = name; *at; at++)
-        valid &= isalnum((unsigned char)*at) || *at == '_';
-    return valid ? 0 : fail_usage(error, "\"%s\" is not a C identifier", name);
+    return text_is_identifier(name) ? 0 : fail_usage(error, "\"%s\" is not a C identifier", name);
 }
 
 int rule_add_define(struct rule_settings *rule, const char *name, const char *value,
@@ -146,6 +152,53 @@ int rule_set_function(struct rule_settings *rule, const char *name, struct error
     if (check_identifier(name, error))
         return -1;
     settings_set_text(&rule->function, name);
+    return 0;
+}
+
+struct buffer_settings *rule_add_buffer(struct rule_settings *rule, const char *name,
+                                        struct error *error)
+{
+    bool is_taken = false;
+    for (unsigned i = 0; i < rule->buffer_count; i++)
+        is_taken |= strcmp(rule->buffers[i].name, name) == 0;
+    if (is_taken || !*name || strlen(name) > NAME_MAX_BYTES) {
+        fail_usage(error, "each buffer needs a name of its own, of 1 to %d bytes", NAME_MAX_BYTES);
+        return NULL;
+    }
+    if (check_room(rule->buffer_count, MAX_BUFFERS, "buffers", error))
+        return NULL;
+    rule->buffers[rule->buffer_count].name = text_copy(name);
+    return &rule->buffers[rule->buffer_count++];
+}
+
+int buffer_settle_size(struct buffer_settings *buffer, struct error *error)
+{
+    struct stat status = {0};
+    if (buffer->file && stat(buffer->file, &status))
+        return fail_usage(error, "buffer \"%s\": cannot open %s: %s", buffer->name, buffer->file,
+                          strerror(errno));
+    if (buffer->file && !S_ISREG(status.st_mode))
+        return fail_usage(error, "buffer \"%s\": %s is not an ordinary file", buffer->name,
+                          buffer->file);
+    buffer->size_bytes = buffer->size_bytes ? buffer->size_bytes : (uint64_t)status.st_size;
+    if (!buffer->size_bytes || buffer->size_bytes > MAX_BUFFER_BYTES)
+        return fail_usage(error, "buffer \"%s\" needs a size, or a file, of 1 byte to 1G",
+                          buffer->name);
+    if ((uint64_t)status.st_size > buffer->size_bytes)
+        return fail_usage(error, "buffer \"%s\": %s is larger than its size", buffer->name,
+                          buffer->file);
+    return 0;
+}
+
+int rule_check_records(const struct rule_settings *rule, struct error *error)
+{
+    if (rule->max_records && !rule->record_bytes)
+        return fail_usage(error, "a limit on records needs their size");
+    if (rule->record_bytes % 4)
+        return fail_usage(error, "a record's size must be a multiple of 4");
+    if (rule->record_bytes * rule_max_records(rule) > MAX_RECORDS_BYTES)
+        return fail_usage(error, "a packet's records can have at most %d bytes in all",
+                          MAX_RECORDS_BYTES);
     return 0;
 }
 

@@ -11,6 +11,10 @@
 #define MAX_RULES 64
 #define MAX_DESTINATIONS 30
 #define MAX_DEFINES 64
+#define MAX_BUFFERS 8 /* for a rule */
+#define MAX_BUFFER_BYTES GIB
+#define MAX_RECORDS_BYTES 512 /* for a packet */
+#define MAX_EVENT_RATE 1000000
 #define MAX_FLUSH_US 1000000
 #define MAX_PACKET_BYTES 262144
 #define MAX_EXPRESSION_BYTES MIB
@@ -20,8 +24,16 @@ enum backend {
     BACKEND_AUTO,
     BACKEND_CUDA,
     BACKEND_CPU,
+    BACKEND_OPENCL,
 };
 extern const char *const backend_names[];
+
+/* All but the first run filters unoptimised, on one thread, in the program's own process. */
+enum debugging {
+    DEBUGGING_OFF,
+    DEBUGGING_ON,
+    DEBUGGING_SANITIZE,
+};
 
 enum idle {
     IDLE_SLEEP,
@@ -66,6 +78,13 @@ struct define {
     char *value;
 };
 
+struct buffer_settings {
+    char *name;
+    uint64_t size_bytes;
+    char *file; /* these two may be NULL */
+    char *save;
+};
+
 struct rule_settings {
     char *name;
     char *match_origin; /* what a message about the expression starts with; may be NULL */
@@ -84,13 +103,20 @@ struct rule_settings {
     bool keep_unjudged; /* once its kernel has been set aside */
     struct define defines[MAX_DEFINES];
     unsigned define_count;
+    struct buffer_settings buffers[MAX_BUFFERS];
+    unsigned buffer_count;
+    bool parallel;
+    unsigned record_bytes; /* 0 if its kernel emits none */
+    unsigned max_records;  /* 0 is the default */
     struct target to[MAX_DESTINATIONS];
     unsigned to_count;
 };
 
 struct settings {
     enum backend backend;
+    enum debugging debugging;
     enum idle idle;
+    char *opencl_device;   /* may be NULL */
     uint64_t buffer_bytes; /* 0 picks a size to suit the input */
     uint64_t flush_us;
     uint64_t filter_timeout_ns;
@@ -142,6 +168,21 @@ int rule_add_target(struct rule_settings *rule, struct target target, struct err
 int rule_add_define(struct rule_settings *rule, const char *name, const char *value,
                     struct error *error);
 int rule_set_function(struct rule_settings *rule, const char *name, struct error *error);
+
+/* Returns NULL on failure. Once it is filled in, the second gives it its file's size if it has
+ * none. */
+struct buffer_settings *rule_add_buffer(struct rule_settings *rule, const char *name,
+                                        struct error *error);
+int buffer_settle_size(struct buffer_settings *buffer, struct error *error);
+
+int rule_check_records(const struct rule_settings *rule, struct error *error);
+
+static inline unsigned rule_max_records(const struct rule_settings *rule)
+{
+    return !rule->record_bytes ? 0
+           : rule->max_records ? rule->max_records
+                               : MIN(4, MAX_RECORDS_BYTES / rule->record_bytes);
+}
 
 static inline bool rule_listens(const struct rule_settings *rule, unsigned port)
 {

@@ -4,6 +4,8 @@
 
 #include "base/clock.h"
 
+static_assert(MAX_RECORDS_BYTES <= EVENT_RECORD_BYTES, "an event has room for any record");
+
 /* Each event books an interval. A second's worth may be booked ahead, which is the burst. */
 static bool is_within_rate(const struct alarm *alarm, const struct incident *incident)
 {
@@ -48,6 +50,9 @@ void alarm_raise(const struct alarm *alarm, const struct incident *incident)
         memcpy(event->head, incident->packet->data, event->head_size);
     }
     event->match_count = 0;
+    event->record_size = incident->record_size;
+    if (incident->record)
+        memcpy(event->record, incident->record, incident->record_size);
     if (incident->type == EVENT_MATCH && incident->packet)
         list_set_explain(&incident->ruleset->lists,
                          (unsigned)(incident->route - incident->ruleset->routes), incident->packet,

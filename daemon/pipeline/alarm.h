@@ -21,6 +21,8 @@ struct incident {
     uint64_t time_ns;
     uint64_t number;
     const struct packet *packet; /* or NULL */
+    const uint8_t *record;       /* likewise */
+    uint32_t record_size;
 };
 
 void alarm_raise(const struct alarm *alarm, const struct incident *incident);

@@ -164,9 +164,9 @@ struct pipeline *pipeline_open(const struct settings *settings, struct paths *in
 {
     struct pipeline *pipeline = allocate(sizeof *pipeline);
     pipeline->settings = settings;
-    pipeline->events = settings->service ? events_new() : NULL;
+    pipeline->events = settings->service || settings->events ? events_new() : NULL;
     pthread_mutex_init(&pipeline->supervisor.lock, NULL);
-    pthread_cond_init(&pipeline->supervisor.installed, NULL);
+    pthread_cond_init(&pipeline->supervisor.order_done, NULL);
     signals_set_patience(PATIENCE_UNTIL_STOP);
     clock_follow_wall();
     if (assemble(pipeline, includes, error)) {
@@ -203,19 +203,19 @@ int pipeline_reload(struct pipeline *pipeline, const struct settings *settings,
     return result;
 }
 
-/* An explicit back end needs no device for a check. */
-static struct machine machine_to_check(enum backend backend)
+/* CUDA needs no device for a check. */
+static struct machine machine_to_check(const struct settings *settings)
 {
-    if (backend != BACKEND_AUTO)
-        return (struct machine){backend, 0};
+    if (settings->backend != BACKEND_AUTO)
+        return (struct machine){settings->backend, 0, settings->opencl_device};
     struct shared page = {0};
     struct child child = {0};
     struct error ignored;
     bool gpu = shared_create(&page, "check", 1, SHARED_WRITABLE, &ignored) == 0 &&
-               child_open(&child, BACKEND_CUDA, &page, &page, &ignored) == 0;
+               child_open(&child, BACKEND_CUDA, settings, &page, &page, &ignored) == 0;
     child_kill(&child);
     shared_release(&page);
-    return (struct machine){gpu ? BACKEND_CUDA : BACKEND_CPU, child.capacity.architecture};
+    return (struct machine){gpu ? BACKEND_CUDA : BACKEND_CPU, child.capacity.architecture, NULL};
 }
 
 int pipeline_check(const struct settings *settings, struct error *error)
@@ -235,7 +235,7 @@ int pipeline_check(const struct settings *settings, struct error *error)
     ruleset->program =
         program_generate(settings->rules, settings->rule_count, inputs, MAX(count, 1), error);
     bool failed = !ruleset->program || list_set_load(&ruleset->lists, settings, error) ||
-                  ruleset_build(ruleset, machine_to_check(settings->backend), NULL, error);
+                  ruleset_build(ruleset, machine_to_check(settings), NULL, error);
     /* For a GPU, the build has said so. These rules may yet move to one. */
     if (!failed && ruleset->build.machine.backend == BACKEND_CPU)
         list_set_warn_of_slow(&ruleset->lists);

@@ -15,12 +15,15 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/signals.h"
+#include "base/thread.h"
 
 #define REPLY_TIME_LIMIT_NS (120 * SECOND)
 #define LOOK_NS (250 * MS)
 #define STALL_LIMIT_S 10
 #define EXIT_PATIENCE_NS SECOND
 #define STATUS_NO_LIBRARY 127
+
+void *(*child_inside)(void *unused);
 
 /* Returns an errno value. The worker inherits nothing but its socket and standard error. */
 static int spawn(pid_t *pid, char *path, int socket)
@@ -67,8 +70,8 @@ int child_start(struct child *child, enum backend backend, struct error *error)
     close(ends[1]);
     if (refusal == 0)
         *child = (struct child){.pid = pid, .socket = ends[0], .backend = backend};
-    else if (refusal == ENOENT && backend == BACKEND_CUDA)
-        fail(error, "gpucap was built without CUDA");
+    else if (refusal == ENOENT && backend != BACKEND_CPU)
+        fail(error, "gpucap was built without %s", backend == BACKEND_CUDA ? "CUDA" : "OpenCL");
     else
         fail(error, "cannot start %s: %s", path, strerror(refusal));
     if (refusal)
@@ -80,10 +83,15 @@ int child_start(struct child *child, enum backend backend, struct error *error)
 static int kill_and_reap(struct child *child)
 {
     int status = 0;
-    kill(-child->pid, SIGKILL);
-    while (waitpid(child->pid, &status, 0) < 0 && errno == EINTR)
+    if (!child->is_inside)
+        kill(-child->pid, SIGKILL);
+    while (!child->is_inside && waitpid(child->pid, &status, 0) < 0 && errno == EINTR)
         continue;
     close(child->socket);
+    if (child->folder)
+        file_remove_folder(child->folder);
+    free(child->folder);
+    child->folder = NULL;
     child->pid = 0;
     return status;
 }
@@ -157,16 +165,47 @@ int child_ask(struct child *child, struct request *request, const struct shared 
     return read_reply(child, request->kind == REQUEST_OPEN, answer, error);
 }
 
-int child_open(struct child *child, enum backend backend, const struct shared *arena,
-               const struct shared *bell, struct error *error)
+int child_provide_folder(struct child *child, struct request *request, struct error *error)
 {
-    if (child_start(child, backend, error))
+    if (!child->folder && !(child->folder = file_make_folder(error)))
         return -1;
-    int result = child_ask(child, &(struct request){.kind = REQUEST_OPEN, .memory_count = 2},
-                           (const struct shared *[]){arena, bell}, (struct bytes){0}, NULL, error);
-    if (result)
+    char *whole = realpath(child->folder, NULL);
+    TEXT_SET(request->folder, whole ? whole : child->folder);
+    free(whole);
+    return 0;
+}
+
+/* A worker keeps its state in its files, so a process can hold only one. */
+static int start_inside(struct child *child, struct error *error)
+{
+    static struct thread thread;
+    int ends[2];
+    if (thread.running || !child_inside)
+        return fail_usage(error, "a filter that is being debugged cannot be loaded again, as a new "
+                                 "link type would need");
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
+        return fail_errno(error, "cannot make a socket for the filter worker");
+    *child = (struct child){getpid(), ends[0], BACKEND_CPU, .is_inside = true};
+    worker_socket = ends[1];
+    if (thread_start(&thread, "worker", child_inside, NULL, error))
+        return -1;
+    return pthread_detach(thread.id);
+}
+
+int child_open(struct child *child, enum backend backend, const struct settings *settings,
+               const struct shared *arena, const struct shared *bell, struct error *error)
+{
+    struct request request = {
+        .kind = REQUEST_OPEN, .memory_count = 2, .one_thread = settings->debugging};
+    TEXT_SET(request.device, settings->opencl_device ? settings->opencl_device : "");
+    if ((settings->debugging ? start_inside(child, error) : child_start(child, backend, error)) ||
+        (backend == BACKEND_OPENCL && child_provide_folder(child, &request, error)) ||
+        child_ask(child, &request, (const struct shared *[]){arena, bell}, (struct bytes){0}, NULL,
+                  error)) {
         child_kill(child);
-    return result;
+        return -1;
+    }
+    return 0;
 }
 
 bool child_has_failed(const struct child *child)
@@ -176,7 +215,9 @@ bool child_has_failed(const struct child *child)
 
 void child_explain(struct child *child, struct error *error)
 {
-    if (read_reply(child, false, NULL, error) == 0)
+    if (!child->pid)
+        fail(error, "the filter worker is gone");
+    else if (read_reply(child, false, NULL, error) == 0)
         fail(error, "the filter worker spoke out of turn");
     error->status = STATUS_FAILURE;
     child_kill(child);

@@ -10,9 +10,14 @@ struct child {
     pid_t pid; /* 0 when there is none */
     int socket;
     enum backend backend;
+    bool is_inside; /* it is a thread of this process */
+    char *folder;   /* for its own files; or NULL */
     struct capacity capacity;
     int signal; /* that ended it, once that is known */
 };
+
+/* What a program that can debug filters runs on a thread, in place of a worker. */
+extern void *(*child_inside)(void *unused);
 
 /* `backend` is not `auto`. */
 int child_start(struct child *child, enum backend backend, struct error *error);
@@ -21,9 +26,12 @@ int child_start(struct child *child, enum backend backend, struct error *error);
 int child_ask(struct child *child, struct request *request, const struct shared *const memories[],
               struct bytes bytes, struct bytes *answer, struct error *error);
 
+/* Gives it a folder, which goes with it, and puts that in the request. */
+int child_provide_folder(struct child *child, struct request *request, struct error *error);
+
 /* Starts a worker and opens its device. On failure there is no worker. */
-int child_open(struct child *child, enum backend backend, const struct shared *arena,
-               const struct shared *bell, struct error *error);
+int child_open(struct child *child, enum backend backend, const struct settings *settings,
+               const struct shared *arena, const struct shared *bell, struct error *error);
 
 /* Whether a worker that owes no reply has spoken or died, which means that it has failed. */
 bool child_has_failed(const struct child *child);

@@ -22,7 +22,6 @@ struct session {
     struct machine machine;
     struct paths *includes;
     struct child child;
-    char *folder;
     FILE *out;
 };
 
@@ -89,10 +88,10 @@ static int compile(struct session *session, unsigned pass, struct bytes *image, 
     if (!session->child.pid && child_start(&session->child, session->machine.backend, error))
         return -1;
     /* NVRTC needs no files. */
-    if (session->machine.backend == BACKEND_CPU && !session->folder &&
-        !(session->folder = file_make_folder(error)))
+    if (session->machine.backend != BACKEND_CUDA &&
+        child_provide_folder(&session->child, &request, error))
         return -1;
-    TEXT_SET(request.folder, session->folder ? session->folder : "");
+    TEXT_SET(request.device, session->machine.device ? session->machine.device : "");
     struct bytes program = {(char *)session->program, session->program->size_bytes};
     return child_ask(&session->child, &request, NULL, program, image, error);
 }
@@ -134,9 +133,7 @@ int compiler_build(const struct program *program, struct machine machine, struct
     }
     fclose(session.out);
     child_kill(&session.child);
-    if (session.folder)
-        file_remove_folder(session.folder);
-    free(session.folder);
+
     free(result ? fresh.bytes.data : build->bytes.data);
     if (result == 0)
         *build = fresh;

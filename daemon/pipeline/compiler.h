@@ -7,6 +7,7 @@
 struct machine {
     enum backend backend;
     uint32_t architecture;
+    const char *device; /* the setting that picks OpenCL's, which lasts for the run; or NULL */
 };
 
 /* A program followed by its images, as a worker loads them. */

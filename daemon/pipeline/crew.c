@@ -31,12 +31,15 @@ static struct generation *try_to_provide(struct crew *crew, struct ruleset *rule
                                          struct paths *includes, struct error *error)
 {
     struct child *child = &crew->standby;
-    if (!child->pid && child_open(child, crew->backend, crew->arena, crew->bell, error)) {
+    if (!child->pid &&
+        child_open(child, crew->backend, crew->settings, crew->arena, crew->bell, error)) {
         if (crew->settings->backend != BACKEND_AUTO)
             fail_within(error, "the %s back end cannot start", backend_names[crew->backend]);
         return NULL;
     }
-    if (ruleset_build(ruleset, (struct machine){crew->backend, child->capacity.architecture},
+    if (ruleset_build(ruleset,
+                      (struct machine){crew->backend, child->capacity.architecture,
+                                       crew->settings->opencl_device},
                       includes, error))
         return NULL;
     return generation_new(ruleset, child, crew->lane_count, crew->lane_bytes,
@@ -90,7 +93,8 @@ void crew_keep_warm(struct crew *crew, uint64_t generation)
         put_off_standby(crew, generation, "is gone", &error);
     }
     if (!crew->standby.pid && clock_now() >= crew->standby_due_ns &&
-        child_open(&crew->standby, crew->backend, crew->arena, crew->bell, &error) &&
+        child_open(&crew->standby, crew->backend, crew->settings, crew->arena, crew->bell,
+                   &error) &&
         !signals_check_patience(&error))
         put_off_standby(crew, generation, "cannot start", &error);
 }

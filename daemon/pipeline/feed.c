@@ -82,8 +82,7 @@ static void take_reports(const struct feed *feed, const struct block *block,
                                     feed->lane->settings.port,
                                     block->link_type,
                                     block->first_ns + block->wall_offset,
-                                    report.assert_line,
-                                    NULL};
+                                    .number = report.assert_line};
         if (report.events & OPEN_NET_BUFFER_EVENT) {
             counter_add(&rule->tally.counts[RULE_BUFFER_EVENTS], 1);
             alarm_raise(alarm, &incident);
@@ -183,8 +182,8 @@ enum feed_state feed_advance(struct feed *feed, struct tally *tally, const struc
     return look_ahead(feed, earliest_ns);
 }
 
-uint32_t feed_answer(const struct feed *feed, const struct kept *kept, unsigned kernel,
-                     struct packet *packet)
+struct answer feed_answer(const struct feed *feed, const struct kept *kept, unsigned kernel,
+                          struct packet *packet)
 {
     const struct job *job = feed_job(feed);
     const struct program *program = generation_program(job->generation);
@@ -199,7 +198,13 @@ uint32_t feed_answer(const struct feed *feed, const struct kept *kept, unsigned 
     if (program_kernel_rewrites(program, kernel))
         packet->data = results + places.edited +
                        (packet->data - (feed->lane->settings.arena + job->batch.arena_offset));
-    return READ_ONCE(answer->send_to);
+    struct record_shape shape = program->shape.records[kernel];
+    uint32_t emitted = shape.most ? READ_ONCE(answer->emitted) : 0;
+    uint32_t first = READ_ONCE(answer->first_record);
+    uint32_t count = MIN(emitted, shape.most);
+    first = MIN(first, job->batch.packet_count * shape.most - count);
+    return (struct answer){READ_ONCE(answer->send_to), count, emitted - count, shape.size_bytes,
+                           results + places.records + (size_t)first * shape.size_bytes};
 }
 
 void feed_release(struct feed *feed)

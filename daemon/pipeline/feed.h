@@ -65,9 +65,17 @@ static inline uint32_t feed_link_type(const struct feed *feed)
     return lane_block(feed->lane, feed->blocks_finished)->link_type;
 }
 
-/* A kept packet of the block being read, as a kernel left it. Returns its mSendTo. */
-uint32_t feed_answer(const struct feed *feed, const struct kept *kept, unsigned kernel,
-                     struct packet *packet);
+struct answer {
+    uint32_t send_to;
+    uint32_t record_count;
+    uint32_t records_lost;
+    uint32_t record_size;
+    const uint8_t *records;
+};
+
+/* A kept packet of the block being read, as a kernel left it, and what else that says of it. */
+struct answer feed_answer(const struct feed *feed, const struct kept *kept, unsigned kernel,
+                          struct packet *packet);
 
 /* Gives finished blocks back to the lane. Nothing may point into them any more. */
 void feed_release(struct feed *feed);

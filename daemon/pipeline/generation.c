@@ -58,7 +58,8 @@ struct generation *generation_new(struct ruleset *ruleset, struct child *child, 
                       SHARED_WRITABLE, error) ||
         send_lists(generation, error) ||
         child_ask(&generation->child, &request, (const struct shared *[]){&generation->exchange},
-                  ruleset->build.bytes, NULL, error)) {
+                  ruleset->build.bytes, NULL, error) ||
+        buffer_set_reset(&ruleset->buffers, &generation->child, error)) {
         generation_free(generation);
         return NULL;
     }

@@ -192,5 +192,11 @@ bool judge_step(struct judge *judge, uint64_t now_ns)
     /* An offer waits for the batches in flight, and no more are sent meanwhile. */
     if (judge->offered && judge->collected == judge->generation->submitted)
         take_offer(judge);
-    return (!judge->offered && !judge->generation->halted && dispatch(judge)) || moved;
+    uint64_t hold = judge->hold;
+    if (hold % 2 && hold != judge->held && judge->collected == judge->generation->submitted) {
+        judge->held = hold;
+        judge->has_news = true;
+    }
+    return (hold % 2 == 0 && !judge->offered && !judge->generation->halted && dispatch(judge)) ||
+           moved;
 }

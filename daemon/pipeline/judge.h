@@ -17,6 +17,11 @@ struct judge {
     _Atomic(struct generation *) offered; /* whoever clears this has it */
     _Atomic enum drop abandoned;          /* once set, what is not judged yet is dropped */
 
+    /* The supervisor's. While it is odd no batch is sent, and once none is in flight, `held`
+     * follows. */
+    _Atomic uint64_t hold;
+    _Atomic uint64_t held;
+
     unsigned next_feed;
     uint64_t collected;
     struct job *flying[EXCHANGE_SLOTS];

@@ -69,13 +69,38 @@ static void send_to(struct outlets *outlets, const struct ruleset *ruleset, uint
 }
 
 /* An event tells of the packet as it arrived. */
+static struct incident incident_of(enum event_type type, const struct feed *feed,
+                                   const struct route *route, const struct packet *packet)
+{
+    return (struct incident){type,
+                             feed_job(feed)->generation->ruleset,
+                             route,
+                             feed->lane->settings.port,
+                             feed_link_type(feed),
+                             packet->time_ns,
+                             packet->wire_length,
+                             .packet = packet};
+}
+
 static void tell(const struct outlets *outlets, enum event_type type, const struct feed *feed,
                  const struct route *route, const struct packet *packet)
 {
-    alarm_raise(&outlets->alarm,
-                &(struct incident){type, feed_job(feed)->generation->ruleset, route,
-                                   feed->lane->settings.port, feed_link_type(feed), packet->time_ns,
-                                   packet->wire_length, packet});
+    struct incident incident = incident_of(type, feed, route, packet);
+    alarm_raise(&outlets->alarm, &incident);
+}
+
+static void tell_records(const struct outlets *outlets, const struct feed *feed,
+                         const struct route *route, const struct packet *packet,
+                         struct answer answer)
+{
+    struct incident incident = incident_of(EVENT_RECORD, feed, route, packet);
+    counter_add(&route->account->tally.counts[RULE_RECORDS], answer.record_count);
+    counter_add(&route->account->tally.counts[RULE_RECORDS_OVERFLOWED], answer.records_lost);
+    incident.record_size = answer.record_size;
+    for (size_t i = 0; i < answer.record_count; i++) {
+        incident.record = answer.records + i * answer.record_size;
+        alarm_raise(&outlets->alarm, &incident);
+    }
 }
 
 static void count_match(const struct outlets *outlets, const struct feed *feed,
@@ -91,7 +116,8 @@ static uint32_t follow_kernel(const struct outlets *outlets, const struct feed *
                               const struct route *route, const struct kept *kept,
                               struct packet *packet)
 {
-    uint32_t send_to = feed_answer(feed, kept, (unsigned)route->kernel, packet);
+    struct answer answer = feed_answer(feed, kept, (unsigned)route->kernel, packet);
+    uint32_t send_to = answer.send_to;
     counter *counts = route->account->tally.counts;
     if (send_to & OPEN_NET_PACKET_EVENT) {
         counter_add(&counts[RULE_PACKET_EVENTS], 1);
@@ -101,6 +127,8 @@ static uint32_t follow_kernel(const struct outlets *outlets, const struct feed *
         count_match(outlets, feed, route, kept);
         counter_add(&counts[RULE_UNROUTED], route->granted && !(send_to & route->granted));
     }
+    if (answer.record_count)
+        tell_records(outlets, feed, route, &kept->packet, answer);
     uint32_t chosen = 0;
     for (uint64_t bits = send_to & route->granted; bits;)
         chosen |= 1u << route->outlet_of_bit[take_lowest_bit(&bits)];

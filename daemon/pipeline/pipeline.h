@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/file.h"
+#include "block/shared.h"
 #include "pipeline/stats.h"
 
 struct events;
@@ -63,6 +64,21 @@ int pipeline_await_rotation(struct pipeline *pipeline, const char *name, struct 
 int pipeline_check_tap(struct pipeline *pipeline, struct error *error);
 int pipeline_tap(struct pipeline *pipeline, int fd, struct error *error);
 
+struct buffer_move {
+    char rule[NAME_MAX_BYTES + 2]; /* room to tell a name that is too long */
+    char name[NAME_MAX_BYTES + 2];
+    size_t size_bytes;
+    bool fetches;
+    struct shared
+        content; /* to be stored, if not zeros; or what was fetched. The caller releases it. */
+};
+
+/* The first fills in a user buffer's size. The second is for any thread but the main one, and
+ * returns when the move has been made, between two blocks. */
+int pipeline_measure_buffer(struct pipeline *pipeline, struct buffer_move *order,
+                            struct error *error);
+int pipeline_move_buffer(struct pipeline *pipeline, struct buffer_move *order, struct error *error);
+
 /* Ends receiving; what has been received still goes through. */
 void pipeline_stop(struct pipeline *pipeline);
 
@@ -72,7 +88,7 @@ enum status pipeline_finish(struct pipeline *pipeline);
 /* Any thread. */
 void pipeline_stats(struct pipeline *pipeline, struct stats *stats);
 
-/* A service's; otherwise NULL. */
+/* NULL unless it is a service or has an events file. */
 struct events *pipeline_events(const struct pipeline *pipeline);
 
 /* Lanes are numbered by port, and then by queue. */

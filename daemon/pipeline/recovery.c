@@ -147,6 +147,7 @@ static bool try_to_recover(struct supervisor *supervisor)
     }
     if (outcome == TRIAL_PASSED && count_strike(supervisor)) {
         next->aside = supervisor->standing.aside;
+        custody_tell_of_reset(supervisor, next->ruleset);
         supervisor_swap(supervisor, next, &error);
         return false;
     }

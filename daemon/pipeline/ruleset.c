@@ -97,7 +97,9 @@ struct ruleset *ruleset_new(const struct settings *settings, const struct inputs
     ruleset->number = ruleset->users = 1;
     ruleset->program = program;
     ruleset->link_count = link_count;
-    if (list_set_load(&ruleset->lists, settings, error)) {
+    program->debugging = settings->debugging;
+    if (list_set_load(&ruleset->lists, settings, error) ||
+        buffer_set_load(&ruleset->buffers, settings, error)) {
         ruleset_release(ruleset);
         return NULL;
     }
@@ -210,6 +212,7 @@ static void disconnect(struct ruleset *ruleset)
         if (ruleset->routes[i].account)
             ruleset->routes[i].account->users--;
     list_set_clear(&ruleset->lists);
+    buffer_set_clear(&ruleset->buffers);
 }
 
 void ruleset_release(struct ruleset *ruleset)

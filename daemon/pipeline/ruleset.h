@@ -3,6 +3,7 @@
 #pragma once
 
 #include "lists/set.h"
+#include "pipeline/buffers.h"
 #include "pipeline/compiler.h"
 #include "pipeline/inputs.h"
 #include "pipeline/ledger.h"
@@ -22,10 +23,12 @@ struct route {
 struct ruleset {
     uint64_t number; /* users know it as the generation */
     unsigned users;
-    struct ruleset *base; /* if set, the lists, the outlets and the accounts are that one's */
+    struct ruleset
+        *base; /* if set, the lists, the buffers, the outlets and the accounts are that one's */
     struct program *program;
     unsigned link_count; /* that its expressions were compiled for */
     struct list_set lists;
+    struct buffer_set buffers;
     struct build build;
     uint64_t timeout_ns;
     uint64_t event_interval_ns;

@@ -267,13 +267,30 @@ static bool lost_nothing_of_a_file(struct pipeline *pipeline)
     return !stats_dropped(&stats) && !stats_lost(&stats) && !stats.degraded;
 }
 
+static bool save_buffers(struct pipeline *pipeline)
+{
+    bool is_wanted = false;
+    pipeline_lock(pipeline);
+    const struct buffer_set *set = &pipeline->supervisor.standing.ruleset->buffers;
+    for (unsigned i = 0; i < set->count; i++)
+        is_wanted |= set->items[i].save_path != NULL;
+    pipeline_unlock(pipeline);
+    if (!is_wanted)
+        return true;
+    struct error error;
+    signals_set_patience(PATIENCE_FULL);
+    return supervisor_ask(&pipeline->supervisor, custody_save, NULL, &error) == 0 ||
+           !error_report(&error);
+}
+
 enum status pipeline_finish(struct pipeline *pipeline)
 {
     struct supervisor *supervisor = &pipeline->supervisor;
     thread_join(&pipeline->forwarder.thread);
+    bool sound = save_buffers(pipeline);
     signals_set_patience(PATIENCE_NONE);
     supervisor_stop(supervisor);
-    bool sound = !supervisor->gave_up;
+    sound &= !supervisor->gave_up;
     pipeline_lock(pipeline);
     for (struct outlet *outlet = supervisor->ledger.outlets; outlet; outlet = outlet->next)
         sound &= outlet_finish(outlet);

@@ -25,6 +25,8 @@ static const char *const rule_count_names[RULE_COUNT_KINDS] = {
     [RULE_ASSERT_FAILURES] = "assert_failures",
     [RULE_UNJUDGED] = "unjudged",
     [RULE_EVENTS_SUPPRESSED] = "events_suppressed",
+    [RULE_RECORDS] = "records",
+    [RULE_RECORDS_OVERFLOWED] = "records_overflowed",
 };
 
 void stats_add_problem(struct stats *stats, const char *format, ...)
@@ -153,6 +155,9 @@ static void log_kernel(const struct rule_stats *rule)
     if (counts[RULE_PACKET_EVENTS] || counts[RULE_BUFFER_EVENTS])
         log_info("%s: %" PRIu64 " packet events, %" PRIu64 " buffer events", rule->kernel,
                  counts[RULE_PACKET_EVENTS], counts[RULE_BUFFER_EVENTS]);
+    if (counts[RULE_RECORDS])
+        log_info("%s: %" PRIu64 " records, and %" PRIu64 " more over a packet's limit",
+                 rule->kernel, counts[RULE_RECORDS], counts[RULE_RECORDS_OVERFLOWED]);
     if (counts[RULE_ASSERT_FAILURES])
         log_warning("%s: an assert failed in %" PRIu64 " blocks, last at line %" PRIu64,
                     rule->kernel, counts[RULE_ASSERT_FAILURES], rule->assert_line);

@@ -111,48 +111,78 @@ int supervisor_swap(struct supervisor *supervisor, struct generation *next, stru
     return 0;
 }
 
-static int install(struct supervisor *supervisor, const struct installation *order)
+int supervisor_hold(struct supervisor *supervisor, struct error *error)
 {
-    struct ruleset *ruleset = order->ruleset;
-    struct error *error = order->error;
-    struct generation *next = crew_provide(&supervisor->crew, ruleset, false, NULL, error);
-    if (!next)
-        return -1;
+    struct forwarder *forwarder = supervisor->forwarder;
+    struct judge *judge = &forwarder->judge;
+    judge->hold |= 1;
+    bell_ring(forwarder->bell);
+    while (judge->held != judge->hold && !forwarder->ended && judge->abandoned == NOT_ABANDONED)
+        wait_for_news(supervisor, false);
+    if (supervisor->active->fault || judge->abandoned != NOT_ABANDONED)
+        return fail(error, "the filter worker has failed, and its user buffers are lost");
+    return 0;
+}
+
+struct installation {
+    struct ruleset *ruleset;
+    const struct settings *settings;
+};
+
+static int connect_rules(struct supervisor *supervisor, const struct installation *installation,
+                         struct generation *next, struct error *error)
+{
+    struct ruleset *ruleset = installation->ruleset;
     if (ruleset->base) {
         next->aside = supervisor->standing.aside;
-        return supervisor_swap(supervisor, next, error);
+        return 0;
     }
-    int result = try_on_sample(supervisor, next, error);
-    if (result == 0) {
-        pthread_mutex_lock(&supervisor->lock);
-        result = ruleset_connect(ruleset, order->settings, supervisor->inputs, &supervisor->ledger,
-                                 error);
-        pthread_mutex_unlock(&supervisor->lock);
-    }
-    if (result) {
+    if (try_on_sample(supervisor, next, error))
+        return -1;
+    pthread_mutex_lock(&supervisor->lock);
+    int result = ruleset_connect(ruleset, installation->settings, supervisor->inputs,
+                                 &supervisor->ledger, error);
+    pthread_mutex_unlock(&supervisor->lock);
+    ruleset->number = supervisor->active->ruleset->number + 1;
+    return result;
+}
+
+static int install(struct supervisor *supervisor, void *context, struct error *error)
+{
+    const struct installation *installation = context;
+    struct generation *next =
+        crew_provide(&supervisor->crew, installation->ruleset, false, NULL, error);
+    if (!next)
+        return -1;
+    if (connect_rules(supervisor, installation, next, error) ||
+        custody_hand_over(supervisor, next, error)) {
         crew_dismiss(&supervisor->crew, &next->child);
         generation_free(next);
         return -1;
     }
-    ruleset->number = supervisor->active->ruleset->number + 1;
     /* Kernels are numbered afresh, and whichever was at fault may have been mended. */
     supervisor->history.strikes = 0;
     return supervisor_swap(supervisor, next, error);
 }
 
-static void take_installation(struct supervisor *supervisor)
+static void take_order(struct supervisor *supervisor, bool is_last)
 {
+    struct judge *judge = &supervisor->forwarder->judge;
     pthread_mutex_lock(&supervisor->lock);
-    struct installation *order = supervisor->installation;
-    supervisor->installation = NULL;
+    struct order *order = supervisor->order;
+    supervisor->takes_orders = !is_last;
     pthread_mutex_unlock(&supervisor->lock);
     if (!order)
         return;
-    int result = install(supervisor, order);
+    int result = is_last ? fail(order->error, "the run is ending")
+                         : order->task(supervisor, order->context, order->error);
+    judge->hold += judge->hold % 2;
+    bell_ring(supervisor->forwarder->bell);
     pthread_mutex_lock(&supervisor->lock);
     order->result = result;
     order->done = true;
-    pthread_cond_broadcast(&supervisor->installed);
+    supervisor->order = NULL;
+    pthread_cond_broadcast(&supervisor->order_done);
     pthread_mutex_unlock(&supervisor->lock);
 }
 
@@ -179,7 +209,7 @@ static void *run(void *argument)
         const struct generation *active = supervisor->active;
         if (active->fault && active->halted)
             recovery_step(supervisor);
-        take_installation(supervisor);
+        take_order(supervisor, false);
         clear_away(supervisor, false);
         bool warm = settings->service && !settings->input && !supervisor->active->fault &&
                     !signals_stop_requested();
@@ -190,26 +220,37 @@ static void *run(void *argument)
         }
         wait_for_news(supervisor, warm);
     }
+    take_order(supervisor, true);
     return NULL;
 }
 
 int supervisor_start(struct supervisor *supervisor, struct error *error)
 {
+    supervisor->takes_orders = true;
     return thread_start(&supervisor->thread, "supervisor", run, supervisor, error);
+}
+
+int supervisor_ask(struct supervisor *supervisor, supervisor_task *task, void *context,
+                   struct error *error)
+{
+    struct order order = {task, context, .error = error};
+    pthread_mutex_lock(&supervisor->lock);
+    while (supervisor->order)
+        pthread_cond_wait(&supervisor->order_done, &supervisor->lock);
+    if (supervisor->takes_orders) {
+        supervisor->order = &order;
+        eventfd_write(supervisor->wake_fd, 1);
+        while (!order.done)
+            pthread_cond_wait(&supervisor->order_done, &supervisor->lock);
+    }
+    pthread_mutex_unlock(&supervisor->lock);
+    return order.done ? order.result : fail(error, "the run is ending");
 }
 
 int supervisor_install(struct supervisor *supervisor, struct ruleset *ruleset,
                        const struct settings *settings, struct error *error)
 {
-    struct installation order = {.ruleset = ruleset, .settings = settings, .error = error};
-    pthread_mutex_lock(&supervisor->lock);
-    supervisor->installation = &order;
-    eventfd_write(supervisor->wake_fd, 1);
-    while (!order.done)
-        pthread_cond_wait(&supervisor->installed, &supervisor->lock);
-    supervisor->installation = NULL;
-    pthread_mutex_unlock(&supervisor->lock);
-    return order.result;
+    return supervisor_ask(supervisor, install, &(struct installation){ruleset, settings}, error);
 }
 
 void supervisor_stop(struct supervisor *supervisor)

@@ -30,9 +30,12 @@ struct history {
     uint64_t suspects; /* the kernels that were running at every strike */
 };
 
-struct installation {
-    struct ruleset *ruleset;
-    const struct settings *settings;
+struct supervisor;
+typedef int supervisor_task(struct supervisor *supervisor, void *context, struct error *error);
+
+struct order {
+    supervisor_task *task;
+    void *context;
     struct error *error;
     int result;
     bool done;
@@ -58,10 +61,11 @@ struct supervisor {
     uint64_t retry_ns;
 
     pthread_mutex_t lock; /* the pipeline's: for all of the below, and rule sets' users */
-    pthread_cond_t installed;
+    pthread_cond_t order_done;
     struct standing standing;
     struct ledger ledger;
-    struct installation *installation;
+    struct order *order;
+    bool takes_orders;
 };
 
 /* Main thread, with the crew, the forwarder and the inputs set. Makes the first generation, which
@@ -69,6 +73,10 @@ struct supervisor {
 int supervisor_open(struct supervisor *supervisor, struct ruleset *ruleset, struct paths *includes,
                     struct error *error);
 int supervisor_start(struct supervisor *supervisor, struct error *error);
+
+/* Any thread. Has the task run on the supervisor's thread, and returns its result. */
+int supervisor_ask(struct supervisor *supervisor, supervisor_task *task, void *context,
+                   struct error *error);
 
 /* Any thread, one at a time. Tries the rule set, connects it and swaps it in, and returns when that
  * is over; one that extends another is only swapped in. The caller still releases its own use of
@@ -80,7 +88,18 @@ int supervisor_install(struct supervisor *supervisor, struct ruleset *ruleset,
 void supervisor_stop(struct supervisor *supervisor);
 void supervisor_clear(struct supervisor *supervisor);
 
-/* The rest is between supervisor.c and recovery.c. */
+/* For supervisor_ask, at the end: writes the user buffers that are to be saved. */
+supervisor_task custody_save;
+
+/* The rest is between supervisor.c, recovery.c and custody.c. */
+
+/* For a task: returns once the active worker is idle, as it then stays until the task ends. Fails
+ * if it has a fault. */
+int supervisor_hold(struct supervisor *supervisor, struct error *error);
+
+/* For a task: gives `next` the content of those user buffers that it shares with the active one. */
+int custody_hand_over(struct supervisor *supervisor, struct generation *next, struct error *error);
+void custody_tell_of_reset(const struct supervisor *supervisor, const struct ruleset *ruleset);
 
 /* Makes `next` the active generation. On failure the run is over, and `next` has been freed. */
 int supervisor_swap(struct supervisor *supervisor, struct generation *next, struct error *error);

@@ -27,6 +27,8 @@ enum rule_count {
     RULE_ASSERT_FAILURES, /* likewise */
     RULE_UNJUDGED,        /* met its other conditions while its kernel was set aside */
     RULE_EVENTS_SUPPRESSED,
+    RULE_RECORDS,
+    RULE_RECORDS_OVERFLOWED,
     RULE_COUNT_KINDS,
 };
 

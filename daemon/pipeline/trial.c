@@ -152,5 +152,7 @@ int trial_run(struct generation *generation, const struct batch batches[], unsig
             return generation->fault && generation->child.signal != SIGKILL ? (int)kernel
                                                                             : TRIAL_FAILED;
     }
-    return TRIAL_PASSED;
+    return buffer_set_reset(&generation->ruleset->buffers, &generation->child, error)
+               ? TRIAL_FAILED
+               : TRIAL_PASSED;
 }

@@ -1,5 +1,5 @@
 /* Has a generation judge a few blocks before it is offered, to see whether it survives them. The
- * verdicts are thrown away. Supervisor only. */
+ * verdicts are thrown away, as is what they did to its user buffers. Supervisor only. */
 #pragma once
 
 #include "pipeline/generation.h"

@@ -1,4 +1,5 @@
 /* gpucap: one capture, typed like tcpdump. */
+#include <fcntl.h>
 #include <inttypes.h>
 #include <unistd.h>
 
@@ -7,6 +8,7 @@
 #include "base/signals.h"
 #include "capture/input/reader.h"
 #include "capture/store/place.h"
+#include "pipeline/child.h"
 #include "pipeline/pipeline.h"
 #include "port/device.h"
 #include "port/port.h"
@@ -14,6 +16,9 @@
 #include "programs/options.h"
 #include "programs/stats_file.h"
 #include "rules/expression.h"
+#include "service/herald.h"
+#include "worker/cpu/sanitizer.h"
+#include "worker/worker.h"
 
 #define PROGRESS_NS (500 * MS)
 
@@ -37,9 +42,12 @@ static int dump_expression(const struct command *command, struct error *error)
     return result;
 }
 
-static void watch_to_the_end(struct pipeline *pipeline, bool show_progress)
+static void watch_to_the_end(struct pipeline *pipeline, struct herald *herald, bool show_progress)
 {
+    struct events *events = pipeline_events(pipeline);
     for (uint64_t shown_ns = clock_now(); pipeline_watch(pipeline);) {
+        if (events)
+            herald_drain(herald, events);
         if (!show_progress || pipeline_progress(pipeline) < 0 ||
             clock_now() - shown_ns < PROGRESS_NS)
             continue;
@@ -51,16 +59,47 @@ static void watch_to_the_end(struct pipeline *pipeline, bool show_progress)
     }
 }
 
-static enum status capture(const struct command *command)
+static int open_events(const struct settings *settings, struct herald *herald, struct error *error)
+{
+    const char *path = settings->events;
+    int fd;
+    if (path && settings->capture_count && file_is_same(path, settings->captures[0].path))
+        return fail_usage(error, "--events and -w name the same file, %s", path);
+    if ((path && settings_protect_inputs(settings, path, error)) ||
+        herald_open_file(path, &fd, error))
+        return -1;
+    /* Unlike the service, this may wait for a pipe. */
+    fcntl(fd, F_SETFL, O_APPEND);
+    herald_use_file(herald, path, fd);
+    return 0;
+}
+
+static enum status finish(struct pipeline *pipeline, struct herald *herald)
+{
+    enum status status = pipeline_finish(pipeline);
+    struct events *events = pipeline_events(pipeline);
+    while (events && herald_drain(herald, events))
+        continue;
+    struct stats stats;
+    pipeline_stats(pipeline, &stats);
+    herald_tell_suppressed(herald, &stats);
+    if (sanitizer_count())
+        log_error("--sanitize found %" PRIu64 " bad accesses", sanitizer_count());
+    return sanitizer_count() || herald->unwritten ? STATUS_FAILURE : status;
+}
+
+static enum status capture(const struct command *command, struct herald *herald)
 {
     struct settings *settings = command->settings;
     bool prints = settings->capture_count && settings->captures[0].format == FORMAT_TEXT;
     bool show_progress = isatty(STDERR_FILENO) && !(prints && isatty(STDOUT_FILENO));
     struct error error;
     struct stats_file stats;
-    if (stats_file_open(&stats, command->stats_path, settings, &error))
+    if (open_events(settings, herald, &error) ||
+        stats_file_open(&stats, command->stats_path, settings, &error))
         return error_report(&error);
     place_claim_stdout(settings);
+    child_inside = worker_run_inside;
     struct pipeline *pipeline = pipeline_open(settings, NULL, &error);
     if (!pipeline || pipeline_start(pipeline, &error)) {
         stats_file_abandon(&stats);
@@ -68,9 +107,9 @@ static enum status capture(const struct command *command)
         return error_report(&error);
     }
     pipeline_announce(pipeline);
-    watch_to_the_end(pipeline, show_progress);
+    watch_to_the_end(pipeline, herald, show_progress);
     enum status status =
-        stats_file_conclude(&stats, pipeline, !settings->input, pipeline_finish(pipeline));
+        stats_file_conclude(&stats, pipeline, !settings->input, finish(pipeline, herald));
     pipeline_free(pipeline);
     return status;
 }
@@ -82,6 +121,8 @@ int main(int count, char *arguments[])
     enum status status = STATUS_OK;
     int result = command_parse(&command, count, arguments, &error);
     if (result == 0) {
+        struct herald herald;
+        herald_init(&herald, command.settings);
         signals_catch();
         if (command.list_devices)
             result = device_list(stdout, &error);
@@ -90,7 +131,8 @@ int main(int count, char *arguments[])
         else if (command.check)
             result = pipeline_check(command.settings, &error);
         else
-            status = capture(&command);
+            status = capture(&command, &herald);
+        herald_clear(&herald);
     }
     settings_free(command.settings);
     return (int)options_conclude(result, status, &error);

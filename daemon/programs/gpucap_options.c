@@ -100,6 +100,26 @@ OPTION_HANDLER(set_user, struct typed)
     return 0;
 }
 
+OPTION_HANDLER(set_events, struct typed)
+{
+    settings_set_text(&self->command->settings->events, value);
+    return 0;
+}
+
+OPTION_HANDLER(set_event_rate, struct typed)
+{
+    return parse_number(typed, value, 1, MAX_EVENT_RATE, &self->command->settings->event_rate,
+                        error);
+}
+
+OPTION_HANDLER(set_debugging, struct typed)
+{
+    struct settings *settings = self->command->settings;
+    settings->debugging =
+        MAX(settings->debugging, strcmp(typed, "--debug") ? DEBUGGING_SANITIZE : DEBUGGING_ON);
+    return 0;
+}
+
 OPTION_HANDLER(set_list, struct typed)
 {
     self->command->list_devices = true;
@@ -136,6 +156,14 @@ static const struct option_row result_rows[] = {
     {'n', NULL, NULL, NULL, NULL},
     {'q', NULL, NULL, NULL, NULL},
     {'v', NULL, NULL, NULL, NULL},
+};
+
+static const struct option_row filter_rows[] = {
+    {0, "events", "FILE", "append its events and records, as lines of JSON", set_events},
+    {0, "event-rate", "N", "the most a second, on a live device (100)", set_event_rate},
+    {0, "debug", NULL, "run it unoptimised in this process, for gdb", set_debugging},
+    {0, "sanitize", NULL, "likewise, and report accesses that are outside or misaligned",
+     set_debugging},
 };
 
 static const struct option_row action_rows[] = {
@@ -207,6 +235,17 @@ static int check_combination(const struct typed *typed, const struct rule_settin
     return output_options_check(&typed->output, error) || rule_options_check(rule, error) ? -1 : 0;
 }
 
+static int prepare_debugging(struct settings *settings, struct error *error)
+{
+    if (!settings->rules[0].kernel)
+        return fail_usage(error, "--debug and --sanitize need --kernel");
+    if (settings->backend != BACKEND_AUTO && settings->backend != BACKEND_CPU)
+        return fail_usage(error, "--debug and --sanitize are for the CPU back end");
+    settings->backend = BACKEND_CPU;
+    settings->filter_timeout_ns = UINT64_MAX / 4;
+    return 0;
+}
+
 int command_parse(struct command *command, int count, char *arguments[], struct error *error)
 {
     struct settings *settings = settings_new();
@@ -219,6 +258,7 @@ int command_parse(struct command *command, int count, char *arguments[], struct 
                                           rotation_options(&typed.output),
                                           list_options(rule),
                                           kernel_options(rule),
+                                          OPTION_TABLE(filter_rows, &typed),
                                           pipeline_options(settings),
                                           OPTION_TABLE(action_rows, &typed)};
     int result = options_parse(&(struct command_line){usage, notes, tables, COUNT_OF(tables), NULL},
@@ -227,6 +267,7 @@ int command_parse(struct command *command, int count, char *arguments[], struct 
     if (result || command->list_devices)
         return result;
     if (check_combination(&typed, rule, error) ||
+        (settings->debugging && prepare_debugging(settings, error)) ||
         (typed.expression_path && expression_read(typed.expression_path, &rule->match, error)))
         return -1;
 

@@ -1,5 +1,6 @@
 #include "rules/generate.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -170,6 +171,41 @@ static void put_line_directive(FILE *out, const char *path)
     fputs("\"\n", out);
 }
 
+static const char *function_of(const struct rule_settings *rule)
+{
+    return rule->function ? rule->function : "Filter";
+}
+
+static void put_kit(FILE *out, const struct rule_settings *rule)
+{
+    fputs("#define GPUCAP_ARGUMENTS ", out);
+    for (unsigned i = 0; i < rule->buffer_count; i++)
+        fprintf(out, ", GPUCAP_BUFFER(%u)", i);
+    fputc('\n', out);
+    for (const struct buffer_settings *buffer = rule->buffers;
+         buffer < rule->buffers + rule->buffer_count; buffer++)
+        if (text_is_identifier(buffer->name))
+            fprintf(out, "#define GPUCAP_BUFFER_BYTES_%s %" PRIu64 "ul\n", buffer->name,
+                    buffer->size_bytes);
+    if (rule->record_bytes)
+        fprintf(out, "#define GPUCAP_RECORD_BYTES %u\n#define GPUCAP_MAX_RECORDS %u\n",
+                rule->record_bytes, rule_max_records(rule));
+}
+
+static void describe_kernel(struct program *program, struct pass *pass,
+                            const struct rule_settings *rule)
+{
+    struct results_shape *shape = &program->shape;
+    unsigned kernel = shape->kernel_count++;
+    pass->serial = rule->buffer_count && !rule->parallel;
+    for (; pass->buffer_count < rule->buffer_count; pass->buffer_count++)
+        pass->buffer_bytes[pass->buffer_count] = rule->buffers[pass->buffer_count].size_bytes;
+    shape->rewriting |= (uint64_t)!rule->readonly << kernel;
+    shape->records[kernel] = (struct record_shape){rule->record_bytes, rule_max_records(rule)};
+    shape->records_before[kernel + 1] =
+        shape->records_before[kernel] + rule->record_bytes * rule_max_records(rule);
+}
+
 static int put_kernel(FILE *out, const struct rule_settings *rule, struct error *error)
 {
     char *source;
@@ -179,10 +215,11 @@ static int put_kernel(FILE *out, const struct rule_settings *rule, struct error 
     for (unsigned i = 0; i < rule->define_count; i++)
         fprintf(out, "#undef %s\n#define %s %s\n", rule->defines[i].name, rule->defines[i].name,
                 rule->defines[i].value);
+    put_kit(out, rule);
     fputs("#ifndef ADAPTER_INDEX\n#define ADAPTER_INDEX 0\n#endif\n", out);
     put_line_directive(out, rule->kernel);
     /* The entry point counts as the file's end, where a missing brace or function is noticed. */
-    fprintf(out, "%s\n\nGPUCAP_ENTRY(%s)\n", source, rule->function ? rule->function : "Filter");
+    fprintf(out, "%s\n\nGPUCAP_ENTRY(%s)\n", source, function_of(rule));
     free(source);
     return 0;
 }
@@ -219,10 +256,12 @@ static int put_later_passes(FILE *out, struct program *program, const struct rul
         fputs(rules[i].kernel, out);
         pass->origin_at = next_string(out);
         fputs(rules[i].kernel_origin ? rules[i].kernel_origin : "", out);
+        pass->function_at = next_string(out);
+        fputs(function_of(&rules[i]), out);
         pass->source_at = next_string(out);
         if (put_kernel(out, &rules[i], error))
             return fail_from(error, rules[i].kernel_origin);
-        program->shape.rewriting |= (uint64_t)!rules[i].readonly << program->shape.kernel_count++;
+        describe_kernel(program, pass, &rules[i]);
     }
     put_lists(out, program, rules, rule_count);
     return 0;

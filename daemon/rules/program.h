@@ -4,6 +4,7 @@
 #pragma once
 
 #include "block/exchange.h"
+#include "block/layout.h"
 #include "config/settings.h"
 
 #define MAX_PASSES (2 + MAX_RULES)
@@ -17,15 +18,20 @@ enum pass_kind {
 struct pass {
     uint32_t kind;
     uint32_t rule;      /* a kernel's */
-    uint32_t source_at; /* these three are offsets in the program's text */
+    uint32_t source_at; /* these four are offsets in the program's text */
     uint32_t path_at;   /* a kernel's file, beside which its includes lie */
     uint32_t origin_at; /* what a message about a kernel starts with */
+    uint32_t function_at;
+    uint32_t serial; /* it judges one block at a time, in order */
+    uint32_t buffer_count;
+    uint64_t buffer_bytes[MAX_BUFFERS];
 };
 
 /* One allocation with no pointer in it, so that it is sent to a worker as it is. */
 struct program {
     uint64_t size_bytes;
     struct results_shape shape;
+    uint32_t debugging;  /* an enum debugging */
     uint32_t pass_count; /* kernel n is pass n + 1 */
     struct pass passes[MAX_PASSES];
     char text[];
@@ -46,6 +52,11 @@ static inline const char *pass_origin(const struct program *program, const struc
     return program->text + pass->origin_at;
 }
 
+static inline const char *pass_function(const struct program *program, const struct pass *pass)
+{
+    return program->text + pass->function_at;
+}
+
 static inline const struct pass *program_kernel(const struct program *program, unsigned kernel)
 {
     return &program->passes[1 + kernel];
@@ -60,4 +71,14 @@ static inline uint64_t program_kernels(const struct program *program)
 static inline bool program_kernel_rewrites(const struct program *program, unsigned kernel)
 {
     return program->shape.rewriting >> kernel & 1;
+}
+
+/* What a block needs for its struct gpucap_kit and its records, with any of the kernels. */
+static inline size_t program_kit_bytes(const struct program *program)
+{
+    const uint32_t *before = program->shape.records_before;
+    size_t most = 0;
+    for (unsigned kernel = 0; kernel < program->shape.kernel_count; kernel++)
+        most = MAX(most, before[kernel + 1] - before[kernel]);
+    return sizeof(struct gpucap_kit) + BLOCK_PACKETS * most;
 }

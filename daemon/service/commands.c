@@ -162,13 +162,19 @@ COMMAND(on_tail)
     return AUDIENCE_NONE;
 }
 
+COMMAND(on_buffer)
+{
+    int begun = errand_start(&service->errand, service->pipeline, client, request, error);
+    return begun < 0 ? -1 : begun ? AUDIENCE_NONE : AUDIENCE_BUFFER;
+}
+
 static const struct command {
     const char *name;
     int (*run)(struct service *service, struct client *client, const json_t *request,
                struct error *error);
 } commands[] = {
     {"status", on_status}, {"stats", on_stats},     {"reload", on_reload}, {"events", on_events},
-    {"rotate", on_rotate}, {"capture", on_capture}, {"tail", on_tail},
+    {"rotate", on_rotate}, {"capture", on_capture}, {"tail", on_tail},     {"buffer", on_buffer},
 };
 
 enum audience service_answer(void *context, struct client *client, const json_t *request)
@@ -182,10 +188,10 @@ enum audience service_answer(void *context, struct client *client, const json_t 
     if (!name)
         fail_usage(&error, "a request is one line of JSON, such as {\"command\": \"status\"}");
     else if (command == commands + COUNT_OF(commands))
-        fail_usage(
-            &error,
-            "unknown command \"%s\" (known: status, stats, reload, events, rotate, capture, tail)",
-            name);
+        fail_usage(&error,
+                   "unknown command \"%s\" (known: status, stats, reload, events, rotate, capture, "
+                   "tail, buffer)",
+                   name);
     else
         audience = command->run(context, client, request, &error);
     return audience < 0 ? answer(client, service_refusal(&error)) : (enum audience)audience;

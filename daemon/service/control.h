@@ -18,6 +18,7 @@ enum audience {
     AUDIENCE_THIS_RELOAD,
     AUDIENCE_NEXT_RELOAD, /* it asked after the running one had read the files */
     AUDIENCE_ROTATION,
+    AUDIENCE_BUFFER, /* another client's is being moved */
 };
 
 struct client;

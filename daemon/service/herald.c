@@ -21,6 +21,8 @@ static const char *const type_names[EVENT_TYPE_COUNT] = {
     [EVENT_PACKET] = "packet",
     [EVENT_BUFFER] = "buffer",
     [EVENT_ASSERT] = "assert",
+    [EVENT_RECORD] = "record",
+    [EVENT_BUFFERS_RESET] = "buffers_reset",
     [EVENT_SUPPRESSED] = "suppressed",
     [EVENT_RELOAD] = "reload",
     [EVENT_RELOAD_FAILED] = "reload_failed",
@@ -134,6 +136,14 @@ static void put_matches(json_t *json, const struct event *event)
     json_put(json, "matched", matched);
 }
 
+static void put_record(json_t *json, const struct event *event)
+{
+    char digits[2 * EVENT_RECORD_BYTES + 1];
+    for (size_t i = 0; i < event->record_size; i++)
+        snprintf(digits + 2 * i, 3, "%02x", event->record[i]);
+    json_put(json, "data", json_stringn(digits, 2 * (size_t)event->record_size));
+}
+
 static json_t *event_json(const struct herald *herald, const struct event *event)
 {
     const struct settings *settings = herald->settings;
@@ -146,7 +156,7 @@ static json_t *event_json(const struct herald *herald, const struct event *event
     if (event->type < EVENT_SUPPRESSED)
         json_put(json, "port",
                  json_text(settings->input ? settings->input : settings->ports[event->port].name));
-    if (event->type == EVENT_MATCH || event->type == EVENT_PACKET)
+    if (event->type == EVENT_MATCH || event->type == EVENT_PACKET || event->type == EVENT_RECORD)
         put_packet(json, event);
     else if (event->type == EVENT_ASSERT)
         json_put(json, "line", json_count(event->number));
@@ -156,6 +166,8 @@ static json_t *event_json(const struct herald *herald, const struct event *event
         json_put(json, "message", json_text(event->message));
     if (event->type == EVENT_MATCH && event->match_count)
         put_matches(json, event);
+    if (event->type == EVENT_RECORD)
+        put_record(json, event);
     return json;
 }
 

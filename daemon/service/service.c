@@ -146,6 +146,7 @@ static bool turn(struct service *service)
     bool running = pipeline_look(service->pipeline);
     control_serve(service->control);
     control_resume(service->control, AUDIENCE_ROTATION, service_finish_rotation);
+    control_resume(service->control, AUDIENCE_BUFFER, service_answer);
     tend_reloads(service);
     if (signals_stop_requested())
         systemd_stopping(&service->systemd);
@@ -170,6 +171,7 @@ enum status service_run(struct service *service)
     free(line);
 
     enum status status = pipeline_finish(service->pipeline);
+    errand_stop(&service->errand);
     while (herald_drain(&service->herald, pipeline_events(service->pipeline)))
         continue;
     report(service);

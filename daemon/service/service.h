@@ -1,6 +1,7 @@
 /* The daemon around a pipeline: its control socket, reloads, events, metrics and systemd. */
 #pragma once
 
+#include "service/errand.h"
 #include "service/herald.h"
 #include "service/reloader.h"
 #include "service/systemd.h"
@@ -12,6 +13,7 @@ struct service {
     struct pipeline *pipeline;
     struct control *control;
     struct metrics *metrics;
+    struct errand errand;
     struct herald herald;
     struct reloader reloader;
     struct watch watch;

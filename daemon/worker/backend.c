@@ -4,6 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+const char *const standard_headers[] = {"stdint.h", "stddef.h", "stdbool.h", "stdio.h", "string.h",
+                                        "math.h",   "stdlib.h", "limits.h",  NULL};
+
 char *backend_source(const struct program *program, const struct pass *pass, const char *entries)
 {
     const char *source = pass_source(program, pass);

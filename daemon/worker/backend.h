@@ -24,21 +24,34 @@ struct load {
     } lists[MAX_LISTS];
 };
 
+/* A user buffer's content, on its way to the device or from it. */
+struct move {
+    unsigned kernel;
+    unsigned buffer;
+    size_t size_bytes;
+    void *data; /* NULL stores zeros */
+    bool fetches;
+};
+
 struct backend_ops {
-    /* In a process that opens no device. The caller frees the image. */
+    /* In a process that judges nothing. The caller frees the image. */
     int (*compile)(const struct program *program, const struct request *request,
                    struct bytes *image, struct error *error);
     enum confinement confinement;
     /* Before the confinement; may be NULL. */
     void (*prepare)(void);
-    int (*open)(const struct shared *arena, struct capacity *capacity, struct error *error);
+    int (*open)(const struct shared *arena, const struct request *request,
+                struct capacity *capacity, struct error *error);
     /* What it is given stays valid until `unload`. */
     int (*load)(const struct load *load, struct engine *engine, struct error *error);
-    /* NULL where filters run in the worker's own memory. */
+    /* Only if the worker is reusable. */
     int (*unload)(struct error *error);
+    /* With no batch in flight. A buffer has no defined content until it has been stored. */
+    int (*move)(const struct move *move, struct error *error);
     /* Engine threads. A slot's number is unique over all threads. */
     int (*start)(unsigned slot, const struct batch *batch, struct error *error);
-    /* 1 once all of the slot's results are in the exchange, 0 until then. */
+    /* 1 once all of the slot's results are in the exchange, 0 until then. NULL if `start` sees to
+     * that. */
     int (*finished)(unsigned slot, struct error *error);
 };
 
@@ -52,6 +65,9 @@ extern const struct device_header {
     const char *name;
     const char *text;
 } device_headers[];
+
+/* The C library's headers for which GPUs have a stand-in. It ends with NULL. */
+extern const char *const standard_headers[];
 
 /* The pass's source after the back end's own part, which is in the folder `entries`. The caller
  * frees it. */

@@ -5,6 +5,8 @@
 
 #include "base/log.h"
 
+int worker_socket = WORKER_SOCKET_FD;
+
 union descriptors {
     struct cmsghdr header;
     char space[CMSG_SPACE(REQUEST_MEMORIES * sizeof(int))];
@@ -42,7 +44,7 @@ bool request_receive(struct request *request, int fds[REQUEST_MEMORIES], struct 
                              .msg_iovlen = 1,
                              .msg_control = &control,
                              .msg_controllen = sizeof control};
-    if (recvmsg(WORKER_SOCKET_FD, &message, MSG_WAITALL | MSG_CMSG_CLOEXEC) != sizeof *request)
+    if (recvmsg(worker_socket, &message, MSG_WAITALL | MSG_CMSG_CLOEXEC) != sizeof *request)
         return false;
     if (request->protocol != WORKER_PROTOCOL) {
         log_error("the daemon is of another release than this worker; restart it");
@@ -53,11 +55,11 @@ bool request_receive(struct request *request, int fds[REQUEST_MEMORIES], struct 
     for (unsigned i = 0, next = 0; i < REQUEST_MEMORIES; i++)
         fds[i] =
             i < request->memory_count && request->memories[i].segment < 0 ? passed[next++] : -1;
-    return fd_read_bytes(WORKER_SOCKET_FD, bytes);
+    return fd_read_bytes(worker_socket, bytes);
 }
 
 bool reply_send(const struct reply *reply, struct bytes bytes)
 {
-    return fd_write_all(WORKER_SOCKET_FD, reply, sizeof *reply) &&
-           fd_write_bytes(WORKER_SOCKET_FD, bytes);
+    return fd_write_all(worker_socket, reply, sizeof *reply) &&
+           fd_write_bytes(worker_socket, bytes);
 }

@@ -13,7 +13,7 @@
 #include "rules/program.h"
 
 #define WORKER_SOCKET_FD 3
-#define WORKER_PROTOCOL 3
+#define WORKER_PROTOCOL 4
 
 enum request_kind {
     REQUEST_COMPILE, /* bytes: a program. The reply's bytes are the image of one pass. */
@@ -21,6 +21,8 @@ enum request_kind {
     REQUEST_LIST,    /* memory: a list's table, for the next load. They come in order of kind. */
     REQUEST_LOAD,    /* memory: the exchange. Bytes: a program, and then its images. */
     REQUEST_UNLOAD,  /* no batch is in flight, and the worker is reusable */
+    REQUEST_FETCH,   /* no batch is in flight. Memory: for a user buffer's content. */
+    REQUEST_STORE,   /* likewise, with its new content; or none, for zeros */
 };
 
 #define REQUEST_MEMORIES 2
@@ -29,14 +31,17 @@ struct request {
     uint32_t protocol;
     uint32_t kind;
     uint32_t spin; /* the worker's first thread never sleeps */
+    uint32_t one_thread;
     uint32_t pass;
+    uint32_t buffer;       /* among that pass's */
     uint32_t architecture; /* to compile for; 0 is a typical one */
     uint32_t memory_count;
     uint32_t list_kind;
     uint64_t list_rules; /* a bit for each rule that names the list */
     struct shared_name memories[REQUEST_MEMORIES];
     uint64_t image_bytes[MAX_PASSES];
-    char folder[PATH_MAX]; /* for the compiler's files; the daemon removes it */
+    char folder[PATH_MAX]; /* for a compiler's or a driver's files; the daemon removes it */
+    char device[128];
 };
 
 /* What an open worker can do. */
@@ -59,7 +64,10 @@ struct reply {
 void request_send(int socket, struct request *request, const struct shared *const memories[],
                   struct bytes bytes);
 
-/* The worker's side. `fds` gets one for each memory, or -1. Returns false once the daemon has gone.
+/* The worker's side, on a socket that is WORKER_SOCKET_FD unless this names another. */
+extern int worker_socket;
+
+/* `fds` gets one for each memory, or -1. Returns false once the daemon has gone.
  */
 bool request_receive(struct request *request, int fds[REQUEST_MEMORIES], struct bytes *bytes);
 bool reply_send(const struct reply *reply, struct bytes bytes);

@@ -55,11 +55,6 @@ static const char *const denied_to_judges[] = {"execve",
                                                "lchown",
                                                "fchownat",
                                                "truncate",
-
-                                               "unlinkat",
-                                               "rename",
-                                               "renameat",
-                                               "renameat2",
                                                "utime",
                                                "utimes",
                                                "utimensat",
@@ -72,6 +67,19 @@ static const char *const denied_to_judges[] = {"execve",
                                                "fremovexattr",
                                                NULL};
 
+static const char *const denied_without_a_folder[] = {"unlinkat", "rename", "renameat", "renameat2",
+                                                      NULL};
+
+static bool compiles(enum confinement confinement)
+{
+    return confinement == CONFINE_COMPILER || confinement == CONFINE_DRIVERS_COMPILER;
+}
+
+static bool runs_a_driver(enum confinement confinement)
+{
+    return confinement != CONFINE_COMPILER && confinement != CONFINE_FILTER;
+}
+
 static int drop_capabilities(enum confinement confinement)
 {
     struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
@@ -80,12 +88,11 @@ static int drop_capabilities(enum confinement confinement)
     if (syscall(SYS_capget, &header, now))
         return -1;
     /* Under sudo, a kernel's includes lie in someone else's home. */
-    if (confinement == CONFINE_COMPILER)
+    if (compiles(confinement))
         kept[0].permitted = kept[0].effective =
             now[0].permitted & (1u << CAP_DAC_OVERRIDE | 1u << CAP_DAC_READ_SEARCH);
     /* Only root may shrink the bounding set. For others, no_new_privs makes it moot. */
-    for (int number = 0;
-         confinement != CONFINE_COMPILER && prctl(PR_CAPBSET_DROP, number, 0, 0, 0) == 0;)
+    for (int number = 0; !compiles(confinement) && prctl(PR_CAPBSET_DROP, number, 0, 0, 0) == 0;)
         number++;
     return (int)syscall(SYS_capset, &header, kept) || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
 }
@@ -100,7 +107,7 @@ static void allow_folder(int rules, const char *path, uint64_t access)
 }
 
 /* Does nothing on a kernel that lacks Landlock. */
-static int restrict_files(enum confinement confinement)
+static int restrict_files(enum confinement confinement, const char *folder)
 {
     static const char *const system_folders[] = {"/usr", "/lib", "/lib64", "/proc", "/sys"};
     long version = syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
@@ -114,12 +121,14 @@ static int restrict_files(enum confinement confinement)
         return -1;
     for (size_t i = 0; i < COUNT_OF(system_folders); i++)
         allow_folder(rules, system_folders[i], READ_ACCESS);
-    if (confinement == CONFINE_DRIVER) {
+    if (runs_a_driver(confinement)) {
         /* A driver's libraries may be anywhere, and it names its threads through /proc. */
         allow_folder(rules, "/", READ_ACCESS);
         allow_folder(rules, "/dev", LANDLOCK_ACCESS_FS_WRITE_FILE | truncating);
         allow_folder(rules, "/proc/self", LANDLOCK_ACCESS_FS_WRITE_FILE | truncating);
     }
+    if (confinement == CONFINE_ANY_DRIVER)
+        allow_folder(rules, folder, handled.handled_access_fs);
     int result = (int)syscall(SYS_landlock_restrict_self, rules, 0);
     close(rules);
     return result;
@@ -143,15 +152,16 @@ static int restrict_calls(enum confinement confinement)
     scmp_datum_t self = (scmp_datum_t)getpid();
     /* A GPU driver talks to its own daemons through Unix sockets. */
     bool failed = deny_all(filter, denied_to_all) ||
-                  seccomp_rule_add(filter, DENY, SCMP_SYS(socket), confinement == CONFINE_DRIVER,
+                  seccomp_rule_add(filter, DENY, SCMP_SYS(socket), runs_a_driver(confinement),
                                    SCMP_A0(SCMP_CMP_NE, AF_UNIX, 0)) ||
                   seccomp_rule_add(filter, DENY, SCMP_SYS(ioctl), 1,
                                    SCMP_A1(SCMP_CMP_MASKED_EQ, UINT32_MAX, TIOCSTI));
     /* clone3's flags cannot be seen here. The C library falls back to clone, for threads only.
      * NVIDIA's driver will not start unless its unlink of a socket succeeds or finds nothing. */
-    if (confinement != CONFINE_COMPILER)
+    if (!compiles(confinement))
         failed =
             failed || deny_all(filter, denied_to_judges) ||
+            (confinement != CONFINE_ANY_DRIVER && deny_all(filter, denied_without_a_folder)) ||
             seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOENT), SCMP_SYS(unlink), 0) ||
             seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(clone3), 0) ||
             seccomp_rule_add(filter, DENY, SCMP_SYS(clone), 1,
@@ -163,11 +173,11 @@ static int restrict_calls(enum confinement confinement)
     return failed ? -1 : 0;
 }
 
-int sandbox_enter(enum confinement confinement, struct error *error)
+int sandbox_enter(enum confinement confinement, const char *folder, struct error *error)
 {
     if (drop_capabilities(confinement))
         return fail_errno(error, "the filter worker cannot drop its capabilities");
-    if (confinement != CONFINE_COMPILER && restrict_files(confinement))
+    if (!compiles(confinement) && restrict_files(confinement, folder))
         return fail_errno(error, "the filter worker cannot confine itself with Landlock");
     if (restrict_calls(confinement))
         return fail_errno(error, "the filter worker cannot confine itself with seccomp");

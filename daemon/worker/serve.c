@@ -16,6 +16,9 @@ static struct {
     bool spin;
     atomic_bool stopping;
     _Atomic uint64_t claimed;
+    bool in_turn;
+    counter turn; /* the number of the batch whose it is */
+    struct bell turn_bell;
     struct server {
         struct thread thread;
         uint64_t started; /* these two count batches */
@@ -39,6 +42,21 @@ static bool claim(uint64_t *number)
     return false;
 }
 
+void serve_take_turn(unsigned slot)
+{
+    unsigned slot_count = pool.engine.slot_count;
+    uint64_t number = pool.servers[slot / slot_count].numbers[slot % slot_count];
+    for (uint32_t ticket; ticket = bell_ticket(&pool.turn_bell), counter_get(&pool.turn) != number;)
+        bell_wait(&pool.turn_bell, ticket, LINGER_NS, SECOND);
+}
+
+static void pass_turn(unsigned slot)
+{
+    serve_take_turn(slot);
+    counter_add(&pool.turn, 1);
+    bell_ring_all(&pool.turn_bell);
+}
+
 /* Returns whether anything moved. */
 static bool step(struct server *server)
 {
@@ -53,12 +71,14 @@ static bool step(struct server *server)
         const struct batch *batch = &slots[server->numbers[slot] % EXCHANGE_SLOTS].batch;
         if (backend.start(first_slot + slot, batch, &error))
             give_up(&error);
+        if (pool.in_turn)
+            pass_turn(first_slot + slot);
         server->started++;
         moved = true;
     }
     for (; server->finished < server->started; server->finished++) {
         slot = server->finished % slot_count;
-        int finished = backend.finished(first_slot + slot, &error);
+        int finished = backend.finished ? backend.finished(first_slot + slot, &error) : 1;
         if (finished < 0)
             give_up(&error);
         if (!finished)
@@ -89,15 +109,16 @@ static void *run(void *argument)
     }
 }
 
-int serve_start(const struct engine *engine, struct exchange *exchange, struct bell *daemon_bell,
-                bool spin, struct error *error)
+int serve_start(const struct engine *engine, bool in_turn, struct exchange *exchange,
+                struct bell *daemon_bell, bool spin, struct error *error)
 {
     pool.engine = *engine;
     pool.exchange = exchange;
     pool.daemon_bell = daemon_bell;
     pool.spin = spin;
     pool.stopping = false;
-    pool.claimed = 0;
+    pool.claimed = pool.turn = 0;
+    pool.in_turn = in_turn;
     for (unsigned i = 0; i < engine->thread_count; i++)
         if (thread_start(&pool.servers[i].thread, "judge", run, &pool.servers[i], error))
             return -1;

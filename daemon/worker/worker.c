@@ -13,6 +13,7 @@
 
 static struct {
     bool compiling;
+    bool is_inside;
     struct shared arena;
     struct shared bell;
     struct load load;
@@ -21,7 +22,10 @@ static struct {
 static int compile(const struct request *request, const struct program *program,
                    struct bytes *image, struct error *error)
 {
-    if (!worker.compiling && sandbox_enter(CONFINE_COMPILER, error))
+    if (!worker.compiling &&
+        sandbox_enter(backend.confinement == CONFINE_ANY_DRIVER ? CONFINE_DRIVERS_COMPILER
+                                                                : CONFINE_COMPILER,
+                      NULL, error))
         return -1;
     worker.compiling = true;
     return backend.compile(program, request, image, error);
@@ -32,12 +36,11 @@ static int open_device(const struct request *request, const int fds[], struct re
     struct error *error = &reply->error;
     if (backend.prepare)
         backend.prepare();
-    if (sandbox_enter(backend.confinement, error) ||
+    if ((!worker.is_inside && sandbox_enter(backend.confinement, request->folder, error)) ||
         shared_attach(&worker.arena, request->memories[0], fds[0], SHARED_READ_ONLY, error) ||
         shared_attach(&worker.bell, request->memories[1], fds[1], SHARED_WRITABLE, error) ||
-        backend.open(&worker.arena, &reply->capacity, error))
+        backend.open(&worker.arena, request, &reply->capacity, error))
         return -1;
-    reply->capacity.reusable = backend.unload != NULL;
     return 0;
 }
 
@@ -63,7 +66,10 @@ static int load(const struct request *request, const int fds[], struct program *
     if (shared_attach(exchange, request->memories[0], fds[0], SHARED_WRITABLE, error) ||
         backend.load(&worker.load, &engine, error))
         return -1;
-    return serve_start(&engine, exchange->data, worker.bell.data, request->spin, error);
+    bool in_turn = false;
+    for (unsigned i = 0; i < program->pass_count; i++)
+        in_turn |= program->passes[i].serial;
+    return serve_start(&engine, in_turn, exchange->data, worker.bell.data, request->spin, error);
 }
 
 static int unload(struct error *error)
@@ -76,6 +82,22 @@ static int unload(struct error *error)
     shared_release(&worker.load.exchange);
     free(worker.load.program);
     return 0;
+}
+
+static int move_buffer(const struct request *request, const int fds[], struct error *error)
+{
+    struct shared content = {0};
+    bool fetches = request->kind == REQUEST_FETCH;
+    if (request->memory_count && shared_attach(&content, request->memories[0], fds[0],
+                                               fetches ? SHARED_WRITABLE : SHARED_READ_ONLY, error))
+        return -1;
+    int result = backend.move(
+        &(struct move){request->pass - 1, request->buffer,
+                       worker.load.program->passes[request->pass].buffer_bytes[request->buffer],
+                       content.data, fetches},
+        error);
+    shared_release(&content);
+    return result;
 }
 
 static void prepare_process(void)
@@ -112,13 +134,32 @@ static bool answer(const struct request *request, const int fds[], struct bytes 
         reply.result = add_list(request, fds, &reply.error);
     else if (request->kind == REQUEST_LOAD)
         reply.result = load(request, fds, program, &reply.error);
-    else
+    else if (request->kind == REQUEST_UNLOAD)
         reply.result = unload(&reply.error);
+    else
+        reply.result = move_buffer(request, fds, &reply.error);
     if (request->kind != REQUEST_LOAD)
         free(program);
     bool sent = reply_send(&reply, image);
     free(image.data);
     return sent;
+}
+
+static void answer_all(void)
+{
+    struct request request;
+    int fds[REQUEST_MEMORIES];
+    struct bytes bytes;
+    while (request_receive(&request, fds, &bytes) && answer(&request, fds, bytes))
+        continue;
+}
+
+void *worker_run_inside(void *unused)
+{
+    worker.is_inside = true;
+    (void)unused;
+    answer_all();
+    return NULL;
 }
 
 int worker_run(void)
@@ -128,10 +169,6 @@ int worker_run(void)
         return STATUS_USAGE;
     }
     prepare_process();
-    struct request request;
-    int fds[REQUEST_MEMORIES];
-    struct bytes bytes;
-    while (request_receive(&request, fds, &bytes) && answer(&request, fds, bytes))
-        continue;
+    answer_all();
     return STATUS_OK;
 }

@@ -11,12 +11,15 @@
 #define GPUCAP_OPEN_NET_KERNEL_H
 
 #include <OpenNetK/Types.h>
+#include <gpucap/atomic.h>
 #include <gpucap/backend.h>
 #include <gpucap/packet.h>
 
-/* A filter is a device function. The back end's own entry point calls it with the block that its
- * threads are to judge, which is how one launch covers many blocks. */
-#define OPEN_NET_KERNEL OPEN_NET_DEVICE
+/* <gpucap/warp.h> raises this. */
+#define GPUCAP_COOPERATES 0
+
+/* The size of the rule's buffer of that name. */
+#define GPUCAP_BUFFER_BYTES(name) GPUCAP_BUFFER_BYTES_##name
 
 #define OPEN_NET_PACKET_QTY GPUCAP_BLOCK_PACKETS
 #define OPEN_NET_ADAPTER_NO gpucap_port((OPEN_NET_GLOBAL const unsigned char *)aBufferHeader)
@@ -32,8 +35,7 @@
     GPUCAP_MAYBE_UNUSED OPEN_NET_GLOBAL OpenNet_PacketInfo *lPacketInfo =                          \
         (OPEN_NET_GLOBAL OpenNet_PacketInfo *)(lBase + aBufferHeader->mPacketInfoOffset_byte) +    \
         OPEN_NET_PACKET_INDEX;                                                                     \
-    unsigned int lEvents = 0;                                                                      \
-    GPUCAP_MAYBE_UNUSED GPUCAP_EVENT_SCOPE gpucap_scope = {aBufferHeader, &lEvents};               \
+    GPUCAP_DECLARE_EVENTS;                                                                         \
     if (OPEN_NET_PACKET_INDEX < aBufferHeader->mPacketQty && lPacketInfo->mSendTo == 0 &&          \
         !(aBufferHeader->mEvents & OPEN_NET_BUFFER_PROCESSED)) {
 
@@ -63,6 +65,20 @@ GPUCAP_INLINE void gpucap_fail_assert(OPEN_NET_GLOBAL OpenNet_BufferHeader *head
     GPUCAP_ATOMIC_MAX(&((OPEN_NET_GLOBAL struct gpucap_header *)header)->assert_line, line);
 }
 
+#ifdef _OPEN_NET_OPEN_CL_
+
+/* OpenCL C cannot run code at the end of a scope, so the back end gathers these afterwards. */
+#define lEvents (*gpucap_own_events)
+#define GPUCAP_DECLARE_EVENTS                                                                      \
+    GPUCAP_MAYBE_UNUSED __global uint32_t *gpucap_own_events =                                     \
+        gpucap_kit(aBufferHeader)->events + OPEN_NET_PACKET_INDEX
+
+#else
+
+#define GPUCAP_DECLARE_EVENTS                                                                      \
+    unsigned int lEvents = 0;                                                                      \
+    GPUCAP_MAYBE_UNUSED GPUCAP_EVENT_SCOPE gpucap_scope = {aBufferHeader, &lEvents}
+
 struct gpucap_event_scope {
     OPEN_NET_GLOBAL OpenNet_BufferHeader *header;
     const unsigned int *events;
@@ -83,6 +99,8 @@ GPUCAP_INLINE void gpucap_leave_scope(struct gpucap_event_scope *scope)
 {
     gpucap_raise(scope->header, *scope->events);
 }
+#endif
+
 #endif
 
 #endif

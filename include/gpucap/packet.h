@@ -19,7 +19,8 @@ struct gpucap_header {
     uint32_t link_type;
     uint32_t assert_line;
     uint32_t link_number; /* picks the expressions that were compiled for its link */
-    uint32_t unused[7];
+    uint32_t kit_offset;  /* in a kernel's copy only */
+    uint32_t unused[6];
 };
 
 struct gpucap_info {
@@ -28,6 +29,21 @@ struct gpucap_info {
     uint32_t size;
     uint32_t wire_length;
 };
+
+/* Working memory for <gpucap/warp.h> and <gpucap/records.h>. Each packet's records follow it. */
+struct gpucap_kit {
+    uint64_t lanes[2][GPUCAP_BLOCK_PACKETS];
+    uint32_t emitted[GPUCAP_BLOCK_PACKETS];
+    uint32_t events[GPUCAP_BLOCK_PACKETS]; /* on OpenCL, each thread's lEvents */
+};
+
+GPUCAP_INLINE OPEN_NET_GLOBAL struct gpucap_kit *
+gpucap_kit(OPEN_NET_GLOBAL OpenNet_BufferHeader *header)
+{
+    return (OPEN_NET_GLOBAL struct gpucap_kit *)((OPEN_NET_GLOBAL uint8_t *)header +
+                                                 ((OPEN_NET_GLOBAL struct gpucap_header *)header)
+                                                     ->kit_offset);
+}
 
 /* The packet's length on the wire. It exceeds mSize_byte if the input was cut by a snaplen. */
 GPUCAP_INLINE uint32_t gpucap_wire_length(OPEN_NET_GLOBAL const unsigned char *base,

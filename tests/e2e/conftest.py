@@ -18,15 +18,32 @@ from support import disks, links, netns, packets, pcap, programs  # noqa: E402
 from support.service import Service  # noqa: E402
 
 
-@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
-def backend(request):
+OPENCL_DRIVERS = {"pocl": "pocl.icd", "nvidia_opencl": "libnvidia-opencl.so.1"}
+ON_GPU = ["cuda", "nvidia_opencl"]
+
+
+def pytest_collection_modifyitems(items):
+    """OpenCL runs the conformance tests. PoCL takes seconds over each compile."""
+    def is_wanted(item):
+        target = item.callspec.params.get("backend") if hasattr(item, "callspec") else None
+        return target not in OPENCL_DRIVERS or item.get_closest_marker("conformance")
+
+    items[:] = filter(is_wanted, items)
+
+
+@pytest.fixture(params=["cpu", "pocl",
+                        *(pytest.param(name, marks=pytest.mark.gpu) for name in ON_GPU)])
+def backend(request, monkeypatch):
     """Runs a test once on each back end. The `gpucap` fixture follows it."""
-    if request.param == "cuda" and not programs.HAS_GPU:
+    if request.param in ON_GPU and not programs.HAS_GPU:
         reason = "no NVIDIA GPU: /dev/nvidiactl is missing"
         if os.environ.get("GPUCAP_REQUIRE_GPU") == "1":
             pytest.fail(reason)
         pytest.skip(reason)
-    return request.param
+    if request.param not in OPENCL_DRIVERS:
+        return request.param
+    monkeypatch.setenv("OCL_ICD_VENDORS", OPENCL_DRIVERS[request.param])
+    return "opencl"
 
 
 @pytest.fixture

@@ -9,6 +9,8 @@ from support import corpus, packets, pcap, tcpdump
 from support.packets import ACK, DOT1Q, IPV4, IPV6, RST, SYN, TCP, UDP
 from support.programs import FILTERS
 
+pytestmark = pytest.mark.conformance
+
 FUNCTIONS = {
     "Syn": lambda flags: flags & SYN and not flags & ACK,
     "Reset": lambda flags: flags & RST,

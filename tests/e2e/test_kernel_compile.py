@@ -17,6 +17,11 @@ OPEN_NET_KERNEL_DECLARE
 }}
 """
 TOP_LINE, BODY_LINE = 2, 6
+NEEDED_OPTIONS = {
+    "atomics.c": ["--zero-buffer=words=40", "--zero-buffer=wide=24"],
+    "count.c": ["--zero-buffer=total=4", "--define=STEP=1"],
+    "emit.c": ["--record-size=8"],
+}
 NEEDED_DEFINES = {"faults.c": ["POISON=1"], "stamp.c": ["STAMP=1"]}
 # These use the host's C library or its memory, so only the service's CPU tests compile them.
 HOST_ONLY = {("faults.c", "Flaky"), ("report_calls.c", None)}
@@ -57,6 +62,7 @@ def points_at(message, name, line):
 def test_kernel_compiles_without_a_warning(check, path, function):
     options = ["--function", function] if function else []
     options += [f"--define={each}" for each in NEEDED_DEFINES.get(path.name, [])]
+    options += NEEDED_OPTIONS.get(path.name, [])
     assert "warning" not in check("--kernel", path, *options)
 
 

@@ -6,6 +6,8 @@ from support import packets, pcap
 from support.packets import BLOCK_PACKETS
 from support.programs import KERNELS
 
+pytestmark = pytest.mark.conformance
+
 PROCESSED, PACKET_EVENT = 0x80000000, 0x40000000
 
 # The marks that kernels/events.c obeys.

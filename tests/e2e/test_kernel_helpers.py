@@ -2,9 +2,13 @@
 
 import random
 
+import pytest
+
 from support import packets, reports
 from support.packets import ARP, DOT1AD, DOT1Q, ICMP, IPV4, IPV6, TCP, UDP
 from support.programs import KERNELS
+
+pytestmark = pytest.mark.conformance
 
 # In the order of kernels/report_helpers.c. Pointers are reported as offsets into the packet.
 HELPERS = """

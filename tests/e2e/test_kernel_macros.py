@@ -8,6 +8,8 @@ from support import packets, pcap, reports
 from support.packets import BLOCK_PACKETS
 from support.programs import KERNELS
 
+pytestmark = pytest.mark.conformance
+
 # In the order of kernels/report_constants.c.
 CONSTANTS = {
     "sizeof(OpenNet_BufferHeader)": 64,
@@ -68,7 +70,7 @@ def test_what_a_kernel_sees_of_its_block_and_packet(gpucap, backend, capture, li
 
     for record, report in zip(records, seen, strict=True):
         wanted = {
-            "backend": {"cpu": 1, "cuda": 2}[backend],
+            "backend": {"cpu": 1, "cuda": 2, "opencl": 3}[backend],
             "packet_qty": BLOCK_PACKETS,
             "adapter_no": 0, "adapter_index": 0, "port": 0,
             "mEvents": 0, "lEvents": 0, "mSendTo": 0,

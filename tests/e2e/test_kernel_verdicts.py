@@ -7,6 +7,8 @@ import pytest
 from support import packets, pcap, tcpdump
 from support.programs import FILTERS, KERNELS
 
+pytestmark = pytest.mark.conformance
+
 PROCESSED = 0x80000000
 
 

@@ -69,8 +69,8 @@ int keys_read(const struct key keys[], node *group, const struct filling *fillin
                          ? fail_usage(error, "unknown key \"%s\"; did you mean \"%s\"?",
                                       node_name(item), key->name)
                          : check_kind(item, key->name, key->kind, key->example, error);
-        if (result || (key->read && key->read(key, item, filling, error)))
-            return fail_at(error, item, filling);
+        if (result || (key->read && (result = key->read(key, item, filling, error))))
+            return result == KEY_FAILURE_IS_PLACED ? -1 : fail_at(error, item, filling);
     }
     return 0;
 }

@@ -13,10 +13,13 @@ struct filling {
     bool ignores_ports; /* none will be opened */
 };
 
+#define KEY_FAILURE_IS_PLACED (-2)
+
 struct key {
     const char *name;
     enum kind kind;
-    /* NULL for a key that the caller reads itself. A failure gets the place put before it. */
+    /* NULL for a key that the caller reads itself. A failure gets the place put before it, unless
+     * it is KEY_FAILURE_IS_PLACED. */
     int (*read)(const struct key *key, node *item, const struct filling *filling,
                 struct error *error);
     size_t offset; /* of the field in the part, for the readers below */

@@ -9,7 +9,6 @@
 #include "config/units.h"
 
 #define TOP(member) .offset = offsetof(struct settings, member)
-#define MAX_EVENT_RATE 1000000
 
 static KEY_READER(read_backend)
 {
@@ -40,6 +39,7 @@ static KEY_READER(read_control)
 
 static const struct key top_keys[] = {
     {"backend", KIND_STRING, .read = read_backend},
+    {"opencl_device", KIND_STRING, read_text, TOP(opencl_device)},
     {"buffer", KIND_STRING, read_size, TOP(buffer_bytes), MIN_QUEUE_BUFFER_BYTES, 0, "\"1G\""},
     {"control", KIND_STRING, read_control, TOP(control)},
     {"metrics", KIND_STRING, read_text, TOP(metrics), .example = "\"127.0.0.1:9464\""},
@@ -77,15 +77,16 @@ static const char *changed_port_key(const struct port_settings *was,
 
 static const char *changed_top_key(const struct settings *was, const struct settings *now)
 {
-    return was->backend != now->backend             ? "backend"
-           : was->buffer_bytes != now->buffer_bytes ? "buffer"
-           : differ(was->control, now->control)     ? "control"
-           : differ(was->metrics, now->metrics)     ? "metrics"
-           : was->flush_us != now->flush_us         ? "flush_us"
-           : was->idle != now->idle                 ? "idle"
-           : differ(was->eal, now->eal)             ? "eal"
-           : was->port_count != now->port_count     ? "ports"
-                                                    : NULL;
+    return was->backend != now->backend                     ? "backend"
+           : was->buffer_bytes != now->buffer_bytes         ? "buffer"
+           : differ(was->control, now->control)             ? "control"
+           : differ(was->metrics, now->metrics)             ? "metrics"
+           : was->flush_us != now->flush_us                 ? "flush_us"
+           : was->idle != now->idle                         ? "idle"
+           : differ(was->opencl_device, now->opencl_device) ? "opencl_device"
+           : differ(was->eal, now->eal)                     ? "eal"
+           : was->port_count != now->port_count             ? "ports"
+                                                            : NULL;
 }
 
 /* The member's place, or its group's if it has been left out. */

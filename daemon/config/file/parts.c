@@ -8,6 +8,7 @@
 
 #include "base/event.h"
 #include "base/thread.h"
+#include "config/file/buffers.h"
 #include "config/file/captures.h"
 #include "config/settings.h"
 #include "config/units.h"
@@ -210,7 +211,9 @@ static KEY_READER(read_fault_action)
 
 static int read_rule(node *group, struct filling *filling, const char *name, struct error *error)
 {
-    static const char *const kernel_keys[] = {"function", "defines", "readonly", "on_filter_fault"};
+    static const char *const kernel_keys[] = {"function",        "defines",    "readonly",
+                                              "on_filter_fault", "buffers",    "parallel",
+                                              "record_size",     "max_records"};
     static const struct key keys[] = {
         {"name", .kind = KIND_STRING},
         {"from", KIND_LIST, read_from, .example = "[\"tap\"]"},
@@ -227,6 +230,13 @@ static int read_rule(node *group, struct filling *filling, const char *name, str
         {"function", KIND_STRING, .read = read_function},
         {"defines", KIND_GROUP, read_defines, .example = "{ THRESHOLD = 7; }"},
         {"readonly", KIND_BOOLEAN, read_flag, RULE(readonly)},
+        {"buffers", KIND_LIST, read_buffers,
+         .example = "( { name = \"counts\"; size = \"4M\"; } )"},
+        {"parallel", KIND_BOOLEAN, read_flag, RULE(parallel)},
+        {"record_size", KIND_INTEGER, read_unsigned, RULE(record_bytes), 4, MAX_RECORDS_BYTES,
+         NULL},
+        {"max_records", KIND_INTEGER, read_unsigned, RULE(max_records), 1, MAX_RECORDS_BYTES / 4,
+         NULL},
         {"on_filter_fault", KIND_STRING, .read = read_fault_action},
         {0},
     };
@@ -248,6 +258,8 @@ static int read_rule(node *group, struct filling *filling, const char *name, str
         fail_usage(error, "nocase needs strings or regexes");
         return fail_at(error, node_member(group, "nocase"), filling);
     }
+    if (rule_check_records(rule, error))
+        return fail_at(error, group, filling);
     if (rule->to_count || rule->event || rule->kernel)
         return 0;
     fail_usage(error, "it does nothing: it needs to, event = true, or a kernel");

@@ -14,6 +14,7 @@ struct invocation {
     const char *from;
     const char *to;
     struct selection selection;
+    char *const *words; /* the three that follow "buffer" */
 };
 
 int command_status(const struct invocation *invocation, struct error *error);
@@ -24,4 +25,5 @@ int command_top(const struct invocation *invocation, struct error *error);
 int command_rotate(const struct invocation *invocation, struct error *error);
 int command_tail(const struct invocation *invocation, struct error *error);
 int command_extract(const struct invocation *invocation, struct error *error);
+int command_buffer(const struct invocation *invocation, struct error *error);
 int command_reindex(const struct invocation *invocation, struct error *error);

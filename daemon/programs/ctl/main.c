@@ -25,6 +25,7 @@ enum {
     TAKES_SELECTION = 32, /* an expression, and the options for an output */
     TAKES_CAPTURE = 64,
     NEEDS_CAPTURE = 128 | TAKES_CAPTURE,
+    NEEDS_BUFFER = 256,
 };
 
 static const struct command {
@@ -48,6 +49,8 @@ static const struct command {
      ANSWER_NS, "CAPTURE [EXPRESSION] -w FILE: copy stored packets, in time order"},
     {"reindex", command_reindex, NEEDS_CAPTURE | TAKES_SETTINGS, ANSWER_NS,
      "CAPTURE: rebuild the indexes of its files"},
+    {"buffer", command_buffer, NEEDS_BUFFER, CLOSE_NS,
+     "read|write|clear RULE NAME: a kernel's buffer, on standard output or input"},
 };
 
 OPTION_HANDLER(set_socket, struct invocation)
@@ -116,7 +119,8 @@ static const struct option_row option_rows[] = {
     {0, "json", NULL, "status, stats: print JSON", set_json},
     {'f', "follow", NULL, "events: go on printing them as they come", set_follow},
     {0, "interval", "TIME", "top: the time between updates (1s)", set_interval},
-    {0, "timeout", "TIME", "the wait for an answer (5s; rotate 1m, reload 10m)", set_timeout},
+    {0, "timeout", "TIME", "the wait for an answer (5s; rotate, buffer 1m; reload 10m)",
+     set_timeout},
     {'c', NULL, "FILE", "extract, reindex: read these settings, with no daemon", set_settings_path},
     {0, "from", "TIME", "extract: such as 2026-01-31T09:30Z, 09:30 or -15m", set_from},
     {0, "to", "TIME", "extract: the first time that is left out", set_to},
@@ -181,6 +185,12 @@ static const char *misplaced_option(const struct invocation *invocation, unsigne
 static int take_arguments(const struct command *command, const struct paths *arguments,
                           const char *words, struct invocation *invocation, struct error *error)
 {
+    invocation->words = arguments->items + 1;
+    if (command->takes & NEEDS_BUFFER)
+        return arguments->count == 4
+                   ? 0
+                   : fail_usage(error,
+                                "buffer needs read, write or clear, a rule's name and a buffer's");
     size_t used = 1;
     words += strlen(command->name);
     if (command->takes & TAKES_CAPTURE && arguments->count > used) {

@@ -28,15 +28,14 @@ static int nearest_architecture(int architecture)
 
 static nvrtcResult create(nvrtcProgram *unit, const char *source)
 {
-    static const char *const standard[] = {"stdint.h", "stddef.h", "stdbool.h", "stdio.h",
-                                           "string.h", "math.h",   "stdlib.h",  "limits.h"};
     const char *names[MAX_HEADERS];
     const char *texts[MAX_HEADERS];
     int count = 0;
     for (const struct device_header *header = device_headers; header->name; header++) {
         bool stands_in = strcmp(header->name, "worker/cuda/device/libc.h") == 0;
-        for (size_t i = 0; i < (stands_in ? COUNT_OF(standard) : 1) && count < MAX_HEADERS; i++) {
-            names[count] = stands_in ? standard[i] : header->name;
+        for (size_t i = 0;
+             (stands_in ? standard_headers[i] != NULL : i == 0) && count < MAX_HEADERS; i++) {
+            names[count] = stands_in ? standard_headers[i] : header->name;
             texts[count++] = header->text;
         }
     }

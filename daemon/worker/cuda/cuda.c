@@ -8,9 +8,11 @@
 #include "block/layout.h"
 #include "worker/cuda/compile.h"
 #include "worker/cuda/lists.h"
+#include "worker/serve.h"
 
 /* Above this many bytes a packet, fetching headers from host memory beats copying everything. */
 #define IN_PLACE_PACKET_BYTES 256
+#define COPY_KITS_AT (BATCH_MAX_BYTES + KERNEL_SLACK_BYTES + CACHE_LINE)
 
 enum step {
     STEP_MATCH_AND_PACK,
@@ -31,6 +33,9 @@ static struct {
     cudaLibrary_t libraries[MAX_PASSES];
     cudaKernel_t steps[STEP_COUNT];
     cudaKernel_t kernels[MAX_RULES];
+    void *buffers[MAX_RULES][MAX_BUFFERS];
+    size_t kit_bytes;      /* that the slots' copies have for each block */
+    cudaEvent_t turn_over; /* the latest serial kernel has finished */
     struct slot slots[STREAMS];
 } cuda;
 
@@ -61,8 +66,10 @@ static void pin_arena(const struct shared *arena)
                 cudaGetErrorString(status));
 }
 
-static int cuda_open(const struct shared *arena, struct capacity *capacity, struct error *error)
+static int cuda_open(const struct shared *arena, const struct request *request,
+                     struct capacity *capacity, struct error *error)
 {
+    (void)request;
     int driver = 0;
     struct cudaDeviceProp device;
     if (cudaDriverGetVersion(&driver) != cudaSuccess || driver == 0)
@@ -74,16 +81,34 @@ static int cuda_open(const struct shared *arena, struct capacity *capacity, stru
     for (struct slot *slot = cuda.slots; slot < cuda.slots + STREAMS; slot++) {
         TRY(cudaStreamCreateWithFlags(&slot->stream, cudaStreamNonBlocking));
         TRY(cudaMalloc(&slot->pristine, BATCH_MAX_BYTES));
-        TRY(cudaMalloc(&slot->copy, BATCH_MAX_BYTES + KERNEL_SLACK_BYTES));
         TRY(cudaMalloc(&slot->met, (size_t)BATCH_MAX_PACKETS * sizeof(uint64_t)));
         TRY(cudaMalloc(&slot->payloads, (size_t)BATCH_MAX_PACKETS * sizeof(uint2)));
         TRY(cudaEventCreateWithFlags(&slot->reached,
                                      cudaEventBlockingSync | cudaEventDisableTiming));
     }
+    TRY(cudaEventCreateWithFlags(&cuda.turn_over, cudaEventDisableTiming));
     *capacity = (struct capacity){.depth = STREAMS,
+                                  .reusable = true,
                                   .batch_bytes = BATCH_MAX_BYTES,
                                   .architecture = (uint32_t)(device.major * 10 + device.minor)};
     snprintf(capacity->device, sizeof capacity->device, "%.100s", device.name);
+    return 0;
+}
+
+static int make_kernel_memory(const struct program *program, struct error *error)
+{
+    size_t kit_bytes = program->shape.kernel_count ? program_kit_bytes(program) : 0;
+    for (struct slot *slot = cuda.slots; slot < cuda.slots + STREAMS && kit_bytes > cuda.kit_bytes;
+         slot++) {
+        TRY(cudaFree(slot->copy));
+        TRY(cudaMalloc(&slot->copy, COPY_KITS_AT + BATCH_MAX_BLOCKS * kit_bytes));
+    }
+    cuda.kit_bytes = MAX(cuda.kit_bytes, kit_bytes);
+    for (unsigned kernel = 0; kernel < program->shape.kernel_count; kernel++) {
+        const struct pass *pass = program_kernel(program, kernel);
+        for (unsigned i = 0; i < pass->buffer_count; i++)
+            TRY(cudaMalloc(&cuda.buffers[kernel][i], pass->buffer_bytes[i]));
+    }
     return 0;
 }
 
@@ -100,7 +125,8 @@ static int cuda_load(const struct load *load, struct engine *engine, struct erro
     const struct program *program = cuda.program = load->program;
     const struct shared *exchange = &load->exchange;
     if (load_kernels(load->images[0], &cuda.libraries[0], steps, STEP_COUNT, cuda.steps, error) ||
-        lists_load(load, &cuda.libraries[program->pass_count - 1], error))
+        lists_load(load, &cuda.libraries[program->pass_count - 1], error) ||
+        make_kernel_memory(program, error))
         return -1;
     cuda.has_lists = load->list_count;
     /* Where the CPU has a part in each batch, each stream gets a thread to do it. */
@@ -120,18 +146,48 @@ static int cuda_load(const struct load *load, struct engine *engine, struct erro
 static int cuda_unload(struct error *error)
 {
     TRY(cudaHostUnregister(cuda.results));
-    for (unsigned pass = 0; pass < cuda.program->pass_count; pass++)
+    for (unsigned pass = 0; pass < cuda.program->pass_count; pass++) {
+        for (unsigned i = 0; i < cuda.program->passes[pass].buffer_count; i++)
+            TRY(cudaFree(cuda.buffers[pass - 1][i]));
         TRY(cudaLibraryUnload(cuda.libraries[pass]));
+    }
     return lists_unload(error);
 }
 
-/* Arguments are given by address. */
-#define LAUNCH_WITH(kernel, ...)                                                                   \
-    TRY(cudaLaunchKernel(kernel, (dim3){batch->block_count, 1, 1}, (dim3){BLOCK_PACKETS, 1, 1},    \
-                         (void *[]){__VA_ARGS__}, 0, slot->stream))
-#define LAUNCH(kernel, ...) LAUNCH_WITH(kernel, (void *)batch, __VA_ARGS__)
+static int cuda_move(const struct move *move, struct error *error)
+{
+    void *buffer = cuda.buffers[move->kernel][move->buffer];
+    if (!move->data)
+        TRY(cudaMemset(buffer, 0, move->size_bytes));
+    else if (move->fetches)
+        TRY(cudaMemcpy(move->data, buffer, move->size_bytes, cudaMemcpyDeviceToHost));
+    else
+        TRY(cudaMemcpy(buffer, move->data, move->size_bytes, cudaMemcpyHostToDevice));
+    TRY(cudaDeviceSynchronize());
+    return 0;
+}
 
-static_assert(sizeof(((struct batch *)0)->blocks) == 64 * 8, "device/kernel.h repeats the layout");
+/* Arguments are given by address. */
+#define LAUNCH_WITH(kernel, blocks, ...)                                                           \
+    TRY(cudaLaunchKernel(kernel, (dim3){blocks, 1, 1}, (dim3){BLOCK_PACKETS, 1, 1},                \
+                         (void *[]){__VA_ARGS__}, 0, slot->stream))
+#define LAUNCH(kernel, ...) LAUNCH_WITH(kernel, batch->block_count, (void *)batch, __VA_ARGS__)
+
+static_assert(sizeof(((struct batch *)0)->blocks) == 64 * 8 && MAX_BUFFERS == 8,
+              "device/kernel.h repeats the layout");
+
+static int launch_entry(struct slot *slot, const struct batch *batch, unsigned kernel,
+                        struct error *error)
+{
+    bool is_serial = program_kernel(cuda.program, kernel)->serial;
+    uint32_t step = is_serial ? 1 : batch->block_count;
+    for (uint32_t first = 0; first < batch->block_count; first += step)
+        LAUNCH_WITH(cuda.kernels[kernel], step, (void *)batch->blocks, &first, &slot->copy,
+                    cuda.buffers[kernel]);
+    if (is_serial)
+        TRY(cudaEventRecord(cuda.turn_over, slot->stream));
+    return 0;
+}
 
 /* `copy_is_shared` says that the copy has the batch's bytes, and only read-only kernels have run.
  */
@@ -146,17 +202,24 @@ static int launch_kernel(struct slot *slot, const struct batch *batch, unsigned 
     void *running = results + RESULTS_RUNNING;
     void *reports = results + places.reports;
     void *answers = results + places.answers;
+    void *records = results + places.records;
+    uint32_t kits[] = {COPY_KITS_AT, (uint32_t)cuda.kit_bytes};
     void *edited = rewrites ? results + places.edited : NULL;
 
     if (rewrites || !*copy_is_shared)
         TRY(cudaMemcpyAsync(slot->copy, slot->pristine, batch->size_bytes, cudaMemcpyDeviceToDevice,
                             slot->stream));
     *copy_is_shared = !rewrites;
+    if (program_kernel(program, kernel)->serial) {
+        serve_take_turn((unsigned)(slot - cuda.slots));
+        TRY(cudaStreamWaitEvent(slot->stream, cuda.turn_over, 0));
+    }
     LAUNCH(cuda.steps[STEP_PREPARE], &slot->pristine, &slot->copy, &slot->met, &rule_bit, &running,
-           &kernel);
-    LAUNCH_WITH(cuda.kernels[kernel], (void *)batch->blocks, &slot->copy);
+           kits, &kernel);
+    if (launch_entry(slot, batch, kernel, error))
+        return -1;
     LAUNCH(cuda.steps[STEP_COLLECT], &slot->pristine, &slot->copy, &slot->met, &rule_bit, &running,
-           &reports, &answers, &edited);
+           kits, (void *)&program->shape.records[kernel], &records, &reports, &answers, &edited);
     return 0;
 }
 
@@ -201,6 +264,9 @@ static int cuda_start(unsigned slot_number, const struct batch *batch, struct er
 static int cuda_finished(unsigned slot, struct error *error)
 {
     cudaError_t status = cudaStreamQuery(cuda.slots[slot].stream);
+    /* Only this is sure to bring out what a kernel has printed. */
+    if (status == cudaSuccess && cuda.program->shape.kernel_count)
+        status = cudaStreamSynchronize(cuda.slots[slot].stream);
     if (status == cudaSuccess || status == cudaErrorNotReady)
         return status == cudaSuccess;
     return fail(error, "GPU error: %s", cudaGetErrorString(status));
@@ -213,6 +279,7 @@ const struct backend_ops backend = {
     .open = cuda_open,
     .load = cuda_load,
     .unload = cuda_unload,
+    .move = cuda_move,
     .start = cuda_start,
     .finished = cuda_finished,
 };

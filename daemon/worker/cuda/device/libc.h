@@ -5,26 +5,15 @@
 
 #include <gpucap/backend.h>
 
+#include "worker/device/limits.h"
+
 typedef long intptr_t;
 typedef unsigned long uintptr_t;
 
 #define CHAR_BIT 8
-#define INT8_MAX 0x7f
-#define INT16_MAX 0x7fff
-#define INT32_MAX 0x7fffffff
-#define INT64_MAX 0x7fffffffffffffffl
-#define INT32_MIN (-INT32_MAX - 1)
-#define UINT8_MAX 0xff
-#define UINT16_MAX 0xffff
-#define UINT32_MAX 0xffffffffu
-#define UINT64_MAX 0xfffffffffffffffful
 #define INT_MAX INT32_MAX
 #define INT_MIN INT32_MIN
 #define UINT_MAX UINT32_MAX
-#define SIZE_MAX UINT64_MAX
-#define UINT32_C(digits) digits##u
-#define UINT64_C(digits) digits##ul
-#define offsetof(type, member) ((size_t) & ((type *)0)->member)
 
 GPUCAP_INLINE int memcmp(const void *one, const void *other, size_t size)
 {

@@ -58,15 +58,27 @@ STEP gpucap_pack(BATCH, const uint64_t *met, uint32_t *counts, struct verdict *v
     pack(&batch, met[thread_number()], counts, verdicts);
 }
 
+/* The blocks' kits lie in the copy too, after a word that counts the records. */
+GPUCAP_INLINE uint32_t own_kit_at(uint2 kits)
+{
+    return kits.x + blockIdx.x * kits.y;
+}
+
 /* Gives the copy a fresh header and fresh flags; its packets are there already. */
 STEP gpucap_prepare(BATCH, const uint8_t *pristine, uint8_t *copy, const uint64_t *met,
-                    uint64_t rule_bit, uint32_t *running, uint32_t kernel)
+                    uint64_t rule_bit, uint32_t *running, uint2 kits, uint32_t kernel)
 {
     struct mine mine = find_mine(&batch, pristine, thread_number());
-    if (thread_number() == 0)
+    if (thread_number() == 0) {
         *running = 1 + kernel;
-    if (threadIdx.x < sizeof(struct gpucap_header))
-        copy[mine.block.offset + threadIdx.x] = pristine[mine.block.offset + threadIdx.x];
+        ((uint32_t *)(copy + kits.x))[-1] = 0;
+    }
+    if (threadIdx.x == 0) {
+        struct gpucap_header header = *(const struct gpucap_header *)(pristine + mine.block.offset);
+        header.kit_offset = own_kit_at(kits) - mine.block.offset;
+        *(struct gpucap_header *)(copy + mine.block.offset) = header;
+    }
+    ((struct gpucap_kit *)(copy + own_kit_at(kits)))->emitted[threadIdx.x] = 0;
     if (mine.present)
         *(struct gpucap_info *)(copy + mine.info_at) =
             batch_fresh_info(mine.info, (met[thread_number()] & rule_bit) != 0);
@@ -85,9 +97,9 @@ GPUCAP_INLINE void copy_back(uint8_t *edited, const uint8_t *copy, uint32_t star
 
 /* Places come from `pristine`, since the kernel may have written anything into its copy. `edited`
  * is NULL for a read-only kernel. */
-STEP gpucap_collect(BATCH, const uint8_t *pristine, const uint8_t *copy, uint64_t *met,
-                    uint64_t rule_bit, uint32_t *running, struct kernel_report *reports,
-                    struct kernel_verdict *answers, uint8_t *edited)
+STEP gpucap_collect(BATCH, const uint8_t *pristine, uint8_t *copy, uint64_t *met, uint64_t rule_bit,
+                    uint32_t *running, uint2 kits, struct record_shape shape, uint32_t *records,
+                    struct kernel_report *reports, struct kernel_verdict *answers, uint8_t *edited)
 {
     struct mine mine = find_mine(&batch, pristine, thread_number());
     if (thread_number() == 0)
@@ -96,14 +108,19 @@ STEP gpucap_collect(BATCH, const uint8_t *pristine, const uint8_t *copy, uint64_
         reports[blockIdx.x] =
             batch_read_report((const struct gpucap_header *)(pristine + mine.block.offset),
                               (const struct gpucap_header *)(copy + mine.block.offset));
+    const struct gpucap_kit *kit = (const struct gpucap_kit *)(copy + own_kit_at(kits));
     struct kernel_verdict answer;
-    bool wanted =
-        (met[thread_number()] & rule_bit) &&
-        batch_read_answer(mine.info, *(const struct gpucap_info *)(copy + mine.info_at), &answer);
-    if (wanted)
-        answers[mine.block.first_packet + threadIdx.x] = answer;
-    else
+    bool wanted = (met[thread_number()] & rule_bit) &&
+                  batch_read_answer(mine.info, *(const struct gpucap_info *)(copy + mine.info_at),
+                                    shape.most ? kit->emitted[threadIdx.x] : 0, &answer);
+    if (wanted) {
+        batch_gather_records(kit, threadIdx.x, shape, (uint32_t *)(copy + kits.x) - 1, records,
+                             &answer);
+        *(uint4 *)&answers[mine.block.first_packet + threadIdx.x] =
+            make_uint4(answer.send_to, answer.size, answer.emitted, answer.first_record);
+    } else {
         met[thread_number()] &= ~rule_bit;
+    }
     if (edited)
         copy_back(edited, copy, mine.block.offset + mine.info.offset, wanted ? answer.size : 0);
 }

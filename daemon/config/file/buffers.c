@@ -1,0 +1,42 @@
+#include "config/file/buffers.h"
+
+#include "config/settings.h"
+
+#define BUFFER(member) .offset = offsetof(struct buffer_settings, member)
+
+static int read_buffer(node *group, const struct filling *of_rule, struct error *error)
+{
+    static const struct key keys[] = {
+        {"name", .kind = KIND_STRING},
+        {"size", KIND_STRING, read_size, BUFFER(size_bytes), .example = "\"4M\""},
+        {"file", KIND_STRING, read_path, BUFFER(file)},
+        {"save", KIND_STRING, read_path, BUFFER(save)},
+        {0},
+    };
+    node *name = node_member(group, "name");
+    if (check_kind(group, "each buffer", KIND_GROUP, "{ name = \"counts\"; size = \"4M\"; }",
+                   error) ||
+        (name ? check_kind(name, "name", KIND_STRING, NULL, error)
+              : fail_usage(error, "each buffer needs a \"name\"")))
+        return -1;
+    struct filling filling = *of_rule;
+    struct buffer_settings *buffer = filling.part =
+        rule_add_buffer(of_rule->part, node_text(name), error);
+    if (!buffer)
+        return -1;
+    if (keys_read(keys, group, &filling, error))
+        return KEY_FAILURE_IS_PLACED;
+    /* Saving it is no reason to reload, nor a clash with the settings' files. */
+    if (buffer->file && !(buffer->save && file_is_same(buffer->save, buffer->file)))
+        paths_add(filling.files, buffer->file);
+    return buffer_settle_size(buffer, error);
+}
+
+KEY_READER(read_buffers)
+{
+    node *group;
+    int result = 0;
+    for (size_t i = 0; result == 0 && (group = node_child(item, i)); i++)
+        result = read_buffer(group, filling, error);
+    return result;
+}

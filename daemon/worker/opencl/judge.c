@@ -1,0 +1,170 @@
+/* Takes one batch through the passes on an OpenCL queue. */
+#include "worker/narrow.h"
+#include "worker/opencl/state.h"
+#include "worker/serve.h"
+
+static_assert(sizeof(struct batch) <= PRISTINE_BLOCKS_AT, "room");
+static_assert(LIST_ADDRESSES == 0 && LIST_DOMAINS == 1 && LIST_STRINGS == 2 && LIST_REGEXES == 3,
+              "device/lists.h");
+
+#define SET(kernel, number, value) TRY(clSetKernelArg(kernel, number, sizeof(value), &(value)))
+
+struct work {
+    struct opencl *opencl;
+    struct slot *slot;
+    unsigned slot_number;
+    const struct program *program;
+    const struct batch *batch;
+    uint8_t *results;
+};
+
+static int launch(const struct slot *slot, cl_kernel kernel, size_t threads, struct error *error)
+{
+    TRY(clEnqueueNDRangeKernel(slot->queue, kernel, 1, NULL, &threads, NULL, 0, NULL, NULL));
+    return 0;
+}
+
+static int launch_step(const struct slot *slot, struct step_order order, size_t threads,
+                       struct error *error)
+{
+    SET(slot->kernels[0], 0, order);
+    return launch(slot, slot->kernels[0], threads, error);
+}
+
+static int search_lists(const struct work *work, struct error *error)
+{
+    const struct load *load = work->opencl->load;
+    cl_kernel kernel = work->slot->kernels[work->program->pass_count - 1];
+    size_t places = work->batch->block_count * BLOCK_PACKETS;
+    for (unsigned i = 0; i < load->list_count; i++) {
+        uint32_t kind = load->lists[i].kind;
+        uint32_t lanes[] = {
+            list_reads_payloads(kind) && work->opencl->device.is_gpu ? PAYLOAD_LANES : 1, 0};
+        SET(kernel, 3, work->opencl->tables[i]);
+        SET(kernel, 4, load->lists[i].rules);
+        SET(kernel, 5, kind);
+        for (size_t step = 0; step < COUNT_OF(lanes); step++) {
+            SET(kernel, 6, lanes[step]);
+            if (launch(work->slot, kernel, places * MAX(lanes[step], 1), error))
+                return -1;
+        }
+    }
+    return 0;
+}
+
+static int fetch(const struct slot *slot, cl_mem memory, size_t at, size_t size, void *to,
+                 struct error *error)
+{
+    if (size)
+        TRY(clEnqueueReadBuffer(slot->queue, memory, CL_TRUE, at, size, to, 0, NULL, NULL));
+    return 0;
+}
+
+static size_t met_bytes(const struct batch *batch)
+{
+    return batch->block_count * BLOCK_PACKETS * sizeof(uint64_t);
+}
+
+/* The device has found only candidates for regexes. */
+static void confirm(const struct work *work)
+{
+    const struct batch *batch = work->batch;
+    for (uint32_t block = 0; block < batch->block_count && narrow_rules(); block++) {
+        const struct gpucap_header *header =
+            (const struct gpucap_header *)(work->opencl->arena + batch->arena_offset +
+                                           batch->blocks[block].offset);
+        uint64_t *met = work->slot->host_met + block * BLOCK_PACKETS;
+        for (uint32_t i = 0; i < batch_packets_in(batch, block); i++)
+            met[i] = narrow(work->slot_number, header, i, met[i]);
+    }
+}
+
+static int launch_blocks(const struct work *work, unsigned kernel, struct step_order order,
+                         struct error *error)
+{
+    const struct slot *slot = work->slot;
+    bool is_serial = program_kernel(work->program, kernel)->serial;
+    if (is_serial)
+        serve_take_turn(work->slot_number);
+    *(volatile uint32_t *)(work->results + RESULTS_RUNNING) = 1 + kernel;
+    TRY(clEnqueueFillBuffer(slot->queue, slot->out, &(uint32_t){0}, sizeof(uint32_t), 0,
+                            sizeof(uint32_t), 0, NULL, NULL));
+    for (order.block = 0; order.block < work->batch->block_count; order.block++) {
+        order.kind = STEP_PREPARE;
+        if (launch_step(slot, order, COPY_LANES * BLOCK_PACKETS, error))
+            return -1;
+        TRY(clEnqueueNDRangeKernel(slot->queue, slot->kernels[1 + kernel], 1,
+                                   &(size_t){is_serial ? 0 : order.block * BLOCK_PACKETS},
+                                   &(size_t){BLOCK_PACKETS}, &work->opencl->device.group_threads, 0,
+                                   NULL, NULL));
+        order.kind = STEP_COLLECT;
+        if (launch_step(slot, order, COPY_LANES * BLOCK_PACKETS, error))
+            return -1;
+    }
+    TRY(clFinish(slot->queue));
+    *(volatile uint32_t *)(work->results + RESULTS_RUNNING) = 0;
+    return 0;
+}
+
+static int run_kernel(const struct work *work, unsigned kernel, struct error *error)
+{
+    const struct slot *slot = work->slot;
+    struct kernel_places places = results_kernel(&work->program->shape, work->batch, kernel);
+    size_t shift = places.reports - OUT_HEAD_BYTES;
+    bool rewrites = program_kernel_rewrites(work->program, kernel);
+    struct step_order order = {
+        .rule_bit = UINT64_C(1) << program_kernel(work->program, kernel)->rule,
+        .kit_at = COPY_KIT_AT,
+        .reports_at = (uint32_t)(places.reports - shift),
+        .answers_at = (uint32_t)(places.answers - shift),
+        .records_at = (uint32_t)(places.records - shift),
+        .edited_at = rewrites ? (uint32_t)(places.edited - shift) : 0,
+        .records = work->program->shape.records[kernel],
+    };
+    uint32_t count = 0;
+    if (launch_blocks(work, kernel, order, error) ||
+        fetch(slot, slot->out, order.reports_at, places.records - places.reports,
+              work->results + places.reports, error) ||
+        fetch(slot, slot->out, order.edited_at, rewrites ? work->batch->size_bytes : 0,
+              work->results + places.edited, error) ||
+        fetch(slot, slot->out, 0, order.records.most ? sizeof count : 0, &count, error))
+        return -1;
+    return fetch(slot, slot->out, order.records_at,
+                 MIN((size_t)count * order.records.size_bytes, places.edited - places.records),
+                 work->results + places.records, error);
+}
+
+int opencl_judge(struct opencl *opencl, unsigned slot_number, const struct batch *batch,
+                 struct error *error)
+{
+    struct slot *slot = &opencl->slots[slot_number];
+    struct work work = {
+        opencl,
+        slot,
+        slot_number,
+        opencl->load->program,
+        batch,
+        ((struct exchange *)opencl->load->exchange.data)->results + batch->results_offset};
+    uint64_t kernels = program_kernels(work.program) & ~batch->skipped;
+    TRY(clEnqueueWriteBuffer(slot->queue, slot->pristine, CL_FALSE, 0, sizeof *batch, batch, 0,
+                             NULL, NULL));
+    TRY(clEnqueueWriteBuffer(slot->queue, slot->pristine, CL_FALSE, PRISTINE_BLOCKS_AT,
+                             batch->size_bytes, opencl->arena + batch->arena_offset, 0, NULL,
+                             NULL));
+    if (launch_step(slot, (struct step_order){.kind = STEP_MATCH},
+                    batch->block_count * BLOCK_PACKETS, error) ||
+        search_lists(&work, error) ||
+        fetch(slot, slot->met, 0, met_bytes(batch), slot->host_met, error))
+        return -1;
+    confirm(&work);
+    if (kernels && narrow_rules())
+        TRY(clEnqueueWriteBuffer(slot->queue, slot->met, CL_TRUE, 0, met_bytes(batch),
+                                 slot->host_met, 0, NULL, NULL));
+    while (kernels)
+        if (run_kernel(&work, take_lowest_bit(&kernels), error) ||
+            (!kernels && fetch(slot, slot->met, 0, met_bytes(batch), slot->host_met, error)))
+            return -1;
+    for (uint32_t block = 0; block < batch->block_count; block++)
+        results_pack(work.results, batch, block, slot->host_met + block * BLOCK_PACKETS);
+    return 0;
+}

@@ -1,0 +1,62 @@
+"""A kernel's buffers in the service: across reloads and faults, and through gpucapctl."""
+
+import os
+import signal
+import struct
+
+import pytest
+
+from support import packets
+from support.programs import KERNELS
+from support.service import captures, rule
+
+
+def counting(step=1, **buffer):
+    return dict(captures=captures("count"), filter_timeout="30s", rules=[
+        rule("count", kernel=KERNELS / "count.c", defines=dict(STEP=step),
+             buffers=[dict(name="total", size="8") | buffer])])
+
+
+def total(service):
+    return struct.unpack_from("<I", service.ctl("buffer", "read", "count", "total").stdout)[0]
+
+
+def write(service, content, status=0):
+    path = service.folder / "content"
+    path.write_bytes(content)
+    with open(path, "rb") as source:
+        return service.ctl("buffer", "write", "count", "total", stdin=source, status=status)
+
+
+@pytest.mark.conformance
+def test_a_buffer_lasts_until_its_size_changes_or_its_worker_dies(service, backend, memif):
+    service.start(memif, **counting())
+    service.deliver(memif, packets.series(50))
+    service.reload(**counting(step=100))
+    service.deliver(memif, packets.series(3))
+    assert total(service) == 350
+
+    write(service, struct.pack("<I", 7))
+    service.deliver(memif, packets.series(1))
+    assert total(service) == 107
+    service.ctl("buffer", "clear", "count", "total")
+    service.deliver(memif, packets.series(2))
+    assert total(service) == 200
+
+    service.reload(**counting(size="16", save="saved"))
+    service.deliver(memif, packets.series(4))
+    assert total(service) == 4
+
+    os.kill(service.workers()[0], signal.SIGKILL)
+    service.wait_for_events("buffers_reset")
+    service.deliver(memif, packets.series(5))
+    assert service.stop().stats["kept"] == 65
+    assert (service.folder / "saved").read_bytes() == struct.pack("<I12x", 5)
+
+
+def test_bad_requests_leave_a_buffer_as_it_was(service, memif):
+    (service.folder / "first").write_bytes(struct.pack("<I", 9))
+    service.start(memif, **counting(file="first"))
+    assert "only 8" in write(service, bytes(9), status=2).stderr
+    assert "total" in service.ctl("buffer", "clear", "count", "sum", status=(1, 2)).stderr
+    assert total(service) == 9
