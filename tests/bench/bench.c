@@ -59,10 +59,10 @@ static int make_workload(struct run *run, struct rule_settings *rule, struct err
         lap_make(&run->lap, (uint32_t)bench->frame_size);
     else if (lap_load(&run->lap, bench->replay, error))
         return -1;
-    if (!bench->workload.kind)
-        return 0;
     if (!bench->replay)
         workload_fill(&bench->workload, &run->lap);
+    if (!bench->workload.kind)
+        return 0;
     if (!(run->list = temporary_file(error)))
         return -1;
     settings_set_text(&rule->lists[workload_list_kind(&bench->workload)], run->list);

@@ -96,7 +96,6 @@ OPTION_HANDLER(set_entries, struct bench)
 
 OPTION_HANDLER(set_filling, struct bench)
 {
-    self->needs_workload = "--payload";
     return parse_choice(typed, value, filling_names, (int *)&self->workload.filling, error);
 }
 
@@ -122,6 +121,7 @@ OPTION_HANDLER(set_list_output, struct bench)
 static const struct option_row rows[] = {
     {.help = "The run:"},
     {0, "size", "BYTES", "the size of made-up frames, or imix (64)", set_size},
+    {0, "payload", "KIND", "what they hold: random or text (random)", set_filling},
     {0, "replay", "FILE", "loop this capture instead", set_replay},
     {0, "queues", "N", "receive queues (half the cores, up to 8)", set_queues},
     {0, "rate", "RATE", "pace the packets, in Mpps or as 100Gbit", set_rate},
@@ -132,7 +132,6 @@ static const struct option_row rows[] = {
     {.help = "A made-up list, in place of any rule:"},
     {0, "workload", "KIND", "strings, hard-strings, regexes, domains or addresses", set_workload},
     {0, "entries", "N", "how many it has (1000)", set_entries},
-    {0, "payload", "KIND", "random or text (random)", set_filling},
     {0, "matching", "WHICH", "some (1 in 100), all, or near: the rest nearly match", set_matching},
     {0, "hyperscan", NULL, "also measure Hyperscan alone, on all cores", set_rival},
     {0, "write-list", "FILE", "only write the list", set_list_output},
@@ -142,6 +141,8 @@ static int check_workload(const struct bench *bench, const struct rule_settings 
                           struct error *error)
 {
     const struct workload *workload = &bench->workload;
+    if (bench->replay && (workload->filling || workload->matching))
+        return fail_usage(error, "--payload and --matching are for made-up frames, not --replay");
     if (!workload->kind)
         return bench->needs_workload
                    ? fail_usage(error, "%s needs --workload", bench->needs_workload)
@@ -150,8 +151,6 @@ static int check_workload(const struct bench *bench, const struct rule_settings 
         return fail_usage(error, "--workload makes the whole rule, so it takes no other condition");
     if (bench->with_rival && !list_reads_payloads(workload_list_kind(workload)))
         return fail_usage(error, "--hyperscan needs strings or regexes");
-    if (bench->replay && (workload->filling || workload->matching))
-        return fail_usage(error, "--payload and --matching are for made-up frames, not --replay");
     return 0;
 }
 

@@ -117,6 +117,11 @@ void workload_fill(const struct workload *workload, struct lap *lap)
     bool due = false;
     for (struct frame *frame = lap->frames; frame < lap->frames + lap->count; frame++) {
         struct span payload = frame_payload(frame);
+        if (!workload->kind) {
+            draw_filling(&state, frame->chosen ? FILLING_RANDOM : workload->filling, payload.data,
+                         payload.size);
+            continue;
+        }
         due |= frame->chosen || workload->matching == MATCHING_ALL;
         draw_filling(&state, workload->filling, payload.data, payload.size);
         if (workload->kind == WORKLOAD_ADDRESSES) {

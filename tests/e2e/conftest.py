@@ -23,10 +23,10 @@ ON_GPU = ["cuda", "nvidia_opencl"]
 
 
 def pytest_collection_modifyitems(items):
-    """OpenCL runs the conformance tests. PoCL takes seconds over each compile."""
+    """PoCL takes seconds over each compile, so it runs only the conformance tests."""
     def is_wanted(item):
         target = item.callspec.params.get("backend") if hasattr(item, "callspec") else None
-        return target not in OPENCL_DRIVERS or item.get_closest_marker("conformance")
+        return target != "pocl" or item.get_closest_marker("conformance")
 
     items[:] = filter(is_wanted, items)
 

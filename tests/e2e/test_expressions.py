@@ -50,6 +50,7 @@ def test_random_expressions_on_random_packets(gpucap, backend, capture, seed):
     assert sum(0 < count < 1500 for count in kept.values()) >= 12
 
 
+@pytest.mark.conformance
 def test_every_operator_on_edge_values(gpucap, backend, capture):
     """Each frame holds two operands and a candidate result."""
     edges = [0, 1, 2, 31, 32, 33, 255, 256, 0x7FFFFFFF, 0x80000000, 0xFFFFFFFE, 0xFFFFFFFF]

@@ -46,6 +46,7 @@ def test_expressions_under_any_tags_and_tunnels(service, backend, tmp_path, link
         assert 0 < len(expected[text]) < count, text
 
 
+@pytest.mark.conformance
 def test_expression_sees_the_outside_and_inner_the_inside(gpucap, backend, capture):
     builder = Builder(random.Random(1))
 

@@ -21,6 +21,10 @@ NEEDED_OPTIONS = {
     "atomics.c": ["--zero-buffer=words=40", "--zero-buffer=wide=24"],
     "count.c": ["--zero-buffer=total=4", "--define=STEP=1"],
     "emit.c": ["--record-size=8"],
+    "anonymize.c": ["--zero-buffer=key=16"],
+    "dns_tunnel.c": ["--record-size=64"],
+    "syn_flood.c": ["--zero-buffer=slots=1M"],
+    "totals.c": ["--zero-buffer=totals=64"],
 }
 NEEDED_DEFINES = {"faults.c": ["POISON=1"], "stamp.c": ["STAMP=1"]}
 # These use the host's C library or its memory, so only the service's CPU tests compile them.
@@ -117,6 +121,7 @@ def test_header_can_come_first_and_twice(check, tmp_path, header):
     assert "warning" not in check("--kernel", "mine.c")
 
 
+@pytest.mark.conformance
 def test_bad_kernel_leaves_the_output_alone(gpucap, backend, capture, tmp_path, out):
     (tmp_path / "mine.c").write_text(kernel_text(body="not C at all"))
     out.write_bytes(b"precious")
@@ -136,6 +141,7 @@ def test_kernel_as_editors_save_it(gpucap, backend, capture, tmp_path, name, tex
     assert run.capture.records == pcap.as_records(packets.series(3))
 
 
+@pytest.mark.conformance
 def test_edit_to_an_included_file_takes_effect(gpucap, backend, capture, tmp_path):
     folder = tmp_path / "elsewhere"
     folder.mkdir()

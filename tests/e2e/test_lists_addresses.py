@@ -91,6 +91,7 @@ def test_both_ends_of_random_entries(service, backend):
     assert all(assert_agrees_at_edges(service, named).values())
 
 
+@pytest.mark.conformance
 def test_every_prefix_length_and_the_extremes(service, backend):
     named = dict(
         nested4=[f"77.129.66.201/{length}" for length in range(1, 33)],

@@ -2,6 +2,8 @@
 
 import random
 
+import pytest
+
 from support import dissect, layered, lists, names
 from support.layered import Builder
 from support.names import DNS_PORTS, dns, extension, hello, labels, request, server_name
@@ -112,6 +114,7 @@ def test_which_dns_names_count(service, backend):
     ])
 
 
+@pytest.mark.conformance
 def test_which_tls_and_http_names_count(service, backend):
     host, sni = b"Host: " + NAME, server_name(NAME)
     assert_cases(service, [

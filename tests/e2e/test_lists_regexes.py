@@ -90,6 +90,7 @@ def test_random_regexes_each_alone(service, backend, seed):
     assert sum(map(any, answers)) >= 55
 
 
+@pytest.mark.conformance
 def test_random_regexes_in_one_list(service, backend):
     generator = Generator(random.Random(100))
     regexes = []

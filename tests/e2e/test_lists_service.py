@@ -6,6 +6,8 @@ import random
 import signal
 from pathlib import Path
 
+import pytest
+
 from support import lists, names, packets, pcap
 from support.packets import IPV4, UDP, ethernet, ipv4, udp
 from support.programs import KERNELS
@@ -16,6 +18,7 @@ def carrying(payload):
     return ethernet(IPV4, ipv4(UDP, udp(1, 2, payload)))
 
 
+@pytest.mark.conformance
 def test_all_of_a_rules_conditions_must_hold(service, backend):
     conditions = dict(match="src port 7", inner="ip[1] = 0", addresses=["192.0.2.1"],
                       domains=["one.example"], strings=["needle"], regexes=[r"serial \d+;"])
@@ -41,6 +44,7 @@ def test_all_of_a_rules_conditions_must_hold(service, backend):
                 } == {index: order for index, met in enumerate(subsets) if keys <= met}
 
 
+@pytest.mark.conformance
 def test_kernel_sees_only_packets_that_the_lists_hold(service, backend, capture):
     """The regex's near misses are candidates on a GPU, and its kernel must not get them."""
     rng = random.Random(1)

@@ -56,6 +56,7 @@ def assert_agrees(service, named, payloads, frames=None, cases=(False,)):
     return counts
 
 
+@pytest.mark.conformance
 def test_every_short_length_at_both_ends_and_nearly(service, backend):
     rng = random.Random(1)
     strings = [word(rng, size) for size in range(1, 17)]

@@ -29,6 +29,7 @@ def successive_workers(service):
     yield from service.workers()
 
 
+@pytest.mark.conformance
 def test_no_thread_of_a_worker_has_a_capability(service, backend, memif):
     service.start(memif, captures=captures("out"), rules=[stamping("out", 1)])
     for worker in successive_workers(service):

@@ -99,6 +99,7 @@ def test_kernel_that_cannot_work_at_all_fails_the_reload(service, backend, memif
 @pytest.mark.parametrize("function, readonly", [
     ("Crash", False), ("Hang", False), ("Scribble", False), ("Scribble", True),
 ], ids=["null-write", "hang", "scribble", "readonly-scribble"])
+@pytest.mark.conformance
 def test_kernel_that_fails_on_one_packet_is_set_aside(service, backend, memif, function, readonly):
     service.start(memif, **beside_healthy())
     service.reload(**beside_healthy_for(function, readonly=readonly, on_filter_fault="drop"))
@@ -235,6 +236,7 @@ def test_fault_while_reading_a_file_sets_the_rule_aside_and_exits_1(service, bac
 
 
 @pytest.mark.parametrize("victims", [[0], [1], [0, 1]], ids=["worker", "standby", "both"])
+@pytest.mark.conformance
 def test_killed_worker_is_replaced(service, backend, memif, victims):
     service.start(memif, **beside_healthy())
     stream = links.Stream(memif)

@@ -78,6 +78,7 @@ def test_hundred_reloads_under_traffic(service, backend, memif):
     assert {each["packets"] for each in stats["rules"].values()} == {len(sent)}
 
 
+@pytest.mark.conformance
 def test_reload_by_gpucapctl_and_by_signal(service, backend, memif):
     service.start(memif, **stamp_set(1))
     service.write(**stamp_set(2))
@@ -140,6 +141,7 @@ def test_watch_is_off_until_a_reload_turns_it_on(service, memif):
     wait_for_stamp(service, memif, 3)
 
 
+@pytest.mark.conformance
 def test_changed_include_is_not_served_from_the_cache(service, backend, memif, kernel, tmp_path):
     header = tmp_path / "value.h"
     service.start(memif, captures=captures("out"), rules=[rule("out", kernel=kernel)])

@@ -36,6 +36,7 @@ def test_file_input_stands_in_for_every_port_and_opens_only_destinations(service
     assert run.stats["destinations"]["exit"]["sent"] == len(frames)
 
 
+@pytest.mark.conformance
 def test_from_and_the_adapter_number(service, backend, memif, second_memif, tmp_path):
     rules = [rule("first") | {"from": ["tap"]}, rule("second", match="udp") | {"from": ["tap1"]},
              rule("both", kernel=KERNELS / "report_block.c")]
@@ -98,6 +99,7 @@ def test_rules_pick_their_own_function_and_defines_from_one_file(service, backen
 
 
 @pytest.mark.parametrize("rewriter_first", [True, False], ids=["rewriter-first", "rewriter-last"])
+@pytest.mark.conformance
 def test_rewriting_and_plain_rules_over_the_same_packets(service, backend, capture, rewriter_first):
     frames = [packets.numbered(number, size=65 + number % 1400) for number in range(3000)]
     inverted = [frame.translate(bytes(range(255, -1, -1))) for frame in frames]

@@ -40,6 +40,7 @@ def assert_ends(pid):
 
 
 @FAULTS
+@pytest.mark.conformance
 def test_fault_while_reading_a_file(gpucap, backend, capture, kernel, options):
     records = pcap.as_records(packets.series(5000) + [FATAL] + packets.series(5000, first=5000))
     run = gpucap.filter(capture(records), "--kernel", KERNELS / kernel, *options, status=1)

@@ -26,18 +26,8 @@ OPEN_NET_FUNCTION_DECLARE(Crash)
 OPEN_NET_FUNCTION_DECLARE(Hang)
 {
     OPEN_NET_FUNCTION_BEGIN
-    if (POISONED) {
-#ifdef _OPEN_NET_CUDA_
-        /* Only for a few seconds, since others may be sharing the GPU. */
-        long long start = clock64();
-        while (clock64() - start < 6000000000LL) {
-        }
-#else
-        volatile uint32_t forever = 1;
-        while (forever) {
-        }
-#endif
-    }
+    if (POISONED)
+        HANG();
     lPacketInfo->mSendTo = EVERYWHERE;
     OPEN_NET_FUNCTION_END
 }

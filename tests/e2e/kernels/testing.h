@@ -15,6 +15,24 @@
 #define REPORT_SLOTS 32
 #define REPORT(slot, value) report(PACKET, lPacketInfo->mSize_byte, slot, (uint32_t)(value))
 
+/* A GPU hangs only for a few seconds, since others may be sharing it. */
+#if defined(_OPEN_NET_CPU_) || defined(POCL_DEVICE_ADDRESS_BITS)
+#define HANG()                                                                                     \
+    for (volatile uint32_t forever = 1; forever;)                                                  \
+    continue
+#else
+#define HANG()                                                                                     \
+    for (uint64_t start = cycles(); cycles() - start < 6000000000ul;)                              \
+    continue
+
+OPEN_NET_DEVICE uint64_t cycles(void)
+{
+    uint64_t count;
+    asm volatile("mov.u64 %0, %%clock64;" : "=l"(count));
+    return count;
+}
+#endif
+
 OPEN_NET_DEVICE uint32_t load32(OPEN_NET_GLOBAL const uint8_t *bytes)
 {
     return (uint32_t)bytes[0] << 24 | bytes[1] << 16 | bytes[2] << 8 | bytes[3];

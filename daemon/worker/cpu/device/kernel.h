@@ -3,6 +3,9 @@
 
 #include "worker/cpu/device/host.h"
 
+/* GPUs have it with no header. */
+int printf(const char *format, ...);
+
 __thread uint32_t gpucap_packet_index;
 __thread uint32_t gpucap_group_id;
 __thread uint32_t gpucap_round;
