@@ -67,6 +67,26 @@ int file_write(const char *path, const void *data, size_t size, struct error *er
     return result;
 }
 
+int file_replace(const char *path, const void *data, size_t size, struct error *error)
+{
+    struct stat status;
+    char *real = stat(path, &status) == 0 && S_ISREG(status.st_mode) ? realpath(path, NULL) : NULL;
+    if (!real)
+        return file_write(path, data, size, error);
+    char *draft = text_format("%s.XXXXXX", real);
+    int fd = mkostemp(draft, O_CLOEXEC);
+    bool failed = fd < 0 || fchmod(fd, status.st_mode & ACCESSPERMS) ||
+                  !fd_write_all(fd, data, size) || fsync(fd) || rename(draft, real);
+    int result = failed ? fail_errno(error, "cannot write %s", path) : 0;
+    if (fd >= 0 && failed)
+        unlink(draft);
+    if (fd >= 0)
+        close(fd);
+    free(draft);
+    free(real);
+    return result;
+}
+
 bool fd_read_all(int fd, void *data, size_t size)
 {
     for (size_t done = 0; done < size;) {

@@ -17,6 +17,10 @@ int file_read_text(const char *path, size_t limit_bytes, char **text, struct err
 
 int file_write(const char *path, const void *data, size_t size, struct error *error);
 
+/* Likewise, but an ordinary file has either all of its old content or all of the new, whatever
+ * happens. */
+int file_replace(const char *path, const void *data, size_t size, struct error *error);
+
 /* Each returns whether all `size` bytes went through. */
 bool fd_read_all(int fd, void *data, size_t size);
 bool fd_write_all(int fd, const void *data, size_t size);

@@ -234,6 +234,16 @@ int settings_list_targets(const struct settings *settings, struct target targets
     return (int)count;
 }
 
+static bool buffers_use(const struct rule_settings *rule, const char *path)
+{
+    bool used = false;
+    for (const struct buffer_settings *buffer = rule->buffers;
+         buffer < rule->buffers + rule->buffer_count; buffer++)
+        used |= buffer->save != path && ((buffer->file && file_is_same(path, buffer->file)) ||
+                                         (buffer->save && file_is_same(path, buffer->save)));
+    return used;
+}
+
 int settings_protect_inputs(const struct settings *settings, const char *path, struct error *error)
 {
     const char *output = strcmp(path, "-") ? path : "/dev/stdout";
@@ -246,6 +256,8 @@ int settings_protect_inputs(const struct settings *settings, const char *path, s
         const struct rule_settings *rule = &settings->rules[i];
         if (rule->kernel && file_is_same(output, rule->kernel))
             return fail(error, "will not write %s: it is a kernel's source", path);
+        if (buffers_use(rule, output))
+            return fail(error, "will not write %s: it is a buffer's file", path);
         for (int kind = 0; kind < LIST_KINDS; kind++)
             if (rule->lists[kind] && file_is_same(output, rule->lists[kind]))
                 return fail(error, "will not write %s: it is a list of %s", path, list_names[kind]);

@@ -215,7 +215,8 @@ bool settings_port_transmits(const struct settings *settings, unsigned port);
 int settings_list_targets(const struct settings *settings, struct target targets[MAX_DESTINATIONS],
                           struct error *error);
 
-/* Fails if writing `path` would destroy a file that this run reads. */
+/* Fails if writing `path` would destroy a file that this run reads, or a saved buffer. A buffer's
+ * own `save`, given as that very pointer, may replace its own file. */
 int settings_protect_inputs(const struct settings *settings, const char *path, struct error *error);
 
 /* Replaces a string that the settings own with a copy of `text`. */

@@ -1,6 +1,8 @@
 #include "pipeline/buffers.h"
 
+#include <errno.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 static int read_initial(struct user_buffer *buffer, const char *path, struct error *error)
@@ -22,10 +24,16 @@ static int read_initial(struct user_buffer *buffer, const char *path, struct err
 static int check_save_path(const struct settings *settings, const char *path, struct error *error)
 {
     char *folder = file_folder_of(path);
-    bool can = access(path, F_OK) == 0 ? access(path, W_OK) == 0 : access(folder, W_OK | X_OK) == 0;
+    struct stat status;
+    bool exists = stat(path, &status) == 0;
+    errno = EISDIR;
+    bool can = (!exists || (!S_ISDIR(status.st_mode) && access(path, W_OK) == 0)) &&
+               ((exists && !S_ISREG(status.st_mode)) || access(folder, W_OK | X_OK) == 0);
     int result = can ? settings_protect_inputs(settings, path, error)
                      : fail_errno(error, "cannot write %s", path);
     free(folder);
+    if (result == 0 && settings->events && file_is_same(path, settings->events))
+        return fail_usage(error, "will not write %s: it is the events file", path);
     for (unsigned i = 0; i < settings->capture_count && result == 0; i++)
         if (file_is_same(path, settings->captures[i].path))
             result = fail_usage(error, "will not write %s: it is a capture", path);
@@ -74,12 +82,11 @@ const struct user_buffer *buffer_set_find(const struct buffer_set *set, const ch
 {
     fail_usage(error, "rule \"%s\" has no buffer \"%s\" (known: %s", rule, name,
                set->count ? "" : "none");
-    for (const struct user_buffer *buffer = set->items; buffer < set->items + set->count;
-         buffer++) {
+    for (unsigned i = 0; i < set->count; i++) {
+        const struct user_buffer *buffer = &set->items[i];
         if (strcmp(buffer->rule, rule) == 0 && strcmp(buffer->name, name) == 0)
             return buffer;
-        fail_usage(error, "%s%s%s %s", error->text, buffer == set->items ? "" : ", ", buffer->rule,
-                   buffer->name);
+        fail_usage(error, "%s%s%s %s", error->text, i ? ", " : "", buffer->rule, buffer->name);
     }
     fail_usage(error, "%s)", error->text);
     return NULL;
@@ -125,6 +132,15 @@ int buffer_store(const struct user_buffer *buffer, struct child *child,
                  const struct shared *content, struct error *error)
 {
     return ask(REQUEST_STORE, buffer, child, content && content->data ? content : NULL, error);
+}
+
+int buffer_save(const struct user_buffer *buffer, struct child *child, struct error *error)
+{
+    struct shared content;
+    bool failed = buffer_fetch(buffer, child, &content, error) ||
+                  file_replace(buffer->save_path, content.data, buffer->size_bytes, error);
+    shared_release(&content);
+    return failed ? fail_within(error, "cannot save buffer \"%s\"", buffer->name) : 0;
 }
 
 int buffer_set_reset(const struct buffer_set *set, struct child *child, struct error *error)

@@ -35,6 +35,9 @@ const struct user_buffer *buffer_set_find_forerunner(const struct buffer_set *ea
 /* Gives each its first content. */
 int buffer_set_reset(const struct buffer_set *set, struct child *child, struct error *error);
 
+/* To its `save_path`. */
+int buffer_save(const struct user_buffer *buffer, struct child *child, struct error *error);
+
 /* The caller releases what is fetched. To store NULL is to store zeros. */
 int buffer_fetch(const struct user_buffer *buffer, struct child *child, struct shared *content,
                  struct error *error);

@@ -235,6 +235,7 @@ int pipeline_check(const struct settings *settings, struct error *error)
     ruleset->program =
         program_generate(settings->rules, settings->rule_count, inputs, MAX(count, 1), error);
     bool failed = !ruleset->program || list_set_load(&ruleset->lists, settings, error) ||
+                  buffer_set_load(&ruleset->buffers, settings, error) ||
                   ruleset_build(ruleset, machine_to_check(settings), NULL, error);
     /* For a GPU, the build has said so. These rules may yet move to one. */
     if (!failed && ruleset->build.machine.backend == BACKEND_CPU)

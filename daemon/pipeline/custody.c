@@ -18,6 +18,28 @@ void custody_tell_of_reset(const struct supervisor *supervisor, const struct rul
                       "the user buffers were lost with their worker, and start afresh");
 }
 
+/* A buffer that a reload ends is saved as at a stop, unless another is to be saved in its place. */
+static int save_those_that_end(struct supervisor *supervisor, const struct buffer_set *next,
+                               struct error *error)
+{
+    struct generation *active = supervisor->active;
+    const struct buffer_set *set = &active->ruleset->buffers;
+    for (unsigned i = 0; i < set->count; i++) {
+        const struct user_buffer *buffer = &set->items[i];
+        bool is_due = buffer->save_path && !active->fault;
+        for (const struct user_buffer *other = next->items;
+             is_due && other < next->items + next->count; other++)
+            is_due = buffer_set_find_forerunner(set, other) != buffer &&
+                     !(other->save_path && file_is_same(other->save_path, buffer->save_path));
+        if (is_due &&
+            (supervisor_hold(supervisor, error) || buffer_save(buffer, &active->child, error))) {
+            note_trouble(supervisor);
+            return -1;
+        }
+    }
+    return 0;
+}
+
 int custody_hand_over(struct supervisor *supervisor, struct generation *next, struct error *error)
 {
     const struct buffer_set *set = &next->ruleset->buffers;
@@ -41,7 +63,7 @@ int custody_hand_over(struct supervisor *supervisor, struct generation *next, st
         if (result)
             return -1;
     }
-    return 0;
+    return save_those_that_end(supervisor, set, error);
 }
 
 static int move(struct supervisor *supervisor, void *context, struct error *error)
@@ -82,16 +104,9 @@ int custody_save(struct supervisor *supervisor, void *unused, struct error *erro
     struct generation *active = supervisor->active;
     const struct buffer_set *set = &active->ruleset->buffers;
     (void)unused;
-    for (const struct user_buffer *buffer = set->items; buffer < set->items + set->count;
-         buffer++) {
-        struct shared content = {0};
-        bool failed = buffer->save_path &&
-                      (supervisor_hold(supervisor, error) ||
-                       buffer_fetch(buffer, &active->child, &content, error) ||
-                       file_write(buffer->save_path, content.data, buffer->size_bytes, error));
-        shared_release(&content);
-        if (failed)
-            return fail_within(error, "cannot save buffer \"%s\"", buffer->name);
-    }
+    for (unsigned i = 0; i < set->count; i++)
+        if (set->items[i].save_path && (supervisor_hold(supervisor, error) ||
+                                        buffer_save(&set->items[i], &active->child, error)))
+            return -1;
     return 0;
 }

@@ -1,6 +1,7 @@
 /* gpucap: one capture, typed like tcpdump. */
 #include <fcntl.h>
 #include <inttypes.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -63,6 +64,15 @@ static int open_events(const struct settings *settings, struct herald *herald, s
 {
     const char *path = settings->events;
     int fd;
+    if (path && (strcmp(path, "-") == 0 || file_is_open_as(path, STDOUT_FILENO))) {
+        const struct capture_settings *capture = &settings->captures[0];
+        if (settings->capture_count && capture->format != FORMAT_TEXT &&
+            (strcmp(capture->path, "-") == 0 || file_is_open_as(capture->path, STDOUT_FILENO)) &&
+            strcmp(path, "/dev/null") != 0)
+            return fail_usage(error, "--events and -w cannot both go to standard output");
+        herald_use_file(herald, "-", place_open_stdout());
+        return 0;
+    }
     if (path && settings->capture_count && file_is_same(path, settings->captures[0].path))
         return fail_usage(error, "--events and -w name the same file, %s", path);
     if ((path && settings_protect_inputs(settings, path, error)) ||

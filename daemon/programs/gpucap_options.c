@@ -223,7 +223,9 @@ static int check_combination(const struct typed *typed, const struct rule_settin
         return fail_usage(error, "--queues is for a live device: a file is read in its own order");
     if (typed->expression_path && rule->match)
         return fail_usage(error, "give the expression either in words or with -F, not both");
-    const char *outputs[] = {typed->output.path, command->stats_path};
+    if (command->settings->opencl_device && command->settings->backend != BACKEND_OPENCL)
+        return fail_usage(error, "--opencl-device needs --backend opencl");
+    const char *outputs[] = {typed->output.path, command->stats_path, command->settings->events};
     for (size_t i = 0; i < COUNT_OF(outputs); i++) {
         if (outputs[i] && typed->expression_path &&
             file_is_same(outputs[i], typed->expression_path))

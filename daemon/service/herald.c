@@ -76,7 +76,8 @@ static void follow_rotation(struct herald *herald)
 {
     int fd;
     struct error ignored;
-    if (file_is_open_as(herald->path, herald->fd) || herald_open_file(herald->path, &fd, &ignored))
+    if (strcmp(herald->path, "-") == 0 || file_is_open_as(herald->path, herald->fd) ||
+        herald_open_file(herald->path, &fd, &ignored))
         return;
     close(herald->fd);
     herald->fd = fd;

@@ -32,7 +32,10 @@ int backend_refuse(const struct program *program, const struct pass *pass, const
     bool unchosen = strstr(source, "OPEN_NET_FUNCTION_DECLARE") &&
                     strstr(source, "GPUCAP_ENTRY(Filter)") &&
                     !strstr(source, "OPEN_NET_KERNEL_DECLARE");
-    if (pass->kind == PASS_KERNEL)
+    if (pass->kind == PASS_KERNEL && strstr(log, "arguments") && strstr(log, "GPUCAP_ENTRY"))
+        fail_usage(error, "the kernel %s does not compile; it is given its block and %u buffers:",
+                   pass_path(program, pass), pass->buffer_count);
+    else if (pass->kind == PASS_KERNEL)
         fail_usage(error, "the kernel %s does not compile%s:", pass_path(program, pass),
                    unchosen
                        ? "; it has named functions, so pick one with --function or the key function"

@@ -9,21 +9,20 @@
 /* In network byte order. */
 GPUCAP_INLINE unsigned short ARP_Protocol(OPEN_NET_GLOBAL const unsigned char *aHeader)
 {
-    return *(OPEN_NET_GLOBAL unsigned short *)(aHeader + 2);
+    return *(OPEN_NET_GLOBAL uint16_t *)(aHeader + 2);
 }
 
 /* The sender's IPv4 address. */
-GPUCAP_INLINE OPEN_NET_GLOBAL unsigned short *
-ARP_Source(OPEN_NET_GLOBAL const unsigned char *aHeader)
+GPUCAP_INLINE OPEN_NET_GLOBAL uint16_t *ARP_Source(OPEN_NET_GLOBAL const unsigned char *aHeader)
 {
-    return (OPEN_NET_GLOBAL unsigned short *)(aHeader + 14);
+    return (OPEN_NET_GLOBAL uint16_t *)(aHeader + 14);
 }
 
 /* The target's IPv4 address. */
-GPUCAP_INLINE OPEN_NET_GLOBAL unsigned short *
+GPUCAP_INLINE OPEN_NET_GLOBAL uint16_t *
 ARP_Destination(OPEN_NET_GLOBAL const unsigned char *aHeader)
 {
-    return (OPEN_NET_GLOBAL unsigned short *)(aHeader + 24);
+    return (OPEN_NET_GLOBAL uint16_t *)(aHeader + 24);
 }
 
 #endif

@@ -7,14 +7,14 @@
 
 #define ETHERNET_VLAN_TAG_ID_nh 0x0081
 
-GPUCAP_INLINE OPEN_NET_GLOBAL unsigned short *
+GPUCAP_INLINE OPEN_NET_GLOBAL uint16_t *
 Ethernet_Destination(OPEN_NET_GLOBAL const unsigned char *aBase,
                      OPEN_NET_GLOBAL const OpenNet_PacketInfo *aPacketInfo)
 {
-    return (OPEN_NET_GLOBAL unsigned short *)(aBase + aPacketInfo->mOffset_byte);
+    return (OPEN_NET_GLOBAL uint16_t *)(aBase + aPacketInfo->mOffset_byte);
 }
 
-GPUCAP_INLINE OPEN_NET_GLOBAL unsigned short *
+GPUCAP_INLINE OPEN_NET_GLOBAL uint16_t *
 Ethernet_Source(OPEN_NET_GLOBAL const unsigned char *aBase,
                 OPEN_NET_GLOBAL const OpenNet_PacketInfo *aPacketInfo)
 {

@@ -28,16 +28,15 @@ GPUCAP_INLINE unsigned int IPv4_DataSize(OPEN_NET_GLOBAL const unsigned char *aH
     return lTotal > IPv4_HeaderSize(aHeader) ? lTotal - IPv4_HeaderSize(aHeader) : 0;
 }
 
-GPUCAP_INLINE OPEN_NET_GLOBAL unsigned short *
-IPv4_Source(OPEN_NET_GLOBAL const unsigned char *aHeader)
+GPUCAP_INLINE OPEN_NET_GLOBAL uint16_t *IPv4_Source(OPEN_NET_GLOBAL const unsigned char *aHeader)
 {
-    return (OPEN_NET_GLOBAL unsigned short *)(aHeader + 12);
+    return (OPEN_NET_GLOBAL uint16_t *)(aHeader + 12);
 }
 
-GPUCAP_INLINE OPEN_NET_GLOBAL unsigned short *
+GPUCAP_INLINE OPEN_NET_GLOBAL uint16_t *
 IPv4_Destination(OPEN_NET_GLOBAL const unsigned char *aHeader)
 {
-    return (OPEN_NET_GLOBAL unsigned short *)(aHeader + 16);
+    return (OPEN_NET_GLOBAL uint16_t *)(aHeader + 16);
 }
 
 #endif

@@ -22,16 +22,15 @@ GPUCAP_INLINE unsigned int IPv6_DataSize(OPEN_NET_GLOBAL const unsigned char *aH
     return aHeader[4] * 256u + aHeader[5];
 }
 
-GPUCAP_INLINE OPEN_NET_GLOBAL unsigned short *
-IPv6_Source(OPEN_NET_GLOBAL const unsigned char *aHeader)
+GPUCAP_INLINE OPEN_NET_GLOBAL uint16_t *IPv6_Source(OPEN_NET_GLOBAL const unsigned char *aHeader)
 {
-    return (OPEN_NET_GLOBAL unsigned short *)(aHeader + 8);
+    return (OPEN_NET_GLOBAL uint16_t *)(aHeader + 8);
 }
 
-GPUCAP_INLINE OPEN_NET_GLOBAL unsigned short *
+GPUCAP_INLINE OPEN_NET_GLOBAL uint16_t *
 IPv6_Destination(OPEN_NET_GLOBAL const unsigned char *aHeader)
 {
-    return (OPEN_NET_GLOBAL unsigned short *)(aHeader + 24);
+    return (OPEN_NET_GLOBAL uint16_t *)(aHeader + 24);
 }
 
 #endif

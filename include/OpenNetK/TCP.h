@@ -9,12 +9,12 @@
 
 GPUCAP_INLINE unsigned short TCP_SourcePort(OPEN_NET_GLOBAL const unsigned char *aHeader)
 {
-    return *(OPEN_NET_GLOBAL unsigned short *)aHeader;
+    return *(OPEN_NET_GLOBAL uint16_t *)aHeader;
 }
 
 GPUCAP_INLINE unsigned short TCP_DestinationPort(OPEN_NET_GLOBAL const unsigned char *aHeader)
 {
-    return *(OPEN_NET_GLOBAL unsigned short *)(aHeader + 2);
+    return *(OPEN_NET_GLOBAL uint16_t *)(aHeader + 2);
 }
 
 /* Past any options, where OpenNet's stops after the first 20 bytes. */

@@ -4,14 +4,20 @@
 
 /* Device compilers have no C library to take these from. */
 #if defined(_OPEN_NET_CUDA_) || defined(_OPEN_NET_OPEN_CL_)
+/* Filters read and write the same bytes as several types, and OpenCL has no option to allow it. */
+#ifdef _OPEN_NET_OPEN_CL_
+#define GPUCAP_MAY_ALIAS __attribute__((may_alias))
+#else
+#define GPUCAP_MAY_ALIAS
+#endif
 typedef signed char int8_t;
-typedef short int16_t;
-typedef int int32_t;
-typedef long int64_t;
+typedef short GPUCAP_MAY_ALIAS int16_t;
+typedef int GPUCAP_MAY_ALIAS int32_t;
+typedef long GPUCAP_MAY_ALIAS int64_t;
 typedef unsigned char uint8_t;
-typedef unsigned short uint16_t;
-typedef unsigned int uint32_t;
-typedef unsigned long uint64_t;
+typedef unsigned short GPUCAP_MAY_ALIAS uint16_t;
+typedef unsigned int GPUCAP_MAY_ALIAS uint32_t;
+typedef unsigned long GPUCAP_MAY_ALIAS uint64_t;
 #else
 #include <stdbool.h>
 #include <stddef.h>

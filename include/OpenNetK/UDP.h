@@ -9,12 +9,12 @@
 
 GPUCAP_INLINE unsigned short UDP_SourcePort(OPEN_NET_GLOBAL const unsigned char *aHeader)
 {
-    return *(OPEN_NET_GLOBAL unsigned short *)aHeader;
+    return *(OPEN_NET_GLOBAL uint16_t *)aHeader;
 }
 
 GPUCAP_INLINE unsigned short UDP_DestinationPort(OPEN_NET_GLOBAL const unsigned char *aHeader)
 {
-    return *(OPEN_NET_GLOBAL unsigned short *)(aHeader + 2);
+    return *(OPEN_NET_GLOBAL uint16_t *)(aHeader + 2);
 }
 
 GPUCAP_INLINE OPEN_NET_GLOBAL unsigned char *UDP_Data(OPEN_NET_GLOBAL const unsigned char *aHeader)

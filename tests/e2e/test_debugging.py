@@ -39,11 +39,18 @@ def test_gdb_stops_on_a_line_of_the_filter(gpucap, arguments):
 @pytest.mark.parametrize("access, report", [
     ("packet[70]", "packet 1031: a read of 1 byte at offset 70 is outside the packet"),
     ("*(uint32_t *)(packet + 26)", "packet 1: a read of 4 bytes at offset 26 is misaligned"),
+    ("packet[size - 75]", "packet 1031: a read of 1 byte is far outside the packet"),
 ])
 def test_sanitize_names_the_line_and_the_packet(gpucap, arguments, access, report):
-    assert f"f.c:7: {report}" in gpucap.run("--sanitize", *arguments, f"ACCESS={access}",
-                                            status=1).stderr
+    assert f"f.c:7: {report}" in gpucap.run_exactly("--sanitize", *arguments, f"ACCESS={access}",
+                                                    status=1).stderr
 
 
 def test_sanitize_passes_a_sound_filter(gpucap, arguments):
     assert gpucap.run("--sanitize", *arguments, "ACCESS=packet[size - 1]").stats["kept"] == 1031
+
+
+def test_printf_of_a_filter_that_then_crashes_is_seen(gpucap, arguments):
+    run = gpucap.run_exactly("--sanitize", *arguments,
+                             'ACCESS=printf("of %u\\n", size), packet[size - 75]', status=1)
+    assert "of 70\n" in run.stderr and run.stdout == b""

@@ -88,3 +88,20 @@ def test_records_and_what_a_blocks_last_packet_raises(gpucap, backend, capture, 
     assert run.rule["buffer_events"] == len(blocks_of(words))
     assert sorted(line for line in run.stderr.splitlines() if line.startswith("last of")) == sorted(
         f"last of {len(block)}" for block in blocks_of(words))
+
+
+def test_events_on_standard_output(gpucap, capture):
+    run = gpucap.run("-r", capture([b"\2" + bytes(63)]), "--kernel", KERNELS / "emit.c",
+                     "--record-size", 8, "--events", "-")
+    assert [json.loads(line)["type"] for line in run.stdout.splitlines()] == [
+        "buffer", "record", "record"]
+
+
+def test_same_bytes_as_two_types(gpucap, backend, capture):
+    run = gpucap.filter(capture([bytes(32)]), "--kernel", KERNELS / "pun.c")
+    assert run.capture.records[0].data[16:] == bytes.fromhex("22221111 2222 1111") + bytes(8)
+
+
+def test_wrong_number_of_buffers_is_explained(gpucap, backend):
+    run = gpucap.run("--check", "--kernel", KERNELS / "count.c", "--define=STEP=1", status=2)
+    assert "given its block and 0 buffers" in run.stderr

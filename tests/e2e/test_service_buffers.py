@@ -60,3 +60,31 @@ def test_bad_requests_leave_a_buffer_as_it_was(service, memif):
     assert "only 8" in write(service, bytes(9), status=2).stderr
     assert "total" in service.ctl("buffer", "clear", "count", "sum", status=(1, 2)).stderr
     assert total(service) == 9
+
+
+def test_a_saved_buffer_starts_from_nothing_and_outlasts_its_rule(service, memif):
+    keys = counting(file="kept", save="kept")
+    service.start(memif, **keys).deliver(memif, packets.series(5))
+    service.reload(captures=captures("count"), rules=[rule("count")])
+    service.reload(**keys)
+    service.deliver(memif, packets.series(2))
+    service.stop()
+    assert (service.folder / "kept").read_bytes() == struct.pack("<I4x", 7)
+
+
+@pytest.mark.parametrize("target", ["settings", "events", "capture", "folder", "nowhere"])
+def test_check_refuses_a_place_to_save_in(service, target):
+    path = dict(settings=service.path, events=service.events_path, capture="count.pcap",
+                folder=".", nowhere="absent/file")[target]
+    run = service.check(**counting(save=path), ports=[dict(name="tap", device="net_null0")],
+                        status=(1, 2))
+    assert "write" in run.stderr
+
+
+@pytest.mark.parametrize("option", ["-w", "--events", "--save-buffer"])
+def test_a_buffers_file_is_never_overwritten(gpucap, capture, tmp_path, option):
+    (tmp_path / "first").write_bytes(b"precious")
+    gpucap.run("-r", capture(packets.series(1)), "--kernel", KERNELS / "atomics.c",
+               "--load-buffer", "words=first", "--zero-buffer", "wide=24",
+               option, "wide=first" if "buffer" in option else "first", status=(1, 2))
+    assert (tmp_path / "first").read_bytes() == b"precious"

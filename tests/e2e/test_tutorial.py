@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 from support import packets, pcap
 from support.processes import wait_for
 from support.programs import BIN, ROOT, Run
@@ -18,7 +20,7 @@ def test_from_an_empty_file_to_a_running_service(gpucap, namespace, tmp_path):
     for name, text in re.findall(r"(?ms)Save this as `(\S+)`:\n\n```\w*\n(.*?)^```$", MANUAL):
         (tmp_path / name).write_text(text)
     gpucap.environment["PATH"] = f"{BIN}:{gpucap.environment['PATH']}"
-    namespace.run("ip", "link", "set", "lo", "up")
+    namespace.ip("link", "set", "lo", "up")
 
     def start(command):
         return Run(gpucap, [*namespace.prefix, "bash", "-c", command])
@@ -40,6 +42,7 @@ def test_from_an_empty_file_to_a_running_service(gpucap, namespace, tmp_path):
     assert len(pcap.frames(tmp_path / "kept.pcap")) == 2
 
 
+@pytest.mark.conformance
 def test_examples_of_the_reference(gpucap, backend, capture, tmp_path):
     _, counting, parsing = blocks("c")
     (tmp_path / "count.c").write_text(counting)

@@ -17,7 +17,7 @@ static int claimed_stdout = STDOUT_FILENO;
 
 void place_claim_stdout(struct settings *settings)
 {
-    bool used = false;
+    bool used = settings->debugging;
     for (unsigned i = 0; i < settings->capture_count; i++) {
         char **path = &settings->captures[i].path;
         if (strcmp(*path, "/dev/null") != 0 && !capture_rotates(&settings->captures[i]) &&
@@ -29,6 +29,7 @@ void place_claim_stdout(struct settings *settings)
         return;
     claimed_stdout = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3);
     dup2(STDERR_FILENO, STDOUT_FILENO);
+    setvbuf(stdout, NULL, _IOLBF, 0);
 }
 
 int place_open_stdout(void)

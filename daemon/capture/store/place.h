@@ -20,8 +20,9 @@ int place_probe(const char *path, bool is_ours, struct error *error);
 /* Moves the earlier file whose name is `path` and then `ending` aside, with its index. */
 int place_clear(const char *path, const char *ending, struct error *error);
 
-/* If a capture goes to standard output, sets that aside for it, and sends whatever libraries print
- * there to standard error. Call it before any of them starts, and for each reload. */
+/* If a capture goes to standard output, or a filter runs in this process, sets that aside for it,
+ * and sends whatever libraries print there to standard error. Call it before any of them starts,
+ * and for each reload. */
 void place_claim_stdout(struct settings *settings);
 
 /* A new descriptor for it. */

@@ -1,5 +1,8 @@
 #include "config/file/buffers.h"
 
+#include <stdlib.h>
+#include <unistd.h>
+
 #include "config/settings.h"
 
 #define BUFFER(member) .offset = offsetof(struct buffer_settings, member)
@@ -27,8 +30,16 @@ static int read_buffer(node *group, const struct filling *of_rule, struct error 
     if (keys_read(keys, group, &filling, error))
         return KEY_FAILURE_IS_PLACED;
     /* Saving it is no reason to reload, nor a clash with the settings' files. */
-    if (buffer->file && !(buffer->save && file_is_same(buffer->save, buffer->file)))
+    bool persists = buffer->file && buffer->save && file_is_same(buffer->save, buffer->file);
+    if (buffer->file && !persists)
         paths_add(filling.files, buffer->file);
+    if (persists && buffer->size_bytes && access(buffer->file, F_OK)) {
+        free(buffer->file);
+        buffer->file = NULL;
+    }
+    if (buffer->save && paths_have_file(filling.files, buffer->save))
+        return fail_usage(error, "will not write %s: the settings use that file for something else",
+                          buffer->save);
     return buffer_settle_size(buffer, error);
 }
 

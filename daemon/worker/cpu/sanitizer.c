@@ -3,9 +3,11 @@
 #include <dlfcn.h>
 #include <execinfo.h>
 #include <inttypes.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/log.h"
 #include "worker/cpu/compile.h"
@@ -17,6 +19,11 @@
 static struct {
     struct inspection block;
     counter count;
+    struct access {
+        size_t size;
+        int writes;
+        uint32_t thread;
+    } latest;
     struct paths sites; /* the call chains that have been reported */
     struct paths lines; /* and where those are */
 } sanitizer;
@@ -127,8 +134,22 @@ static bool is_near(ptrdiff_t at, size_t length)
     return at >= -(ptrdiff_t)GUARD_BYTES && at < (ptrdiff_t)(length + GUARD_BYTES);
 }
 
+/* The kernel's own access raises the signal, so nothing that this calls can have been interrupted.
+ */
+static void report_crash(int number)
+{
+    (void)number;
+    report(sanitizer.latest.thread, sanitizer.latest.size, sanitizer.latest.writes,
+           "is far outside the packet, so the run ends here");
+    _exit(STATUS_FAILURE);
+}
+
 void sanitizer_check(const void *place, size_t size, size_t alignment, int writes, uint32_t thread)
 {
+    if (!sanitizer.latest.size)
+        sigaction(SIGSEGV,
+                  &(struct sigaction){.sa_handler = report_crash, .sa_flags = SA_RESETHAND}, NULL);
+    sanitizer.latest = (struct access){size, writes, thread};
     const struct inspection *block = &sanitizer.block;
     ptrdiff_t at = (ptrdiff_t)((uintptr_t)place - (uintptr_t)block->scratch);
     if (is_near(at, block->scratch_bytes))
