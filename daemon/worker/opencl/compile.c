@@ -46,13 +46,48 @@ static cl_int build(cl_program unit, const struct pass *pass)
     return status;
 }
 
-static char *take_log(cl_program unit)
+/* The user's file starts after the second #line directive. */
+static long lines_before_the_users(const char *source)
+{
+    long count = 0;
+    for (int seen = 0; *source; source += strcspn(source, "\n") + 1) {
+        count++;
+        if (strncmp(source, "#line ", 6) == 0 && ++seen == 2)
+            break;
+    }
+    return count;
+}
+
+/* NVIDIA's compiler ignores #line in its messages, and warns of every kernel that it is one. */
+static char *mend_log(char *log, const char *source, const char *users_path)
+{
+    static const char label[] = "<kernel>:";
+    struct bytes text;
+    FILE *out = must(open_memstream(&text.data, &text.size));
+    for (char *line; (line = strsep(&log, "\n"));) {
+        char *rest = strstr(line, label);
+        long number = rest && users_path
+                          ? strtol(rest + strlen(label), &rest, 10) - lines_before_the_users(source)
+                          : 0;
+        if (number > 0)
+            fprintf(out, "%.*s%s:%ld%s\n", (int)(strstr(line, label) - line), line, users_path,
+                    number, rest);
+        else if (*line && !strstr(line, "is a kernel, so overriding noinline"))
+            fprintf(out, "%s\n", line);
+    }
+    fclose(out);
+    return text.data;
+}
+
+static char *take_log(cl_program unit, const char *source, const char *users_path)
 {
     size_t size = 0;
     clGetProgramBuildInfo(unit, device.id, CL_PROGRAM_BUILD_LOG, 0, NULL, &size);
     char *log = allocate(size + 1);
     clGetProgramBuildInfo(unit, device.id, CL_PROGRAM_BUILD_LOG, size, log, NULL);
-    return log;
+    char *mended = mend_log(log, source, users_path);
+    free(log);
+    return mended;
 }
 
 /* On other back ends, the entry point's call makes the compiler find these. */
@@ -90,7 +125,7 @@ static int compile_here(const char *source, const struct program *program, const
     cl_program unit;
     TRY_MAKE(unit, clCreateProgramWithSource(device.context, 1, &source, NULL, &status));
     cl_int status = build(unit, pass);
-    char *log = take_log(unit);
+    char *log = take_log(unit, source, pass->kind == PASS_KERNEL ? pass_path(program, pass) : NULL);
     int result;
     if (status == CL_SUCCESS) {
         log_quote(log + strspn(log, " \n"));
