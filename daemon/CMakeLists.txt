@@ -14,12 +14,14 @@ module(port FILES port/*.c port/*/*.c USES config block dpdk)
 module(capture FILES capture/*.c capture/*/*.c USES config block archive PkgConfig::RECORDER)
 module(rules FILES rules/*.c USES config block)
 module(lists FILES lists/*.c USES config block PkgConfig::HYPERSCAN PkgConfig::ZLIB)
+module(flow FILES flow/*.c USES lists rules PkgConfig::NETTLE)
 module(worker FILES worker/*.c USES lists)
-module(pipeline FILES pipeline/*.c USES port capture rules worker)
+module(pipeline FILES pipeline/*.c USES port capture rules flow worker)
 module(service FILES service/*.c USES pipeline config_file PkgConfig::SERVICE)
 
 module(options FILES programs/options.c USES config)
-module(run_options FILES programs/shared_options.c programs/stats_file.c USES options pipeline)
+module(run_options FILES programs/shared_options.c programs/flow_options.c programs/stats_file.c
+       USES options pipeline)
 module(gpucap_main FILES programs/gpucap.c programs/gpucap_options.c programs/output_options.c
        USES run_options service)
 module(gpucapd_main FILES programs/gpucapd.c USES run_options service)
@@ -35,7 +37,8 @@ gpucap_program(gpucap-extcap bin extcap_main)
 # One executable for each back end, so that only that one depends on its libraries.
 function(worker backend)
   file(GLOB device_code CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/include/*/*.h block/batch.h
-       rules/device/*.h lists/device/*.h worker/device/*.h worker/${backend}/device/*.h)
+       block/mark.h rules/device/*.h lists/device/*.h flow/device/*.h worker/device/*.h
+       worker/${backend}/device/*.h)
   set(embedded ${CMAKE_CURRENT_BINARY_DIR}/device_headers_${backend}.c)
   set(embed ${PROJECT_SOURCE_DIR}/scripts/embed.cmake)
   add_custom_command(OUTPUT ${embedded} DEPENDS ${device_code} ${embed} VERBATIM

@@ -36,18 +36,3 @@ void events_notify(struct events *events, enum event_type type, uint64_t generat
     }
     pthread_mutex_unlock(&events->notice_lock);
 }
-
-static bool take(struct event_ring *ring, struct event *event)
-{
-    uint64_t taken = counter_get(&ring->taken);
-    if (taken == counter_get(&ring->filled))
-        return false;
-    *event = ring->events[taken % EVENT_RING];
-    counter_set(&ring->taken, taken + 1);
-    return true;
-}
-
-bool events_take(struct events *events, struct event *event)
-{
-    return take(&events->notices, event) || take(&events->packets, event);
-}

@@ -10,6 +10,7 @@
 #define EVENT_RING 4096
 #define EVENT_MATCHES_MOST 4
 #define EVENT_RECORD_BYTES 512
+#define COMMUNITY_ID_BYTES 32
 
 enum event_type {
     EVENT_MATCH, /* these five come from the forwarder */
@@ -35,6 +36,13 @@ struct event_match {
     char entry[256];
 };
 
+/* Where a packet is on its way to. Which file that means is known only once it is written. */
+struct event_filing {
+    uint64_t outlet; /* its serial number, or 0 */
+    uint64_t packet; /* among those that it has taken, from 1 */
+    uint64_t raised_ns;
+};
+
 struct event {
     enum event_type type;
     uint32_t port;
@@ -47,6 +55,8 @@ struct event {
     union {
         struct {
             uint8_t head[256]; /* the start of the packet */
+            char community_id[COMMUNITY_ID_BYTES];
+            struct event_filing filing;
             uint32_t match_count;
             uint32_t record_size;
             union {
@@ -91,5 +101,14 @@ static inline void event_commit(struct event_ring *ring)
 void events_notify(struct events *events, enum event_type type, uint64_t generation,
                    const char *rule, const char *format, ...) PRINTF_LIKE(5);
 
-/* Main thread. Returns whether there was one. */
-bool events_take(struct events *events, struct event *event);
+/* Consumer. The oldest event, which stays until it is released; or NULL. */
+static inline const struct event *event_peek(struct event_ring *ring)
+{
+    uint64_t taken = counter_get(&ring->taken);
+    return taken == counter_get(&ring->filled) ? NULL : &ring->events[taken % EVENT_RING];
+}
+
+static inline void event_release(struct event_ring *ring)
+{
+    counter_add(&ring->taken, 1);
+}

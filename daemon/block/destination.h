@@ -22,6 +22,7 @@ struct destination {
     const struct destination_ops *ops;
     const char *place; /* its path or device, for messages */
     counter addressed; /* raised by the forwarder before it offers them */
+    counter delay_ns;  /* for which the forwarder holds packets back */
     counter sent CACHE_ALIGNED;
     counter lost[LOSS_COUNT];
     atomic_bool failed;

@@ -7,6 +7,10 @@
 #include "base/bell.h"
 #include "base/counter.h"
 #include "block/batch.h"
+#include "block/mark.h"
+
+/* Reads a value once, whatever the worker is doing to it. */
+#define READ_ONCE(place) __atomic_load_n(&(place), __ATOMIC_RELAXED)
 
 #define EXCHANGE_SLOTS 64
 #define RESULTS_KERNELS 64
@@ -39,6 +43,7 @@ static inline bool exchange_is_done(const struct exchange *exchange, uint64_t nu
 
 /* What a program returns, apart from verdicts. */
 struct results_shape {
+    struct marking marking;
     uint32_t kernel_count;
     uint64_t rewriting; /* a bit for each kernel that is not read-only */
     struct record_shape records[RESULTS_KERNELS];
@@ -56,6 +61,10 @@ struct results_shape {
  *     answers   a kernel_verdict for each packet; valid if its verdict has the kernel's rule
  *     records   room for the most that it may emit; those that it did lie at the start
  *     edited    unless it is read-only: the packets that it sends on, placed as in the batch
+ *   and if it marks flows, with an item in each for every packet:
+ *     marks     a flow_mark, unless the tag is 0
+ *     tags      a uint32_t
+ *     expressed with split rules only: a uint64_t of the rules whose ports and expressions it met
  */
 #define RESULTS_RUNNING 0
 #define RESULTS_COUNTS CACHE_LINE
@@ -86,9 +95,30 @@ static inline struct kernel_places results_kernel(const struct results_shape *sh
                                   start + reports + answers + records};
 }
 
+struct flow_places {
+    size_t marks;
+    size_t tags;
+    size_t expressed;
+    size_t end;
+};
+
+#define FLOW_RESULT_BYTES (sizeof(struct flow_mark) + sizeof(uint32_t) + sizeof(uint64_t))
+
+static inline struct flow_places results_flows(const struct results_shape *shape,
+                                               const struct batch *batch)
+{
+    size_t count = shape->marking.wants ? align_up(batch->packet_count, CACHE_LINE / 4) : 0;
+    struct flow_places places = {.marks =
+                                     results_kernel(shape, batch, shape->kernel_count).reports};
+    places.tags = places.marks + count * sizeof(struct flow_mark);
+    places.expressed = places.tags + count * sizeof(uint32_t);
+    places.end = places.expressed + (shape->marking.split_rules ? count * sizeof(uint64_t) : 0);
+    return places;
+}
+
 static inline size_t results_size(const struct results_shape *shape, const struct batch *batch)
 {
-    return results_kernel(shape, batch, shape->kernel_count).reports;
+    return results_flows(shape, batch).end;
 }
 
 /* Gives one block its verdicts, from each packet's rules. */

@@ -21,6 +21,9 @@ struct settings *settings_new(void)
     settings->flush_us = 1000;
     settings->event_rate = 100;
     settings->filter_timeout_ns = 2 * SECOND;
+    settings->flow_timeout_ns = 120 * SECOND;
+    settings->max_flows = 4000000;
+    settings->history_buffer_bytes = GIB;
     return settings;
 }
 
@@ -200,6 +203,24 @@ int rule_check_records(const struct rule_settings *rule, struct error *error)
         return fail_usage(error, "a packet's records can have at most %d bytes in all",
                           MAX_RECORDS_BYTES);
     return 0;
+}
+
+int rule_set_cutoff(struct rule_settings *rule, const char *what, const char *text,
+                    struct error *error)
+{
+    if (parse_size(what, text, &rule->cutoff_bytes, error))
+        return -1;
+    return rule->cutoff_bytes
+               ? 0
+               : fail_usage(error, "%s: it must be above zero; leave it out for no limit", what);
+}
+
+bool rule_has_a_capture(const struct rule_settings *rule)
+{
+    for (unsigned i = 0; i < rule->to_count; i++)
+        if (!rule->to[i].is_port)
+            return true;
+    return false;
 }
 
 bool rule_sends_to(const struct rule_settings *rule, struct target target)

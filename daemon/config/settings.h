@@ -19,6 +19,8 @@
 #define MAX_PACKET_BYTES 262144
 #define MAX_EXPRESSION_BYTES MIB
 #define MIN_QUEUE_BUFFER_BYTES MIB
+#define MIN_HISTORY_BUFFER_BYTES MIB
+#define MAX_FLOWS 200000000
 
 enum backend {
     BACKEND_AUTO,
@@ -96,6 +98,9 @@ struct rule_settings {
     char *inner;
     char *lists[LIST_KINDS]; /* paths */
     bool nocase;
+    bool flow;
+    uint64_t history_ns; /* these two may be 0 */
+    uint64_t cutoff_bytes;
     char *kernel; /* a path */
     char *function;
     bool readonly;
@@ -120,6 +125,9 @@ struct settings {
     uint64_t buffer_bytes; /* 0 picks a size to suit the input */
     uint64_t flush_us;
     uint64_t filter_timeout_ns;
+    uint64_t flow_timeout_ns;
+    uint64_t max_flows;
+    uint64_t history_buffer_bytes;
     uint64_t duration_ns;  /* 0 is no limit */
     uint64_t packet_limit; /* kept packets; 0 is no limit */
     char *eal;             /* more EAL arguments, between spaces */
@@ -189,6 +197,11 @@ static inline bool rule_listens(const struct rule_settings *rule, unsigned port)
     return !rule->from || rule->from >> port & 1;
 }
 
+static inline bool rule_has_flows(const struct rule_settings *rule)
+{
+    return rule->flow || rule->cutoff_bytes;
+}
+
 static inline bool rule_reads_payloads(const struct rule_settings *rule)
 {
     return rule->lists[LIST_STRINGS] || rule->lists[LIST_REGEXES];
@@ -206,6 +219,10 @@ static inline const char *settings_target_name(const struct settings *settings,
                           : settings->captures[target.index].name;
 }
 
+int rule_set_cutoff(struct rule_settings *rule, const char *what, const char *text,
+                    struct error *error);
+
+bool rule_has_a_capture(const struct rule_settings *rule);
 bool rule_sends_to(const struct rule_settings *rule, struct target target);
 
 /* Whether any rule sends to the port. */

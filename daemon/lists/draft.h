@@ -8,6 +8,7 @@
 #define MAX_DOMAINS 10000000
 #define MAX_STRINGS 2000000
 #define MAX_REGEXES 10000
+#define STRING_MAX_BYTES 4096
 
 struct draft {
     const struct lines *lines;

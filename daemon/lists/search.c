@@ -61,6 +61,6 @@ uint32_t search(struct searcher *searcher, enum list_kind kind, const struct tab
         return 0;
     if (table->hyperscan_at)
         return scan(searcher, table, packet + layers->payload, layers->payload_size);
-    struct payload payload = {packet, layers->payload, layers->payload + layers->payload_size};
+    struct payload payload = {packet, layers->payload, layers->payload + layers->payload_size, 0};
     return anchors_find(table, payload, 0, 1);
 }

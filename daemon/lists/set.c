@@ -71,9 +71,24 @@ static void describe(const struct list *list, const struct line *line, struct ev
     match->line = line->number;
 }
 
+uint32_t finds_entry(const struct find *finds, const struct list *list)
+{
+    while (finds && finds->list != list)
+        finds = finds->next;
+    return finds ? finds->entry : 0;
+}
+
+void finds_free(struct find *finds)
+{
+    for (struct find *next; finds; finds = next) {
+        next = finds->next;
+        free(finds);
+    }
+}
+
 /* Back ends only say whether a list has the packet. Events are few, so the search is repeated. */
 void list_set_explain(const struct list_set *set, unsigned rule, const struct packet *packet,
-                      struct event *event)
+                      const struct find *finds, struct event *event)
 {
     for (const struct list_use *use = set->uses; use < set->uses + set->count; use++) {
         if (!(use->rules >> rule & 1))
@@ -83,7 +98,7 @@ void list_set_explain(const struct list_set *set, unsigned rule, const struct pa
         gpucap_parse(packet->data, packet->size, event->link_type, &layers);
         uint32_t entry =
             search(&list->searcher, list->kind, list->table.data, packet->data, &layers);
-        if (entry)
+        if (entry || (entry = finds_entry(finds, list)))
             describe(list, &list->lines.items[entry - 1], &event->matches[event->match_count++]);
     }
 }

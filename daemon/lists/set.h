@@ -20,6 +20,17 @@ void list_set_clear(struct list_set *set);
 /* Names the regexes that leave a GPU little to do. */
 void list_set_warn_of_slow(const struct list_set *set);
 
+/* An entry that ends in a packet, but began in an earlier one. */
+struct find {
+    const struct list *list;
+    uint32_t entry;
+    struct find *next;
+};
+
+/* 0 if none is of that list. */
+uint32_t finds_entry(const struct find *finds, const struct list *list);
+void finds_free(struct find *finds);
+
 /* Fills in which entry of each of the rule's lists a packet in a block has. One thread only. */
 void list_set_explain(const struct list_set *set, unsigned rule, const struct packet *packet,
-                      struct event *event);
+                      const struct find *finds, struct event *event);

@@ -5,12 +5,13 @@
 #include <string.h>
 
 #include "lists/anchors.h"
+#include "lists/device/openings.h"
 #include "lists/hyperscan.h"
 
-#define STRING_MAX_BYTES 4096
 #define WINDOW_STEP 4
 #define LOOK_AHEAD 4
 #define CENSUS_BITS_MOST 26
+#define OPENINGS_BITS_LEAST 11
 /* A CPU finds a few short strings faster with Hyperscan, and more of them with the anchors. */
 #define HYPERSCAN_STRINGS_MOST 10000
 #define HYPERSCAN_STRING_MAX_BYTES 256
@@ -117,6 +118,24 @@ static void choose_anchors(struct anchored items[], size_t count, struct bytes p
     free(census.counts);
 }
 
+static void add_openings(struct draft *draft, const struct anchored items[], size_t count,
+                         const char *pool)
+{
+    struct openings openings = {.hash_bits = MAX(bits_for(count / 2), OPENINGS_BITS_LEAST)};
+    openings.bloom_at = draft_add(draft, NULL, sizeof(uint64_t) << openings.hash_bits);
+    for (const struct anchored *item = items; item < items + count; item++) {
+        uint32_t width = MIN(item->member.size, ANCHOR_BYTES);
+        uint64_t opening = 0;
+        memcpy(&opening, pool + item->member.at, width);
+        uint64_t hash = anchor_hash(opening, width);
+        DRAFT_AT(uint64_t, draft, openings.bloom_at)
+        [hash >> (64 - openings.hash_bits)] |= bloom_bits(hash);
+        openings.widths |= 1u << (width - 1);
+        openings.longest = MAX(openings.longest, item->member.size);
+    }
+    draft->table->openings = openings;
+}
+
 /* NULL if the list is not one for Hyperscan. */
 static char **make_patterns(const struct anchored items[], size_t count, const char *pool)
 {
@@ -156,6 +175,7 @@ int strings_build(struct draft *draft, struct error *error)
     int result = decode_all(draft, items, &pool, error);
     if (result == 0) {
         char **patterns = make_patterns(items, count, pool.data);
+        add_openings(draft, items, count, pool.data);
         choose_anchors(items, count, pool);
         draft->table->anchors.folded = draft->nocase;
         anchors_build(draft, items, count, pool);

@@ -3,6 +3,7 @@
 #include <sys/eventfd.h>
 
 #include "base/clock.h"
+#include "flow/community.h"
 
 static_assert(MAX_RECORDS_BYTES <= EVENT_RECORD_BYTES, "an event has room for any record");
 
@@ -28,6 +29,23 @@ static struct event *find_room(const struct alarm *alarm)
     return event;
 }
 
+/* For the rule's first capture. One that is written late can only tell where it is now. */
+static struct event_filing filing_of(const struct incident *incident)
+{
+    const struct route *route = incident->route;
+    for (unsigned bit = 0; route->granted >> bit & 1; bit++) {
+        unsigned number = route->outlet_of_bit[bit];
+        const struct outlet *outlet = incident->ruleset->outlets[number];
+        if (!outlet->writer)
+            continue;
+        uint64_t next = writer_taken(outlet->writer) + outlet->waiting;
+        bool is_sent = incident->served >> number & 1 || outlet->delay ||
+                       incident->pick->cut >> (route - incident->ruleset->routes) & 1;
+        return (struct event_filing){outlet->serial, next + !is_sent, clock_now()};
+    }
+    return (struct event_filing){0};
+}
+
 void alarm_raise(const struct alarm *alarm, const struct incident *incident)
 {
     if (!alarm->events)
@@ -48,14 +66,17 @@ void alarm_raise(const struct alarm *alarm, const struct incident *incident)
     if (incident->packet) {
         event->head_size = MIN(incident->packet->size, sizeof event->head);
         memcpy(event->head, incident->packet->data, event->head_size);
+        community_id(incident->packet, incident->link_type, incident->pick->borrowed,
+                     event->community_id);
     }
     event->match_count = 0;
+    event->filing = incident->packet ? filing_of(incident) : (struct event_filing){0};
     event->record_size = incident->record_size;
     if (incident->record)
         memcpy(event->record, incident->record, incident->record_size);
     if (incident->type == EVENT_MATCH && incident->packet)
         list_set_explain(&incident->ruleset->lists,
                          (unsigned)(incident->route - incident->ruleset->routes), incident->packet,
-                         event);
+                         incident->pick->finds, event);
     event_commit(&alarm->events->packets);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/event.h"
+#include "flow/round.h"
 #include "pipeline/ruleset.h"
 
 struct alarm {
@@ -21,7 +22,9 @@ struct incident {
     uint64_t time_ns;
     uint64_t number;
     const struct packet *packet; /* or NULL */
-    const uint8_t *record;       /* likewise */
+    const struct pick *pick;     /* with a packet */
+    uint32_t served;             /* the outlets that have it already */
+    const uint8_t *record;       /* or NULL */
     uint32_t record_size;
 };
 

@@ -98,6 +98,7 @@ static void wire_forwarder(struct pipeline *pipeline)
     forwarder->outlets.packet_limit = settings->packet_limit;
     forwarder->outlets.patient = forwarder->outlets.alarm.patient = settings->input != NULL;
     forwarder->outlets.alarm.events = pipeline->events;
+    forwarder->rounds.own_time = settings->input != NULL;
     forwarder->spins = settings->idle == IDLE_POLL;
 }
 
@@ -148,14 +149,21 @@ static int assemble(struct pipeline *pipeline, struct paths *includes, struct er
     if (inputs_open(&pipeline->inputs, pipeline->settings, error) ||
         make_first_generation(pipeline, includes, error))
         return -1;
+    struct ruleset *ruleset = supervisor->active->ruleset;
+    if (flow_memory_provide(&pipeline->flow_memory, &ruleset->flows, pipeline->settings,
+                            pipeline->inputs.queue_count, error))
+        return -1;
+    ruleset->memory = pipeline->flow_memory;
     make_lanes(pipeline);
     wire_forwarder(pipeline);
     if (start_inputs(pipeline, error))
         return -1;
     pipeline_lock(pipeline);
-    int result = ruleset_connect(supervisor->active->ruleset, pipeline->settings, &pipeline->inputs,
-                                 &supervisor->ledger, error);
+    int result =
+        ruleset_connect(ruleset, pipeline->settings, &pipeline->inputs, &supervisor->ledger, error);
     pipeline_unlock(pipeline);
+    if (result == 0)
+        ruleset_adopt_flows(ruleset, NULL);
     return result;
 }
 
@@ -181,6 +189,7 @@ void pipeline_free(struct pipeline *pipeline)
     if (!pipeline)
         return;
     supervisor_clear(&pipeline->supervisor);
+    flow_memory_release(pipeline->flow_memory, (struct flow_memory){0});
     inputs_close(&pipeline->inputs);
     for (unsigned i = 0; pipeline->receivers && i < pipeline->inputs.queue_count; i++)
         lane_free(pipeline->receivers[i].lane);
@@ -198,7 +207,19 @@ int pipeline_reload(struct pipeline *pipeline, const struct settings *settings,
                     struct paths *includes, struct error *error)
 {
     struct ruleset *ruleset = settings ? ruleset_new(settings, &pipeline->inputs, error) : NULL;
+    struct flow_memory memory = pipeline->flow_memory;
+    if (ruleset && flow_memory_provide(&memory, &ruleset->flows, settings,
+                                       pipeline->inputs.queue_count, error)) {
+        ruleset_release(ruleset);
+        ruleset = NULL;
+    }
+    if (ruleset)
+        ruleset->memory = memory;
     int result = install(pipeline, ruleset, settings, includes, error);
+    if (result)
+        flow_memory_release(memory, pipeline->flow_memory);
+    else
+        pipeline->flow_memory = memory;
     counter_add(result ? &pipeline->reloads_failed : &pipeline->reloads_succeeded, 1);
     return result;
 }

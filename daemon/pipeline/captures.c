@@ -87,6 +87,20 @@ int pipeline_await_rotation(struct pipeline *pipeline, const char *name, struct 
     return result;
 }
 
+bool pipeline_find_file(struct pipeline *pipeline, struct event_filing filing, char **capture,
+                        char **path)
+{
+    pipeline_lock(pipeline);
+    struct outlet *outlet = pipeline->supervisor.ledger.outlets;
+    while (outlet && outlet->serial != filing.outlet)
+        outlet = outlet->next;
+    *capture = outlet ? text_copy(outlet->account->name) : NULL;
+    *path = NULL;
+    bool is_known = !outlet || writer_find_file(outlet->writer, filing.packet, path);
+    pipeline_unlock(pipeline);
+    return is_known;
+}
+
 int pipeline_check_tap(struct pipeline *pipeline, struct error *error)
 {
     if (taps_count(&pipeline->taps) == MAX_TAPS)

@@ -92,6 +92,19 @@ static void count_rules(const struct standing *standing, struct stats *stats)
     }
 }
 
+static void count_flows(const struct ruleset *ruleset, struct stats *stats)
+{
+    const struct flow_memory *memory = &ruleset->memory;
+    for (int kind = 0; memory->tracker && kind < FLOW_COUNT_KINDS; kind++)
+        stats->flows[kind] = tracker_count(memory->tracker, kind);
+    if (!memory->history)
+        return;
+    stats->history_bytes = memory->history->size_bytes;
+    stats->history_used_bytes = counter_get(&memory->history->used_bytes);
+    stats->history_wanted_ns = ruleset->flows.history_ns;
+    stats->history_reach_ns = counter_get(&memory->history->reach_ns);
+}
+
 static void count_destinations(const struct supervisor *supervisor, struct stats *stats)
 {
     const struct ruleset *ruleset = supervisor->standing.ruleset;
@@ -145,6 +158,7 @@ void pipeline_stats(struct pipeline *pipeline, struct stats *stats)
                           standing->no_gpu);
     count_packets(pipeline, stats);
     count_rules(standing, stats);
+    count_flows(standing->ruleset, stats);
     count_destinations(&pipeline->supervisor, stats);
     count_former_destinations(&pipeline->supervisor, stats);
     stats->tail_readers = taps_count(&pipeline->taps);

@@ -1,7 +1,6 @@
 #include "pipeline/feed.h"
 
-/* Reads a value once, whatever the worker is doing to it. */
-#define READ_ONCE(place) __atomic_load_n(&(place), __ATOMIC_RELAXED)
+#include "flow/history.h"
 
 static const uint8_t *results_of(const struct generation *generation, const struct batch *batch)
 {
@@ -64,9 +63,11 @@ enum fault results_check(const struct generation *generation, const struct batch
     return headers_are_whole(generation, batch) ? FAULT_NONE : FAULT_SCRIBBLE;
 }
 
-static void take_reports(const struct feed *feed, const struct block *block,
-                         const struct alarm *alarm)
+static void take_reports(struct feed *feed, const struct block *block, const struct alarm *alarm)
 {
+    if (feed->is_reported)
+        return;
+    feed->is_reported = true;
     const struct job *job = feed_job(feed);
     const struct ruleset *ruleset = job->generation->ruleset;
     const struct program *program = ruleset->program;
@@ -122,15 +123,17 @@ static void read_block(struct feed *feed, const struct job *job, const struct bl
         __builtin_prefetch(kept->packet.data);
     }
     feed->reading = true;
-    feed->unsent = block->packet_count;
-    feed->next = 0;
+    feed->unsent = block->packet_count - feed->passed;
     feed->count = count;
+    for (feed->next = 0; feed->next < count && feed->kept[feed->next].index < feed->passed;)
+        feed->next++;
 }
 
 static void finish_block(struct feed *feed)
 {
     const struct job *job = feed_job(feed);
-    feed->reading = false;
+    feed->reading = feed->is_reported = false;
+    feed->passed = 0;
     feed->blocks_finished++;
     if (++feed->block_in_job == job->batch.block_count) {
         feed->block_in_job = 0;
@@ -142,15 +145,25 @@ static void finish_block(struct feed *feed)
     }
 }
 
-static enum feed_state look_ahead(const struct feed *feed, uint64_t *earliest_ns)
+static void drop_given_up(struct feed *feed, struct tally *tally)
+{
+    while (feed->jobs_finished < feed->jobs_judged && !feed_job(feed)->generation) {
+        counter_add(&tally->unjudged[feed_job(feed)->cause],
+                    lane_block(feed->lane, feed->blocks_finished)->packet_count);
+        finish_block(feed);
+    }
+}
+
+/* From the block of that number on. */
+static enum feed_state look_ahead(const struct feed *feed, uint64_t number, uint64_t *earliest_ns)
 {
     /* In this order: a block that is sealed meanwhile is then either seen or above the watermark.
      */
     const struct lane *lane = feed->lane;
     bool ended = lane->ended;
     uint64_t watermark_ns = counter_get(&lane->watermark_ns);
-    if (feed->blocks_finished < counter_get(&lane->sealed)) {
-        *earliest_ns = lane_block(lane, feed->blocks_finished)->first_ns;
+    if (number < counter_get(&lane->sealed)) {
+        *earliest_ns = lane_block(lane, number)->first_ns;
         return FEED_JUDGING;
     }
     *earliest_ns = ended ? UINT64_MAX : watermark_ns;
@@ -164,8 +177,7 @@ enum feed_state feed_advance(struct feed *feed, struct tally *tally, const struc
         const struct job *job = feed_job(feed);
         const struct block *block = lane_block(feed->lane, feed->blocks_finished);
         if (!job->generation) {
-            counter_add(&tally->unjudged[job->cause], block->packet_count);
-            finish_block(feed);
+            drop_given_up(feed, tally);
             continue;
         }
         if (!feed->reading) {
@@ -179,25 +191,114 @@ enum feed_state feed_advance(struct feed *feed, struct tally *tally, const struc
         counter_add(&tally->filtered, feed->unsent);
         finish_block(feed);
     }
-    return look_ahead(feed, earliest_ns);
+    return look_ahead(feed, feed->blocks_finished, earliest_ns);
 }
 
-struct answer feed_answer(const struct feed *feed, const struct kept *kept, unsigned kernel,
-                          struct packet *packet)
+static struct span span_of(const struct feed *feed, const struct job *job, uint32_t block_in_job,
+                           const struct block *block)
 {
-    const struct job *job = feed_job(feed);
+    const struct results_shape *shape = &generation_program(job->generation)->shape;
+    struct flow_places places = results_flows(shape, &job->batch);
+    struct span span = {
+        .plan = &job->generation->ruleset->flows,
+        .shape = shape,
+        .batch = &job->batch,
+        .results = results_of(job->generation, &job->batch),
+        .first_packet = job->batch.blocks[block_in_job].first_packet,
+        .block = (const uint8_t *)lane_header(feed->lane, block),
+        .clock_offset = block->wall_offset,
+        .first_ns = block->first_ns,
+        .end = block->packet_count,
+        .port = feed->lane->settings.port,
+        .link_type = block->link_type,
+    };
+    span.verdicts = verdicts_of(job->generation, &job->batch, block_in_job, &span.verdict_count);
+    span.verdict_count = MIN(span.verdict_count, block->packet_count);
+    span.infos = (const struct gpucap_info *)(span.block + block->info_offset);
+    span.times = (const uint64_t *)(span.infos + block->packet_count);
+    if (shape->marking.wants) {
+        span.tags = (const uint32_t *)(span.results + places.tags) + span.first_packet;
+        span.marks = (const struct flow_mark *)(span.results + places.marks) + span.first_packet;
+    }
+    if (shape->marking.split_rules)
+        span.expressed = (const uint64_t *)(span.results + places.expressed) + span.first_packet;
+    return span;
+}
+
+/* It has a kept packet left, or feed_advance would have finished the block. */
+static void stop_reading(struct feed *feed, struct tally *tally)
+{
+    feed->passed = feed->kept[feed->next].index;
+    uint32_t left = lane_block(feed->lane, feed->blocks_finished)->packet_count - feed->passed;
+    counter_add(&tally->filtered, feed->unsent - MIN(left, feed->unsent));
+    feed->reading = false;
+}
+
+enum feed_state feed_offer(struct feed *feed, struct tally *tally, uint32_t most, struct run *run,
+                           struct origin origins[], uint64_t *earliest_ns)
+{
+    if (feed->reading)
+        stop_reading(feed, tally);
+    drop_given_up(feed, tally);
+    uint64_t number = feed->blocks_finished;
+    uint32_t block_in_job = feed->block_in_job;
+    size_t held_bytes = 0;
+    run->span_count = run->count = 0;
+    for (uint64_t job_number = feed->jobs_finished; job_number < feed->jobs_judged; number++) {
+        const struct job *job = &feed->jobs[job_number % FEED_JOBS];
+        const struct block *block = lane_block(feed->lane, number);
+        held_bytes += block->size_bytes + (size_t)block->packet_count * 2 * held_span(0);
+        if (!job->generation || run->count == most || run->span_count == RUN_SPANS ||
+            held_bytes > RUN_BYTES)
+            break;
+        struct span *span = &run->spans[run->span_count];
+        *span = span_of(feed, job, block_in_job, block);
+        if (!run->span_count && (span->first = feed->passed))
+            span->first_ns = span->times[span->first] - span->clock_offset;
+        origins[run->span_count++] = (struct origin){job, block_in_job, block->link_type};
+        span->before = run->count;
+        span->end = MIN(span->end, span->first + most - run->count);
+        run->count += span->end - span->first;
+        if (span->end < block->packet_count) {
+            *earliest_ns = span->times[span->end] - span->clock_offset;
+            return FEED_READY;
+        }
+        if (++block_in_job == job->batch.block_count) {
+            block_in_job = 0;
+            job_number++;
+        }
+    }
+    return look_ahead(feed, number, earliest_ns);
+}
+
+void feed_pass(struct feed *feed, uint32_t count, const struct alarm *alarm)
+{
+    while (count) {
+        const struct block *block = lane_block(feed->lane, feed->blocks_finished);
+        uint32_t step = MIN(count, block->packet_count - feed->passed);
+        take_reports(feed, block, alarm);
+        count -= step;
+        if ((feed->passed += step) == block->packet_count)
+            finish_block(feed);
+    }
+}
+
+struct answer origin_answer(const struct origin *origin, const struct kept *kept, unsigned kernel,
+                            struct packet *packet)
+{
+    const struct job *job = origin->job;
     const struct program *program = generation_program(job->generation);
     const uint8_t *results = results_of(job->generation, &job->batch);
     struct kernel_places places = results_kernel(&program->shape, &job->batch, kernel);
     const struct kernel_verdict *answer =
         (const struct kernel_verdict *)(results + places.answers) +
-        job->batch.blocks[feed->block_in_job].first_packet + kept->index;
+        job->batch.blocks[origin->block_in_job].first_packet + kept->index;
     uint32_t size = READ_ONCE(answer->size);
     *packet = kept->packet;
     packet->size = MIN(size, packet->size);
     if (program_kernel_rewrites(program, kernel))
         packet->data = results + places.edited +
-                       (packet->data - (feed->lane->settings.arena + job->batch.arena_offset));
+                       (packet->data - (job->feed->lane->settings.arena + job->batch.arena_offset));
     struct record_shape shape = program->shape.records[kernel];
     uint32_t emitted = shape.most ? READ_ONCE(answer->emitted) : 0;
     uint32_t first = READ_ONCE(answer->first_record);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "block/lane.h"
+#include "flow/round.h"
 #include "pipeline/alarm.h"
 #include "pipeline/generation.h"
 
@@ -23,6 +24,13 @@ struct kept {
     uint32_t interface;
 };
 
+/* A judged block. */
+struct origin {
+    const struct job *job;
+    uint32_t block_in_job;
+    uint32_t link_type;
+};
+
 struct feed {
     struct lane *lane;
     unsigned number;
@@ -36,6 +44,8 @@ struct feed {
     /* The block being read is the first unfinished one, in the first unfinished job. */
     uint64_t blocks_finished;
     uint32_t block_in_job;
+    uint32_t passed; /* its first packets, which have been dealt with and counted */
+    bool is_reported;
     bool reading;
     uint32_t unsent; /* its packets that have not been kept, so far */
     uint32_t next;
@@ -60,10 +70,19 @@ static inline const struct job *feed_job(const struct feed *feed)
     return &feed->jobs[feed->jobs_finished % FEED_JOBS];
 }
 
-static inline uint32_t feed_link_type(const struct feed *feed)
+/* Of the block being read. */
+static inline struct origin feed_origin(const struct feed *feed)
 {
-    return lane_block(feed->lane, feed->blocks_finished)->link_type;
+    return (struct origin){feed_job(feed), feed->block_in_job,
+                           lane_block(feed->lane, feed->blocks_finished)->link_type};
 }
+
+/* The other way to read a feed, which shows every packet. The first offers up to `most` of them in
+ * the run's spans, each with an origin, and says of the rest what feed_advance would. The second
+ * moves past those that were taken, which the caller counts. */
+enum feed_state feed_offer(struct feed *feed, struct tally *tally, uint32_t most, struct run *run,
+                           struct origin origins[], uint64_t *earliest_ns);
+void feed_pass(struct feed *feed, uint32_t count, const struct alarm *alarm);
 
 struct answer {
     uint32_t send_to;
@@ -73,9 +92,9 @@ struct answer {
     const uint8_t *records;
 };
 
-/* A kept packet of the block being read, as a kernel left it, and what else that says of it. */
-struct answer feed_answer(const struct feed *feed, const struct kept *kept, unsigned kernel,
-                          struct packet *packet);
+/* A kept packet as a kernel left it, and what else that says of it. */
+struct answer origin_answer(const struct origin *origin, const struct kept *kept, unsigned kernel,
+                            struct packet *packet);
 
 /* Gives finished blocks back to the lane. Nothing may point into them any more. */
 void feed_release(struct feed *feed);

@@ -26,7 +26,8 @@ static void forward(struct forwarder *forwarder)
         if (forwarder->judge.has_recovered)
             catchup_begin(&forwarder->outlets.catchup, now_ns);
         forwarder->judge.has_recovered = false;
-        enum merge_result merged = merge_step(&forwarder->merge, &forwarder->outlets, now_ns);
+        enum merge_result merged =
+            rounds_step(&forwarder->rounds, &forwarder->merge, &forwarder->outlets, now_ns);
         if (merged == MERGE_ENDED)
             return;
         /* The merge may have freed room for results. */

@@ -5,7 +5,7 @@
 
 #include "base/thread.h"
 #include "pipeline/judge.h"
-#include "pipeline/merge.h"
+#include "pipeline/rounds.h"
 
 struct forwarder {
     struct judge judge;
@@ -20,6 +20,7 @@ struct forwarder {
     atomic_bool ended;
     counter turns; /* shows that it is alive */
     struct thread thread;
+    struct rounds rounds;
 };
 
 /* Joins the parts of a forwarder that has only its descriptors. Its limits are the caller's to fill

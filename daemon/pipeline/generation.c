@@ -7,6 +7,7 @@
 
 /* It is touched and pinned anew at each reload. */
 #define RESULTS_BUDGET_BYTES (32 * MIB)
+#define FLOW_RESULTS_BUDGET_BYTES (128 * MIB)
 #define SMALL_FRAME_BYTES 64
 
 /* Enough to keep the worker busy on small frames while as much again waits for the merge, and at
@@ -22,9 +23,9 @@ static size_t size_results(const struct generation *generation, unsigned lane_co
                          .packet_count = (uint32_t)(busy_bytes / packet_bytes)};
     struct batch largest = {.size_bytes = BLOCK_MAX_BYTES, .packet_count = BLOCK_PACKETS};
     const struct results_shape *shape = &generation_program(generation)->shape;
-    return MAX(
-        2 * results_size(shape, &largest),
-        align_up(MIN(results_size(shape, &busy), RESULTS_BUDGET_BYTES / lane_count), CACHE_LINE));
+    size_t budget_bytes = shape->marking.wants ? FLOW_RESULTS_BUDGET_BYTES : RESULTS_BUDGET_BYTES;
+    return MAX(2 * results_size(shape, &largest),
+               align_up(MIN(results_size(shape, &busy), budget_bytes / lane_count), CACHE_LINE));
 }
 
 static int send_lists(struct generation *generation, struct error *error)

@@ -1,5 +1,7 @@
 #include "pipeline/judge.h"
 
+#include "pipeline/delay.h"
+
 void judge_abandon(struct judge *judge, enum drop cause)
 {
     enum drop none = NOT_ABANDONED;
@@ -63,7 +65,7 @@ void judge_retire(struct judge *judge)
 {
     for (struct generation **link = &judge->generation->next_live; *link;) {
         struct generation *generation = *link;
-        if (generation->unfinished_jobs) {
+        if (generation->unfinished_jobs || delays_depend_on(generation, judge->generation)) {
             link = &generation->next_live;
             continue;
         }

@@ -42,6 +42,7 @@ static struct outlet *add_outlet(struct ledger *ledger, const char *name,
     struct outlet *outlet = allocate(sizeof *outlet);
     outlet->account = use_account(ledger, name, false);
     outlet->destination = destination;
+    outlet->serial = ++ledger->outlets_opened;
     outlet->next = ledger->outlets;
     return ledger->outlets = outlet;
 }

@@ -23,6 +23,7 @@ struct outlet {
     struct account *account;
     struct destination *destination;
     struct writer *writer; /* NULL for a port */
+    uint64_t serial;       /* from 1 */
     uint32_t link_type;
     bool is_tap;
     unsigned users;
@@ -32,6 +33,7 @@ struct outlet {
     struct outlet *next;
 
     /* The forwarder's. */
+    struct delay *delay; /* or NULL */
     uint64_t stalled_ns; /* since when it has taken nothing, or 0 */
     size_t waiting;      /* packets gathered for one offer */
     struct packet packets[OUTLET_BURST];
@@ -45,6 +47,7 @@ struct ledger {
     const struct paths *inputs; /* files that no capture may touch */
     struct account *accounts;
     struct outlet *outlets;
+    uint64_t outlets_opened;
 };
 
 /* Each of these raises `users`, which the caller lowers. */

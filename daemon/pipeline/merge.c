@@ -12,8 +12,15 @@ static void look(const struct merge *merge, unsigned feed, struct outlets *outle
 {
     front->state =
         feed_advance(&merge->feeds[feed], outlets->tally, &outlets->alarm, &front->earliest_ns);
-    if (front->state == FEED_QUIET)
-        front->earliest_ns = MAX(front->earliest_ns, now_ns - MIN(now_ns, merge->patience_ns));
+    front->earliest_ns = merge_stop_waiting(merge, front->state, front->earliest_ns, now_ns);
+}
+
+static void pass_on(struct feed *feed, struct outlets *outlets)
+{
+    static const struct pick plain;
+    struct origin origin = feed_origin(feed);
+    feed->unsent -=
+        outlets_take(outlets, &origin, &feed->kept[feed->next++], &plain) != OUTCOME_OPEN;
 }
 
 /* Returns the feed with the oldest front, a ready one in a tie, and the next oldest time. */
@@ -57,10 +64,8 @@ enum merge_result merge_step(struct merge *merge, struct outlets *outlets, uint6
     unsigned oldest = find_oldest(fronts, count, &next_ns);
     for (unsigned left = STEP_PACKETS; left && fronts[oldest].state == FEED_READY; left--) {
         struct front *front = &fronts[oldest];
-        if (count > 1 && front->earliest_ns < merge->latest_ns)
-            counter_add(&outlets->tally->late, 1);
-        merge->latest_ns = MAX(merge->latest_ns, front->earliest_ns);
-        outlets_take(outlets, &merge->feeds[oldest]);
+        merge_note_time(merge, outlets->tally, front->earliest_ns);
+        pass_on(&merge->feeds[oldest], outlets);
         look(merge, oldest, outlets, now_ns, front);
         if (front->state != FEED_READY || front->earliest_ns > next_ns)
             oldest = find_oldest(fronts, count, &next_ns);

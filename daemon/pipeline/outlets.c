@@ -1,6 +1,7 @@
 #include "pipeline/outlets.h"
 
 #include "base/clock.h"
+#include "pipeline/delay.h"
 
 /* An outlet that several generations share comes up once for each. */
 #define FOR_EACH_OUTLET(outlets)                                                                   \
@@ -47,92 +48,135 @@ static void add(struct outlets *outlets, struct outlet *outlet, const struct pac
     outlet->notes[outlet->waiting++] = *note;
 }
 
+/* A packet on its way through the rules that want it. */
+struct passage {
+    struct outlets *outlets;
+    const struct origin *origin;
+    const struct kept *kept;
+    const struct pick *pick;
+    const struct ruleset *ruleset;
+    uint32_t served; /* the outlets that have it */
+    bool is_unjudged;
+};
+
 /* Where two rules share a destination, it gets the first one's bytes, once. */
-static void send_to(struct outlets *outlets, const struct ruleset *ruleset, uint64_t chosen,
-                    uint32_t served, const struct packet *packet, const struct note *note)
+static void send_to(struct passage *passage, uint64_t chosen, unsigned rule,
+                    const struct packet *packet)
 {
+    struct outlets *outlets = passage->outlets;
+    const struct ruleset *ruleset = passage->ruleset;
+    const struct packet *original = &passage->kept->packet;
+    struct note note = {passage->kept->interface, 0, UINT64_C(1) << rule, ruleset->rule_names};
     for (unsigned i = 0; chosen && i < outlets->tap_count; i++) {
         struct outlet *tap = outlets->taps[i];
-        if (served)
-            tap->notes[tap->waiting - 1].rules |= note->rules;
+        if (passage->served)
+            tap->notes[tap->waiting - 1].rules |= note.rules;
         else
-            add(outlets, tap, packet, note);
+            add(outlets, tap, packet, &note);
     }
     while (chosen) {
         unsigned number = take_lowest_bit(&chosen);
         struct outlet *outlet = ruleset->outlets[number];
-        if (served >> number & 1)
-            outlet->notes[outlet->waiting - 1].rules |= note->rules;
+        if (outlet->delay)
+            delay_add(outlet->delay, outlets->history, passage->pick->held, ruleset, rule,
+                      packet->data != original->data || packet->size != original->size ? packet
+                                                                                       : NULL);
+        else if (passage->served >> number & 1)
+            outlet->notes[outlet->waiting - 1].rules |= note.rules;
         else
-            add(outlets, outlet, packet, note);
+            add(outlets, outlet, packet, &note);
+        passage->served |= 1u << number;
     }
 }
 
 /* An event tells of the packet as it arrived. */
-static struct incident incident_of(enum event_type type, const struct feed *feed,
-                                   const struct route *route, const struct packet *packet)
+static struct incident incident_of(enum event_type type, const struct passage *passage,
+                                   const struct route *route)
 {
+    const struct packet *packet = &passage->kept->packet;
     return (struct incident){type,
-                             feed_job(feed)->generation->ruleset,
+                             passage->ruleset,
                              route,
-                             feed->lane->settings.port,
-                             feed_link_type(feed),
+                             passage->origin->job->feed->lane->settings.port,
+                             passage->origin->link_type,
                              packet->time_ns,
                              packet->wire_length,
-                             .packet = packet};
+                             .packet = packet,
+                             .pick = passage->pick,
+                             .served = passage->served};
 }
 
-static void tell(const struct outlets *outlets, enum event_type type, const struct feed *feed,
-                 const struct route *route, const struct packet *packet)
+static void tell(const struct passage *passage, enum event_type type, const struct route *route)
 {
-    struct incident incident = incident_of(type, feed, route, packet);
-    alarm_raise(&outlets->alarm, &incident);
+    struct incident incident = incident_of(type, passage, route);
+    alarm_raise(&passage->outlets->alarm, &incident);
 }
 
-static void tell_records(const struct outlets *outlets, const struct feed *feed,
-                         const struct route *route, const struct packet *packet,
+static void tell_records(const struct passage *passage, const struct route *route,
                          struct answer answer)
 {
-    struct incident incident = incident_of(EVENT_RECORD, feed, route, packet);
+    struct incident incident = incident_of(EVENT_RECORD, passage, route);
     counter_add(&route->account->tally.counts[RULE_RECORDS], answer.record_count);
     counter_add(&route->account->tally.counts[RULE_RECORDS_OVERFLOWED], answer.records_lost);
     incident.record_size = answer.record_size;
     for (size_t i = 0; i < answer.record_count; i++) {
         incident.record = answer.records + i * answer.record_size;
-        alarm_raise(&outlets->alarm, &incident);
+        alarm_raise(&passage->outlets->alarm, &incident);
     }
 }
 
-static void count_match(const struct outlets *outlets, const struct feed *feed,
-                        const struct route *route, const struct kept *kept)
+/* A kernel reaches only the destinations that its rule grants. Returns the bits that it set. */
+static uint32_t ask_kernel(const struct passage *passage, const struct route *route,
+                           struct packet *packet, struct answer *answer)
 {
-    counter_add(&route->account->tally.counts[RULE_PACKETS], 1);
-    if (route->event)
-        tell(outlets, EVENT_MATCH, feed, route, &kept->packet);
-}
-
-/* A kernel reaches only the destinations that its rule grants. */
-static uint32_t follow_kernel(const struct outlets *outlets, const struct feed *feed,
-                              const struct route *route, const struct kept *kept,
-                              struct packet *packet)
-{
-    struct answer answer = feed_answer(feed, kept, (unsigned)route->kernel, packet);
-    uint32_t send_to = answer.send_to;
+    *answer = origin_answer(passage->origin, passage->kept, (unsigned)route->kernel, packet);
+    uint32_t send_to = answer->send_to;
     counter *counts = route->account->tally.counts;
     if (send_to & OPEN_NET_PACKET_EVENT) {
         counter_add(&counts[RULE_PACKET_EVENTS], 1);
-        tell(outlets, EVENT_PACKET, feed, route, &kept->packet);
+        tell(passage, EVENT_PACKET, route);
     }
-    if (send_to & SEND_TO_DESTINATIONS) {
-        count_match(outlets, feed, route, kept);
-        counter_add(&counts[RULE_UNROUTED], route->granted && !(send_to & route->granted));
+    send_to &= SEND_TO_DESTINATIONS;
+    counter_add(&counts[RULE_UNROUTED], send_to && route->granted && !(send_to & route->granted));
+    return send_to;
+}
+
+static void take_for_rule(struct passage *passage, unsigned rule)
+{
+    const struct route *route = &passage->ruleset->routes[rule];
+    const struct pick *pick = passage->pick;
+    counter *counts = route->account->tally.counts;
+    struct packet packet = passage->kept->packet;
+    struct answer answer = {0};
+    bool is_met = passage->kept->rules >> rule & 1;
+    bool is_cut = pick->cut >> rule & 1;
+    uint32_t chosen = route->outlets;
+    if (is_met && route->kernel != NO_KERNEL &&
+        passage->origin->job->batch.skipped >> route->kernel & 1) {
+        counter_add(&counts[RULE_UNJUDGED], 1);
+        chosen = route->unjudged_outlets;
+        passage->is_unjudged |= !is_cut;
+        is_met = false;
+    } else if (is_met && route->kernel != NO_KERNEL) {
+        uint32_t send_to = ask_kernel(passage, route, &packet, &answer);
+        is_met = send_to;
+        chosen = 0;
+        for (uint64_t bits = send_to & route->granted; bits;)
+            chosen |= 1u << route->outlet_of_bit[take_lowest_bit(&bits)];
     }
+    if (is_met)
+        counter_add(&counts[RULE_PACKETS], 1);
+    if (is_met && route->event)
+        tell(passage, EVENT_MATCH, route);
     if (answer.record_count)
-        tell_records(outlets, feed, route, &kept->packet, answer);
-    uint32_t chosen = 0;
-    for (uint64_t bits = send_to & route->granted; bits;)
-        chosen |= 1u << route->outlet_of_bit[take_lowest_bit(&bits)];
-    return chosen;
+        tell_records(passage, route, answer);
+    if ((pick->followed | pick->begun) >> rule & 1) {
+        counter_add(&counts[RULE_FLOWS], pick->begun >> rule & 1);
+        counter_add(&counts[RULE_FOLLOWED], !is_met);
+        chosen = route->outlets;
+    }
+    if (!is_cut)
+        send_to(passage, chosen, rule, is_met ? &packet : &passage->kept->packet);
 }
 
 void outlets_find_taps(struct outlets *outlets)
@@ -145,38 +189,20 @@ void outlets_find_taps(struct outlets *outlets)
     }
 }
 
-void outlets_take(struct outlets *outlets, struct feed *feed)
+enum outcome outlets_take(struct outlets *outlets, const struct origin *origin,
+                          const struct kept *kept, const struct pick *pick)
 {
-    const struct kept *kept = &feed->kept[feed->next++];
     if (outlets_reached_limit(outlets))
-        return;
-    const struct job *job = feed_job(feed);
-    const struct ruleset *ruleset = job->generation->ruleset;
-    uint32_t served = 0;
-    bool unjudged = false;
-    for (uint64_t rules = kept->rules; rules;) {
-        unsigned rule = take_lowest_bit(&rules);
-        const struct route *route = &ruleset->routes[rule];
-        struct packet packet = kept->packet;
-        uint32_t chosen = route->outlets;
-        if (route->kernel == NO_KERNEL) {
-            count_match(outlets, feed, route, kept);
-        } else if (job->batch.skipped >> route->kernel & 1) {
-            counter_add(&route->account->tally.counts[RULE_UNJUDGED], 1);
-            chosen = route->unjudged_outlets;
-            unjudged = true;
-        } else {
-            chosen = follow_kernel(outlets, feed, route, kept, &packet);
-        }
-        send_to(outlets, ruleset, chosen, served, &packet,
-                &(struct note){kept->interface, 0, UINT64_C(1) << rule, ruleset->rule_names});
-        served |= chosen;
-    }
-    if (served || unjudged) {
-        feed->unsent--;
-        counter_add(served ? &outlets->tally->kept : &outlets->tally->unjudged[DROP_FILTER_FAULT],
-                    1);
-    }
+        return OUTCOME_OPEN;
+    struct passage passage = {outlets, origin, kept, pick,
+                              .ruleset = origin->job->generation->ruleset};
+    for (uint64_t rules = kept->rules | pick->followed; rules;)
+        take_for_rule(&passage, take_lowest_bit(&rules));
+    if (!passage.served && !passage.is_unjudged)
+        return OUTCOME_OPEN;
+    counter_add(
+        passage.served ? &outlets->tally->kept : &outlets->tally->unjudged[DROP_FILTER_FAULT], 1);
+    return passage.served ? OUTCOME_KEPT : OUTCOME_DROPPED;
 }
 
 void outlets_flush(struct outlets *outlets)

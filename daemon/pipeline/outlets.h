@@ -2,6 +2,7 @@
  * each destination and offered together. Forwarder thread only. */
 #pragma once
 
+#include "flow/history.h"
 #include "pipeline/catchup.h"
 
 #define MAX_TAPS 8
@@ -9,13 +10,15 @@
 struct outlets {
     struct generation *const *live; /* the judge's list, whose rule sets have the outlets */
     struct tally *tally;
+    struct history_ring *history; /* once a pick has a place in it */
     struct alarm alarm;
     struct catchup catchup;
     uint64_t packet_limit;       /* 0 is none */
     bool patient;                /* wait for room rather than drop */
     const atomic_bool *given_up; /* but not once this is set */
 
-    /* Taps get every kept packet. The main thread fills the slots, and the rest follows those. */
+    /* Taps get every kept packet but those from history. The main thread fills the slots, and the
+     * rest follows those. */
     _Atomic(struct outlet *) plugged[MAX_TAPS];
     struct outlet *taps[MAX_TAPS];
     unsigned tap_count;
@@ -30,8 +33,10 @@ static inline bool outlets_reached_limit(const struct outlets *outlets)
 /* Call at the start of each turn. */
 void outlets_find_taps(struct outlets *outlets);
 
-/* Takes the next packet of a feed that is ready. Its block is in use until outlets_flush. */
-void outlets_take(struct outlets *outlets, struct feed *feed);
+/* The packet's block is in use until outlets_flush. It is counted, unless it stays open. Without
+ * flows, the pick is zeros. */
+enum outcome outlets_take(struct outlets *outlets, const struct origin *origin,
+                          const struct kept *kept, const struct pick *pick);
 
 void outlets_flush(struct outlets *outlets);
 

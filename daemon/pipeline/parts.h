@@ -28,6 +28,7 @@ struct pipeline {
     struct forwarder forwarder;
     struct supervisor supervisor;
     struct taps taps;
+    struct flow_memory flow_memory; /* the reloading thread's; others use the rule set's copy */
     atomic_bool stopping;
     counter reloads_succeeded; /* the reloading thread's */
     counter reloads_failed;

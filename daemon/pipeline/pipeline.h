@@ -59,6 +59,11 @@ int pipeline_rotate(struct pipeline *pipeline, const char *name, struct error *e
 int pipeline_await_rotation(struct pipeline *pipeline, const char *name, struct paths *opened,
                             struct error *error);
 
+/* The capture that an event's packet goes to, and its file, as for writer_find_file. The caller
+ * frees both, and either may be NULL. */
+bool pipeline_find_file(struct pipeline *pipeline, struct event_filing filing, char **capture,
+                        char **path);
+
 /* Once the first has passed, the second takes over a descriptor, and sends it the kept packets as
  * pcapng until its reader leaves. */
 int pipeline_check_tap(struct pipeline *pipeline, struct error *error);

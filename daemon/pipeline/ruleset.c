@@ -71,8 +71,20 @@ static void lay_route(struct route *route, const struct settings *settings,
         for (unsigned i = 0; i < target_count; i++)
             if (target_equals(targets[i], rule->to[bit]))
                 route_add(route, i);
-    if (rule->keep_unjudged)
-        route->unjudged_outlets = route->outlets & (uint32_t)bits_below(settings->capture_count);
+    route->captures = route->outlets & (uint32_t)bits_below(settings->capture_count);
+    route->unjudged_outlets = rule->keep_unjudged ? route->captures : 0;
+}
+
+static void plan_flows(struct ruleset *ruleset, const struct settings *settings)
+{
+    ruleset->program->shape.marking.seed = flow_seed();
+    flow_plan_make(&ruleset->flows, settings, ruleset->program, &ruleset->lists);
+    for (unsigned i = 0; i < settings->rule_count; i++) {
+        for (uint64_t captures = ruleset->routes[i].captures; captures;) {
+            uint64_t *delay_ns = &ruleset->delays_ns[take_lowest_bit(&captures)];
+            *delay_ns = MAX(*delay_ns, settings->rules[i].history_ns);
+        }
+    }
 }
 
 struct ruleset *ruleset_new(const struct settings *settings, const struct inputs *inputs,
@@ -112,6 +124,7 @@ struct ruleset *ruleset_new(const struct settings *settings, const struct inputs
                   ruleset->named_count);
     for (unsigned kernel = 0; kernel < program->shape.kernel_count; kernel++)
         ruleset->routes[program_kernel(program, kernel)->rule].kernel = (int)kernel;
+    plan_flows(ruleset, settings);
     return ruleset;
 }
 
@@ -135,6 +148,7 @@ struct ruleset *ruleset_extend(const struct ruleset *previous, const struct sett
     ruleset->users = 1;
     ruleset->base = base;
     ruleset->program = program;
+    program->shape.marking = base->program->shape.marking;
     ruleset->link_count = link_count;
     ruleset->build = (struct build){0};
     base->users++;
@@ -201,6 +215,31 @@ int ruleset_connect(struct ruleset *ruleset, const struct settings *settings,
         ruleset->rule_names[i] = ruleset->routes[i].account->name;
     }
     return 0;
+}
+
+void ruleset_adopt_flows(struct ruleset *ruleset, const struct ruleset *previous)
+{
+    struct flow_plan *plan = &ruleset->flows;
+    plan->newest_id = previous ? previous->flows.newest_id : 0;
+    for (uint64_t rules = plan->claiming; rules;) {
+        unsigned number = take_lowest_bit(&rules);
+        struct flow_rule *rule = &plan->rules[number];
+        struct account *account = ruleset->routes[number].account;
+        for (unsigned i = 0; previous && i < previous->rule_count; i++)
+            if (previous->routes[i].account == account)
+                rule->id = previous->flows.rules[i].id;
+        rule->id = rule->id ? rule->id : ++plan->newest_id;
+        rule->matches = &account->tally.counts[RULE_PACKETS];
+        rule->cut_off = &account->tally.counts[RULE_CUT_OFF];
+    }
+}
+
+bool ruleset_has_outlet(const struct ruleset *ruleset, const struct outlet *outlet)
+{
+    bool found = false;
+    for (unsigned i = 0; i < ruleset->outlet_count; i++)
+        found |= ruleset->outlets[i] == outlet;
+    return found;
 }
 
 static void disconnect(struct ruleset *ruleset)

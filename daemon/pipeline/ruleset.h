@@ -5,6 +5,7 @@
 #include "lists/set.h"
 #include "pipeline/buffers.h"
 #include "pipeline/compiler.h"
+#include "pipeline/flow_memory.h"
 #include "pipeline/inputs.h"
 #include "pipeline/ledger.h"
 
@@ -14,6 +15,7 @@ struct route {
     int kernel; /* its number in the program */
     bool event;
     uint32_t outlets;          /* a bit for each of the outlets that the rule names */
+    uint32_t captures;         /* those that are not ports */
     uint32_t unjudged_outlets; /* those that get its packets once its kernel is set aside */
     uint32_t granted;          /* the bits of a kernel's mSendTo that have a destination */
     uint8_t outlet_of_bit[MAX_DESTINATIONS];
@@ -29,6 +31,8 @@ struct ruleset {
     unsigned link_count; /* that its expressions were compiled for */
     struct list_set lists;
     struct buffer_set buffers;
+    struct flow_plan flows;
+    struct flow_memory memory; /* the pipeline's */
     struct build build;
     uint64_t timeout_ns;
     uint64_t event_interval_ns;
@@ -41,6 +45,7 @@ struct ruleset {
     unsigned named_count;
     unsigned outlet_count;
     struct outlet *outlets[MAX_DESTINATIONS + MAX_PORTS];
+    uint64_t delays_ns[MAX_DESTINATIONS]; /* the longest history that each gets */
 };
 
 /* Generates the program, loads the lists, and checks that each destination can take its packets. It
@@ -57,9 +62,15 @@ struct ruleset *ruleset_extend(const struct ruleset *previous, const struct sett
 int ruleset_build(struct ruleset *ruleset, struct machine machine, struct paths *includes,
                   struct error *error);
 
-/* Opens the destinations. This and the next need the pipeline's lock. */
+/* Opens the destinations. This and ruleset_release need the pipeline's lock. */
 int ruleset_connect(struct ruleset *ruleset, const struct settings *settings,
                     const struct inputs *inputs, struct ledger *ledger, struct error *error);
+
+/* Once it is connected. Rules that `previous` has under the same names keep their flows; it may be
+ * NULL. */
+void ruleset_adopt_flows(struct ruleset *ruleset, const struct ruleset *previous);
+
+bool ruleset_has_outlet(const struct ruleset *ruleset, const struct outlet *outlet);
 
 /* Frees it with its last user. It starts with one. */
 void ruleset_release(struct ruleset *ruleset);

@@ -81,14 +81,6 @@ void pipeline_stop(struct pipeline *pipeline)
     pipeline->stopping = true;
 }
 
-static bool is_in_force(const struct outlet *outlet, const struct ruleset *ruleset)
-{
-    bool found = false;
-    for (unsigned i = 0; i < ruleset->outlet_count; i++)
-        found |= ruleset->outlets[i] == outlet;
-    return found;
-}
-
 /* Returns whether a failure there should end the run. A service goes on with the others. */
 static bool watch_outlets(struct pipeline *pipeline, uint64_t now_ns)
 {
@@ -99,7 +91,8 @@ static bool watch_outlets(struct pipeline *pipeline, uint64_t now_ns)
     for (struct outlet *outlet = supervisor->ledger.outlets; outlet; outlet = outlet->next) {
         struct destination_counts counts = destination_count(outlet->destination);
         if (outlet->writer)
-            writer_set_in_force(outlet->writer, is_in_force(outlet, supervisor->standing.ruleset));
+            writer_set_in_force(outlet->writer,
+                                ruleset_has_outlet(supervisor->standing.ruleset, outlet));
         sent += counts.sent;
         queued += counts.queued;
         failed |= outlet->destination->failed;

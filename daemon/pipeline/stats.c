@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/json.h"
 #include "base/log.h"
@@ -27,6 +28,18 @@ static const char *const rule_count_names[RULE_COUNT_KINDS] = {
     [RULE_EVENTS_SUPPRESSED] = "events_suppressed",
     [RULE_RECORDS] = "records",
     [RULE_RECORDS_OVERFLOWED] = "records_overflowed",
+    [RULE_FLOWS] = "flows",
+    [RULE_FOLLOWED] = "followed",
+    [RULE_RECALLED] = "from_history",
+    [RULE_SHORT_HISTORIES] = "short_histories",
+    [RULE_CUT_OFF] = "cut_off",
+};
+
+static const char *const flow_count_names[FLOW_COUNT_KINDS] = {
+    [FLOWS_TRACKED] = "tracked",
+    [FLOWS_EVICTED] = "evictions",
+    [FLOWS_EVICTED_FOLLOWED] = "followed_evictions",
+    [FLOWS_OVERFLOWED] = "overflows",
 };
 
 void stats_add_problem(struct stats *stats, const char *format, ...)
@@ -128,6 +141,12 @@ json_t *stats_json(const struct stats *stats)
     json_put(json, "buffer",
              json_pack("{so so}", "size_bytes", json_count(stats->buffer_bytes), "used_bytes",
                        json_count(stats->buffer_used_bytes)));
+    json_put(json, "flows", named_counts(flow_count_names, stats->flows, FLOW_COUNT_KINDS));
+    json_put(json, "history",
+             json_pack("{so so sf sf}", "size_bytes", json_count(stats->history_bytes),
+                       "used_bytes", json_count(stats->history_used_bytes), "wanted_seconds",
+                       (double)stats->history_wanted_ns / SECOND, "reach_seconds",
+                       (double)stats->history_reach_ns / SECOND));
     put_parts(json, stats);
     return json;
 }
@@ -167,6 +186,32 @@ static void log_kernel(const struct rule_stats *rule)
                     rule->kernel, counts[RULE_UNROUTED]);
 }
 
+static void log_flows(const struct stats *stats)
+{
+    uint64_t counts[RULE_COUNT_KINDS] = {0};
+    for (unsigned i = 0; i < stats->rule_count * RULE_COUNT_KINDS; i++)
+        counts[i % RULE_COUNT_KINDS] +=
+            stats->rules[i / RULE_COUNT_KINDS].counts[i % RULE_COUNT_KINDS];
+    if (counts[RULE_FLOWS])
+        log_info("%" PRIu64 " flow%s followed: %" PRIu64 " packets after a match, %" PRIu64
+                 " from history",
+                 counts[RULE_FLOWS], counts[RULE_FLOWS] == 1 ? "" : "s", counts[RULE_FOLLOWED],
+                 counts[RULE_RECALLED]);
+    if (counts[RULE_CUT_OFF])
+        log_info("%" PRIu64 " packets were past a cutoff", counts[RULE_CUT_OFF]);
+    if (counts[RULE_SHORT_HISTORIES])
+        log_warning("%" PRIu64 " flows lack some history, which the history buffer no longer held",
+                    counts[RULE_SHORT_HISTORIES]);
+    if (stats->flows[FLOWS_EVICTED])
+        log_warning("the flow table was full, and forgot %" PRIu64 " flows early, %" PRIu64
+                    " of them followed",
+                    stats->flows[FLOWS_EVICTED], stats->flows[FLOWS_EVICTED_FOLLOWED]);
+    if (stats->flows[FLOWS_OVERFLOWED])
+        log_warning("%" PRIu64 " times, the flow table had no room for a segment's end or for a "
+                    "flow's further rule",
+                    stats->flows[FLOWS_OVERFLOWED]);
+}
+
 void stats_log(const struct stats *stats, bool live)
 {
     char *drops = describe_drops(drop_names, stats->dropped, DROP_COUNT);
@@ -180,6 +225,7 @@ void stats_log(const struct stats *stats, bool live)
     if (stats->late)
         log_warning("%" PRIu64 " packets are out of time order, because a queue stalled",
                     stats->late);
+    log_flows(stats);
     for (unsigned i = 0; i < stats->rule_count; i++)
         if (*stats->rules[i].kernel)
             log_kernel(&stats->rules[i]);

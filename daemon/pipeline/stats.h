@@ -8,6 +8,7 @@
 #include "base/event.h"
 #include "block/destination.h"
 #include "config/settings.h"
+#include "flow/table.h"
 #include "pipeline/tally.h"
 
 #define STATS_TEXT_BYTES 512
@@ -35,6 +36,12 @@ struct stats {
     uint64_t dropped[DROP_COUNT];
     int64_t missed; /* or COUNT_UNKNOWN */
     uint64_t late;
+
+    uint64_t flows[FLOW_COUNT_KINDS];
+    uint64_t history_bytes; /* 0 until a rule has had history */
+    uint64_t history_used_bytes;
+    uint64_t history_wanted_ns;
+    uint64_t history_reach_ns;
 
     unsigned port_count;
     struct port_stats {

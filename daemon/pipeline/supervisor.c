@@ -144,6 +144,8 @@ static int connect_rules(struct supervisor *supervisor, const struct installatio
                                  &supervisor->ledger, error);
     pthread_mutex_unlock(&supervisor->lock);
     ruleset->number = supervisor->active->ruleset->number + 1;
+    if (result == 0)
+        ruleset_adopt_flows(ruleset, supervisor->active->ruleset);
     return result;
 }
 

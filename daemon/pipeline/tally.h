@@ -29,6 +29,11 @@ enum rule_count {
     RULE_EVENTS_SUPPRESSED,
     RULE_RECORDS,
     RULE_RECORDS_OVERFLOWED,
+    RULE_FLOWS,
+    RULE_FOLLOWED, /* taken only for their flow */
+    RULE_RECALLED,
+    RULE_SHORT_HISTORIES,
+    RULE_CUT_OFF,
     RULE_COUNT_KINDS,
 };
 

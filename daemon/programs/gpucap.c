@@ -48,7 +48,7 @@ static void watch_to_the_end(struct pipeline *pipeline, struct herald *herald, b
     struct events *events = pipeline_events(pipeline);
     for (uint64_t shown_ns = clock_now(); pipeline_watch(pipeline);) {
         if (events)
-            herald_drain(herald, events);
+            herald_drain(herald, pipeline);
         if (!show_progress || pipeline_progress(pipeline) < 0 ||
             clock_now() - shown_ns < PROGRESS_NS)
             continue;
@@ -88,7 +88,7 @@ static enum status finish(struct pipeline *pipeline, struct herald *herald)
 {
     enum status status = pipeline_finish(pipeline);
     struct events *events = pipeline_events(pipeline);
-    while (events && herald_drain(herald, events))
+    while (events && herald_drain(herald, pipeline))
         continue;
     struct stats stats;
     pipeline_stats(pipeline, &stats);

@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "config/units.h"
 #include "port/device.h"
+#include "programs/flow_options.h"
 #include "programs/output_options.h"
 #include "programs/shared_options.h"
 #include "rules/expression.h"
@@ -234,6 +235,8 @@ static int check_combination(const struct typed *typed, const struct rule_settin
     if (command->settings->user && typed->device && device_kind(typed->device) == DEVICE_XDP)
         return fail_usage(
             error, "-Z cannot be used with xdp:, since only root can give the interface back");
+    if (flow_options_check(command->settings, typed->output.path || !typed->forward_count, error))
+        return -1;
     return output_options_check(&typed->output, error) || rule_options_check(rule, error) ? -1 : 0;
 }
 
@@ -259,6 +262,7 @@ int command_parse(struct command *command, int count, char *arguments[], struct 
                                           OPTION_TABLE(result_rows, &typed),
                                           rotation_options(&typed.output),
                                           list_options(rule),
+                                          flow_options(settings),
                                           kernel_options(rule),
                                           OPTION_TABLE(filter_rows, &typed),
                                           pipeline_options(settings),

@@ -12,7 +12,8 @@
 enum pass_kind {
     PASS_MATCH,
     PASS_KERNEL,
-    PASS_LISTS, /* stored last, if there are any. They are data, so it only names their kinds. */
+    /* Stored last, if there are lists or flows. Those are data, so it only names their kinds. */
+    PASS_LISTS,
 };
 
 struct pass {

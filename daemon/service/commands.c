@@ -119,7 +119,7 @@ COMMAND(on_stats)
 
 COMMAND(on_events)
 {
-    herald_drain(&service->herald, pipeline_events(service->pipeline));
+    herald_drain(&service->herald, service->pipeline);
     answer(client, json_line(json_pack("{sb}", "ok", true)));
     herald_send_recent(&service->herald, client);
     return json_is_true(json_object_get(request, "follow")) ? AUDIENCE_EVENTS : AUDIENCE_NONE;

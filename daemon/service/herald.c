@@ -16,6 +16,9 @@
 #include "base/log.h"
 #include "capture/summary.h"
 
+/* How long an event waits to learn which file its packet went to. */
+#define FILING_NS SECOND
+
 static const char *const type_names[EVENT_TYPE_COUNT] = {
     [EVENT_MATCH] = "match",
     [EVENT_PACKET] = "packet",
@@ -114,6 +117,8 @@ static void put_packet(json_t *json, const struct event *event)
     struct summary summary;
     summary_of(event->head, event->head_size, event->link_type, &summary);
     json_put(json, "length", json_count(event->number));
+    if (*event->community_id)
+        json_put(json, "community_id", json_string(event->community_id));
     if (!summary.ip_version)
         return;
     json_put(json, "src", json_string(summary.addresses[0]));
@@ -172,9 +177,10 @@ static json_t *event_json(const struct herald *herald, const struct event *event
     return json;
 }
 
-static void tell(struct herald *herald, const struct event *event)
+/* It takes over the JSON. */
+static void tell(struct herald *herald, const struct event *event, json_t *json)
 {
-    char *line = json_line(event_json(herald, event));
+    char *line = json_line(json);
     int length = (int)strlen(line) - 1;
     if (herald->fd >= 0)
         write_line(herald, line);
@@ -189,13 +195,38 @@ static void tell(struct herald *herald, const struct event *event)
     *slot = line;
 }
 
-bool herald_drain(struct herald *herald, struct events *events)
+/* Returns false if the event must wait. */
+static bool tell_with_file(struct herald *herald, struct pipeline *pipeline,
+                           const struct event *event)
 {
-    struct event event;
+    char *capture = NULL;
+    char *path = NULL;
+    bool is_ready = event->type >= EVENT_SUPPRESSED || !event->filing.outlet ||
+                    pipeline_find_file(pipeline, event->filing, &capture, &path) ||
+                    clock_now() - event->filing.raised_ns > FILING_NS;
+    if (is_ready) {
+        json_t *json = event_json(herald, event);
+        if (path) {
+            json_put(json, "capture", json_text(capture));
+            json_put(json, "file", json_text(path));
+        }
+        tell(herald, event, json);
+    }
+    free(capture);
+    free(path);
+    return is_ready;
+}
+
+bool herald_drain(struct herald *herald, struct pipeline *pipeline)
+{
+    struct events *events = pipeline_events(pipeline);
     for (int left = EVENT_RING; left; left--) {
-        if (!events_take(events, &event))
+        struct event_ring *ring =
+            event_peek(&events->notices) ? &events->notices : &events->packets;
+        const struct event *event = event_peek(ring);
+        if (!event || !tell_with_file(herald, pipeline, event))
             return false;
-        tell(herald, &event);
+        event_release(ring);
     }
     return true;
 }
@@ -217,7 +248,7 @@ void herald_tell_suppressed(struct herald *herald, const struct stats *stats)
         TEXT_SET(event.rule, rule->name);
         json_put(herald->suppressed, rule->name, json_count(total));
         if (event.number)
-            tell(herald, &event);
+            tell(herald, &event, event_json(herald, &event));
     }
 }
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/event.h"
-#include "pipeline/stats.h"
+#include "pipeline/pipeline.h"
 #include "service/control.h"
 
 #define HERALD_RECENT 1000
@@ -29,8 +29,8 @@ int herald_open_file(const char *path, int *fd, struct error *error);
 /* Takes over the descriptor, in place of the one before. */
 void herald_use_file(struct herald *herald, const char *path, int fd);
 
-/* Passes on a bounded number of events. Returns whether more are waiting. */
-bool herald_drain(struct herald *herald, struct events *events);
+/* Passes on a bounded number of events. Returns whether more are ready. */
+bool herald_drain(struct herald *herald, struct pipeline *pipeline);
 
 /* Tells how many events each rule has had held back since the last call. */
 void herald_tell_suppressed(struct herald *herald, const struct stats *stats);

@@ -110,7 +110,7 @@ static void conclude_reload(struct service *service)
                                     : reject_reload(service, stats.generation);
     watch_set(&service->watch, &reloader->files, reloader->started_wall_ns);
     /* So that a client that has its answer also finds the event. */
-    herald_drain(&service->herald, pipeline_events(service->pipeline));
+    herald_drain(&service->herald, service->pipeline);
     systemd_tell_status(&service->systemd, &stats, service->reload_error);
     control_tell(service->control, AUDIENCE_THIS_RELOAD, line, AUDIENCE_NONE);
     free(line);
@@ -140,7 +140,7 @@ static void tend_reloads(struct service *service)
 static bool turn(struct service *service)
 {
     struct pollfd fds[1 + CONTROL_FDS] = {{.fd = pipeline_fd(service->pipeline), .events = POLLIN}};
-    bool more_events = herald_drain(&service->herald, pipeline_events(service->pipeline));
+    bool more_events = herald_drain(&service->herald, service->pipeline);
     poll(fds, 1 + control_fds(service->control, fds + 1),
          more_events ? 0 : pipeline_pause_ms(service->pipeline));
     bool running = pipeline_look(service->pipeline);
@@ -172,7 +172,7 @@ enum status service_run(struct service *service)
 
     enum status status = pipeline_finish(service->pipeline);
     errand_stop(&service->errand);
-    while (herald_drain(&service->herald, pipeline_events(service->pipeline)))
+    while (herald_drain(&service->herald, service->pipeline))
         continue;
     report(service);
     return status;

@@ -44,7 +44,7 @@ static unsigned compare(struct list *list, const char *letters, unsigned short s
         struct gpucap_layers layers = {.payload = random_below(seed, 16),
                                        .payload_size =
                                            1 + random_below(seed, round % 8 ? 12 : 400)};
-        struct payload payload = {packet, layers.payload, layers.payload + layers.payload_size};
+        struct payload payload = {packet, layers.payload, layers.payload + layers.payload_size, 0};
         for (uint32_t i = 0; i < payload.end + PAYLOAD_OVERREAD_BYTES; i++)
             packet[i] = (uint8_t)letters[random_below(seed, (uint32_t)strlen(letters))];
         bool matches = search(&list->searcher, list->kind, list->table.data, packet, &layers);

@@ -60,6 +60,7 @@ static struct output swap_output(struct recording *recording, struct output next
     pthread_mutex_lock(&recording->lock);
     struct output previous = recording->output;
     recording->output = next;
+    recording->changes++;
     pthread_mutex_unlock(&recording->lock);
     return previous;
 }
@@ -265,10 +266,12 @@ void recording_push(struct recording *recording, bool all)
     uint64_t now_ns = clock_read(CLOCK_REALTIME);
     if (recording->due_ns == NEVER || (recording->live && !all))
         return;
+    uint64_t delay_ns =
+        recording->live ? MIN(counter_get(&recording->destination->delay_ns), now_ns) : 0;
     /* The second is for a clock that has been set back. */
-    if (now_ns >= recording->due_ns + (recording->live ? GRACE_NS : 0) ||
+    if (now_ns - delay_ns >= recording->due_ns + (recording->live ? GRACE_NS : 0) ||
         now_ns + 2 * recording->capture->rotate_ns < recording->due_ns)
-        begin_period(recording, now_ns);
+        begin_period(recording, now_ns - delay_ns);
 }
 
 void recording_end(struct recording *recording, bool was_wanted)

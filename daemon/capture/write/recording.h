@@ -19,7 +19,8 @@ struct recording {
     bool owes_header;
     uint64_t due_ns; /* wall time of the next rotation */
     uint64_t periods;
-    int failure; /* an errno value; while it is set, packets are lost */
+    uint64_t changes; /* of the output */
+    int failure;      /* an errno value; while it is set, packets are lost */
     uint64_t retry_ns;
     uint64_t sent_then; /* when it last failed */
     uint64_t lost_then; /* when it first did */

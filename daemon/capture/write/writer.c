@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "block/spool.h"
 #include "capture/write/recording.h"
+#include "capture/write/trail.h"
 
 /* A live capture has to ride out a pause of the disk; a file can simply wait. */
 #define LIVE_SPOOL_BYTES (64 * MIB)
@@ -22,6 +23,7 @@ struct writer {
     struct spool spool;
     uint32_t snaplen;
     uint64_t told_losses; /* the forwarder's: those that a record has mentioned */
+    uint64_t taken;       /* likewise */
     counter rotations_asked;
     counter rotate_after; /* this much of the spool */
     counter rotations_done;
@@ -34,19 +36,28 @@ struct writer {
     bool finished;
     bool stuck;
     struct recording recording CACHE_ALIGNED;
+    counter put;              /* the thread's: packets */
+    uint64_t trailed_changes; /* likewise: the recording's, plus 1, when the trail was last told */
+    struct trail trail;
 };
 
 static size_t drain(void *context, const uint8_t *records, size_t size)
 {
     struct writer *writer = context;
     size_t done = 0;
+    uint64_t put = counter_get(&writer->put);
     recording_look(&writer->recording);
     while (done < MIN(size, BATCH_BYTES)) {
         const struct record *record = (const struct record *)(records + done);
         done += record_span(record);
         __builtin_prefetch(records + done);
         recording_put(&writer->recording, record);
+        put++;
+        if (writer->trailed_changes <= writer->recording.changes)
+            trail_add(&writer->trail, put, writer->recording.output.path);
+        writer->trailed_changes = writer->recording.changes + 1;
     }
+    counter_set(&writer->put, put);
     recording_push(&writer->recording, writer->capture.unbuffered && done == size);
     return done;
 }
@@ -113,6 +124,7 @@ static size_t offer(struct destination *destination, const struct packet *packet
         spool_commit(&writer->spool, record_span(record));
     }
     spool_publish(&writer->spool, false);
+    writer->taken += taken;
     return taken;
 }
 
@@ -148,6 +160,7 @@ static struct writer *start(struct output given, const struct capture_settings *
     struct recording *recording = &writer->recording;
     bool live = supply->interfaces->live;
     writer->capture = capture_copy(capture);
+    trail_init(&writer->trail);
     writer->has_reader = given.fd >= 0;
     writer->destination.ops = &ops;
     writer->destination.place =
@@ -210,6 +223,7 @@ void writer_free(struct writer *writer)
     if (writer->stuck)
         return;
     capture_clear(&writer->capture);
+    trail_clear(&writer->trail);
     free(writer);
 }
 
@@ -242,6 +256,28 @@ char *writer_path(struct writer *writer)
     char *path = recording->output.path ? text_copy(recording->output.path) : NULL;
     pthread_mutex_unlock(&recording->lock);
     return path;
+}
+
+uint64_t writer_taken(const struct writer *writer)
+{
+    return writer->taken;
+}
+
+bool writer_find_file(struct writer *writer, uint64_t packet, char **path)
+{
+    bool rotates = capture_rotates(&writer->capture);
+    bool is_put = packet <= counter_get(&writer->put);
+    *path = NULL;
+    if (!writer_has_files(writer))
+        return true;
+    if (!packet || !rotates || !is_put)
+        *path = writer_path(writer);
+    if (!*path)
+        *path = trail_find(&writer->trail, MAX(packet, 1));
+    if (!rotates || is_put || writer->finished)
+        return true;
+    spool_nudge(&writer->spool);
+    return false;
 }
 
 void writer_rotate(struct writer *writer)

@@ -32,6 +32,13 @@ bool writer_has_files(const struct writer *writer);
 /* The open file's path, which the caller frees; or NULL. */
 char *writer_path(struct writer *writer);
 
+/* The thread that offers: how many packets it has taken. */
+uint64_t writer_taken(const struct writer *writer);
+
+/* Returns false if it is not known yet which file that one of them goes to, counting from 1, and
+ * `*path` is then the open one's. The caller frees it. It is NULL if there is no ordinary file. */
+bool writer_find_file(struct writer *writer, uint64_t packet, char **path);
+
 /* Asks for a new file, after the packets offered so far; and tells if the old one is not closed
  * yet. */
 void writer_rotate(struct writer *writer);

@@ -123,6 +123,11 @@ KEY_READER(read_count)
     return key_number(key, item, field(key, filling), error);
 }
 
+KEY_READER(read_time)
+{
+    return parse_time(key->name, node_text(item), field(key, filling), error);
+}
+
 KEY_READER(read_size)
 {
     uint64_t *size_bytes = field(key, filling);

@@ -50,6 +50,7 @@ KEY_READER(read_path);
 KEY_READER(read_unsigned);
 KEY_READER(read_count);
 KEY_READER(read_size);
+KEY_READER(read_time);
 
 /* Within the key's range. */
 int key_number(const struct key *key, node *item, uint64_t *number, struct error *error);

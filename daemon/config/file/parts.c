@@ -209,11 +209,44 @@ static KEY_READER(read_fault_action)
     return result;
 }
 
+static KEY_READER(read_cutoff)
+{
+    return rule_set_cutoff(filling->part, key->name, node_text(item), error);
+}
+
+/* Refuses keys that would have no effect. */
+static int check_needs(node *group, const struct filling *filling, struct error *error)
+{
+    const struct rule_settings *rule = filling->part;
+    const struct {
+        const char *key;
+        bool is_met;
+        const char *need;
+    } needs[] = {
+        {"function", rule->kernel, "a kernel"},
+        {"defines", rule->kernel, "a kernel"},
+        {"readonly", rule->kernel, "a kernel"},
+        {"on_filter_fault", rule->kernel, "a kernel"},
+        {"buffers", rule->kernel, "a kernel"},
+        {"parallel", rule->kernel, "a kernel"},
+        {"record_size", rule->kernel, "a kernel"},
+        {"max_records", rule->kernel, "a kernel"},
+        {"nocase", !rule->nocase || rule_reads_payloads(rule), "strings or regexes"},
+        {"history", rule->flow, "flow = true"},
+        {"history", rule_has_a_capture(rule), "a capture in to, since ports get none"},
+        {"cutoff", rule->to_count, "a destination in to"},
+    };
+    for (size_t i = 0; i < COUNT_OF(needs); i++) {
+        if (needs[i].is_met || !node_member(group, needs[i].key))
+            continue;
+        fail_usage(error, "%s needs %s", needs[i].key, needs[i].need);
+        return fail_at(error, node_member(group, needs[i].key), filling);
+    }
+    return 0;
+}
+
 static int read_rule(node *group, struct filling *filling, const char *name, struct error *error)
 {
-    static const char *const kernel_keys[] = {"function",        "defines",    "readonly",
-                                              "on_filter_fault", "buffers",    "parallel",
-                                              "record_size",     "max_records"};
     static const struct key keys[] = {
         {"name", .kind = KIND_STRING},
         {"from", KIND_LIST, read_from, .example = "[\"tap\"]"},
@@ -226,6 +259,9 @@ static int read_rule(node *group, struct filling *filling, const char *name, str
         {"nocase", KIND_BOOLEAN, read_flag, RULE(nocase)},
         {"to", KIND_LIST, read_to, .example = "[\"hits\"]"},
         {"event", KIND_BOOLEAN, read_flag, RULE(event)},
+        {"flow", KIND_BOOLEAN, read_flag, RULE(flow)},
+        {"history", KIND_STRING, read_time, RULE(history_ns), .example = "\"10s\""},
+        {"cutoff", KIND_STRING, read_cutoff, .example = "\"1M\""},
         {"kernel", KIND_STRING, .read = read_kernel},
         {"function", KIND_STRING, .read = read_function},
         {"defines", KIND_GROUP, read_defines, .example = "{ THRESHOLD = 7; }"},
@@ -248,16 +284,8 @@ static int read_rule(node *group, struct filling *filling, const char *name, str
     /* A kernel that rewrites may be there to hide something. */
     if (!node_member(group, "on_filter_fault"))
         rule->keep_unjudged = rule->readonly;
-    for (size_t i = 0; i < COUNT_OF(kernel_keys) && !rule->kernel; i++) {
-        if (node_member(group, kernel_keys[i])) {
-            fail_usage(error, "%s needs a kernel", kernel_keys[i]);
-            return fail_at(error, node_member(group, kernel_keys[i]), filling);
-        }
-    }
-    if (rule->nocase && !rule_reads_payloads(rule)) {
-        fail_usage(error, "nocase needs strings or regexes");
-        return fail_at(error, node_member(group, "nocase"), filling);
-    }
+    if (check_needs(group, filling, error))
+        return -1;
     if (rule_check_records(rule, error))
         return fail_at(error, group, filling);
     if (rule->to_count || rule->event || rule->kernel)

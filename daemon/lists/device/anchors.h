@@ -15,6 +15,7 @@ struct payload {
     OPEN_NET_GLOBAL const uint8_t *base; /* aligned to 8 */
     uint32_t start;
     uint32_t end;
+    uint32_t seam; /* if not 0, only a string with bytes on both sides of this place counts */
 };
 
 GPUCAP_INLINE uint64_t payload_word(struct payload payload, uint32_t at)
@@ -127,8 +128,12 @@ GPUCAP_INLINE uint32_t anchor_confirm(OPEN_NET_GLOBAL const struct table *table,
     uint32_t entry = 0;
     for (uint32_t i = bucket[0]; i < bucket[1] && !entry; i++) {
         uint32_t from = at - groups[i].offset;
-        if (groups[i].anchor == anchor && groups[i].width == width &&
-            at >= payload.start + groups[i].offset && at < payload.end)
+        if (groups[i].anchor != anchor || groups[i].width != width ||
+            at < payload.start + groups[i].offset || at >= payload.end)
+            continue;
+        if (!payload.seam ||
+            (from < payload.seam &&
+             !group_find(table, groups + i, payload.base + from, payload.seam - from)))
             entry = group_find(table, groups + i, payload.base + from, payload.end - from);
     }
     return entry;

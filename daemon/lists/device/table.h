@@ -84,6 +84,14 @@ struct sieve {
     uint32_t passes_all;
 };
 
+/* A Bloom filter of the first bytes, up to 8, of each string. */
+struct openings {
+    uint64_t bloom_at;
+    uint32_t hash_bits;
+    uint32_t widths;  /* as for anchors */
+    uint32_t longest; /* string */
+};
+
 struct table {
     uint64_t hyperscan_at; /* 0 if it has no such database */
     struct stretches ipv4;
@@ -91,6 +99,7 @@ struct table {
     struct name_table names;
     struct anchors anchors;
     struct sieve sieve;
+    struct openings openings;
 };
 
 GPUCAP_INLINE uint64_t table_hash(uint64_t key)

@@ -94,6 +94,23 @@ static void print_buffer(json_t *stats)
                label_size(field_number(buffer, "size_bytes")).text, 100 * field_buffer_fill(stats));
 }
 
+static void print_flows(json_t *flows)
+{
+    if (field_total(flows) != 0)
+        print_line("flows", "%.0f tracked, %.0f evictions (%.0f followed), %.0f overflows",
+                   field_number(flows, "tracked"), field_number(flows, "evictions"),
+                   field_number(flows, "followed_evictions"), field_number(flows, "overflows"));
+}
+
+static void print_history(const json_t *history)
+{
+    if (field_number(history, "wanted_seconds") > 0)
+        print_line("history", "reaches %.3f s of %g s, %s of %s in use",
+                   field_number(history, "reach_seconds"), field_number(history, "wanted_seconds"),
+                   label_size(field_number(history, "used_bytes")).text,
+                   label_size(field_number(history, "size_bytes")).text);
+}
+
 static void print_tail(json_t *tail)
 {
     char *drops = describe(json_object_get(tail, "dropped"));
@@ -183,6 +200,10 @@ void report_stats(json_t *stats)
     for (const char *key = field_first(stats); key; key = field_next(stats, key)) {
         if (strcmp(key, "buffer") == 0)
             print_buffer(stats);
+        else if (strcmp(key, "flows") == 0)
+            print_flows(json_object_get(stats, key));
+        else if (strcmp(key, "history") == 0)
+            print_history(json_object_get(stats, key));
         else if (strcmp(key, "tail") == 0)
             print_tail(json_object_get(stats, key));
         else if (!is_table(key))
@@ -249,5 +270,7 @@ void report_status(json_t *status, json_t *stats)
     print_value("dropped", json_object_get(stats, "dropped"));
     print_value("missed", json_object_get(stats, "missed"));
     print_buffer(stats);
+    print_flows(json_object_get(stats, "flows"));
+    print_history(json_object_get(stats, "history"));
     print_members(stats);
 }

@@ -10,6 +10,7 @@
 #include "worker/cpu/compile.h"
 #include "worker/cpu/device/host.h"
 #include "worker/cpu/fibers.h"
+#include "worker/cpu/marks.h"
 #include "worker/cpu/sanitizer.h"
 #include "worker/narrow.h"
 #include "worker/serve.h"
@@ -23,6 +24,7 @@ typedef void kernel_entry(const struct gpucap_call *call);
 static struct {
     const uint8_t *arena;
     uint8_t *results;
+    const struct load *load;
     const struct program *program;
     void *entries[MAX_PASSES];
     uint64_t readonly_rules;
@@ -87,6 +89,7 @@ static int map_guarded(void **place, size_t size, struct error *error)
 static int cpu_load(const struct load *load, struct engine *engine, struct error *error)
 {
     const struct program *program = cpu.program = load->program;
+    cpu.load = load;
     cpu.results = ((struct exchange *)load->exchange.data)->results;
     *engine = (struct engine){cpu.thread_count, 1};
     for (unsigned i = 0; i <= program->shape.kernel_count; i++)
@@ -207,6 +210,8 @@ static int cpu_start(unsigned slot, const struct batch *batch, struct error *err
         work.header = (const struct gpucap_header *)block;
         work.scratch_is_shared = false;
         ((match_entry *)cpu.entries[0])(block, work.met);
+        if (cpu.program->shape.marking.wants)
+            cpu_mark_flows(cpu.load, batch, work.number, work.header, work.met, results);
         for (uint32_t i = 0; has_lists && i < work.header->packet_count; i++)
             work.met[i] = narrow(slot, work.header, i, work.met[i]);
         for (uint64_t kernels = program_kernels(cpu.program) & ~batch->skipped; kernels;)

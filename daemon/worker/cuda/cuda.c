@@ -83,6 +83,7 @@ static int cuda_open(const struct shared *arena, const struct request *request,
         TRY(cudaMalloc(&slot->pristine, BATCH_MAX_BYTES));
         TRY(cudaMalloc(&slot->met, (size_t)BATCH_MAX_PACKETS * sizeof(uint64_t)));
         TRY(cudaMalloc(&slot->payloads, (size_t)BATCH_MAX_PACKETS * sizeof(uint2)));
+        TRY(cudaMalloc(&slot->flows, (size_t)BATCH_MAX_PACKETS * FLOW_RESULT_BYTES));
         TRY(cudaEventCreateWithFlags(&slot->reached,
                                      cudaEventBlockingSync | cudaEventDisableTiming));
     }
@@ -128,7 +129,7 @@ static int cuda_load(const struct load *load, struct engine *engine, struct erro
         lists_load(load, &cuda.libraries[program->pass_count - 1], error) ||
         make_kernel_memory(program, error))
         return -1;
-    cuda.has_lists = load->list_count;
+    cuda.has_lists = program->passes[program->pass_count - 1].kind == PASS_LISTS;
     /* Where the CPU has a part in each batch, each stream gets a thread to do it. */
     *engine = lists_need_confirming() ? (struct engine){STREAMS, 1} : (struct engine){1, STREAMS};
     for (unsigned kernel = 0; kernel < program->shape.kernel_count; kernel++)
@@ -231,8 +232,9 @@ static int cuda_start(unsigned slot_number, const struct batch *batch, struct er
     void *verdicts = cuda.device_results + batch->results_offset + RESULTS_VERDICTS;
 
     void *pristine = slot->pristine;
+    uint32_t reads = cuda.program->shape.marking.wants ? 2 : 1;
     if (!kernels && lists_read_only_headers() && cuda.device_arena &&
-        batch->size_bytes / batch->packet_count > IN_PLACE_PACKET_BYTES)
+        batch->size_bytes / batch->packet_count > reads * IN_PLACE_PACKET_BYTES)
         pristine = (uint8_t *)cuda.device_arena + batch->arena_offset;
     else
         TRY(cudaMemcpyAsync(pristine, cuda.arena + batch->arena_offset, batch->size_bytes,
@@ -242,7 +244,8 @@ static int cuda_start(unsigned slot_number, const struct batch *batch, struct er
         return 0;
     }
     LAUNCH(cuda.steps[STEP_MATCH_ONLY], &pristine, &slot->met);
-    if (lists_launch(slot, batch, pristine, error))
+    if (lists_mark_flows(slot, batch, pristine, cuda.results + batch->results_offset, error) ||
+        lists_launch(slot, batch, pristine, error))
         return -1;
     if (lists_need_confirming()) {
         LAUNCH(cuda.steps[STEP_PACK], &slot->met, &counts, &verdicts);

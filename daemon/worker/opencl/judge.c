@@ -60,6 +60,32 @@ static int fetch(const struct slot *slot, cl_mem memory, size_t at, size_t size,
     return 0;
 }
 
+static int launch_marker(const struct work *work, cl_mem table, struct error *error)
+{
+    SET(work->slot->marker, 6, table);
+    return launch(work->slot, work->slot->marker, work->batch->block_count * BLOCK_PACKETS, error);
+}
+
+static int mark_flows(const struct work *work, struct error *error)
+{
+    const struct load *load = work->opencl->load;
+    struct flow_places places = results_flows(&work->program->shape, work->batch);
+    uint32_t tags_at = (uint32_t)(places.tags - places.marks);
+    uint32_t expressed_at = (uint32_t)(places.expressed - places.marks);
+    if (!work->slot->marker)
+        return 0;
+    SET(work->slot->marker, 4, tags_at);
+    SET(work->slot->marker, 5, expressed_at);
+    if (launch_marker(work, NULL, error))
+        return -1;
+    for (unsigned i = 0; i < load->list_count; i++)
+        if (load_splits_strings(load, &load->lists[i]) &&
+            launch_marker(work, work->opencl->tables[i], error))
+            return -1;
+    return fetch(work->slot, work->slot->flows, 0, places.end - places.marks,
+                 work->results + places.marks, error);
+}
+
 static size_t met_bytes(const struct batch *batch)
 {
     return batch->block_count * BLOCK_PACKETS * sizeof(uint64_t);
@@ -153,7 +179,7 @@ int opencl_judge(struct opencl *opencl, unsigned slot_number, const struct batch
                              NULL));
     if (launch_step(slot, (struct step_order){.kind = STEP_MATCH},
                     batch->block_count * BLOCK_PACKETS, error) ||
-        search_lists(&work, error) ||
+        mark_flows(&work, error) || search_lists(&work, error) ||
         fetch(slot, slot->met, 0, met_bytes(batch), slot->host_met, error))
         return -1;
     confirm(&work);

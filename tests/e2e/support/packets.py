@@ -35,10 +35,11 @@ def ethernet(ether_type, payload, tags=(), source=SOURCE_MAC, destination=DESTIN
 
 
 def ipv4(protocol, payload, source="10.0.0.1", destination="10.0.0.2", options=b"", fragment=0,
-         ttl=64):
+         ttl=64, identification=7):
     size = 20 + len(options)
     total = min(size + len(payload), 0xFFFF)
-    header = struct.pack("!BBHHHBBH", 0x40 | size // 4, 0, total, 7, fragment, ttl, protocol, 0)
+    header = struct.pack("!BBHHHBBH", 0x40 | size // 4, 0, total, identification, fragment, ttl,
+                         protocol, 0)
     return header + address(source) + address(destination) + options + payload
 
 
@@ -56,9 +57,9 @@ def udp(source, destination, payload=b""):
     return struct.pack("!HHHH", source, destination, min(8 + len(payload), 0xFFFF), 0) + payload
 
 
-def tcp(source, destination, flags=ACK, payload=b"", options=b""):
+def tcp(source, destination, flags=ACK, payload=b"", options=b"", sequence=1):
     offset = (20 + len(options)) // 4 << 4
-    header = struct.pack("!HHIIBBHHH", source, destination, 1, 2, offset, flags, 8192, 0, 0)
+    header = struct.pack("!HHIIBBHHH", source, destination, sequence, 2, offset, flags, 8192, 0, 0)
     return header + options + payload
 
 

@@ -1,6 +1,8 @@
-/* Device code: CUDA's steps for lists. Each takes `rules`, those that name its list, from the
- * packets that the list does not hold. Their thread blocks are small, so that a batch of a few
- * blocks still fills the GPU. Only those that are needed are compiled, since each takes a while. */
+/* Device code: CUDA's steps for flows and lists. A list's takes `rules`, those that name its list,
+ * from the packets that the list does not hold. Their thread blocks are small, so that a batch of a
+ * few blocks still fills the GPU. Only those that are needed are compiled, since each takes a
+ * while. */
+#include "flow/device/marker.h"
 #include "lists/device/addresses.h"
 #include "lists/device/domains.h"
 #include "lists/device/sieve.h"
@@ -22,6 +24,51 @@ GPUCAP_INLINE const uint8_t *parse_mine(const struct batch *batch, const uint8_t
     gpucap_parse(packet_of(mine, pristine), mine.info.size, mine.link_type, layers);
     return packet_of(mine, pristine);
 }
+
+#ifdef MARKING_WANTS
+/* Where a thread's packet has its items in the results for flows, or -1 if it has no packet. */
+GPUCAP_INLINE int parse_for_flow(const struct batch *batch, const uint8_t *pristine,
+                                 const uint8_t **packet, struct gpucap_layers *layers)
+{
+    struct mine mine = find_mine(batch, pristine, thread_number());
+    if (!mine.present)
+        return -1;
+    *packet = packet_of(mine, pristine);
+    gpucap_parse(*packet, mine.info.size, mine.link_type, layers);
+    return mine.block.first_packet + thread_number() % GPUCAP_BLOCK_PACKETS;
+}
+
+extern "C" __global__ void gpucap_mark_flows(BATCH, const uint8_t *__restrict__ pristine,
+                                             const uint64_t *met, struct marking marking,
+                                             struct flow_mark *marks, uint32_t *tags,
+                                             uint64_t *expressed)
+{
+    const uint8_t *packet;
+    struct gpucap_layers layers;
+    struct flow_mark mark = {};
+    int place = parse_for_flow(&batch, pristine, &packet, &layers);
+    if (place < 0)
+        return;
+    marking.wants = MARKING_WANTS;
+    tags[place] = flow_mark_packet(packet, &layers, marking, &mark);
+    marks[place] = mark;
+    if (marking.split_rules)
+        expressed[place] = met[thread_number()];
+}
+
+#if MARKING_WANTS & MARKING_SPLIT_STRINGS
+extern "C" __global__ void gpucap_mark_openings(BATCH, const uint8_t *__restrict__ pristine,
+                                                const struct table *__restrict__ table,
+                                                struct flow_mark *marks)
+{
+    const uint8_t *packet;
+    struct gpucap_layers layers;
+    int place = parse_for_flow(&batch, pristine, &packet, &layers);
+    if (place >= 0 && flow_mark_opening(table, packet, &layers))
+        marks[place].flags |= MARK_OPEN;
+}
+#endif
+#endif
 
 #ifdef HAS_addresses
 LIST_STEP(gpucap_find_addresses)
@@ -66,7 +113,7 @@ LIST_STEP(gpucap_find_payloads)
         uint32_t lane = threadIdx.x % WARP;                                                        \
         if (!(met[place] & rules))                                                                 \
             return;                                                                                \
-        struct payload payload = {pristine, payloads[place].x, payloads[place].y};                 \
+        struct payload payload = {pristine, payloads[place].x, payloads[place].y, 0};              \
         if (!__any_sync(ALL_LANES, search(table, payload, lane, WARP) != 0) && lane == 0)          \
             met[place] &= ~rules;                                                                  \
     }

@@ -1,5 +1,6 @@
-/* Device code: OpenCL's step for lists. It takes `rules`, those that name the list, from the
- * packets that it does not hold. On a GPU, `lanes` threads share a payload. */
+/* Device code: OpenCL's steps for lists and flows. The first takes `rules`, those that name the
+ * list, from the packets that it does not hold. On a GPU, `lanes` threads share a payload. */
+#include "flow/device/marker.h"
 #include "lists/device/addresses.h"
 #include "lists/device/domains.h"
 #include "lists/device/sieve.h"
@@ -11,7 +12,7 @@ GPUCAP_INLINE bool holds(__global const struct table *table, uint32_t kind, stru
 {
     struct gpucap_layers layers;
     gpucap_parse(mine.packet, mine.info.size, mine.header->link_type, &layers);
-    struct payload payload = {mine.packet, layers.payload, layers.payload + layers.payload_size};
+    struct payload payload = {mine.packet, layers.payload, layers.payload + layers.payload_size, 0};
 #ifdef HAS_addresses
     if (kind == 0)
         return addresses_find(table, mine.packet, &layers) != 0;
@@ -46,3 +47,32 @@ __kernel void gpucap_narrow(__global const uint8_t *pristine, __global uint64_t 
         found[place] = 1;
     }
 }
+
+#ifdef MARKING_WANTS
+/* `flows` is laid out as the results are, from the marks on. With a table, it only adds what that
+ * list has to say. */
+__kernel void gpucap_mark(__global const uint8_t *pristine, __global const uint64_t *met,
+                          __global uint8_t *flows, struct marking marking, uint32_t tags_at,
+                          uint32_t expressed_at, __global const struct table *table)
+{
+    uint32_t thread = get_global_id(0);
+    struct mine mine = find_mine(pristine, thread);
+    if (!mine.present)
+        return;
+    uint32_t place = mine.block.first_packet + thread % GPUCAP_BLOCK_PACKETS;
+    __global struct flow_mark *mark = (__global struct flow_mark *)flows + place;
+    struct flow_mark made = {0};
+    struct gpucap_layers layers;
+    gpucap_parse(mine.packet, mine.info.size, mine.header->link_type, &layers);
+    marking.wants = MARKING_WANTS;
+    if (table) {
+        mark->flags |= flow_mark_opening(table, mine.packet, &layers);
+        return;
+    }
+    ((__global uint32_t *)(flows + tags_at))[place] =
+        flow_mark_packet(mine.packet, &layers, marking, &made);
+    *mark = made;
+    if (marking.split_rules)
+        ((__global uint64_t *)(flows + expressed_at))[place] = met[thread];
+}
+#endif

@@ -1,0 +1,12 @@
+/* The Community ID, version 1 with seed 0: the name that Zeek, Suricata and Wireshark give a flow.
+ */
+#pragma once
+
+#include "base/event.h"
+#include "block/mark.h"
+#include "block/packet.h"
+
+/* It is of the innermost IP packet, and empty if there is none or if its ports cannot be known.
+ * `borrowed` may be NULL; a later fragment needs it. */
+void community_id(const struct packet *packet, uint32_t link_type, const struct flow_key *borrowed,
+                  char id[COMMUNITY_ID_BYTES]);

@@ -1,0 +1,126 @@
+/* Device code, which the host compiles too: makes a packet's tag and mark. */
+#ifndef GPUCAP_DEVICE_MARKER_H
+#define GPUCAP_DEVICE_MARKER_H
+
+#include "block/mark.h"
+#include "lists/device/names.h"
+#include "lists/device/openings.h"
+
+#define TLS_RECORD_HEADER_BYTES 5
+
+GPUCAP_INLINE uint64_t read_64(OPEN_NET_GLOBAL const uint8_t *at)
+{
+    return (uint64_t)gpucap_read_32(at) << 32 | gpucap_read_32(at + 4);
+}
+
+/* Returns whether the packet is from the key's second end. SCTP, and a header that a snaplen has
+ * cut, have their ports at the start of what the parser calls the payload. */
+GPUCAP_INLINE int flow_key_of(OPEN_NET_GLOBAL const uint8_t *packet,
+                              const struct gpucap_layers *layers, struct flow_key *key)
+{
+    uint32_t size;
+    OPEN_NET_GLOBAL const uint8_t *addresses =
+        gpucap_addresses(packet + layers->ip[layers->ip_count - 1], &size);
+    uint64_t from = size == 4 ? gpucap_read_32(addresses) : read_64(addresses);
+    uint64_t to = size == 4 ? gpucap_read_32(addresses + 4) : read_64(addresses + 16);
+    uint64_t from_rest = size == 4 ? 0 : read_64(addresses + 8);
+    uint64_t to_rest = size == 4 ? 0 : read_64(addresses + 24);
+
+    uint32_t protocol = layers->protocol;
+    int has_ports = layers->transport ||
+                    ((protocol == 6 || protocol == 17 || protocol == 132) &&
+                     layers->fragment != GPUCAP_LATER_FRAGMENT && layers->payload_size >= 4);
+    uint32_t ports =
+        has_ports
+            ? gpucap_read_32(packet + (layers->transport ? layers->transport : layers->payload))
+            : 0;
+    int reversed = from != to             ? from > to
+                   : from_rest != to_rest ? from_rest > to_rest
+                                          : ports >> 16 > (ports & 0xffff);
+    key->words[0] = reversed ? to : from;
+    key->words[1] = reversed ? to_rest : from_rest;
+    key->words[2] = reversed ? from : to;
+    key->words[3] = reversed ? from_rest : to_rest;
+    key->words[4] =
+        (reversed ? ports << 16 | ports >> 16 : ports) | (uint64_t)protocol << KEY_PROTOCOL_SHIFT |
+        (uint64_t)layers->ip_version << KEY_VERSION_SHIFT | (has_ports ? KEY_HAS_PORTS : 0);
+    return reversed;
+}
+
+GPUCAP_INLINE uint32_t flow_tag_of(const struct flow_key *key, uint64_t seed)
+{
+    uint64_t hash = seed;
+    GPUCAP_UNROLL
+    for (int i = 0; i < KEY_WORDS; i++)
+        hash = table_hash(hash ^ key->words[i]);
+    return (uint32_t)(hash >> 32) << TAG_FLAG_BITS | TAG_FLOW;
+}
+
+/* The parser tells only of the innermost layer. An outer IPv6 one needs an extension header. */
+GPUCAP_INLINE int may_be_fragment(OPEN_NET_GLOBAL const uint8_t *packet,
+                                  const struct gpucap_layers *layers)
+{
+    int may = layers->fragment != GPUCAP_WHOLE;
+    for (uint32_t i = 0; i + 1 < layers->ip_count; i++) {
+        OPEN_NET_GLOBAL const uint8_t *ip = packet + layers->ip[i];
+        may |= ip[0] >> 4 == 4 ? ip[6] >> 5 & 1
+                               : gpucap_kind_of_protocol(ip[6], 6) == GPUCAP_EXTENSION;
+    }
+    return may;
+}
+
+/* Whether the bytes may be a part of a ClientHello's record that has not shown a name yet. */
+GPUCAP_INLINE int hello_is_unfinished(OPEN_NET_GLOBAL const uint8_t *text, uint32_t size)
+{
+    struct name name;
+    if (text[0] != 22 || (size > 1 && text[1] != 3))
+        return 0;
+    return size <= TLS_RECORD_HEADER_BYTES ||
+           (text[5] == 1 && size < TLS_RECORD_HEADER_BYTES + gpucap_read_16(text + 3) &&
+            !tls_name(text, size, &name));
+}
+
+/* Returns the tag. MARK_OPEN is left to the caller, which has the lists. */
+GPUCAP_INLINE uint32_t flow_mark_packet(OPEN_NET_GLOBAL const uint8_t *packet,
+                                        const struct gpucap_layers *layers, struct marking marking,
+                                        struct flow_mark *mark)
+{
+    if (!layers->ip_count)
+        return 0;
+    mark->flags = flow_key_of(packet, layers, &mark->key) ? MARK_REVERSED : 0;
+    mark->sequence = 0;
+    mark->head = mark->tail = 0;
+    uint32_t tag = flow_tag_of(&mark->key, marking.seed) |
+                   (may_be_fragment(packet, layers) ? TAG_FRAGMENT : 0);
+    if (!layers->transport || layers->protocol != 6)
+        return tag;
+
+    OPEN_NET_GLOBAL const uint8_t *payload = packet + layers->payload;
+    uint32_t size = layers->payload_size;
+    mark->sequence = gpucap_read_32(packet + layers->transport + 4);
+    mark->flags |= (packet[layers->transport + 13] & MARK_TCP_FLAGS) | size << MARK_SIZE_SHIFT;
+    if (size && (marking.wants & MARKING_SPLIT_NAMES) && hello_is_unfinished(payload, size)) {
+        mark->flags |= MARK_HELLO;
+        tag |= TAG_WATCHED;
+    }
+    for (uint32_t i = 0; (marking.wants & MARKING_SPLIT_STRINGS) && i < EDGE_BYTES && i < size;
+         i++) {
+        mark->head |= (uint64_t)payload[i] << 8 * i;
+        mark->tail |= (uint64_t)payload[size - 1 - i] << (56 - 8 * i);
+        tag |= TAG_WATCHED;
+    }
+    return tag;
+}
+
+/* MARK_OPEN or 0, for one list of strings. */
+GPUCAP_INLINE uint32_t flow_mark_opening(OPEN_NET_GLOBAL const struct table *table,
+                                         OPEN_NET_GLOBAL const uint8_t *packet,
+                                         const struct gpucap_layers *layers)
+{
+    return layers->transport && layers->protocol == 6 &&
+                   text_ends_open(table, packet + layers->payload, layers->payload_size)
+               ? MARK_OPEN
+               : 0;
+}
+
+#endif

@@ -1,0 +1,23 @@
+/* Remembers the flow of each fragmented datagram, which only its first fragment shows. */
+#pragma once
+
+#include "flow/round.h"
+
+#define DATAGRAMS 65536
+
+/* It starts as zeros. Datagrams are numbered from 1, and the oldest make way. */
+struct fragments {
+    uint64_t count;
+    uint64_t newest[DATAGRAMS]; /* by hash */
+    struct datagram {
+        struct flow_key name;
+        struct flow_key key;
+        uint64_t time_ns;
+        uint64_t earlier; /* with the same hash */
+    } datagrams[DATAGRAMS];
+};
+
+/* Takes the packets with TAG_FRAGMENT, in order. Returns whether it is a later fragment of a known
+ * datagram; `key` then gets that one's flow. */
+bool fragments_take(struct fragments *fragments, const struct span *span, const struct item *item,
+                    struct flow_key *key);

@@ -1,0 +1,159 @@
+#include "flow/history.h"
+
+#include <assert.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/mirror.h"
+#include "block/layout.h"
+
+static_assert(sizeof(struct held) % PACKET_ALIGNMENT == 0, "packets stay aligned");
+
+/* A parcel takes this share of the history's time or of its size, whichever comes first. */
+#define PARCEL_SHARE 256
+
+struct history_ring *history_new(size_t size_bytes, size_t round_bytes, bool resident,
+                                 struct error *error)
+{
+    size_t page_bytes = (size_t)sysconf(_SC_PAGESIZE);
+    if (size_bytes / page_bytes >= (size_t)sysconf(_SC_PHYS_PAGES)) {
+        fail_usage(error, "a history buffer of %zuM is more than this host's memory",
+                   size_bytes / MIB);
+        return NULL;
+    }
+    size_t ring_bytes = align_up(size_bytes + round_bytes, page_bytes);
+    uint8_t *ring = mirror_map(ring_bytes, error);
+    if (!ring) {
+        fail_within(error, "the history buffer");
+        return NULL;
+    }
+    madvise(ring, ring_bytes, MADV_HUGEPAGE);
+    for (size_t at = 0; resident && at < ring_bytes; at += page_bytes)
+        ring[at] = 0;
+    struct history_ring *history = allocate(sizeof *history);
+    history->ring = ring;
+    history->ring_bytes = ring_bytes;
+    history->size_bytes = size_bytes;
+    history->head = history->settled = CACHE_LINE;
+    return history;
+}
+
+void history_free(struct history_ring *history)
+{
+    if (history)
+        mirror_unmap(history->ring, history->ring_bytes);
+    free(history);
+}
+
+#if defined(__x86_64__)
+#include <emmintrin.h>
+
+/* Whole cache lines, past the caches: hardly any of it is read again. */
+void history_put(struct held *to, const struct held *header, const uint8_t *data)
+{
+    __m128i *at = (__m128i *)to;
+    __m128i *end = at + held_span(header->size) / sizeof *at;
+    for (size_t i = 0; i < sizeof *header; i += sizeof *at)
+        _mm_stream_si128(at++, _mm_loadu_si128((const __m128i *)((const uint8_t *)header + i)));
+    for (size_t i = 0, size = header->size; i < size; i += sizeof *at)
+        _mm_stream_si128(at++, _mm_load_si128((const __m128i *)(data + i)));
+    while (at < end)
+        _mm_stream_si128(at++, _mm_setzero_si128());
+}
+
+void history_publish(void)
+{
+    _mm_sfence();
+}
+#else
+void history_put(struct held *to, const struct held *header, const uint8_t *data)
+{
+    *to = *header;
+    memcpy(to->data, data, header->size);
+}
+
+void history_publish(void)
+{
+}
+#endif
+
+static struct parcel *parcel_numbered(struct history_ring *history, uint64_t number)
+{
+    return &history->parcels[number % PARCELS];
+}
+
+static bool last_parcel_takes(struct history_ring *history, struct parcel more)
+{
+    uint64_t count = history->parcel_end - history->first_parcel;
+    if (!count || count == PARCELS)
+        return count;
+    uint64_t start =
+        count > 1 ? parcel_numbered(history, history->parcel_end - 2)->end : history->settled;
+    return more.end - start < history->size_bytes / PARCEL_SHARE &&
+           more.last_ns - parcel_numbered(history, history->parcel_end - 1)->first_ns <
+               history->length_ns / PARCEL_SHARE;
+}
+
+void history_extend(struct history_ring *history, struct parcel parcel)
+{
+    if (!history->since_ns)
+        history->since_ns = parcel.first_ns;
+    if (last_parcel_takes(history, parcel)) {
+        const struct parcel *last = parcel_numbered(history, --history->parcel_end);
+        parcel.first_ns = last->first_ns;
+        parcel.open += last->open;
+    }
+    *parcel_numbered(history, history->parcel_end++) = parcel;
+    history->head = parcel.end;
+}
+
+void history_decide(struct history_ring *history, uint64_t place, enum outcome outcome)
+{
+    uint64_t low = history->first_parcel;
+    for (uint64_t high = history->parcel_end - 1; low < high;) {
+        uint64_t middle = (low + high) / 2;
+        if (parcel_numbered(history, middle)->end <= place)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    parcel_numbered(history, low)->open--;
+    history_at(history, place)->outcome = outcome;
+}
+
+/* Within a parcel, packets are taken to have come evenly. */
+static void measure(struct history_ring *history, uint64_t clock_ns)
+{
+    uint64_t floor = history_floor(history, history->head);
+    if (floor > history->settled) {
+        const struct parcel *parcel = parcel_numbered(history, history->first_parcel);
+        double gone = (double)(floor - history->settled) / (double)(parcel->end - history->settled);
+        history->since_ns =
+            parcel->first_ns + (uint64_t)(gone * (double)(parcel->last_ns - parcel->first_ns));
+    }
+    counter_set(&history->used_bytes, history->head - MAX(floor, history->settled));
+    counter_set(&history->reach_ns,
+                MIN(history->length_ns, clock_ns - MIN(clock_ns, history->since_ns)));
+}
+
+uint64_t history_settle(struct history_ring *history, uint64_t clock_ns, bool all)
+{
+    uint64_t open = 0;
+    for (; history->first_parcel < history->parcel_end; history->first_parcel++) {
+        const struct parcel *parcel = parcel_numbered(history, history->first_parcel);
+        bool is_gone = parcel->end <= history_floor(history, history->head) ||
+                       clock_ns - parcel->last_ns > history->length_ns;
+        if (!is_gone && !all)
+            break;
+        if (is_gone)
+            history->since_ns = parcel->last_ns;
+        history->settled = parcel->end;
+        open += parcel->open;
+    }
+    if (!history->since_ns || !history->length_ns)
+        history->since_ns = history->length_ns ? clock_ns : 0;
+    measure(history, clock_ns);
+    return open;
+}

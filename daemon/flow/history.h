@@ -1,0 +1,90 @@
+/* Recent packets, in time order in one ring, each with a link to the one before it in its flow.
+ * Places count bytes over all laps, and none is 0.
+ *
+ * The ring is larger than its size by what a round can add. So a packet can reach back by exactly
+ * that size, wherever rounds end. Forwarder thread only, unless noted. */
+#pragma once
+
+#include "base/counter.h"
+#include "base/error.h"
+#include "block/packet.h"
+
+enum outcome {
+    OUTCOME_OPEN,
+    OUTCOME_KEPT,
+    OUTCOME_DROPPED,
+};
+
+struct held {
+    uint64_t previous; /* or 0 */
+    uint64_t time_ns;
+    uint64_t clock_ns;
+    uint64_t delays; /* a bit for each that has been given it */
+    uint32_t size;
+    uint32_t wire_length;
+    uint32_t gap_us; /* since the previous one, as far as that fits */
+    uint16_t interface;
+    uint8_t port;
+    uint8_t outcome;
+    uint8_t data[];
+};
+
+static inline uint32_t held_span(uint32_t size)
+{
+    return (uint32_t)align_up(sizeof(struct held) + size, CACHE_LINE);
+}
+
+#define PARCELS 1024
+
+struct history_ring {
+    uint8_t *ring;
+    size_t ring_bytes;
+    size_t size_bytes;
+    uint64_t head;
+    uint64_t settled;   /* what lies before this has its outcome counted */
+    uint64_t length_ns; /* the most that any rule wants */
+    uint64_t since_ns;  /* it has nothing from before this */
+    uint64_t first_parcel;
+    uint64_t parcel_end;
+    /* Packets leave in these groups, so that none has to be read again for that. */
+    struct parcel {
+        uint64_t end;
+        uint64_t first_ns;
+        uint64_t last_ns;
+        uint64_t open;
+    } parcels[PARCELS];
+
+    counter reach_ns; /* these two are for any thread */
+    counter used_bytes;
+};
+
+/* With `resident`, no page is left to be found later. Returns NULL on failure. */
+struct history_ring *history_new(size_t size_bytes, size_t round_bytes, bool resident,
+                                 struct error *error);
+void history_free(struct history_ring *history);
+
+static inline struct held *history_at(const struct history_ring *history, uint64_t place)
+{
+    return (struct held *)(history->ring + place % history->ring_bytes);
+}
+
+/* The earliest place that is within reach from another. */
+static inline uint64_t history_floor(const struct history_ring *history, uint64_t place)
+{
+    return place - MIN(place, history->size_bytes);
+}
+
+/* Any thread, past the head. The bytes are a packet's in a block. Others see it after that thread's
+ * history_publish. */
+void history_put(struct held *to, const struct held *header, const uint8_t *data);
+void history_publish(void);
+
+/* Moves the head past a round's packets. */
+void history_extend(struct history_ring *history, struct parcel parcel);
+
+/* For a packet that is open and not settled. */
+void history_decide(struct history_ring *history, uint64_t place, enum outcome outcome);
+
+/* Lets go of what no later packet can reach, or with `all` of everything. Returns how many of those
+ * packets were still open. */
+uint64_t history_settle(struct history_ring *history, uint64_t clock_ns, bool all);

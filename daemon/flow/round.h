@@ -1,0 +1,93 @@
+/* A round is the judged packets of all queues up to some time. They are put in time order, dealt
+ * out to shards by their flows' hashes, and come back as picks. */
+#pragma once
+
+#include "flow/plan.h"
+
+#define ROUND_PACKETS 65536
+#define RUN_SPANS 64
+#define RUN_BYTES (4 * MIB) /* the most that one queue adds to the history in a round */
+
+/* Neighbouring packets of one block. The worker can still write to its results, so whatever is read
+ * there must do no harm. */
+struct span {
+    const struct flow_plan *plan;
+    const struct results_shape *shape;
+    const struct batch *batch;
+    const uint8_t *results;
+    uint32_t first_packet; /* the block's, in the batch */
+    uint32_t verdict_count;
+    const struct verdict *verdicts;
+    const uint32_t *tags; /* NULL if its rules have nothing to do with flows */
+    const struct flow_mark *marks;
+    const uint64_t *expressed;
+
+    const uint8_t *block;
+    const struct gpucap_info *infos;
+    const uint64_t *times;
+    uint64_t clock_offset; /* take it from a packet's time to get the round's */
+    uint64_t first_ns;
+    uint32_t first; /* these two are indexes in the block */
+    uint32_t end;
+    uint32_t before; /* packets in the run's earlier spans */
+    uint32_t port;
+    uint32_t link_type;
+    bool is_held; /* its packets go into the history */
+};
+
+static inline struct packet span_packet(const struct span *span, uint32_t index)
+{
+    struct gpucap_info info = span->infos[index];
+    return (struct packet){span->block + info.offset, info.size, info.wire_length,
+                           span->times[index]};
+}
+
+/* What one queue offers. */
+struct run {
+    struct span *spans;
+    unsigned span_count;
+    uint32_t count;
+    uint64_t last_ns; /* of its last packet, or any later time */
+    uint32_t taken;   /* how many were not past the horizon */
+};
+
+/* A packet that a rule wants, or whose flow may matter. */
+struct item {
+    uint64_t clock_ns; /* the latest time of any packet so far */
+    uint64_t rules;
+    uint32_t tag;
+    uint32_t held; /* where it goes in the history, from the round's start */
+    uint16_t position;
+    uint16_t span;
+    uint16_t index;
+    bool is_borrowed; /* it has the key of its datagram's first fragment */
+};
+
+/* What is to be done with a packet. */
+struct pick {
+    uint64_t rules;                  /* as in a verdict, with those that a split match has added */
+    uint64_t followed;               /* these follow its flow */
+    uint64_t begun;                  /* and these have just started to */
+    uint64_t cut;                    /* these are past their cutoffs */
+    uint64_t held;                   /* its place in the history, or 0 */
+    const struct flow_key *borrowed; /* or NULL */
+    struct find *finds;              /* likewise */
+    uint16_t position;
+    uint16_t span;
+    uint16_t index;
+};
+
+struct round {
+    struct span *spans; /* RUN_SPANS for each run */
+    struct run runs[MAX_QUEUES];
+    unsigned run_count;
+    uint64_t horizon_ns;
+    uint64_t clock_ns;
+    struct history_ring *history; /* or NULL */
+
+    /* What comes of it, until the next. */
+    uint32_t packet_count;
+    uint32_t held_count;
+    uint32_t pick_count;
+    const struct pick *picks[ROUND_PACKETS]; /* in time order */
+};

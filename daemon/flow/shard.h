@@ -1,0 +1,27 @@
+/* The second half of a round. Each shard has the flows with some of the hashes, and on any thread
+ * takes their packets in order. */
+#pragma once
+
+#include "flow/round.h"
+#include "flow/table.h"
+
+struct shard {
+    struct flow_table table;
+
+    /* For this round. */
+    const struct round *round;
+    const struct flow_mark *borrowed; /* by position */
+    struct item *items;
+    uint32_t item_count;
+    struct pick *picks; /* as much room as for items */
+    uint32_t pick_count;
+    uint32_t find_count; /* of picks that have finds, which the caller frees */
+
+    /* Counts that the rules of one plan are owed. */
+    const struct flow_plan *owed_plan;
+    uint64_t owed_rules;
+    uint32_t matches[MAX_RULES];
+    uint32_t cut_off[MAX_RULES];
+} CACHE_ALIGNED;
+
+void shard_run(struct shard *shard);

@@ -1,0 +1,202 @@
+#include "flow/slice.h"
+
+#include "flow/history.h"
+
+struct cursor {
+    const struct span *span;
+    uint32_t index;
+    uint32_t verdict;
+    uint32_t left;
+    uint64_t time_ns;
+};
+
+static uint64_t time_at(const struct span *span, uint32_t index)
+{
+    return span->times[index] - span->clock_offset;
+}
+
+/* A later time never gives fewer, even if the packets' times are out of order. */
+static uint32_t count_until(const struct run *run, uint64_t time_ns)
+{
+    if (!run->count || run->last_ns <= time_ns)
+        return run->count;
+    const struct span *span = run->spans;
+    while (span + 1 < run->spans + run->span_count && span[1].first_ns <= time_ns)
+        span++;
+    uint32_t low = span->first;
+    for (uint32_t high = span->first_ns <= time_ns ? span->end : low; low < high;) {
+        uint32_t middle = (low + high) / 2;
+        __builtin_prefetch(&span->times[(low + middle) / 2]);
+        __builtin_prefetch(&span->times[(middle + high) / 2]);
+        if (time_at(span, middle) <= time_ns)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return span->before + low - span->first;
+}
+
+/* How many of each run's packets lie before a slice. */
+static void find_cuts(const struct slicing *slicing, unsigned slice, uint32_t cuts[])
+{
+    const struct round *round = slicing->round;
+    uint64_t first_ns = UINT64_MAX;
+    uint64_t last_ns = 0;
+    for (const struct run *run = round->runs; run < round->runs + round->run_count; run++) {
+        first_ns = run->count ? MIN(first_ns, run->spans->first_ns) : first_ns;
+        last_ns = run->count ? MAX(last_ns, run->last_ns) : last_ns;
+    }
+    last_ns = MIN(last_ns, round->horizon_ns);
+    first_ns = MIN(first_ns, last_ns);
+    uint64_t time_ns = slice == slicing->slice_count
+                           ? round->horizon_ns
+                           : first_ns + (last_ns - first_ns) / slicing->slice_count * slice;
+    for (unsigned i = 0; i < round->run_count; i++)
+        cuts[i] = round->run_count == 1 ? round->runs[i].count * slice / slicing->slice_count
+                  : slice               ? count_until(&round->runs[i], time_ns)
+                                        : 0;
+}
+
+static void place_cursor(struct cursor *cursor, const struct span *span, uint32_t index)
+{
+    uint32_t low = 0;
+    for (uint32_t high = index ? span->verdict_count : 0; low < high;) {
+        uint32_t middle = (low + high) / 2;
+        if (READ_ONCE(span->verdicts[middle].index) < index)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    *cursor = (struct cursor){span, index, low, cursor->left, time_at(span, index)};
+}
+
+static void put_item(struct slicing *slicing, struct slice *slice, struct item item)
+{
+    struct bucket *bucket =
+        &slice->buckets[item.tag & TAG_FRAGMENT ? FRAGMENT_BUCKET
+                                                : item_shard(&item, slicing->shard_count)];
+    if (bucket->count % CHUNK_ITEMS == 0) {
+        *(bucket->count ? &slicing->next_chunks[bucket->last_chunk] : &bucket->first_chunk) =
+            (uint16_t)slice->next_chunk;
+        bucket->last_chunk = (uint16_t)slice->next_chunk++;
+    }
+    struct item *place = &slicing->chunks[bucket->last_chunk][bucket->count++ % CHUNK_ITEMS];
+    __builtin_prefetch(place + 4, 1);
+    *place = item;
+}
+
+/* Takes one packet, and then those in its span that are no later than `until_ns`. */
+static void take_some(struct slicing *slicing, struct slice *slice, struct cursor *cursor,
+                      uint64_t until_ns)
+{
+    const struct span *span = cursor->span;
+    struct item item = {slice->clock_ns, .span = (uint16_t)(span - slicing->round->spans)};
+    uint32_t index = cursor->index;
+    uint32_t end = MIN(span->end, index + cursor->left);
+    uint32_t verdict = cursor->verdict;
+    uint32_t position = slice->position;
+    do {
+        __builtin_prefetch(&span->times[index + 64]);
+        item.clock_ns = MAX(item.clock_ns, time_at(span, index));
+        item.position = (uint16_t)position++;
+        item.index = (uint16_t)index;
+        item.tag = item.rules = 0;
+        if (span->tags) {
+            __builtin_prefetch(&span->tags[index + 64]);
+            item.tag = READ_ONCE(span->tags[index]);
+        }
+        if (verdict < span->verdict_count && READ_ONCE(span->verdicts[verdict].index) == index) {
+            __builtin_prefetch(&span->verdicts[verdict + 32]);
+            item.rules = READ_ONCE(span->verdicts[verdict++].rules) & span->plan->all;
+        }
+        if (!item.tag && !item.rules)
+            continue;
+        if (span->is_held) {
+            __builtin_prefetch(&span->infos[index + 32]);
+            item.held = slice->held_bytes;
+            slice->held_bytes += held_span(span->infos[index].size);
+            slice->held_count++;
+        }
+        put_item(slicing, slice, item);
+    } while (++index < end && time_at(span, index) <= until_ns);
+
+    slice->clock_ns = item.clock_ns;
+    slice->position = position;
+    cursor->left -= index - cursor->index;
+    if (cursor->left && index == span->end)
+        place_cursor(cursor, span + 1, span[1].first);
+    else if (cursor->left)
+        *cursor = (struct cursor){span, index, verdict, cursor->left, time_at(span, index)};
+}
+
+static void merge(struct slicing *slicing, struct slice *slice, struct cursor cursors[],
+                  unsigned count)
+{
+    while (count) {
+        unsigned oldest = 0;
+        uint64_t next_ns = UINT64_MAX;
+        for (unsigned i = 1; i < count; i++) {
+            next_ns = MIN(next_ns, MAX(cursors[i].time_ns, cursors[oldest].time_ns));
+            oldest = cursors[i].time_ns < cursors[oldest].time_ns ? i : oldest;
+        }
+        take_some(slicing, slice, &cursors[oldest], next_ns);
+        if (!cursors[oldest].left)
+            cursors[oldest] = cursors[--count];
+    }
+}
+
+void slice_fill(void *context, unsigned number)
+{
+    struct slicing *slicing = context;
+    struct round *round = slicing->round;
+    struct slice slice = {.clock_ns = round->clock_ns};
+    struct cursor cursors[MAX_QUEUES];
+    uint32_t starts[MAX_QUEUES];
+    uint32_t ends[MAX_QUEUES];
+    unsigned count = 0;
+    find_cuts(slicing, number, starts);
+    find_cuts(slicing, number + 1, ends);
+    for (unsigned i = 0; i < round->run_count; i++) {
+        slice.position += starts[i];
+        if (number + 1 == slicing->slice_count)
+            round->runs[i].taken = ends[i];
+        if (starts[i] == ends[i])
+            continue;
+        const struct span *span = round->runs[i].spans;
+        while (starts[i] >= span->before + span->end - span->first)
+            span++;
+        cursors[count].left = ends[i] - starts[i];
+        place_cursor(&cursors[count++], span, span->first + starts[i] - span->before);
+    }
+    slice.next_chunk = slice.position / CHUNK_ITEMS + number * SLICE_SPARE_CHUNKS;
+    merge(slicing, &slice, cursors, count);
+    slicing->slices[number] = slice;
+}
+
+uint32_t slicing_count(const struct slicing *slicing, unsigned bucket)
+{
+    uint32_t count = 0;
+    for (unsigned i = 0; i < slicing->slice_count; i++)
+        count += slicing->slices[i].buckets[bucket].count;
+    return count;
+}
+
+uint32_t slicing_collect(const struct slicing *slicing, unsigned bucket, struct item *to)
+{
+    struct item *item = to;
+    uint64_t clock_ns = 0;
+    for (const struct slice *slice = slicing->slices;
+         slice < slicing->slices + slicing->slice_count; slice++) {
+        uint32_t chunk = slice->buckets[bucket].first_chunk;
+        for (uint32_t i = 0; i < slice->buckets[bucket].count; i++, item++) {
+            if (i && i % CHUNK_ITEMS == 0)
+                chunk = slicing->next_chunks[chunk];
+            __builtin_prefetch(&slicing->chunks[chunk][i % CHUNK_ITEMS] + 16);
+            *item = slicing->chunks[chunk][i % CHUNK_ITEMS];
+            item->held += slice->held_before;
+            item->clock_ns = MAX(item->clock_ns, clock_ns);
+        }
+        clock_ns = MAX(clock_ns, slice->clock_ns);
+    }
+    return (uint32_t)(item - to);
+}

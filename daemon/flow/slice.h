@@ -1,0 +1,51 @@
+/* The first half of a round. Its time is cut into slices, and each, on any thread, merges its
+ * packets and sorts them into buckets. */
+#pragma once
+
+#include "base/gang.h"
+#include "flow/round.h"
+
+#define SLICES_MOST (GANG_MOST + 1)
+#define SHARDS_MOST 32
+#define FRAGMENT_BUCKET SHARDS_MOST /* the others are the shards' */
+#define BUCKETS (SHARDS_MOST + 1)
+#define CHUNK_ITEMS 64
+#define SLICE_SPARE_CHUNKS (BUCKETS + 1)
+#define CHUNKS (ROUND_PACKETS / CHUNK_ITEMS + SLICES_MOST * SLICE_SPARE_CHUNKS)
+
+struct slice {
+    struct bucket {
+        uint32_t count;
+        uint16_t first_chunk;
+        uint16_t last_chunk;
+    } buckets[BUCKETS];
+    uint32_t next_chunk;
+    uint32_t position;
+    uint64_t clock_ns;
+    uint32_t held_count;
+    uint32_t held_bytes;
+    uint32_t held_before; /* by earlier slices; the caller sets it */
+} CACHE_ALIGNED;
+
+struct slicing {
+    struct round *round;
+    unsigned slice_count;
+    unsigned shard_count; /* a power of two */
+    struct slice slices[SLICES_MOST];
+    uint16_t next_chunks[CHUNKS];
+    struct item chunks[CHUNKS][CHUNK_ITEMS] CACHE_ALIGNED;
+};
+
+/* Packets that have no flow are spread evenly. */
+static inline unsigned item_shard(const struct item *item, unsigned shard_count)
+{
+    return (item->tag ? item->tag >> TAG_FLAG_BITS : item->position) & (shard_count - 1);
+}
+
+/* The context is a struct slicing. The last slice also sets what each run has had taken. */
+gang_task slice_fill;
+
+uint32_t slicing_count(const struct slicing *slicing, unsigned bucket);
+
+/* Copies a bucket's items from all slices, in order, and returns how many. */
+uint32_t slicing_collect(const struct slicing *slicing, unsigned bucket, struct item *to);

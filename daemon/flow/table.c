@@ -1,0 +1,235 @@
+#include "flow/table.h"
+
+#include <assert.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+static_assert(sizeof(struct flow) == 2 * (size_t)CACHE_LINE, "two cache lines");
+
+#define SLOT_BITS_LEAST 12
+#define MALLOC_OVERHEAD_BYTES 16
+/* A rank keeps this share of the table, so that its new flows get a chance to rise. */
+#define SAFE_SHARE 16
+
+static size_t flows_bytes(const struct flow_table *table)
+{
+    return ((size_t)table->capacity + 1) * sizeof(struct flow);
+}
+
+int flow_table_init(struct flow_table *table, uint32_t capacity, size_t piece_budget,
+                    struct error *error)
+{
+    table->capacity = capacity;
+    table->piece_budget = piece_budget;
+    table->slot_bits = SLOT_BITS_LEAST;
+    table->slots = allocate(sizeof *table->slots << table->slot_bits);
+    void *flows =
+        mmap(NULL, flows_bytes(table), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (flows == MAP_FAILED)
+        return fail_errno(error, "there is no memory for so many flows; lower max_flows");
+    madvise(flows, flows_bytes(table), MADV_HUGEPAGE);
+    table->flows = flows;
+    return 0;
+}
+
+void flow_table_clear(struct flow_table *table)
+{
+    for (uint32_t number = 1; table->piece_bytes && number <= table->ever_used; number++)
+        flow_restart(table, &table->flows[number]);
+    if (table->flows)
+        munmap(table->flows, flows_bytes(table));
+    free(table->slots);
+}
+
+static size_t piece_cost(uint32_t size)
+{
+    return sizeof(struct piece) + size + MALLOC_OVERHEAD_BYTES;
+}
+
+struct piece *flow_add_piece(struct flow_table *table, struct flow *flow, unsigned kind,
+                             uint32_t size)
+{
+    /* Anyone can send the start of a string, which must not keep a rule from following a flow. */
+    size_t budget = kind == PIECE_CLAIM ? table->piece_budget : table->piece_budget / 2;
+    struct piece *piece =
+        table->piece_bytes + piece_cost(size) <= budget ? malloc(sizeof *piece + size) : NULL;
+    if (!piece) {
+        counter_add(&table->counts[FLOWS_OVERFLOWED], 1);
+        return NULL;
+    }
+    *piece = (struct piece){flow->pieces, kind, size};
+    table->piece_bytes += piece_cost(size);
+    flow->state |= FLOW_HAS_PIECE << kind;
+    return flow->pieces = piece;
+}
+
+struct piece *flow_piece(const struct flow *flow, unsigned kind)
+{
+    struct piece *piece = flow->state & FLOW_HAS_PIECE << kind ? flow->pieces : NULL;
+    while (piece && piece->kind != kind)
+        piece = piece->next;
+    return piece;
+}
+
+void flow_drop_piece(struct flow_table *table, struct flow *flow, struct piece *piece)
+{
+    if (!piece)
+        return;
+    struct piece **link = &flow->pieces;
+    while (*link != piece)
+        link = &(*link)->next;
+    *link = piece->next;
+    if (!flow_piece(flow, piece->kind))
+        flow->state &= ~(FLOW_HAS_PIECE << piece->kind);
+    table->piece_bytes -= piece_cost(piece->size);
+    free(piece);
+}
+
+void flow_restart(struct flow_table *table, struct flow *flow)
+{
+    while (flow->pieces)
+        flow_drop_piece(table, flow, flow->pieces);
+    flow->claim = (struct claim){0};
+    flow->state = 0;
+    flow->held = 0;
+}
+
+static void put_slot(struct flow_table *table, struct flow_slot slot)
+{
+    uint32_t at = flow_table_home(table, slot.hash);
+    while (table->slots[at].flow)
+        at = (at + 1) & ((1u << table->slot_bits) - 1);
+    table->slots[at] = slot;
+}
+
+/* Later slots move up into the gap, so that no search stops short of them. */
+static void remove_slot(struct flow_table *table, uint32_t number)
+{
+    struct flow_slot *slots = table->slots;
+    uint32_t mask = (1u << table->slot_bits) - 1;
+    uint32_t gap = flow_table_home(table, table->flows[number].hash);
+    while (slots[gap].flow != number)
+        gap = (gap + 1) & mask;
+    for (uint32_t at = (gap + 1) & mask; slots[at].flow; at = (at + 1) & mask) {
+        if (((at - flow_table_home(table, slots[at].hash)) & mask) < ((at - gap) & mask))
+            continue;
+        slots[gap] = slots[at];
+        gap = at;
+    }
+    slots[gap].flow = 0;
+}
+
+static void grow_slots(struct flow_table *table)
+{
+    struct flow_slot *before = table->slots;
+    size_t count = (size_t)1 << table->slot_bits++;
+    table->slots = allocate(2 * count * sizeof *before);
+    for (size_t i = 0; i < count; i++)
+        if (before[i].flow)
+            put_slot(table, before[i]);
+    free(before);
+}
+
+static unsigned rank_of(const struct flow *flow)
+{
+    return flow->state & FLOW_CLAIMED
+               ? 1u + !!(flow->state & FLOW_FOLLOWED) + !!(flow->state & FLOW_REPEATED)
+               : 0;
+}
+
+static void enqueue(struct flow_table *table, uint32_t number, uint64_t now_ns)
+{
+    struct flow *flow = &table->flows[number];
+    struct flow_queue *queue = &table->queues[rank_of(flow)];
+    flow->queued_ns = now_ns;
+    flow->next = 0;
+    *(queue->size++ ? &table->flows[queue->last].next : &queue->first) = number;
+    queue->last = number;
+}
+
+static uint32_t dequeue(struct flow_table *table, unsigned rank)
+{
+    struct flow_queue *queue = &table->queues[rank];
+    uint32_t number = queue->first;
+    queue->first = table->flows[number].next;
+    queue->size--;
+    __builtin_prefetch(&table->flows[queue->first]);
+    __builtin_prefetch(&table->flows[queue->first].next);
+    return number;
+}
+
+static void forget(struct flow_table *table, uint32_t number)
+{
+    remove_slot(table, number);
+    flow_restart(table, &table->flows[number]);
+    table->flows[number].next = table->first_free;
+    table->first_free = number;
+    counter_add(&table->counts[FLOWS_TRACKED], UINT64_MAX);
+}
+
+static bool has_passed(uint64_t since_ns, uint64_t duration_ns, uint64_t now_ns)
+{
+    return now_ns >= since_ns && now_ns - since_ns >= duration_ns;
+}
+
+void flow_table_sweep(struct flow_table *table, uint64_t now_ns, uint64_t timeout_ns, unsigned most)
+{
+    if (!has_passed(table->oldest_ns, timeout_ns, now_ns))
+        return;
+    table->oldest_ns = now_ns;
+    for (unsigned rank = 0; rank < RANKS; rank++) {
+        const struct flow_queue *queue = &table->queues[rank];
+        for (unsigned left = most;
+             left && queue->size &&
+             has_passed(table->flows[queue->first].queued_ns, timeout_ns, now_ns);
+             left--) {
+            uint32_t number = dequeue(table, rank);
+            if (has_passed(table->flows[number].last_ns, timeout_ns, now_ns))
+                forget(table, number);
+            else
+                enqueue(table, number, now_ns);
+        }
+        if (queue->size)
+            table->oldest_ns = MIN(table->oldest_ns, table->flows[queue->first].queued_ns);
+    }
+}
+
+/* A flow stays in its queue when its rank changes, and moves only once it is found here. */
+static void evict(struct flow_table *table, uint64_t now_ns, uint64_t timeout_ns)
+{
+    for (;;) {
+        unsigned rank = 0;
+        while (table->queues[rank].size <= table->capacity / SAFE_SHARE)
+            rank++;
+        uint32_t number = dequeue(table, rank);
+        struct flow *flow = &table->flows[number];
+        bool is_alive = !has_passed(flow->last_ns, timeout_ns, now_ns);
+        if (!is_alive || (rank_of(flow) <= rank && !(flow->state & FLOW_TOUCHED))) {
+            counter_add(&table->counts[FLOWS_EVICTED], is_alive);
+            counter_add(&table->counts[FLOWS_EVICTED_FOLLOWED],
+                        is_alive && (flow->state & FLOW_FOLLOWED));
+            forget(table, number);
+            return;
+        }
+        flow->state &= ~FLOW_TOUCHED;
+        enqueue(table, number, now_ns);
+    }
+}
+
+struct flow *flow_table_add(struct flow_table *table, uint32_t hash, const struct flow_key *key,
+                            uint64_t now_ns, uint64_t timeout_ns)
+{
+    flow_table_sweep(table, now_ns, timeout_ns, 2);
+    if (counter_get(&table->counts[FLOWS_TRACKED]) == table->capacity)
+        evict(table, now_ns, timeout_ns);
+    if (2 * counter_get(&table->counts[FLOWS_TRACKED]) >> table->slot_bits)
+        grow_slots(table);
+    uint32_t number = table->first_free ? table->first_free : ++table->ever_used;
+    struct flow *flow = &table->flows[number];
+    table->first_free = table->first_free ? flow->next : 0;
+    *flow = (struct flow){.key = *key, .last_ns = now_ns, .hash = hash};
+    put_slot(table, (struct flow_slot){hash, number});
+    enqueue(table, number, now_ns);
+    counter_add(&table->counts[FLOWS_TRACKED], 1);
+    return flow;
+}

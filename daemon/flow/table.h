@@ -1,0 +1,147 @@
+/* Remembers flows, up to a limit. One thread at a time.
+ *
+ * A full table gives up first what is worth least: flows that no rule has claimed, then those that
+ * are only counted, then followed ones that have had one packet. Within each of these ranks, a flow
+ * that has had a packet since it was last considered is passed over. */
+#pragma once
+
+#include "base/counter.h"
+#include "base/error.h"
+#include "block/mark.h"
+
+#define HASH_BITS (32 - TAG_FLAG_BITS)
+#define RANKS 4
+
+/* One rule's interest in a flow. */
+struct claim {
+    uint64_t bytes;
+    uint32_t id : 31; /* 0 if it is unused */
+    uint32_t follows : 1;
+} __attribute__((packed, aligned(4)));
+
+/* Those that come in pairs are for the two directions. */
+enum piece_kind {
+    PIECE_CLAIM,
+    PIECE_TAIL,
+    PIECE_HELLO = PIECE_TAIL + 2,
+};
+
+/* What few flows need. */
+struct piece {
+    struct piece *next;
+    uint32_t kind;
+    uint32_t size;
+    uint8_t data[];
+};
+
+enum flow_state {
+    FLOW_HAS_PIECE = 1, /* shifted by the kind */
+    FLOW_SENT_SYN = 1 << 5,
+    FLOW_HAS_SEQUENCE = 1 << 7,
+    FLOW_ESTABLISHED = 1 << 9,
+    FLOW_CLOSED = 1 << 10,
+    FLOW_CLAIMED = 1 << 11,
+    FLOW_FOLLOWED = 1 << 12,
+    FLOW_REPEATED = 1 << 13,
+    FLOW_TOUCHED = 1 << 14,
+};
+
+/* Following and counting need only the first cache line. */
+struct flow {
+    struct flow_key key;
+    uint64_t last_ns;
+    struct claim claim;
+    uint32_t state;
+
+    uint32_t first_sequences[2];
+    uint32_t next_sequences[2];
+    uint64_t tails[2]; /* as in a mark, with their size in the lowest byte */
+    uint64_t held;     /* its latest packet in the history, or 0 */
+    struct piece *pieces;
+    uint64_t queued_ns;
+    uint32_t next; /* in its queue, or among the free */
+    uint32_t hash;
+};
+
+struct flow_slot {
+    uint32_t hash;
+    uint32_t flow; /* 0 in an empty one */
+};
+
+enum flow_count {
+    FLOWS_TRACKED,
+    FLOWS_EVICTED,
+    FLOWS_EVICTED_FOLLOWED,
+    FLOWS_OVERFLOWED, /* there was no room for a piece */
+    FLOW_COUNT_KINDS,
+};
+
+struct flow_table {
+    struct flow *flows; /* from 1 */
+    struct flow_slot *slots;
+    unsigned slot_bits;
+    uint32_t capacity;
+    uint32_t ever_used;
+    uint32_t first_free;
+    uint64_t oldest_ns; /* no flow was queued before this */
+    size_t piece_bytes;
+    size_t piece_budget;
+    struct flow_queue {
+        uint32_t first;
+        uint32_t last;
+        uint32_t size;
+    } queues[RANKS];
+    counter counts[FLOW_COUNT_KINDS];
+};
+
+/* It starts as zeros. On failure too, the caller clears it. */
+int flow_table_init(struct flow_table *table, uint32_t capacity, size_t piece_budget,
+                    struct error *error);
+void flow_table_clear(struct flow_table *table);
+
+static inline uint32_t flow_table_home(const struct flow_table *table, uint32_t hash)
+{
+    return hash >> (HASH_BITS - table->slot_bits);
+}
+
+static inline bool flow_key_equals(const struct flow_key *one, const struct flow_key *other)
+{
+    uint64_t difference = 0;
+    for (int i = 0; i < KEY_WORDS; i++)
+        difference |= one->words[i] ^ other->words[i];
+    return !difference;
+}
+
+/* With a NULL key, the first that has the hash. The key is read only if there is one such. */
+static inline struct flow *flow_table_find(const struct flow_table *table, uint32_t hash,
+                                           const struct flow_key *key)
+{
+    uint32_t mask = (1u << table->slot_bits) - 1;
+    for (uint32_t at = flow_table_home(table, hash); table->slots[at].flow; at = (at + 1) & mask) {
+        struct flow *flow = &table->flows[table->slots[at].flow];
+        if (table->slots[at].hash == hash && (!key || flow_key_equals(&flow->key, key)))
+            return flow;
+    }
+    return NULL;
+}
+
+/* Always succeeds, at another flow's cost if need be. */
+struct flow *flow_table_add(struct flow_table *table, uint32_t hash, const struct flow_key *key,
+                            uint64_t now_ns, uint64_t timeout_ns);
+
+/* Forgets idle flows, looking at no more than `most` of each rank. */
+void flow_table_sweep(struct flow_table *table, uint64_t now_ns, uint64_t timeout_ns,
+                      unsigned most);
+
+/* Makes it a new flow with the same key. */
+void flow_restart(struct flow_table *table, struct flow *flow);
+
+/* Returns NULL, and counts that, if there is no room. */
+struct piece *flow_add_piece(struct flow_table *table, struct flow *flow, unsigned kind,
+                             uint32_t size);
+
+/* NULL if it has none of the kind. */
+struct piece *flow_piece(const struct flow *flow, unsigned kind);
+
+/* Accepts NULL. */
+void flow_drop_piece(struct flow_table *table, struct flow *flow, struct piece *piece);

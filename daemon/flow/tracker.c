@@ -1,0 +1,194 @@
+#include "flow/tracker.h"
+
+#include <stdlib.h>
+
+#include "flow/device/marker.h"
+#include "flow/fragments.h"
+#include "flow/history.h"
+#include "flow/shard.h"
+#include "flow/slice.h"
+
+#define SHARD_FLOWS_LEAST 4096
+#define PIECE_BYTES_PER_FLOW 128
+#define PIECE_BYTES_LEAST (16 * MIB)
+#define GANG_PACKETS_LEAST 2048
+#define SWEEP_FLOWS 256
+#define LOOK_AHEAD 8
+
+struct tracker {
+    uint64_t max_flows;
+    struct gang gang;
+    struct shard shards[SHARDS_MOST];
+    uint32_t stray_count;
+    uint64_t picked[ROUND_PACKETS / 64];
+    struct slicing slicing;
+    struct item strays[ROUND_PACKETS]; /* the fragments, whose shards are known last */
+    struct flow_mark borrowed[ROUND_PACKETS];
+    struct item items[ROUND_PACKETS];
+    struct pick picks[ROUND_PACKETS];
+    const struct pick *by_position[ROUND_PACKETS];
+    struct fragments fragments;
+};
+
+struct tracker *tracker_new(uint64_t max_flows, bool exact, unsigned helper_count,
+                            struct error *error)
+{
+    struct tracker *tracker = allocate(sizeof *tracker);
+    unsigned count = exact ? 1 : SHARDS_MOST;
+    while (count > 1 && max_flows / count < SHARD_FLOWS_LEAST)
+        count /= 2;
+    tracker->max_flows = max_flows;
+    tracker->slicing.shard_count = count;
+    int result = gang_start(&tracker->gang, "flows", helper_count, error);
+    for (unsigned i = 0; i < count && !result; i++)
+        result = flow_table_init(&tracker->shards[i].table, (uint32_t)((max_flows + i) / count),
+                                 MAX(max_flows * PIECE_BYTES_PER_FLOW, PIECE_BYTES_LEAST) / count,
+                                 error);
+    if (result)
+        tracker_free(tracker);
+    return result ? NULL : tracker;
+}
+
+static void drop_picks(struct shard *shard)
+{
+    for (struct pick *pick = shard->picks; shard->find_count; pick++) {
+        shard->find_count -= pick->finds != NULL;
+        finds_free(pick->finds);
+    }
+    shard->pick_count = 0;
+}
+
+void tracker_free(struct tracker *tracker)
+{
+    if (!tracker)
+        return;
+    gang_stop(&tracker->gang);
+    for (unsigned i = 0; i < tracker->slicing.shard_count; i++) {
+        drop_picks(&tracker->shards[i]);
+        flow_table_clear(&tracker->shards[i].table);
+    }
+    free(tracker);
+}
+
+uint64_t tracker_max_flows(const struct tracker *tracker)
+{
+    return tracker->max_flows;
+}
+
+uint64_t tracker_count(const struct tracker *tracker, enum flow_count kind)
+{
+    uint64_t total = 0;
+    for (unsigned i = 0; i < tracker->slicing.shard_count; i++)
+        total += counter_get(&tracker->shards[i].table.counts[kind]);
+    return total;
+}
+
+static void resolve_fragments(struct tracker *tracker, const struct round *round)
+{
+    tracker->stray_count = slicing_collect(&tracker->slicing, FRAGMENT_BUCKET, tracker->strays);
+    const struct item *end = tracker->strays + tracker->stray_count;
+    for (struct item *item = tracker->strays; item < end; item++) {
+        if (end - item > LOOK_AHEAD) {
+            const struct item *ahead = item + LOOK_AHEAD;
+            __builtin_prefetch(span_packet(&round->spans[ahead->span], ahead->index).data);
+            __builtin_prefetch(&round->spans[ahead->span].marks[ahead->index]);
+        }
+        struct flow_key *key = &tracker->borrowed[item->position].key;
+        item->is_borrowed =
+            fragments_take(&tracker->fragments, &round->spans[item->span], item, key);
+        if (item->is_borrowed)
+            item->tag = flow_tag_of(key, flow_seed());
+        tracker->shards[item_shard(item, tracker->slicing.shard_count)].item_count++;
+    }
+}
+
+static void run_shard(void *context, unsigned number)
+{
+    struct tracker *tracker = context;
+    struct shard *shard = &tracker->shards[number];
+    if (!shard->item_count)
+        return;
+    struct item *from = shard->items + slicing_collect(&tracker->slicing, number, shard->items);
+    struct item *to = shard->items + shard->item_count;
+    for (const struct item *stray = tracker->strays + tracker->stray_count; to > from;) {
+        if (item_shard(--stray, tracker->slicing.shard_count) != number)
+            continue;
+        while (from > shard->items && from[-1].position > stray->position)
+            *--to = *--from;
+        *--to = *stray;
+    }
+    shard_run(shard);
+}
+
+static void deal(struct tracker *tracker, const struct round *round)
+{
+    unsigned count = tracker->slicing.shard_count;
+    for (unsigned i = 0; i < count; i++) {
+        drop_picks(&tracker->shards[i]);
+        tracker->shards[i].item_count = slicing_count(&tracker->slicing, i);
+    }
+    resolve_fragments(tracker, round);
+    for (unsigned i = 0, dealt = 0; i < count; dealt += tracker->shards[i++].item_count) {
+        struct shard *shard = &tracker->shards[i];
+        shard->round = round;
+        shard->borrowed = tracker->borrowed;
+        shard->items = tracker->items + dealt;
+        shard->picks = tracker->picks + dealt;
+    }
+}
+
+static void order_picks(struct tracker *tracker, struct round *round)
+{
+    for (unsigned i = 0; i < tracker->slicing.shard_count; i++) {
+        const struct shard *shard = &tracker->shards[i];
+        for (const struct pick *pick = shard->picks; pick < shard->picks + shard->pick_count;
+             pick++) {
+            tracker->by_position[pick->position] = pick;
+            tracker->picked[pick->position / 64] |= UINT64_C(1) << pick->position % 64;
+        }
+    }
+    round->pick_count = 0;
+    for (uint32_t first = 0; first < round->packet_count; first += 64)
+        for (uint64_t *word = &tracker->picked[first / 64]; *word;)
+            round->picks[round->pick_count++] = tracker->by_position[first + take_lowest_bit(word)];
+}
+
+void tracker_run(struct tracker *tracker, struct round *round)
+{
+    struct slicing *slicing = &tracker->slicing;
+    uint32_t offered = 0;
+    uint64_t first_ns = UINT64_MAX;
+    for (const struct run *run = round->runs; run < round->runs + round->run_count; run++) {
+        offered += run->count;
+        first_ns = run->count ? MIN(first_ns, run->spans->first_ns) : first_ns;
+    }
+    first_ns = MAX(first_ns, round->clock_ns);
+    struct gang *gang = offered >= GANG_PACKETS_LEAST ? &tracker->gang : NULL;
+    slicing->round = round;
+    slicing->slice_count = gang ? gang->helper_count + 1 : 1;
+    gang_run(gang, slice_fill, slicing, slicing->slice_count);
+
+    uint32_t held_bytes = 0;
+    round->held_count = 0;
+    for (struct slice *slice = slicing->slices; slice < slicing->slices + slicing->slice_count;
+         slice++) {
+        slice->held_before = held_bytes;
+        held_bytes += slice->held_bytes;
+        round->held_count += slice->held_count;
+        round->packet_count = slice->position;
+        round->clock_ns = MAX(round->clock_ns, slice->clock_ns);
+    }
+    deal(tracker, round);
+    gang_run(round->packet_count >= GANG_PACKETS_LEAST ? gang : NULL, run_shard, tracker,
+             slicing->shard_count);
+    order_picks(tracker, round);
+    if (held_bytes)
+        history_extend(round->history, (struct parcel){round->history->head + held_bytes, first_ns,
+                                                       round->clock_ns, round->held_count});
+}
+
+void tracker_sweep(struct tracker *tracker, uint64_t clock_ns, uint64_t timeout_ns)
+{
+    for (unsigned i = 0; i < tracker->slicing.shard_count; i++)
+        flow_table_sweep(&tracker->shards[i].table, clock_ns, timeout_ns, SWEEP_FLOWS);
+}

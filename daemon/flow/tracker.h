@@ -1,0 +1,24 @@
+/* Keeps the state of all flows, and takes it through each round. Forwarder thread only, unless
+ * noted; it has helpers of its own for large rounds. */
+#pragma once
+
+#include "flow/round.h"
+#include "flow/table.h"
+
+struct tracker;
+
+/* With `exact`, even which flows are evicted depends on nothing but the packets. Returns NULL on
+ * failure. */
+struct tracker *tracker_new(uint64_t max_flows, bool exact, unsigned helper_count,
+                            struct error *error);
+void tracker_free(struct tracker *tracker);
+
+/* Any thread. */
+uint64_t tracker_max_flows(const struct tracker *tracker);
+uint64_t tracker_count(const struct tracker *tracker, enum flow_count kind);
+
+/* Fills in what comes of the round, moves its clock on, and adds to its history. */
+void tracker_run(struct tracker *tracker, struct round *round);
+
+/* Forgets a bounded number of idle flows. */
+void tracker_sweep(struct tracker *tracker, uint64_t clock_ns, uint64_t timeout_ns);

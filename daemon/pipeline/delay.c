@@ -1,0 +1,180 @@
+#include "pipeline/delay.h"
+
+#include <stdlib.h>
+
+#define RELEASE_PACKETS (2 * ROUND_PACKETS)
+#define LOOK_AHEAD 3
+
+struct edit {
+    uint32_t size;
+    uint8_t data[];
+};
+
+static void open_delay(struct delays *delays, struct outlet *outlet)
+{
+    uint64_t unused = ~delays->used;
+    unsigned slot = take_lowest_bit(&unused);
+    struct delay *delay = outlet->delay = delays->list[slot] = allocate(sizeof *delay);
+    delay->outlet = outlet;
+    delay->bit = UINT64_C(1) << slot;
+    delay->floor = delays->history->head;
+    for (unsigned i = 0; i < MAX_RULES; i++)
+        delay->names[i] = delay->name_texts[i];
+    delays->used |= delay->bit;
+}
+
+static void move_on(struct delay *delay, size_t count)
+{
+    for (; count; count--)
+        free(delay->entries[delay->taken++].item);
+}
+
+static void close_delay(struct delays *delays, struct delay *delay)
+{
+    move_on(delay, delay->count - delay->taken);
+    for (size_t i = 0; i < delay->waiting.count; i++)
+        free(delay->waiting.entries[i].item);
+    delays->used &= ~delay->bit;
+    delay->outlet->delay = NULL;
+    free(delay->waiting.entries);
+    free(delay);
+}
+
+void delays_clear(struct delays *delays)
+{
+    for (uint64_t slots = delays->used; slots;)
+        close_delay(delays, delays->list[take_lowest_bit(&slots)]);
+}
+
+bool delays_arrange(struct delays *delays, const struct generation *live)
+{
+    for (uint64_t slots = delays->used; slots;)
+        delays->list[take_lowest_bit(&slots)]->length_ns = 0;
+    for (const struct generation *each = live; each; each = each->next_live) {
+        const struct ruleset *ruleset = each->ruleset;
+        for (unsigned i = 0; (each == live || each->unfinished_jobs) && i < ruleset->named_count;
+             i++) {
+            struct outlet *outlet = ruleset->outlets[i];
+            if (ruleset->delays_ns[i] && !outlet->delay && ~delays->used)
+                open_delay(delays, outlet);
+            if (outlet->delay)
+                outlet->delay->length_ns = MAX(outlet->delay->length_ns, ruleset->delays_ns[i]);
+        }
+    }
+    bool is_left_over = false;
+    for (uint64_t slots = delays->used; slots;) {
+        struct delay *delay = delays->list[take_lowest_bit(&slots)];
+        counter_set(&delay->outlet->destination->delay_ns, delay->length_ns);
+        if (!delay->length_ns && !delay->waiting.count && delay->taken == delay->count)
+            close_delay(delays, delay);
+        else
+            is_left_over |= !delay->length_ns;
+    }
+    return is_left_over;
+}
+
+bool delays_depend_on(const struct generation *generation, const struct generation *newest)
+{
+    bool depend = false;
+    for (unsigned i = 0; i < generation->ruleset->outlet_count; i++) {
+        const struct outlet *outlet = generation->ruleset->outlets[i];
+        depend |= outlet->delay && !ruleset_has_outlet(newest->ruleset, outlet);
+    }
+    return depend;
+}
+
+/* Returns the name's bit, or 0 if all are taken by other rules, past and present. */
+static uint64_t keep_name(struct delay *delay, const char *name, unsigned rule, uint64_t place)
+{
+    uint64_t oldest = MIN(
+        delay->taken < delay->count ? delay->entries[delay->taken].key : UINT64_MAX, delay->floor);
+    for (unsigned i = 0; i < MAX_RULES; i++) {
+        unsigned slot = (rule + i) % MAX_RULES;
+        if (strncmp(delay->names[slot], name, NAME_MAX_BYTES) != 0) {
+            if (delay->last_uses[slot] >= oldest)
+                continue;
+            TEXT_SET(delay->name_texts[slot], name);
+        }
+        delay->last_uses[slot] = MAX(delay->last_uses[slot], place);
+        return UINT64_C(1) << slot;
+    }
+    return 0;
+}
+
+void delay_add(struct delay *delay, const struct history_ring *history, uint64_t place,
+               const struct ruleset *ruleset, unsigned rule, const struct packet *edited)
+{
+    struct held *held = history_at(history, place);
+    bool is_new = !(held->delays & delay->bit);
+    uint64_t rules = writer_settings(delay->outlet->writer)->comments
+                         ? keep_name(delay, ruleset->rule_names[rule], rule, place)
+                         : 0;
+    struct edit *edit = NULL;
+    if (is_new && edited) {
+        edit = must(malloc(sizeof *edit + edited->size));
+        edit->size = edited->size;
+        memcpy(edit->data, edited->data, edited->size);
+    }
+    held->delays |= delay->bit;
+    counter_add(&delay->outlet->destination->addressed, is_new);
+    if (is_new || rules)
+        heap_push(&delay->waiting, (struct heap_entry){place, rules, edit});
+}
+
+static bool is_due(const struct delay *delay, const struct history_ring *history, uint64_t clock_ns)
+{
+    if (!delay->waiting.count)
+        return false;
+    uint64_t place = delay->waiting.entries[0].key;
+    return !delay->length_ns || place < history_floor(history, history->head) ||
+           clock_ns - history_at(history, place)->clock_ns > delay->length_ns;
+}
+
+static void take_due(struct delay *delay, const struct history_ring *history, uint64_t clock_ns)
+{
+    struct heap *waiting = &delay->waiting;
+    delay->taken = delay->count = 0;
+    while (delay->count < OUTLET_BURST && is_due(delay, history, clock_ns)) {
+        struct heap_entry entry = {.key = waiting->entries[0].key};
+        while (waiting->count && waiting->entries[0].key == entry.key) {
+            entry.order |= waiting->entries[0].order;
+            void *edit = heap_pop(waiting);
+            entry.item = edit ? edit : entry.item;
+        }
+        for (size_t i = 1; i < MIN(waiting->count, (1 << LOOK_AHEAD) - 1); i++)
+            __builtin_prefetch(history_at(history, waiting->entries[i].key));
+        const struct held *held = history_at(history, entry.key);
+        const struct edit *edit = entry.item;
+        delay->packets[delay->count] =
+            (struct packet){edit ? edit->data : held->data, edit ? edit->size : held->size,
+                            held->wire_length, held->time_ns};
+        delay->notes[delay->count] = (struct note){held->interface, 0, entry.order, delay->names};
+        delay->entries[delay->count++] = entry;
+        delay->floor = entry.key + 1;
+    }
+}
+
+enum delay_state delay_release(struct delay *delay, const struct history_ring *history,
+                               uint64_t clock_ns)
+{
+    struct destination *destination = delay->outlet->destination;
+    uint64_t floor = history_floor(history, history->head);
+    for (size_t sent = 0; sent < RELEASE_PACKETS || delay->floor <= floor; sent += delay->count) {
+        if (delay->taken == delay->count)
+            take_due(delay, history, clock_ns);
+        if (!delay->count)
+            return DELAY_IDLE;
+        move_on(delay,
+                destination->ops->offer(destination, delay->packets + delay->taken,
+                                        delay->notes + delay->taken, delay->count - delay->taken));
+        if (delay->taken < delay->count)
+            return delay->entries[delay->taken].key < floor ? DELAY_URGENT : DELAY_FULL;
+    }
+    return DELAY_MORE;
+}
+
+void delay_lose_one(struct delay *delay, enum loss cause)
+{
+    move_on(delay, 1);
+    destination_lose(delay->outlet->destination, cause, 1);
+}

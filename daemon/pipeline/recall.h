@@ -1,0 +1,8 @@
+#pragma once
+
+#include "pipeline/outlets.h"
+
+/* Gives a rule's captures the history of a flow, whose packet at `place` has just met that rule.
+ * Forwarder thread only. */
+void recall_flow(struct outlets *outlets, const struct ruleset *ruleset, unsigned rule,
+                 uint64_t place);

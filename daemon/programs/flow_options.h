@@ -1,0 +1,11 @@
+/* The options that keep whole conversations. */
+#pragma once
+
+#include "config/settings.h"
+#include "programs/options.h"
+
+/* They go to the first rule. */
+struct option_table flow_options(struct settings *settings);
+
+/* Refuses those that would have no effect. */
+int flow_options_check(const struct settings *settings, bool has_capture, struct error *error);

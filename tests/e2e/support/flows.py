@@ -1,0 +1,293 @@
+"""Made-up conversations, and a plain model of what rules with flows keep of them.
+
+The model parses nothing: each packet comes with what it was made from.
+"""
+
+import collections
+import dataclasses
+import itertools
+import random
+import struct
+from typing import NamedTuple
+
+from . import lists, names, packets, pcap
+from .packets import ACK, FIN, ICMP, IPV4, IPV6, RST, SYN, TCP, UDP
+
+MS = 10**6
+URGENT_TTL = 9
+URGENT = f"ip[8] = {URGENT_TTL} or ip6[7] = {URGENT_TTL}"
+# The filling is of the same few letters, so that near misses abound.
+LETTERS = b"abcxyz"
+STRINGS = [b"cab!", b"zy!xzy", b"xyzabc!a", b"abcabcabc!", b"x" * 20 + b"!" + b"yz" * 40]
+DOMAIN = "listed.example"
+
+
+class Packet(NamedTuple):
+    frame: bytes
+    key: tuple = None  # None if it has no flow
+    side: int = 0
+    payload: bytes = b""
+    flags: int = None  # these two are TCP's
+    sequence: int = 0
+    urgent: bool = False  # it meets URGENT
+
+
+class Conversation:
+    """Makes the packets of one pair of ends. Side 0 is the client."""
+
+    def __init__(self, port=40000, protocol=TCP, hosts=("10.0.0.1", "10.0.0.2"), server_port=80):
+        self.protocol = protocol
+        self.ends = [(hosts[0], port), (hosts[1], server_port)]
+        self.key = (protocol, *sorted(end if protocol != ICMP else end[:1] for end in self.ends))
+        self.sequences = [1000, 2**32 - 40]
+        self.is_ipv6 = ":" in hosts[0]
+        self.wrap = packets.ethernet
+
+    def carry(self, side, data, urgent=False, identification=0, offset=0, more=False):
+        hosts = self.ends[side][0], self.ends[1 - side][0]
+        ttl = URGENT_TTL if urgent else 64
+        if not self.is_ipv6:
+            place = offset // 8 | more * packets.MORE_FRAGMENTS
+            return self.wrap(IPV4, packets.ipv4(self.protocol, data, *hosts, fragment=place,
+                                                ttl=ttl, identification=identification))
+        protocol = self.protocol
+        if offset or more:
+            data = struct.pack("!BBHI", protocol, 0, offset | more, identification) + data
+            protocol = packets.FRAGMENT
+        ip = packets.ipv6(protocol, data, *hosts)
+        return self.wrap(IPV6, ip[:7] + bytes([ttl]) + ip[8:])
+
+    def say(self, side, payload=b"", flags=ACK, urgent=False):
+        ports = self.ends[side][1], self.ends[1 - side][1]
+        if self.protocol != TCP:
+            data = packets.udp(*ports, payload) if self.protocol == UDP else payload
+            return Packet(self.carry(side, data, urgent), self.key, side, payload, urgent=urgent)
+        sequence = self.sequences[side]
+        self.sequences[side] = (sequence + len(payload) + bool(flags & (SYN | FIN))) % 2**32
+        frame = self.carry(side, packets.tcp(*ports, flags, payload, sequence=sequence), urgent)
+        return Packet(frame, self.key, side, payload, flags, sequence, urgent)
+
+    def open(self):
+        return [self.say(0, flags=SYN), self.say(1, flags=SYN | ACK), self.say(0)]
+
+    def close(self):
+        return [self.say(0, flags=FIN | ACK), self.say(1, flags=FIN | ACK), self.say(0)]
+
+    def fragments(self, side, identification, parts):
+        """One UDP datagram. All parts but the last have a multiple of 8 bytes."""
+        data = packets.udp(self.ends[side][1], self.ends[1 - side][1], b"".join(parts))
+        cuts = [0, *itertools.accumulate(map(len, parts), initial=8)]
+        del cuts[1]
+        return [Packet(self.carry(side, data[start:end], False, identification, start,
+                                  end < len(data)), self.key, side, part)
+                for part, start, end in zip(parts, cuts, cuts[1:])]
+
+
+def in_vxlan(ether_type, payload):
+    inner = b"\x08" + bytes(7) + packets.ethernet(ether_type, payload)
+    return packets.ethernet(IPV4, packets.ipv4(UDP, packets.udp(5, 4789, inner), "192.0.2.1"))
+
+
+def hello_for(name, padding=0):
+    return names.hello(names.extension(21, bytes(padding)) + names.server_name(name.encode()))
+
+
+def filling(rng, size):
+    return bytes(rng.choices(LETTERS, k=size))
+
+
+def random_text(rng):
+    text = filling(rng, rng.choice([0, 1, 5, 60, 700]))
+    if rng.random() < 0.12:
+        string = rng.choice(STRINGS)
+        text += string[:rng.choice([len(string), len(string), -1])]
+    return text + filling(rng, rng.choice([1, 3, 30]))
+
+
+def segments(rng, talk, side, text):
+    """With some lost, and some sent again."""
+    made = []
+    while text:
+        size = rng.choice([1, 2, 6, 7, 8, 9, 40, 300, 1400, len(text) - 1, len(text) - 4])
+        size = min(max(size, 1), 1400)
+        packet = talk.say(side, text[:size], urgent=talk.is_plain and rng.random() < 0.01)
+        text = text[size:]
+        made += [packet] * (rng.random() > 0.02) + made[-2:-1] * (rng.random() < 0.04)
+    return made
+
+
+def random_connection(rng, talk):
+    talk.sequences = [rng.choice([rng.getrandbits(32), 2**32 - 30]) for _ in range(2)]
+    opening = talk.open()
+    made = opening[:1] * rng.choice([0, 0, 1]) + opening[rng.choice([0, 0, 0, 1, 3]):]
+    if rng.random() < 0.3:
+        name = rng.choice([DOMAIN, "www." + DOMAIN, "un" + DOMAIN])
+        made += segments(rng, talk, 0, hello_for(name, rng.choice([0, 1700])))
+    for _ in range(rng.randrange(8)):
+        made += segments(rng, talk, rng.randrange(2), random_text(rng))
+    return made + rng.choice([[], talk.close(), [talk.say(1, flags=RST)]])
+
+
+def random_conversation(rng, number):
+    hosts = rng.choice([packets.HOSTS[:2], packets.HOSTS6[:2]])
+    hosts = rng.choices(hosts, k=2)
+    protocol = rng.choice([TCP] * 6 + [UDP, UDP, ICMP])
+    talk = Conversation(rng.choice([20000, 50000]) + number, protocol, hosts, 30000)
+    talk.is_plain = rng.random() < 0.8
+    if not talk.is_plain:
+        talk.wrap = in_vxlan
+    if protocol == TCP:
+        return [each for _ in range(rng.choice([1, 1, 3])) for each in random_connection(rng, talk)]
+    made = []
+    for turn in range(rng.randrange(1, 12)):
+        side = rng.randrange(2)
+        if protocol == UDP and rng.random() < 0.3:
+            parts = [filling(rng, 16), filling(rng, 64), random_text(rng)]
+            made += talk.fragments(side, 16 * number + turn, parts)
+        else:
+            made.append(talk.say(side, random_text(rng), urgent=talk.is_plain and turn == 7))
+    return made
+
+
+def random_traffic(seed, conversations):
+    """Returns packets and their times. Each frame has its number for a source address."""
+    rng = random.Random(seed)
+    timed = []
+    for number in range(conversations):
+        time_ms = rng.randrange(3000)
+        other = Packet(packets.ethernet(0x88B5, random_text(rng)))
+        for packet in random_conversation(rng, number) + [other._replace(payload=other.frame[14:])]:
+            time_ms += rng.choices([0, 1, 20, 100, 499, 500], [40, 40, 20, 4, 1, 1])[0]
+            timed.append((time_ms, packet))
+    timed.sort(key=lambda pair: pair[0])
+    return numbered([packet for _, packet in timed]), [pcap.START_NS + at * MS for at, _ in timed]
+
+
+def numbered(traffic):
+    return [each._replace(frame=each.frame[:8] + number.to_bytes(4, "big") + each.frame[12:])
+            for number, each in enumerate(traffic)]
+
+
+def number_of(frame):
+    return int.from_bytes(frame[8:12], "big")
+
+
+def numbers(frames):
+    return list(map(number_of, frames))
+
+
+def records(traffic, times):
+    return [pcap.Record(time, len(each.frame), each.frame) for each, time in zip(traffic, times)]
+
+
+class Rule(NamedTuple):
+    name: str
+    condition: str  # "urgent", "strings", "domains" or "any"
+    to: list
+    flow: bool = False
+    history_ms: int = 0
+    cutoff: int = 0
+
+    def settings(self, folder):
+        entries = dict(strings=list(map(lists.escape, STRINGS)), domains=[DOMAIN])
+        keys = dict(name=self.name, to=self.to, flow=self.flow, event=True,
+                    history=f"{self.history_ms}ms" if self.history_ms else None,
+                    cutoff=str(self.cutoff) if self.cutoff else None,
+                    match=URGENT if self.condition == "urgent" else None)
+        if self.condition in entries:
+            keys[self.condition] = lists.write(folder / self.condition, entries[self.condition])
+        return keys
+
+
+@dataclasses.dataclass
+class Flow:
+    last_ns: int = 0
+    opened_with: dict = dataclasses.field(default_factory=dict)
+    established: bool = False
+    closed: bool = False
+    streams: dict = dataclasses.field(default_factory=dict)  # by side: next sequence, segments
+    past: list = dataclasses.field(default_factory=list)
+    followers: set = dataclasses.field(default_factory=set)
+    sent: collections.Counter = dataclasses.field(default_factory=collections.Counter)
+
+    def is_ended_by(self, packet):
+        if not (packet.flags or 0) & SYN:
+            return False
+        known = self.opened_with.get(packet.side)
+        other = self.established if known is None else known != packet.sequence
+        return (other and self.closed) if packet.flags & ACK else (other or self.closed)
+
+    def earlier_segments(self, packet):
+        """Those that lead up to it without a break."""
+        if packet.flags is None:
+            return []
+        if packet.flags & SYN:
+            self.opened_with[packet.side] = packet.sequence
+        self.established |= not packet.flags & SYN
+        self.closed |= bool(packet.flags & (FIN | RST))
+        expected, before = self.streams.get(packet.side, (None, []))
+        end = (packet.sequence + len(packet.payload)) % 2**32
+        if not packet.payload or (expected is not None and (expected - end) % 2**32 < 2**20):
+            return []
+        before = before if expected == packet.sequence else []
+        self.streams[packet.side] = end, before + [packet.payload]
+        return before
+
+
+def has_listed_name(text):
+    """The name is the last thing in each of these hellos."""
+    return text[:2] == b"\x16\x03" and text[5:6] == b"\x01" and any(
+        text[:5 + int.from_bytes(text[3:5], "big")].endswith(names.server_name(name.encode()))
+        for name in (DOMAIN, "www." + DOMAIN))
+
+
+def meets(condition, packet, before):
+    if condition == "strings":
+        text = b"".join(before)
+        return any(each in text[-len(each) + 1:] + packet.payload for each in STRINGS)
+    if condition == "domains":
+        starts = [b"".join(before[first:]) for first in range(len(before) + 1)]
+        return packet.flags is not None and any(
+            has_listed_name(start + packet.payload) and not has_listed_name(start)
+            for start in starts)
+    return condition == "any" or packet.urgent
+
+
+class Outcome(NamedTuple):
+    kept: dict  # for each destination, the numbers of its packets
+    counts: dict  # for each rule
+
+
+def model(traffic, times, rules, timeout_ms):
+    flows = {}
+    kept = collections.defaultdict(set)
+    counts = {rule.name: dict.fromkeys(["packets", "flows", "followed", "from_history", "cut_off"],
+                                       0) for rule in rules}
+    for place, (packet, now) in enumerate(zip(traffic, itertools.accumulate(times, max))):
+        flow = flows.get(packet.key) if packet.key else None
+        if not flow or now - flow.last_ns >= timeout_ms * MS or flow.is_ended_by(packet):
+            flow = flows[packet.key] = Flow()
+        flow.last_ns = now
+        before = flow.earlier_segments(packet)
+        for rule in rules:
+            count, taken = counts[rule.name], []
+            met = meets(rule.condition, packet, before if rule.flow else [])
+            count["packets"] += met
+            if met and rule.flow and packet.key and rule.name not in flow.followers:
+                flow.followers.add(rule.name)
+                taken = [earlier for earlier, then in flow.past
+                         if rule.history_ms and now - then <= rule.history_ms * MS]
+                count["flows"] += 1
+                count["from_history"] += len(taken)
+            if not met and rule.name not in flow.followers:
+                continue
+            if rule.cutoff and flow.sent[rule.name] >= rule.cutoff:
+                count["cut_off"] += 1
+                continue
+            flow.sent[rule.name] += len(packet.frame)
+            count["followed"] += not met
+            for name in rule.to:
+                kept[name].update(taken + [place])
+        flow.past.append((place, now))
+    return Outcome({name: [number_of(traffic[place].frame) for place in sorted(places)]
+                    for name, places in kept.items()}, counts)
