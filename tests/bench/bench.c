@@ -101,6 +101,8 @@ static int set_up(struct run *run, struct error *error)
         wire->readdressing =
             workload->kind == WORKLOAD_ADDRESSES && !bench->replay ? workload : NULL;
         wire->packets_per_ns = run->report.offered_mpps / 1000 / (double)bench->queues;
+        crowd_init(&wire->crowd, &run->lap, queue, howmany(bench->flows, bench->queues));
+        run->report.flows += crowd_size(&wire->crowd);
         if (wire_attach(wire, queue, &run->lap, error))
             return -1;
     }
@@ -117,6 +119,14 @@ static bool arena_has_wrapped(const struct run *run)
             return false;
     }
     return true;
+}
+
+/* Until then packets enter the history, and none has its outcome. */
+static bool history_is_steady(const struct run *run)
+{
+    struct stats stats;
+    pipeline_stats(run->pipeline, &stats);
+    return !stats.history_wanted_ns || stats.filtered || stats.kept > stats.in_flight;
 }
 
 static void take_sample(const struct run *run, struct sample *sample)
@@ -150,13 +160,15 @@ static bool measure(struct run *run)
     bool running = true;
     /* A slow paced run could take minutes to wrap, and its rate is the pace in any case. */
     uint64_t warm_by_ns = run->bench->rate > 0 ? clock_now() + PACED_WARM_UP_NS : UINT64_MAX;
-    while (running && !arena_has_wrapped(run) && clock_now() < warm_by_ns)
+    while (running &&
+           ((!arena_has_wrapped(run) && clock_now() < warm_by_ns) || !history_is_steady(run)))
         running = pipeline_watch(run->pipeline);
     take_sample(run, &first);
     while (running && clock_now() - first.time_ns < run->bench->duration_ns)
         running = pipeline_watch(run->pipeline);
     take_sample(run, &last);
     work_out_rate(&run->report, &first, &last);
+    run->report.reach_ns = last.stats.history_reach_ns;
 
     for (unsigned queue = 0; queue < run->bench->queues; queue++)
         run->wires[queue].cut = true;
@@ -177,7 +189,8 @@ static enum status conclude(struct run *run, bool lasted)
     uint64_t delivered = 0;
     pipeline_stats(run->pipeline, &report->stats);
     for (struct wire *wire = run->wires; wire < run->wires + run->bench->queues; wire++) {
-        report->expected_kept += wire_expected_kept(wire);
+        report->expected_kept +=
+            wire_expected_kept(wire, run->bench->settings->rules[0].cutoff_bytes);
         report->missed += counter_get(&wire->missed);
         delivered += counter_get(&wire->delivered);
     }
@@ -200,6 +213,8 @@ enum status bench_run(const struct bench *bench)
     list_set_clear(&run->lists);
     temporary_remove(run->temporary);
     temporary_remove(run->list);
+    for (unsigned queue = 0; queue < bench->queues; queue++)
+        crowd_clear(&run->wires[queue].crowd);
     oracle_free(&run->oracle);
     lap_free(&run->lap);
     free(run);

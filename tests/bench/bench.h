@@ -13,6 +13,7 @@ struct bench {
     const char *output; /* NULL is a temporary file */
     uint64_t frame_size;
     uint64_t queues;
+    uint64_t flows; /* 0 leaves each frame its own addresses */
     uint64_t duration_ns;
     double rate; /* 0 is unpaced */
     bool rate_in_gbps;

@@ -10,9 +10,11 @@
 #include "config/units.h"
 #include "lists/draft.h"
 #include "oracle.h"
+#include "programs/flow_options.h"
 #include "programs/shared_options.h"
 
 #define DEFAULT_EXPRESSION "udp port 53"
+#define DEFAULT_FLOWS 1000000
 #define RING_PORT_QUEUES 16
 
 static const char usage[] =
@@ -25,6 +27,7 @@ static const char notes[] = "Examples:\n"
                             "  gpucap-bench --size 1514\n"
                             "  gpucap-bench --rate 14.88\n"
                             "  gpucap-bench --size 1514 --workload strings --entries 1000000\n"
+                            "  gpucap-bench --size imix --flow --cutoff 1M\n"
                             "  gpucap-bench --replay day.pcap 'tcp port 445'\n";
 
 OPTION_HANDLER(set_size, struct bench)
@@ -45,6 +48,11 @@ OPTION_HANDLER(set_replay, struct bench)
 OPTION_HANDLER(set_queues, struct bench)
 {
     return parse_number(typed, value, 1, RING_PORT_QUEUES, &self->queues, error);
+}
+
+OPTION_HANDLER(set_flows, struct bench)
+{
+    return parse_number(typed, value, 1, MAX_FLOWS, &self->flows, error);
 }
 
 OPTION_HANDLER(set_rate, struct bench)
@@ -122,6 +130,7 @@ static const struct option_row rows[] = {
     {.help = "The run:"},
     {0, "size", "BYTES", "the size of made-up frames, or imix (64)", set_size},
     {0, "payload", "KIND", "what they hold: random or text (random)", set_filling},
+    {0, "flows", "N", "make them so many flows (with flow options, 1000000)", set_flows},
     {0, "replay", "FILE", "loop this capture instead", set_replay},
     {0, "queues", "N", "receive queues (half the cores, up to 8)", set_queues},
     {0, "rate", "RATE", "pace the packets, in Mpps or as 100Gbit", set_rate},
@@ -143,6 +152,8 @@ static int check_workload(const struct bench *bench, const struct rule_settings 
     const struct workload *workload = &bench->workload;
     if (bench->replay && (workload->filling || workload->matching))
         return fail_usage(error, "--payload and --matching are for made-up frames, not --replay");
+    if (bench->flows && (bench->replay || workload->kind == WORKLOAD_ADDRESSES))
+        return fail_usage(error, "flows are for made-up frames, and choose their addresses");
     if (!workload->kind)
         return bench->needs_workload
                    ? fail_usage(error, "%s needs --workload", bench->needs_workload)
@@ -158,12 +169,15 @@ static int parse(struct bench *bench, int count, char *arguments[], struct error
 {
     struct rule_settings *rule = settings_add_rule(bench->settings, "filter", error);
     const struct option_table tables[] = {OPTION_TABLE(rows, bench), list_options(rule),
-                                          kernel_options(rule), pipeline_options(bench->settings)};
+                                          flow_options(bench->settings), kernel_options(rule),
+                                          pipeline_options(bench->settings)};
     int result = options_parse(&(struct command_line){usage, notes, tables, COUNT_OF(tables), NULL},
                                count, arguments, &rule->match, error);
     if (result)
         return result;
-    if (check_workload(bench, rule, error))
+    if (!bench->flows && rule_has_flows(rule))
+        bench->flows = DEFAULT_FLOWS;
+    if (check_workload(bench, rule, error) || flow_options_check(bench->settings, true, error))
         return -1;
     if (!rule->match && is_only_an_expression(rule) && !bench->workload.kind)
         settings_set_text(&rule->match, DEFAULT_EXPRESSION);

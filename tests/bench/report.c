@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/json.h"
 #include "base/thread.h"
 #include "block/pack.h"
@@ -55,6 +56,10 @@ static void print_json(const struct report *report, const char *cpu)
                            report->replay ? "replayed" : filling_names[workload->filling],
                            "matching",
                            report->replay ? "replayed" : matching_names[workload->matching]));
+    if (report->flows)
+        json_put(json, "flows", json_count(report->flows));
+    if (stats->history_wanted_ns)
+        json_put(json, "history_reach_seconds", json_real((double)report->reach_ns / SECOND));
     if (report->rival_gbps > 0)
         json_put(json, "hyperscan_gbps", json_real(report->rival_gbps));
     json_dumpf(json, stdout, JSON_REAL_PRECISION(6));
@@ -78,6 +83,11 @@ static void print_table(const struct report *report, const char *cpu)
     if (workload->kind && !report->replay)
         printf("payloads  %s; matching: %s\n", filling_names[workload->filling],
                matching_names[workload->matching]);
+    if (report->flows)
+        printf("flows     %" PRIu64 ", of which the table has %" PRIu64 "\n", report->flows,
+               stats->flows[FLOWS_TRACKED]);
+    if (stats->history_wanted_ns)
+        printf("history   %.3f s held\n", (double)report->reach_ns / SECOND);
     if (report->offered_mpps > 0)
         printf("offered   %.2f Mpps\n", report->offered_mpps);
     else

@@ -9,6 +9,8 @@ struct report {
     double rival_gbps; /* 0 if it was not measured */
     const char *oracle;
     unsigned queues;
+    uint64_t flows;      /* or 0 */
+    uint64_t reach_ns;   /* of the history, under load */
     double frame_bytes;  /* the mean */
     double offered_mpps; /* 0 if the run was not paced */
 

@@ -26,6 +26,8 @@ static void note_drops(struct wire *wire)
     if (fresh)
         counter_add(&wire->kept_dropped, oracle_kept(wire->oracle, delivered) -
                                              oracle_kept(wire->oracle, delivered - fresh));
+    if (fresh && wire->crowd.turns)
+        crowd_note_drops(&wire->crowd, delivered - fresh, fresh);
     wire->dropped += fresh;
 }
 
@@ -50,6 +52,14 @@ static void readdress(struct wire *wire, struct rte_mbuf *mbufs[], uint16_t coun
     }
 }
 
+static void dress(const struct wire *wire, struct rte_mbuf *mbufs[], uint16_t count)
+{
+    uint8_t *frames[count];
+    for (uint16_t i = 0; i < count; i++)
+        frames[i] = rte_pktmbuf_mtod(mbufs[i], uint8_t *);
+    crowd_dress(&wire->crowd, counter_get(&wire->delivered), frames, count);
+}
+
 static uint16_t supply(uint16_t port, uint16_t queue, struct rte_mbuf *mbufs[], uint16_t count,
                        uint16_t most, void *context)
 {
@@ -63,6 +73,8 @@ static uint16_t supply(uint16_t port, uint16_t queue, struct rte_mbuf *mbufs[], 
         return 0;
     if (wire->readdressing)
         readdress(wire, mbufs, count);
+    if (wire->crowd.turns)
+        dress(wire, mbufs, count);
     counter_add(&wire->delivered, count);
     return count;
 }
@@ -94,9 +106,11 @@ int wire_attach(struct wire *wire, unsigned queue, const struct lap *lap, struct
     return 0;
 }
 
-uint64_t wire_expected_kept(struct wire *wire)
+uint64_t wire_expected_kept(struct wire *wire, uint64_t cutoff_bytes)
 {
     note_drops(wire);
+    if (cutoff_bytes)
+        return crowd_kept(&wire->crowd, wire->oracle, counter_get(&wire->delivered), cutoff_bytes);
     return oracle_kept(wire->oracle, counter_get(&wire->delivered)) -
            counter_get(&wire->kept_dropped);
 }

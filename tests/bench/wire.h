@@ -3,7 +3,7 @@
 #pragma once
 
 #include "block/lane.h"
-#include "oracle.h"
+#include "crowd.h"
 
 #define WIRE_DEVICE "net_ring0"
 /* As a NIC's ring would, a paced queue loses the packets that are further overdue than this. */
@@ -14,7 +14,8 @@ struct wire {
     const struct lane *lane;
     const struct workload *readdressing; /* NULL unless each packet gets fresh addresses */
     double packets_per_ns;               /* 0 gives as many as are asked for */
-    atomic_bool cut;                     /* set it to end the traffic */
+    struct crowd crowd;
+    atomic_bool cut; /* set it to end the traffic */
 
     struct rte_mempool *pool;
     uint64_t random;
@@ -28,8 +29,8 @@ struct wire {
 /* The EAL memory that one queue needs. */
 size_t wire_memory_bytes(const struct lap *lap);
 
-/* The first four fields are set. Call it before the pipeline starts. */
+/* The first five fields are set. Call it before the pipeline starts. */
 int wire_attach(struct wire *wire, unsigned queue, const struct lap *lap, struct error *error);
 
-/* Once the pipeline has finished. */
-uint64_t wire_expected_kept(struct wire *wire);
+/* Once the pipeline has finished. The cutoff may be 0. */
+uint64_t wire_expected_kept(struct wire *wire, uint64_t cutoff_bytes);
