@@ -17,6 +17,7 @@ struct flow_plan {
     uint64_t all;
     uint64_t claiming; /* they have flow or cutoff */
     uint64_t following;
+    uint64_t cutting;
     uint64_t splitting;
     uint64_t recalling;
     uint64_t with_kernel;

@@ -31,7 +31,7 @@ static bool begins_connection(const struct flow *flow, const struct flow_mark *m
     return mark->flags & MARK_ACK ? is_other && is_closed : is_other || is_closed;
 }
 
-static void note_tcp(struct flow *flow, const struct flow_mark *mark)
+static inline void note_tcp(struct flow *flow, const struct flow_mark *mark)
 {
     unsigned side = !!(mark->flags & MARK_REVERSED);
     if (mark->flags & MARK_SYN)
@@ -94,21 +94,27 @@ static void pay_counts(struct shard *shard)
     }
 }
 
+static inline void owe_counts(struct shard *shard, const struct flow_plan *plan, uint64_t cut,
+                              uint64_t matched)
+{
+    if (cut && plan != shard->owed_plan) {
+        pay_counts(shard);
+        shard->owed_plan = plan;
+    }
+    shard->owed_rules |= cut;
+    while (cut) {
+        unsigned rule = take_lowest_bit(&cut);
+        shard->cut_off[rule]++;
+        shard->matches[rule] += matched >> rule & 1;
+    }
+}
+
 /* The forwarder is spared the packets that are only counted. */
 static void pass_on(struct shard *shard, const struct flow_plan *plan, const struct pick *pick)
 {
     bool is_picked = pick->followed || pick->begun || pick->finds ||
                      (pick->rules & (plan->telling | ~pick->cut));
-    if (pick->cut && plan != shard->owed_plan) {
-        pay_counts(shard);
-        shard->owed_plan = plan;
-    }
-    shard->owed_rules |= pick->cut;
-    for (uint64_t rules = pick->cut; rules;) {
-        unsigned rule = take_lowest_bit(&rules);
-        shard->cut_off[rule]++;
-        shard->matches[rule] += !is_picked && pick->rules >> rule & 1;
-    }
+    owe_counts(shard, plan, pick->cut, is_picked ? 0 : pick->rules);
     if (is_picked)
         shard->picks[shard->pick_count++] = *pick;
     shard->find_count += pick->finds != NULL;
@@ -135,7 +141,29 @@ static void take(struct shard *shard, const struct span *span, const struct item
     pass_on(shard, span->plan, &pick);
 }
 
-static void ask_early(const struct shard *shard, const struct span *span, const struct item *item)
+/* Does all that `take` would, for a packet that a cutoff simply stops. The flow has its hash. */
+static bool cut_quickly(struct shard *shard, const struct span *span, const struct item *item,
+                        struct flow *flow)
+{
+    uint64_t cut = claims_plain_cut(flow, span, item->rules);
+    const struct flow_mark *mark = mark_of(shard, span, item);
+    if (!cut || (mark->flags & MARK_SYN) || !flow_key_equals(&flow->key, &mark->key) ||
+        item->clock_ns - flow->last_ns >= span->plan->timeout_ns)
+        return false;
+    flow->state |= FLOW_REPEATED | FLOW_TOUCHED;
+    flow->last_ns = item->clock_ns;
+    note_tcp(flow, mark);
+    owe_counts(shard, span->plan, cut, item->rules);
+    return true;
+}
+
+static struct flow *guess_flow(const struct shard *shard, const struct item *item)
+{
+    return item->tag ? flow_table_find(&shard->table, item->tag >> TAG_FLAG_BITS, NULL) : NULL;
+}
+
+PREFETCHING void ask_early(const struct shard *shard, const struct span *span,
+                           const struct item *item)
 {
     __builtin_prefetch(
         &shard->table.slots[flow_table_home(&shard->table, item->tag >> TAG_FLAG_BITS)]);
@@ -145,10 +173,10 @@ static void ask_early(const struct shard *shard, const struct span *span, const 
     __builtin_prefetch(&span->times[item->index]);
 }
 
-static void ask_late(const struct shard *shard, const struct span *span, const struct item *item)
+PREFETCHING void ask_late(const struct shard *shard, const struct span *span,
+                          const struct item *item)
 {
-    const struct flow *flow =
-        item->tag ? flow_table_find(&shard->table, item->tag >> TAG_FLAG_BITS, NULL) : NULL;
+    const struct flow *flow = guess_flow(shard, item);
     bool needs_all = span->is_held || (item->tag & TAG_WATCHED);
     if (flow)
         __builtin_prefetch(flow, 1);
@@ -179,9 +207,11 @@ void shard_run(struct shard *shard)
         if (now >= count)
             continue;
         const struct item *item = &items[now];
-        if (item->rules || (item->tag & TAG_WATCHED) || spans[item->span].is_held ||
-            flow_table_find(&shard->table, item->tag >> TAG_FLAG_BITS, NULL))
-            take(shard, &spans[item->span], item);
+        const struct span *span = &spans[item->span];
+        bool needs_all = span->is_held || (item->tag & TAG_WATCHED);
+        struct flow *flow = needs_all ? NULL : guess_flow(shard, item);
+        if (flow ? !cut_quickly(shard, span, item, flow) : needs_all || item->rules)
+            take(shard, span, item);
     }
     pay_counts(shard);
     history_publish();

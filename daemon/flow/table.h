@@ -36,6 +36,7 @@ struct piece {
 
 enum flow_state {
     FLOW_HAS_PIECE = 1, /* shifted by the kind */
+    FLOW_HAS_ANY_PIECE = (1 << 5) - 1,
     FLOW_SENT_SYN = 1 << 5,
     FLOW_HAS_SEQUENCE = 1 << 7,
     FLOW_ESTABLISHED = 1 << 9,

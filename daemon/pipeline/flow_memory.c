@@ -19,8 +19,8 @@ int flow_memory_provide(struct flow_memory *memory, const struct flow_plan *plan
               history_new(settings->history_buffer_bytes, queue_count * RUN_BYTES, is_live, error)))
         return -1;
     const char *key =
-        memory->tracker && tracker_max_flows(memory->tracker) != settings->max_flows ? "max_flows"
-        : memory->history && memory->history->size_bytes != settings->history_buffer_bytes
+        plan->claiming && tracker_max_flows(memory->tracker) != settings->max_flows ? "max_flows"
+        : plan->recalling && memory->history->size_bytes != settings->history_buffer_bytes
             ? "history_buffer"
             : NULL;
     return key ? fail_usage(error, "a change to \"%s\" needs a restart, now that it is in use", key)

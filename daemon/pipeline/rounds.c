@@ -90,7 +90,7 @@ static bool gather(struct step *step, uint64_t now_ns)
     return is_due;
 }
 
-static void ask_for_packets(const struct round *round, uint32_t next)
+PREFETCHING void ask_for_packets(const struct round *round, uint32_t next)
 {
     if (next + 2 * LOOK_AHEAD < round->pick_count) {
         const struct pick *pick = round->picks[next + 2 * LOOK_AHEAD];

@@ -48,6 +48,16 @@ def test_made_up_list_keeps_what_its_oracle_does(bench, backend, kind, more):
     assert ("hyperscan_gbps" in report) == ("--hyperscan" in more)
 
 
+@pytest.mark.parametrize("words", [
+    ["--flow", "udp port 53"], ["--cutoff=1K", "ip"], ["--flow", "--history=50ms", "udp port 53"],
+    ["--flow", "--workload=strings", "--entries=200"]], ids=str)
+def test_flows_keep_what_the_oracle_does(bench, backend, words):
+    report = json.loads(bench("--json", "--size=imix", "--queues=2", "--flows=20000",
+                              "--history-buffer=64M", *words).stdout)
+    assert report["flows"] >= 20000
+    assert 0 < report["kept"] == report["expected_kept"] < report["received"]
+
+
 def test_written_list_is_one_that_gpucap_reads(bench, tmp_path):
     bench("--workload", "hard-strings", "--entries", 30, "--write-list", "list.txt")
     assert len((tmp_path / "list.txt").read_text().splitlines()) == 30

@@ -18,6 +18,8 @@ RULES = {
     "lists": ["--inner=ip", "--addresses=addresses", "--strings=words", "--regexes=words",
               "--kernel", KERNELS / "invert.c"],
     "domains": ["--domains=words"],
+    "flows": ["--strings=words", "--domains=words", "--flow", "--history=1s"],
+    "cutoff": ["--cutoff=1K"],
     "cooperate": ["--kernel", KERNELS / "cooperate.c", "greater 90"],
     "look_up": ["--kernel", FILTERS / "entropy.c", "--readonly"],
     "atomics": ["--kernel", KERNELS / "atomics.c", "--zero-buffer=words=40",

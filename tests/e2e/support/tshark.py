@@ -54,3 +54,15 @@ def dissect(path):
                                  "pppoes ip ipv6 tcp udp dns mdns llmnr tls http"],
                                 stdin=content, capture_output=True, check=True, timeout=120).stdout
     return list(map(read_packet, ElementTree.fromstring(output).iter("packet")))
+
+
+def fields(path, *names, options=()):
+    """For each packet, a list of the values of each field, with tshark's usual reassembly."""
+    if PROGRAM is None:
+        pytest.skip("tshark is not installed")
+    wanted = [word for name in names for word in ("-e", name)]
+    with open(path, "rb") as content:
+        output = subprocess.run([PROGRAM, "-n", "-r", "-", *options, "-T", "fields", *wanted],
+                                stdin=content, capture_output=True, check=True, timeout=120).stdout
+    return [[column.split(",") if column else [] for column in line.split("\t")]
+            for line in output.decode().splitlines()]
