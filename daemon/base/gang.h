@@ -1,5 +1,6 @@
 /* Threads that help one other, the leader, through short bursts of work. A helper that is asleep
- * holds nobody up: the leader does whatever has not been taken. */
+ * holds nobody up: each member does its own share of the tasks, and then whatever has not been
+ * taken. So a task's number mostly stays with one thread, whose caches still hold its data. */
 #pragma once
 
 #include "base/bell.h"
@@ -9,16 +10,20 @@
 
 typedef void gang_task(void *context, unsigned number);
 
-/* With no helpers, zeros will do. */
+/* It starts as zeros. */
 struct gang {
     unsigned helper_count;
     struct thread helpers[GANG_MOST];
+    atomic_uint joined;
     atomic_bool quitting;
     struct bell bell;
     gang_task *task;
     void *context;
-    atomic_int untaken; /* setting it publishes the two above */
+    unsigned member_count;
     atomic_int unfinished CACHE_ALIGNED;
+    struct {
+        atomic_int untaken CACHE_ALIGNED; /* setting it publishes the task and its context */
+    } shares[GANG_MOST + 1];
 };
 
 /* On failure too, the caller calls gang_stop. */

@@ -10,9 +10,9 @@
 #include <sys/shm.h>
 #include <unistd.h>
 
+#include "base/huge.h"
 #include "base/thread.h"
 
-#define HUGE_PAGE (2 * MIB)
 #define HUGE_WORTHWHILE (32 * MIB)
 /* A worker maps more than this as it goes, so that it starts at once. */
 #define POPULATE_MOST (64 * MIB)
@@ -98,7 +98,7 @@ static void touch(const struct shared *shared)
 {
     struct slice slices[TOUCH_THREADS] = {0};
     size_t total = shared->name.size_bytes;
-    size_t step = align_up(MAX(total / TOUCH_THREADS + 1, TOUCH_SLICE_MIN), HUGE_PAGE);
+    size_t step = align_up(MAX(total / TOUCH_THREADS + 1, TOUCH_SLICE_MIN), HUGE_PAGE_BYTES);
     for (size_t i = 0; i * step < total; i++) {
         struct error ignored;
         slices[i].start = (uint8_t *)shared->data + i * step;
@@ -116,10 +116,10 @@ int shared_create(struct shared *shared, const char *purpose, size_t size_bytes,
 {
     /* `ulimit -f` is meant for capture files, but binds a memfd too. */
     struct rlimit limit;
-    bool too_large_a_file =
-        getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < align_up(size_bytes, HUGE_PAGE);
+    bool too_large_a_file = getrlimit(RLIMIT_FSIZE, &limit) == 0 &&
+                            limit.rlim_cur < align_up(size_bytes, HUGE_PAGE_BYTES);
     if (too_large_a_file || size_bytes < HUGE_WORTHWHILE ||
-        !create_memfd(shared, align_up(size_bytes, HUGE_PAGE), MFD_HUGETLB | MFD_HUGE_2MB)) {
+        !create_memfd(shared, align_up(size_bytes, HUGE_PAGE_BYTES), MFD_HUGETLB | MFD_HUGE_2MB)) {
         size_bytes = align_up(size_bytes, (size_t)getpagesize());
         if (shared_check_available(purpose, size_bytes, error))
             return -1;

@@ -19,9 +19,9 @@ static struct flow_key name_of(const uint8_t *ip, uint32_t identification)
     return name;
 }
 
-static uint64_t *newest_like(struct fragments *fragments, const struct flow_key *name)
+static uint32_t hash_of(const struct flow_key *name)
 {
-    return &fragments->newest[(flow_tag_of(name, flow_seed()) >> TAG_FLAG_BITS) % DATAGRAMS];
+    return (flow_tag_of(name, flow_seed()) >> TAG_FLAG_BITS) % DATAGRAMS;
 }
 
 static const struct datagram *numbered(const struct fragments *fragments, uint64_t number)
@@ -31,10 +31,10 @@ static const struct datagram *numbered(const struct fragments *fragments, uint64
                : NULL;
 }
 
-static bool recall(struct fragments *fragments, const struct flow_key *name, uint64_t now_ns,
+static bool recall(const struct fragments *fragments, const struct flow_key *name, uint64_t now_ns,
                    struct flow_key *key)
 {
-    const struct datagram *datagram = numbered(fragments, *newest_like(fragments, name));
+    const struct datagram *datagram = numbered(fragments, fragments->newest[hash_of(name)]);
     while (datagram && !flow_key_equals(&datagram->name, name))
         datagram = numbered(fragments, datagram->earlier);
     if (!datagram || now_ns > datagram->time_ns + DATAGRAM_NS)
@@ -45,7 +45,7 @@ static bool recall(struct fragments *fragments, const struct flow_key *name, uin
 
 static void remember(struct fragments *fragments, struct datagram datagram)
 {
-    uint64_t *newest = newest_like(fragments, &datagram.name);
+    uint64_t *newest = &fragments->newest[hash_of(&datagram.name)];
     const struct datagram *previous = numbered(fragments, *newest);
     datagram.earlier =
         previous && flow_key_equals(&previous->name, &datagram.name) ? previous->earlier : *newest;
@@ -53,16 +53,21 @@ static void remember(struct fragments *fragments, struct datagram datagram)
     fragments->datagrams[*newest % DATAGRAMS] = datagram;
 }
 
-bool fragments_take(struct fragments *fragments, const struct span *span, const struct item *item,
-                    struct flow_key *key)
-{
-    struct packet packet = span_packet(span, item->index);
-    struct gpucap_walk walk = gpucap_walk_start(packet.data, packet.size, span->link_type);
+/* Of the datagrams that a packet is a part of, one at each IP layer. */
+struct names {
     struct flow_key firsts[GPUCAP_MAX_HEADERS];
-    unsigned first_count = 0;
-    bool is_known = false;
+    unsigned first_count;
+    struct flow_key later;
+    bool has_later;
+};
+
+static void read_names(const struct span *span, uint32_t index, struct names *names)
+{
+    struct packet packet = span_packet(span, index);
+    struct gpucap_walk walk = gpucap_walk_start(packet.data, packet.size, span->link_type);
     const uint8_t *ip = packet.data;
-    *key = span->marks[item->index].key;
+    names->first_count = 0;
+    names->has_later = false;
     for (int depth = 0; depth < GPUCAP_MAX_HEADERS; depth++) {
         const uint8_t *header = packet.data + walk.at;
         bool is_ipv6_fragment = walk.next == GPUCAP_EXTENSION && walk.protocol == 44;
@@ -72,14 +77,29 @@ bool fragments_take(struct fragments *fragments, const struct span *span, const 
         ip = kind == GPUCAP_IPV4 || kind == GPUCAP_IPV6 ? header : ip;
         if ((kind != GPUCAP_IPV4 && !is_ipv6_fragment) || walk.fragment == GPUCAP_WHOLE)
             continue;
-        struct flow_key name =
+        bool is_first = walk.fragment == GPUCAP_FIRST_FRAGMENT;
+        names->has_later |= !is_first;
+        *(is_first ? &names->firsts[names->first_count++] : &names->later) =
             name_of(ip, is_ipv6_fragment ? gpucap_read_32(header + 4) : gpucap_read_16(header + 4));
-        if (walk.fragment == GPUCAP_FIRST_FRAGMENT)
-            firsts[first_count++] = name;
-        else
-            is_known = recall(fragments, &name, item->clock_ns, key);
     }
-    for (unsigned i = 0; i < first_count; i++)
-        remember(fragments, (struct datagram){firsts[i], *key, item->clock_ns, 0});
+}
+
+bool fragments_take(struct fragments *fragments, const struct span *span, const struct item *item,
+                    struct flow_key *key)
+{
+    struct names names;
+    read_names(span, item->index, &names);
+    *key = span->marks[item->index].key;
+    bool is_known = names.has_later && recall(fragments, &names.later, item->clock_ns, key);
+    for (unsigned i = 0; i < names.first_count; i++)
+        remember(fragments, (struct datagram){names.firsts[i], *key, item->clock_ns, 0});
     return is_known;
+}
+
+bool fragments_peek(const struct fragments *fragments, const struct span *span, uint32_t index,
+                    struct flow_key *key)
+{
+    struct names names;
+    read_names(span, index, &names);
+    return names.has_later && recall(fragments, &names.later, 0, key);
 }

@@ -21,3 +21,8 @@ struct fragments {
  * datagram; `key` then gets that one's flow. */
 bool fragments_take(struct fragments *fragments, const struct span *span, const struct item *item,
                     struct flow_key *key);
+
+/* The flow that fragments_take may give a packet, unless its datagram is still to be taken. Any
+ * thread, while none takes. */
+bool fragments_peek(const struct fragments *fragments, const struct span *span, uint32_t index,
+                    struct flow_key *key);

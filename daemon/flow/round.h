@@ -1,5 +1,5 @@
-/* A round is the judged packets of all queues up to some time. They are put in time order, dealt
- * out to shards by their flows' hashes, and come back as picks. */
+/* A round is the judged packets of all queues up to some time. Those that need it are put in time
+ * order, dealt out to shards by their flows' hashes, and come back as picks. */
 #pragma once
 
 #include "flow/plan.h"
@@ -25,14 +25,16 @@ struct span {
     const uint8_t *block;
     const struct gpucap_info *infos;
     const uint64_t *times;
-    uint64_t clock_offset; /* take it from a packet's time to get the round's */
+    const uint16_t *indexes; /* in an excerpt, each packet's in the block; otherwise NULL */
+    uint64_t clock_offset;   /* take it from a packet's time to get the round's */
     uint64_t first_ns;
     uint32_t first; /* these two are indexes in the block */
     uint32_t end;
     uint32_t before; /* packets in the run's earlier spans */
     uint32_t port;
     uint32_t link_type;
-    bool is_held; /* its packets go into the history */
+    uint16_t number; /* among the round's spans */
+    bool is_held;    /* its packets go into the history */
 };
 
 static inline struct packet span_packet(const struct span *span, uint32_t index)
@@ -40,6 +42,11 @@ static inline struct packet span_packet(const struct span *span, uint32_t index)
     struct gpucap_info info = span->infos[index];
     return (struct packet){span->block + info.offset, info.size, info.wire_length,
                            span->times[index]};
+}
+
+static inline uint64_t span_time(const struct span *span, uint32_t index)
+{
+    return span->times[index] - span->clock_offset;
 }
 
 /* What one queue offers. */
@@ -50,6 +57,12 @@ struct run {
     uint64_t last_ns; /* of its last packet, or any later time */
     uint32_t taken;   /* how many were not past the horizon */
 };
+
+/* A later time never gives fewer, even if the packets' times are out of order. */
+uint32_t run_count_until(const struct run *run, uint64_t time_ns);
+
+/* The first of the span's verdicts that is for that packet or a later one. */
+uint32_t span_first_verdict(const struct span *span, uint32_t index);
 
 /* A packet that a rule wants, or whose flow may matter. */
 struct item {

@@ -141,22 +141,6 @@ static void take(struct shard *shard, const struct span *span, const struct item
     pass_on(shard, span->plan, &pick);
 }
 
-/* Does all that `take` would, for a packet that a cutoff simply stops. The flow has its hash. */
-static bool cut_quickly(struct shard *shard, const struct span *span, const struct item *item,
-                        struct flow *flow)
-{
-    uint64_t cut = claims_plain_cut(flow, span, item->rules);
-    const struct flow_mark *mark = mark_of(shard, span, item);
-    if (!cut || (mark->flags & MARK_SYN) || !flow_key_equals(&flow->key, &mark->key) ||
-        item->clock_ns - flow->last_ns >= span->plan->timeout_ns)
-        return false;
-    flow->state |= FLOW_REPEATED | FLOW_TOUCHED;
-    flow->last_ns = item->clock_ns;
-    note_tcp(flow, mark);
-    owe_counts(shard, span->plan, cut, item->rules);
-    return true;
-}
-
 static struct flow *guess_flow(const struct shard *shard, const struct item *item)
 {
     return item->tag ? flow_table_find(&shard->table, item->tag >> TAG_FLAG_BITS, NULL) : NULL;
@@ -204,14 +188,8 @@ void shard_run(struct shard *shard)
             ask_early(shard, &spans[items[early].span], &items[early]);
         if (late < count)
             ask_late(shard, &spans[items[late].span], &items[late]);
-        if (now >= count)
-            continue;
-        const struct item *item = &items[now];
-        const struct span *span = &spans[item->span];
-        bool needs_all = span->is_held || (item->tag & TAG_WATCHED);
-        struct flow *flow = needs_all ? NULL : guess_flow(shard, item);
-        if (flow ? !cut_quickly(shard, span, item, flow) : needs_all || item->rules)
-            take(shard, span, item);
+        if (now < count)
+            take(shard, &spans[items[now].span], &items[now]);
     }
     pay_counts(shard);
     history_publish();

@@ -1,4 +1,4 @@
-/* The second half of a round. Each shard has the flows with some of the hashes, and on any thread
+/* The last step of a round. Each shard has the flows with some of the hashes, and on any thread
  * takes their packets in order. */
 #pragma once
 

@@ -10,64 +10,30 @@ struct cursor {
     uint64_t time_ns;
 };
 
-static uint64_t time_at(const struct span *span, uint32_t index)
-{
-    return span->times[index] - span->clock_offset;
-}
-
-/* A later time never gives fewer, even if the packets' times are out of order. */
-static uint32_t count_until(const struct run *run, uint64_t time_ns)
-{
-    if (!run->count || run->last_ns <= time_ns)
-        return run->count;
-    const struct span *span = run->spans;
-    while (span + 1 < run->spans + run->span_count && span[1].first_ns <= time_ns)
-        span++;
-    uint32_t low = span->first;
-    for (uint32_t high = span->first_ns <= time_ns ? span->end : low; low < high;) {
-        uint32_t middle = (low + high) / 2;
-        __builtin_prefetch(&span->times[(low + middle) / 2]);
-        __builtin_prefetch(&span->times[(middle + high) / 2]);
-        if (time_at(span, middle) <= time_ns)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return span->before + low - span->first;
-}
-
 /* How many of each run's packets lie before a slice. */
 static void find_cuts(const struct slicing *slicing, unsigned slice, uint32_t cuts[])
 {
-    const struct round *round = slicing->round;
+    const struct run *runs = slicing->runs;
+    unsigned run_count = slicing->round->run_count;
     uint64_t first_ns = UINT64_MAX;
     uint64_t last_ns = 0;
-    for (const struct run *run = round->runs; run < round->runs + round->run_count; run++) {
+    for (const struct run *run = runs; run < runs + run_count; run++) {
         first_ns = run->count ? MIN(first_ns, run->spans->first_ns) : first_ns;
         last_ns = run->count ? MAX(last_ns, run->last_ns) : last_ns;
     }
-    last_ns = MIN(last_ns, round->horizon_ns);
+    last_ns = MIN(last_ns, slicing->round->horizon_ns);
     first_ns = MIN(first_ns, last_ns);
-    uint64_t time_ns = slice == slicing->slice_count
-                           ? round->horizon_ns
-                           : first_ns + (last_ns - first_ns) / slicing->slice_count * slice;
-    for (unsigned i = 0; i < round->run_count; i++)
-        cuts[i] = round->run_count == 1 ? round->runs[i].count * slice / slicing->slice_count
-                  : slice               ? count_until(&round->runs[i], time_ns)
-                                        : 0;
+    uint64_t time_ns = first_ns + (last_ns - first_ns) / slicing->slice_count * slice;
+    for (unsigned i = 0; i < run_count; i++)
+        cuts[i] = run_count == 1 || !slice || slice == slicing->slice_count
+                      ? runs[i].taken * slice / slicing->slice_count
+                      : run_count_until(&runs[i], time_ns);
 }
 
 static void place_cursor(struct cursor *cursor, const struct span *span, uint32_t index)
 {
-    uint32_t low = 0;
-    for (uint32_t high = index ? span->verdict_count : 0; low < high;) {
-        uint32_t middle = (low + high) / 2;
-        if (READ_ONCE(span->verdicts[middle].index) < index)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    *cursor = (struct cursor){span, index, low, cursor->left, time_at(span, index)};
+    *cursor = (struct cursor){span, index, span_first_verdict(span, index), cursor->left,
+                              span_time(span, index)};
 }
 
 static void put_item(struct slicing *slicing, struct slice *slice, struct item item)
@@ -90,16 +56,16 @@ static void take_some(struct slicing *slicing, struct slice *slice, struct curso
                       uint64_t until_ns)
 {
     const struct span *span = cursor->span;
-    struct item item = {slice->clock_ns, .span = (uint16_t)(span - slicing->round->spans)};
+    struct item item = {slice->clock_ns, .span = span->number};
     uint32_t index = cursor->index;
     uint32_t end = MIN(span->end, index + cursor->left);
     uint32_t verdict = cursor->verdict;
     uint32_t position = slice->position;
     do {
         __builtin_prefetch(&span->times[index + 64]);
-        item.clock_ns = MAX(item.clock_ns, time_at(span, index));
+        item.clock_ns = MAX(item.clock_ns, span_time(span, index));
         item.position = (uint16_t)position++;
-        item.index = (uint16_t)index;
+        item.index = span->indexes ? span->indexes[index] : (uint16_t)index;
         item.tag = item.rules = 0;
         if (span->tags) {
             __builtin_prefetch(&span->tags[index + 64]);
@@ -118,7 +84,7 @@ static void take_some(struct slicing *slicing, struct slice *slice, struct curso
             slice->held_count++;
         }
         put_item(slicing, slice, item);
-    } while (++index < end && time_at(span, index) <= until_ns);
+    } while (++index < end && span_time(span, index) <= until_ns);
 
     slice->clock_ns = item.clock_ns;
     slice->position = position;
@@ -126,7 +92,7 @@ static void take_some(struct slicing *slicing, struct slice *slice, struct curso
     if (cursor->left && index == span->end)
         place_cursor(cursor, span + 1, span[1].first);
     else if (cursor->left)
-        *cursor = (struct cursor){span, index, verdict, cursor->left, time_at(span, index)};
+        *cursor = (struct cursor){span, index, verdict, cursor->left, span_time(span, index)};
 }
 
 static void merge(struct slicing *slicing, struct slice *slice, struct cursor cursors[],
@@ -148,7 +114,7 @@ static void merge(struct slicing *slicing, struct slice *slice, struct cursor cu
 void slice_fill(void *context, unsigned number)
 {
     struct slicing *slicing = context;
-    struct round *round = slicing->round;
+    const struct round *round = slicing->round;
     struct slice slice = {.clock_ns = round->clock_ns};
     struct cursor cursors[MAX_QUEUES];
     uint32_t starts[MAX_QUEUES];
@@ -158,11 +124,9 @@ void slice_fill(void *context, unsigned number)
     find_cuts(slicing, number + 1, ends);
     for (unsigned i = 0; i < round->run_count; i++) {
         slice.position += starts[i];
-        if (number + 1 == slicing->slice_count)
-            round->runs[i].taken = ends[i];
         if (starts[i] == ends[i])
             continue;
-        const struct span *span = round->runs[i].spans;
+        const struct span *span = slicing->runs[i].spans;
         while (starts[i] >= span->before + span->end - span->first)
             span++;
         cursors[count].left = ends[i] - starts[i];

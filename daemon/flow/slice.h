@@ -1,4 +1,4 @@
-/* The first half of a round. Its time is cut into slices, and each, on any thread, merges its
+/* The second step of a round. Its time is cut into slices, and each, on any thread, merges its
  * packets and sorts them into buckets. */
 #pragma once
 
@@ -28,7 +28,8 @@ struct slice {
 } CACHE_ALIGNED;
 
 struct slicing {
-    struct round *round;
+    const struct round *round;
+    const struct run *runs; /* the round's, or excerpts of them */
     unsigned slice_count;
     unsigned shard_count; /* a power of two */
     struct slice slices[SLICES_MOST];
@@ -42,7 +43,7 @@ static inline unsigned item_shard(const struct item *item, unsigned shard_count)
     return (item->tag ? item->tag >> TAG_FLAG_BITS : item->position) & (shard_count - 1);
 }
 
-/* The context is a struct slicing. The last slice also sets what each run has had taken. */
+/* The context is a struct slicing. */
 gang_task slice_fill;
 
 uint32_t slicing_count(const struct slicing *slicing, unsigned bucket);

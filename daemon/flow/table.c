@@ -2,7 +2,8 @@
 
 #include <assert.h>
 #include <stdlib.h>
-#include <sys/mman.h>
+
+#include "base/huge.h"
 
 static_assert(sizeof(struct flow) == 2 * (size_t)CACHE_LINE, "two cache lines");
 
@@ -22,23 +23,19 @@ int flow_table_init(struct flow_table *table, uint32_t capacity, size_t piece_bu
     table->capacity = capacity;
     table->piece_budget = piece_budget;
     table->slot_bits = SLOT_BITS_LEAST;
-    table->slots = allocate(sizeof *table->slots << table->slot_bits);
-    void *flows =
-        mmap(NULL, flows_bytes(table), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (flows == MAP_FAILED)
-        return fail_errno(error, "there is no memory for so many flows; lower max_flows");
-    madvise(flows, flows_bytes(table), MADV_HUGEPAGE);
-    table->flows = flows;
-    return 0;
+    table->slots = must(huge_map(sizeof *table->slots << table->slot_bits));
+    table->flows = huge_map(flows_bytes(table));
+    return table->flows
+               ? 0
+               : fail_errno(error, "there is no memory for so many flows; lower max_flows");
 }
 
 void flow_table_clear(struct flow_table *table)
 {
     for (uint32_t number = 1; table->piece_bytes && number <= table->ever_used; number++)
         flow_restart(table, &table->flows[number]);
-    if (table->flows)
-        munmap(table->flows, flows_bytes(table));
-    free(table->slots);
+    huge_unmap(table->flows, flows_bytes(table));
+    huge_unmap(table->slots, sizeof *table->slots << table->slot_bits);
 }
 
 static size_t piece_cost(uint32_t size)
@@ -123,11 +120,11 @@ static void grow_slots(struct flow_table *table)
 {
     struct flow_slot *before = table->slots;
     size_t count = (size_t)1 << table->slot_bits++;
-    table->slots = allocate(2 * count * sizeof *before);
+    table->slots = must(huge_map(2 * count * sizeof *before));
     for (size_t i = 0; i < count; i++)
         if (before[i].flow)
             put_slot(table, before[i]);
-    free(before);
+    huge_unmap(before, count * sizeof *before);
 }
 
 static unsigned rank_of(const struct flow *flow)

@@ -7,11 +7,13 @@
 #include "flow/history.h"
 #include "flow/shard.h"
 #include "flow/slice.h"
+#include "flow/triage.h"
 
 #define SHARD_FLOWS_LEAST 4096
 #define PIECE_BYTES_PER_FLOW 128
 #define PIECE_BYTES_LEAST (16 * MIB)
 #define GANG_PACKETS_LEAST 2048
+#define GANG_ITEMS_LEAST 128
 #define SWEEP_FLOWS 256
 #define LOOK_AHEAD 8
 
@@ -21,6 +23,7 @@ struct tracker {
     struct shard shards[SHARDS_MOST];
     uint32_t stray_count;
     uint64_t picked[ROUND_PACKETS / 64];
+    struct triage triage;
     struct slicing slicing;
     struct item strays[ROUND_PACKETS]; /* the fragments, whose shards are known last */
     struct flow_mark borrowed[ROUND_PACKETS];
@@ -38,7 +41,10 @@ struct tracker *tracker_new(uint64_t max_flows, bool exact, unsigned helper_coun
     while (count > 1 && max_flows / count < SHARD_FLOWS_LEAST)
         count /= 2;
     tracker->max_flows = max_flows;
-    tracker->slicing.shard_count = count;
+    tracker->slicing.shard_count = tracker->triage.shard_count = count;
+    tracker->triage.shards = tracker->shards;
+    tracker->triage.fragments = &tracker->fragments;
+    tracker->triage.is_exact = exact;
     int result = gang_start(&tracker->gang, "flows", helper_count, error);
     for (unsigned i = 0; i < count && !result; i++)
         result = flow_table_init(&tracker->shards[i].table, (uint32_t)((max_flows + i) / count),
@@ -137,7 +143,7 @@ static void deal(struct tracker *tracker, const struct round *round)
     }
 }
 
-static void order_picks(struct tracker *tracker, struct round *round)
+static void order_picks(struct tracker *tracker, struct round *round, uint32_t position_count)
 {
     for (unsigned i = 0; i < tracker->slicing.shard_count; i++) {
         const struct shard *shard = &tracker->shards[i];
@@ -148,24 +154,44 @@ static void order_picks(struct tracker *tracker, struct round *round)
         }
     }
     round->pick_count = 0;
-    for (uint32_t first = 0; first < round->packet_count; first += 64)
+    for (uint32_t first = 0; first < position_count; first += 64)
         for (uint64_t *word = &tracker->picked[first / 64]; *word;)
             round->picks[round->pick_count++] = tracker->by_position[first + take_lowest_bit(word)];
+}
+
+static struct gang *gang_for(struct tracker *tracker, uint32_t count, uint32_t least)
+{
+    return count >= least ? &tracker->gang : NULL;
+}
+
+/* Returns the time of the round's first packet. */
+static uint64_t take_until_horizon(struct round *round)
+{
+    uint64_t first_ns = UINT64_MAX;
+    round->packet_count = 0;
+    for (struct run *run = round->runs; run < round->runs + round->run_count; run++) {
+        run->taken = run_count_until(run, round->horizon_ns);
+        round->packet_count += run->taken;
+        first_ns = run->count ? MIN(first_ns, run->spans->first_ns) : first_ns;
+        for (struct span *span = run->spans; span < run->spans + run->span_count; span++)
+            span->number = (uint16_t)(span - round->spans);
+    }
+    return MAX(first_ns, round->clock_ns);
 }
 
 void tracker_run(struct tracker *tracker, struct round *round)
 {
     struct slicing *slicing = &tracker->slicing;
-    uint32_t offered = 0;
-    uint64_t first_ns = UINT64_MAX;
-    for (const struct run *run = round->runs; run < round->runs + round->run_count; run++) {
-        offered += run->count;
-        first_ns = run->count ? MIN(first_ns, run->spans->first_ns) : first_ns;
-    }
-    first_ns = MAX(first_ns, round->clock_ns);
-    struct gang *gang = offered >= GANG_PACKETS_LEAST ? &tracker->gang : NULL;
+    uint64_t first_ns = take_until_horizon(round);
+    const struct run *excerpts = triage_run(
+        &tracker->triage, round, gang_for(tracker, round->packet_count, GANG_PACKETS_LEAST));
     slicing->round = round;
-    slicing->slice_count = gang ? gang->helper_count + 1 : 1;
+    slicing->runs = excerpts ? excerpts : round->runs;
+    uint32_t left = 0;
+    for (unsigned i = 0; i < round->run_count; i++)
+        left += slicing->runs[i].taken;
+    struct gang *gang = gang_for(tracker, left, GANG_PACKETS_LEAST);
+    slicing->slice_count = gang ? gang->member_count : 1;
     gang_run(gang, slice_fill, slicing, slicing->slice_count);
 
     uint32_t held_bytes = 0;
@@ -175,13 +201,15 @@ void tracker_run(struct tracker *tracker, struct round *round)
         slice->held_before = held_bytes;
         held_bytes += slice->held_bytes;
         round->held_count += slice->held_count;
-        round->packet_count = slice->position;
-        round->clock_ns = MAX(round->clock_ns, slice->clock_ns);
+        round->clock_ns =
+            MAX(round->clock_ns, excerpts ? tracker->triage.latest_ns : slice->clock_ns);
     }
     deal(tracker, round);
-    gang_run(round->packet_count >= GANG_PACKETS_LEAST ? gang : NULL, run_shard, tracker,
-             slicing->shard_count);
-    order_picks(tracker, round);
+    /* Helpers that are still awake from the triage are worth having for few packets. */
+    gang_run(left >= GANG_ITEMS_LEAST ? gang_for(tracker, round->packet_count, GANG_PACKETS_LEAST)
+                                      : NULL,
+             run_shard, tracker, slicing->shard_count);
+    order_picks(tracker, round, left);
     if (held_bytes)
         history_extend(round->history, (struct parcel){round->history->head + held_bytes, first_ns,
                                                        round->clock_ns, round->held_count});

@@ -2,6 +2,8 @@
 
 #include "flow/history.h"
 
+#define SAMPLED_VERDICTS 16
+
 static const uint8_t *results_of(const struct generation *generation, const struct batch *batch)
 {
     return generation_exchange(generation)->results + batch->results_offset;
@@ -34,13 +36,16 @@ static bool headers_are_whole(const struct generation *generation, const struct 
     return !(events & REPORT_DAMAGED);
 }
 
+/* Where no user's code runs, a block's first few verdicts stand for all. */
 static bool verdicts_are_sound(const struct generation *generation, const struct batch *batch)
 {
     uint64_t rules = bits_below(generation->ruleset->rule_count);
+    uint32_t most =
+        generation_program(generation)->shape.kernel_count ? BLOCK_PACKETS : SAMPLED_VERDICTS;
     uint32_t count;
     for (uint32_t block = 0; block < batch->block_count; block++) {
         const struct verdict *verdicts = verdicts_of(generation, batch, block, &count);
-        for (uint32_t i = 0; i < MIN(count, 16); i += CACHE_LINE / sizeof *verdicts)
+        for (uint32_t i = 0; i < MIN(count, SAMPLED_VERDICTS); i += CACHE_LINE / sizeof *verdicts)
             __builtin_prefetch(&verdicts[i]);
     }
     for (uint32_t block = 0; block < batch->block_count; block++) {
@@ -48,7 +53,7 @@ static bool verdicts_are_sound(const struct generation *generation, const struct
         uint32_t packets = batch_packets_in(batch, block);
         if (count > packets)
             return false;
-        for (uint32_t i = 0; i < count; i++)
+        for (uint32_t i = 0; i < MIN(count, most); i++)
             if (verdicts[i].index >= packets || (i && verdicts[i].index <= verdicts[i - 1].index) ||
                 (verdicts[i].rules & ~rules))
                 return false;

@@ -1,0 +1,263 @@
+#include "flow/triage.h"
+
+#include "base/clock.h"
+#include "flow/claims.h"
+#include "flow/device/marker.h"
+
+/* Memory is asked for in two steps, each this many packets ahead of the next. */
+#define LOOK_AHEAD 16
+#define SETTLED (FLOW_REPEATED | FLOW_ESTABLISHED)
+
+/* Below these, a fate is the number of the rule whose cutoff stops the packet. */
+enum {
+    FATE_MATCHED = MAX_RULES, /* added to that number if the packet meets the rule */
+    FATE_UNKNOWN = 2 * MAX_RULES,
+    FATE_ORDERED,
+};
+
+static const struct flow_table *table_of(const struct triage *triage, uint32_t tag)
+{
+    return &triage->shards[tag >> TAG_FLAG_BITS & (triage->shard_count - 1)].table;
+}
+
+static uint32_t stirred_bit(uint32_t tag)
+{
+    return (tag >> TAG_FLAG_BITS) % STIRRED_BITS;
+}
+
+static bool is_stirred(const struct triage *triage, uint32_t tag)
+{
+    uint32_t bit = stirred_bit(tag);
+    return atomic_load_explicit(&triage->stirred[bit / 64], memory_order_relaxed) >> bit % 64 & 1;
+}
+
+static void stir(struct triage *triage, uint32_t tag)
+{
+    uint32_t bit = stirred_bit(tag);
+    if (tag && !is_stirred(triage, tag))
+        triage->stirred[bit / 64] |= UINT64_C(1) << bit % 64;
+}
+
+/* The rules that the packet meets. Packets come in order. */
+static inline uint64_t rules_at(const struct span *span, uint32_t *verdict, uint32_t index)
+{
+    if (*verdict >= span->verdict_count || READ_ONCE(span->verdicts[*verdict].index) != index)
+        return 0;
+    __builtin_prefetch(&span->verdicts[*verdict + 32]);
+    return READ_ONCE(span->verdicts[(*verdict)++].rules) & span->plan->all;
+}
+
+/* The flow has the packet's hash. */
+static inline unsigned fate_in_flow(const struct triage *triage, const struct span *span,
+                                    uint32_t index, const struct flow *flow, uint64_t rules)
+{
+    const struct flow_mark *mark = &span->marks[index];
+    uint64_t cut = claims_plain_cut(flow, span, rules);
+    if (!cut || (mark->flags & (MARK_SYN | MARK_FIN | MARK_RST)) ||
+        (flow->state & SETTLED) != SETTLED || !flow_key_equals(&flow->key, &mark->key) ||
+        triage->latest_ns - flow->last_ns >= span->plan->timeout_ns)
+        return FATE_ORDERED;
+    return (unsigned)__builtin_ctzll(cut) + (rules ? FATE_MATCHED : 0);
+}
+
+static bool is_in_order(const struct part *part)
+{
+    const struct span *span = &part->span;
+    bool is_ordered = !span->before || span_time(span, span->first) >=
+                                           span_time(&part[-1].span, part[-1].span.end - 1);
+    for (uint32_t index = span->first + 1; index < span->end; index++)
+        is_ordered &= span->times[index] >= span->times[index - 1];
+    return is_ordered;
+}
+
+static void stir_by(struct triage *triage, const struct span *span, uint32_t index, uint32_t tag)
+{
+    struct flow_key key;
+    stir(triage, tag);
+    if ((tag & TAG_FRAGMENT) && fragments_peek(triage->fragments, span, index, &key))
+        stir(triage, flow_tag_of(&key, flow_seed()));
+}
+
+static void survey(void *context, unsigned number)
+{
+    struct triage *triage = context;
+    struct part *part = &triage->parts[number];
+    const struct span span = part->span;
+    const uint32_t *tags = span.tags + span.first;
+    struct flow **flows = triage->flows + part->place;
+    uint8_t *fates = triage->fates + part->place;
+    uint32_t count = span.end - span.first;
+    uint32_t verdict = span_first_verdict(&span, span.first);
+    uint32_t stirring = 0;
+    for (uint32_t early = 0; early < count + 2 * LOOK_AHEAD; early++) {
+        uint32_t late = early - LOOK_AHEAD;
+        uint32_t now = late - LOOK_AHEAD;
+        if (early < count) {
+            const struct flow_table *table = table_of(triage, tags[early]);
+            __builtin_prefetch(&table->slots[flow_table_home(table, tags[early] >> TAG_FLAG_BITS)]);
+            __builtin_prefetch(&tags[early + 64]);
+            __builtin_prefetch(&span.times[span.first + early]);
+        }
+        if (late < count && (flows[late] = flow_table_find(table_of(triage, tags[late]),
+                                                           tags[late] >> TAG_FLAG_BITS, NULL))) {
+            __builtin_prefetch(flows[late], 1);
+            __builtin_prefetch(&span.marks[span.first + late]);
+        }
+        if (now >= count)
+            continue;
+        uint32_t tag = READ_ONCE(tags[now]);
+        uint64_t rules = rules_at(&span, &verdict, span.first + now);
+        unsigned fate = tag & (TAG_FRAGMENT | TAG_WATCHED) ? FATE_ORDERED
+                        : tag && flows[now]
+                            ? fate_in_flow(triage, &span, span.first + now, flows[now], rules)
+                        : rules ? FATE_ORDERED
+                                : FATE_UNKNOWN;
+        fates[now] = (uint8_t)fate;
+        if (fate == FATE_ORDERED) {
+            stir_by(triage, &span, span.first + now, tag);
+            stirring++;
+        }
+    }
+    part->stirring = stirring;
+    part->is_disordered = !is_in_order(part);
+}
+
+/* Other threads may be at the same flow. */
+static inline void touch(struct flow *flow, uint64_t clock_ns)
+{
+    uint64_t last_ns = __atomic_load_n(&flow->last_ns, __ATOMIC_RELAXED);
+    while (last_ns < clock_ns &&
+           !__atomic_compare_exchange_n(&flow->last_ns, &last_ns, clock_ns, true, __ATOMIC_RELAXED,
+                                        __ATOMIC_RELAXED))
+        cpu_relax();
+    if (!(__atomic_load_n(&flow->state, __ATOMIC_RELAXED) & FLOW_TOUCHED))
+        __atomic_fetch_or(&flow->state, FLOW_TOUCHED, __ATOMIC_RELAXED);
+}
+
+static void count_cuts(const struct flow_plan *plan, const uint16_t counts[])
+{
+    for (uint64_t rules = plan->cutting; rules;) {
+        unsigned rule = take_lowest_bit(&rules);
+        unsigned matched = counts[FATE_MATCHED + rule];
+        if (matched)
+            atomic_fetch_add(plan->rules[rule].matches, matched);
+        if (matched + counts[rule])
+            atomic_fetch_add(plan->rules[rule].cut_off, matched + counts[rule]);
+    }
+}
+
+/* The indexes are in place, and the arrays have as much room as the span has packets. */
+static void make_excerpt(struct triage *triage, struct span *span, uint32_t place, uint32_t count)
+{
+    uint32_t verdict = count ? span_first_verdict(span, triage->indexes[place]) : 0;
+    for (uint32_t i = 0; i < count; i++) {
+        uint32_t index = triage->indexes[place + i];
+        while (verdict < span->verdict_count && READ_ONCE(span->verdicts[verdict].index) < index)
+            verdict++;
+        triage->tags[place + i] = READ_ONCE(span->tags[index]);
+        triage->times[place + i] = span->times[index];
+        triage->verdicts[place + i] = (struct verdict){rules_at(span, &verdict, index), i, 0};
+    }
+    span->indexes = triage->indexes + place;
+    span->tags = triage->tags + place;
+    span->times = triage->times + place;
+    span->verdicts = triage->verdicts + place;
+    span->first = 0;
+    span->end = span->verdict_count = count;
+    span->first_ns = count ? span_time(span, 0) : 0;
+}
+
+/* Backwards, so that a busy flow is written to once, and other threads can go on reading it. */
+static void settle(void *context, unsigned number)
+{
+    struct triage *triage = context;
+    struct part *part = &triage->parts[number];
+    const struct span span = part->span;
+    struct flow *const *flows = triage->flows + part->place;
+    const uint8_t *fates = triage->fates + part->place;
+    uint64_t clock_ns = triage->round->clock_ns;
+    uint16_t counts[FATE_UNKNOWN] = {0};
+    uint32_t end = part->place + span.end - span.first;
+    uint32_t place = end;
+    for (uint32_t i = span.end - span.first; i--;) {
+        uint32_t index = span.first + i;
+        if (fates[i] == FATE_ORDERED || is_stirred(triage, span.tags[index])) {
+            triage->indexes[--place] = (uint16_t)index;
+        } else if (fates[i] != FATE_UNKNOWN) {
+            __builtin_prefetch(flows[i - MIN(i, LOOK_AHEAD)], 1);
+            touch(flows[i], MAX(clock_ns, span_time(&span, index)));
+            counts[fates[i]]++;
+        }
+    }
+    count_cuts(span.plan, counts);
+    make_excerpt(triage, &part->span, place, end - place);
+}
+
+/* Returns false if most packets are bound to go the long way. */
+static bool divide(struct triage *triage, const struct round *round)
+{
+    uint32_t place = 0;
+    triage->part_count = 0;
+    triage->latest_ns = round->clock_ns;
+    for (const struct run *run = round->runs; run < round->runs + round->run_count; run++) {
+        struct part *part = NULL;
+        for (const struct span *span = run->spans;
+             span < run->spans + run->span_count && span->before < run->taken; span++) {
+            if (span->is_held || !span->tags || span->plan->string_table_count)
+                return false;
+            part = &triage->parts[triage->part_count++];
+            *part = (struct part){*span, .place = place};
+            part->span.end = MIN(span->end, span->first + run->taken - span->before);
+            place += part->span.end - span->first;
+        }
+        if (part)
+            triage->latest_ns = MAX(triage->latest_ns, span_time(&part->span, part->span.end - 1));
+    }
+    return true;
+}
+
+/* Which flow a full table gives up depends on the order of all packets. */
+static bool needs_order(const struct triage *triage)
+{
+    uint64_t stirring = 0;
+    bool needs = false;
+    for (const struct part *part = triage->parts; part < triage->parts + triage->part_count;
+         part++) {
+        stirring += part->stirring;
+        needs |= part->is_disordered;
+    }
+    for (unsigned i = 0; triage->is_exact && i < triage->shard_count; i++) {
+        const struct flow_table *table = &triage->shards[i].table;
+        needs |= counter_get(&table->counts[FLOWS_TRACKED]) + stirring > table->capacity;
+    }
+    return needs;
+}
+
+static void gather_excerpts(struct triage *triage)
+{
+    for (unsigned i = 0; i < triage->round->run_count; i++)
+        triage->runs[i] = (struct run){.spans = triage->excerpts + (size_t)i * RUN_SPANS};
+    for (struct part *part = triage->parts; part < triage->parts + triage->part_count; part++) {
+        struct run *run = &triage->runs[part->span.number / RUN_SPANS];
+        if (!part->span.end)
+            continue;
+        run->spans[run->span_count] = part->span;
+        run->spans[run->span_count++].before = run->count;
+        run->taken = run->count += part->span.end;
+        run->last_ns = triage->latest_ns;
+    }
+}
+
+const struct run *triage_run(struct triage *triage, const struct round *round, struct gang *gang)
+{
+    triage->round = round;
+    if (!divide(triage, round))
+        return NULL;
+    memset(triage->stirred, 0, sizeof triage->stirred);
+    gang_run(gang, survey, triage, triage->part_count);
+    if (needs_order(triage))
+        return NULL;
+    gang_run(gang, settle, triage, triage->part_count);
+    gather_excerpts(triage);
+    return triage->runs;
+}

@@ -1,0 +1,47 @@
+/* The first step of a round, which spares most packets the other two. Order matters only within a
+ * flow, and only if something happens to it. So each span, on any thread, looks its packets up
+ * without changing anything, and notes the flows that are stirred: a rule wants one of their
+ * packets, or they may begin or end. A second pass then finishes with the packets of all other
+ * flows, which are either unknown or past a cutoff, and makes excerpts of the rest. */
+#pragma once
+
+#include "base/gang.h"
+#include "flow/fragments.h"
+#include "flow/shard.h"
+
+#define STIRRED_BITS (1 << 17)
+#define ROUND_SPANS (MAX_QUEUES * RUN_SPANS)
+
+struct triage {
+    struct shard *shards;
+    unsigned shard_count;
+    const struct fragments *fragments;
+    bool is_exact; /* see tracker_new */
+
+    /* For this round. */
+    const struct round *round;
+    uint64_t latest_ns;
+    unsigned part_count;
+    struct part {
+        struct span span; /* what is taken of one; in the end, its excerpt */
+        uint32_t place;   /* in the arrays by packet */
+        uint32_t stirring;
+        bool is_disordered;
+    } CACHE_ALIGNED parts[ROUND_SPANS];
+    _Atomic uint64_t stirred[STIRRED_BITS / 64]; /* by hash */
+
+    /* By packet. */
+    uint8_t fates[ROUND_PACKETS];
+    struct flow *flows[ROUND_PACKETS];
+    uint16_t indexes[ROUND_PACKETS];
+    uint32_t tags[ROUND_PACKETS];
+    uint64_t times[ROUND_PACKETS];
+    struct verdict verdicts[ROUND_PACKETS];
+
+    struct span excerpts[ROUND_SPANS];
+    struct run runs[MAX_QUEUES];
+};
+
+/* Returns runs of the packets that are left, and sets `latest_ns` to the clock after the round.
+ * Returns NULL, having changed nothing, if all must go the long way. */
+const struct run *triage_run(struct triage *triage, const struct round *round, struct gang *gang);
