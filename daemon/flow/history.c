@@ -3,16 +3,18 @@
 #include <assert.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
-#include "base/mirror.h"
+#include "base/huge.h"
 #include "block/layout.h"
+#include "config/settings.h"
 
 static_assert(sizeof(struct held) % PACKET_ALIGNMENT == 0, "packets stay aligned");
 
 /* A parcel takes this share of the history's time or of its size, whichever comes first. */
 #define PARCEL_SHARE 256
+/* A packet that starts near the ring's end lies past it, and as much at the start stays unused. */
+#define OVERHANG_BYTES held_span(MAX_PACKET_BYTES)
 
 struct history_ring *history_new(size_t size_bytes, size_t round_bytes, bool resident,
                                  struct error *error)
@@ -24,12 +26,11 @@ struct history_ring *history_new(size_t size_bytes, size_t round_bytes, bool res
         return NULL;
     }
     size_t ring_bytes = align_up(size_bytes + round_bytes, page_bytes);
-    uint8_t *ring = mirror_map(ring_bytes, error);
+    uint8_t *ring = huge_map(ring_bytes + OVERHANG_BYTES);
     if (!ring) {
-        fail_within(error, "the history buffer");
+        fail_errno(error, "there is no memory for the history buffer");
         return NULL;
     }
-    madvise(ring, ring_bytes, MADV_HUGEPAGE);
     for (size_t at = 0; resident && at < ring_bytes; at += page_bytes)
         ring[at] = 0;
     struct history_ring *history = allocate(sizeof *history);
@@ -43,7 +44,7 @@ struct history_ring *history_new(size_t size_bytes, size_t round_bytes, bool res
 void history_free(struct history_ring *history)
 {
     if (history)
-        mirror_unmap(history->ring, history->ring_bytes);
+        huge_unmap(history->ring, history->ring_bytes + OVERHANG_BYTES);
     free(history);
 }
 
