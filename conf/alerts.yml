@@ -36,6 +36,16 @@ groups:
           summary: "{{ $labels.port }} on {{ $labels.instance }} loses packets before receive"
           description: "Give the port more queues, or cores of its own."
 
+      - alert: GpucapForgettingFlows
+        expr: >-
+          increase(gpucap_flow_followed_evictions_total[5m]) > 0
+          or increase(gpucap_flow_overflows_total[5m]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "The flow table on {{ $labels.instance }} was too small in the last 5 minutes"
+          description: "Parts of conversations may be missing. Raise max_flows."
+
       - alert: GpucapLinkDown
         expr: gpucap_port_link_up == 0
         for: 1m

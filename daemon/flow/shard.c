@@ -48,12 +48,12 @@ static struct flow *find_flow(struct shard *shard, const struct span *span, cons
     uint32_t hash = item->tag >> TAG_FLAG_BITS;
     uint64_t timeout_ns = span->plan->timeout_ns;
     struct flow *flow = flow_table_find(&shard->table, hash, &mark->key);
-    if (!flow && !is_claimed && !span->is_held && !is_watched(span, item))
+    bool has_ended = flow && item->clock_ns - flow->last_ns >= timeout_ns;
+    if ((!flow || has_ended) && !is_claimed && !span->is_held && !is_watched(span, item))
         return NULL;
     if (!flow)
         flow = flow_table_add(&shard->table, hash, &mark->key, item->clock_ns, timeout_ns);
-    else if (item->clock_ns - flow->last_ns >= timeout_ns ||
-             ((mark->flags & MARK_SYN) && begins_connection(flow, mark)))
+    else if (has_ended || ((mark->flags & MARK_SYN) && begins_connection(flow, mark)))
         flow_restart(&shard->table, flow);
     else
         flow->state |= FLOW_REPEATED | FLOW_TOUCHED;

@@ -12,6 +12,7 @@
 #include "wire.h"
 
 #define PACED_WARM_UP_NS (2 * SECOND)
+#define WARM_PACKETS_PER_FLOW 4
 #define EAL_BASE_BYTES (128 * MIB)
 #define EAL_QUEUE_BYTES (32 * MIB)
 
@@ -121,12 +122,26 @@ static bool arena_has_wrapped(const struct run *run)
     return true;
 }
 
+/* Until then the flow table is still filling. */
+static bool flows_are_live(const struct run *run)
+{
+    struct stats stats;
+    pipeline_stats(run->pipeline, &stats);
+    return stats.kept + stats.filtered >= WARM_PACKETS_PER_FLOW * run->report.flows;
+}
+
 /* Until then packets enter the history, and none has its outcome. */
 static bool history_is_steady(const struct run *run)
 {
     struct stats stats;
     pipeline_stats(run->pipeline, &stats);
     return !stats.history_wanted_ns || stats.filtered || stats.kept > stats.in_flight;
+}
+
+static bool is_warm(const struct run *run, uint64_t warm_by_ns)
+{
+    return ((arena_has_wrapped(run) && flows_are_live(run)) || clock_now() >= warm_by_ns) &&
+           history_is_steady(run);
 }
 
 static void take_sample(const struct run *run, struct sample *sample)
@@ -160,8 +175,7 @@ static bool measure(struct run *run)
     bool running = true;
     /* A slow paced run could take minutes to wrap, and its rate is the pace in any case. */
     uint64_t warm_by_ns = run->bench->rate > 0 ? clock_now() + PACED_WARM_UP_NS : UINT64_MAX;
-    while (running &&
-           ((!arena_has_wrapped(run) && clock_now() < warm_by_ns) || !history_is_steady(run)))
+    while (running && !is_warm(run, warm_by_ns))
         running = pipeline_watch(run->pipeline);
     take_sample(run, &first);
     while (running && clock_now() - first.time_ns < run->bench->duration_ns)

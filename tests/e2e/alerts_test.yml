@@ -11,6 +11,7 @@ tests:
       - { series: 'gpucap_dropped_packets_total{cause="no_block"}', values: "7x9 _ 0x9" }
       - { series: 'gpucap_destination_dropped_packets_total{cause="disk_full"}', values: "7x9 _ 0x9" }
       - { series: 'gpucap_port_missed_packets_total{port="tap"}', values: "7x9 _ 0x9" }
+      - { series: "gpucap_flow_followed_evictions_total", values: "7x9 _ 0x9" }
       - { series: 'gpucap_port_link_up{port="tap"}', values: "1x10 0 1x8" }
       - { series: "gpucap_degraded", values: "0x10 1 0x8" }
       - { series: 'gpucap_reloads_total{result="failed"}', values: "2x9 _ 0x9" }
@@ -31,6 +32,7 @@ tests:
       - series: 'gpucap_destination_dropped_packets_total{instance="a", destination="hits", cause="disk_full"}'
         values: "0x5 1x5"
       - { series: 'gpucap_port_missed_packets_total{instance="a", port="tap"}', values: "0x5 1x5" }
+      - { series: 'gpucap_flow_followed_evictions_total{instance="a"}', values: "0x5 1x5" }
       - { series: 'gpucap_port_link_up{instance="a", port="ids"}', values: "1x5 0x5" }
       - { series: 'gpucap_degraded{instance="a"}', values: "0x5 1x5" }
       - { series: 'gpucap_reloads_total{instance="a", result="failed"}', values: "0x5 1x5" }
@@ -65,6 +67,13 @@ tests:
             exp_annotations:
               summary: "tap on a loses packets before receive"
               description: "Give the port more queues, or cores of its own."
+      - alertname: GpucapForgettingFlows
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: a }
+            exp_annotations:
+              summary: "The flow table on a was too small in the last 5 minutes"
+              description: "Parts of conversations may be missing. Raise max_flows."
       - alertname: GpucapLinkDown
         eval_time: 8m
         exp_alerts:

@@ -1,13 +1,16 @@
 """Following, history and cutoffs on capture files, at their edges."""
 
+import os
+import re
 import struct
+import subprocess
 
 import pytest
 
 from support import flows, lists, packets, pcap, recordings
 from support.flows import MS, Conversation
 from support.packets import ACK, SYN, UDP
-from support.programs import KERNELS
+from support.programs import BIN, KERNELS, ROOT
 from support.service import captures, rule
 
 BAD = b"<bad string>"
@@ -104,6 +107,19 @@ def test_a_capture_that_waits_loses_nothing_to_a_small_buffer(gpucap, timed):
     assert kept(run) == list(range(len(traffic)))
 
 
+def test_the_readme_goes_from_indicators_to_conversations(timed, tmp_path):
+    talk, other = Conversation(), Conversation(40001)
+    traffic = [*talk.open(), other.say(0, b"GET /"), talk.say(0, b"GET /gate."),
+               talk.say(0, b"php?id=7"), *talk.close()]
+    timed(traffic).rename(tmp_path / "day.pcap")
+    script = re.search(r"^printf .*?(?=^wireshark talks.pcap)", (ROOT / "README.md").read_text(),
+                       re.M | re.S)[0]
+    subprocess.run(["sh", "-e"], input=script.encode(), cwd=tmp_path, check=True, timeout=60,
+                   env={**os.environ, "PATH": f"{BIN}:{os.environ['PATH']}"})
+    assert flows.numbers(record.data for record in pcap.records(tmp_path / "talks.pcap")) == [
+        0, 1, 2, 4, 5, 6, 7, 8]
+
+
 def test_a_count_includes_history(gpucap, timed, iocs):
     talk = Conversation()
     source = timed([*talk.open(), talk.say(0, BAD), *talk.close()])
@@ -166,7 +182,7 @@ def one_packet_flows(first, count):
 
 @pytest.mark.parametrize("all_followed", [False, True])
 def test_a_flood_of_flows_spares_an_active_one(service, iocs, all_followed):
-    """tests/bench/footprint does the same with ten million, and measures the memory."""
+    """tests/bench/flood.py does the same with ten million, and measures the memory."""
     talk = Conversation()
     traffic = flows.numbered([talk.say(0, BAD)] + [talk.say(1) for _ in range(100)])
     source = service.folder / "flood.pcap"

@@ -35,7 +35,8 @@ def check(service, stats, rules, expected):
         counts = expected.counts[each.name]
         assert {key: stats["rules"][each.name][key] for key in counts} == counts, each
         assert stats["rules"][each.name]["short_histories"] == 0
-    assert min(expected.counts[name]["from_history"] for name in ("text", "name")) > 20
+        assert each.name not in ("text", "name") or not each.history_ms or (
+            counts["from_history"] > 20)
     assert stats["flows"]["evictions"] == stats["flows"]["overflows"] == 0
 
 
@@ -54,6 +55,20 @@ def test_a_file_gives_what_the_model_does(service, capture, backend, seed, buffe
     told = collections.Counter(event["rule"] for event in service.events("match"))
     assert +told == +collections.Counter({name: counts["packets"]
                                           for name, counts in expected.counts.items()})
+
+
+@pytest.mark.parametrize("seed, buffer", [(6, "1M"), (7, "16M")])
+def test_rules_that_let_most_packets_skip_the_merge(service, capture, backend, seed, buffer):
+    """That needs no history and no split strings."""
+    traffic, times = flows.random_traffic(seed, 800)
+    rules = [Rule("start", "any", ["one"], cutoff=200)] * (seed % 2) + [
+        Rule("name", "domains", ["two"], True, cutoff=1000),
+        Rule("urgent", "urgent", ["three"], True, cutoff=300)]
+    run = service.read(capture(flows.records(traffic, times)), buffer=buffer,
+                       flow_timeout=f"{TIMEOUT_MS}ms", captures=captures(*CAPTURES),
+                       rules=[each.settings(service.folder) | dict(event=False) for each in rules])
+    check(service, run.stats, rules, flows.model(traffic, times, rules, TIMEOUT_MS))
+    assert all(counts["cut_off"] > 50 for counts in run.stats["rules"].values())
 
 
 def test_times_that_run_backwards_stop_the_clock(service, capture):

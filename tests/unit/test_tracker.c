@@ -1,0 +1,213 @@
+/* The flow tracker against a plain model, on made-up results from several queues. */
+#include "base/clock.h"
+#include "check.h"
+#include "flow/device/marker.h"
+#include "flow/tracker.h"
+
+#define PACKETS 120000
+#define FLOWS 4000
+#define QUEUES 3
+#define TIMEOUT_NS (30 * MS)
+#define WIRE_BYTES 100
+#define COUNTING 1u /* the rules, as bits */
+#define FOLLOWING 2u
+
+struct made {
+    uint32_t flow;
+    uint32_t flags;
+    uint64_t rules;
+    uint64_t time_ns;
+};
+
+/* What a queue offers in one round. */
+struct lot {
+    uint32_t numbers[ROUND_PACKETS];
+    uint32_t tags[ROUND_PACKETS];
+    uint64_t times[ROUND_PACKETS];
+    struct flow_mark marks[ROUND_PACKETS];
+    struct verdict verdicts[ROUND_PACKETS];
+};
+
+struct results {
+    uint8_t sent[PACKETS]; /* by which rules */
+    counter matches[2];
+    counter cut_off[2];
+};
+
+struct rig {
+    struct made made[PACKETS];
+    struct lot lots[QUEUES];
+    struct gpucap_info infos[BLOCK_PACKETS];
+    struct span spans[QUEUES * RUN_SPANS];
+    struct flow_plan plan;
+    struct round round;
+    struct results got;
+    struct results expected;
+};
+
+/* A few flows have most of the packets, and the others often time out. */
+static int set_up(void **state)
+{
+    struct rig *rig = *state = allocate(sizeof *rig);
+    unsigned short seed[3] = {7};
+    for (uint32_t i = 0; i < PACKETS; i++) {
+        uint32_t flow = random_below(seed, 1 + random_below(seed, 1 + random_below(seed, FLOWS)));
+        uint32_t luck = random_below(seed, 400);
+        rig->made[i] = (struct made){flow,
+                                     luck == 0   ? MARK_SYN
+                                     : luck == 1 ? MARK_FIN
+                                                 : MARK_ACK,
+                                     (flow % 4 && random_below(seed, 8) ? COUNTING : 0) |
+                                         (random_below(seed, 300) ? 0 : FOLLOWING),
+                                     SECOND + i * US};
+    }
+    for (uint32_t i = 0; i < BLOCK_PACKETS; i++)
+        rig->infos[i].wire_length = WIRE_BYTES;
+    rig->plan = (struct flow_plan){
+        .all = 3,
+        .claiming = 3,
+        .following = FOLLOWING,
+        .cutting = 3,
+        .listening = {3},
+        .newest_id = 2,
+        .timeout_ns = TIMEOUT_NS,
+        .rules = {{1, 0, 250, 0, &rig->got.matches[0], &rig->got.cut_off[0]},
+                  {2, 0, 1000, 0, &rig->got.matches[1], &rig->got.cut_off[1]}},
+    };
+    return 0;
+}
+
+static int tear_down(void **state)
+{
+    free(*state);
+    return 0;
+}
+
+/* Every SYN has the same sequence number. */
+static void model(struct rig *rig)
+{
+    struct known {
+        uint64_t last_ns;
+        uint64_t bytes[2];
+        bool is_followed;
+        bool has_syn;
+        bool is_closed;
+    } *flows = allocate(FLOWS * sizeof *flows);
+    for (uint32_t i = 0; i < PACKETS; i++) {
+        const struct made *made = &rig->made[i];
+        struct known *flow = &flows[made->flow];
+        bool has_ended = made->time_ns - flow->last_ns >= TIMEOUT_NS;
+        if (has_ended && !made->rules)
+            continue;
+        if (has_ended || (made->flags == MARK_SYN && (flow->is_closed || !flow->has_syn)))
+            *flow = (struct known){0};
+        flow->last_ns = made->time_ns;
+        flow->has_syn |= made->flags == MARK_SYN;
+        flow->is_closed |= made->flags == MARK_FIN;
+        flow->is_followed |= !!(made->rules & FOLLOWING);
+        for (uint64_t rules = made->rules | (flow->is_followed ? FOLLOWING : 0); rules;) {
+            unsigned rule = take_lowest_bit(&rules);
+            bool is_cut = flow->bytes[rule] >= rig->plan.rules[rule].cutoff_bytes;
+            flow->bytes[rule] += WIRE_BYTES;
+            rig->expected.sent[i] |= !is_cut << rule;
+            rig->expected.cut_off[rule] += is_cut;
+            rig->expected.matches[rule] += made->rules >> rule & 1;
+        }
+    }
+    free(flows);
+}
+
+static void offer_packet(struct rig *rig, unsigned queue, uint32_t number, uint32_t span_packets)
+{
+    const struct made *made = &rig->made[number];
+    struct lot *lot = &rig->lots[queue];
+    struct run *run = &rig->round.runs[queue];
+    uint32_t at = run->count++;
+    if (at % span_packets == 0)
+        run->spans[run->span_count++] = (struct span){.plan = &rig->plan,
+                                                      .verdicts = lot->verdicts + at,
+                                                      .tags = lot->tags + at,
+                                                      .marks = lot->marks + at,
+                                                      .infos = rig->infos,
+                                                      .times = lot->times + at,
+                                                      .first_ns = made->time_ns,
+                                                      .before = at};
+    struct span *span = &run->spans[run->span_count - 1];
+    lot->numbers[at] = number;
+    lot->marks[at] = (struct flow_mark){{{made->flow}}, .flags = made->flags};
+    lot->tags[at] = flow_tag_of(&lot->marks[at].key, 1);
+    lot->times[at] = run->last_ns = made->time_ns;
+    if (made->rules)
+        lot->verdicts[span->before + span->verdict_count++] =
+            (struct verdict){made->rules, span->end, 0};
+    span->end++;
+}
+
+/* A quarter of each round lies past its horizon, and is offered again. Returns the evictions. */
+static uint64_t track(struct rig *rig, struct tracker *tracker, unsigned queues, uint32_t most)
+{
+    struct round *round = &rig->round;
+    *round = (struct round){rig->spans, .run_count = queues};
+    memset(&rig->got, 0, sizeof rig->got);
+    for (uint32_t first = 0, latest = 0; first < PACKETS; first += round->packet_count) {
+        for (size_t queue = 0; queue < queues; queue++)
+            round->runs[queue] = (struct run){.spans = rig->spans + queue * RUN_SPANS};
+        for (uint32_t number = first; number < MIN(first + most, PACKETS); number++)
+            offer_packet(rig, number / 5 % queues, number, 1 + most / 50);
+        round->horizon_ns = SECOND + (first + most * 3 / 4) * US;
+        tracker_run(tracker, round);
+        for (uint32_t i = 0; i < round->pick_count; i++) {
+            const struct pick *pick = round->picks[i];
+            uint32_t number = rig->lots[pick->span / RUN_SPANS]
+                                  .numbers[rig->spans[pick->span].before + pick->index];
+            assert_true(number >= latest);
+            latest = number + 1;
+            rig->got.sent[number] = (uint8_t)((pick->rules | pick->followed) & ~pick->cut);
+            for (uint64_t rules = pick->rules; rules;)
+                rig->got.matches[take_lowest_bit(&rules)]++;
+        }
+    }
+    uint64_t evictions = tracker_count(tracker, FLOWS_EVICTED);
+    tracker_free(tracker);
+    return evictions;
+}
+
+static void any_rounds_queues_and_helpers_give_what_the_model_does(void **state)
+{
+    struct rig *rig = *state;
+    struct error error;
+    model(rig);
+    assert_in_range(rig->expected.cut_off[1], PACKETS / 100, PACKETS / 2);
+    const uint32_t sizes[] = {3, 200, 4000, 20000};
+    for (unsigned i = 0; i < 2 * COUNT_OF(sizes); i++) {
+        struct tracker *tracker = tracker_new(1000000, false, i % 2 * 3, &error);
+        assert_int_equal(track(rig, tracker, 1 + i % QUEUES, sizes[i / 2]), 0);
+        assert_memory_equal(&rig->got, &rig->expected, sizeof rig->got);
+    }
+}
+
+static void an_exact_table_evicts_the_same_flows_wherever_rounds_end(void **state)
+{
+    struct rig *rig = *state;
+    struct error error;
+    for (uint32_t room = 300; room < FLOWS / 2; room += 800) {
+        uint64_t evictions = track(rig, tracker_new(room, true, 0, &error), 1, 1);
+        assert_true(evictions > 100);
+        memcpy(&rig->expected, &rig->got, sizeof rig->got);
+        for (uint32_t most = 10; most <= 1000; most *= 10) {
+            assert_int_equal(track(rig, tracker_new(room, true, 0, &error), 1, most), evictions);
+            assert_memory_equal(&rig->got, &rig->expected, sizeof rig->got);
+        }
+    }
+}
+
+#define WITH_RIG(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        WITH_RIG(any_rounds_queues_and_helpers_give_what_the_model_does),
+        WITH_RIG(an_exact_table_evicts_the_same_flows_wherever_rounds_end),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
