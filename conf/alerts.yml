@@ -40,11 +40,12 @@ groups:
         expr: >-
           increase(gpucap_flow_followed_evictions_total[5m]) > 0
           or increase(gpucap_flow_overflows_total[5m]) > 0
+          or increase(gpucap_rule_short_histories_total[5m]) > 0
         labels:
           severity: warning
         annotations:
-          summary: "The flow table on {{ $labels.instance }} was too small in the last 5 minutes"
-          description: "Parts of conversations may be missing. Raise max_flows."
+          summary: "{{ $labels.instance }} lacked memory for flows in the last 5 minutes"
+          description: "Parts of conversations may be missing. Raise max_flows or history_buffer."
 
       - alert: GpucapLinkDown
         expr: gpucap_port_link_up == 0

@@ -5,6 +5,7 @@
  * that size, wherever rounds end. Forwarder thread only, unless noted. */
 #pragma once
 
+#include "base/clock.h"
 #include "base/counter.h"
 #include "base/error.h"
 #include "block/packet.h"
@@ -22,7 +23,7 @@ struct held {
     uint64_t delays; /* a bit for each that has been given it */
     uint32_t size;
     uint32_t wire_length;
-    uint32_t gap_us; /* since the previous one, as far as that fits */
+    uint32_t gap; /* since the previous one; see held_gap */
     uint16_t interface;
     uint8_t port;
     uint8_t outcome;
@@ -32,6 +33,20 @@ struct held {
 static inline uint32_t held_span(uint32_t size)
 {
     return (uint32_t)align_up(sizeof(struct held) + size, CACHE_LINE);
+}
+
+#define GAP_IN_SECONDS 0x80000000u
+
+/* In microseconds, or if that does not fit, in seconds. */
+static inline uint32_t held_gap(uint64_t gap_ns)
+{
+    return (uint32_t)(gap_ns / US < GAP_IN_SECONDS ? gap_ns / US
+                                                   : gap_ns / SECOND | GAP_IN_SECONDS);
+}
+
+static inline uint64_t held_gap_ns(const struct held *held)
+{
+    return held->gap & GAP_IN_SECONDS ? (held->gap - GAP_IN_SECONDS) * SECOND : held->gap * US;
 }
 
 #define PARCELS 1024

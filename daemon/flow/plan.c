@@ -58,6 +58,10 @@ void flow_plan_make(struct flow_plan *plan, const struct settings *settings,
         plan->rules[i].cutoff_bytes = rule->cutoff_bytes;
         plan->rules[i].history_ns = rule->history_ns;
         plan_ports(plan, settings, i);
+        if (rule->history_ns > settings->flow_timeout_ns)
+            log_warning(
+                "the history is longer than the flow timeout, and ends at any pause of that "
+                "length");
         if (rule->flow && rule->kernel && !rule->readonly)
             log_warning("%s is not read-only, but the packets that are kept only for their flow "
                         "go out without its changes",

@@ -6,9 +6,6 @@
 #include "lists/device/domains.h"
 #include "lists/draft.h"
 
-/* A segment from further back is taken for a new start, so that one wild sequence number cannot
- * hide all the rest. */
-#define RESEND_WINDOW_BYTES MIB
 #define HELLO_MAX_BYTES (TLS_RECORD_HEADER_BYTES + 16 * KIB)
 #define TAIL_SIZE 0xff
 

@@ -20,23 +20,30 @@ static bool is_watched(const struct span *span, const struct item *item)
     return (item->tag & TAG_WATCHED) && (span->plan->splitting & span->plan->listening[span->port]);
 }
 
-/* A SYN that is only sent again belongs to the connection that it began. */
+/* A SYN that is only sent again belongs to the connection that it began, even if the table missed
+ * that beginning. In doubt, the answer is the one that keeps more packets. */
 static bool begins_connection(const struct flow *flow, const struct flow_mark *mark)
 {
     unsigned side = !!(mark->flags & MARK_REVERSED);
-    bool sent_one = flow->state & FLOW_SENT_SYN << side;
-    bool is_other =
-        sent_one ? flow->first_sequences[side] != mark->sequence : flow->state & FLOW_ESTABLISHED;
+    bool is_answer = mark->flags & MARK_ACK;
     bool is_closed = flow->state & FLOW_CLOSED;
-    return mark->flags & MARK_ACK ? is_other && is_closed : is_other || is_closed;
+    uint32_t behind = flow->first_sequences[side] - mark->sequence;
+    if (is_closed && !is_answer)
+        return true;
+    if (flow->state & FLOW_SENT_SYN << side)
+        return behind && (is_closed || !is_answer);
+    if (flow->state & FLOW_SENT_OTHER << side)
+        return behind > RESEND_WINDOW_BYTES;
+    return (flow->state & FLOW_SENT_OTHER << !side) &&
+           (is_answer ? is_closed : !(flow->state & FLOW_FOLLOWED));
 }
 
 static inline void note_tcp(struct flow *flow, const struct flow_mark *mark)
 {
     unsigned side = !!(mark->flags & MARK_REVERSED);
-    if (mark->flags & MARK_SYN)
+    if ((mark->flags & MARK_SYN) || !(flow->state & (FLOW_SENT_SYN | FLOW_SENT_OTHER) << side))
         flow->first_sequences[side] = mark->sequence;
-    flow->state |= (mark->flags & MARK_SYN ? FLOW_SENT_SYN << side : FLOW_ESTABLISHED) |
+    flow->state |= (mark->flags & MARK_SYN ? FLOW_SENT_SYN : FLOW_SENT_OTHER) << side |
                    (mark->flags & (MARK_FIN | MARK_RST) ? FLOW_CLOSED : 0);
 }
 
@@ -73,7 +80,7 @@ static uint64_t hold(const struct shard *shard, const struct span *span, const s
         .clock_ns = item->clock_ns,
         .size = info.size,
         .wire_length = info.wire_length,
-        .gap_us = flow ? (uint32_t)MIN((item->clock_ns - flow->last_ns) / US, UINT32_MAX) : 0,
+        .gap = held_gap(flow ? item->clock_ns - flow->last_ns : 0),
         .interface = (uint16_t)info.send_to,
         .port = (uint8_t)span->port,
     };

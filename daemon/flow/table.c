@@ -129,9 +129,8 @@ static void grow_slots(struct flow_table *table)
 
 static unsigned rank_of(const struct flow *flow)
 {
-    return flow->state & FLOW_CLAIMED
-               ? 1u + !!(flow->state & FLOW_FOLLOWED) + !!(flow->state & FLOW_REPEATED)
-               : 0;
+    return flow->state & FLOW_FOLLOWED ? 2u + !!(flow->state & FLOW_REPEATED)
+                                       : !!(flow->state & FLOW_CLAIMED);
 }
 
 static void enqueue(struct flow_table *table, uint32_t number, uint64_t now_ns)

@@ -11,6 +11,9 @@
 
 #define HASH_BITS (32 - TAG_FLAG_BITS)
 #define RANKS 4
+/* A segment from further back is taken for a new start, so that one wild sequence number cannot
+ * hide all the rest. */
+#define RESEND_WINDOW_BYTES MIB
 
 /* One rule's interest in a flow. */
 struct claim {
@@ -39,12 +42,12 @@ enum flow_state {
     FLOW_HAS_ANY_PIECE = (1 << 5) - 1,
     FLOW_SENT_SYN = 1 << 5,
     FLOW_HAS_SEQUENCE = 1 << 7,
-    FLOW_ESTABLISHED = 1 << 9,
-    FLOW_CLOSED = 1 << 10,
-    FLOW_CLAIMED = 1 << 11,
-    FLOW_FOLLOWED = 1 << 12,
-    FLOW_REPEATED = 1 << 13,
-    FLOW_TOUCHED = 1 << 14,
+    FLOW_SENT_OTHER = 1 << 9, /* these three come in pairs too */
+    FLOW_CLOSED = 1 << 11,
+    FLOW_CLAIMED = 1 << 12,
+    FLOW_FOLLOWED = 1 << 13,
+    FLOW_REPEATED = 1 << 14,
+    FLOW_TOUCHED = 1 << 15,
 };
 
 /* Following and counting need only the first cache line. */
@@ -54,7 +57,7 @@ struct flow {
     struct claim claim;
     uint32_t state;
 
-    uint32_t first_sequences[2];
+    uint32_t first_sequences[2]; /* a side's SYN's, or else its first packet's */
     uint32_t next_sequences[2];
     uint64_t tails[2]; /* as in a mark, with their size in the lowest byte */
     uint64_t held;     /* its latest packet in the history, or 0 */

@@ -6,7 +6,6 @@
 
 /* Memory is asked for in two steps, each this many packets ahead of the next. */
 #define LOOK_AHEAD 16
-#define SETTLED (FLOW_REPEATED | FLOW_ESTABLISHED)
 
 /* Below these, a fate is the number of the rule whose cutoff stops the packet. */
 enum {
@@ -53,8 +52,9 @@ static inline unsigned fate_in_flow(const struct triage *triage, const struct sp
 {
     const struct flow_mark *mark = &span->marks[index];
     uint64_t cut = claims_plain_cut(flow, span, rules);
+    uint32_t settled = FLOW_REPEATED | FLOW_SENT_OTHER << !!(mark->flags & MARK_REVERSED);
     if (!cut || (mark->flags & (MARK_SYN | MARK_FIN | MARK_RST)) ||
-        (flow->state & SETTLED) != SETTLED || !flow_key_equals(&flow->key, &mark->key) ||
+        (flow->state & settled) != settled || !flow_key_equals(&flow->key, &mark->key) ||
         triage->latest_ns - flow->last_ns >= span->plan->timeout_ns)
         return FATE_ORDERED;
     return (unsigned)__builtin_ctzll(cut) + (rules ? FATE_MATCHED : 0);

@@ -29,7 +29,8 @@ static struct event *find_room(const struct alarm *alarm)
     return event;
 }
 
-/* For the rule's first capture. One that is written late can only tell where it is now. */
+/* For the rule's first capture. One that is written late can only tell where its next packet goes,
+ * which is not worth waiting for. */
 static struct event_filing filing_of(const struct incident *incident)
 {
     const struct route *route = incident->route;
@@ -39,9 +40,11 @@ static struct event_filing filing_of(const struct incident *incident)
         if (!outlet->writer)
             continue;
         uint64_t next = writer_taken(outlet->writer) + outlet->waiting;
-        bool is_sent = incident->served >> number & 1 || outlet->delay ||
-                       incident->pick->cut >> (route - incident->ruleset->routes) & 1;
-        return (struct event_filing){outlet->serial, next + !is_sent, clock_now()};
+        bool is_sent = incident->served >> number & 1;
+        if (!is_sent && incident->pick->cut >> (route - incident->ruleset->routes) & 1)
+            break;
+        return outlet->delay ? (struct event_filing){outlet->serial, next + 1, 0}
+                             : (struct event_filing){outlet->serial, next + !is_sent, clock_now()};
     }
     return (struct event_filing){0};
 }

@@ -1,6 +1,5 @@
 #include "pipeline/recall.h"
 
-#include "base/clock.h"
 #include "pipeline/delay.h"
 
 /* Returns whether it was in time for every capture. */
@@ -39,7 +38,7 @@ void recall_flow(struct outlets *outlets, const struct ruleset *ruleset, unsigne
     bool is_whole = true;
     while ((place = held->previous) && !outlets_reached_limit(outlets)) {
         if (place < floor) {
-            is_whole &= held->clock_ns - since_ns <= held->gap_us * US;
+            is_whole &= held->clock_ns - since_ns <= held_gap_ns(held);
             break;
         }
         held = history_at(history, place);

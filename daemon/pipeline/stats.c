@@ -193,19 +193,22 @@ static void log_flows(const struct stats *stats)
         counts[i % RULE_COUNT_KINDS] +=
             stats->rules[i / RULE_COUNT_KINDS].counts[i % RULE_COUNT_KINDS];
     if (counts[RULE_FLOWS])
-        log_info("%" PRIu64 " flow%s followed: %" PRIu64 " packets after a match, %" PRIu64
+        log_info("%" PRIu64 " flow%s followed: %" PRIu64 " packet%s after a match, %" PRIu64
                  " from history",
                  counts[RULE_FLOWS], counts[RULE_FLOWS] == 1 ? "" : "s", counts[RULE_FOLLOWED],
-                 counts[RULE_RECALLED]);
+                 counts[RULE_FOLLOWED] == 1 ? "" : "s", counts[RULE_RECALLED]);
     if (counts[RULE_CUT_OFF])
-        log_info("%" PRIu64 " packets were past a cutoff", counts[RULE_CUT_OFF]);
+        log_info("packets past a cutoff: %" PRIu64, counts[RULE_CUT_OFF]);
     if (counts[RULE_SHORT_HISTORIES])
-        log_warning("%" PRIu64 " flows lack some history, which the history buffer no longer held",
-                    counts[RULE_SHORT_HISTORIES]);
+        log_warning(
+            "flows that lack some history, as the history buffer no longer held it: %" PRIu64,
+            counts[RULE_SHORT_HISTORIES]);
     if (stats->flows[FLOWS_EVICTED])
-        log_warning("the flow table was full, and forgot %" PRIu64 " flows early, %" PRIu64
+        log_warning("the flow table was full, and forgot %" PRIu64 " flows early%s, %" PRIu64
                     " of them followed",
-                    stats->flows[FLOWS_EVICTED], stats->flows[FLOWS_EVICTED_FOLLOWED]);
+                    stats->flows[FLOWS_EVICTED],
+                    stats->history_wanted_ns ? " with their history" : "",
+                    stats->flows[FLOWS_EVICTED_FOLLOWED]);
     if (stats->flows[FLOWS_OVERFLOWED])
         log_warning("%" PRIu64 " times, the flow table had no room for a segment's end or for a "
                     "flow's further rule",

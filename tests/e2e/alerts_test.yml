@@ -72,8 +72,8 @@ tests:
         exp_alerts:
           - exp_labels: { severity: warning, instance: a }
             exp_annotations:
-              summary: "The flow table on a was too small in the last 5 minutes"
-              description: "Parts of conversations may be missing. Raise max_flows."
+              summary: "a lacked memory for flows in the last 5 minutes"
+              description: "Parts of conversations may be missing. Raise max_flows or history_buffer."
       - alertname: GpucapLinkDown
         eval_time: 8m
         exp_alerts:

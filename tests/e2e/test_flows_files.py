@@ -53,6 +53,15 @@ def test_a_flow_ends_when_idle_or_when_its_ports_are_used_again(gpucap, timed, i
         0, 1, 7, 8]
 
 
+@pytest.mark.parametrize("matching_side", [0, 1])
+@pytest.mark.parametrize("repeated", [0, 1])
+def test_a_handshake_that_is_sent_again_ends_no_flow(gpucap, timed, iocs, matching_side, repeated):
+    talk = Conversation()
+    opening = talk.open()
+    traffic = [*opening, talk.say(matching_side, BAD), opening[repeated], talk.say(0), talk.say(1)]
+    assert kept(gpucap.filter(timed(traffic), "--strings", iocs, "--flow")) == [3, 4, 5, 6]
+
+
 def test_history_reaches_back_exactly_as_far_as_asked(gpucap, timed, iocs):
     talk = Conversation()
     source = timed([talk.say(0), talk.say(1), talk.say(0), talk.say(0, BAD)], [0, 1, 900, 2001])
@@ -160,6 +169,12 @@ def test_an_event_names_the_file_that_has_its_packet(service, timed, iocs):
         ("all", str(path)) for path in paths for _ in pcap.records(path)]
 
 
+def test_an_event_names_no_file_for_a_packet_that_is_cut_off(service, timed):
+    service.read(timed([Conversation().say(0)] * 2), captures=captures("hits"),
+                 rules=[rule("hits", cutoff="1", event=True)])
+    assert ["file" in event for event in service.events("match")] == [True, False]
+
+
 @pytest.mark.parametrize("protocol, ports, expected", [
     (packets.TCP, (34855, 80), "1:LQU9qZlK+B5F3KDmev6m5PMibrg="),
     (UDP, (54585, 53), "1:d/FP5EW3wiY1vCndhwleRRKHowQ=")])
@@ -197,6 +212,28 @@ def test_a_flood_of_flows_spares_an_active_one(service, iocs, all_followed):
     assert run.stats["flows"]["tracked"] == 1000
     assert run.stats["flows"]["evictions"] == 3000 * 100 + 1 - 1000
     assert bool(run.stats["flows"]["followed_evictions"]) == all_followed
+
+
+def test_long_flows_that_are_only_counted_go_before_followed_ones(service, timed):
+    asked = [Conversation(1000 + n, UDP, server_port=53) for n in range(300)]
+    counted = [Conversation(2000 + n, UDP).say(0) for n in range(3000) for _ in range(2)]
+    traffic = [talk.say(0) for talk in asked] + counted + [talk.say(1) for talk in asked]
+    run = service.read(timed(traffic), max_flows=1024, captures=captures("dns", "rest"),
+                       rules=[rule("dns", match="dst port 53", flow=True),
+                              rule("rest", match="port 80", cutoff="1M")])
+    assert len(service.frames("dns")) == 600
+    assert run.stats["flows"]["evictions"] > 0 == run.stats["flows"]["followed_evictions"]
+
+
+def test_a_pause_beyond_the_timeout_or_the_history_is_no_loss(gpucap, timed, iocs):
+    talk, other = Conversation(), Conversation(40001)
+    traffic = [talk.say(0)] + [other.say(0, bytes(1400))] * 2000 + [talk.say(0, BAD)]
+    source = timed(traffic, [0] * 2001 + [3 * 3600 * 1000])
+    for timeout in ("1m", "5h"):
+        run = gpucap.filter(source, "--strings", iocs, "--flow", "--history=2h",
+                            "--history-buffer=1M", "--flow-timeout", timeout)
+        assert kept(run) == [2001] and run.rule["short_histories"] == 0
+        assert ("longer than the flow timeout" in run.stderr) == (timeout == "1m")
 
 
 @pytest.mark.parametrize("words, cause", [

@@ -35,8 +35,7 @@ def check(service, stats, rules, expected):
         counts = expected.counts[each.name]
         assert {key: stats["rules"][each.name][key] for key in counts} == counts, each
         assert stats["rules"][each.name]["short_histories"] == 0
-        assert each.name not in ("text", "name") or not each.history_ms or (
-            counts["from_history"] > 20)
+        assert each.name not in ("text", "name") or counts["from_history"] > 20
     assert stats["flows"]["evictions"] == stats["flows"]["overflows"] == 0
 
 
@@ -62,8 +61,7 @@ def test_rules_that_let_most_packets_skip_the_merge(service, capture, backend, s
     """That needs no history and no split strings."""
     traffic, times = flows.random_traffic(seed, 800)
     rules = [Rule("start", "any", ["one"], cutoff=200)] * (seed % 2) + [
-        Rule("name", "domains", ["two"], True, cutoff=1000),
-        Rule("urgent", "urgent", ["three"], True, cutoff=300)]
+        Rule("urgent", "urgent", ["two"], True, cutoff=300)]
     run = service.read(capture(flows.records(traffic, times)), buffer=buffer,
                        flow_timeout=f"{TIMEOUT_MS}ms", captures=captures(*CAPTURES),
                        rules=[each.settings(service.folder) | dict(event=False) for each in rules])

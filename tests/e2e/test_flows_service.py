@@ -149,3 +149,15 @@ def test_a_bound_that_is_in_use_needs_a_restart(service, memif, hits, key, value
     service.reload(**hits(history="1s") | {key: value})
     answer = service.try_reload(**hits(history="1s"))
     assert not answer["ok"] and f'"{key}" needs a restart' in answer["error"]
+
+
+def test_an_event_with_history_names_no_file_that_was_closed_before_it(service, memif, hits):
+    rotating = [dict(name="hits", path="hits.pcap", rotate_size="1M")]
+    service.start(memif, **hits(history="50ms", event=True) | dict(captures=rotating))
+    for count in (1, 2):
+        tell(service, memif, Conversation(count).say(0, BAD))
+        service.wait_for_stats(lambda stats: stats["destinations"]["hits"]["sent"] == count, "it")
+        service.ctl("rotate")
+    service.stop()
+    filled = [str(path) for path in service.folder.glob("hits*") if pcap.records(path)]
+    assert [event["file"] for event in service.events("match")] == sorted(filled)

@@ -87,7 +87,7 @@ def numbers_in(value, keys=()):
     if isinstance(value, dict):
         for key, member in value.items():
             yield from numbers_in(member, (*keys, key))
-    elif isinstance(value, int):
+    elif isinstance(value, (int, float)):
         yield keys, value
 
 
@@ -99,7 +99,8 @@ def sample_key(keys):
         if key in ("ports", "rules", "destinations", "dropped", "reloads"):
             labels.append(keys.pop(0))
         words.append(key[:-1] if key in ("ports", "rules", "destinations") else key)
-    return without_units("_".join(words)), *labels
+    name = re.sub("^gpucap_flows_(?!tracked)", "gpucap_flow_", "_".join(words))
+    return without_units(name), *labels
 
 
 def without_units(name):

@@ -102,13 +102,19 @@ static void print_flows(json_t *flows)
                    field_number(flows, "followed_evictions"), field_number(flows, "overflows"));
 }
 
-static void print_history(const json_t *history)
+static void print_history(json_t *stats)
 {
+    const json_t *history = json_object_get(stats, "history");
+    const char *name;
+    json_t *rule;
+    double short_histories = 0;
+    json_object_foreach(json_object_get(stats, "rules"), name, rule) short_histories +=
+        field_number(rule, "short_histories");
     if (field_number(history, "wanted_seconds") > 0)
-        print_line("history", "reaches %.3f s of %g s, %s of %s in use",
+        print_line("history", "reaches %.3f s of %g s, %s of %s in use, %.0f cut short",
                    field_number(history, "reach_seconds"), field_number(history, "wanted_seconds"),
                    label_size(field_number(history, "used_bytes")).text,
-                   label_size(field_number(history, "size_bytes")).text);
+                   label_size(field_number(history, "size_bytes")).text, short_histories);
 }
 
 static void print_tail(json_t *tail)
@@ -203,7 +209,7 @@ void report_stats(json_t *stats)
         else if (strcmp(key, "flows") == 0)
             print_flows(json_object_get(stats, key));
         else if (strcmp(key, "history") == 0)
-            print_history(json_object_get(stats, key));
+            print_history(stats);
         else if (strcmp(key, "tail") == 0)
             print_tail(json_object_get(stats, key));
         else if (!is_table(key))
@@ -271,6 +277,6 @@ void report_status(json_t *status, json_t *stats)
     print_value("missed", json_object_get(stats, "missed"));
     print_buffer(stats);
     print_flows(json_object_get(stats, "flows"));
-    print_history(json_object_get(stats, "history"));
+    print_history(stats);
     print_members(stats);
 }

@@ -203,7 +203,7 @@ class Rule(NamedTuple):
 class Flow:
     last_ns: int = 0
     opened_with: dict = dataclasses.field(default_factory=dict)
-    established: bool = False
+    joined_at: dict = dataclasses.field(default_factory=dict)  # by side: its first that is no SYN
     closed: bool = False
     streams: dict = dataclasses.field(default_factory=dict)  # by side: next sequence, segments
     past: list = dataclasses.field(default_factory=list)
@@ -213,9 +213,15 @@ class Flow:
     def is_ended_by(self, packet):
         if not (packet.flags or 0) & SYN:
             return False
-        known = self.opened_with.get(packet.side)
-        other = self.established if known is None else known != packet.sequence
-        return (other and self.closed) if packet.flags & ACK else (other or self.closed)
+        is_answer = packet.flags & ACK
+        if self.closed and not is_answer:
+            return True
+        if packet.side in self.opened_with:
+            is_other = self.opened_with[packet.side] != packet.sequence
+            return is_other and (self.closed or not is_answer)
+        if packet.side in self.joined_at:
+            return (self.joined_at[packet.side] - packet.sequence) % 2**32 > 2**20
+        return self.joined_at and (self.closed if is_answer else not self.followers)
 
     def earlier_segments(self, packet):
         """Those that lead up to it without a break."""
@@ -223,7 +229,8 @@ class Flow:
             return []
         if packet.flags & SYN:
             self.opened_with[packet.side] = packet.sequence
-        self.established |= not packet.flags & SYN
+        else:
+            self.joined_at.setdefault(packet.side, packet.sequence)
         self.closed |= bool(packet.flags & (FIN | RST))
         expected, before = self.streams.get(packet.side, (None, []))
         end = (packet.sequence + len(packet.payload)) % 2**32
@@ -265,7 +272,12 @@ def model(traffic, times, rules, timeout_ms):
                                        0) for rule in rules}
     for place, (packet, now) in enumerate(zip(traffic, itertools.accumulate(times, max))):
         flow = flows.get(packet.key) if packet.key else None
-        if not flow or now - flow.last_ns >= timeout_ms * MS or flow.is_ended_by(packet):
+        is_new = not flow or now - flow.last_ns >= timeout_ms * MS
+        # With no history and no lists, nothing is remembered of a flow before its first match.
+        if is_new and not packet.urgent and all(
+                rule.condition == "urgent" and not rule.history_ms for rule in rules):
+            continue
+        if is_new or flow.is_ended_by(packet):
             flow = flows[packet.key] = Flow()
         flow.last_ns = now
         before = flow.earlier_segments(packet)
