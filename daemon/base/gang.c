@@ -9,7 +9,7 @@
 
 static void work(struct gang *gang, unsigned member)
 {
-    int done = 0;
+    unsigned done = 0;
     for (unsigned i = 0; i < gang->member_count; i++) {
         unsigned share = (member + i) % gang->member_count;
         atomic_int *untaken = &gang->shares[share].untaken;
@@ -59,13 +59,18 @@ void gang_run(struct gang *gang, gang_task *task, void *context, unsigned count)
     }
     gang->task = task;
     gang->context = context;
-    gang->unfinished = (int)count;
+    gang->unfinished = count;
     for (unsigned i = 0; i < gang->member_count; i++)
         gang->shares[i].untaken = (int)((count + gang->member_count - 1 - i) / gang->member_count);
     bell_ring_all(&gang->bell);
     work(gang, 0);
-    /* A helper may have lost its core, to this very thread. */
-    for (unsigned spins = 1; gang->unfinished; spins++, cpu_relax())
+    gang_await(&gang->unfinished, 0);
+}
+
+void gang_await(const atomic_uint *word, unsigned value)
+{
+    /* The other may have lost its core, to this very thread. */
+    for (unsigned spins = 1; *word != value; spins++, cpu_relax())
         if (spins % SPINS_BEFORE_YIELD == 0)
             sched_yield();
 }

@@ -20,7 +20,7 @@ struct gang {
     gang_task *task;
     void *context;
     unsigned member_count;
-    atomic_int unfinished CACHE_ALIGNED;
+    atomic_uint unfinished CACHE_ALIGNED;
     struct {
         atomic_int untaken CACHE_ALIGNED; /* setting it publishes the task and its context */
     } shares[GANG_MOST + 1];
@@ -33,3 +33,6 @@ void gang_stop(struct gang *gang);
 /* Returns once the task has been run for each number below `count`. With a NULL gang, the leader
  * works alone. */
 void gang_run(struct gang *gang, gang_task *task, void *context, unsigned count);
+
+/* Waits for what another member is about to do. */
+void gang_await(const atomic_uint *word, unsigned value);

@@ -40,6 +40,23 @@ struct destination_ops {
     bool (*push)(struct destination *destination, bool now);
     /* Main thread, once the forwarder has ended. Sends nothing more. */
     void (*finish)(struct destination *destination);
+    const struct staging_ops *staging; /* or NULL */
+};
+
+#define STAGED_MOST 512
+
+/* Splits `offer` in two, so that several threads can do the copying. */
+struct staging_ops {
+    /* Any thread. Copies up to STAGED_MOST packets into frames, or returns false and copies none.
+     */
+    bool (*stage)(struct destination *destination, const struct packet *packets, size_t count,
+                  void *frames[]);
+    /* Any thread. */
+    void (*discard)(void *frames[], size_t count);
+    /* Forwarder, or one thread at a time in its stead. Those for which there is still no room after
+     * `patience_ns` are counted as lost. */
+    void (*send)(struct destination *destination, void *frames[], size_t count,
+                 uint64_t patience_ns);
 };
 
 struct destination_counts {

@@ -21,6 +21,10 @@
 #define MIN_QUEUE_BUFFER_BYTES MIB
 #define MIN_HISTORY_BUFFER_BYTES MIB
 #define MAX_FLOWS 200000000
+#define MAX_ADDRESSES 10000000
+#define MAX_DOMAINS 10000000
+#define MAX_STRINGS 2000000
+#define MAX_REGEXES 10000
 
 enum backend {
     BACKEND_AUTO,
@@ -121,6 +125,7 @@ struct settings {
     enum backend backend;
     enum debugging debugging;
     enum idle idle;
+    bool block_by_block;   /* on CUDA, a launch for each, read in place; only for comparison */
     char *opencl_device;   /* may be NULL */
     uint64_t buffer_bytes; /* 0 picks a size to suit the input */
     uint64_t flush_us;

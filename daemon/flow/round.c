@@ -32,3 +32,17 @@ uint32_t span_first_verdict(const struct span *span, uint32_t index)
     }
     return low;
 }
+
+uint64_t round_take(struct round *round)
+{
+    uint64_t first_ns = UINT64_MAX;
+    round->packet_count = 0;
+    for (struct run *run = round->runs; run < round->runs + round->run_count; run++) {
+        run->taken = run_count_until(run, round->horizon_ns);
+        round->packet_count += run->taken;
+        first_ns = run->count ? MIN(first_ns, run->spans->first_ns) : first_ns;
+        for (struct span *span = run->spans; span < run->spans + run->span_count; span++)
+            span->number = (uint16_t)(span - round->spans);
+    }
+    return MAX(first_ns, round->clock_ns);
+}

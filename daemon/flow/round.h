@@ -64,6 +64,28 @@ uint32_t run_count_until(const struct run *run, uint64_t time_ns);
 /* The first of the span's verdicts that is for that packet or a later one. */
 uint32_t span_first_verdict(const struct span *span, uint32_t index);
 
+/* A place in a run that is being merged. */
+struct cursor {
+    const struct span *span;
+    uint32_t index;
+    uint32_t verdict;
+    uint32_t left;
+    uint64_t time_ns;
+};
+
+/* Also gives the next oldest time. */
+static inline struct cursor *cursor_oldest(struct cursor cursors[], unsigned count,
+                                           uint64_t *next_ns)
+{
+    struct cursor *oldest = cursors;
+    *next_ns = UINT64_MAX;
+    for (struct cursor *cursor = cursors + 1; cursor < cursors + count; cursor++) {
+        *next_ns = MIN(*next_ns, MAX(cursor->time_ns, oldest->time_ns));
+        oldest = cursor->time_ns < oldest->time_ns ? cursor : oldest;
+    }
+    return oldest;
+}
+
 /* A packet that a rule wants, or whose flow may matter. */
 struct item {
     uint64_t clock_ns; /* the latest time of any packet so far */
@@ -104,3 +126,6 @@ struct round {
     uint32_t pick_count;
     const struct pick *picks[ROUND_PACKETS]; /* in time order */
 };
+
+/* Takes each run's packets up to the horizon, and returns the clock at the first. */
+uint64_t round_take(struct round *round);

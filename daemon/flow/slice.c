@@ -2,14 +2,6 @@
 
 #include "flow/history.h"
 
-struct cursor {
-    const struct span *span;
-    uint32_t index;
-    uint32_t verdict;
-    uint32_t left;
-    uint64_t time_ns;
-};
-
 /* How many of each run's packets lie before a slice. */
 static void find_cuts(const struct slicing *slicing, unsigned slice, uint32_t cuts[])
 {
@@ -99,15 +91,11 @@ static void merge(struct slicing *slicing, struct slice *slice, struct cursor cu
                   unsigned count)
 {
     while (count) {
-        unsigned oldest = 0;
-        uint64_t next_ns = UINT64_MAX;
-        for (unsigned i = 1; i < count; i++) {
-            next_ns = MIN(next_ns, MAX(cursors[i].time_ns, cursors[oldest].time_ns));
-            oldest = cursors[i].time_ns < cursors[oldest].time_ns ? i : oldest;
-        }
-        take_some(slicing, slice, &cursors[oldest], next_ns);
-        if (!cursors[oldest].left)
-            cursors[oldest] = cursors[--count];
+        uint64_t next_ns;
+        struct cursor *oldest = cursor_oldest(cursors, count, &next_ns);
+        take_some(slicing, slice, oldest, next_ns);
+        if (!oldest->left)
+            *oldest = cursors[--count];
     }
 }
 

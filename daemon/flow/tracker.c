@@ -19,7 +19,7 @@
 
 struct tracker {
     uint64_t max_flows;
-    struct gang gang;
+    struct gang *gang;
     struct shard shards[SHARDS_MOST];
     uint32_t stray_count;
     uint64_t picked[ROUND_PACKETS / 64];
@@ -33,8 +33,7 @@ struct tracker {
     struct fragments fragments;
 };
 
-struct tracker *tracker_new(uint64_t max_flows, bool exact, unsigned helper_count,
-                            struct error *error)
+struct tracker *tracker_new(uint64_t max_flows, bool exact, struct gang *gang, struct error *error)
 {
     struct tracker *tracker = allocate(sizeof *tracker);
     unsigned count = exact ? 1 : SHARDS_MOST;
@@ -45,7 +44,8 @@ struct tracker *tracker_new(uint64_t max_flows, bool exact, unsigned helper_coun
     tracker->triage.shards = tracker->shards;
     tracker->triage.fragments = &tracker->fragments;
     tracker->triage.is_exact = exact;
-    int result = gang_start(&tracker->gang, "flows", helper_count, error);
+    tracker->gang = gang;
+    int result = 0;
     for (unsigned i = 0; i < count && !result; i++)
         result = flow_table_init(&tracker->shards[i].table, (uint32_t)((max_flows + i) / count),
                                  MAX(max_flows * PIECE_BYTES_PER_FLOW, PIECE_BYTES_LEAST) / count,
@@ -68,7 +68,6 @@ void tracker_free(struct tracker *tracker)
 {
     if (!tracker)
         return;
-    gang_stop(&tracker->gang);
     for (unsigned i = 0; i < tracker->slicing.shard_count; i++) {
         drop_picks(&tracker->shards[i]);
         flow_table_clear(&tracker->shards[i].table);
@@ -161,28 +160,13 @@ static void order_picks(struct tracker *tracker, struct round *round, uint32_t p
 
 static struct gang *gang_for(struct tracker *tracker, uint32_t count, uint32_t least)
 {
-    return count >= least ? &tracker->gang : NULL;
-}
-
-/* Returns the time of the round's first packet. */
-static uint64_t take_until_horizon(struct round *round)
-{
-    uint64_t first_ns = UINT64_MAX;
-    round->packet_count = 0;
-    for (struct run *run = round->runs; run < round->runs + round->run_count; run++) {
-        run->taken = run_count_until(run, round->horizon_ns);
-        round->packet_count += run->taken;
-        first_ns = run->count ? MIN(first_ns, run->spans->first_ns) : first_ns;
-        for (struct span *span = run->spans; span < run->spans + run->span_count; span++)
-            span->number = (uint16_t)(span - round->spans);
-    }
-    return MAX(first_ns, round->clock_ns);
+    return count >= least ? tracker->gang : NULL;
 }
 
 void tracker_run(struct tracker *tracker, struct round *round)
 {
     struct slicing *slicing = &tracker->slicing;
-    uint64_t first_ns = take_until_horizon(round);
+    uint64_t first_ns = round_take(round);
     const struct run *excerpts = triage_run(
         &tracker->triage, round, gang_for(tracker, round->packet_count, GANG_PACKETS_LEAST));
     slicing->round = round;

@@ -1,16 +1,16 @@
 /* Keeps the state of all flows, and takes it through each round. Forwarder thread only, unless
- * noted; it has helpers of its own for large rounds. */
+ * noted; the gang helps with large rounds. */
 #pragma once
 
+#include "base/gang.h"
 #include "flow/round.h"
 #include "flow/table.h"
 
 struct tracker;
 
-/* With `exact`, even which flows are evicted depends on nothing but the packets. Returns NULL on
- * failure. */
-struct tracker *tracker_new(uint64_t max_flows, bool exact, unsigned helper_count,
-                            struct error *error);
+/* With `exact`, even which flows are evicted depends on nothing but the packets. The gang may be
+ * NULL. Returns NULL on failure. */
+struct tracker *tracker_new(uint64_t max_flows, bool exact, struct gang *gang, struct error *error);
 void tracker_free(struct tracker *tracker);
 
 /* Any thread. */

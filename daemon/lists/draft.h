@@ -1,13 +1,10 @@
 /* A table while it is built, and the builders of each kind. */
 #pragma once
 
+#include "config/settings.h"
 #include "lists/device/table.h"
 #include "lists/lines.h"
 
-#define MAX_ADDRESSES 10000000
-#define MAX_DOMAINS 10000000
-#define MAX_STRINGS 2000000
-#define MAX_REGEXES 10000
 #define STRING_MAX_BYTES 4096
 
 struct draft {

@@ -94,11 +94,13 @@ static void wire_forwarder(struct pipeline *pipeline)
     struct forwarder *forwarder = &pipeline->forwarder;
     forwarder_init(forwarder, pipeline->feeds, pipeline->inputs.queue_count,
                    pipeline->supervisor.active, pipeline->bell.data);
+    forwarder->judge.block_by_block = settings->block_by_block;
     forwarder->merge.patience_ns = settings->flush_us * US + MERGE_PATIENCE_NS;
     forwarder->outlets.packet_limit = settings->packet_limit;
     forwarder->outlets.patient = forwarder->outlets.alarm.patient = settings->input != NULL;
     forwarder->outlets.alarm.events = pipeline->events;
     forwarder->rounds.own_time = settings->input != NULL;
+    forwarder->rounds.convoy.gang = &pipeline->gang;
     forwarder->spins = settings->idle == IDLE_POLL;
 }
 
@@ -151,7 +153,7 @@ static int assemble(struct pipeline *pipeline, struct paths *includes, struct er
         return -1;
     struct ruleset *ruleset = supervisor->active->ruleset;
     if (flow_memory_provide(&pipeline->flow_memory, &ruleset->flows, pipeline->settings,
-                            pipeline->inputs.queue_count, error))
+                            pipeline->inputs.queue_count, &pipeline->gang, error))
         return -1;
     ruleset->memory = pipeline->flow_memory;
     make_lanes(pipeline);
@@ -189,6 +191,7 @@ void pipeline_free(struct pipeline *pipeline)
     if (!pipeline)
         return;
     supervisor_clear(&pipeline->supervisor);
+    gang_stop(&pipeline->gang);
     flow_memory_release(pipeline->flow_memory, (struct flow_memory){0});
     inputs_close(&pipeline->inputs);
     for (unsigned i = 0; pipeline->receivers && i < pipeline->inputs.queue_count; i++)
@@ -209,7 +212,7 @@ int pipeline_reload(struct pipeline *pipeline, const struct settings *settings,
     struct ruleset *ruleset = settings ? ruleset_new(settings, &pipeline->inputs, error) : NULL;
     struct flow_memory memory = pipeline->flow_memory;
     if (ruleset && flow_memory_provide(&memory, &ruleset->flows, settings,
-                                       pipeline->inputs.queue_count, error)) {
+                                       pipeline->inputs.queue_count, &pipeline->gang, error)) {
         ruleset_release(ruleset);
         ruleset = NULL;
     }

@@ -9,7 +9,7 @@
 #define FILL_GROWTH 0.125
 #define FILL_MOST 0.9
 
-static double fullest(const struct catchup *catchup)
+double catchup_fullest(const struct catchup *catchup)
 {
     double most = 0;
     for (unsigned i = 0; i < catchup->feed_count; i++) {
@@ -28,7 +28,7 @@ void catchup_begin(struct catchup *catchup, uint64_t now_ns)
             oldest_ns = MIN(oldest_ns, lane_block(feed->lane, feed->blocks_finished)->first_ns);
     }
     catchup->end_ns = now_ns + PACE * (now_ns - oldest_ns + STALL_NS);
-    catchup->fill_most = MIN(fullest(catchup) + FILL_GROWTH, FILL_MOST);
+    catchup->fill_most = MIN(catchup_fullest(catchup) + FILL_GROWTH, FILL_MOST);
 }
 
 bool catchup_allows(const struct catchup *catchup, const struct packet *packet, uint64_t stalled_ns)
@@ -36,5 +36,5 @@ bool catchup_allows(const struct catchup *catchup, const struct packet *packet, 
     uint64_t now_ns = clock_now();
     return now_ns < catchup->end_ns && stalled_ns < STALL_NS && !catchup->hurried &&
            now_ns + clock_wall_offset() < packet->time_ns + (catchup->end_ns - now_ns) / PACE &&
-           fullest(catchup) < catchup->fill_most;
+           catchup_fullest(catchup) < catchup->fill_most;
 }

@@ -14,6 +14,9 @@ struct catchup {
     atomic_bool hurried; /* the run is ending, and there is no more time for it */
 };
 
+/* The share that is in use of the fullest lane. */
+double catchup_fullest(const struct catchup *catchup);
+
 /* When a worker takes over from one that failed. */
 void catchup_begin(struct catchup *catchup, uint64_t now_ns);
 

@@ -195,8 +195,10 @@ static int start_inside(struct child *child, struct error *error)
 int child_open(struct child *child, enum backend backend, const struct settings *settings,
                const struct shared *arena, const struct shared *bell, struct error *error)
 {
-    struct request request = {
-        .kind = REQUEST_OPEN, .memory_count = 2, .one_thread = settings->debugging};
+    struct request request = {.kind = REQUEST_OPEN,
+                              .memory_count = 2,
+                              .one_thread = settings->debugging,
+                              .in_place = settings->block_by_block};
     TEXT_SET(request.device, settings->opencl_device ? settings->opencl_device : "");
     if ((settings->debugging ? start_inside(child, error) : child_start(child, backend, error)) ||
         (backend == BACKEND_OPENCL && child_provide_folder(child, &request, error)) ||

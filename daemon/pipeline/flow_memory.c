@@ -1,18 +1,12 @@
 #include "pipeline/flow_memory.h"
 
-#include "base/thread.h"
-
-/* For the forwarder and the worker. */
-#define SPARED_CORES 2
-
 int flow_memory_provide(struct flow_memory *memory, const struct flow_plan *plan,
-                        const struct settings *settings, unsigned queue_count, struct error *error)
+                        const struct settings *settings, unsigned queue_count, struct gang *gang,
+                        struct error *error)
 {
     bool is_live = !settings->input;
-    unsigned cores = is_live ? thread_core_count() : 0;
     if (plan->claiming && !memory->tracker &&
-        !(memory->tracker = tracker_new(settings->max_flows, !is_live,
-                                        cores - MIN(cores, queue_count + SPARED_CORES), error)))
+        !(memory->tracker = tracker_new(settings->max_flows, !is_live, gang, error)))
         return -1;
     if (plan->recalling && !memory->history &&
         !(memory->history =

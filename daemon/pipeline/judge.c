@@ -76,12 +76,14 @@ void judge_retire(struct judge *judge)
 }
 
 /* Adds the feed's next blocks while they lie end to end and their results fit in `room`. */
-static void gather(const struct generation *generation, const struct feed *feed, size_t room,
+static void gather(const struct judge *judge, const struct feed *feed, size_t room,
                    struct batch *batch)
 {
+    const struct generation *generation = judge->generation;
     const struct lane *lane = feed->lane;
     size_t most_bytes = MIN(generation->capacity.batch_bytes, lane->settings.size_bytes / 4);
-    uint64_t end = MIN(counter_get(&lane->sealed), feed->blocks_dispatched + BATCH_MAX_BLOCKS);
+    uint64_t end = MIN(counter_get(&lane->sealed),
+                       feed->blocks_dispatched + (judge->block_by_block ? 1 : BATCH_MAX_BLOCKS));
     batch->arena_offset = lane_block(lane, feed->blocks_dispatched)->offset;
     batch->size_bytes = batch->block_count = batch->packet_count = 0;
     for (uint64_t number = feed->blocks_dispatched; number < end; number++) {
@@ -130,10 +132,10 @@ static bool submit(struct judge *judge, struct feed *feed)
     uint64_t start = generation->results[feed->number].used;
     size_t unused = generation->results[feed->number].freed + ring - start;
     size_t to_wrap = ring - start % ring;
-    gather(generation, feed, MIN(unused, to_wrap), batch);
+    gather(judge, feed, MIN(unused, to_wrap), batch);
     if (!batch->block_count && unused > to_wrap) {
         start += to_wrap;
-        gather(generation, feed, unused - to_wrap, batch);
+        gather(judge, feed, unused - to_wrap, batch);
     }
     if (!batch->block_count)
         return false;

@@ -14,6 +14,7 @@ struct judge {
     struct generation *generation; /* and through next_live, the earlier ones still being merged */
     struct feed *feeds;
     unsigned feed_count;
+    bool block_by_block;
     _Atomic(struct generation *) offered; /* whoever clears this has it */
     _Atomic enum drop abandoned;          /* once set, what is not judged yet is dropped */
 

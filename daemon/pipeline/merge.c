@@ -1,7 +1,5 @@
 #include "pipeline/merge.h"
 
-#define STEP_PACKETS 512
-
 struct front {
     enum feed_state state;
     uint64_t earliest_ns;
@@ -62,7 +60,7 @@ enum merge_result merge_step(struct merge *merge, struct outlets *outlets, uint6
 
     uint64_t next_ns;
     unsigned oldest = find_oldest(fronts, count, &next_ns);
-    for (unsigned left = STEP_PACKETS; left && fronts[oldest].state == FEED_READY; left--) {
+    for (unsigned left = MERGE_STEP_PACKETS; left && fronts[oldest].state == FEED_READY; left--) {
         struct front *front = &fronts[oldest];
         merge_note_time(merge, outlets->tally, front->earliest_ns);
         pass_on(&merge->feeds[oldest], outlets);

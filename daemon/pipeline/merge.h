@@ -5,6 +5,8 @@
 
 #include "pipeline/outlets.h"
 
+#define MERGE_STEP_PACKETS 512
+
 struct merge {
     struct feed *feeds;
     unsigned feed_count;

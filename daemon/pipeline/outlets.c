@@ -205,6 +205,15 @@ enum outcome outlets_take(struct outlets *outlets, const struct origin *origin,
     return passage.served ? OUTCOME_KEPT : OUTCOME_DROPPED;
 }
 
+void outlets_send_staged(struct outlets *outlets, struct outlet *outlet, void *frames[],
+                         size_t count, uint64_t patience_ns)
+{
+    if (outlet->waiting)
+        flush(outlets, outlet);
+    counter_add(&outlet->destination->addressed, count);
+    outlet->destination->ops->staging->send(outlet->destination, frames, count, patience_ns);
+}
+
 void outlets_flush(struct outlets *outlets)
 {
     FOR_EACH_OUTLET (outlets)

@@ -25,6 +25,7 @@ struct pipeline {
     struct receiver *receivers;
     struct feed *feeds;
     struct events *events;
+    struct gang gang; /* the forwarder's helpers */
     struct forwarder forwarder;
     struct supervisor supervisor;
     struct taps taps;

@@ -9,6 +9,7 @@ struct step {
     struct rounds *rounds;
     struct merge *merge;
     struct outlets *outlets;
+    bool tracks;
     bool holds_all; /* around a reload, any packet may have to wait in a delay */
     unsigned in_state[FEED_ENDED + 1];
     enum feed_state limit; /* of the feed that sets the horizon */
@@ -128,9 +129,6 @@ static void deliver(struct step *step)
                         pick->held);
     }
     counter_add(&outlets->tally->filtered, filtered);
-    outlets_flush(outlets);
-    for (unsigned i = 0; i < round->run_count; i++)
-        feed_pass(&step->merge->feeds[i], round->runs[i].taken, &outlets->alarm);
 }
 
 /* A file waits for its destinations, as ever. */
@@ -180,12 +178,20 @@ static enum merge_result run_round(struct step *step, uint64_t now_ns)
     struct round *round = &rounds->round;
     bool is_due = gather(step, now_ns);
     step->outlets->alarm.now_ns = now_ns;
-    if (is_due) {
+    rounds->is_behind = false;
+    if (is_due && step->tracks) {
         tracker_run(rounds->tracker, round);
         deliver(step);
+    } else if (is_due) {
+        round_take(round);
+        rounds->is_behind = convoy_run(&rounds->convoy, round, rounds->origins, step->merge,
+                                       step->outlets) >= MERGE_STEP_PACKETS;
     }
-    for (unsigned i = 0; i < step->merge->feed_count; i++)
+    outlets_flush(step->outlets);
+    for (unsigned i = 0; i < step->merge->feed_count; i++) {
+        feed_pass(&step->merge->feeds[i], is_due ? round->runs[i].taken : 0, &step->outlets->alarm);
         feed_release(&step->merge->feeds[i]);
+    }
     if (!rounds->own_time && round->horizon_ns != UINT64_MAX)
         round->clock_ns = MAX(round->clock_ns, round->horizon_ns);
     return is_due                                                    ? MERGE_MORE
@@ -199,9 +205,12 @@ enum merge_result rounds_step(struct rounds *rounds, struct merge *merge, struct
 {
     struct step step = {rounds, merge, .outlets = outlets};
     bool has_flows = take_stock(&step);
-    enum merge_result result = has_flows || rounds->delays.used
-                                   ? run_round(&step, now_ns)
-                                   : merge_step(merge, outlets, now_ns);
+    step.tracks = has_flows || rounds->delays.used;
+    enum merge_result result;
+    if (step.tracks || (rounds->is_behind && convoy_may_run(outlets, now_ns)))
+        result = run_round(&step, now_ns);
+    else
+        rounds->is_behind = (result = merge_step(merge, outlets, now_ns)) == MERGE_MORE;
     if (rounds->tracker && !rounds->own_time)
         tracker_sweep(rounds->tracker, rounds->round.clock_ns,
                       has_flows ? (*outlets->live)->ruleset->flows.timeout_ns : 0);

@@ -1,8 +1,10 @@
 /* Takes the merge's place while any rule has to do with flows, since then every packet may matter,
- * kept or not. It keeps the same order. Forwarder thread only. */
+ * kept or not; and while the merge cannot keep up with forwarding. It keeps the same order.
+ * Forwarder thread only. */
 #pragma once
 
 #include "flow/tracker.h"
+#include "pipeline/convoy.h"
 #include "pipeline/delay.h"
 #include "pipeline/merge.h"
 
@@ -10,6 +12,8 @@ struct rounds {
     bool own_time; /* the packets come from a file, and no other clock counts */
     struct tracker *tracker;
     struct delays delays;
+    bool is_behind; /* the latest step had more packets than the merge takes in one */
+    struct convoy convoy;
     struct round round;
     struct span spans[MAX_QUEUES * RUN_SPANS];
     struct origin origins[MAX_QUEUES * RUN_SPANS];

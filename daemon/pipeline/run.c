@@ -1,5 +1,6 @@
 /* Runs a pipeline from the main thread: starts it, watches it, and brings it to an end. */
 #include <poll.h>
+#include <sched.h>
 #include <sys/eventfd.h>
 
 #include "base/log.h"
@@ -8,6 +9,8 @@
 #include "pipeline/parts.h"
 
 #define WATCH_MS 50
+/* For the forwarder and the worker. */
+#define SPARED_CORES 2
 #define COUNT_NS (200 * MS)
 /* At the end, destinations that have not moved for this long are given up. */
 #define STUCK_NS (5 * SECOND)
@@ -58,9 +61,26 @@ static void *receive(void *argument)
     return NULL;
 }
 
+/* A queue may be pinned to a core that the other threads cannot use anyway. */
+static unsigned spare_cores(const struct pipeline *pipeline)
+{
+    cpu_set_t ours;
+    if (pipeline->settings->input || sched_getaffinity(0, sizeof ours, &ours))
+        return 0;
+    int spare = CPU_COUNT(&ours) - SPARED_CORES;
+    for (unsigned i = 0; i < pipeline->inputs.queue_count; i++) {
+        const struct receiver *receiver = &pipeline->receivers[i];
+        const struct port_settings *port = &pipeline->settings->ports[receiver->input->port];
+        spare -=
+            receiver->queue >= port->core_count || CPU_ISSET(port->cores[receiver->queue], &ours);
+    }
+    return (unsigned)MAX(spare, 0);
+}
+
 int pipeline_start(struct pipeline *pipeline, struct error *error)
 {
-    if (supervisor_start(&pipeline->supervisor, error) ||
+    if (gang_start(&pipeline->gang, "helper", spare_cores(pipeline), error) ||
+        supervisor_start(&pipeline->supervisor, error) ||
         forwarder_start(&pipeline->forwarder, error))
         return -1;
     signals_set_patience(PATIENCE_FULL);

@@ -13,7 +13,7 @@
 #include "rules/program.h"
 
 #define WORKER_SOCKET_FD 3
-#define WORKER_PROTOCOL 4
+#define WORKER_PROTOCOL 5
 
 enum request_kind {
     REQUEST_COMPILE, /* bytes: a program. The reply's bytes are the image of one pass. */
@@ -32,6 +32,7 @@ struct request {
     uint32_t kind;
     uint32_t spin; /* the worker's first thread never sleeps */
     uint32_t one_thread;
+    uint32_t in_place; /* CUDA reads every batch in host memory */
     uint32_t pass;
     uint32_t buffer;       /* among that pass's */
     uint32_t architecture; /* to compile for; 0 is a typical one */

@@ -1,5 +1,7 @@
 """Forwarding to DPDK ports and through a packet socket."""
 
+import os
+import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -116,6 +118,40 @@ def test_port_that_nobody_drains_loses_only_its_own_packets(memif, sink, out):
     assert pcap.frames(out) == lap[-1:] * laps
     assert port["sent"] == backlog + 40 * len(later)
     assert port["dropped"]["queue_full"] == dropped(port) == len(lap) * laps - backlog > 0
+
+
+def hold_up(run, send):
+    """The packets are then judged all at once, and forwarded as a backlog."""
+    worker = run.worker()
+    os.kill(worker, signal.SIGSTOP)
+    send()
+    os.kill(worker, signal.SIGCONT)
+
+
+def test_a_backlog_is_forwarded_whole_and_in_order(backend, memif, sink):
+    sizes = [60, 61, 127, 1514] * 750 + [2048, 2049] + [64] * 900
+    frames = [packets.numbered(n, size, port=7 + (n % 9 == 0)) for n, size in enumerate(sizes)]
+    wanted = [frame for n, frame in enumerate(frames) if n % 9]
+    run = memif.listen("--forward", sink.device, "--filter-timeout", "60s", "port 7")
+    connect(run, sink)
+    hold_up(run, lambda: memif.send(frames))
+    pcap.assert_same(sink.receive(len(wanted)), wanted)
+    stats = run.stop().stats
+    assert (stats["kept"], stats["filtered"]) == (len(wanted), len(frames) - len(wanted))
+    assert stats["rules"]["filter"]["packets"] == counters(run, sink)["sent"] == len(wanted)
+
+
+def test_a_backlog_that_overruns_a_port_is_counted_and_leaks_nothing(memif, sink):
+    lap, later = packets.series(1000), packets.series(500, size=1514)
+    run = memif.listen("--forward", sink.device, "--filter-timeout", "60s", buffer="64M")
+    connect(run, sink)
+    hold_up(run, lambda: memif.flood(lap, 200))
+    sent = sink.drain()
+    memif.send(later)
+    pcap.assert_same(sink.receive(len(later)), later)
+    port = counters(run.stop(), sink)
+    assert port["sent"] == sent + len(later)
+    assert port["dropped"]["queue_full"] == dropped(port) == 200 * len(lap) - sent > 0
 
 
 def test_stuck_port_does_not_keep_a_run_from_ending(memif, sink, out):

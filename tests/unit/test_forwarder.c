@@ -28,6 +28,8 @@ struct rig {
     uint64_t last_ns;
     unsigned disorders;
     unsigned damaged;
+    uint64_t staged;
+    atomic_int frames; /* that are staged, and neither sent nor discarded */
 };
 
 static size_t offer(struct destination *destination, const struct packet *packets,
@@ -53,6 +55,43 @@ static bool push(struct destination *destination, bool now)
     return false;
 }
 
+/* It now and then refuses. A frame is the packet's description, which knows its rig. */
+struct frame {
+    struct packet packet;
+    struct rig *rig;
+};
+
+static bool stage(struct destination *destination, const struct packet *packets, size_t count,
+                  void *frames[])
+{
+    struct rig *rig = CONTAINER_OF(destination, struct rig, destination);
+    if (packets->wire_length % 10 == 1)
+        return false;
+    for (size_t i = 0; i < count; i++)
+        *(struct frame *)(frames[i] = must(malloc(sizeof(struct frame)))) =
+            (struct frame){packets[i], rig};
+    rig->frames += (int)count;
+    return true;
+}
+
+static void discard(void *frames[], size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        ((struct frame *)frames[i])->rig->frames--;
+        free(frames[i]);
+    }
+}
+
+static void send_staged(struct destination *destination, void *frames[], size_t count,
+                        uint64_t patience_ns)
+{
+    (void)patience_ns;
+    for (size_t i = 0; i < count; i++)
+        offer(destination, frames[i], NULL, 1);
+    CONTAINER_OF(destination, struct rig, destination)->staged += count;
+    discard(frames, count);
+}
+
 static void init_generation(struct rig *rig, struct generation *generation)
 {
     generation->ruleset = &rig->ruleset;
@@ -63,7 +102,7 @@ static void init_generation(struct rig *rig, struct generation *generation)
 
 static int set_up(void **state)
 {
-    static const struct destination_ops ops = {offer, push, NULL};
+    static const struct destination_ops ops = {offer, push, NULL, NULL};
     struct rig *rig = *state = allocate(sizeof *rig);
     rig->arena = allocate(LANES * MIB);
     rig->destination.ops = &ops;
@@ -114,9 +153,12 @@ static void judge_batch(struct rig *rig, uint64_t number)
             (const struct gpucap_header *)(rig->arena + slot->batch.arena_offset + place.offset);
         struct verdict *verdicts = (struct verdict *)(results + RESULTS_VERDICTS);
         uint32_t count = 0;
-        for (uint32_t i = 0; i < header->packet_count; i++)
-            if (block_infos(header)[i].wire_length % 3 == 0)
-                verdicts[place.first_packet + count++] = (struct verdict){1, i, 0};
+        for (uint32_t i = 0; i < header->packet_count; i++) {
+            uint32_t packet = block_infos(header)[i].wire_length;
+            uint64_t rules = packet % 100 ? 1 : bits_below(rig->ruleset.rule_count);
+            if (packet % 3 == 0)
+                verdicts[place.first_packet + count++] = (struct verdict){rules, i, 0};
+        }
         ((uint32_t *)(results + RESULTS_COUNTS))[b] = count;
     }
     counter_set(&slot->done, number + 1);
@@ -300,6 +342,51 @@ static void racing_queues_come_out_in_time_order_across_reloads_and_faults(void 
     assert_int_equal(rig->damaged, 0);
 }
 
+/* The second rule raises events, so its packets cannot be staged. */
+static void a_convoy_keeps_the_merges_order(void **state)
+{
+    static const struct staging_ops staging = {stage, discard, send_staged};
+    static const struct destination_ops ops = {offer, push, NULL, &staging};
+    struct rig *rig = *state;
+    struct forwarder *forwarder = &rig->forwarder;
+    struct account telling = {0};
+    struct gang gang = {0};
+    struct error error;
+    assert_int_equal(gang_start(&gang, "helper", 3, &error), 0);
+    forwarder->rounds.convoy.gang = &gang;
+    rig->destination.ops = &ops;
+    rig->ruleset.named_count = 1;
+    rig->ruleset.rule_count = 2;
+    rig->ruleset.routes[1] =
+        (struct route){.kernel = NO_KERNEL, .event = true, .account = &telling};
+    unsigned short seed[3] = {5};
+    uint64_t after_ns = 0;
+    enum merge_result result = MERGE_IDLE;
+    for (uint32_t number = 1; result != MERGE_ENDED; number++) {
+        if (number <= LANES * PACKETS_PER_LANE)
+            put(rig, number / 7 % LANES, number, after_ns += random_below(seed, 50));
+        for (unsigned i = 0; number == LANES * PACKETS_PER_LANE && i < LANES; i++)
+            lane_end(rig->feeds[i].lane);
+        for (unsigned turn = 0; number % 9000 == 0 && turn < 20; turn++) {
+            judge_step(&forwarder->judge, rig->start_ns);
+            serve(rig);
+            judge_step(&forwarder->judge, rig->start_ns);
+            result = rounds_step(&forwarder->rounds, &forwarder->merge, &forwarder->outlets,
+                                 rig->start_ns);
+        }
+    }
+    gang_stop(&gang);
+    uint64_t kept = LANES * PACKETS_PER_LANE / 3;
+    assert_in_range(rig->staged, kept / 4, kept - 1);
+    assert_int_equal(rig->destination.sent, kept);
+    assert_int_equal(rig->destination.addressed, kept);
+    assert_int_equal(forwarder->tally.kept, kept);
+    assert_int_equal(forwarder->tally.filtered, 2 * kept);
+    assert_int_equal(rig->rule.tally.counts[RULE_PACKETS], kept);
+    assert_int_equal(telling.tally.counts[RULE_PACKETS], kept / 100);
+    assert_int_equal(rig->disorders + rig->damaged + forwarder->tally.late + rig->frames, 0);
+}
+
 #define WITH_RIG(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
 int main(void)
@@ -309,6 +396,7 @@ int main(void)
         WITH_RIG(a_stalled_queue_is_passed_and_its_packets_count_as_late),
         WITH_RIG(results_that_make_no_sense_are_a_fault),
         WITH_RIG(only_time_that_the_judge_saw_pass_counts_towards_the_timeout),
+        WITH_RIG(a_convoy_keeps_the_merges_order),
         WITH_RIG(racing_queues_come_out_in_time_order_across_reloads_and_faults),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

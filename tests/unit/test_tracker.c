@@ -83,14 +83,13 @@ static int tear_down(void **state)
     return 0;
 }
 
-/* Every SYN has the same sequence number. */
+/* Every packet has the same sequence number, so only a closed flow begins again. */
 static void model(struct rig *rig)
 {
     struct known {
         uint64_t last_ns;
         uint64_t bytes[2];
         bool is_followed;
-        bool has_syn;
         bool is_closed;
     } *flows = allocate(FLOWS * sizeof *flows);
     for (uint32_t i = 0; i < PACKETS; i++) {
@@ -99,10 +98,9 @@ static void model(struct rig *rig)
         bool has_ended = made->time_ns - flow->last_ns >= TIMEOUT_NS;
         if (has_ended && !made->rules)
             continue;
-        if (has_ended || (made->flags == MARK_SYN && (flow->is_closed || !flow->has_syn)))
+        if (has_ended || (made->flags == MARK_SYN && flow->is_closed))
             *flow = (struct known){0};
         flow->last_ns = made->time_ns;
-        flow->has_syn |= made->flags == MARK_SYN;
         flow->is_closed |= made->flags == MARK_FIN;
         flow->is_followed |= !!(made->rules & FOLLOWING);
         for (uint64_t rules = made->rules | (flow->is_followed ? FOLLOWING : 0); rules;) {
@@ -179,11 +177,14 @@ static void any_rounds_queues_and_helpers_give_what_the_model_does(void **state)
     model(rig);
     assert_in_range(rig->expected.cut_off[1], PACKETS / 100, PACKETS / 2);
     const uint32_t sizes[] = {3, 200, 4000, 20000};
+    struct gang gang = {0};
+    assert_int_equal(gang_start(&gang, "helper", 3, &error), 0);
     for (unsigned i = 0; i < 2 * COUNT_OF(sizes); i++) {
-        struct tracker *tracker = tracker_new(1000000, false, i % 2 * 3, &error);
+        struct tracker *tracker = tracker_new(1000000, false, i % 2 ? &gang : NULL, &error);
         assert_int_equal(track(rig, tracker, 1 + i % QUEUES, sizes[i / 2]), 0);
         assert_memory_equal(&rig->got, &rig->expected, sizeof rig->got);
     }
+    gang_stop(&gang);
 }
 
 static void an_exact_table_evicts_the_same_flows_wherever_rounds_end(void **state)
@@ -191,11 +192,11 @@ static void an_exact_table_evicts_the_same_flows_wherever_rounds_end(void **stat
     struct rig *rig = *state;
     struct error error;
     for (uint32_t room = 300; room < FLOWS / 2; room += 800) {
-        uint64_t evictions = track(rig, tracker_new(room, true, 0, &error), 1, 1);
+        uint64_t evictions = track(rig, tracker_new(room, true, NULL, &error), 1, 1);
         assert_true(evictions > 100);
         memcpy(&rig->expected, &rig->got, sizeof rig->got);
         for (uint32_t most = 10; most <= 1000; most *= 10) {
-            assert_int_equal(track(rig, tracker_new(room, true, 0, &error), 1, most), evictions);
+            assert_int_equal(track(rig, tracker_new(room, true, NULL, &error), 1, most), evictions);
             assert_memory_equal(&rig->got, &rig->expected, sizeof rig->got);
         }
     }

@@ -152,7 +152,7 @@ static struct writer *start(struct output given, const struct capture_settings *
                             const struct supply *supply, const struct paths *spared,
                             struct error *error)
 {
-    static const struct destination_ops ops = {offer, push, finish};
+    static const struct destination_ops ops = {offer, push, finish, NULL};
     static const struct format *const formats[] = {[FORMAT_PCAP] = &format_pcap,
                                                    [FORMAT_PCAPNG] = &format_pcapng,
                                                    [FORMAT_TEXT] = &format_text};

@@ -5,6 +5,7 @@
 #include <rte_ethdev.h>
 #include <rte_mbuf_dyn.h>
 
+#include "base/gang.h"
 #include "base/log.h"
 #include "base/thread.h"
 #include "port/dpdk/pool.h"
@@ -222,5 +223,10 @@ int dpdk_open_transmit(struct port *port, struct error *error)
             MIN(dpdk->largest_frame, MIN(info.max_rx_pktlen, UNCHAINED_MAX_BYTES));
         dpdk->transmit_pool = make_pool(dpdk, &info, 2 * TRANSMIT_RING, dpdk->largest_frame, error);
     }
+    /* Each thread may have a load in hand, and a cache and a half. */
+    unsigned staged = (GANG_MOST + 1) * (STAGED_MOST + POOL_CACHE * 3 / 2) + TRANSMIT_RING;
+    if (dpdk->transmit_pool && !port->use.patient)
+        dpdk->staging_pool =
+            make_pool(dpdk, &info, staged, RTE_MBUF_DEFAULT_DATAROOM, &(struct error){0});
     return dpdk->transmit_pool ? 0 : -1;
 }

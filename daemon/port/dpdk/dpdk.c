@@ -139,6 +139,7 @@ static void free_port(struct port *port)
     for (unsigned queue = 0; queue < MAX_QUEUES; queue++)
         rte_mempool_free(dpdk->receive_pools[queue]);
     rte_mempool_free(dpdk->transmit_pool);
+    rte_mempool_free(dpdk->staging_pool);
     free(dpdk);
 }
 

@@ -27,6 +27,7 @@ struct dpdk_port {
 
     /* The forwarder's. Frames wait in the backlog until the driver takes them. */
     struct rte_mempool *transmit_pool;
+    struct rte_mempool *staging_pool; /* NULL if there was no memory for it */
     uint32_t largest_frame;
     uint64_t backlog_head;
     uint64_t backlog_tail;

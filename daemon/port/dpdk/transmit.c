@@ -7,6 +7,7 @@
 #include "port/dpdk/eal.h"
 
 #define BURST 64
+#define LOOK_AHEAD 16
 /* Stopping a port discards what its ring still holds. */
 #define LINGER_NS (200 * MS)
 
@@ -18,21 +19,28 @@ static uint64_t discard_backlog(struct dpdk_port *dpdk)
     return count;
 }
 
+/* Returns how many the driver took. */
+static size_t transmit(struct dpdk_port *dpdk, struct rte_mbuf *frames[], size_t count)
+{
+    size_t sent = 0;
+    for (uint16_t taken = BURST; sent < count && taken == BURST; sent += taken)
+        taken = rte_eth_tx_burst(dpdk->id, 0, frames + sent, (uint16_t)MIN(count - sent, BURST));
+    if (sent) {
+        counter_add(&dpdk->port.destination.sent, sent);
+        dpdk->last_sent_ns = clock_now();
+    }
+    return sent;
+}
+
 static void transmit_backlog(struct dpdk_port *dpdk)
 {
-    uint64_t first = dpdk->backlog_tail;
     while (dpdk->backlog_tail < dpdk->backlog_head) {
         size_t at = dpdk->backlog_tail % DPDK_BACKLOG;
-        uint16_t count =
-            (uint16_t)MIN(MIN(dpdk->backlog_head - dpdk->backlog_tail, DPDK_BACKLOG - at), BURST);
-        uint16_t sent = rte_eth_tx_burst(dpdk->id, 0, &dpdk->backlog[at], count);
+        size_t count = MIN(dpdk->backlog_head - dpdk->backlog_tail, DPDK_BACKLOG - at);
+        size_t sent = transmit(dpdk, &dpdk->backlog[at], count);
         dpdk->backlog_tail += sent;
         if (sent < count)
             break;
-    }
-    if (dpdk->backlog_tail != first) {
-        counter_add(&dpdk->port.destination.sent, dpdk->backlog_tail - first);
-        dpdk->last_sent_ns = clock_now();
     }
     /* Live frames would be stale by the time that the link is back. The driver is asked first, as
      * the link may be up again already. */
@@ -108,4 +116,54 @@ static void finish(struct destination *destination)
         clock_sleep(LINGER_NS - quiet_ns);
 }
 
-const struct destination_ops dpdk_destination_ops = {offer, push, finish};
+static bool stage(struct destination *destination, const struct packet *packets, size_t count,
+                  void *frames[])
+{
+    const struct dpdk_port *dpdk = CONTAINER_OF(destination, struct dpdk_port, port.destination);
+    uint32_t largest = MIN(dpdk->largest_frame, RTE_MBUF_DEFAULT_DATAROOM);
+    bool fit = dpdk->staging_pool;
+    for (size_t i = 0; i < count; i++)
+        fit &= packets[i].size >= RTE_ETHER_HDR_LEN && packets[i].size <= largest;
+    eal_enter_thread();
+    if (!fit || rte_mempool_get_bulk(dpdk->staging_pool, frames, (unsigned)count))
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        const uint8_t *ahead = frames[MIN(i + LOOK_AHEAD, count - 1)];
+        __builtin_prefetch(ahead, 1);
+        __builtin_prefetch(ahead + CACHE_LINE, 1);
+        __builtin_prefetch(ahead + sizeof(struct rte_mbuf) + RTE_PKTMBUF_HEADROOM, 1);
+        struct rte_mbuf *frame = frames[i];
+        rte_pktmbuf_reset(frame);
+        frame->pkt_len = frame->data_len = (uint16_t)packets[i].size;
+        memcpy(rte_pktmbuf_mtod(frame, void *), packets[i].data, packets[i].size);
+    }
+    return true;
+}
+
+static void discard(void *frames[], size_t count)
+{
+    rte_pktmbuf_free_bulk((struct rte_mbuf **)frames, (unsigned)count);
+}
+
+static void send_staged(struct destination *destination, void *frames[], size_t count,
+                        uint64_t patience_ns)
+{
+    struct dpdk_port *dpdk = CONTAINER_OF(destination, struct dpdk_port, port.destination);
+    size_t taken = 0;
+    for (uint64_t start_ns = 0;; start_ns = start_ns ? start_ns : clock_now()) {
+        transmit_backlog(dpdk);
+        if (dpdk->backlog_tail == dpdk->backlog_head)
+            taken += transmit(dpdk, (struct rte_mbuf **)frames + taken, count - taken);
+        while (taken < count && dpdk->backlog_head - dpdk->backlog_tail < DPDK_BACKLOG)
+            dpdk->backlog[dpdk->backlog_head++ % DPDK_BACKLOG] = frames[taken++];
+        if (taken == count)
+            return;
+        if (start_ns && clock_now() - start_ns >= patience_ns)
+            break;
+    }
+    discard(frames + taken, count - taken);
+    destination_lose(destination, LOSS_QUEUE_FULL, count - taken);
+}
+
+static const struct staging_ops staging_ops = {stage, discard, send_staged};
+const struct destination_ops dpdk_destination_ops = {offer, push, finish, &staging_ops};

@@ -152,4 +152,4 @@ int kernel_transmit_open(struct port *port, struct error *error)
     return spool_open(&kernel->spool, &spool, error);
 }
 
-const struct destination_ops kernel_destination_ops = {offer, push, finish};
+const struct destination_ops kernel_destination_ops = {offer, push, finish, NULL};

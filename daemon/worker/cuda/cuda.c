@@ -30,6 +30,7 @@ static struct {
     uint8_t *device_results;
     const struct program *program;
     bool has_lists;
+    bool always_in_place;
     cudaLibrary_t libraries[MAX_PASSES];
     cudaKernel_t steps[STEP_COUNT];
     cudaKernel_t kernels[MAX_RULES];
@@ -69,7 +70,6 @@ static void pin_arena(const struct shared *arena)
 static int cuda_open(const struct shared *arena, const struct request *request,
                      struct capacity *capacity, struct error *error)
 {
-    (void)request;
     int driver = 0;
     struct cudaDeviceProp device;
     if (cudaDriverGetVersion(&driver) != cudaSuccess || driver == 0)
@@ -77,6 +77,7 @@ static int cuda_open(const struct shared *arena, const struct request *request,
     TRY(cudaSetDevice(0));
     TRY(cudaGetDeviceProperties(&device, 0));
     cuda.arena = arena->data;
+    cuda.always_in_place = request->in_place;
     pin_arena(arena);
     for (struct slot *slot = cuda.slots; slot < cuda.slots + STREAMS; slot++) {
         TRY(cudaStreamCreateWithFlags(&slot->stream, cudaStreamNonBlocking));
@@ -233,8 +234,9 @@ static int cuda_start(unsigned slot_number, const struct batch *batch, struct er
 
     void *pristine = slot->pristine;
     uint32_t reads = cuda.program->shape.marking.wants ? 2 : 1;
-    if (!kernels && lists_read_only_headers() && cuda.device_arena &&
-        batch->size_bytes / batch->packet_count > reads * IN_PLACE_PACKET_BYTES)
+    bool reads_little = !kernels && lists_read_only_headers() &&
+                        batch->size_bytes / batch->packet_count > reads * IN_PLACE_PACKET_BYTES;
+    if (cuda.device_arena && (reads_little || cuda.always_in_place))
         pristine = (uint8_t *)cuda.device_arena + batch->arena_offset;
     else
         TRY(cudaMemcpyAsync(pristine, cuda.arena + batch->arena_offset, batch->size_bytes,
