@@ -3,11 +3,11 @@
 # and with only the parts of libarchive that it uses.
 
 set(dpdk_parts
-    eal ethdev kvargs mbuf mempool ring telemetry cryptodev hash meter net pci rcu security timer
+    bpf eal ethdev kvargs mbuf mempool ring telemetry cryptodev hash meter net pci rcu security timer
     bus_pci bus_vdev mempool_ring net_memif net_null net_pcap net_ring
     bus_auxiliary common_iavf common_mlx5 net_af_xdp net_bnxt net_e1000 net_ena net_i40e net_iavf
     net_ice net_igc net_ixgbe net_mlx5 net_virtio net_vmxnet3)
-set(dpdk_system -lmlx5 -libverbs -lxdp -lbpf -lpcap -lnuma -lbsd -ljansson -lm)
+set(dpdk_system -lmlx5 -libverbs -lxdp -lbpf -lelf -lpcap -lnuma -lbsd -ljansson -lm)
 
 # Code links "dpdk"; each program's property GPUCAP_DPDK says which libraries that means.
 add_library(dpdk INTERFACE)

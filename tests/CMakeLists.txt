@@ -1,6 +1,6 @@
 file(GLOB bench_sources CONFIGURE_DEPENDS bench/*.c)
 add_library(bench_main STATIC ${bench_sources})
-target_link_libraries(bench_main run_options)
+target_link_libraries(bench_main run_options ${CMAKE_DL_LIBS})
 gpucap_program(gpucap-bench bin bench_main)
 
 if(NOT BUILD_TESTING)

@@ -6,16 +6,16 @@
 #include "base/file.h"
 #include "base/signals.h"
 #include "base/thread.h"
-#include "bench.h"
 #include "config/units.h"
-#include "lists/draft.h"
-#include "oracle.h"
+#include "contenders.h"
+#include "contest.h"
 #include "programs/flow_options.h"
 #include "programs/shared_options.h"
+#include "rival.h"
 
 #define DEFAULT_EXPRESSION "udp port 53"
 #define DEFAULT_FLOWS 1000000
-#define RING_PORT_QUEUES 16
+#define CONTEST_REPEATS 5
 
 static const char usage[] =
     "Usage: gpucap-bench [OPTIONS] [EXPRESSION]\n"
@@ -26,6 +26,7 @@ static const char usage[] =
 static const char notes[] = "Examples:\n"
                             "  gpucap-bench --size 1514\n"
                             "  gpucap-bench --rate 14.88\n"
+                            "  gpucap-bench --compare all\n"
                             "  gpucap-bench --size 1514 --workload strings --entries 1000000\n"
                             "  gpucap-bench --size imix --flow --cutoff 1M\n"
                             "  gpucap-bench --replay day.pcap 'tcp port 445'\n";
@@ -47,7 +48,7 @@ OPTION_HANDLER(set_replay, struct bench)
 
 OPTION_HANDLER(set_queues, struct bench)
 {
-    return parse_number(typed, value, 1, RING_PORT_QUEUES, &self->queues, error);
+    return parse_number(typed, value, 1, WIRE_QUEUES, &self->queues, error);
 }
 
 OPTION_HANDLER(set_flows, struct bench)
@@ -77,6 +78,32 @@ OPTION_HANDLER(set_output, struct bench)
     self->output = value;
     return strcmp(value, "-") ? 0
                               : fail_usage(error, "%s: the report goes to standard output", typed);
+}
+
+OPTION_HANDLER(set_forward, struct bench)
+{
+    self->forwards = true;
+    return 0;
+}
+
+OPTION_HANDLER(set_rules, struct bench)
+{
+    return parse_number(typed, value, 1, MAX_RULES, &self->rule_count, error);
+}
+
+OPTION_HANDLER(set_repeats, struct bench)
+{
+    return parse_number(typed, value, 1, MAX_REPEATS, &self->repeats, error);
+}
+
+OPTION_HANDLER(set_reload, struct bench)
+{
+    return parse_duration(typed, value, &self->reload_ns, error);
+}
+
+OPTION_HANDLER(set_contenders, struct bench)
+{
+    return contest_check(typed, self->contenders = value, error);
 }
 
 OPTION_HANDLER(set_index, struct bench)
@@ -135,6 +162,12 @@ static const struct option_row rows[] = {
     {0, "queues", "N", "receive queues (half the cores, up to 8)", set_queues},
     {0, "rate", "RATE", "pace the packets, in Mpps or as 100Gbit", set_rate},
     {0, "duration", "TIME", "how long to measure (5s; 10s when paced)", set_duration},
+    {0, "repeat", "N", "take the median of so many such periods (1; 5 to compare)", set_repeats},
+    {0, "compare", "LIST", "all, or of link,cuda,opencl,cpu,opennet,loop; cpu:2 has 2 queues",
+     set_contenders},
+    {0, "rules", "N", "add made-up expressions, up to so many rules", set_rules},
+    {0, "reload", "TIME", "reload the rules this often", set_reload},
+    {0, "forward", NULL, "send to a null port; when paced, report the latency", set_forward},
     {'w', NULL, "FILE", "keep the pcap, rather than use a temporary file", set_output},
     {0, "index", NULL, "with -w, write and index it as gpucapd would", set_index},
     {0, "json", NULL, "report in JSON", set_json},
@@ -165,6 +198,20 @@ static int check_workload(const struct bench *bench, const struct rule_settings 
     return 0;
 }
 
+static int check_clashes(const struct bench *bench, const struct rule_settings *rule,
+                         struct error *error)
+{
+    bool is_plain = is_only_an_expression(rule) && !bench->workload.kind && !rule_has_flows(rule);
+    if (bench->rule_count > 1 && (!is_plain || bench->flows))
+        return fail_usage(error, "--rules is for plain expressions, with no list, kernel or flows");
+    if (bench->forwards && (bench->output || rule->history_ns))
+        return fail_usage(error, "--forward writes no file, so it takes neither -w nor --history");
+    if (bench->contenders &&
+        (bench->output || bench->with_rival || bench->reload_ns || bench->rate > 0))
+        return fail_usage(error, "--compare takes none of -w, --hyperscan, --reload and --rate");
+    return 0;
+}
+
 static int parse(struct bench *bench, int count, char *arguments[], struct error *error)
 {
     struct rule_settings *rule = settings_add_rule(bench->settings, "filter", error);
@@ -177,10 +224,13 @@ static int parse(struct bench *bench, int count, char *arguments[], struct error
         return result;
     if (!bench->flows && rule_has_flows(rule))
         bench->flows = DEFAULT_FLOWS;
-    if (check_workload(bench, rule, error) || flow_options_check(bench->settings, true, error))
+    if (check_workload(bench, rule, error) || check_clashes(bench, rule, error) ||
+        flow_options_check(bench->settings, true, error))
         return -1;
     if (!rule->match && is_only_an_expression(rule) && !bench->workload.kind)
         settings_set_text(&rule->match, DEFAULT_EXPRESSION);
+    if (!bench->repeats)
+        bench->repeats = bench->contenders ? CONTEST_REPEATS : 1;
     if (!bench->duration_ns)
         bench->duration_ns = (bench->rate > 0 ? 10 : 5) * SECOND;
     if (bench->replay && bench->output && file_is_same(bench->replay, bench->output))
@@ -188,18 +238,45 @@ static int parse(struct bench *bench, int count, char *arguments[], struct error
     return rule_options_check(rule, error);
 }
 
+static enum status run_alone(const struct scene *scene)
+{
+    const struct bench *bench = scene->bench;
+    struct report report = scene_report(scene);
+    struct error error;
+    if (bench->with_rival && rival_measure(&bench->workload, &scene->lap, &scene->oracle,
+                                           bench->duration_ns, &report.rival_gbps, &error))
+        return error_report(&error);
+    enum run_result result = measure_gpucap(scene, &report, &error);
+    if (result == RUN_RIGHT || result == RUN_WRONG)
+        report_print(&report);
+    return result == RUN_RIGHT ? STATUS_OK : error_report(&error);
+}
+
+static enum status run(const struct bench *bench)
+{
+    struct scene *scene = allocate(sizeof *scene);
+    struct error error;
+    enum status status = scene_make(scene, bench, &error) ? error_report(&error)
+                         : bench->contenders              ? contest_run(scene)
+                                                          : run_alone(scene);
+    scene_clear(scene);
+    free(scene);
+    return status;
+}
+
 int main(int count, char *arguments[])
 {
     struct bench bench = {.settings = settings_new(),
                           .workload.entries = 1000,
                           .frame_size = 64,
+                          .rule_count = 1,
                           .queues = MIN(MAX(thread_core_count() / 2, 1), 8)};
     struct error error;
     int result = parse(&bench, count, arguments, &error);
     signals_catch();
     if (result == 0 && bench.list_output)
         result = workload_write(&bench.workload, bench.list_output, &error);
-    enum status status = result || bench.list_output ? STATUS_OK : bench_run(&bench);
+    enum status status = result || bench.list_output ? STATUS_OK : run(&bench);
     settings_free(bench.settings);
     return (int)options_conclude(result, status, &error);
 }

@@ -6,11 +6,8 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "base/json.h"
 #include "base/thread.h"
 #include "block/pack.h"
-
-#define PORT_NOTE "in-process, not a NIC"
 
 /* The caller frees it. */
 static char *cpu_model(void)
@@ -26,9 +23,23 @@ static char *cpu_model(void)
     return text_copy(model);
 }
 
-static double gbps(const struct report *report)
+void report_add_period(struct report *report, double packets, uint64_t elapsed_ns, uint64_t cpu_ns)
 {
-    return report->mpps * report->frame_bytes * 8 / 1000;
+    double mpps = packets / (double)elapsed_ns * 1000;
+    unsigned place = report->period_count++;
+    for (; place && report->mpps[place - 1] > mpps; place--)
+        report->mpps[place] = report->mpps[place - 1];
+    report->mpps[place] = mpps;
+    report->elapsed_ns += elapsed_ns;
+    report->cpu_ns += cpu_ns;
+}
+
+struct spread report_mpps(const struct report *report)
+{
+    unsigned last = report->period_count - 1;
+    return (struct spread){report->mpps[0],
+                           (report->mpps[last / 2] + report->mpps[(last + 1) / 2]) / 2,
+                           report->mpps[last]};
 }
 
 static uint64_t dropped(const struct report *report)
@@ -36,67 +47,118 @@ static uint64_t dropped(const struct report *report)
     return stats_dropped(&report->stats) + stats_lost(&report->stats);
 }
 
-static void print_json(const struct report *report, const char *cpu)
+json_t *report_scene_json(const struct report *report)
 {
-    const struct stats *stats = &report->stats;
+    const struct bench *bench = report->bench;
+    const struct workload *workload = &bench->workload;
+    char *cpu = cpu_model();
     json_t *json = must(json_pack(
-        "{sf sf sf sf sf sf sI sI sI ss sI sI si ss ss ss si ss so}", "mpps", report->mpps, "gbps",
-        gbps(report), "offered_mpps", report->offered_mpps, "seconds", report->seconds, "cores",
-        report->cores, "frame_bytes", report->frame_bytes, "received", (json_int_t)stats->received,
-        "kept", (json_int_t)stats->kept, "expected_kept", (json_int_t)report->expected_kept,
-        "oracle", report->oracle, "dropped", (json_int_t)dropped(report), "missed",
-        (json_int_t)report->missed, "queues", (int)report->queues, "backend", stats->backend,
-        "device", stats->device, "cpu", cpu, "host_cores", (int)thread_core_count(), "port",
-        PORT_NOTE, "counters", stats_json(stats)));
-    const struct workload *workload = report->workload;
+        "{ss si ss sf sf ss si sb}", "cpu", cpu, "host_cores", (int)thread_core_count(), "port",
+        PORT_NOTE, "frame_bytes", report->frame_bytes, "offered_mpps", report->offered_mpps,
+        "oracle", report->oracle, "rules", (int)bench->rule_count, "forwards", bench->forwards));
+    free(cpu);
     if (workload->kind)
         json_put(json, "workload",
                  json_pack("{ss so ss ss}", "list", workload_names[workload->kind], "entries",
                            json_count(workload->entries), "payload",
-                           report->replay ? "replayed" : filling_names[workload->filling],
+                           bench->replay ? "replayed" : filling_names[workload->filling],
                            "matching",
-                           report->replay ? "replayed" : matching_names[workload->matching]));
-    if (report->flows)
-        json_put(json, "flows", json_count(report->flows));
-    if (stats->history_wanted_ns)
-        json_put(json, "history_reach_seconds", json_real((double)report->reach_ns / SECOND));
-    if (report->rival_gbps > 0)
-        json_put(json, "hyperscan_gbps", json_real(report->rival_gbps));
+                           bench->replay ? "replayed" : matching_names[workload->matching]));
+    return json;
+}
+
+void report_put_result(json_t *json, const struct report *report)
+{
+    struct spread mpps = report_mpps(report);
+    json_t *result = must(json_pack(
+        "{ss si sf sf sf sf si sf sf so so so so so}", "device", report->device, "queues",
+        (int)report->queues, "mpps", mpps.median, "gbps", report_gbps(report, mpps.median),
+        "least_mpps", mpps.least, "most_mpps", mpps.most, "periods", (int)report->period_count,
+        "seconds", (double)report->elapsed_ns / SECOND, "cores", report_cores(report), "received",
+        json_count(report->stats.received), "kept", json_count(report->stats.kept), "expected_kept",
+        json_count(report->expected_kept), "dropped", json_count(dropped(report)), "missed",
+        json_count(report->missed)));
+    json_object_update_new(json, result);
+}
+
+void report_print_json(json_t *json)
+{
     json_dumpf(json, stdout, JSON_REAL_PRECISION(6));
     putchar('\n');
     json_decref(json);
 }
 
-static void print_table(const struct report *report, const char *cpu)
+static void print_json(const struct report *report)
 {
-    const struct stats *stats = &report->stats;
+    const struct latency *latency = &report->latency;
+    json_t *json = report_scene_json(report);
+    report_put_result(json, report);
+    json_put(json, "backend", json_string(report->stats.backend));
+    if (report->flows)
+        json_put(json, "flows", json_count(report->flows));
+    if (report->stats.history_wanted_ns)
+        json_put(json, "history_reach_seconds", json_real((double)report->reach_ns / SECOND));
+    if (report->rival_gbps > 0)
+        json_put(json, "hyperscan_gbps", json_real(report->rival_gbps));
+    if (report->bench->reload_ns)
+        json_put(json, "reloads", json_count(report->reloads));
+    if (report_has_latency(report))
+        json_put(json, "latency_us",
+                 json_pack("{si si si}", "median", (int)latency->median_us, "p99",
+                           (int)latency->p99_us, "most", (int)latency->most_us));
+    json_put(json, "counters", stats_json(&report->stats));
+    report_print_json(json);
+}
+
+void report_print_scene(const struct report *report)
+{
+    const struct bench *bench = report->bench;
+    const struct workload *workload = &bench->workload;
+    char *cpu = cpu_model();
     printf("hardware  %s, %u cores, %s stores\n", cpu, thread_core_count(),
            packer_streaming()->name);
-    printf("back end  %s (%s)\n", stats->backend, stats->device);
-    printf("port      " PORT_NOTE "; %u queue%s\n", report->queues, report->queues == 1 ? "" : "s");
-    printf("frames    %s, %.0f bytes on average\n", report->replay ? report->replay : "made up",
+    free(cpu);
+    printf("frames    %s, %.0f bytes on average\n", bench->replay ? bench->replay : "made up",
            report->frame_bytes);
-    const struct workload *workload = report->workload;
+    if (bench->rule_count > 1)
+        printf("rules     %" PRIu64 "\n", bench->rule_count);
     if (workload->kind)
         printf("list      %" PRIu64 " made-up %s\n", workload->entries,
                workload_names[workload->kind]);
-    if (workload->kind && !report->replay)
+    if (workload->kind && !bench->replay)
         printf("payloads  %s; matching: %s\n", filling_names[workload->filling],
                matching_names[workload->matching]);
+    if (report->offered_mpps > 0)
+        printf("offered   %.2f Mpps\n", report->offered_mpps);
+    else
+        printf("offered   all that the queues can take, so drops show a later stage's limit\n");
+}
+
+static void print_table(const struct report *report)
+{
+    const struct stats *stats = &report->stats;
+    struct spread mpps = report_mpps(report);
+    report_print_scene(report);
+    printf("back end  %s (%s)\n", stats->backend, stats->device);
+    printf("port      " PORT_NOTE "; %u queue%s\n", report->queues, report->queues == 1 ? "" : "s");
     if (report->flows)
         printf("flows     %" PRIu64 ", of which the table has %" PRIu64 "\n", report->flows,
                stats->flows[FLOWS_TRACKED]);
     if (stats->history_wanted_ns)
         printf("history   %.3f s held\n", (double)report->reach_ns / SECOND);
-    if (report->offered_mpps > 0)
-        printf("offered   %.2f Mpps\n", report->offered_mpps);
-    else
-        printf("offered   all that the queues can take, so drops show a later stage's limit\n");
-    printf("rate      %.2f Mpps, %.2f Gbit/s, over %.1f s\n", report->mpps, gbps(report),
-           report->seconds);
+    printf("rate      %.2f Mpps, %.2f Gbit/s, over %.1f s\n", mpps.median,
+           report_gbps(report, mpps.median), (double)report->elapsed_ns / SECOND);
+    if (report->period_count > 1)
+        printf("spread    %.2f to %.2f Mpps, in %u periods\n", mpps.least, mpps.most,
+               report->period_count);
     if (report->rival_gbps > 0)
         printf("hyperscan %.2f Gbit/s, alone on all cores\n", report->rival_gbps);
-    printf("cores     %.1f busy\n", report->cores);
+    if (report_has_latency(report))
+        printf("latency   median %u us, p99 %u us, most %u us\n", report->latency.median_us,
+               report->latency.p99_us, report->latency.most_us);
+    if (report->bench->reload_ns)
+        printf("reloads   %u\n", report->reloads);
+    printf("cores     %.1f busy\n", report_cores(report));
     printf("received  %" PRIu64 "\n", stats->received);
     printf("kept      %" PRIu64 "; expected %" PRIu64 ", by %s\n", stats->kept,
            report->expected_kept, report->oracle);
@@ -104,9 +166,7 @@ static void print_table(const struct report *report, const char *cpu)
     printf("missed    %" PRIu64 "\n", report->missed);
 }
 
-void report_print(const struct report *report, bool as_json)
+void report_print(const struct report *report)
 {
-    char *cpu = cpu_model();
-    (as_json ? print_json : print_table)(report, cpu);
-    free(cpu);
+    (report->bench->as_json ? print_json : print_table)(report);
 }

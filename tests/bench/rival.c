@@ -3,8 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include <hs.h>
-
 #include "base/clock.h"
 #include "base/signals.h"
 #include "base/thread.h"
@@ -28,6 +26,12 @@ static int stop(unsigned id, unsigned long long from, unsigned long long to, uns
     return 1;
 }
 
+hs_error_t rival_scan(const hs_database_t *database, hs_scratch_t *scratch, const uint8_t *text,
+                      size_t size)
+{
+    return hs_scan(database, (const char *)text, (unsigned)size, 0, scratch, stop, NULL);
+}
+
 static void *scan_laps(void *argument)
 {
     struct runner *runner = argument;
@@ -41,8 +45,7 @@ static void *scan_laps(void *argument)
             break;
         size_t i = (runner->first + count) % runner->lap->count;
         struct span payload = runner->payloads[i];
-        hs_error_t status = hs_scan(runner->database, (const char *)payload.data,
-                                    (unsigned)payload.size, 0, scratch, stop, NULL);
+        hs_error_t status = rival_scan(runner->database, scratch, payload.data, payload.size);
         agreed = status == (oracle_keeps(runner->oracle, i) ? HS_SCAN_TERMINATED : HS_SUCCESS);
         bytes += runner->lap->frames[i].size;
     }
@@ -52,7 +55,7 @@ static void *scan_laps(void *argument)
     return NULL;
 }
 
-static hs_database_t *compile(const struct workload *workload, struct error *error)
+hs_database_t *rival_compile(const struct workload *workload, struct error *error)
 {
     unsigned count = (unsigned)workload->entries;
     char **patterns = allocate(count * sizeof *patterns);
@@ -80,7 +83,7 @@ int rival_measure(const struct workload *workload, const struct lap *lap,
                   const struct oracle *oracle, uint64_t duration_ns, double *gbps,
                   struct error *error)
 {
-    hs_database_t *database = compile(workload, error);
+    hs_database_t *database = rival_compile(workload, error);
     if (!database)
         return -1;
     unsigned count = thread_core_count();

@@ -2,7 +2,16 @@
  */
 #pragma once
 
+#include <hs.h>
+
 #include "oracle.h"
+
+/* Returns NULL on failure. */
+hs_database_t *rival_compile(const struct workload *workload, struct error *error);
+
+/* It stops at the first match, with HS_SCAN_TERMINATED. */
+hs_error_t rival_scan(const hs_database_t *database, hs_scratch_t *scratch, const uint8_t *text,
+                      size_t size);
 
 /* Also checks that it matches the frames that the oracle does. */
 int rival_measure(const struct workload *workload, const struct lap *lap,

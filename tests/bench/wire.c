@@ -21,7 +21,7 @@ size_t wire_memory_bytes(const struct lap *lap)
 /* What a lane drops of a burst is always its end. */
 static void note_drops(struct wire *wire)
 {
-    uint64_t fresh = counter_get(&wire->lane->no_block) - wire->dropped;
+    uint64_t fresh = wire->lane ? counter_get(&wire->lane->no_block) - wire->dropped : 0;
     uint64_t delivered = counter_get(&wire->delivered);
     if (fresh)
         counter_add(&wire->kept_dropped, oracle_kept(wire->oracle, delivered) -
@@ -60,6 +60,13 @@ static void dress(const struct wire *wire, struct rte_mbuf *mbufs[], uint16_t co
     crowd_dress(&wire->crowd, counter_get(&wire->delivered), frames, count);
 }
 
+static void stamp(struct rte_mbuf *mbufs[], uint16_t count)
+{
+    uint64_t now_ns = clock_now();
+    for (uint16_t i = 0; i < count; i++)
+        *rte_pktmbuf_mtod(mbufs[i], uint64_t *) = now_ns;
+}
+
 static uint16_t supply(uint16_t port, uint16_t queue, struct rte_mbuf *mbufs[], uint16_t count,
                        uint16_t most, void *context)
 {
@@ -75,6 +82,8 @@ static uint16_t supply(uint16_t port, uint16_t queue, struct rte_mbuf *mbufs[], 
         readdress(wire, mbufs, count);
     if (wire->crowd.turns)
         dress(wire, mbufs, count);
+    if (wire->stamps)
+        stamp(mbufs, count);
     counter_add(&wire->delivered, count);
     return count;
 }

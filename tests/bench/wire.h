@@ -6,14 +6,16 @@
 #include "crowd.h"
 
 #define WIRE_DEVICE "net_ring0"
+#define WIRE_QUEUES 16
 /* As a NIC's ring would, a paced queue loses the packets that are further overdue than this. */
 #define WIRE_BACKLOG 32768
 
 struct wire {
     const struct oracle *oracle;
-    const struct lane *lane;
+    const struct lane *lane;             /* or NULL */
     const struct workload *readdressing; /* NULL unless each packet gets fresh addresses */
     double packets_per_ns;               /* 0 gives as many as are asked for */
+    bool stamps; /* each frame starts with the time at which it is received */
     struct crowd crowd;
     atomic_bool cut; /* set it to end the traffic */
 
@@ -29,7 +31,7 @@ struct wire {
 /* The EAL memory that one queue needs. */
 size_t wire_memory_bytes(const struct lap *lap);
 
-/* The first five fields are set. Call it before the pipeline starts. */
+/* The fields up to the crowd are set. Call it before anything receives. */
 int wire_attach(struct wire *wire, unsigned queue, const struct lap *lap, struct error *error);
 
 /* Once the pipeline has finished. The cutoff may be 0. */

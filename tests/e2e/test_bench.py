@@ -74,3 +74,54 @@ def test_report_as_a_table(bench):
 def test_bad_usage(bench, words):
     run = bench(*words, status=2)
     assert run.stderr and run.stdout == b""
+
+
+def compare(gpucap, names, *arguments, status=0):
+    run = gpucap.run_exactly("--json", "--duration=60ms", "--buffer=16M", "--compare", names,
+                             *arguments, status=status, program="gpucap-bench")
+    return json.loads(run.stdout)["contenders"]
+
+
+@pytest.mark.parametrize("words", [
+    ["--rules=30"], ["--forward", "udp"], ["--forward", "ip"],
+    ["--workload=strings", "--entries=200", "--size=imix"]], ids=str)
+def test_contenders_keep_what_the_oracle_does(gpucap, words):
+    results = compare(gpucap, "cpu:2,loop:1", *words)
+    assert [(each["name"], each["queues"]) for each in results] == [("cpu", 2), ("loop", 1)]
+    for each in results:
+        assert each["periods"] == 5 and each["least_mpps"] <= each["mpps"] <= each["most_mpps"]
+        assert 0 < each["kept"] == each["expected_kept"]
+
+
+@pytest.mark.parametrize("backend", [pytest.param("cuda", marks=pytest.mark.gpu)], indirect=True)
+def test_contenders_on_the_gpu(gpucap, backend):
+    link, *others = compare(gpucap, "link,cuda:2,opennet:2")
+    assert link["gbps"] > 0 and link["device"] == others[0]["device"]
+    assert [0 < each["kept"] == each["expected_kept"] for each in others] == [True, True]
+
+
+def test_a_contender_that_cannot_run_says_why(gpucap):
+    (loop,) = compare(gpucap, "loop", "--flow", status=1)
+    assert "only expressions" in loop["not_measured"]
+
+
+def test_latency_of_a_paced_run_includes_the_wait_for_a_block(bench):
+    run = bench("--json", "--forward", "--rate=0.01", "--flush-us=20000", "ip")
+    report = json.loads(run.stdout)
+    latency = report["latency_us"]
+    assert 5000 < latency["median"] <= latency["p99"] <= latency["most"]
+    assert report["counters"]["destinations"]["net_null0"]["sent"] == report["received"]
+
+
+def test_reloads_under_load_keep_what_the_oracle_does(bench, backend):
+    report = json.loads(bench("--json", "--reload=100ms", "--rules=3").stdout)
+    assert report["counters"]["generation"] == report["reloads"] + 1 > 1
+    assert 0 < report["kept"] == report["expected_kept"]
+
+
+@pytest.mark.parametrize("words, cause", [
+    (["--compare=gpu"], "opennet"), (["--compare=cpu:0"], "--compare"),
+    (["--compare=cpu"], "--rate"), (["--rules=2", "--flow"], "plain expressions"),
+    (["--forward", "-w", "x"], "no file")], ids=str)
+def test_options_that_clash(bench, words, cause):
+    assert cause in bench(*words, status=2).stderr

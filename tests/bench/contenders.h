@@ -1,0 +1,25 @@
+/* The designs that can be measured. Each runs once in a process, since DPDK starts only once. */
+#pragma once
+
+#include "scene.h"
+
+enum run_result {
+    RUN_RIGHT,
+    RUN_WRONG,  /* the report is complete, and the error says what is wrong with it */
+    RUN_FAILED, /* it began */
+    RUN_IMPOSSIBLE,
+};
+
+/* The report comes from scene_report, and its queues say how many to use. */
+typedef enum run_result contender(const struct scene *scene, struct report *report,
+                                  struct error *error);
+
+/* The real pipeline. */
+contender measure_gpucap;
+
+/* A thread for each queue filters in the mbuf, with DPDK's BPF JIT or with Hyperscan, and writes to
+ * a file of its own or transmits that very mbuf. It keeps no order and no count for each rule. */
+contender measure_loop;
+
+/* A plain DMA of the frames' bytes, from pinned memory to the GPU. */
+contender measure_link;

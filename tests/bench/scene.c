@@ -1,0 +1,147 @@
+#include "scene.h"
+
+#include <stdlib.h>
+
+#define EAL_BASE_BYTES (256 * MIB)
+#define EAL_QUEUE_BYTES (32 * MIB)
+
+static int make_workload(struct scene *scene, struct rule_settings *rule, struct error *error)
+{
+    const struct bench *bench = scene->bench;
+    if (!bench->replay)
+        lap_make(&scene->lap, (uint32_t)bench->frame_size);
+    else if (lap_load(&scene->lap, bench->replay, error))
+        return -1;
+    if (!bench->replay)
+        workload_fill(&bench->workload, &scene->lap);
+    if (!bench->workload.kind)
+        return 0;
+    if (!(scene->list = temporary_file(error)))
+        return -1;
+    settings_set_text(&rule->lists[workload_list_kind(&bench->workload)], scene->list);
+    return workload_write(&bench->workload, scene->list, error);
+}
+
+/* Made-up frames seldom meet these, and most of their tests must be made all the same. */
+static char *made_up_expression(unsigned number)
+{
+    switch (number % 10) {
+    case 0:
+        return text_format("tcp port %u", 1000 + number);
+    case 1:
+        return text_format("host 192.0.2.%u", number);
+    case 2:
+        return text_format("net 10.%u.0.0/16 and tcp", number);
+    case 3:
+        return text_format("udp portrange %u-%u", 5000 + 10 * number, 5009 + 10 * number);
+    case 4:
+        return text_format("tcp[tcpflags] & (tcp-syn|tcp-ack) = tcp-syn and dst port %u", number);
+    case 5:
+        return text_format("icmp[icmptype] = %u", number);
+    case 6:
+        return text_format("ip6 host 2001:db8::%x", number);
+    case 7:
+        return text_format("udp[8:2] = 0x4743 and udp[10:2] = %u", number);
+    case 8:
+        return text_format("src net 198.51.%u.0/24 and not port 22", number);
+    default:
+        return text_format("ip[8] < 5 and ip proto %u", number);
+    }
+}
+
+static int complete_rules(const struct bench *bench, struct error *error)
+{
+    struct settings *settings = bench->settings;
+    while (settings->rule_count < bench->rule_count) {
+        char *name = text_format("rule%u", settings->rule_count);
+        struct rule_settings *rule = must(settings_add_rule(settings, name, error));
+        rule->match = made_up_expression(settings->rule_count - 1);
+        free(name);
+    }
+    for (unsigned i = 0; i < settings->rule_count; i++)
+        if (rule_add_target(&settings->rules[i], (struct target){bench->forwards, bench->forwards},
+                            error))
+            return -1;
+    return 0;
+}
+
+char *scene_expression(const struct scene *scene)
+{
+    const struct settings *settings = scene->bench->settings;
+    char *all = text_copy(settings->rules[0].match ? settings->rules[0].match : "");
+    /* The user's own comes last, since "vlan" and the like move all that follows them. */
+    for (unsigned i = 1; i < settings->rule_count && *all; i++) {
+        char *more =
+            text_format(i == 1 ? "(%s) or (%s)" : "(%s) or %s", settings->rules[i].match, all);
+        free(all);
+        all = more;
+    }
+    return all;
+}
+
+int scene_make(struct scene *scene, const struct bench *bench, struct error *error)
+{
+    scene->bench = bench;
+    if (make_workload(scene, &bench->settings->rules[0], error) ||
+        list_set_load(&scene->lists, bench->settings, error) || complete_rules(bench, error))
+        return -1;
+    struct rule_settings rule = bench->settings->rules[0];
+    rule.to[0] = (struct target){false, 0};
+    char *expression = scene_expression(scene);
+    rule.match = *expression ? expression : NULL;
+    int result = oracle_make(&scene->oracle, &scene->lap, &rule, &bench->workload, error);
+    free(expression);
+    return result;
+}
+
+void scene_clear(struct scene *scene)
+{
+    list_set_clear(&scene->lists);
+    temporary_remove(scene->list);
+    oracle_free(&scene->oracle);
+    lap_free(&scene->lap);
+}
+
+struct report scene_report(const struct scene *scene)
+{
+    const struct bench *bench = scene->bench;
+    double frame_bytes = (double)scene->lap.total_bytes / (double)scene->lap.count;
+    return (struct report){
+        .bench = bench,
+        .oracle = scene->oracle.name,
+        .queues = (unsigned)bench->queues,
+        .frame_bytes = frame_bytes,
+        .offered_mpps = bench->rate_in_gbps ? bench->rate * 1000 / 8 / frame_bytes : bench->rate,
+    };
+}
+
+void scene_add_ports(const struct scene *scene, unsigned queues, unsigned sink_queues)
+{
+    struct settings *settings = scene->bench->settings;
+    struct error error;
+    settings_add_port(settings, WIRE_DEVICE, WIRE_DEVICE, &error)->queues = queues;
+    if (scene->bench->forwards) {
+        struct port_settings *sink = settings_add_port(settings, SINK_DEVICE, SINK_DEVICE, &error);
+        sink->queues = sink_queues;
+        sink->receive = sink_queues;
+    }
+    size_t memory = EAL_BASE_BYTES + (queues + sink_queues) * EAL_QUEUE_BYTES +
+                    queues * wire_memory_bytes(&scene->lap);
+    char *eal = text_format("-m %zu %s", memory / MIB, settings->eal ? settings->eal : "");
+    free(settings->eal);
+    settings->eal = eal;
+}
+
+int scene_attach(const struct scene *scene, struct wire *wire, unsigned queue,
+                 struct report *report, struct error *error)
+{
+    const struct bench *bench = scene->bench;
+    bool readdresses = bench->workload.kind == WORKLOAD_ADDRESSES && !bench->replay;
+    wire->oracle = &scene->oracle;
+    wire->readdressing = readdresses ? &bench->workload : NULL;
+    wire->packets_per_ns = report->offered_mpps / 1000 / report->queues;
+    wire->stamps = report_has_latency(report);
+    crowd_init(&wire->crowd, &scene->lap, queue, howmany(bench->flows, report->queues));
+    report->flows += crowd_size(&wire->crowd);
+    return wire_attach(wire, queue, &scene->lap, error);
+}
