@@ -33,10 +33,13 @@ if(DPDK_VERSION VERSION_GREATER_EQUAL 23.11)
   list(APPEND dpdk_parts log)
 endif()
 list(TRANSFORM dpdk_parts REPLACE ".+" "-l:librte_\\0.a")
+# DPDK has an inner function of this name, which must not displace libpcap's.
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/hidden.map CONTENT "{ local: bpf_validate; };\n")
 add_library(gpucap-dpdk SHARED EXCLUDE_FROM_ALL ${PROJECT_BINARY_DIR}/empty.c)
 target_link_directories(gpucap-dpdk PRIVATE ${DPDK_LIBRARY_DIRS})
 target_link_libraries(gpucap-dpdk PRIVATE -Wl,--whole-archive ${dpdk_parts} -Wl,--no-whole-archive
-                      -Wl,--as-needed,-z,defs,-Bsymbolic-functions ${dpdk_system})
+                      -Wl,--as-needed,-z,defs,-Bsymbolic-functions ${dpdk_system}
+                      -Wl,--version-script,${PROJECT_BINARY_DIR}/hidden.map)
 set_target_properties(gpucap-dpdk PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bundled)
 
 function(gpucap_program name folder library)
