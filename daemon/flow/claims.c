@@ -86,3 +86,19 @@ void claims_apply(struct flow_table *table, struct flow *flow, const struct span
     }
     flow->state = (flow->state & ~(FLOW_CLAIMED | FLOW_FOLLOWED)) | claiming.state;
 }
+
+struct plain_cut claims_plain_cut(const struct span *span, struct claim claim)
+{
+    const struct flow_plan *plan = span->plan;
+    for (uint64_t rules = plan->cutting; rules;) {
+        unsigned rule = take_lowest_bit(&rules);
+        uint64_t bit = UINT64_C(1) << rule;
+        if (plan->rules[rule].id != claim.id)
+            continue;
+        uint64_t followed = claim.follows ? plan->following & plan->listening[span->port] & bit : 0;
+        claim.bytes = plan->rules[rule].cutoff_bytes;
+        return (struct plain_cut){claim, rule, bit & ~plan->telling & (followed | ~plan->following),
+                                  followed};
+    }
+    return (struct plain_cut){.claim = claim};
+}

@@ -111,6 +111,7 @@ static inline uint32_t flow_table_home(const struct flow_table *table, uint32_t 
 static inline bool flow_key_equals(const struct flow_key *one, const struct flow_key *other)
 {
     uint64_t difference = 0;
+#pragma GCC unroll 5
     for (int i = 0; i < KEY_WORDS; i++)
         difference |= one->words[i] ^ other->words[i];
     return !difference;
@@ -127,6 +128,34 @@ static inline struct flow *flow_table_find(const struct flow_table *table, uint3
             return flow;
     }
     return NULL;
+}
+
+/* All that a search needs, until the table next changes. */
+struct flow_index {
+    const struct flow_slot *slots;
+    struct flow *flows;
+    const struct flow_table *table;
+    uint32_t shift;
+    uint32_t mask;
+};
+
+static inline struct flow_index flow_table_index(const struct flow_table *table)
+{
+    return (struct flow_index){table->slots, table->flows, table, HASH_BITS - table->slot_bits,
+                               (1u << table->slot_bits) - 1};
+}
+
+/* As flow_table_find with no key. Whether a flow is in its first slot or its second is a toss-up,
+ * so that takes no branch. */
+static inline struct flow *flow_index_guess(const struct flow_index *index, uint32_t hash)
+{
+    uint32_t home = hash >> index->shift;
+    if (!index->slots[home].flow)
+        return NULL;
+    struct flow_slot slot = index->slots[(home + (index->slots[home].hash != hash)) & index->mask];
+    return !slot.flow          ? NULL
+           : slot.hash == hash ? &index->flows[slot.flow]
+                               : flow_table_find(index->table, hash, NULL);
 }
 
 /* Always succeeds, at another flow's cost if need be. */

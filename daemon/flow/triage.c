@@ -5,7 +5,7 @@
 #include "flow/device/marker.h"
 
 /* Memory is asked for in two steps, each this many packets ahead of the next. */
-#define LOOK_AHEAD 16
+#define LOOK_AHEAD ((size_t)16)
 
 /* Below these, a fate is the number of the rule whose cutoff stops the packet. */
 enum {
@@ -14,9 +14,9 @@ enum {
     FATE_ORDERED,
 };
 
-static const struct flow_table *table_of(const struct triage *triage, uint32_t tag)
+static const struct flow_index *index_of(const struct triage *triage, uint32_t tag)
 {
-    return &triage->shards[tag >> TAG_FLAG_BITS & (triage->shard_count - 1)].table;
+    return &triage->indexes_by_hash[(tag >> TAG_FLAG_BITS) % SHARDS_MOST];
 }
 
 static uint32_t stirred_bit(uint32_t tag)
@@ -46,18 +46,21 @@ static inline uint64_t rules_at(const struct span *span, uint32_t *verdict, uint
     return READ_ONCE(span->verdicts[(*verdict)++].rules) & span->plan->all;
 }
 
-/* The flow has the packet's hash. */
-static inline unsigned fate_in_flow(const struct triage *triage, const struct span *span,
-                                    uint32_t index, const struct flow *flow, uint64_t rules)
+/* The flow has the packet's hash. `plain` is for the latest claim seen. */
+static inline unsigned fate_in_flow(const struct span *span, const struct flow_mark *mark,
+                                    const struct flow *flow, uint64_t rules, uint64_t alive_ns,
+                                    struct plain_cut *plain)
 {
-    const struct flow_mark *mark = &span->marks[index];
-    uint64_t cut = claims_plain_cut(flow, span, rules);
-    uint32_t settled = FLOW_REPEATED | FLOW_SENT_OTHER << !!(mark->flags & MARK_REVERSED);
-    if (!cut || (mark->flags & (MARK_SYN | MARK_FIN | MARK_RST)) ||
-        (flow->state & settled) != settled || !flow_key_equals(&flow->key, &mark->key) ||
-        triage->latest_ns - flow->last_ns >= span->plan->timeout_ns)
-        return FATE_ORDERED;
-    return (unsigned)__builtin_ctzll(cut) + (rules ? FATE_MATCHED : 0);
+    if (flow->claim.id != plain->claim.id || flow->claim.follows != plain->claim.follows)
+        *plain = claims_plain_cut(span, flow->claim);
+    uint32_t flags = mark->flags;
+    uint32_t settled = FLOW_REPEATED | FLOW_SENT_OTHER << !!(flags & MARK_REVERSED);
+    bool is_plain = (rules ? rules == plain->met : plain->takes_unmet) &&
+                    flow->claim.bytes >= plain->claim.bytes &&
+                    !(flags & (MARK_SYN | MARK_FIN | MARK_RST)) &&
+                    (flow->state & (settled | FLOW_HAS_ANY_PIECE)) == settled &&
+                    flow->last_ns >= alive_ns && flow_key_equals(&flow->key, &mark->key);
+    return is_plain ? plain->rule + (rules ? FATE_MATCHED : 0) : FATE_ORDERED;
 }
 
 static bool is_in_order(const struct part *part)
@@ -65,7 +68,8 @@ static bool is_in_order(const struct part *part)
     const struct span *span = &part->span;
     bool is_ordered = !span->before || span_time(span, span->first) >=
                                            span_time(&part[-1].span, part[-1].span.end - 1);
-    for (uint32_t index = span->first + 1; index < span->end; index++)
+#pragma GCC unroll 8
+    for (size_t index = span->first + 1; index < span->end; index++)
         is_ordered &= span->times[index] >= span->times[index - 1];
     return is_ordered;
 }
@@ -84,41 +88,43 @@ static void survey(void *context, unsigned number)
     struct part *part = &triage->parts[number];
     const struct span span = part->span;
     const uint32_t *tags = span.tags + span.first;
+    const struct flow_mark *marks = span.marks + span.first;
     struct flow **flows = triage->flows + part->place;
     uint8_t *fates = triage->fates + part->place;
-    uint32_t count = span.end - span.first;
+    size_t count = span.end - span.first;
+    uint64_t alive_ns = triage->latest_ns + 1 - MIN(triage->latest_ns + 1, span.plan->timeout_ns);
     uint32_t verdict = span_first_verdict(&span, span.first);
-    uint32_t stirring = 0;
-    for (uint32_t early = 0; early < count + 2 * LOOK_AHEAD; early++) {
-        uint32_t late = early - LOOK_AHEAD;
-        uint32_t now = late - LOOK_AHEAD;
+    struct plain_cut plain = {0};
+    part->stirring = 0;
+    for (size_t early = 0; early < count + 2 * LOOK_AHEAD; early++) {
+        size_t late = early - LOOK_AHEAD;
+        size_t now = late - LOOK_AHEAD;
         if (early < count) {
-            const struct flow_table *table = table_of(triage, tags[early]);
-            __builtin_prefetch(&table->slots[flow_table_home(table, tags[early] >> TAG_FLAG_BITS)]);
+            const struct flow_index *index = index_of(triage, tags[early]);
+            __builtin_prefetch(&index->slots[tags[early] >> TAG_FLAG_BITS >> index->shift]);
             __builtin_prefetch(&tags[early + 64]);
             __builtin_prefetch(&span.times[span.first + early]);
         }
-        if (late < count && (flows[late] = flow_table_find(table_of(triage, tags[late]),
-                                                           tags[late] >> TAG_FLAG_BITS, NULL))) {
+        if (late < count && (flows[late] = flow_index_guess(index_of(triage, tags[late]),
+                                                            tags[late] >> TAG_FLAG_BITS))) {
             __builtin_prefetch(flows[late], 1);
-            __builtin_prefetch(&span.marks[span.first + late]);
+            __builtin_prefetch(&marks[late]);
         }
         if (now >= count)
             continue;
         uint32_t tag = READ_ONCE(tags[now]);
-        uint64_t rules = rules_at(&span, &verdict, span.first + now);
+        uint64_t rules = rules_at(&span, &verdict, span.first + (uint32_t)now);
         unsigned fate = tag & (TAG_FRAGMENT | TAG_WATCHED) ? FATE_ORDERED
                         : tag && flows[now]
-                            ? fate_in_flow(triage, &span, span.first + now, flows[now], rules)
+                            ? fate_in_flow(&span, &marks[now], flows[now], rules, alive_ns, &plain)
                         : rules ? FATE_ORDERED
                                 : FATE_UNKNOWN;
         fates[now] = (uint8_t)fate;
         if (fate == FATE_ORDERED) {
-            stir_by(triage, &span, span.first + now, tag);
-            stirring++;
+            stir_by(triage, &span, span.first + (uint32_t)now, tag);
+            part->stirring++;
         }
     }
-    part->stirring = stirring;
     part->is_disordered = !is_in_order(part);
 }
 
@@ -253,6 +259,9 @@ const struct run *triage_run(struct triage *triage, const struct round *round, s
     triage->round = round;
     if (!divide(triage, round))
         return NULL;
+    for (unsigned i = 0; i < SHARDS_MOST; i++)
+        triage->indexes_by_hash[i] =
+            flow_table_index(&triage->shards[i & (triage->shard_count - 1)].table);
     memset(triage->stirred, 0, sizeof triage->stirred);
     gang_run(gang, survey, triage, triage->part_count);
     if (needs_order(triage))

@@ -8,6 +8,7 @@
 #include "base/gang.h"
 #include "flow/fragments.h"
 #include "flow/shard.h"
+#include "flow/slice.h"
 
 #define STIRRED_BITS (1 << 17)
 #define ROUND_SPANS (MAX_QUEUES * RUN_SPANS)
@@ -21,6 +22,7 @@ struct triage {
     /* For this round. */
     const struct round *round;
     uint64_t latest_ns;
+    struct flow_index indexes_by_hash[SHARDS_MOST];
     unsigned part_count;
     struct part {
         struct span span; /* what is taken of one; in the end, its excerpt */

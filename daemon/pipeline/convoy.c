@@ -2,9 +2,8 @@
 
 #include "base/clock.h"
 
-/* Slices are of equal time, so they need room to vary. */
-#define SLICE_PACKETS (STAGED_MOST * 9 / 16)
-#define GANG_SLICES_LEAST 4
+#define GANG_PACKETS_LEAST 8192
+#define GANG_SLICES_LEAST 3
 /* A port that is full holds a convoy up for this long a packet, while the buffer is mostly empty.
  * Without that, being faster than the merge would only overrun the port sooner. */
 #define PATIENCE_NS 50
@@ -31,48 +30,6 @@ bool convoy_may_run(const struct outlets *outlets, uint64_t now_ns)
            now_ns >= outlets->catchup.end_ns && staging_rules(live->ruleset);
 }
 
-static uint32_t index_at(const struct span *span, uint32_t verdict)
-{
-    uint32_t index = READ_ONCE(span->verdicts[verdict].index);
-    return MIN(index, span->end - 1);
-}
-
-static void cut_run(void *context, unsigned number)
-{
-    struct convoy *convoy = context;
-    const struct run *run = &convoy->round->runs[number];
-    struct cut *cut = convoy->cuts[number];
-    const struct cut *last = cut + convoy->slice_count;
-    uint64_t next_ns = 0;
-    uint32_t before = 0;
-    for (const struct span *span = run->spans;
-         span < run->spans + run->span_count && span->before < run->taken; span++) {
-        uint32_t end = MIN(span->end, span->first + run->taken - span->before);
-        for (uint32_t verdict = span_first_verdict(span, span->first), index;
-             verdict < span->verdict_count &&
-             (index = READ_ONCE(span->verdicts[verdict].index)) < end;
-             verdict++, before++) {
-            __builtin_prefetch(&span->verdicts[verdict + 64]);
-            __builtin_prefetch(&span->times[index + 64]);
-            while (cut < last && span_time(span, index) >= next_ns) {
-                *cut++ = (struct cut){span->number, (uint16_t)verdict, before};
-                next_ns = (next_ns ? next_ns : convoy->first_ns) + convoy->slice_ns;
-            }
-        }
-    }
-    while (cut <= last)
-        *cut++ = (struct cut){.before = before};
-}
-
-static void settle_cursor(struct cursor *cursor)
-{
-    for (; cursor->verdict == cursor->span->verdict_count; cursor->span++)
-        cursor->verdict = 0;
-    uint32_t index = index_at(cursor->span, cursor->verdict);
-    __builtin_prefetch(&cursor->span->infos[index]);
-    cursor->time_ns = span_time(cursor->span, index);
-}
-
 static uint32_t outlets_of(const struct convoy *convoy, uint64_t rules)
 {
     uint32_t outlets = 0;
@@ -92,7 +49,7 @@ static void load_some(const struct convoy *convoy, struct wagon *wagon, struct c
     struct cargo cargo = {.span = span->number};
     uint32_t taken = 0;
     for (; taken < most; taken++) {
-        uint32_t index = index_at(span, cursor->verdict + taken);
+        uint32_t index = span_verdict_index(span, cursor->verdict + taken);
         uint64_t rules = READ_ONCE(span->verdicts[cursor->verdict + taken].rules) & all;
         struct packet packet = span_packet(span, index);
         if (taken && packet.time_ns - span->clock_offset > until_ns)
@@ -109,7 +66,7 @@ static void load_some(const struct convoy *convoy, struct wagon *wagon, struct c
     wagon->count += taken;
     cursor->verdict += taken;
     if ((cursor->left -= taken))
-        settle_cursor(cursor);
+        cursor_settle(cursor);
 }
 
 /* Returns how many cursors have more. */
@@ -228,17 +185,9 @@ static void drive(void *context, unsigned number)
 {
     struct convoy *convoy = context;
     struct wagon *wagon = &convoy->wagons[number];
-    for (unsigned slice; (slice = convoy->next_slice++) < convoy->slice_count;) {
+    for (unsigned slice; (slice = convoy->next_slice++) < convoy->cuts.slice_count;) {
         struct cursor cursors[MAX_QUEUES];
-        unsigned count = 0;
-        for (unsigned i = 0; i < convoy->round->run_count; i++) {
-            const struct cut *cut = &convoy->cuts[i][slice];
-            cursors[count] =
-                (struct cursor){&convoy->round->spans[cut->span], .verdict = cut->verdict,
-                                .left = cut[1].before - cut->before};
-            if (cursors[count].left)
-                settle_cursor(&cursors[count++]);
-        }
+        unsigned count = cuts_open(&convoy->cuts, slice, cursors);
         while (count) {
             struct stretch stretch;
             count = load(convoy, wagon, cursors, count);
@@ -250,23 +199,6 @@ static void drive(void *context, unsigned number)
         gang_await(&convoy->turn, slice);
         atomic_store_explicit(&convoy->turn, slice + 1, memory_order_release);
     }
-}
-
-static void plan_slices(struct convoy *convoy)
-{
-    const struct round *round = convoy->round;
-    uint64_t last_ns = 0;
-    uint32_t verdicts = 0;
-    convoy->first_ns = UINT64_MAX;
-    for (const struct run *run = round->runs; run < round->runs + round->run_count; run++) {
-        for (const struct span *span = run->spans; span < run->spans + run->span_count; span++)
-            verdicts += MIN(span->verdict_count, span->end - span->first);
-        convoy->first_ns = MIN(convoy->first_ns, run->count ? run->spans->first_ns : UINT64_MAX);
-        last_ns = MAX(last_ns, run->count ? MIN(run->last_ns, round->horizon_ns) : 0);
-    }
-    convoy->slice_count = MIN(verdicts / SLICE_PACKETS + 1, CONVOY_SLICES);
-    convoy->slice_ns = (last_ns - MIN(convoy->first_ns, last_ns)) / convoy->slice_count + 1;
-    convoy->next_slice = convoy->turn = 0;
 }
 
 /* Returns how many have their outcome. */
@@ -294,10 +226,11 @@ uint32_t convoy_run(struct convoy *convoy, const struct round *round, const stru
     convoy->ruleset = (*outlets->live)->ruleset;
     convoy->rules = staging_rules(convoy->ruleset);
     convoy->patience_ns = catchup_fullest(&outlets->catchup) < PATIENT_FILL_MOST ? PATIENCE_NS : 0;
-    plan_slices(convoy);
-    struct gang *gang = convoy->slice_count >= GANG_SLICES_LEAST ? convoy->gang : NULL;
+    convoy->next_slice = convoy->turn = 0;
+    cuts_make(&convoy->cuts, round,
+              round->packet_count >= GANG_PACKETS_LEAST ? convoy->gang : NULL);
+    struct gang *gang = convoy->cuts.slice_count >= GANG_SLICES_LEAST ? convoy->gang : NULL;
     unsigned wagon_count = gang ? gang->member_count : 1;
-    gang_run(gang, cut_run, convoy, round->run_count);
     gang_run(gang, drive, convoy, wagon_count);
     uint32_t closed = 0;
     for (unsigned i = 0; i < wagon_count; i++)

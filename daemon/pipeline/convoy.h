@@ -4,10 +4,8 @@
  * the packets that need more than a copy. */
 #pragma once
 
-#include "base/gang.h"
+#include "pipeline/cuts.h"
 #include "pipeline/merge.h"
-
-#define CONVOY_SLICES 256
 
 /* What one thread has of its slice. */
 struct wagon {
@@ -40,18 +38,9 @@ struct convoy {
     const struct ruleset *ruleset;
     uint64_t rules;       /* that only send to destinations which can stage */
     uint64_t patience_ns; /* for each packet */
-    uint64_t first_ns;
-    uint64_t slice_ns;
-    unsigned slice_count;
     atomic_uint next_slice CACHE_ALIGNED;
     atomic_uint turn CACHE_ALIGNED;
-
-    /* Where each slice starts in each run. */
-    struct cut {
-        uint16_t span;
-        uint16_t verdict;
-        uint32_t before; /* verdicts in the run's earlier slices */
-    } cuts[MAX_QUEUES][CONVOY_SLICES + 1] CACHE_ALIGNED;
+    struct cuts cuts CACHE_ALIGNED;
     struct wagon wagons[GANG_MOST + 1];
 };
 

@@ -113,14 +113,14 @@ static int socket_of(const struct dpdk_port *dpdk)
 
 static struct rte_mempool *make_pool(const struct dpdk_port *dpdk,
                                      const struct rte_eth_dev_info *info, unsigned mbuf_count,
-                                     unsigned data_bytes, struct error *error)
+                                     unsigned cache, unsigned data_bytes, struct error *error)
 {
     /* Without huge pages, keeping buffers whole within a page would put each at the start of one,
      * where they all compete for the same few cache sets. */
     unsigned flags = driver_of(info)->no_dma ? RTE_MEMPOOL_F_NO_IOVA_CONTIG : 0;
-    return pool_create(&(struct pool_settings){mbuf_count + POOL_SPARE, data_bytes, POOL_CACHE,
-                                               flags, socket_of(dpdk)},
-                       error);
+    return pool_create(
+        &(struct pool_settings){mbuf_count + POOL_SPARE, data_bytes, cache, flags, socket_of(dpdk)},
+        error);
 }
 
 static int make_receive_pools(struct dpdk_port *dpdk, const struct rte_eth_dev_info *info,
@@ -133,7 +133,7 @@ static int make_receive_pools(struct dpdk_port *dpdk, const struct rte_eth_dev_i
               "size the rings", error))
         return -1;
     for (unsigned queue = 0; queue < dpdk->port.source.queue_count; queue++) {
-        dpdk->receive_pools[queue] = make_pool(dpdk, info, RECEIVE_RING + TRANSMIT_RING,
+        dpdk->receive_pools[queue] = make_pool(dpdk, info, RECEIVE_RING + TRANSMIT_RING, POOL_CACHE,
                                                receive_data_bytes(dpdk, info), error);
         if (!dpdk->receive_pools[queue])
             return -1;
@@ -217,16 +217,17 @@ int dpdk_open_transmit(struct port *port, struct error *error)
                                           : MAX_PACKET_BYTES;
     if (info.tx_offload_capa & RTE_ETH_TX_OFFLOAD_MULTI_SEGS) {
         dpdk->transmit_pool =
-            make_pool(dpdk, &info, 2 * DPDK_BACKLOG, RTE_MBUF_DEFAULT_DATAROOM, error);
+            make_pool(dpdk, &info, 2 * DPDK_BACKLOG, POOL_CACHE, RTE_MBUF_DEFAULT_DATAROOM, error);
     } else {
         dpdk->largest_frame =
             MIN(dpdk->largest_frame, MIN(info.max_rx_pktlen, UNCHAINED_MAX_BYTES));
-        dpdk->transmit_pool = make_pool(dpdk, &info, 2 * TRANSMIT_RING, dpdk->largest_frame, error);
+        dpdk->transmit_pool =
+            make_pool(dpdk, &info, 2 * TRANSMIT_RING, POOL_CACHE, dpdk->largest_frame, error);
     }
     /* Each thread may have a load in hand, and a cache and a half. */
-    unsigned staged = (GANG_MOST + 1) * (STAGED_MOST + POOL_CACHE * 3 / 2) + TRANSMIT_RING;
+    unsigned staged = (GANG_MOST + 1) * (STAGED_MOST * 5 / 2) + TRANSMIT_RING;
     if (dpdk->transmit_pool && !port->use.patient)
-        dpdk->staging_pool =
-            make_pool(dpdk, &info, staged, RTE_MBUF_DEFAULT_DATAROOM, &(struct error){0});
+        dpdk->staging_pool = make_pool(dpdk, &info, staged, STAGED_MOST, RTE_MBUF_DEFAULT_DATAROOM,
+                                       &(struct error){0});
     return dpdk->transmit_pool ? 0 : -1;
 }

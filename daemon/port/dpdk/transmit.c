@@ -116,6 +116,19 @@ static void finish(struct destination *destination)
         clock_sleep(LINGER_NS - quiet_ns);
 }
 
+/* A few at a time, since one large refill of the thread's cache would overflow it when they come
+ * back, and the next would then be cold. */
+static bool take_buffers(struct rte_mempool *pool, void *frames[], size_t count)
+{
+    size_t taken = 0;
+    while (taken < count &&
+           !rte_mempool_get_bulk(pool, frames + taken, (unsigned)MIN(count - taken, BURST)))
+        taken += BURST;
+    if (taken < count)
+        rte_mempool_put_bulk(pool, frames, (unsigned)taken);
+    return taken >= count;
+}
+
 static bool stage(struct destination *destination, const struct packet *packets, size_t count,
                   void *frames[])
 {
@@ -125,7 +138,7 @@ static bool stage(struct destination *destination, const struct packet *packets,
     for (size_t i = 0; i < count; i++)
         fit &= packets[i].size >= RTE_ETHER_HDR_LEN && packets[i].size <= largest;
     eal_enter_thread();
-    if (!fit || rte_mempool_get_bulk(dpdk->staging_pool, frames, (unsigned)count))
+    if (!fit || !take_buffers(dpdk->staging_pool, frames, count))
         return false;
     for (size_t i = 0; i < count; i++) {
         const uint8_t *ahead = frames[MIN(i + LOOK_AHEAD, count - 1)];

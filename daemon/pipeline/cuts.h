@@ -1,0 +1,48 @@
+/* Cuts the packets of a round that have verdicts into slices of time, with about as many in each
+ * however they bunch. Every so many of a run's are milestones, and only those are merged here. */
+#pragma once
+
+#include "base/gang.h"
+#include "flow/round.h"
+
+#define MILESTONE_PACKETS 32
+#define SLICE_MILESTONES 11
+#define MILESTONES (ROUND_PACKETS / MILESTONE_PACKETS + MAX_QUEUES)
+
+struct cuts {
+    const struct round *round;
+    unsigned slice_count;
+    uint32_t counts[MAX_QUEUES]; /* of each run's packets */
+    struct milestone {
+        uint64_t time_ns;
+        uint32_t span;
+        uint32_t verdict;
+    } milestones[MILESTONES];
+    /* Where each slice starts. */
+    struct border {
+        uint64_t time_ns;
+        uint16_t passed[MAX_QUEUES]; /* milestones */
+    } borders[MILESTONES / SLICE_MILESTONES + 2];
+};
+
+/* For what the runs have had taken. The gang may be NULL. */
+void cuts_make(struct cuts *cuts, const struct round *round, struct gang *gang);
+
+/* Any thread. Gives a cursor for each run that has packets in the slice, and returns how many. */
+unsigned cuts_open(const struct cuts *cuts, unsigned slice, struct cursor cursors[]);
+
+/* The packet that a verdict is for. */
+static inline uint32_t span_verdict_index(const struct span *span, uint32_t verdict)
+{
+    uint32_t index = READ_ONCE(span->verdicts[verdict].index);
+    return MIN(index, span->end - 1);
+}
+
+/* Once its verdict has moved on, in a run that has more. */
+static inline void cursor_settle(struct cursor *cursor)
+{
+    for (; cursor->verdict == cursor->span->verdict_count; cursor->span++)
+        cursor->verdict = 0;
+    cursor->index = span_verdict_index(cursor->span, cursor->verdict);
+    cursor->time_ns = span_time(cursor->span, cursor->index);
+}
