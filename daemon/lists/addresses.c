@@ -7,6 +7,7 @@
 #include "lists/hosts.h"
 
 #define INDEX_BITS_MOST 22
+#define PILE_BITS_MOST 18
 #define NOT_AN_ENTRY "is not an address, a prefix or a range, such as 192.0.2.1 or 192.0.2.0/24"
 
 struct range {
@@ -62,9 +63,33 @@ static int compare_ranges(const void *one, const void *other)
 {
     const struct range *a = one;
     const struct range *b = other;
-    if (a->bits != b->bits)
-        return a->bits < b->bits ? -1 : 1;
     return (a->first > b->first) - (a->first < b->first);
+}
+
+static size_t pile_of(const struct range *range, unsigned top_bits)
+{
+    return (size_t)(range->bits == 128) << top_bits |
+           (size_t)(range->first >> (range->bits - top_bits));
+}
+
+/* IPv4 first. Dealing them out by their top bits leaves qsort little to do. It frees `ranges`. */
+static struct range *sort_ranges(struct range *ranges, size_t count)
+{
+    unsigned top_bits = MIN(MAX(bits_for(count), 1), PILE_BITS_MOST);
+    size_t pile_count = (size_t)2 << top_bits;
+    uint32_t *ends = must(calloc(pile_count + 1, sizeof *ends));
+    struct range *sorted = must(calloc(count + 1, sizeof *sorted));
+    for (size_t i = 0; i < count; i++)
+        ends[pile_of(&ranges[i], top_bits) + 1]++;
+    for (size_t pile = 1; pile < pile_count; pile++)
+        ends[pile] += ends[pile - 1];
+    for (size_t i = 0; i < count; i++)
+        sorted[ends[pile_of(&ranges[i], top_bits)]++] = ranges[i];
+    for (size_t pile = 0, start = 0; pile < pile_count; start = ends[pile++])
+        qsort(sorted + start, ends[pile] - start, sizeof *sorted, compare_ranges);
+    free(ends);
+    free(ranges);
+    return sorted;
 }
 
 /* A heap of the ranges that a sweep has entered, with the narrowest on top. */
@@ -169,7 +194,7 @@ int addresses_build(struct draft *draft, struct error *error)
         range->entry = line_entry(lines, line);
         ipv4_count += range->bits == 32;
     }
-    qsort(ranges, lines->count, sizeof *ranges, compare_ranges);
+    ranges = sort_ranges(ranges, lines->count);
     struct stretches ipv4 = add_stretches(draft, ranges, ipv4_count, 32);
     struct stretches ipv6 =
         add_stretches(draft, ranges + ipv4_count, lines->count - ipv4_count, 128);

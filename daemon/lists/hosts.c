@@ -11,7 +11,8 @@
 static size_t match_defanged(const char *text, size_t size, char *meaning)
 {
     static const char *const forms[] = {"[.]", "(.)", "{.}", "[dot]", "(dot)", "[:]"};
-    for (size_t i = 0; strchr("[({", *text) && i < COUNT_OF(forms); i++) {
+    bool opens = *text == '[' || *text == '(' || *text == '{';
+    for (size_t i = 0; opens && i < COUNT_OF(forms); i++) {
         if (strlen(forms[i]) <= size && strncasecmp(text, forms[i], strlen(forms[i])) == 0) {
             *meaning = forms[i][1] == ':' ? ':' : '.';
             return strlen(forms[i]);

@@ -134,6 +134,12 @@ int merger_next(struct merger *merger, struct reading *reading, struct error *er
     return 0;
 }
 
+size_t merger_take_ready(struct merger *merger, struct packet packets[], size_t most)
+{
+    const struct part *part = merger->parts.count == 1 ? merger->parts.entries[0].item : NULL;
+    return part ? savefile_take_ready(part->savefile, packets, most) : 0;
+}
+
 double merger_progress(const struct merger *merger)
 {
     if (merger->has_pipe || !merger->size_bytes)

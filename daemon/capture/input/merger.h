@@ -21,5 +21,8 @@ void merger_ready(struct merger *merger);
  * off gives -1, after which the others go on. */
 int merger_next(struct merger *merger, struct reading *reading, struct error *error);
 
+/* Straight after a packet: see savefile_take_ready. There are none while files take turns. */
+size_t merger_take_ready(struct merger *merger, struct packet packets[], size_t most);
+
 /* Any thread. The part read so far, from 0 to 1; negative if there is a pipe among them. */
 double merger_progress(const struct merger *merger);

@@ -5,6 +5,8 @@
 #include "base/signals.h"
 #include "capture/input/merger.h"
 
+#define BURST 64
+
 struct reader {
     struct source source;
     struct origin *origins;
@@ -35,9 +37,12 @@ static int pass_on(struct reader *reader, const struct reading *reading, struct 
         if (reader->adapt(reader->context, error))
             return -1;
     }
-    counter_add(&interface->received, 1);
+    struct packet packets[BURST];
+    packets[0] = reading->packet;
+    size_t count = 1 + merger_take_ready(reader->merger, packets + 1, BURST - 1);
+    counter_add(&interface->received, count);
     lane_switch(reader->lane, reading->interface, interface->link_number, interface->link.type);
-    lane_put(reader->lane, &reading->packet, 1);
+    lane_put(reader->lane, packets, count);
     return 0;
 }
 
@@ -88,8 +93,8 @@ struct reader *reader_open(const struct paths *paths, struct error *error)
     }
     merger_ready(reader->merger);
     reader->known_kinds = reader->catalog->kind_count;
-    reader->source = (struct source){&ops, reader->catalog->interfaces->items[0].link,
-                                     .queue_count = 1, .in_cache = true};
+    reader->source =
+        (struct source){&ops, reader->catalog->interfaces->items[0].link, .queue_count = 1};
     return reader;
 }
 

@@ -1,16 +1,22 @@
 #include "capture/input/savefile.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/clock.h"
 #include "block/link.h"
+#include "capture/magic.h"
 #include "config/settings.h"
+
+#define PCAP_RECORD_BYTES ((size_t)16)
 
 struct savefile {
     struct stream *stream;
     struct catalog *catalog;
     const struct vigil *vigil;
-    pcap_t *handle; /* NULL for pcapng */
+    pcap_t *handle;   /* NULL for pcapng */
+    uint32_t tick_ns; /* while records are read in place, and otherwise 0 */
+    uint32_t snaplen;
     struct pcapng pcapng;
     uint64_t structure_end;
     uint16_t interfaces[MAX_INTERFACES]; /* the catalog's numbers for those of the section */
@@ -47,13 +53,26 @@ static int read_until(struct savefile *savefile, enum pcapng_kind kind, struct e
     return result;
 }
 
-static int open_pcap(struct savefile *savefile, struct error *error)
+/* Records need no work from libpcap in the current version, this host's byte order, and the usual
+ * link types. */
+static uint32_t plain_tick_ns(pcap_t *handle, uint32_t magic)
+{
+    int dlt = pcap_datalink(handle);
+    bool is_plain =
+        pcap_major_version(handle) == 2 && pcap_minor_version(handle) == 4 &&
+        (dlt == DLT_EN10MB || dlt == DLT_RAW || dlt == DLT_LINUX_SLL || dlt == DLT_LINUX_SLL2);
+    return !is_plain ? 0 : magic == PCAP_MAGIC_MICROSECONDS ? US : magic == PCAP_MAGIC_NANOSECONDS;
+}
+
+static int open_pcap(struct savefile *savefile, uint32_t magic, struct error *error)
 {
     char cause[PCAP_ERRBUF_SIZE];
     pcap_t *handle = savefile->handle = pcap_fopen_offline_with_tstamp_precision(
         savefile->stream->file, PCAP_TSTAMP_PRECISION_NANO, cause);
     if (!handle)
         return fail(error, "%s", cause);
+    savefile->tick_ns = plain_tick_ns(handle, magic);
+    savefile->snaplen = (uint32_t)MIN(pcap_snapshot(handle), MAX_PACKET_BYTES);
     struct link link;
     if (link_of_handle(handle, &link, error))
         link.type = (uint32_t)link.dlt;
@@ -63,12 +82,15 @@ static int open_pcap(struct savefile *savefile, struct error *error)
 
 static int read_header(struct savefile *savefile, struct error *error)
 {
-    FILE *file = savefile->pcapng.file = savefile->stream->file;
-    int first = ungetc(fgetc(file), file);
-    if (first == EOF)
+    struct stream *stream = savefile->stream;
+    uint32_t magic = 0;
+    savefile->pcapng.file = stream->file;
+    if (stream_peek(stream, sizeof magic))
+        memcpy(&magic, stream->ready, sizeof magic);
+    if (!stream->ready_size)
         return fail(error, "it is empty");
-    return first == (BLOCK_SECTION & 0xff) ? read_until(savefile, PCAPNG_INTERFACE, error)
-                                           : open_pcap(savefile, error);
+    return *stream->ready == (BLOCK_SECTION & 0xff) ? read_until(savefile, PCAPNG_INTERFACE, error)
+                                                    : open_pcap(savefile, magic, error);
 }
 
 struct savefile *savefile_open(const struct origin *origin, struct catalog *catalog,
@@ -102,8 +124,48 @@ void savefile_free(struct savefile *savefile)
     free(savefile);
 }
 
+/* Returns the size of the record that starts there, or 0 if libpcap must see to it. */
+static size_t read_record(const struct savefile *savefile, const uint8_t *at, struct packet *packet)
+{
+    uint32_t words[PCAP_RECORD_BYTES / 4];
+    memcpy(words, at, sizeof words);
+    *packet = (struct packet){at + sizeof words, words[2], words[3],
+                              words[0] * SECOND + (uint64_t)words[1] * savefile->tick_ns};
+    return words[2] <= savefile->snaplen && words[1] <= INT32_MAX ? sizeof words + words[2] : 0;
+}
+
+size_t savefile_take_ready(struct savefile *savefile, struct packet packets[], size_t most)
+{
+    struct stream *stream = savefile->stream;
+    const uint8_t *at = stream->ready;
+    size_t left = savefile->tick_ns ? stream->ready_size : 0;
+    size_t count = 0;
+    for (size_t size; count < most && left >= PCAP_RECORD_BYTES &&
+                      (size = read_record(savefile, at, &packets[count])) && size <= left;
+         count++) {
+        at += size;
+        left -= size;
+    }
+    stream_skip(stream, (size_t)(at - stream->ready));
+    return count;
+}
+
+/* This spares two copies. Returns false at anything unusual, and libpcap then has the rest. */
+static bool next_in_place(struct savefile *savefile, struct packet *packet)
+{
+    const uint8_t *at = stream_peek(savefile->stream, PCAP_RECORD_BYTES);
+    size_t size = at ? read_record(savefile, at, packet) : 0;
+    return size && stream_peek(savefile->stream, size) && savefile_take_ready(savefile, packet, 1);
+}
+
 static int next_of_pcap(struct savefile *savefile, struct reading *reading, struct error *error)
 {
+    struct packet packet;
+    if (savefile->tick_ns && next_in_place(savefile, &packet)) {
+        *reading = (struct reading){packet, savefile->interfaces[0], 0, ""};
+        return 1;
+    }
+    savefile->tick_ns = 0;
     struct pcap_pkthdr *header;
     const u_char *data;
     int result = pcap_next_ex(savefile->handle, &header, &data);
@@ -157,8 +219,7 @@ struct notice savefile_notice(const struct savefile *savefile)
 
 uint32_t savefile_snaplen(const struct savefile *savefile)
 {
-    return savefile->handle ? (uint32_t)MIN(pcap_snapshot(savefile->handle), MAX_PACKET_BYTES)
-                            : MAX_PACKET_BYTES;
+    return savefile->handle ? savefile->snaplen : MAX_PACKET_BYTES;
 }
 
 uint64_t savefile_offset(const struct savefile *savefile)

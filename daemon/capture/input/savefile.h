@@ -23,6 +23,10 @@ void savefile_free(struct savefile *savefile);
 /* Returns 1 with a packet, and 0 at the end. */
 int savefile_next(struct savefile *savefile, struct reading *reading, struct error *error);
 
+/* Those after the latest that can be had with no waiting and no copying, and are of its interface.
+ * They last as a reading does. */
+size_t savefile_take_ready(struct savefile *savefile, struct packet packets[], size_t most);
+
 /* See link_kind_normalize. The packet then lasts only until any file's next is normalized. */
 void savefile_normalize(const struct savefile *savefile, struct reading *reading);
 

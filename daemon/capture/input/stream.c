@@ -23,9 +23,9 @@ struct unpacker {
     struct archive *archive;
     uint64_t packed_bytes;
     bool ended;
-    const char *unpacked; /* what libarchive has given and nobody has taken */
+    const uint8_t *unpacked; /* what libarchive has given, beyond what is ready */
     size_t unpacked_size;
-    off_t position;
+    uint8_t *joined; /* what is ready, if it lay in several of libarchive's pieces */
     char packed[128 * KIB];
     char buffer[16 * KIB];
 };
@@ -105,20 +105,49 @@ static void note_result(struct unpacker *unpacker, int result)
                  cause ? cause : "its compressed data is truncated or damaged");
 }
 
-static ssize_t read_unpacked(void *cookie, char *data, size_t size)
+/* Returns whether there is any. */
+static bool unpack(struct unpacker *unpacker)
 {
-    struct unpacker *unpacker = cookie;
     while (!unpacker->unpacked_size && !unpacker->ended)
         note_result(unpacker,
                     archive_read_data_block(unpacker->archive, (const void **)&unpacker->unpacked,
                                             &unpacker->unpacked_size, &(la_int64_t){0}));
-    if (unpacker->ended)
-        return *unpacker->stream.failure ? -1 : 0;
-    size = MIN(size, unpacker->unpacked_size);
-    memcpy(data, unpacker->unpacked, size);
-    unpacker->unpacked += size;
-    unpacker->unpacked_size -= size;
-    unpacker->position += (off_t)size;
+    return !unpacker->ended;
+}
+
+bool stream_gather(struct stream *stream, size_t size)
+{
+    struct unpacker *unpacker = CONTAINER_OF(stream, struct unpacker, stream);
+    if (!stream->ready_size && unpack(unpacker)) {
+        stream->ready = unpacker->unpacked;
+        stream->ready_size = unpacker->unpacked_size;
+        unpacker->unpacked_size = 0;
+    }
+    if (stream->ready_size >= size || !stream->ready_size)
+        return stream->ready_size;
+    uint8_t *joined = memcpy(must(malloc(size)), stream->ready, stream->ready_size);
+    free(unpacker->joined);
+    stream->ready = unpacker->joined = joined;
+    while (stream->ready_size < size && unpack(unpacker)) {
+        size_t more = MIN(size - stream->ready_size, unpacker->unpacked_size);
+        memcpy(joined + stream->ready_size, unpacker->unpacked, more);
+        stream->ready_size += more;
+        unpacker->unpacked += more;
+        unpacker->unpacked_size -= more;
+    }
+    return stream->ready_size == size;
+}
+
+static ssize_t read_unpacked(void *cookie, char *data, size_t size)
+{
+    struct stream *stream = &((struct unpacker *)cookie)->stream;
+    if (!stream_peek(stream, 1))
+        return *stream->failure ? -1 : 0;
+    if (stream->position < STREAM_HEAD_BYTES)
+        size = MIN(size, STREAM_HEAD_BYTES - stream->position);
+    size = MIN(size, stream->ready_size);
+    memcpy(data, stream->ready, size);
+    stream_skip(stream, size);
     return (ssize_t)size;
 }
 
@@ -126,7 +155,7 @@ static ssize_t read_unpacked(void *cookie, char *data, size_t size)
 static int tell(void *cookie, off64_t *offset, int whence)
 {
     bool stays = whence == SEEK_CUR && *offset == 0;
-    *offset = ((const struct unpacker *)cookie)->position;
+    *offset = (off64_t)((const struct unpacker *)cookie)->stream.position;
     return stays ? 0 : -1;
 }
 
@@ -188,5 +217,6 @@ void stream_free(struct stream *stream)
     struct unpacker *unpacker = CONTAINER_OF(stream, struct unpacker, stream);
     archive_read_free(unpacker->archive);
     close(unpacker->fd);
+    free(unpacker->joined);
     free(unpacker);
 }

@@ -39,10 +39,34 @@ struct stream {
     bool is_regular;
     bool is_compressed;
     char failure[256]; /* why `file` has an error */
+
+    /* What has been unpacked, and neither skipped nor given to `file`. */
+    const uint8_t *ready;
+    size_t ready_size;
+    uint64_t position;
 };
+
+/* `file` does not read ahead within so many of the first bytes, which is a pcap file's header. */
+#define STREAM_HEAD_BYTES 24
 
 /* The origin must outlive it. Returns NULL on failure. */
 struct stream *stream_open(const struct origin *origin, struct vigil *vigil, struct error *error);
+
+/* Makes `ready` hold that many bytes, and returns false if the stream ends first. */
+bool stream_gather(struct stream *stream, size_t size);
+
+/* These two bypass `file`, so it must not have read ahead. The bytes last until the next look. */
+static inline const uint8_t *stream_peek(struct stream *stream, size_t size)
+{
+    return size <= stream->ready_size || stream_gather(stream, size) ? stream->ready : NULL;
+}
+
+static inline void stream_skip(struct stream *stream, size_t size)
+{
+    stream->ready += size;
+    stream->ready_size -= size;
+    stream->position += size;
+}
 
 /* The caller has closed `file`, or has had libpcap do so. */
 void stream_free(struct stream *stream);
