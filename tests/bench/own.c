@@ -7,7 +7,7 @@
 #include "reloader.h"
 
 #define PACED_WARM_UP_NS (2 * SECOND)
-#define WARM_PACKETS_PER_FLOW 4
+#define WARM_PACKETS_PER_FLOW 10
 
 struct run {
     const struct bench *bench;
@@ -50,7 +50,10 @@ static int set_up(struct run *run, const struct scene *scene, struct error *erro
         if (scene_attach(scene, &run->wires[queue], queue, run->report, error))
             return -1;
     }
-    if (report_has_latency(run->report) && stopwatch_attach(&run->stopwatch, SINK_DEVICE, error))
+    if (bench->sinks_in_bulk && sink_drain_ring(error))
+        return -1;
+    if (report_has_latency(run->report) &&
+        stopwatch_attach(&run->stopwatch, scene_sink(scene), error))
         return -1;
     return pipeline_start(run->pipeline, error);
 }

@@ -2,8 +2,8 @@
 
 #include "base/json.h"
 #include "bench.h"
-#include "latency.h"
 #include "pipeline/stats.h"
+#include "sink.h"
 
 #define PORT_NOTE "in-process, not a NIC"
 

@@ -6,8 +6,6 @@
 #include "report.h"
 #include "wire.h"
 
-#define SINK_DEVICE "net_null0"
-
 struct scene {
     const struct bench *bench;
     struct lap lap;
@@ -19,6 +17,11 @@ struct scene {
 /* It starts as zeros. On failure too, the caller clears it. */
 int scene_make(struct scene *scene, const struct bench *bench, struct error *error);
 void scene_clear(struct scene *scene);
+
+static inline const char *scene_sink(const struct scene *scene)
+{
+    return scene->bench->sinks_in_bulk ? RING_SINK : NULL_SINK;
+}
 
 /* What is known before any run. */
 struct report scene_report(const struct scene *scene);

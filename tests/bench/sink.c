@@ -1,8 +1,35 @@
-#include "latency.h"
+#include "sink.h"
 
 #include <rte_ethdev.h>
 
 #include "base/clock.h"
+
+#define DRAIN_BURST 64
+
+static int attach(const char *device, rte_tx_callback_fn callback, void *context,
+                  struct error *error)
+{
+    uint16_t port;
+    if (rte_eth_dev_get_port_by_name(device, &port) ||
+        !rte_eth_add_tx_callback(port, 0, callback, context))
+        return fail(error, "cannot attach to %s", device);
+    return 0;
+}
+
+static uint16_t drain(uint16_t port, uint16_t queue, struct rte_mbuf *mbufs[], uint16_t count,
+                      void *context)
+{
+    struct rte_mbuf *sent[DRAIN_BURST];
+    (void)mbufs;
+    (void)context;
+    rte_pktmbuf_free_bulk(sent, rte_eth_rx_burst(port, queue, sent, DRAIN_BURST));
+    return count;
+}
+
+int sink_drain_ring(struct error *error)
+{
+    return attach(RING_SINK, drain, NULL, error);
+}
 
 static uint16_t observe(uint16_t port, uint16_t queue, struct rte_mbuf *mbufs[], uint16_t count,
                         void *context)
@@ -20,11 +47,7 @@ static uint16_t observe(uint16_t port, uint16_t queue, struct rte_mbuf *mbufs[],
 
 int stopwatch_attach(struct stopwatch *stopwatch, const char *device, struct error *error)
 {
-    uint16_t port;
-    if (rte_eth_dev_get_port_by_name(device, &port) ||
-        !rte_eth_add_tx_callback(port, 0, observe, stopwatch))
-        return fail(error, "cannot attach to %s", device);
-    return 0;
+    return attach(device, observe, stopwatch, error);
 }
 
 /* The least time that so many in 100 did not exceed. */

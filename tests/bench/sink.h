@@ -1,11 +1,17 @@
-/* Times each frame from the wire's stamp until the sink's driver is given it. */
+/* The benchmark's stand-in for a port that is forwarded to. */
 #pragma once
 
 #include "base/error.h"
 
+#define NULL_SINK "net_null0"
+#define RING_SINK "net_ring1"
 #define LATENCY_MOST_US 1000000
 
-/* It starts as zeros. */
+/* Has each burst to the ring first free the frames of earlier ones. */
+int sink_drain_ring(struct error *error);
+
+/* Times each frame from the wire's stamp until the sink's driver is given it. It starts as zeros.
+ */
 struct stopwatch {
     _Atomic bool is_running;
     uint64_t counts[LATENCY_MOST_US + 1]; /* by microseconds, rounded up */

@@ -105,12 +105,14 @@ def test_a_contender_that_cannot_run_says_why(gpucap):
     assert "only expressions" in loop["not_measured"]
 
 
-def test_latency_of_a_paced_run_includes_the_wait_for_a_block(bench):
-    run = bench("--json", "--forward", "--rate=0.01", "--flush-us=20000", "ip")
+@pytest.mark.parametrize("option, sink", [("--forward", "net_null0"),
+                                          ("--forward-ring", "net_ring1")])
+def test_latency_of_a_paced_run_includes_the_wait_for_a_block(bench, option, sink):
+    run = bench("--json", option, "--rate=0.01", "--flush-us=20000", "ip")
     report = json.loads(run.stdout)
     latency = report["latency_us"]
     assert 5000 < latency["median"] <= latency["p99"] <= latency["most"]
-    assert report["counters"]["destinations"]["net_null0"]["sent"] == report["received"]
+    assert report["counters"]["destinations"][sink]["sent"] == report["received"]
 
 
 def test_reloads_under_load_keep_what_the_oracle_does(bench, backend):
