@@ -53,10 +53,9 @@ struct staging_ops {
                   void *frames[]);
     /* Any thread. */
     void (*discard)(void *frames[], size_t count);
-    /* Forwarder, or one thread at a time in its stead. Those for which there is still no room after
-     * `patience_ns` are counted as lost. */
-    void (*send)(struct destination *destination, void *frames[], size_t count,
-                 uint64_t patience_ns);
+    /* Forwarder, or one thread at a time in its stead. With `may_wait` it waits for room, for about
+     * as long as one thread would have taken to copy them. The rest are counted as lost. */
+    void (*send)(struct destination *destination, void *frames[], size_t count, bool may_wait);
 };
 
 struct destination_counts {

@@ -182,6 +182,7 @@ void seam_take(struct flow_table *table, struct flow *flow, const struct span *s
     segment.span = span;
     segment.pick = pick;
     segment.side = side;
+    segment.packet = NULL;
     if (!has_sequence || start != flow->next_sequences[side]) {
         take_back(&segment, PIECE_TAIL, NULL);
         take_back(&segment, PIECE_HELLO, NULL);

@@ -130,7 +130,7 @@ static void add_openings(struct draft *draft, const struct anchored items[], siz
         uint64_t hash = anchor_hash(opening, width);
         DRAFT_AT(uint64_t, draft, openings.bloom_at)
         [hash >> (64 - openings.hash_bits)] |= bloom_bits(hash);
-        openings.widths |= 1u << (width - 1);
+        openings.widths |= 1u << width >> 1;
         openings.longest = MAX(openings.longest, item->member.size);
     }
     draft->table->openings = openings;

@@ -131,7 +131,7 @@ int buffer_fetch(const struct user_buffer *buffer, struct child *child, struct s
 int buffer_store(const struct user_buffer *buffer, struct child *child,
                  const struct shared *content, struct error *error)
 {
-    return ask(REQUEST_STORE, buffer, child, content && content->data ? content : NULL, error);
+    return ask(REQUEST_STORE, buffer, child, content->data ? content : NULL, error);
 }
 
 int buffer_save(const struct user_buffer *buffer, struct child *child, struct error *error)

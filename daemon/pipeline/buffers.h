@@ -38,7 +38,7 @@ int buffer_set_reset(const struct buffer_set *set, struct child *child, struct e
 /* To its `save_path`. */
 int buffer_save(const struct user_buffer *buffer, struct child *child, struct error *error);
 
-/* The caller releases what is fetched. To store NULL is to store zeros. */
+/* The caller releases what is fetched. To store no data is to store zeros. */
 int buffer_fetch(const struct user_buffer *buffer, struct child *child, struct shared *content,
                  struct error *error);
 int buffer_store(const struct user_buffer *buffer, struct child *child,

@@ -4,10 +4,8 @@
 
 #define GANG_PACKETS_LEAST 8192
 #define GANG_SLICES_LEAST 3
-/* A port that is full holds a convoy up for this long a packet, while the buffer is mostly empty.
- * Without that, being faster than the merge would only overrun the port sooner. */
-#define PATIENCE_NS 50
-#define PATIENT_FILL_MOST 0.25
+/* Waiting for one port must never cost the other destinations a packet. */
+#define PATIENT_FILL_MOST 0.75
 
 static uint64_t staging_rules(const struct ruleset *ruleset)
 {
@@ -171,8 +169,7 @@ static void unload(const struct convoy *convoy, struct wagon *wagon, struct stre
             uint32_t count = stretch->counts[outlet];
             if (count)
                 outlets_send_staged(convoy->outlets, convoy->ruleset->outlets[outlet],
-                                    wagon->frames[outlet] + sent[outlet], count,
-                                    count * convoy->patience_ns);
+                                    wagon->frames[outlet] + sent[outlet], count, convoy->may_wait);
             sent[outlet] += count;
         }
         if (stretch->end == wagon->count)
@@ -225,7 +222,7 @@ uint32_t convoy_run(struct convoy *convoy, const struct round *round, const stru
     convoy->origins = origins;
     convoy->ruleset = (*outlets->live)->ruleset;
     convoy->rules = staging_rules(convoy->ruleset);
-    convoy->patience_ns = catchup_fullest(&outlets->catchup) < PATIENT_FILL_MOST ? PATIENCE_NS : 0;
+    convoy->may_wait = catchup_fullest(&outlets->catchup) < PATIENT_FILL_MOST;
     convoy->next_slice = convoy->turn = 0;
     cuts_make(&convoy->cuts, round,
               round->packet_count >= GANG_PACKETS_LEAST ? convoy->gang : NULL);

@@ -36,8 +36,8 @@ struct convoy {
     const struct round *round;
     const struct origin *origins;
     const struct ruleset *ruleset;
-    uint64_t rules;       /* that only send to destinations which can stage */
-    uint64_t patience_ns; /* for each packet */
+    uint64_t rules; /* that only send to destinations which can stage */
+    bool may_wait;
     atomic_uint next_slice CACHE_ALIGNED;
     atomic_uint turn CACHE_ALIGNED;
     struct cuts cuts CACHE_ALIGNED;

@@ -206,12 +206,12 @@ enum outcome outlets_take(struct outlets *outlets, const struct origin *origin,
 }
 
 void outlets_send_staged(struct outlets *outlets, struct outlet *outlet, void *frames[],
-                         size_t count, uint64_t patience_ns)
+                         size_t count, bool waits)
 {
     if (outlet->waiting)
         flush(outlets, outlet);
     counter_add(&outlet->destination->addressed, count);
-    outlet->destination->ops->staging->send(outlet->destination, frames, count, patience_ns);
+    outlet->destination->ops->staging->send(outlet->destination, frames, count, waits);
 }
 
 void outlets_flush(struct outlets *outlets)

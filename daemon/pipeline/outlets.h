@@ -40,7 +40,7 @@ enum outcome outlets_take(struct outlets *outlets, const struct origin *origin,
 
 /* See staging_ops.send. They go after what the outlet has gathered. */
 void outlets_send_staged(struct outlets *outlets, struct outlet *outlet, void *frames[],
-                         size_t count, uint64_t patience_ns);
+                         size_t count, bool waits);
 
 void outlets_flush(struct outlets *outlets);
 

@@ -82,6 +82,11 @@ static void compete(const struct scene *scene, struct entrant *entrant)
     contender *measure = entrant->design == DESIGN_LINK   ? measure_link
                          : entrant->design == DESIGN_LOOP ? measure_loop
                                                           : measure_gpucap;
+    /* The others leave nothing behind, and Hyperscan's compiler cannot be interrupted. */
+    if (measure != measure_gpucap) {
+        signal(SIGINT, SIG_DFL);
+        signal(SIGTERM, SIG_DFL);
+    }
     entrant->result = measure(scene, &entrant->report, &entrant->error);
 }
 

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "base/signals.h"
 #include "contenders.h"
 
 /* Far more than any cache holds, in pieces large enough for the link's full rate. */
@@ -83,13 +82,14 @@ enum run_result measure_link(const struct scene *scene, struct report *report, s
     }
     fill(run.host, &scene->lap);
     copy_all(&run);
+    CALL(&run, "cuMemsetD8_v2", (uint64_t, unsigned char, size_t), run.device, 0,
+         PIECES * PIECE_BYTES);
     report->queues = 0;
     while (report->period_count < scene->bench->repeats) {
         uint64_t start_ns = clock_now();
         uint64_t cpu_ns = clock_read(CLOCK_PROCESS_CPUTIME_ID);
         uint64_t bytes = 0;
-        for (; clock_now() - start_ns < scene->bench->duration_ns && !run.failed &&
-               !signals_stop_requested();
+        for (; clock_now() - start_ns < scene->bench->duration_ns && !run.failed;
              bytes += PIECES * PIECE_BYTES)
             copy_all(&run);
         report_add_period(report, (double)bytes / report->frame_bytes, clock_now() - start_ns,

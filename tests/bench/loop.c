@@ -11,7 +11,6 @@
 #include <gpucap/parse.h>
 
 #include "base/clock.h"
-#include "base/signals.h"
 #include "base/thread.h"
 #include "contenders.h"
 #include "port/dpdk/eal.h"
@@ -182,7 +181,7 @@ static void measure_period(const struct loop *loop, struct report *report, uint6
     uint64_t cpu_ns = clock_read(CLOCK_PROCESS_CPUTIME_ID);
     for (unsigned i = 0; i < report->queues; i++)
         packets -= counter_get(&loop->spinners[i].wire.delivered);
-    while (clock_now() - start_ns < duration_ns && !signals_stop_requested())
+    while (clock_now() - start_ns < duration_ns)
         clock_sleep(MIN(duration_ns / 10, 50 * MS));
     for (unsigned i = 0; i < report->queues; i++)
         packets += counter_get(&loop->spinners[i].wire.delivered);

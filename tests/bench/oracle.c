@@ -47,7 +47,7 @@ static int ask_libpcap(uint64_t kept[], const struct lap *lap, const char *expre
         return -1;
     for (size_t i = 0; i < lap->count; i++) {
         struct pcap_pkthdr header = header_of(lap, i);
-        kept[i] = pcap_offline_filter(&program, &header, lap->frames[i].data) != 0;
+        kept[i] |= pcap_offline_filter(&program, &header, lap->frames[i].data) != 0;
     }
     pcap_freecode(&program);
     return 0;
@@ -77,6 +77,7 @@ static int filter_file(const struct rule_settings *rule, const char *input, cons
     settings_add_input(settings, input);
     settings_add_capture(settings, "oracle", output, error);
     settings->rules[settings->rule_count++] = *rule;
+    settings->rules[0].to[0] = (struct target){false, 0};
     settings->rules[0].flow = false;
     settings->rules[0].history_ns = settings->rules[0].cutoff_bytes = 0;
     struct pipeline *pipeline = pipeline_open(settings, NULL, error);
@@ -132,12 +133,15 @@ static const char *ask(uint64_t kept[], const struct lap *lap, const struct rule
 }
 
 int oracle_make(struct oracle *oracle, const struct lap *lap, const struct rule_settings *rule,
-                const struct workload *workload, struct error *error)
+                unsigned rule_count, const struct workload *workload, struct error *error)
 {
     uint64_t *sums = allocate((lap->count + 1) * sizeof *sums);
     *oracle = (struct oracle){ask(sums + 1, lap, rule, workload, error), lap->count, sums};
     if (!oracle->name)
         return -1;
+    for (unsigned i = 1; i < rule_count; i++)
+        if (ask_libpcap(sums + 1, lap, rule[i].match, error))
+            return -1;
     for (size_t i = 0; i < lap->count; i++)
         sums[i + 1] += sums[i];
     return 0;

@@ -12,9 +12,9 @@ struct oracle {
     uint64_t *kept_before; /* for each frame of the lap, and for its end */
 };
 
-/* The rule has the workload's list. */
+/* The first rule has the workload's list, and any after it have only expressions. */
 int oracle_make(struct oracle *oracle, const struct lap *lap, const struct rule_settings *rule,
-                const struct workload *workload, struct error *error);
+                unsigned rule_count, const struct workload *workload, struct error *error);
 void oracle_free(struct oracle *oracle);
 
 static inline bool oracle_keeps(const struct oracle *oracle, size_t frame)

@@ -109,10 +109,8 @@ static void note_period(struct report *report, const struct sample *first,
     double kept = (double)(last->stats.kept - first->stats.kept);
     double judged = kept + (double)(last->stats.filtered - first->stats.filtered);
     double lost = (double)(stats_lost(&last->stats) - stats_lost(&first->stats));
-    /* A worker's time goes with it when a reload replaces it. */
     report_add_period(report, judged * (kept > 0 ? 1 - lost / kept : 1),
-                      last->time_ns - first->time_ns,
-                      last->cpu_ns - MIN(first->cpu_ns, last->cpu_ns));
+                      last->time_ns - first->time_ns, last->cpu_ns - first->cpu_ns);
     report->reach_ns = last->stats.history_reach_ns;
 }
 
@@ -149,7 +147,7 @@ static bool measure(struct run *run, struct error *error)
     return running;
 }
 
-static enum run_result conclude(struct run *run, struct error *error)
+static enum run_result conclude(struct run *run, const struct scene *scene, struct error *error)
 {
     struct report *report = run->report;
     fail(error, "the run ended early, so there is no result");
@@ -167,6 +165,12 @@ static enum run_result conclude(struct run *run, struct error *error)
     report->reloads = run->reloader.count;
     report->latency = stopwatch_read(&run->stopwatch);
     TEXT_SET(report->device, report->stats.device);
+    uint64_t sent = report->stats.kept - stats_lost(&report->stats);
+    if (run->bench->forwards && sink_count(scene_sink(scene)) != sent) {
+        fail(error, "wrong result: the port did not get the %" PRIu64 " packets that were sent",
+             sent);
+        return RUN_WRONG;
+    }
     if (report->stats.kept == report->expected_kept && report->stats.received == delivered)
         return RUN_RIGHT;
     fail(error,
@@ -182,7 +186,8 @@ enum run_result measure_gpucap(const struct scene *scene, struct report *report,
     struct run *run = allocate(sizeof *run);
     run->bench = scene->bench;
     run->report = report;
-    enum run_result result = set_up(run, scene, error) ? RUN_IMPOSSIBLE : conclude(run, error);
+    enum run_result result =
+        set_up(run, scene, error) ? RUN_IMPOSSIBLE : conclude(run, scene, error);
     pipeline_free(run->pipeline);
     temporary_remove(run->temporary);
     for (unsigned queue = 0; queue < report->queues; queue++)

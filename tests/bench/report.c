@@ -100,9 +100,12 @@ static void print_json(const struct report *report)
         json_put(json, "history_reach_seconds", json_real((double)report->reach_ns / SECOND));
     if (report->rival_gbps > 0)
         json_put(json, "hyperscan_gbps", json_real(report->rival_gbps));
-    if (report->bench->reload_ns)
+    if (report->bench->reload_ns) {
+        /* Workers take turns, and only the latest one's time is known. */
+        json_object_del(json, "cores");
         json_put(json, "reloads", json_count(report->reloads));
-    if (report_has_latency(report))
+    }
+    if (latency->packets)
         json_put(json, "latency_us",
                  json_pack("{si si si}", "median", (int)latency->median_us, "p99",
                            (int)latency->p99_us, "most", (int)latency->most_us));
@@ -153,12 +156,15 @@ static void print_table(const struct report *report)
                report->period_count);
     if (report->rival_gbps > 0)
         printf("hyperscan %.2f Gbit/s, alone on all cores\n", report->rival_gbps);
-    if (report_has_latency(report))
+    if (report_has_latency(report) && !report->latency.packets)
+        printf("latency   not known, since no packet was forwarded\n");
+    if (report->latency.packets)
         printf("latency   median %u us, p99 %u us, most %u us\n", report->latency.median_us,
                report->latency.p99_us, report->latency.most_us);
     if (report->bench->reload_ns)
         printf("reloads   %u\n", report->reloads);
-    printf("cores     %.1f busy\n", report_cores(report));
+    else
+        printf("cores     %.1f busy\n", report_cores(report));
     printf("received  %" PRIu64 "\n", stats->received);
     printf("kept      %" PRIu64 "; expected %" PRIu64 ", by %s\n", stats->kept,
            report->expected_kept, report->oracle);

@@ -41,7 +41,7 @@ static char *made_up_expression(unsigned number)
     case 6:
         return text_format("ip6 host 2001:db8::%x", number);
     case 7:
-        return text_format("udp[8:2] = 0x4743 and udp[10:2] = %u", number);
+        return text_format("udp[4:2] >= 12 and udp[8:2] = 0x4743 and udp[10:2] = %u", number);
     case 8:
         return text_format("src net 198.51.%u.0/24 and not port 22", number);
     default:
@@ -85,13 +85,8 @@ int scene_make(struct scene *scene, const struct bench *bench, struct error *err
     if (make_workload(scene, &bench->settings->rules[0], error) ||
         list_set_load(&scene->lists, bench->settings, error) || complete_rules(bench, error))
         return -1;
-    struct rule_settings rule = bench->settings->rules[0];
-    rule.to[0] = (struct target){false, 0};
-    char *expression = scene_expression(scene);
-    rule.match = *expression ? expression : NULL;
-    int result = oracle_make(&scene->oracle, &scene->lap, &rule, &bench->workload, error);
-    free(expression);
-    return result;
+    return oracle_make(&scene->oracle, &scene->lap, bench->settings->rules,
+                       bench->settings->rule_count, &bench->workload, error);
 }
 
 void scene_clear(struct scene *scene)

@@ -31,6 +31,15 @@ int sink_drain_ring(struct error *error)
     return attach(RING_SINK, drain, NULL, error);
 }
 
+uint64_t sink_count(const char *device)
+{
+    uint16_t port;
+    struct rte_eth_stats stats;
+    return rte_eth_dev_get_port_by_name(device, &port) || rte_eth_stats_get(port, &stats)
+               ? 0
+               : stats.opackets;
+}
+
 static uint16_t observe(uint16_t port, uint16_t queue, struct rte_mbuf *mbufs[], uint16_t count,
                         void *context)
 {
@@ -51,11 +60,8 @@ int stopwatch_attach(struct stopwatch *stopwatch, const char *device, struct err
 }
 
 /* The least time that so many in 100 did not exceed. */
-static unsigned percentile(const struct stopwatch *stopwatch, unsigned percent)
+static unsigned percentile(const struct stopwatch *stopwatch, uint64_t total, unsigned percent)
 {
-    uint64_t total = 0;
-    for (unsigned us = 0; us <= LATENCY_MOST_US; us++)
-        total += stopwatch->counts[us];
     unsigned us = 0;
     for (uint64_t seen = stopwatch->counts[0]; seen * 100 < total * percent;)
         seen += stopwatch->counts[++us];
@@ -64,6 +70,9 @@ static unsigned percentile(const struct stopwatch *stopwatch, unsigned percent)
 
 struct latency stopwatch_read(const struct stopwatch *stopwatch)
 {
-    return (struct latency){percentile(stopwatch, 50), percentile(stopwatch, 99),
-                            percentile(stopwatch, 100)};
+    uint64_t total = 0;
+    for (unsigned us = 0; us <= LATENCY_MOST_US; us++)
+        total += stopwatch->counts[us];
+    return (struct latency){total, percentile(stopwatch, total, 50),
+                            percentile(stopwatch, total, 99), percentile(stopwatch, total, 100)};
 }

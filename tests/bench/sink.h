@@ -10,6 +10,9 @@
 /* Has each burst to the ring first free the frames of earlier ones. */
 int sink_drain_ring(struct error *error);
 
+/* How many frames the driver says that it has sent. */
+uint64_t sink_count(const char *device);
+
 /* Times each frame from the wire's stamp until the sink's driver is given it. It starts as zeros.
  */
 struct stopwatch {
@@ -18,6 +21,7 @@ struct stopwatch {
 };
 
 struct latency {
+    uint64_t packets;
     unsigned median_us;
     unsigned p99_us;
     unsigned most_us;

@@ -115,6 +115,16 @@ def test_latency_of_a_paced_run_includes_the_wait_for_a_block(bench, option, sin
     assert report["counters"]["destinations"][sink]["sent"] == report["received"]
 
 
+def test_no_latency_is_reported_without_a_packet(bench):
+    assert b"not known" in bench("--forward", "tcp port 1").stdout
+
+
+def test_many_rules_are_judged_apart_on_short_packets(bench, capture):
+    empty = packets.ethernet(packets.IPV4, packets.ipv4(packets.UDP, packets.udp(9, 53, b"")))
+    report = json.loads(bench("--json", "--replay", capture([empty]), "--rules=30").stdout)
+    assert report["kept"] == report["expected_kept"] == report["received"]
+
+
 def test_reloads_under_load_keep_what_the_oracle_does(bench, backend):
     report = json.loads(bench("--json", "--reload=100ms", "--rules=3").stdout)
     assert report["counters"]["generation"] == report["reloads"] + 1 > 1

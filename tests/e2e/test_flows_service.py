@@ -138,7 +138,8 @@ def test_from_bounds_a_flow(service, memif, second_memif, hits):
     settings["rules"].append(settings["rules"][0] | {"name": "both", "to": ["both"], "from": None})
     service.start(memif, second_memif, **settings)
     frames = [tell(service, link, talk.say(side, text))[0] for link, side, text in [
-        (second_memif, 1, b"before"), (memif, 0, BAD), (second_memif, 1, b"after"), (memif, 0, b"")]]
+        (second_memif, 1, b"before"), (memif, 0, BAD), (second_memif, 1, b"after"),
+        (memif, 0, b"")]]
     service.stop()
     assert (service.frames("hits"), service.frames("both")) == (frames[1::2], frames)
 

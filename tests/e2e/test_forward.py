@@ -1,6 +1,7 @@
 """Forwarding to DPDK ports and through a packet socket."""
 
 import os
+import random
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -9,6 +10,7 @@ import pytest
 
 from support import links, packets, pcap
 from support.programs import FILTERS, KERNELS, dropped, feed_frames
+from support.service import captures
 
 PROCESSED = 0x80000000
 TO_FILE, TO_FIRST_PORT = 1, 2
@@ -120,9 +122,8 @@ def test_port_that_nobody_drains_loses_only_its_own_packets(memif, sink, out):
     assert port["dropped"]["queue_full"] == dropped(port) == len(lap) * laps - backlog > 0
 
 
-def hold_up(run, send):
+def hold_up(worker, send):
     """The packets are then judged all at once, and forwarded as a backlog."""
-    worker = run.worker()
     os.kill(worker, signal.SIGSTOP)
     send()
     os.kill(worker, signal.SIGCONT)
@@ -134,18 +135,53 @@ def test_a_backlog_is_forwarded_whole_and_in_order(backend, memif, sink):
     wanted = [frame for n, frame in enumerate(frames) if n % 9]
     run = memif.listen("--forward", sink.device, "--filter-timeout", "60s", "port 7")
     connect(run, sink)
-    hold_up(run, lambda: memif.send(frames))
+    hold_up(run.worker(), lambda: memif.send(frames))
     pcap.assert_same(sink.receive(len(wanted)), wanted)
     stats = run.stop().stats
     assert (stats["kept"], stats["filtered"]) == (len(wanted), len(frames) - len(wanted))
     assert stats["rules"]["filter"]["packets"] == counters(run, sink)["sent"] == len(wanted)
 
 
+def test_a_backlog_of_several_queues_keeps_its_order_at_each_destination(gpucap, backend, service):
+    """A host with six cores or more has helper threads for it."""
+    tap, first, second = (links.Memif(gpucap, number) for number in range(3))
+    service.write(ports=[dict(name="tap", device=tap.device, queues=3),
+                         dict(name="first", device=first.device, receive=False),
+                         dict(name="second", device=second.device, receive=False)],
+                  rules=[dict(name="odd", match="dst port 1 or 3", to=["first"]),
+                         dict(name="high", match="dst port 2 or 3", to=["second"]),
+                         dict(name="rare", match="dst port 4", to=["hits", "second"], event=True)],
+                  captures=captures("hits"), buffer="48M", filter_timeout="60s")
+    service.launch().wait_for_message("listening on")
+    tap.connect(3)
+    for name, link in dict(first=first, second=second).items():
+        link.connect()
+        service.wait_for_link(name)
+    rng = random.Random(1)
+    ports = rng.choices([1, 2, 3, 4, 9], [30, 30, 30, 1, 20], k=6000)
+    frames = [packets.numbered(number, port=port) for number, port in enumerate(ports)]
+    cuts = [0, *sorted(rng.sample(range(1, len(frames)), 20)), len(frames)]
+
+    def send():
+        for start, end in zip(cuts, cuts[1:]):
+            tap.send(frames[start:end], queue=rng.randrange(3))
+            service.wait_for_stats(lambda stats: stats["received"] == end, "their arrival")
+
+    def sent_to(*wanted):
+        return [frame for frame, port in zip(frames, ports) if port in wanted]
+
+    hold_up(service.workers()[0], send)
+    pcap.assert_same(first.receive(len(sent_to(1, 3))), sent_to(1, 3))
+    pcap.assert_same(second.receive(len(sent_to(2, 3, 4))), sent_to(2, 3, 4))
+    assert service.stop().stats["filtered"] == ports.count(9)
+    assert service.frames("hits") == sent_to(4) and len(service.events("match")) == ports.count(4)
+
+
 def test_a_backlog_that_overruns_a_port_is_counted_and_leaks_nothing(memif, sink):
     lap, later = packets.series(1000), packets.series(500, size=1514)
     run = memif.listen("--forward", sink.device, "--filter-timeout", "60s", buffer="64M")
     connect(run, sink)
-    hold_up(run, lambda: memif.flood(lap, 200))
+    hold_up(run.worker(), lambda: memif.flood(lap, 200))
     sent = sink.drain()
     memif.send(later)
     pcap.assert_same(sink.receive(len(later)), later)

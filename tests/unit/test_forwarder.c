@@ -83,9 +83,9 @@ static void discard(void *frames[], size_t count)
 }
 
 static void send_staged(struct destination *destination, void *frames[], size_t count,
-                        uint64_t patience_ns)
+                        bool may_wait)
 {
-    (void)patience_ns;
+    (void)may_wait;
     for (size_t i = 0; i < count; i++)
         offer(destination, frames[i], NULL, 1);
     CONTAINER_OF(destination, struct rig, destination)->staged += count;

@@ -85,12 +85,14 @@ static int read_header(struct savefile *savefile, struct error *error)
     struct stream *stream = savefile->stream;
     uint32_t magic = 0;
     savefile->pcapng.file = stream->file;
-    if (stream_peek(stream, sizeof magic))
-        memcpy(&magic, stream->ready, sizeof magic);
-    if (!stream->ready_size)
+    const uint8_t *start = stream_peek(stream, 1);
+    if (!start)
         return fail(error, "it is empty");
-    return *stream->ready == (BLOCK_SECTION & 0xff) ? read_until(savefile, PCAPNG_INTERFACE, error)
-                                                    : open_pcap(savefile, magic, error);
+    bool is_pcapng = *start == (BLOCK_SECTION & 0xff);
+    if ((start = stream_peek(stream, sizeof magic)))
+        memcpy(&magic, start, sizeof magic);
+    return is_pcapng ? read_until(savefile, PCAPNG_INTERFACE, error)
+                     : open_pcap(savefile, magic, error);
 }
 
 struct savefile *savefile_open(const struct origin *origin, struct catalog *catalog,

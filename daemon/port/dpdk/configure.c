@@ -206,6 +206,21 @@ int dpdk_set_up_queues(struct dpdk_port *dpdk, struct error *error)
     return 0;
 }
 
+void dpdk_open_staging(struct dpdk_port *dpdk)
+{
+    struct rte_eth_dev_info info;
+    struct error error;
+    if (!dpdk->transmit_pool || dpdk->port.use.patient || rte_eth_dev_info_get(dpdk->id, &info))
+        return;
+    /* Each thread may have a load in hand, and a cache and a half. */
+    unsigned count = (GANG_MOST + 1) * (STAGED_MOST * 5 / 2) + DPDK_BACKLOG + TRANSMIT_RING;
+    dpdk->staging_pool =
+        make_pool(dpdk, &info, count, STAGED_MOST, RTE_MBUF_DEFAULT_DATAROOM, &error);
+    if (!dpdk->staging_pool)
+        log_warning("%s: only one thread will forward to it: %s", dpdk->port.settings->name,
+                    error.text);
+}
+
 int dpdk_open_transmit(struct port *port, struct error *error)
 {
     struct dpdk_port *dpdk = CONTAINER_OF(port, struct dpdk_port, port);
@@ -224,10 +239,7 @@ int dpdk_open_transmit(struct port *port, struct error *error)
         dpdk->transmit_pool =
             make_pool(dpdk, &info, 2 * TRANSMIT_RING, POOL_CACHE, dpdk->largest_frame, error);
     }
-    /* Each thread may have a load in hand, and a cache and a half. */
-    unsigned staged = (GANG_MOST + 1) * (STAGED_MOST * 5 / 2) + TRANSMIT_RING;
-    if (dpdk->transmit_pool && !port->use.patient)
-        dpdk->staging_pool = make_pool(dpdk, &info, staged, STAGED_MOST, RTE_MBUF_DEFAULT_DATAROOM,
-                                       &(struct error){0});
+    if (dpdk->started)
+        dpdk_open_staging(dpdk);
     return dpdk->transmit_pool ? 0 : -1;
 }

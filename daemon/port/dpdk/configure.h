@@ -11,3 +11,6 @@ int dpdk_configure(struct dpdk_port *dpdk, struct error *error);
 int dpdk_set_up_queues(struct dpdk_port *dpdk, struct error *error);
 
 int dpdk_open_transmit(struct port *port, struct error *error);
+
+/* It can do without, so this comes after all that any port needs. */
+void dpdk_open_staging(struct dpdk_port *dpdk);

@@ -108,6 +108,7 @@ static int start(struct port *port, struct error *error)
     if (status)
         return fail(error, "DPDK cannot start the port: %s", rte_strerror(-status));
     dpdk->started = true;
+    dpdk_open_staging(dpdk);
     if (dpdk->interface)
         log_warning("%s: the host no longer gets the traffic that arrives on %s",
                     port->settings->name, dpdk->interface);

@@ -8,6 +8,9 @@
 
 #define BURST 64
 #define LOOK_AHEAD 16
+#define PATIENCE_FRAME_NS 70
+#define PATIENCE_BYTES_PER_NS 2
+#define STUCK_NS MS
 /* Stopping a port discards what its ring still holds. */
 #define LINGER_NS (200 * MS)
 
@@ -158,24 +161,36 @@ static void discard(void *frames[], size_t count)
     rte_pktmbuf_free_bulk((struct rte_mbuf **)frames, (unsigned)count);
 }
 
+/* Being faster than one thread must not mean overrunning the port sooner. */
+static uint64_t patience_for(struct rte_mbuf *const frames[], size_t count)
+{
+    uint64_t patience_ns = 0;
+    for (size_t i = 0; i < count; i++)
+        patience_ns += PATIENCE_FRAME_NS + frames[i]->pkt_len / PATIENCE_BYTES_PER_NS;
+    return patience_ns;
+}
+
 static void send_staged(struct destination *destination, void *frames[], size_t count,
-                        uint64_t patience_ns)
+                        bool may_wait)
 {
     struct dpdk_port *dpdk = CONTAINER_OF(destination, struct dpdk_port, port.destination);
-    size_t taken = 0;
-    for (uint64_t start_ns = 0;; start_ns = start_ns ? start_ns : clock_now()) {
+    struct rte_mbuf **next = (struct rte_mbuf **)frames;
+    struct rte_mbuf **end = next + count;
+    for (uint64_t until_ns = 0;;) {
         transmit_backlog(dpdk);
         if (dpdk->backlog_tail == dpdk->backlog_head)
-            taken += transmit(dpdk, (struct rte_mbuf **)frames + taken, count - taken);
-        while (taken < count && dpdk->backlog_head - dpdk->backlog_tail < DPDK_BACKLOG)
-            dpdk->backlog[dpdk->backlog_head++ % DPDK_BACKLOG] = frames[taken++];
-        if (taken == count)
+            next += transmit(dpdk, next, (size_t)(end - next));
+        while (next < end && dpdk->backlog_head - dpdk->backlog_tail < DPDK_BACKLOG)
+            dpdk->backlog[dpdk->backlog_head++ % DPDK_BACKLOG] = *next++;
+        if (next == end)
             return;
-        if (start_ns && clock_now() - start_ns >= patience_ns)
+        uint64_t now_ns = clock_now();
+        until_ns = until_ns ? until_ns : now_ns + patience_for(next, (size_t)(end - next));
+        if (!may_wait || now_ns >= MIN(until_ns, dpdk->last_sent_ns + STUCK_NS))
             break;
     }
-    discard(frames + taken, count - taken);
-    destination_lose(destination, LOSS_QUEUE_FULL, count - taken);
+    discard((void **)next, (size_t)(end - next));
+    destination_lose(destination, LOSS_QUEUE_FULL, (size_t)(end - next));
 }
 
 static const struct staging_ops staging_ops = {stage, discard, send_staged};

@@ -79,6 +79,8 @@ static int cuda_open(const struct shared *arena, const struct request *request,
     cuda.arena = arena->data;
     cuda.always_in_place = request->in_place;
     pin_arena(arena);
+    if (cuda.always_in_place && !cuda.device_arena)
+        return fail(error, "this GPU cannot read the buffer in place");
     for (struct slot *slot = cuda.slots; slot < cuda.slots + STREAMS; slot++) {
         TRY(cudaStreamCreateWithFlags(&slot->stream, cudaStreamNonBlocking));
         TRY(cudaMalloc(&slot->pristine, BATCH_MAX_BYTES));
@@ -236,7 +238,7 @@ static int cuda_start(unsigned slot_number, const struct batch *batch, struct er
     uint32_t reads = cuda.program->shape.marking.wants ? 2 : 1;
     bool reads_little = !kernels && lists_read_only_headers() &&
                         batch->size_bytes / batch->packet_count > reads * IN_PLACE_PACKET_BYTES;
-    if (cuda.device_arena && (reads_little || cuda.always_in_place))
+    if (cuda.always_in_place || (reads_little && cuda.device_arena))
         pristine = (uint8_t *)cuda.device_arena + batch->arena_offset;
     else
         TRY(cudaMemcpyAsync(pristine, cuda.arena + batch->arena_offset, batch->size_bytes,
