@@ -1,7 +1,6 @@
 #include "block/lane.h"
 
-#include <stdlib.h>
-
+#include "base/apart.h"
 #include "base/clock.h"
 #include "config/settings.h"
 
@@ -17,12 +16,12 @@ static size_t size_holding(size_t packet_size)
 
 struct lane *lane_new(const struct lane_settings *settings)
 {
-    struct lane *lane = allocate(sizeof *lane);
+    struct lane *lane = apart_allocate(sizeof *lane);
     size_t descriptors = LEAST_DESCRIPTORS;
     while (descriptors * BYTES_PER_DESCRIPTOR < settings->size_bytes)
         descriptors *= 2;
     lane->settings = *settings;
-    lane->blocks = allocate(descriptors * sizeof *lane->blocks);
+    lane->blocks = apart_allocate(descriptors * sizeof *lane->blocks);
     lane->block_mask = descriptors - 1;
     lane->link_number = settings->port;
     lane->link_type = settings->link_type;
@@ -35,8 +34,8 @@ struct lane *lane_new(const struct lane_settings *settings)
 void lane_free(struct lane *lane)
 {
     if (lane)
-        free(lane->blocks);
-    free(lane);
+        apart_unmap(lane->blocks, (lane->block_mask + 1) * sizeof *lane->blocks);
+    apart_unmap(lane, sizeof *lane);
 }
 
 static bool try_open(struct lane *lane, size_t packet_size)

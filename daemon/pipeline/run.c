@@ -3,6 +3,7 @@
 #include <sched.h>
 #include <sys/eventfd.h>
 
+#include "base/apart.h"
 #include "base/log.h"
 #include "base/signals.h"
 #include "block/link.h"
@@ -49,7 +50,7 @@ static int take_core(const struct receiver *receiver, struct error *error)
     return fail_within(error, "%s", port->name);
 }
 
-static void *receive(void *argument)
+static void fill_lane(void *argument)
 {
     struct receiver *receiver = argument;
     struct source *source = receiver->input->source;
@@ -58,6 +59,16 @@ static void *receive(void *argument)
                              &receiver->error))
         receiver->failed = true;
     lane_end(receiver->lane);
+}
+
+/* A file's thread forks, when it meets a new link type. */
+static void *receive(void *argument)
+{
+    const struct receiver *receiver = argument;
+    if (receiver->pipeline->settings->input)
+        fill_lane(argument);
+    else
+        apart_call(fill_lane, argument);
     return NULL;
 }
 

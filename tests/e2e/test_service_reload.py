@@ -353,3 +353,26 @@ def test_thousand_reloads_leave_nothing_behind(service, memif, tmp_path):
     assert list((tmp_path / "scratch").iterdir()) == []
     stats = service.stop().stats
     assert (stats["generation"], stats["kept"], stats["worker_faults"]) == (total + 1, total, 0)
+
+
+def test_a_reload_costs_the_receive_thread_no_page_faults(service, memif):
+    """A fault during a fork waits for all of it. Only the thread's own record may have one."""
+    def faults():
+        stats = [path.read_text() for path in Path(f"/proc/{service.run.pid}/task").glob("*/stat")]
+        return sum(int(stat.split()[9]) for stat in stats if "(receive)" in stat)
+
+    def turn(count):
+        service.reload(buffer="1M", captures=captures("hits"),
+                       rules=[rule("hits", match=f"len != {count}")])
+        memif.send(packets.series(1024))
+        service.settle(1024 * count)
+
+    service.start(memif, buffer="1M", captures=captures("hits"), rules=[rule("hits")])
+    if "libasan" in Path(f"/proc/{service.run.pid}/maps").read_text():
+        pytest.skip("AddressSanitizer's own memory has faults")
+    for count in range(1, 13):
+        turn(count)
+    before = faults()
+    for count in range(13, 18):
+        turn(count)
+    assert before > 0 and faults() - before <= 5 * 2

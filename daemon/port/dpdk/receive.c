@@ -1,9 +1,9 @@
-#include <stdlib.h>
 #include <string.h>
 
 #include <rte_ethdev.h>
 #include <rte_mbuf_dyn.h>
 
+#include "base/apart.h"
 #include "base/clock.h"
 #include "port/dpdk/dpdk.h"
 #include "port/dpdk/eal.h"
@@ -111,7 +111,7 @@ static int receive(struct source *source, unsigned queue, struct lane *lane,
                    const atomic_bool *stop, struct error *error)
 {
     struct dpdk_port *dpdk = CONTAINER_OF(source, struct dpdk_port, port.source);
-    struct reception *reception = allocate(sizeof *reception);
+    struct reception *reception = apart_allocate(sizeof *reception);
     reception->dpdk = dpdk;
     reception->lane = lane;
     reception->nic_stamps = dpdk->stamp_flag;
@@ -149,7 +149,7 @@ static int receive(struct source *source, unsigned queue, struct lane *lane,
         if (sleep_ns)
             clock_sleep(MIN(sleep_ns, lane_time_to_flush(lane)));
     }
-    free(reception);
+    apart_unmap(reception, sizeof *reception);
     return 0;
 }
 

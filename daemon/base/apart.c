@@ -1,0 +1,62 @@
+#include "base/apart.h"
+
+#include <alloca.h>
+#include <pthread.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+/* Less than this is not worth a whole huge page. */
+#define HUGE_LEAST_BYTES (HUGE_PAGE_BYTES / 8)
+
+static size_t mapped_bytes(size_t size_bytes)
+{
+    return align_up(size_bytes, size_bytes < HUGE_LEAST_BYTES ? (size_t)sysconf(_SC_PAGESIZE)
+                                                              : HUGE_PAGE_BYTES);
+}
+
+void *apart_map(size_t size_bytes)
+{
+    size_t kept = mapped_bytes(size_bytes);
+    uint8_t *start = mmap(NULL, kept + HUGE_PAGE_BYTES, PROT_READ | PROT_WRITE,
+                          MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (start == MAP_FAILED)
+        return NULL;
+    size_t before = align_up((uintptr_t)start, HUGE_PAGE_BYTES) - (uintptr_t)start;
+    if (before)
+        munmap(start, before);
+    munmap(start + before + kept, HUGE_PAGE_BYTES - before);
+    madvise(start + before, kept, MADV_HUGEPAGE);
+    madvise(start + before, kept, MADV_DONTFORK);
+    return start + before;
+}
+
+void *apart_allocate(size_t size_bytes)
+{
+    return memset(must(apart_map(size_bytes)), 0, size_bytes);
+}
+
+void apart_unmap(void *memory, size_t size_bytes)
+{
+    if (memory)
+        munmap(memory, mapped_bytes(size_bytes));
+}
+
+/* The top of the stack stays, since a child's C library reads every thread's record there. */
+void apart_call(void (*function)(void *), void *argument)
+{
+    pthread_attr_t attributes;
+    void *bottom = NULL;
+    size_t size_bytes;
+    if (pthread_getattr_np(pthread_self(), &attributes) == 0) {
+        pthread_attr_getstack(&attributes, &bottom, &size_bytes);
+        pthread_attr_destroy(&attributes);
+    }
+    size_t page_bytes = (size_t)sysconf(_SC_PAGESIZE);
+    volatile char *gap = alloca(page_bytes);
+    size_bytes = bottom ? align_up((uintptr_t)gap - (uintptr_t)bottom, page_bytes) : 0;
+    madvise(bottom, size_bytes, MADV_DONTFORK);
+    function(argument);
+    *gap = 0;
+    madvise(bottom, size_bytes, MADV_DOFORK);
+}

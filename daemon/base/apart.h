@@ -1,0 +1,20 @@
+/* Memory that a fork leaves alone. A reload forks to compile, after which the first write to any
+ * other page faults, and waits for as long as the fork takes: more than a NIC's ring holds. */
+#pragma once
+
+#include "base/common.h"
+
+#define HUGE_PAGE_BYTES (2 * MIB)
+
+/* Zeros, which take memory only once they are touched, and in huge pages if there are many.
+ * Returns NULL, with errno, on failure. */
+void *apart_map(size_t size_bytes);
+
+/* The same on the terms of `allocate`. */
+void *apart_allocate(size_t size_bytes);
+
+/* For either. Accepts NULL. */
+void apart_unmap(void *memory, size_t size_bytes);
+
+/* Makes a call whose stack is such memory. It must not fork. Not for the main thread. */
+void apart_call(void (*function)(void *), void *argument);
