@@ -15,7 +15,6 @@ struct bench {
     const char *replay;
     const char *output; /* NULL is a temporary file */
     bool forwards;      /* to a port, in place of any file */
-    bool sinks_in_bulk;
     uint64_t frame_size;
     uint64_t queues;
     uint64_t rule_count;

@@ -107,7 +107,8 @@ def main() -> None:
     lines = map(json.loads, (DOCS / "figures.jsonl").read_text().splitlines())
     figures = {line["work"]: line["result"] for line in lines}
     made = tables(figures)
-    page = re.sub(r"(<!-- (\w+) -->\n).*?(?=<!-- end -->)", lambda found: found[1] + made[found[2]],
+    page = re.sub(r"(<!-- (\w+) -->\n).*?(<!-- end -->)",
+                  lambda found: f"{found[1]}\n{made[found[2]]}\n{found[3]}",
                   (DOCS / "performance.md").read_text("utf-8"), flags=re.S)
     for path, text in [(DOCS / "speed.svg", chart(figures)), (DOCS / "performance.md", page)]:
         if "--check" not in sys.argv:

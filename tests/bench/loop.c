@@ -127,7 +127,7 @@ static int open_ports(struct loop *loop, const struct scene *scene, unsigned que
         if (ports[i]->ops->start(ports[i], error))
             return -1;
     rte_eth_dev_get_port_by_name(WIRE_DEVICE, &loop->wire_port);
-    rte_eth_dev_get_port_by_name(scene_sink(scene), &loop->sink_port);
+    rte_eth_dev_get_port_by_name(SINK_DEVICE, &loop->sink_port);
     return 0;
 }
 

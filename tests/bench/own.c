@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "base/apart.h"
 #include "base/clock.h"
 #include "contenders.h"
 #include "reloader.h"
@@ -14,7 +15,7 @@ struct run {
     struct report *report;
     char *temporary;
     struct pipeline *pipeline;
-    struct wire wires[MAX_QUEUES];
+    struct wire *wires;
     struct reloader reloader;
     struct stopwatch stopwatch;
 };
@@ -50,10 +51,7 @@ static int set_up(struct run *run, const struct scene *scene, struct error *erro
         if (scene_attach(scene, &run->wires[queue], queue, run->report, error))
             return -1;
     }
-    if (bench->sinks_in_bulk && sink_drain_ring(error))
-        return -1;
-    if (report_has_latency(run->report) &&
-        stopwatch_attach(&run->stopwatch, scene_sink(scene), error))
+    if (report_has_latency(run->report) && stopwatch_attach(&run->stopwatch, error))
         return -1;
     return pipeline_start(run->pipeline, error);
 }
@@ -147,7 +145,7 @@ static bool measure(struct run *run, struct error *error)
     return running;
 }
 
-static enum run_result conclude(struct run *run, const struct scene *scene, struct error *error)
+static enum run_result conclude(struct run *run, struct error *error)
 {
     struct report *report = run->report;
     fail(error, "the run ended early, so there is no result");
@@ -166,7 +164,7 @@ static enum run_result conclude(struct run *run, const struct scene *scene, stru
     report->latency = stopwatch_read(&run->stopwatch);
     TEXT_SET(report->device, report->stats.device);
     uint64_t sent = report->stats.kept - stats_lost(&report->stats);
-    if (run->bench->forwards && sink_count(scene_sink(scene)) != sent) {
+    if (run->bench->forwards && sink_count() != sent) {
         fail(error, "wrong result: the port did not get the %" PRIu64 " packets that were sent",
              sent);
         return RUN_WRONG;
@@ -186,12 +184,13 @@ enum run_result measure_gpucap(const struct scene *scene, struct report *report,
     struct run *run = allocate(sizeof *run);
     run->bench = scene->bench;
     run->report = report;
-    enum run_result result =
-        set_up(run, scene, error) ? RUN_IMPOSSIBLE : conclude(run, scene, error);
+    run->wires = apart_allocate(report->queues * sizeof *run->wires);
+    enum run_result result = set_up(run, scene, error) ? RUN_IMPOSSIBLE : conclude(run, error);
     pipeline_free(run->pipeline);
     temporary_remove(run->temporary);
     for (unsigned queue = 0; queue < report->queues; queue++)
         crowd_clear(&run->wires[queue].crowd);
+    apart_unmap(run->wires, report->queues * sizeof *run->wires);
     free(run);
     return result;
 }

@@ -116,8 +116,7 @@ void scene_add_ports(const struct scene *scene, unsigned queues, unsigned sink_q
     struct error error;
     settings_add_port(settings, WIRE_DEVICE, WIRE_DEVICE, &error)->queues = queues;
     if (scene->bench->forwards) {
-        struct port_settings *sink =
-            settings_add_port(settings, scene_sink(scene), scene_sink(scene), &error);
+        struct port_settings *sink = settings_add_port(settings, SINK_DEVICE, SINK_DEVICE, &error);
         sink->queues = sink_queues;
         sink->receive = sink_queues;
     }

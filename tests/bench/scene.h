@@ -18,11 +18,6 @@ struct scene {
 int scene_make(struct scene *scene, const struct bench *bench, struct error *error);
 void scene_clear(struct scene *scene);
 
-static inline const char *scene_sink(const struct scene *scene)
-{
-    return scene->bench->sinks_in_bulk ? RING_SINK : NULL_SINK;
-}
-
 /* What is known before any run. */
 struct report scene_report(const struct scene *scene);
 

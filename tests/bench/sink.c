@@ -4,38 +4,11 @@
 
 #include "base/clock.h"
 
-#define DRAIN_BURST 64
-
-static int attach(const char *device, rte_tx_callback_fn callback, void *context,
-                  struct error *error)
-{
-    uint16_t port;
-    if (rte_eth_dev_get_port_by_name(device, &port) ||
-        !rte_eth_add_tx_callback(port, 0, callback, context))
-        return fail(error, "cannot attach to %s", device);
-    return 0;
-}
-
-static uint16_t drain(uint16_t port, uint16_t queue, struct rte_mbuf *mbufs[], uint16_t count,
-                      void *context)
-{
-    struct rte_mbuf *sent[DRAIN_BURST];
-    (void)mbufs;
-    (void)context;
-    rte_pktmbuf_free_bulk(sent, rte_eth_rx_burst(port, queue, sent, DRAIN_BURST));
-    return count;
-}
-
-int sink_drain_ring(struct error *error)
-{
-    return attach(RING_SINK, drain, NULL, error);
-}
-
-uint64_t sink_count(const char *device)
+uint64_t sink_count(void)
 {
     uint16_t port;
     struct rte_eth_stats stats;
-    return rte_eth_dev_get_port_by_name(device, &port) || rte_eth_stats_get(port, &stats)
+    return rte_eth_dev_get_port_by_name(SINK_DEVICE, &port) || rte_eth_stats_get(port, &stats)
                ? 0
                : stats.opackets;
 }
@@ -54,9 +27,13 @@ static uint16_t observe(uint16_t port, uint16_t queue, struct rte_mbuf *mbufs[],
     return count;
 }
 
-int stopwatch_attach(struct stopwatch *stopwatch, const char *device, struct error *error)
+int stopwatch_attach(struct stopwatch *stopwatch, struct error *error)
 {
-    return attach(device, observe, stopwatch, error);
+    uint16_t port;
+    if (rte_eth_dev_get_port_by_name(SINK_DEVICE, &port) ||
+        !rte_eth_add_tx_callback(port, 0, observe, stopwatch))
+        return fail(error, "cannot attach to " SINK_DEVICE);
+    return 0;
 }
 
 /* The least time that so many in 100 did not exceed. */

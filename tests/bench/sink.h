@@ -3,15 +3,11 @@
 
 #include "base/error.h"
 
-#define NULL_SINK "net_null0"
-#define RING_SINK "net_ring1"
+#define SINK_DEVICE "net_null0"
 #define LATENCY_MOST_US 1000000
 
-/* Has each burst to the ring first free the frames of earlier ones. */
-int sink_drain_ring(struct error *error);
-
 /* How many frames the driver says that it has sent. */
-uint64_t sink_count(const char *device);
+uint64_t sink_count(void);
 
 /* Times each frame from the wire's stamp until the sink's driver is given it. It starts as zeros.
  */
@@ -27,7 +23,7 @@ struct latency {
     unsigned most_us;
 };
 
-int stopwatch_attach(struct stopwatch *stopwatch, const char *device, struct error *error);
+int stopwatch_attach(struct stopwatch *stopwatch, struct error *error);
 
 /* Once nothing transmits. */
 struct latency stopwatch_read(const struct stopwatch *stopwatch);

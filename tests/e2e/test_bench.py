@@ -1,11 +1,13 @@
 """gpucap-bench runs and its counts are right. Its speed is not judged here."""
 
 import json
+import subprocess
+import sys
 
 import pytest
 
 from support import packets, pcap
-from support.programs import FILTERS
+from support.programs import FILTERS, ROOT
 
 
 @pytest.fixture
@@ -105,14 +107,12 @@ def test_a_contender_that_cannot_run_says_why(gpucap):
     assert "only expressions" in loop["not_measured"]
 
 
-@pytest.mark.parametrize("option, sink", [("--forward", "net_null0"),
-                                          ("--forward-ring", "net_ring1")])
-def test_latency_of_a_paced_run_includes_the_wait_for_a_block(bench, option, sink):
-    run = bench("--json", option, "--rate=0.01", "--flush-us=20000", "ip")
+def test_latency_of_a_paced_run_includes_the_wait_for_a_block(bench):
+    run = bench("--json", "--forward", "--rate=0.01", "--flush-us=20000", "ip")
     report = json.loads(run.stdout)
     latency = report["latency_us"]
     assert 5000 < latency["median"] <= latency["p99"] <= latency["most"]
-    assert report["counters"]["destinations"][sink]["sent"] == report["received"]
+    assert report["counters"]["destinations"]["net_null0"]["sent"] == report["received"]
 
 
 def test_no_latency_is_reported_without_a_packet(bench):
@@ -137,3 +137,7 @@ def test_reloads_under_load_keep_what_the_oracle_does(bench, backend):
     (["--forward", "-w", "x"], "no file")], ids=str)
 def test_options_that_clash(bench, words, cause):
     assert cause in bench(*words, status=2).stderr
+
+
+def test_the_chart_and_the_tables_follow_from_the_figures():
+    subprocess.run([sys.executable, ROOT / "tests" / "bench" / "chart.py", "--check"], check=True)
