@@ -34,7 +34,7 @@ OPEN_NET_KERNEL void Filter(OPEN_NET_GLOBAL OpenNet_BufferHeader *aBufferHeader,
     OPEN_NET_GLOBAL const uint8_t *packet = lBase + lPacketInfo->mOffset_byte;
     struct gpucap_layers layers;
     gpucap_parse(packet, lPacketInfo->mSize_byte, gpucap_link_type(lBase), &layers);
-    if (layers.protocol != TCP || !layers.transport ||
+    if (!layers.ip_count || layers.protocol != TCP || !layers.transport ||
         (packet[layers.transport + 13] & (SYN | ACK)) != SYN)
         return;
 
