@@ -58,6 +58,7 @@ def test_match_event_has_the_fields_that_its_packet_has(service, backend, memif)
     started = time.time_ns()
     stats = service.deliver(memif, [frame for frame, _ in cases])
     events = service.wait_for_events("match", len(cases))
+    assert [bool(event.pop("community_id", None)) for event in events] == [True] * 6 + [False] * 2
     common = dict(type="match", generation=2, rule="alarm", port="tap")
     assert [without_time(event) for event in events] == [
         common | dict(zip(FLOW_FIELDS, flow), length=len(frame)) for frame, flow in cases]
@@ -83,7 +84,8 @@ def test_packet_event_comes_whether_or_not_the_packet_is_kept(service, backend, 
     stats = service.read(capture(frames), captures=captures("route", "loud"), rules=rules).stats
     events = of_rule(service, "packet", "route")
     assert [event["dst_port"] for event in events] == [2, 3]
-    assert set(events[0]) == {"time", "type", "generation", "rule", "port", "length", *FLOW_FIELDS}
+    assert set(events[0]) == {"time", "type", "generation", "rule", "port", "length", *FLOW_FIELDS,
+                              "community_id", "capture", "file"}
     assert stats["rules"]["route"]["packet_events"] == 2
     # A packet meets a rule with a kernel only when the kernel sets a destination bit.
     assert [(event["rule"], event["dst_port"]) for event in service.events("match")] == [
