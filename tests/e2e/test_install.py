@@ -94,7 +94,7 @@ def test_tree_is_whole_and_has_no_test_tool(prefix):
     assert names(prefix / "bin") == set(PAGES)
     assert names(prefix / "libexec/gpucap") == names(LIBEXEC, "gpucap-worker-*")
     assert names(prefix / "include", "*/*.h") == names(ROOT / "include", "*/*.h")
-    assert names(prefix / "share/doc/gpucap/docs") == names(ROOT / "docs", "*.md")
+    assert names(prefix / "share/doc/gpucap/docs") == names(ROOT / "docs", "*.*")
     assert names(prefix / "lib/systemd/system") == names(ROOT / "systemd", "*.service")
     for section in "158":
         assert names(prefix / f"share/man/man{section}") == names(ROOT, f"docs/man/*.{section}")
