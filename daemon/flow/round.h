@@ -49,6 +49,15 @@ static inline uint64_t span_time(const struct span *span, uint32_t index)
     return span->times[index] - span->clock_offset;
 }
 
+/* The rules that the packet meets. Packets come in order. */
+static inline uint64_t span_rules_at(const struct span *span, uint32_t *verdict, uint32_t index)
+{
+    if (*verdict >= span->verdict_count || READ_ONCE(span->verdicts[*verdict].index) != index)
+        return 0;
+    __builtin_prefetch(&span->verdicts[*verdict + 32]);
+    return READ_ONCE(span->verdicts[(*verdict)++].rules) & span->plan->all;
+}
+
 /* What one queue offers. */
 struct run {
     struct span *spans;
@@ -57,6 +66,12 @@ struct run {
     uint64_t last_ns; /* of its last packet, or any later time */
     uint32_t taken;   /* how many were not past the horizon */
 };
+
+/* Where the packets that are taken end, in a span that has some. */
+static inline uint32_t run_taken_end(const struct run *run, const struct span *span)
+{
+    return MIN(span->end, span->first + run->taken - span->before);
+}
 
 /* A later time never gives fewer, even if the packets' times are out of order. */
 uint32_t run_count_until(const struct run *run, uint64_t time_ns);

@@ -58,15 +58,12 @@ static void take_some(struct slicing *slicing, struct slice *slice, struct curso
         item.clock_ns = MAX(item.clock_ns, span_time(span, index));
         item.position = (uint16_t)position++;
         item.index = span->indexes ? span->indexes[index] : (uint16_t)index;
-        item.tag = item.rules = 0;
+        item.tag = 0;
         if (span->tags) {
             __builtin_prefetch(&span->tags[index + 64]);
             item.tag = READ_ONCE(span->tags[index]);
         }
-        if (verdict < span->verdict_count && READ_ONCE(span->verdicts[verdict].index) == index) {
-            __builtin_prefetch(&span->verdicts[verdict + 32]);
-            item.rules = READ_ONCE(span->verdicts[verdict++].rules) & span->plan->all;
-        }
+        item.rules = span_rules_at(span, &verdict, index);
         if (!item.tag && !item.rules)
             continue;
         if (span->is_held) {

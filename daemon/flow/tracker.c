@@ -158,25 +158,20 @@ static void order_picks(struct tracker *tracker, struct round *round, uint32_t p
             round->picks[round->pick_count++] = tracker->by_position[first + take_lowest_bit(word)];
 }
 
-static struct gang *gang_for(struct tracker *tracker, uint32_t count, uint32_t least)
-{
-    return count >= least ? tracker->gang : NULL;
-}
-
 void tracker_run(struct tracker *tracker, struct round *round)
 {
     struct slicing *slicing = &tracker->slicing;
     uint64_t first_ns = round_take(round);
-    const struct run *excerpts = triage_run(
-        &tracker->triage, round, gang_for(tracker, round->packet_count, GANG_PACKETS_LEAST));
+    struct gang *gang = round->packet_count >= GANG_PACKETS_LEAST ? tracker->gang : NULL;
+    const struct run *excerpts = triage_run(&tracker->triage, round, gang);
     slicing->round = round;
     slicing->runs = excerpts ? excerpts : round->runs;
     uint32_t left = 0;
     for (unsigned i = 0; i < round->run_count; i++)
         left += slicing->runs[i].taken;
-    struct gang *gang = gang_for(tracker, left, GANG_PACKETS_LEAST);
-    slicing->slice_count = gang ? gang->member_count : 1;
-    gang_run(gang, slice_fill, slicing, slicing->slice_count);
+    struct gang *slicers = left >= GANG_PACKETS_LEAST ? gang : NULL;
+    slicing->slice_count = slicers ? slicers->member_count : 1;
+    gang_run(slicers, slice_fill, slicing, slicing->slice_count);
 
     uint32_t held_bytes = 0;
     round->held_count = 0;
@@ -190,9 +185,7 @@ void tracker_run(struct tracker *tracker, struct round *round)
     }
     deal(tracker, round);
     /* Helpers that are still awake from the triage are worth having for few packets. */
-    gang_run(left >= GANG_ITEMS_LEAST ? gang_for(tracker, round->packet_count, GANG_PACKETS_LEAST)
-                                      : NULL,
-             run_shard, tracker, slicing->shard_count);
+    gang_run(left >= GANG_ITEMS_LEAST ? gang : NULL, run_shard, tracker, slicing->shard_count);
     order_picks(tracker, round, left);
     if (held_bytes)
         history_extend(round->history, (struct parcel){round->history->head + held_bytes, first_ns,

@@ -37,15 +37,6 @@ static void stir(struct triage *triage, uint32_t tag)
         triage->stirred[bit / 64] |= UINT64_C(1) << bit % 64;
 }
 
-/* The rules that the packet meets. Packets come in order. */
-static inline uint64_t rules_at(const struct span *span, uint32_t *verdict, uint32_t index)
-{
-    if (*verdict >= span->verdict_count || READ_ONCE(span->verdicts[*verdict].index) != index)
-        return 0;
-    __builtin_prefetch(&span->verdicts[*verdict + 32]);
-    return READ_ONCE(span->verdicts[(*verdict)++].rules) & span->plan->all;
-}
-
 /* The flow has the packet's hash. `plain` is for the latest claim seen. */
 static inline unsigned fate_in_flow(const struct span *span, const struct flow_mark *mark,
                                     const struct flow *flow, uint64_t rules, uint64_t alive_ns,
@@ -113,7 +104,7 @@ static void survey(void *context, unsigned number)
         if (now >= count)
             continue;
         uint32_t tag = READ_ONCE(tags[now]);
-        uint64_t rules = rules_at(&span, &verdict, span.first + (uint32_t)now);
+        uint64_t rules = span_rules_at(&span, &verdict, span.first + (uint32_t)now);
         unsigned fate = tag & (TAG_FRAGMENT | TAG_WATCHED) ? FATE_ORDERED
                         : tag && flows[now]
                             ? fate_in_flow(&span, &marks[now], flows[now], rules, alive_ns, &plain)
@@ -162,7 +153,7 @@ static void make_excerpt(struct triage *triage, struct span *span, uint32_t plac
             verdict++;
         triage->tags[place + i] = READ_ONCE(span->tags[index]);
         triage->times[place + i] = span->times[index];
-        triage->verdicts[place + i] = (struct verdict){rules_at(span, &verdict, index), i, 0};
+        triage->verdicts[place + i] = (struct verdict){span_rules_at(span, &verdict, index), i, 0};
     }
     span->indexes = triage->indexes + place;
     span->tags = triage->tags + place;
@@ -213,7 +204,7 @@ static bool divide(struct triage *triage, const struct round *round)
                 return false;
             part = &triage->parts[triage->part_count++];
             *part = (struct part){*span, .place = place};
-            part->span.end = MIN(span->end, span->first + run->taken - span->before);
+            part->span.end = run_taken_end(run, span);
             place += part->span.end - span->first;
         }
         if (part)

@@ -1,7 +1,5 @@
 #include "pipeline/convoy.h"
 
-#include "base/clock.h"
-
 #define GANG_PACKETS_LEAST 8192
 #define GANG_SLICES_LEAST 3
 /* Waiting for one port must never cost the other destinations a packet. */

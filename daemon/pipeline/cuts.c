@@ -13,7 +13,7 @@ static void set_milestones(void *context, unsigned number)
     uint32_t count = 0;
     for (const struct span *span = run->spans;
          span < run->spans + run->span_count && span->before < run->taken; span++) {
-        uint32_t end = MIN(span->end, span->first + run->taken - span->before);
+        uint32_t end = run_taken_end(run, span);
         uint32_t first = span_first_verdict(span, span->first);
         uint32_t stop = span->verdict_count;
         if (stop && READ_ONCE(span->verdicts[stop - 1].index) >= end)

@@ -12,6 +12,7 @@
 
 #include "base/clock.h"
 #include "base/thread.h"
+#include "capture/magic.h"
 #include "contenders.h"
 #include "port/dpdk/eal.h"
 #include "port/port.h"
@@ -58,8 +59,9 @@ static void record(struct spinner *spinner, struct rte_mbuf *mbufs[], unsigned c
     uint64_t now_ns = count ? clock_read(CLOCK_REALTIME) : 0;
     for (unsigned i = 0; i < count; i++) {
         uint32_t size = mbufs[i]->data_len;
-        uint32_t header[] = {(uint32_t)(now_ns / SECOND), (uint32_t)(now_ns % SECOND), size, size};
-        fwrite_unlocked(header, sizeof header, 1, spinner->file);
+        struct pcap_record_header header = {(uint32_t)(now_ns / SECOND),
+                                            (uint32_t)(now_ns % SECOND), size, size};
+        fwrite_unlocked(&header, sizeof header, 1, spinner->file);
         spinner->kept +=
             fwrite_unlocked(rte_pktmbuf_mtod(mbufs[i], void *), size, 1, spinner->file);
     }

@@ -68,26 +68,20 @@ static bool arena_has_wrapped(const struct run *run)
     return true;
 }
 
-/* Until then the flow table is still filling. */
-static bool flows_are_live(const struct run *run)
-{
-    struct stats stats;
-    pipeline_stats(run->pipeline, &stats);
-    return stats.kept + stats.filtered >= WARM_PACKETS_PER_FLOW * run->report->flows;
-}
-
 /* Until then packets enter the history, and none has its outcome. */
-static bool history_is_steady(const struct run *run)
+static bool history_is_steady(const struct stats *stats)
 {
-    struct stats stats;
-    pipeline_stats(run->pipeline, &stats);
-    return !stats.history_wanted_ns || stats.filtered || stats.kept > stats.in_flight;
+    return !stats->history_wanted_ns || stats->filtered || stats->kept > stats->in_flight;
 }
 
 static bool is_warm(const struct run *run, uint64_t warm_by_ns)
 {
-    return ((arena_has_wrapped(run) && flows_are_live(run)) || clock_now() >= warm_by_ns) &&
-           history_is_steady(run);
+    struct stats stats;
+    pipeline_stats(run->pipeline, &stats);
+    bool has_filled_table =
+        stats.kept + stats.filtered >= WARM_PACKETS_PER_FLOW * run->report->flows;
+    return ((arena_has_wrapped(run) && has_filled_table) || clock_now() >= warm_by_ns) &&
+           history_is_steady(&stats);
 }
 
 static void take_sample(const struct run *run, struct sample *sample)

@@ -53,7 +53,7 @@ static inline double report_cores(const struct report *report)
 
 static inline bool report_has_latency(const struct report *report)
 {
-    return report->bench->forwards && report->offered_mpps > 0 && !report->bench->contenders;
+    return report->bench->forwards && report->offered_mpps > 0;
 }
 
 /* Of a single run. */

@@ -8,8 +8,6 @@
 #include "capture/magic.h"
 #include "config/settings.h"
 
-#define PCAP_RECORD_BYTES ((size_t)16)
-
 struct savefile {
     struct stream *stream;
     struct catalog *catalog;
@@ -129,11 +127,13 @@ void savefile_free(struct savefile *savefile)
 /* Returns the size of the record that starts there, or 0 if libpcap must see to it. */
 static size_t read_record(const struct savefile *savefile, const uint8_t *at, struct packet *packet)
 {
-    uint32_t words[PCAP_RECORD_BYTES / 4];
-    memcpy(words, at, sizeof words);
-    *packet = (struct packet){at + sizeof words, words[2], words[3],
-                              words[0] * SECOND + (uint64_t)words[1] * savefile->tick_ns};
-    return words[2] <= savefile->snaplen && words[1] <= INT32_MAX ? sizeof words + words[2] : 0;
+    struct pcap_record_header header;
+    memcpy(&header, at, sizeof header);
+    *packet =
+        (struct packet){at + sizeof header, header.size, header.wire_length,
+                        header.seconds * SECOND + (uint64_t)header.fraction * savefile->tick_ns};
+    bool is_usual = header.size <= savefile->snaplen && header.fraction <= INT32_MAX;
+    return is_usual ? sizeof header + header.size : 0;
 }
 
 size_t savefile_take_ready(struct savefile *savefile, struct packet packets[], size_t most)
@@ -142,7 +142,7 @@ size_t savefile_take_ready(struct savefile *savefile, struct packet packets[], s
     const uint8_t *at = stream->ready;
     size_t left = savefile->tick_ns ? stream->ready_size : 0;
     size_t count = 0;
-    for (size_t size; count < most && left >= PCAP_RECORD_BYTES &&
+    for (size_t size; count < most && left >= sizeof(struct pcap_record_header) &&
                       (size = read_record(savefile, at, &packets[count])) && size <= left;
          count++) {
         at += size;
@@ -155,7 +155,7 @@ size_t savefile_take_ready(struct savefile *savefile, struct packet packets[], s
 /* This spares two copies. Returns false at anything unusual, and libpcap then has the rest. */
 static bool next_in_place(struct savefile *savefile, struct packet *packet)
 {
-    const uint8_t *at = stream_peek(savefile->stream, PCAP_RECORD_BYTES);
+    const uint8_t *at = stream_peek(savefile->stream, sizeof(struct pcap_record_header));
     size_t size = at ? read_record(savefile, at, packet) : 0;
     return size && stream_peek(savefile->stream, size) && savefile_take_ready(savefile, packet, 1);
 }

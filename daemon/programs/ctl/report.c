@@ -105,11 +105,10 @@ static void print_flows(json_t *flows)
 static void print_history(json_t *stats)
 {
     const json_t *history = json_object_get(stats, "history");
-    const char *name;
-    json_t *rule;
+    json_t *rules = json_object_get(stats, "rules");
     double short_histories = 0;
-    json_object_foreach(json_object_get(stats, "rules"), name, rule) short_histories +=
-        field_number(rule, "short_histories");
+    for (const char *name = field_first(rules); name; name = field_next(rules, name))
+        short_histories += field_number(json_object_get(rules, name), "short_histories");
     if (field_number(history, "wanted_seconds") > 0)
         print_line("history", "reaches %.3f s of %g s, %s of %s in use, %.0f cut short",
                    field_number(history, "reach_seconds"), field_number(history, "wanted_seconds"),
