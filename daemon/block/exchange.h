@@ -22,7 +22,12 @@ struct exchange {
     struct exchange_slot {
         struct batch batch;
         counter done CACHE_ALIGNED; /* the batch's number plus 1; its release publishes results */
-    } slots[EXCHANGE_SLOTS];        /* batch n is in slot n % EXCHANGE_SLOTS */
+        struct work_times {
+            uint64_t taken_ns;
+            uint64_t started_ns;
+            uint64_t finished_ns;
+        } times;
+    } slots[EXCHANGE_SLOTS]; /* batch n is in slot n % EXCHANGE_SLOTS */
     uint8_t results[] __attribute__((aligned(4096)));
 };
 

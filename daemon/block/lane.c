@@ -105,6 +105,7 @@ void lane_seal(struct lane *lane)
         .info_offset = header.info_offset,
         .link_type = header.link_type,
         .first_ns = draft->times[0] - lane->wall_offset,
+        .sealed_ns = lane->now_ns,
         .wall_offset = lane->wall_offset,
         .end = lane->position,
     };

@@ -14,6 +14,7 @@ struct block {
     uint32_t info_offset; /* the header's, which saves a cache miss */
     uint32_t link_type;   /* likewise */
     uint64_t first_ns;    /* the first packet's time, on the monotonic clock */
+    uint64_t sealed_ns;   /* likewise, as of the latest tick */
     uint64_t wall_offset; /* take it from a packet's time to get the monotonic one */
     uint64_t end;         /* bytes of the ring used up to here, over all laps */
 };

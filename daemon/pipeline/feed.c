@@ -1,5 +1,6 @@
 #include "pipeline/feed.h"
 
+#include "base/clock.h"
 #include "flow/history.h"
 
 #define SAMPLED_VERDICTS 16
@@ -315,6 +316,13 @@ struct answer origin_answer(const struct origin *origin, const struct kept *kept
 
 void feed_release(struct feed *feed)
 {
+    for (; feed->jobs_released < feed->jobs_finished; feed->jobs_released++) {
+        struct job *job = &feed->jobs[feed->jobs_released % FEED_JOBS];
+        if (!feed->observer || !job->generation)
+            continue;
+        job->journey.ended_ns[STAGE_MERGE] = clock_now();
+        feed->observer->see(feed->observer, &job->journey, job->batch.packet_count);
+    }
     if (feed->blocks_finished != counter_get(&feed->lane->released))
         lane_release(feed->lane, feed->blocks_finished);
 }

@@ -6,6 +6,7 @@
 #include "flow/round.h"
 #include "pipeline/alarm.h"
 #include "pipeline/generation.h"
+#include "pipeline/journey.h"
 
 #define FEED_JOBS 128
 
@@ -15,6 +16,7 @@ struct job {
     struct generation *generation; /* NULL if the job was given up */
     enum drop cause;               /* and then, why */
     uint64_t results_end;          /* in the feed's share of the results, over all laps */
+    struct journey journey;        /* only if the feed has an observer */
 };
 
 struct kept {
@@ -34,11 +36,13 @@ struct origin {
 struct feed {
     struct lane *lane;
     unsigned number;
+    struct observer *observer; /* or NULL */
 
     uint64_t blocks_dispatched;
     uint64_t jobs_dispatched;
     uint64_t jobs_judged;
     uint64_t jobs_finished;
+    uint64_t jobs_released;
     struct job jobs[FEED_JOBS];
 
     /* The block being read is the first unfinished one, in the first unfinished job. */

@@ -8,6 +8,22 @@ void judge_abandon(struct judge *judge, enum drop cause)
     atomic_compare_exchange_strong(&judge->abandoned, &none, cause);
 }
 
+static void note_departure(struct journey *journey, const struct block *first)
+{
+    journey->arrived_ns = first->first_ns;
+    journey->ended_ns[STAGE_FILL] = first->sealed_ns;
+    journey->ended_ns[STAGE_WAIT] = clock_now();
+}
+
+static void note_return(struct journey *journey, const struct exchange *exchange, uint64_t number)
+{
+    struct work_times times = exchange->slots[number % EXCHANGE_SLOTS].times;
+    journey->ended_ns[STAGE_QUEUE] = times.taken_ns;
+    journey->ended_ns[STAGE_START] = times.started_ns;
+    journey->ended_ns[STAGE_DEVICE] = times.finished_ns;
+    journey->ended_ns[STAGE_COLLECT] = clock_now();
+}
+
 static bool collect(struct judge *judge, uint64_t now_ns)
 {
     struct generation *generation = judge->generation;
@@ -27,6 +43,8 @@ static bool collect(struct judge *judge, uint64_t now_ns)
             generation_fail(generation, fault);
         if (fault || !done)
             break;
+        if (job->feed->observer)
+            note_return(&job->journey, generation_exchange(generation), judge->collected);
         job->feed->jobs_judged++;
         judge->waited_ns = 0;
     }
@@ -147,6 +165,8 @@ static bool submit(struct judge *judge, struct feed *feed)
     if (shape->kernel_count)
         *(uint32_t *)(exchange->results + batch->results_offset + RESULTS_RUNNING) = 0;
     job->results_end = generation->results[feed->number].used = start + results_size(shape, batch);
+    if (feed->observer)
+        note_departure(&job->journey, lane_block(feed->lane, feed->blocks_dispatched));
     add_job(feed, job, generation);
     generation->unfinished_jobs++;
     judge->flying[generation->submitted % EXCHANGE_SLOTS] = job;

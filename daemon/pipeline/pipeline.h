@@ -10,6 +10,7 @@
 
 struct events;
 struct lane;
+struct observer;
 struct pipeline;
 
 /* Opens the sources, compiles the rules, starts the worker and starts the ports. Only if all that
@@ -98,6 +99,9 @@ struct events *pipeline_events(const struct pipeline *pipeline);
 
 /* Lanes are numbered by port, and then by queue. */
 const struct lane *pipeline_lane(const struct pipeline *pipeline, unsigned number);
+
+/* Before pipeline_start. */
+void pipeline_observe(struct pipeline *pipeline, struct observer *observer);
 
 /* The part of the input file read so far, from 0 to 1; negative if there is no such thing. */
 double pipeline_progress(const struct pipeline *pipeline);

@@ -340,6 +340,12 @@ const struct lane *pipeline_lane(const struct pipeline *pipeline, unsigned numbe
     return pipeline->receivers[number].lane;
 }
 
+void pipeline_observe(struct pipeline *pipeline, struct observer *observer)
+{
+    for (unsigned i = 0; i < pipeline->inputs.queue_count; i++)
+        pipeline->feeds[i].observer = observer;
+}
+
 double pipeline_progress(const struct pipeline *pipeline)
 {
     return pipeline->inputs.reader ? reader_progress(pipeline->inputs.reader) : -1;

@@ -24,6 +24,7 @@ static struct {
         uint64_t started; /* these two count batches */
         uint64_t finished;
         uint64_t numbers[EXCHANGE_SLOTS]; /* of the batch in each of its slots */
+        struct work_times times[EXCHANGE_SLOTS];
     } CACHE_ALIGNED servers[EXCHANGE_SLOTS];
 } pool;
 
@@ -69,10 +70,12 @@ static bool step(struct server *server)
     unsigned slot = server->started % slot_count;
     if (server->started - server->finished < slot_count && claim(&server->numbers[slot])) {
         const struct batch *batch = &slots[server->numbers[slot] % EXCHANGE_SLOTS].batch;
+        server->times[slot].taken_ns = clock_now();
         if (backend.start(first_slot + slot, batch, &error))
             give_up(&error);
         if (pool.in_turn)
             pass_turn(first_slot + slot);
+        server->times[slot].started_ns = clock_now();
         server->started++;
         moved = true;
     }
@@ -84,6 +87,8 @@ static bool step(struct server *server)
         if (!finished)
             break;
         uint64_t number = server->numbers[slot];
+        server->times[slot].finished_ns = clock_now();
+        slots[number % EXCHANGE_SLOTS].times = server->times[slot];
         counter_set(&slots[number % EXCHANGE_SLOTS].done, number + 1);
         bell_ring(pool.daemon_bell);
         moved = true;

@@ -24,6 +24,7 @@ struct bench {
     uint64_t reload_ns; /* 0 is never */
     double rate;        /* 0 is unpaced */
     bool rate_in_gbps;
+    bool profiles;
     bool as_json;
     bool indexes;
 };

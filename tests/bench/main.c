@@ -118,6 +118,12 @@ OPTION_HANDLER(set_json, struct bench)
     return 0;
 }
 
+OPTION_HANDLER(set_stages, struct bench)
+{
+    self->profiles = true;
+    return 0;
+}
+
 OPTION_HANDLER(set_workload, struct bench)
 {
     return parse_choice(typed, value, workload_names, (int *)&self->workload.kind, error);
@@ -168,6 +174,7 @@ static const struct option_row rows[] = {
     {0, "rules", "N", "add made-up expressions, up to so many rules", set_rules},
     {0, "reload", "TIME", "reload the rules this often", set_reload},
     {0, "forward", NULL, "send to a null port; when paced, report the latency", set_forward},
+    {0, "stages", NULL, "report how long packets spend in each stage", set_stages},
     {'w', NULL, "FILE", "keep the pcap, rather than use a temporary file", set_output},
     {0, "index", NULL, "with -w, write and index it as gpucapd would", set_index},
     {0, "json", NULL, "report in JSON", set_json},
@@ -206,9 +213,10 @@ static int check_clashes(const struct bench *bench, const struct rule_settings *
         return fail_usage(error, "--rules is for plain expressions, with no list, kernel or flows");
     if (bench->forwards && (bench->output || rule->history_ns))
         return fail_usage(error, "--forward writes no file, so it takes neither -w nor --history");
-    if (bench->contenders &&
-        (bench->output || bench->with_rival || bench->reload_ns || bench->rate > 0))
-        return fail_usage(error, "--compare takes none of -w, --hyperscan, --reload and --rate");
+    if (bench->contenders && (bench->output || bench->with_rival || bench->reload_ns ||
+                              bench->rate > 0 || bench->profiles))
+        return fail_usage(error,
+                          "--compare takes none of -w, --hyperscan, --reload, --rate and --stages");
     return 0;
 }
 

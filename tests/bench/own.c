@@ -18,6 +18,7 @@ struct run {
     struct wire *wires;
     struct reloader reloader;
     struct stopwatch stopwatch;
+    struct stages *stages; /* or NULL */
 };
 
 struct sample {
@@ -53,6 +54,10 @@ static int set_up(struct run *run, const struct scene *scene, struct error *erro
     }
     if (report_has_latency(run->report) && stopwatch_attach(&run->stopwatch, error))
         return -1;
+    if (bench->profiles) {
+        run->stages = stages_new(&run->stopwatch.is_running);
+        pipeline_observe(run->pipeline, &run->stages->observer);
+    }
     return pipeline_start(run->pipeline, error);
 }
 
@@ -155,7 +160,9 @@ static enum run_result conclude(struct run *run, struct error *error)
         delivered += counter_get(&wire->delivered);
     }
     report->reloads = run->reloader.count;
-    report->latency = stopwatch_read(&run->stopwatch);
+    report->latency = histogram_read(&run->stopwatch.waits);
+    if (run->stages)
+        report->profile = stages_read(run->stages, report->elapsed_ns);
     TEXT_SET(report->device, report->stats.device);
     uint64_t sent = report->stats.kept - stats_lost(&report->stats);
     if (run->bench->forwards && sink_count() != sent) {
@@ -185,6 +192,7 @@ enum run_result measure_gpucap(const struct scene *scene, struct report *report,
     for (unsigned queue = 0; queue < report->queues; queue++)
         crowd_clear(&run->wires[queue].crowd);
     apart_unmap(run->wires, report->queues * sizeof *run->wires);
+    free(run->stages);
     free(run);
     return result;
 }

@@ -90,7 +90,6 @@ void report_print_json(json_t *json)
 
 static void print_json(const struct report *report)
 {
-    const struct latency *latency = &report->latency;
     json_t *json = report_scene_json(report);
     report_put_result(json, report);
     json_put(json, "backend", json_string(report->stats.backend));
@@ -105,10 +104,10 @@ static void print_json(const struct report *report)
         json_object_del(json, "cores");
         json_put(json, "reloads", json_count(report->reloads));
     }
-    if (latency->packets)
-        json_put(json, "latency_us",
-                 json_pack("{si si si}", "median", (int)latency->median_us, "p99",
-                           (int)latency->p99_us, "most", (int)latency->most_us));
+    if (report->latency.packets)
+        json_put(json, "latency_us", latency_json(&report->latency));
+    if (report->bench->profiles)
+        json_put(json, "stages", profile_json(&report->profile));
     json_put(json, "counters", stats_json(&report->stats));
     report_print_json(json);
 }
@@ -170,6 +169,8 @@ static void print_table(const struct report *report)
            report->expected_kept, report->oracle);
     printf("dropped   %" PRIu64 "\n", dropped(report));
     printf("missed    %" PRIu64 "\n", report->missed);
+    if (report->bench->profiles)
+        profile_print(&report->profile);
 }
 
 void report_print(const struct report *report)

@@ -4,6 +4,7 @@
 #include "bench.h"
 #include "pipeline/stats.h"
 #include "sink.h"
+#include "stages.h"
 
 #define PORT_NOTE "in-process, not a NIC"
 
@@ -25,6 +26,7 @@ struct report {
     uint64_t cpu_ns;
     unsigned reloads;
     struct latency latency;
+    struct profile profile;
 
     /* Over the whole run. */
     struct stats stats;

@@ -2,8 +2,6 @@
 
 #include <rte_ethdev.h>
 
-#include "base/clock.h"
-
 uint64_t sink_count(void)
 {
     uint16_t port;
@@ -20,10 +18,8 @@ static uint16_t observe(uint16_t port, uint16_t queue, struct rte_mbuf *mbufs[],
     uint64_t now_ns = clock_now();
     (void)port;
     (void)queue;
-    for (unsigned i = stopwatch->is_running ? 0 : count; i < count; i++) {
-        uint64_t waited_ns = now_ns - *rte_pktmbuf_mtod(mbufs[i], uint64_t *);
-        stopwatch->counts[MIN(howmany(waited_ns, US), LATENCY_MOST_US)]++;
-    }
+    for (unsigned i = stopwatch->is_running ? 0 : count; i < count; i++)
+        histogram_add(&stopwatch->waits, now_ns - *rte_pktmbuf_mtod(mbufs[i], uint64_t *), 1);
     return count;
 }
 
@@ -34,22 +30,4 @@ int stopwatch_attach(struct stopwatch *stopwatch, struct error *error)
         !rte_eth_add_tx_callback(port, 0, observe, stopwatch))
         return fail(error, "cannot attach to " SINK_DEVICE);
     return 0;
-}
-
-/* The least time that so many in 100 did not exceed. */
-static unsigned percentile(const struct stopwatch *stopwatch, uint64_t total, unsigned percent)
-{
-    unsigned us = 0;
-    for (uint64_t seen = stopwatch->counts[0]; seen * 100 < total * percent;)
-        seen += stopwatch->counts[++us];
-    return us;
-}
-
-struct latency stopwatch_read(const struct stopwatch *stopwatch)
-{
-    uint64_t total = 0;
-    for (unsigned us = 0; us <= LATENCY_MOST_US; us++)
-        total += stopwatch->counts[us];
-    return (struct latency){total, percentile(stopwatch, total, 50),
-                            percentile(stopwatch, total, 99), percentile(stopwatch, total, 100)};
 }

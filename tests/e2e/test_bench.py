@@ -115,6 +115,30 @@ def test_latency_of_a_paced_run_includes_the_wait_for_a_block(bench):
     assert report["counters"]["destinations"]["net_null0"]["sent"] == report["received"]
 
 
+def test_stages_show_that_a_quiet_link_waits_for_its_blocks(bench, backend):
+    report = json.loads(bench("--json", "--stages", "--rate=0.01", "--flush-us=20000").stdout)
+    stages = report["stages"]
+    assert 0 < stages.pop("batches") < stages.pop("packets") < report["received"]
+    assert list(stages) == ["fill", "wait", "queue", "start", "device", "collect", "merge"]
+    assert stages["fill"]["us"]["median"] > 15000 and stages["fill"]["batches_held"] > 0
+    for name, stage in stages.items():
+        assert 0 < stage["us"]["median"] <= stage["us"]["p99"] <= stage["us"]["most"], name
+
+
+def test_stages_show_a_slow_kernel_in_the_worker(bench, tmp_path):
+    kernel = tmp_path / "slow.c"
+    kernel.write_text("""
+        #include <OpenNetK/Kernel.h>
+        OPEN_NET_KERNEL void Filter(OPEN_NET_GLOBAL OpenNet_BufferHeader *aBufferHeader) {
+            OPEN_NET_KERNEL_BEGIN
+            for (volatile int lap = 0; lap < 100000; lap++) {}
+            OPEN_NET_KERNEL_END
+        }""")
+    lines = bench("--stages", "--rate=0.001", "--flush-us=50000", "--kernel", kernel).stdout
+    medians = {line.split()[0]: int(line.split()[1]) for line in lines.decode().splitlines()[-7:]}
+    assert medians["start"] > 500 + medians["device"]
+
+
 def test_no_latency_is_reported_without_a_packet(bench):
     assert b"not known" in bench("--forward", "tcp port 1").stdout
 
