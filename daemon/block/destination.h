@@ -21,6 +21,8 @@ extern const char *const loss_names[LOSS_COUNT];
 struct destination {
     const struct destination_ops *ops;
     const char *place; /* its path or device, for messages */
+    /* Only with staging. A packet leaves on the one with its own queue's number, modulo this. */
+    unsigned queue_count;
     counter addressed; /* raised by the forwarder before it offers them */
     counter delay_ns;  /* for which the forwarder holds packets back */
     counter sent CACHE_ALIGNED;
@@ -45,7 +47,7 @@ struct destination_ops {
 
 #define STAGED_MOST 512
 
-/* Splits `offer` in two, so that several threads can do the copying. */
+/* Splits `offer` in two, so that several threads can share the work. */
 struct staging_ops {
     /* Any thread. Copies up to STAGED_MOST packets into frames, or returns false and copies none.
      */
@@ -53,9 +55,10 @@ struct staging_ops {
                   void *frames[]);
     /* Any thread. */
     void (*discard)(void *frames[], size_t count);
-    /* Forwarder, or one thread at a time in its stead. With `may_wait` it waits for room, for about
-     * as long as one thread would have taken to copy them. The rest are counted as lost. */
-    void (*send)(struct destination *destination, void *frames[], size_t count, bool may_wait);
+    /* In the forwarder's stead, one thread at a time for each queue. With `may_wait` it waits for
+     * room, for about as long as one thread would have taken to copy them. The rest are lost. */
+    void (*send)(struct destination *destination, unsigned queue, void *frames[], size_t count,
+                 bool may_wait);
 };
 
 struct destination_counts {

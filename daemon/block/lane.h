@@ -29,6 +29,7 @@ struct lane_settings {
     bool waits; /* for room, where a live queue drops */
     const struct packer *packer;
     struct bell *consumer;
+    unsigned queue; /* of the port */
 };
 
 struct lane {

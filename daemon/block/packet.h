@@ -12,12 +12,13 @@ struct packet {
 
 #define COMMENT_MAX_BYTES 4200 /* room for the names of all the rules */
 
-/* What a capture file may say about a packet. */
+/* What a destination is told about a packet. */
 struct note {
     uint32_t interface;
     uint64_t lost_before; /* packets that an earlier writer lost just before this one */
     uint64_t rules;       /* a bit for each of the names that make up its comment */
     const char *const *names;
+    unsigned queue; /* of its port, on which it arrived */
 };
 
 #define LINK_TYPE_ETHERNET 1

@@ -86,8 +86,11 @@ struct port_settings *settings_add_port(struct settings *settings, const char *n
     if (check_room(settings->port_count, MAX_PORTS, "ports", error))
         return NULL;
     struct port_settings *port = &settings->ports[settings->port_count++];
-    *port = (struct port_settings){
-        .name = text_copy(name), .device = text_copy(device), .receive = true, .promiscuous = true};
+    *port = (struct port_settings){.name = text_copy(name),
+                                   .device = text_copy(device),
+                                   .transmit_queues = 1,
+                                   .receive = true,
+                                   .promiscuous = true};
     return port;
 }
 

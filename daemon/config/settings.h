@@ -7,7 +7,8 @@
 #define DEFAULT_CONTROL_PATH "/run/gpucap/control.sock"
 
 #define MAX_PORTS 32
-#define MAX_QUEUES 64 /* over all ports */
+#define MAX_QUEUES 64         /* over all ports */
+#define MAX_TRANSMIT_QUEUES 8 /* for a port */
 #define MAX_RULES 64
 #define MAX_DESTINATIONS 30
 #define MAX_DEFINES 64
@@ -67,6 +68,7 @@ struct port_settings {
     char *name;
     char *device;
     unsigned queues; /* 0 leaves it to the device */
+    unsigned transmit_queues;
     bool receive;
     bool promiscuous;
     unsigned core_count; /* 0, or one for each queue */

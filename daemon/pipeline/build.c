@@ -59,6 +59,7 @@ static void make_lanes(struct pipeline *pipeline)
                 .waits = settings->input != NULL,
                 .packer = input->source->in_cache ? &packer_plain : packer_streaming(),
                 .consumer = pipeline->bell.data,
+                .queue = queue,
             });
             lane_switch(receiver->lane, (uint32_t)(input - pipeline->inputs.list), input->port,
                         input->source->link.type);

@@ -5,33 +5,12 @@
 /* Waiting for one port must never cost the other destinations a packet. */
 #define PATIENT_FILL_MOST 0.75
 
-static uint64_t staging_rules(const struct ruleset *ruleset)
-{
-    uint32_t outlets = 0;
-    uint64_t rules = 0;
-    for (unsigned i = 0; i < ruleset->named_count; i++)
-        outlets |= (ruleset->outlets[i]->destination->ops->staging != NULL) << i;
-    for (unsigned i = 0; outlets && i < ruleset->rule_count; i++) {
-        const struct route *route = &ruleset->routes[i];
-        if (route->kernel == NO_KERNEL && !route->event && !(route->outlets & ~outlets))
-            rules |= UINT64_C(1) << i;
-    }
-    return rules;
-}
-
-bool convoy_may_run(const struct outlets *outlets, uint64_t now_ns)
+bool convoy_prepare(struct convoy *convoy, const struct outlets *outlets, uint64_t now_ns)
 {
     const struct generation *live = *outlets->live;
+    gates_arrange(&convoy->gates, live->ruleset);
     return !outlets->patient && !outlets->packet_limit && !outlets->tap_count && !live->next_live &&
-           now_ns >= outlets->catchup.end_ns && staging_rules(live->ruleset);
-}
-
-static uint32_t outlets_of(const struct convoy *convoy, uint64_t rules)
-{
-    uint32_t outlets = 0;
-    for (rules = rules & ~convoy->rules ? 0 : rules; rules;)
-        outlets |= convoy->ruleset->routes[take_lowest_bit(&rules)].outlets;
-    return outlets;
+           now_ns >= outlets->catchup.end_ns && convoy->gates.count;
 }
 
 /* Takes one packet, and then those in its span that are no later than `until_ns`. */
@@ -41,7 +20,8 @@ static void load_some(const struct convoy *convoy, struct wagon *wagon, struct c
     const struct span *span = cursor->span;
     uint32_t most =
         MIN(MIN(cursor->left, STAGED_MOST - wagon->count), span->verdict_count - cursor->verdict);
-    uint64_t all = bits_below(convoy->ruleset->rule_count);
+    uint64_t all = bits_below(convoy->gates.ruleset->rule_count);
+    unsigned queue = origin_queue(&convoy->origins[span->number]);
     struct cargo cargo = {.span = span->number};
     uint32_t taken = 0;
     for (; taken < most; taken++) {
@@ -54,7 +34,7 @@ static void load_some(const struct convoy *convoy, struct wagon *wagon, struct c
         __builtin_prefetch(&span->infos[index + 16]);
         __builtin_prefetch(packet.data, 0, 2);
         if (rules != cargo.rules)
-            wagon->outlets |= cargo.outlets = outlets_of(convoy, cargo.rules = rules);
+            wagon->gates |= cargo.gates = gates_for(&convoy->gates, cargo.rules = rules, queue);
         cargo.index = (uint16_t)index;
         wagon->cargoes[wagon->count + taken] = cargo;
         wagon->packets[wagon->count + taken] = packet;
@@ -69,7 +49,7 @@ static void load_some(const struct convoy *convoy, struct wagon *wagon, struct c
 static unsigned load(const struct convoy *convoy, struct wagon *wagon, struct cursor cursors[],
                      unsigned count)
 {
-    wagon->count = wagon->outlets = 0;
+    wagon->count = wagon->gates = 0;
     while (count && wagon->count < STAGED_MOST) {
         uint64_t next_ns;
         struct cursor *oldest = cursor_oldest(cursors, count, &next_ns);
@@ -80,60 +60,63 @@ static unsigned load(const struct convoy *convoy, struct wagon *wagon, struct cu
     return count;
 }
 
-static struct destination *destination_of(const struct convoy *convoy, unsigned outlet)
+static struct destination *destination_of(const struct convoy *convoy, unsigned gate)
 {
-    return convoy->ruleset->outlets[outlet]->destination;
+    return convoy->gates.list[gate].outlet->destination;
 }
 
 /* If one destination cannot, the whole load is left to outlets_take. */
 static void stage(const struct convoy *convoy, struct wagon *wagon)
 {
-    uint32_t counts[MAX_DESTINATIONS] = {0};
-    for (uint64_t outlets = wagon->outlets; outlets;) {
-        unsigned outlet = take_lowest_bit(&outlets);
+    uint32_t counts[GATES_MOST] = {0};
+    for (uint64_t gates = wagon->gates; gates;) {
+        unsigned gate = take_lowest_bit(&gates);
         uint32_t count = 0;
         for (uint32_t i = 0; i < wagon->count; i++) {
             wagon->chosen[count] = wagon->packets[i];
-            count += wagon->cargoes[i].outlets >> outlet & 1;
+            count += wagon->cargoes[i].gates >> gate & 1;
         }
-        struct destination *destination = destination_of(convoy, outlet);
+        struct destination *destination = destination_of(convoy, gate);
+        wagon->sent[gate] = 0;
         if (destination->ops->staging->stage(destination, wagon->chosen, count,
-                                             wagon->frames[outlet])) {
-            counts[outlet] = count;
+                                             wagon->frames[gate])) {
+            counts[gate] = count;
             continue;
         }
-        while (outlet--)
-            if (counts[outlet])
-                destination_of(convoy, outlet)
-                    ->ops->staging->discard(wagon->frames[outlet], counts[outlet]);
-        wagon->outlets = outlets = 0;
+        while (gate--)
+            if (counts[gate])
+                destination_of(convoy, gate)
+                    ->ops->staging->discard(wagon->frames[gate], counts[gate]);
+        wagon->gates = gates = 0;
         for (uint32_t i = 0; i < wagon->count; i++)
-            wagon->cargoes[i].outlets = 0;
+            wagon->cargoes[i].gates = 0;
     }
 }
 
 /* A stretch of staged packets, and then perhaps one that is not. */
 struct stretch {
     uint32_t end;
-    uint32_t counts[MAX_DESTINATIONS];
+    uint32_t gates;
+    uint32_t counts[GATES_MOST]; /* only for those */
 };
 
 static void measure_stretch(struct wagon *wagon, uint32_t first, struct stretch *stretch)
 {
-    for (uint64_t outlets = wagon->outlets; outlets;)
-        stretch->counts[take_lowest_bit(&outlets)] = 0;
-    for (stretch->end = first;
-         stretch->end < wagon->count && wagon->cargoes[stretch->end].outlets;) {
-        struct cargo cargo = wagon->cargoes[stretch->end];
+    stretch->gates = 0;
+    for (uint64_t gates = wagon->gates; gates;)
+        stretch->counts[take_lowest_bit(&gates)] = 0;
+    for (stretch->end = first; stretch->end < wagon->count && wagon->cargoes[stretch->end].gates;) {
+        const struct cargo *cargo = &wagon->cargoes[stretch->end];
         uint32_t alike = 1;
-        while (stretch->end + alike < wagon->count &&
-               wagon->cargoes[stretch->end + alike].rules == cargo.rules)
+        while (stretch->end + alike < wagon->count && cargo[alike].rules == cargo->rules &&
+               cargo[alike].gates == cargo->gates)
             alike++;
-        for (uint64_t outlets = cargo.outlets; outlets;)
-            stretch->counts[take_lowest_bit(&outlets)] += alike;
-        while (cargo.rules)
-            wagon->matches[take_lowest_bit(&cargo.rules)] += alike;
+        for (uint64_t gates = cargo->gates; gates;)
+            stretch->counts[take_lowest_bit(&gates)] += alike;
+        for (uint64_t rules = cargo->rules; rules;)
+            wagon->matches[take_lowest_bit(&rules)] += alike;
         wagon->staged += alike;
+        stretch->gates |= cargo->gates;
         stretch->end += alike;
     }
 }
@@ -154,25 +137,70 @@ static void take_plainly(const struct convoy *convoy, struct wagon *wagon, uint3
         outlets_take(convoy->outlets, &convoy->origins[cargo.span], &kept, &plain) != OUTCOME_OPEN;
 }
 
-/* `stretch` is the first. */
-static void unload(const struct convoy *convoy, struct wagon *wagon, struct stretch *stretch)
+static void announce(const struct convoy *convoy, const struct stretch *stretch, uint64_t gates)
 {
-    uint32_t sent[MAX_DESTINATIONS] = {0};
+    while (gates) {
+        unsigned gate = take_lowest_bit(&gates);
+        outlets_announce(convoy->outlets, convoy->gates.list[gate].outlet,
+                         stretch->gates >> gate & 1 ? stretch->counts[gate] : 0);
+    }
+}
+
+static void send_through(const struct convoy *convoy, struct wagon *wagon, unsigned gate,
+                         uint32_t count)
+{
+    struct destination *destination = destination_of(convoy, gate);
+    destination->ops->staging->send(destination, convoy->gates.list[gate].queue,
+                                    wagon->frames[gate] + wagon->sent[gate], count,
+                                    convoy->may_wait);
+    wagon->sent[gate] += count;
+}
+
+/* Does all but send the last stretch, which it leaves in place of the first. */
+static void lead(const struct convoy *convoy, struct wagon *wagon, unsigned slice,
+                 struct stretch *stretch)
+{
     bool is_late = time_of(convoy, wagon, 0) < convoy->merge->latest_ns;
     for (uint32_t place = is_late ? 0 : wagon->count - 1; place < wagon->count; place++)
         merge_note_time(convoy->merge, convoy->outlets->tally, time_of(convoy, wagon, place));
-    for (;; measure_stretch(wagon, stretch->end + 1, stretch)) {
-        for (uint64_t outlets = wagon->outlets; outlets;) {
-            unsigned outlet = take_lowest_bit(&outlets);
-            uint32_t count = stretch->counts[outlet];
-            if (count)
-                outlets_send_staged(convoy->outlets, convoy->ruleset->outlets[outlet],
-                                    wagon->frames[outlet] + sent[outlet], count, convoy->may_wait);
-            sent[outlet] += count;
+    if (stretch->end == wagon->count) {
+        announce(convoy, stretch, stretch->gates);
+        return;
+    }
+    /* Such a packet may use any gate. So all must be clear before it, and be left clear after. */
+    gang_await(&convoy->turns[convoy->gates.count - 1].slice, slice);
+    for (; stretch->end < wagon->count; measure_stretch(wagon, stretch->end + 1, stretch)) {
+        announce(convoy, stretch, stretch->gates);
+        for (uint64_t gates = stretch->gates; gates;) {
+            unsigned gate = take_lowest_bit(&gates);
+            send_through(convoy, wagon, gate, stretch->counts[gate]);
         }
-        if (stretch->end == wagon->count)
-            return;
         take_plainly(convoy, wagon, stretch->end);
+    }
+    announce(convoy, stretch, bits_below(convoy->gates.count));
+}
+
+static void pass_turn(struct turn *turn, unsigned slice)
+{
+    atomic_store_explicit(&turn->slice, slice + 1, memory_order_release);
+}
+
+/* A slice keeps its turns until its last load, which may be empty. */
+static void unload(struct convoy *convoy, struct wagon *wagon, unsigned slice, bool is_last)
+{
+    struct stretch stretch;
+    measure_stretch(wagon, 0, &stretch);
+    gang_await(&convoy->lead.slice, slice);
+    if (wagon->count)
+        lead(convoy, wagon, slice, &stretch);
+    if (is_last)
+        pass_turn(&convoy->lead, slice);
+    for (unsigned gate = 0; gate < convoy->gates.count; gate++) {
+        gang_await(&convoy->turns[gate].slice, slice);
+        if (stretch.gates >> gate & 1)
+            send_through(convoy, wagon, gate, stretch.counts[gate]);
+        if (is_last)
+            pass_turn(&convoy->turns[gate], slice);
     }
 }
 
@@ -183,16 +211,11 @@ static void drive(void *context, unsigned number)
     for (unsigned slice; (slice = convoy->next_slice++) < convoy->cuts.slice_count;) {
         struct cursor cursors[MAX_QUEUES];
         unsigned count = cuts_open(&convoy->cuts, slice, cursors);
-        while (count) {
-            struct stretch stretch;
+        do {
             count = load(convoy, wagon, cursors, count);
             stage(convoy, wagon);
-            measure_stretch(wagon, 0, &stretch);
-            gang_await(&convoy->turn, slice);
-            unload(convoy, wagon, &stretch);
-        }
-        gang_await(&convoy->turn, slice);
-        atomic_store_explicit(&convoy->turn, slice + 1, memory_order_release);
+            unload(convoy, wagon, slice, !count);
+        } while (count);
     }
 }
 
@@ -201,9 +224,9 @@ static uint32_t count_wagon(const struct convoy *convoy, struct wagon *wagon)
 {
     uint32_t closed = wagon->staged + wagon->closed;
     counter_add(&convoy->outlets->tally->kept, wagon->staged);
-    for (uint64_t rules = convoy->rules; rules;) {
+    for (uint64_t rules = convoy->gates.rules; rules;) {
         unsigned rule = take_lowest_bit(&rules);
-        counter_add(&convoy->ruleset->routes[rule].account->tally.counts[RULE_PACKETS],
+        counter_add(&convoy->gates.ruleset->routes[rule].account->tally.counts[RULE_PACKETS],
                     wagon->matches[rule]);
         wagon->matches[rule] = 0;
     }
@@ -218,10 +241,10 @@ uint32_t convoy_run(struct convoy *convoy, const struct round *round, const stru
     convoy->outlets = outlets;
     convoy->round = round;
     convoy->origins = origins;
-    convoy->ruleset = (*outlets->live)->ruleset;
-    convoy->rules = staging_rules(convoy->ruleset);
     convoy->may_wait = catchup_fullest(&outlets->catchup) < PATIENT_FILL_MOST;
-    convoy->next_slice = convoy->turn = 0;
+    convoy->next_slice = convoy->lead.slice = 0;
+    for (unsigned gate = 0; gate < convoy->gates.count; gate++)
+        convoy->turns[gate].slice = 0;
     cuts_make(&convoy->cuts, round,
               round->packet_count >= GANG_PACKETS_LEAST ? convoy->gang : NULL);
     struct gang *gang = convoy->cuts.slice_count >= GANG_SLICES_LEAST ? convoy->gang : NULL;

@@ -1,25 +1,27 @@
 /* Forwards a round's packets on several threads, in the order that the merge would give. The round
- * is cut into slices of time. Each thread merges one and copies its packets for the ports, and then
- * waits its turn to send them. In its turn it stands in for the forwarder, so it also deals with
- * the packets that need more than a copy. */
+ * is cut into slices of time. Each thread merges one and copies its packets for the ports. It waits
+ * its turn to stand in for the forwarder, and deals with the packets that need more than a copy.
+ * Then it waits its turn at each gate, to send the rest. */
 #pragma once
 
 #include "pipeline/cuts.h"
+#include "pipeline/gates.h"
 #include "pipeline/merge.h"
 
 /* What one thread has of its slice. */
 struct wagon {
     uint32_t count;
-    uint32_t outlets; /* of all its loads */
+    uint32_t gates; /* of all its cargoes */
     struct packet packets[STAGED_MOST];
     struct cargo {
         uint64_t rules;
-        uint32_t outlets; /* for which it is staged; 0 leaves it to outlets_take */
+        uint32_t gates; /* for which it is staged; 0 leaves it to outlets_take */
         uint16_t span;
         uint16_t index;
     } cargoes[STAGED_MOST];
     struct packet chosen[STAGED_MOST];
-    void *frames[MAX_DESTINATIONS][STAGED_MOST];
+    void *frames[GATES_MOST][STAGED_MOST];
+    uint32_t sent[GATES_MOST];
 
     /* For the whole round. */
     uint32_t staged;
@@ -35,17 +37,19 @@ struct convoy {
     struct outlets *outlets;
     const struct round *round;
     const struct origin *origins;
-    const struct ruleset *ruleset;
-    uint64_t rules; /* that only send to destinations which can stage */
+    struct gates gates;
     bool may_wait;
     atomic_uint next_slice CACHE_ALIGNED;
-    atomic_uint turn CACHE_ALIGNED;
+    struct turn {
+        atomic_uint slice CACHE_ALIGNED;
+    } lead, turns[GATES_MOST]; /* to stand in for the forwarder, and at each gate */
     struct cuts cuts CACHE_ALIGNED;
     struct wagon wagons[GANG_MOST + 1];
 };
 
-/* Whether a convoy can take the merge's place just now, and would have anything to stage. */
-bool convoy_may_run(const struct outlets *outlets, uint64_t now_ns);
+/* Call before each run. Returns whether a convoy can take the merge's place just now, and would
+ * have anything to stage. */
+bool convoy_prepare(struct convoy *convoy, const struct outlets *outlets, uint64_t now_ns);
 
 /* Delivers and counts the packets that the round's runs have had taken, but leaves the outlets to
  * be flushed. Returns how many were kept. */

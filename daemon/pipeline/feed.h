@@ -74,6 +74,11 @@ static inline const struct job *feed_job(const struct feed *feed)
     return &feed->jobs[feed->jobs_finished % FEED_JOBS];
 }
 
+static inline unsigned origin_queue(const struct origin *origin)
+{
+    return origin->job->feed->lane->settings.queue;
+}
+
 /* Of the block being read. */
 static inline struct origin feed_origin(const struct feed *feed)
 {

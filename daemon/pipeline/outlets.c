@@ -66,7 +66,8 @@ static void send_to(struct passage *passage, uint64_t chosen, unsigned rule,
     struct outlets *outlets = passage->outlets;
     const struct ruleset *ruleset = passage->ruleset;
     const struct packet *original = &passage->kept->packet;
-    struct note note = {passage->kept->interface, 0, UINT64_C(1) << rule, ruleset->rule_names};
+    struct note note = {passage->kept->interface, 0, UINT64_C(1) << rule, ruleset->rule_names,
+                        origin_queue(passage->origin)};
     for (unsigned i = 0; chosen && i < outlets->tap_count; i++) {
         struct outlet *tap = outlets->taps[i];
         if (passage->served)
@@ -205,13 +206,11 @@ enum outcome outlets_take(struct outlets *outlets, const struct origin *origin,
     return passage.served ? OUTCOME_KEPT : OUTCOME_DROPPED;
 }
 
-void outlets_send_staged(struct outlets *outlets, struct outlet *outlet, void *frames[],
-                         size_t count, bool waits)
+void outlets_announce(struct outlets *outlets, struct outlet *outlet, size_t count)
 {
     if (outlet->waiting)
         flush(outlets, outlet);
     counter_add(&outlet->destination->addressed, count);
-    outlet->destination->ops->staging->send(outlet->destination, frames, count, waits);
 }
 
 void outlets_flush(struct outlets *outlets)

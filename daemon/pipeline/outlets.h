@@ -38,9 +38,8 @@ void outlets_find_taps(struct outlets *outlets);
 enum outcome outlets_take(struct outlets *outlets, const struct origin *origin,
                           const struct kept *kept, const struct pick *pick);
 
-/* See staging_ops.send. They go after what the outlet has gathered. */
-void outlets_send_staged(struct outlets *outlets, struct outlet *outlet, void *frames[],
-                         size_t count, bool waits);
+/* Before so many staged packets are sent, which go after what the outlet has gathered. */
+void outlets_announce(struct outlets *outlets, struct outlet *outlet, size_t count);
 
 void outlets_flush(struct outlets *outlets);
 

@@ -207,7 +207,7 @@ enum merge_result rounds_step(struct rounds *rounds, struct merge *merge, struct
     bool has_flows = take_stock(&step);
     step.tracks = has_flows || rounds->delays.used;
     enum merge_result result;
-    if (step.tracks || (rounds->is_behind && convoy_may_run(outlets, now_ns)))
+    if (step.tracks || (rounds->is_behind && convoy_prepare(&rounds->convoy, outlets, now_ns)))
         result = run_round(&step, now_ns);
     else
         rounds->is_behind = (result = merge_step(merge, outlets, now_ns)) == MERGE_MORE;

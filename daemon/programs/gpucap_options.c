@@ -41,6 +41,7 @@ struct typed {
     const char *forwards[MAX_DESTINATIONS];
     unsigned forward_count;
     uint64_t queues;
+    uint64_t transmit_queues;
     bool not_promiscuous;
 };
 
@@ -82,6 +83,11 @@ OPTION_HANDLER(set_count, struct typed)
 OPTION_HANDLER(set_duration, struct typed)
 {
     return parse_duration(typed, value, &self->command->settings->duration_ns, error);
+}
+
+OPTION_HANDLER(set_transmit_queues, struct typed)
+{
+    return parse_number(typed, value, 1, MAX_TRANSMIT_QUEUES, &self->transmit_queues, error);
 }
 
 OPTION_HANDLER(set_queues, struct typed)
@@ -153,6 +159,8 @@ static const struct option_row capture_rows[] = {
 
 static const struct option_row result_rows[] = {
     {0, "forward", "DEVICE", "transmit on this device; may be repeated", add_forward},
+    {0, "transmit-queues", "N", "on so many queues, with no order among them (1)",
+     set_transmit_queues},
     {0, "stats-json", "FILE", "write the counts as JSON at the end", set_stats_path},
     {'n', NULL, NULL, NULL, NULL},
     {'q', NULL, NULL, NULL, NULL},
@@ -192,9 +200,10 @@ static int add_source_port(const struct typed *typed, struct error *error)
     return 0;
 }
 
-static int add_forward_port(struct settings *settings, struct rule_settings *rule,
+static int add_forward_port(const struct typed *typed, struct rule_settings *rule,
                             const char *device, struct error *error)
 {
+    struct settings *settings = typed->command->settings;
     struct target target = {true, 0};
     while (target.index < settings->port_count &&
            strcmp(settings->ports[target.index].device, device) != 0)
@@ -205,6 +214,7 @@ static int add_forward_port(struct settings *settings, struct rule_settings *rul
             return -1;
         port->receive = false;
     }
+    settings->ports[target.index].transmit_queues = (unsigned)MAX(typed->transmit_queues, 1);
     return rule_add_target(rule, target, error);
 }
 
@@ -222,6 +232,8 @@ static int check_combination(const struct typed *typed, const struct rule_settin
                           rule->match);
     if (input && typed->queues > 1)
         return fail_usage(error, "--queues is for a live device: a file is read in its own order");
+    if (typed->transmit_queues && !typed->forward_count)
+        return fail_usage(error, "--transmit-queues needs --forward");
     if (typed->expression_path && rule->match)
         return fail_usage(error, "give the expression either in words or with -F, not both");
     if (command->settings->opencl_device && command->settings->backend != BACKEND_OPENCL)
@@ -284,7 +296,7 @@ int command_parse(struct command *command, int count, char *arguments[], struct 
           rule_add_target(rule, (struct target){false, 0}, error))))
         return -1;
     for (unsigned i = 0; i < typed.forward_count; i++)
-        if (add_forward_port(settings, rule, typed.forwards[i], error))
+        if (add_forward_port(&typed, rule, typed.forwards[i], error))
             return -1;
     return 0;
 }

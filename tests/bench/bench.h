@@ -17,6 +17,7 @@ struct bench {
     bool forwards;      /* to a port, in place of any file */
     uint64_t frame_size;
     uint64_t queues;
+    uint64_t transmit_queues; /* 0 if it was not given */
     uint64_t rule_count;
     uint64_t flows; /* 0 leaves each frame its own addresses */
     uint64_t duration_ns;

@@ -1,21 +1,26 @@
 #include "histogram.h"
 
-/* The least time that so many in 100 did not exceed. */
-static unsigned percentile(const struct histogram *histogram, uint64_t total, unsigned percent)
+static uint64_t count_at(const struct histogram parts[], unsigned part_count, unsigned us)
 {
-    unsigned us = 0;
-    for (uint64_t seen = histogram->counts[0]; seen * 100 < total * percent;)
-        seen += histogram->counts[++us];
-    return us;
+    uint64_t count = 0;
+    while (part_count)
+        count += parts[--part_count].counts[us];
+    return count;
 }
 
-struct latency histogram_read(const struct histogram *histogram)
+struct latency histogram_read(const struct histogram parts[], unsigned part_count)
 {
-    uint64_t total = 0;
+    struct latency latency = {0};
     for (unsigned us = 0; us <= LATENCY_MOST_US; us++)
-        total += histogram->counts[us];
-    return (struct latency){total, percentile(histogram, total, 50),
-                            percentile(histogram, total, 99), percentile(histogram, total, 100)};
+        latency.packets += count_at(parts, part_count, us);
+    /* Each is the least time that its share of the packets did not exceed. */
+    for (uint64_t seen = 0, us = 0; seen < latency.packets; us++) {
+        latency.median_us = seen * 2 < latency.packets ? (unsigned)us : latency.median_us;
+        latency.p99_us = seen * 100 < latency.packets * 99 ? (unsigned)us : latency.p99_us;
+        latency.most_us = (unsigned)us;
+        seen += count_at(parts, part_count, (unsigned)us);
+    }
+    return latency;
 }
 
 json_t *latency_json(const struct latency *latency)

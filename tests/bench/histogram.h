@@ -23,5 +23,6 @@ static inline void histogram_add(struct histogram *histogram, uint64_t time_ns, 
     histogram->counts[MIN(howmany(time_ns, US), LATENCY_MOST_US)] += packets;
 }
 
-struct latency histogram_read(const struct histogram *histogram);
+/* Of the parts together. */
+struct latency histogram_read(const struct histogram parts[], unsigned part_count);
 json_t *latency_json(const struct latency *latency);

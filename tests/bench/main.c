@@ -51,6 +51,11 @@ OPTION_HANDLER(set_queues, struct bench)
     return parse_number(typed, value, 1, WIRE_QUEUES, &self->queues, error);
 }
 
+OPTION_HANDLER(set_transmit_queues, struct bench)
+{
+    return parse_number(typed, value, 1, MAX_TRANSMIT_QUEUES, &self->transmit_queues, error);
+}
+
 OPTION_HANDLER(set_flows, struct bench)
 {
     return parse_number(typed, value, 1, MAX_FLOWS, &self->flows, error);
@@ -174,6 +179,8 @@ static const struct option_row rows[] = {
     {0, "rules", "N", "add made-up expressions, up to so many rules", set_rules},
     {0, "reload", "TIME", "reload the rules this often", set_reload},
     {0, "forward", NULL, "send to a null port; when paced, report the latency", set_forward},
+    {0, "transmit-queues", "N", "on so many queues, with no order among them (1)",
+     set_transmit_queues},
     {0, "stages", NULL, "report how long packets spend in each stage", set_stages},
     {'w', NULL, "FILE", "keep the pcap, rather than use a temporary file", set_output},
     {0, "index", NULL, "with -w, write and index it as gpucapd would", set_index},
@@ -213,6 +220,8 @@ static int check_clashes(const struct bench *bench, const struct rule_settings *
         return fail_usage(error, "--rules is for plain expressions, with no list, kernel or flows");
     if (bench->forwards && (bench->output || rule->history_ns))
         return fail_usage(error, "--forward writes no file, so it takes neither -w nor --history");
+    if (bench->transmit_queues && !bench->forwards)
+        return fail_usage(error, "--transmit-queues needs --forward");
     if (bench->contenders && (bench->output || bench->with_rival || bench->reload_ns ||
                               bench->rate > 0 || bench->profiles))
         return fail_usage(error,

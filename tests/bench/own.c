@@ -52,7 +52,8 @@ static int set_up(struct run *run, const struct scene *scene, struct error *erro
         if (scene_attach(scene, &run->wires[queue], queue, run->report, error))
             return -1;
     }
-    if (report_has_latency(run->report) && stopwatch_attach(&run->stopwatch, error))
+    if (report_has_latency(run->report) &&
+        stopwatch_attach(&run->stopwatch, (unsigned)MAX(bench->transmit_queues, 1), error))
         return -1;
     if (bench->profiles) {
         run->stages = stages_new(&run->stopwatch.is_running);
@@ -160,7 +161,7 @@ static enum run_result conclude(struct run *run, struct error *error)
         delivered += counter_get(&wire->delivered);
     }
     report->reloads = run->reloader.count;
-    report->latency = histogram_read(&run->stopwatch.waits);
+    report->latency = histogram_read(run->stopwatch.waits, run->stopwatch.queue_count);
     if (run->stages)
         report->profile = stages_read(run->stages, report->elapsed_ns);
     TEXT_SET(report->device, report->stats.device);
@@ -192,6 +193,7 @@ enum run_result measure_gpucap(const struct scene *scene, struct report *report,
     for (unsigned queue = 0; queue < report->queues; queue++)
         crowd_clear(&run->wires[queue].crowd);
     apart_unmap(run->wires, report->queues * sizeof *run->wires);
+    free(run->stopwatch.waits);
     free(run->stages);
     free(run);
     return result;

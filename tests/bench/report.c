@@ -57,6 +57,8 @@ json_t *report_scene_json(const struct report *report)
         PORT_NOTE, "frame_bytes", report->frame_bytes, "offered_mpps", report->offered_mpps,
         "oracle", report->oracle, "rules", (int)bench->rule_count, "forwards", bench->forwards));
     free(cpu);
+    if (bench->transmit_queues)
+        json_put(json, "transmit_queues", json_count(bench->transmit_queues));
     if (workload->kind)
         json_put(json, "workload",
                  json_pack("{ss so ss ss}", "list", workload_names[workload->kind], "entries",

@@ -119,6 +119,7 @@ void scene_add_ports(const struct scene *scene, unsigned queues, unsigned sink_q
         struct port_settings *sink = settings_add_port(settings, SINK_DEVICE, SINK_DEVICE, &error);
         sink->queues = sink_queues;
         sink->receive = sink_queues;
+        sink->transmit_queues = (unsigned)MAX(scene->bench->transmit_queues, 1);
     }
     size_t memory = EAL_BASE_BYTES + (queues + sink_queues) * EAL_QUEUE_BYTES +
                     queues * wire_memory_bytes(&scene->lap);

@@ -12,7 +12,9 @@ uint64_t sink_count(void);
 /* Times each frame from the wire's stamp until the sink's driver has it. It starts as zeros. */
 struct stopwatch {
     _Atomic bool is_running;
-    struct histogram waits;
+    unsigned queue_count;
+    struct histogram *waits; /* one for each queue, since they transmit at once */
 };
 
-int stopwatch_attach(struct stopwatch *stopwatch, struct error *error);
+/* On failure too, the caller frees `waits`. */
+int stopwatch_attach(struct stopwatch *stopwatch, unsigned queue_count, struct error *error);

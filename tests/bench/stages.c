@@ -42,7 +42,7 @@ struct profile stages_read(const struct stages *stages, uint64_t elapsed_ns)
 {
     struct profile profile = {.batches = stages->batches};
     for (unsigned stage = 0; stage < STAGE_COUNT; stage++) {
-        profile.times[stage] = histogram_read(&stages->times[stage]);
+        profile.times[stage] = histogram_read(&stages->times[stage], 1);
         profile.held[stage] = (double)stages->total_ns[stage] / (double)elapsed_ns;
     }
     return profile;

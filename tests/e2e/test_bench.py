@@ -115,6 +115,13 @@ def test_latency_of_a_paced_run_includes_the_wait_for_a_block(bench):
     assert report["counters"]["destinations"]["net_null0"]["sent"] == report["received"]
 
 
+def test_the_port_gets_all_that_several_queues_send(bench):
+    run = bench("--json", "--forward", "--queues=3", "--transmit-queues=3", "ip")
+    report = json.loads(run.stdout)
+    assert report["transmit_queues"] == 3 and report["latency_us"]["median"] > 0
+    assert report["counters"]["destinations"]["net_null0"]["sent"] == report["received"] > 0
+
+
 def test_stages_show_that_a_quiet_link_waits_for_its_blocks(bench, backend):
     report = json.loads(bench("--json", "--stages", "--rate=0.01", "--flush-us=20000").stdout)
     stages = report["stages"]
@@ -158,7 +165,7 @@ def test_reloads_under_load_keep_what_the_oracle_does(bench, backend):
 @pytest.mark.parametrize("words, cause", [
     (["--compare=gpu"], "opennet"), (["--compare=cpu:0"], "--compare"),
     (["--compare=cpu"], "--rate"), (["--rules=2", "--flow"], "plain expressions"),
-    (["--forward", "-w", "x"], "no file")], ids=str)
+    (["--forward", "-w", "x"], "no file"), (["--transmit-queues=2"], "needs --forward")], ids=str)
 def test_options_that_clash(bench, words, cause):
     assert cause in bench(*words, status=2).stderr
 

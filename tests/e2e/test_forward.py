@@ -177,6 +177,47 @@ def test_a_backlog_of_several_queues_keeps_its_order_at_each_destination(gpucap,
     assert service.frames("hits") == sent_to(4) and len(service.events("match")) == ports.count(4)
 
 
+@pytest.mark.parametrize("is_backlog", [False, True], ids=["prompt", "backlog"])
+def test_each_transmit_queue_keeps_the_order_of_its_receive_queues(backend, memif, service,
+                                                                   tmp_path, is_backlog):
+    files = [tmp_path / "even.pcap", tmp_path / "odd.pcap"]
+    device = "net_pcap0," + ",".join(f"tx_pcap={path}" for path in files)
+    service.write(ports=[dict(name="tap", device=memif.device, queues=3),
+                         dict(name="exit", device=device, receive=False, transmit_queues=2)],
+                  rules=[dict(name="all", to=["exit"]),
+                         dict(name="rare", match="dst port 4", to=["hits"])],
+                  captures=captures("hits"), buffer="48M", filter_timeout="60s")
+    service.launch().wait_for_message("listening on")
+    memif.connect(3)
+    frames = [packets.numbered(number, port=4 if number % 700 == 9 else 5)
+              for number in range(6000)]
+    queues = random.Random(2).choices(range(3), k=len(frames) // 250)
+
+    def send():
+        for lap, queue in enumerate(queues):
+            memif.send(frames[lap * 250:][:250], queue=queue)
+            service.wait_for_stats(lambda stats: stats["received"] == (lap + 1) * 250, "arrival")
+
+    if is_backlog:
+        hold_up(service.workers()[0], send)
+    else:
+        send()
+    service.wait_for_stats(lambda stats: stats["kept"] == len(frames), "their verdicts")
+    assert service.stop().stats["destinations"]["exit"]["sent"] == len(frames)
+    for parity, path in enumerate(files):
+        pcap.assert_same(pcap.frames(path), [frame for number, frame in enumerate(frames)
+                                             if queues[number // 250] % 2 == parity])
+    assert service.frames("hits") == frames[9::700]
+
+
+@pytest.mark.parametrize("device, cause", [
+    ("lo", "has one queue"), ("net_pcap0,tx_pcap=/dev/null", "at most 1 transmit queue,"),
+    ("net_memif0,role=client,socket=/gpucap-absent", "at most 1 transmit queue,")])
+def test_a_device_with_one_transmit_queue_refuses_more(gpucap, capture, device, cause):
+    run = gpucap.run("-r", capture([]), "--forward", device, "--transmit-queues", 2, status=2)
+    assert cause in run.stderr
+
+
 def test_a_backlog_that_overruns_a_port_is_counted_and_leaks_nothing(memif, sink):
     lap, later = packets.series(1000), packets.series(500, size=1514)
     run = memif.listen("--forward", sink.device, "--filter-timeout", "60s", buffer="64M")

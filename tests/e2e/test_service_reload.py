@@ -248,7 +248,8 @@ def test_change_that_needs_a_restart_is_refused_by_name(service, memif, second_m
     service.start(memif, **stamp_set(1))
     tap = dict(name="tap", device=memif.device)
     port_changes = [dict(name="other"), dict(device=second_memif.device), dict(queues=2),
-                    dict(promiscuous=False), dict(cores=[min(os.sched_getaffinity(0))])]
+                    dict(transmit_queues=2), dict(promiscuous=False),
+                    dict(cores=[min(os.sched_getaffinity(0))])]
     changes = [("backend", "auto"), ("buffer", "32M"), ("control", ""), ("flush_us", 5),
                ("metrics", "127.0.0.1:9"), ("idle", "poll"), ("eal", "--log-level=error"),
                ("ports", [tap, dict(name="more", device=second_memif.device)]),

@@ -81,6 +81,7 @@ MISTAKES = {
     "wraps-in-hex": (top("flush_us = 0x1000003e8;"), "flush_us|0x1000003e8"),
     "wraps-in-array": (in_port("cores = [4294967296];"), "core|4294967296"),
     "past-64-bits": (in_capture("snaplen = 18446744073709551617L;"), "snaplen|1844674407"),
+    "transmit-queues": (in_port("transmit_queues = 9;"), "transmit_queues"),
     "cores-for-queues": (
         second("ports", '{ name = "b"; device = "net_null1"; queues = 2; cores = [0]; }'), "cores"),
     "no-device": (second("ports", '{ name = "exit"; }'), "device"),

@@ -38,7 +38,7 @@ static void send_frame(uint32_t number, uint32_t size, uint64_t flags)
     struct destination *destination = &ports[0]->destination;
     struct packet packet = numbered(buffer, number, size, 0);
     struct rte_mbuf *mbuf;
-    assert_int_equal(destination->ops->offer(destination, &packet, NULL, 1), 1);
+    assert_int_equal(destination->ops->offer(destination, &packet, &(struct note){0}, 1), 1);
     if (!flags)
         return;
     assert_int_equal(rte_eth_rx_burst(dpdk->id, 0, &mbuf, 1), 1);
@@ -53,7 +53,7 @@ static struct packet receive_all(uint64_t *accepted)
 {
     static uint8_t arena[8 * MIB] CACHE_ALIGNED;
     struct lane *lane = lane_new(&(struct lane_settings){arena, 0, sizeof arena, 0, 1, MS, false,
-                                                         packer_streaming(), &bell});
+                                                         packer_streaming(), &bell, 0});
     atomic_bool stop = true;
     struct source *source = &ports[0]->source;
     struct error error;
@@ -92,7 +92,7 @@ TEST(a_ring_that_nobody_drains_leaks_no_mbuf)
     uint64_t queued = 0;
     uint64_t received = 0;
     for (unsigned i = 0; i < 100 * dpdk->transmit_pool->size; i++)
-        queued += destination->ops->offer(destination, &packet, NULL, 1);
+        queued += destination->ops->offer(destination, &packet, &(struct note){0}, 1);
     assert_in_range(queued, 1024, dpdk->transmit_pool->size);
     for (uint64_t accepted = 1; accepted; received += accepted) {
         destination->ops->push(destination, true);

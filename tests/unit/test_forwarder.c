@@ -25,26 +25,31 @@ struct rig {
     struct generation *serving; /* the one that the stand-in works for */
     uint64_t served;
     uint32_t last_of_lane[LANES];
-    uint64_t last_ns;
-    unsigned disorders;
-    unsigned damaged;
-    uint64_t staged;
+    uint64_t last_ns[LANES]; /* for each of the destination's queues */
+    atomic_uint disorders;
+    atomic_uint damaged;
+    atomic_uint staged;
     atomic_int frames; /* that are staged, and neither sent nor discarded */
 };
+
+static void transmit(struct rig *rig, unsigned queue, const struct packet *packet)
+{
+    size_t lane = (size_t)(packet->data - rig->arena) / MIB;
+    rig->disorders += packet->time_ns < rig->last_ns[queue] ||
+                      packet->wire_length <= rig->last_of_lane[lane] ||
+                      queue != lane % rig->destination.queue_count;
+    rig->damaged += !is_intact(packet) || packet->wire_length % 3;
+    rig->last_ns[queue] = packet->time_ns;
+    rig->last_of_lane[lane] = packet->wire_length;
+    rig->destination.sent++;
+}
 
 static size_t offer(struct destination *destination, const struct packet *packets,
                     const struct note *notes, size_t count)
 {
-    (void)notes;
-    struct rig *rig = CONTAINER_OF(destination, struct rig, destination);
-    for (const struct packet *packet = packets; packet < packets + count; packet++) {
-        uint32_t *last = &rig->last_of_lane[(size_t)(packet->data - rig->arena) / MIB];
-        rig->disorders += packet->time_ns < rig->last_ns || packet->wire_length <= *last;
-        rig->damaged += !is_intact(packet) || packet->wire_length % 3;
-        rig->last_ns = packet->time_ns;
-        *last = packet->wire_length;
-    }
-    counter_add(&destination->sent, count);
+    for (size_t i = 0; i < count; i++)
+        transmit(CONTAINER_OF(destination, struct rig, destination),
+                 notes[i].queue % destination->queue_count, &packets[i]);
     return count;
 }
 
@@ -82,15 +87,19 @@ static void discard(void *frames[], size_t count)
     }
 }
 
-static void send_staged(struct destination *destination, void *frames[], size_t count,
-                        bool may_wait)
+static void send_staged(struct destination *destination, unsigned queue, void *frames[],
+                        size_t count, bool may_wait)
 {
+    struct rig *rig = CONTAINER_OF(destination, struct rig, destination);
     (void)may_wait;
     for (size_t i = 0; i < count; i++)
-        offer(destination, frames[i], NULL, 1);
-    CONTAINER_OF(destination, struct rig, destination)->staged += count;
+        transmit(rig, queue, frames[i]);
+    rig->staged += (unsigned)count;
     discard(frames, count);
 }
+
+static const struct staging_ops staging = {stage, discard, send_staged};
+static const struct destination_ops staging_destination = {offer, push, NULL, &staging};
 
 static void init_generation(struct rig *rig, struct generation *generation)
 {
@@ -106,6 +115,7 @@ static int set_up(void **state)
     struct rig *rig = *state = allocate(sizeof *rig);
     rig->arena = allocate(LANES * MIB);
     rig->destination.ops = &ops;
+    rig->destination.queue_count = 1;
     rig->outlet.destination = &rig->destination;
     rig->ruleset = (struct ruleset){.program = allocate(sizeof(struct program)),
                                     .timeout_ns = 60 * SECOND,
@@ -119,7 +129,7 @@ static int set_up(void **state)
     for (unsigned i = 0; i < LANES; i++) {
         rig->feeds[i].number = i;
         rig->feeds[i].lane = lane_new(&(struct lane_settings){rig->arena, i * MIB, MIB, 0, 1, MS,
-                                                              true, &packer_plain, &rig->bell});
+                                                              true, &packer_plain, &rig->bell, i});
     }
     rig->start_ns = clock_now();
     struct forwarder *forwarder = &rig->forwarder;
@@ -155,7 +165,7 @@ static void judge_batch(struct rig *rig, uint64_t number)
         uint32_t count = 0;
         for (uint32_t i = 0; i < header->packet_count; i++) {
             uint32_t packet = block_infos(header)[i].wire_length;
-            uint64_t rules = packet % 100 ? 1 : bits_below(rig->ruleset.rule_count);
+            uint64_t rules = packet % 1000 ? 1 : bits_below(rig->ruleset.rule_count);
             if (packet % 3 == 0)
                 verdicts[place.first_packet + count++] = (struct verdict){rules, i, 0};
         }
@@ -343,18 +353,16 @@ static void racing_queues_come_out_in_time_order_across_reloads_and_faults(void 
 }
 
 /* The second rule raises events, so its packets cannot be staged. */
-static void a_convoy_keeps_the_merges_order(void **state)
+static void check_convoy(struct rig *rig, unsigned queue_count)
 {
-    static const struct staging_ops staging = {stage, discard, send_staged};
-    static const struct destination_ops ops = {offer, push, NULL, &staging};
-    struct rig *rig = *state;
     struct forwarder *forwarder = &rig->forwarder;
     struct account telling = {0};
     struct gang gang = {0};
     struct error error;
     assert_int_equal(gang_start(&gang, "helper", 3, &error), 0);
     forwarder->rounds.convoy.gang = &gang;
-    rig->destination.ops = &ops;
+    rig->destination.ops = &staging_destination;
+    rig->destination.queue_count = queue_count;
     rig->ruleset.named_count = 1;
     rig->ruleset.rule_count = 2;
     rig->ruleset.routes[1] =
@@ -383,8 +391,37 @@ static void a_convoy_keeps_the_merges_order(void **state)
     assert_int_equal(forwarder->tally.kept, kept);
     assert_int_equal(forwarder->tally.filtered, 2 * kept);
     assert_int_equal(rig->rule.tally.counts[RULE_PACKETS], kept);
-    assert_int_equal(telling.tally.counts[RULE_PACKETS], kept / 100);
+    assert_int_equal(telling.tally.counts[RULE_PACKETS], kept / 1000);
     assert_int_equal(rig->disorders + rig->damaged + forwarder->tally.late + rig->frames, 0);
+}
+
+static void a_convoy_keeps_the_merges_order(void **state)
+{
+    check_convoy(*state, 1);
+}
+
+static void a_convoy_keeps_the_order_on_each_transmit_queue(void **state)
+{
+    check_convoy(*state, 2);
+}
+
+static void a_rule_whose_queues_are_too_many_has_no_gates(void **state)
+{
+    struct ruleset *ruleset = &((struct rig *)*state)->ruleset;
+    struct destination port = {&staging_destination, .queue_count = 7};
+    struct outlet *outlets = allocate(5 * sizeof *outlets);
+    struct gates gates;
+    ruleset->rule_count = 6;
+    for (unsigned i = 0; i < ruleset->rule_count; i++) {
+        ruleset->routes[i] = (struct route){NO_KERNEL, .outlets = 1u << i % 5};
+        ruleset->outlets[i % 5] = &outlets[i % 5];
+        outlets[i % 5].destination = &port;
+    }
+    gates_arrange(&gates, ruleset);
+    assert_int_equal(gates.rules, 0x2f);
+    assert_int_equal(gates_for(&gates, 0x28, 9), 1 << 2 | 1 << 23);
+    assert_int_equal(gates_for(&gates, 0x18, 9), 0);
+    free(outlets);
 }
 
 #define WITH_RIG(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
@@ -397,6 +434,8 @@ int main(void)
         WITH_RIG(results_that_make_no_sense_are_a_fault),
         WITH_RIG(only_time_that_the_judge_saw_pass_counts_towards_the_timeout),
         WITH_RIG(a_convoy_keeps_the_merges_order),
+        WITH_RIG(a_convoy_keeps_the_order_on_each_transmit_queue),
+        WITH_RIG(a_rule_whose_queues_are_too_many_has_no_gates),
         WITH_RIG(racing_queues_come_out_in_time_order_across_reloads_and_faults),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

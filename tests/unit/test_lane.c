@@ -14,7 +14,7 @@ static uint8_t buffer[MAX_PACKET_BYTES + 1];
 static struct lane *new_lane(const struct packer *packer, bool waits)
 {
     uint8_t *arena = memset(allocate(MIB), 0xee, MIB);
-    return lane_new(&(struct lane_settings){arena, 0, MIB, 3, 1, MS, waits, packer, &bell});
+    return lane_new(&(struct lane_settings){arena, 0, MIB, 3, 1, MS, waits, packer, &bell, 0});
 }
 
 static void free_lane(struct lane *lane)

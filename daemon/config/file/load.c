@@ -75,8 +75,9 @@ static const char *changed_port_key(const struct port_settings *was,
            : was->core_count != now->core_count ||
                    memcmp(was->cores, now->cores, sizeof now->cores) != 0
                ? "cores"
-           : was->queues != now->queues ? "queues"
-                                        : NULL;
+           : was->queues != now->queues                   ? "queues"
+           : was->transmit_queues != now->transmit_queues ? "transmit_queues"
+                                                          : NULL;
 }
 
 static const char *changed_top_key(const struct settings *was, const struct settings *now)

@@ -74,6 +74,8 @@ static int read_port(node *group, struct filling *filling, const char *name, str
         {"name", .kind = KIND_STRING},
         {"device", KIND_STRING, read_text, PORT(device)},
         {"queues", KIND_INTEGER, read_unsigned, PORT(queues), 1, MAX_QUEUES, NULL},
+        {"transmit_queues", KIND_INTEGER, read_unsigned, PORT(transmit_queues), 1,
+         MAX_TRANSMIT_QUEUES, NULL},
         {"receive", KIND_BOOLEAN, read_flag, PORT(receive)},
         {"promiscuous", KIND_BOOLEAN, read_flag, PORT(promiscuous)},
         {"cores", KIND_LIST, read_cores, 0, 0, CPU_SETSIZE - 1, "[2, 3]"},

@@ -29,13 +29,15 @@ static const struct driver {
     bool no_dma;
     bool hides_losses;
     bool one_queue; /* each further queue would get a copy of the same packets */
+    bool one_sender;
     const char *warning;
 } drivers[] = {
-    {"net_memif", .no_dma = true},
+    /* What is sent on a ring that its peer lacks would vanish. */
+    {"net_memif", .no_dma = true, .one_sender = true},
     {"net_ring", .no_dma = true},
     {"net_null", .no_dma = true},
     {"net_pcap", .no_dma = true, .one_queue = true},
-    {"net_tap", .no_dma = true, .hides_losses = true},
+    {"net_tap", .no_dma = true, .hides_losses = true, .one_sender = true},
     {"net_af_xdp", .hides_losses = true},
     {"net_af_packet", .no_dma = true, .hides_losses = true,
      .warning = "this driver alters fragments and tags, and cuts long frames; for exact bytes, "
@@ -61,9 +63,14 @@ static bool is_nic(const struct rte_eth_dev_info *info)
     return !*driver_of(info)->name;
 }
 
-static int choose_queues(struct source *source, const struct rte_eth_dev_info *info,
+static int choose_queues(struct port *port, const struct rte_eth_dev_info *info,
                          struct error *error)
 {
+    struct source *source = &port->source;
+    unsigned senders = driver_of(info)->one_sender ? 1 : MAX(info->max_tx_queues, 1);
+    if (port->destination.queue_count > senders)
+        return fail_usage(error, "it can have at most %u transmit queue%s, not %u", senders,
+                          senders == 1 ? "" : "s", port->destination.queue_count);
     unsigned most = driver_of(info)->one_queue ? 1 : MIN(info->max_rx_queues, MAX_QUEUES);
     if (!source->queue_count && is_nic(info) && info->flow_type_rss_offloads)
         source->queue_count = MIN(MIN(most, DEFAULT_MAX_QUEUES), thread_core_count() / 2);
@@ -144,9 +151,10 @@ static int make_receive_pools(struct dpdk_port *dpdk, const struct rte_eth_dev_i
 static int apply(struct dpdk_port *dpdk, const struct rte_eth_dev_info *info,
                  struct rte_eth_conf *conf)
 {
-    /* Only queue 0 transmits, but several drivers insist on pairs. */
+    /* Several drivers insist on pairs, used or not. */
     uint16_t queues = (uint16_t)dpdk->port.source.queue_count;
-    uint16_t pairs = MIN(queues, info->max_tx_queues);
+    uint16_t pairs =
+        (uint16_t)MIN(MAX(queues, dpdk->port.destination.queue_count), info->max_tx_queues);
     if (is_nic(info) && rte_eth_dev_get_mtu(dpdk->id, &dpdk->found_mtu) == 0) {
         conf->rxmode.mtu = nic_mtu(info);
         if (rte_eth_dev_configure(dpdk->id, queues, pairs, conf) == 0)
@@ -162,7 +170,7 @@ int dpdk_configure(struct dpdk_port *dpdk, struct error *error)
     struct port *port = &dpdk->port;
     struct rte_eth_dev_info info;
     if (check(rte_eth_dev_info_get(dpdk->id, &info), "describe the port", error) ||
-        choose_queues(&port->source, &info, error))
+        choose_queues(port, &info, error))
         return -1;
     const struct driver *driver = driver_of(&info);
     dpdk->counts_missed = !driver->hides_losses;
@@ -206,6 +214,12 @@ int dpdk_set_up_queues(struct dpdk_port *dpdk, struct error *error)
     return 0;
 }
 
+/* How many frames the driver may be sitting on. */
+static unsigned transmit_slots(const struct dpdk_port *dpdk)
+{
+    return dpdk->port.destination.queue_count * TRANSMIT_RING;
+}
+
 void dpdk_open_staging(struct dpdk_port *dpdk)
 {
     struct rte_eth_dev_info info;
@@ -213,7 +227,7 @@ void dpdk_open_staging(struct dpdk_port *dpdk)
     if (!dpdk->transmit_pool || dpdk->port.use.patient || rte_eth_dev_info_get(dpdk->id, &info))
         return;
     /* Each thread may have a load in hand, and a cache and a half. */
-    unsigned count = (GANG_MOST + 1) * (STAGED_MOST * 5 / 2) + DPDK_BACKLOG + TRANSMIT_RING;
+    unsigned count = (GANG_MOST + 1) * (STAGED_MOST * 5 / 2) + DPDK_BACKLOG + transmit_slots(dpdk);
     dpdk->staging_pool =
         make_pool(dpdk, &info, count, STAGED_MOST, RTE_MBUF_DEFAULT_DATAROOM, &error);
     if (!dpdk->staging_pool)
@@ -230,14 +244,15 @@ int dpdk_open_transmit(struct port *port, struct error *error)
     dpdk->largest_frame = dpdk->interface ? XDP_FRAME_BYTES
                           : is_nic(&info) ? nic_mtu(&info) + FRAME_OVERHEAD - RTE_ETHER_CRC_LEN
                                           : MAX_PACKET_BYTES;
+    unsigned extra = transmit_slots(dpdk) - TRANSMIT_RING;
     if (info.tx_offload_capa & RTE_ETH_TX_OFFLOAD_MULTI_SEGS) {
-        dpdk->transmit_pool =
-            make_pool(dpdk, &info, 2 * DPDK_BACKLOG, POOL_CACHE, RTE_MBUF_DEFAULT_DATAROOM, error);
+        dpdk->transmit_pool = make_pool(dpdk, &info, 2 * DPDK_BACKLOG + extra, POOL_CACHE,
+                                        RTE_MBUF_DEFAULT_DATAROOM, error);
     } else {
         dpdk->largest_frame =
             MIN(dpdk->largest_frame, MIN(info.max_rx_pktlen, UNCHAINED_MAX_BYTES));
-        dpdk->transmit_pool =
-            make_pool(dpdk, &info, 2 * TRANSMIT_RING, POOL_CACHE, dpdk->largest_frame, error);
+        dpdk->transmit_pool = make_pool(dpdk, &info, 2 * TRANSMIT_RING + extra, POOL_CACHE,
+                                        dpdk->largest_frame, error);
     }
     if (dpdk->started)
         dpdk_open_staging(dpdk);

@@ -148,7 +148,8 @@ struct port *dpdk_port_open(const struct port_settings *settings, struct port_us
                             struct error *error)
 {
     static const struct port_ops ops = {start, dpdk_open_transmit, link_is_up, free_port};
-    struct dpdk_port *dpdk = allocate(sizeof *dpdk);
+    struct dpdk_port *dpdk =
+        allocate(sizeof *dpdk + settings->transmit_queues * sizeof *dpdk->senders);
     struct port *port = &dpdk->port;
     port->ops = &ops;
     port->settings = settings;
@@ -159,6 +160,10 @@ struct port *dpdk_port_open(const struct port_settings *settings, struct port_us
         .queue_count = use.receives ? settings->queues : 1,
     };
     port->destination.ops = &dpdk_destination_ops;
+    port->destination.queue_count = settings->transmit_queues;
+    dpdk->backlog_most = DPDK_BACKLOG / settings->transmit_queues;
+    for (unsigned queue = 0; queue < settings->transmit_queues; queue++)
+        dpdk->senders[queue].queue = (uint16_t)queue;
     if (attach(dpdk, error) || dpdk_configure(dpdk, error)) {
         free_port(port);
         return NULL;

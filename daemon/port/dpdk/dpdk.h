@@ -8,7 +8,16 @@ struct port *dpdk_port_open(const struct port_settings *settings, struct port_us
                             struct error *error);
 
 /* The rest is for this folder's files. */
-#define DPDK_BACKLOG 4096
+#define DPDK_BACKLOG 4096 /* frames, divided among the transmit queues */
+
+/* A transmit queue. Frames wait in its backlog until the driver takes them. */
+struct dpdk_sender {
+    uint16_t queue;
+    uint64_t head;
+    uint64_t tail;
+    uint64_t last_sent_ns;
+    struct rte_mbuf *backlog[DPDK_BACKLOG];
+} CACHE_ALIGNED;
 
 struct dpdk_port {
     struct port port;
@@ -25,14 +34,11 @@ struct dpdk_port {
     int stamp_offset;    /* of the NIC's timestamp in an mbuf */
     uint64_t stamp_flag; /* 0 if the NIC gives none */
 
-    /* The forwarder's. Frames wait in the backlog until the driver takes them. */
     struct rte_mempool *transmit_pool;
     struct rte_mempool *staging_pool; /* NULL if there was no memory for it */
     uint32_t largest_frame;
-    uint64_t backlog_head;
-    uint64_t backlog_tail;
-    uint64_t last_sent_ns;
-    struct rte_mbuf *backlog[DPDK_BACKLOG];
+    uint32_t backlog_most; /* for each sender */
+    struct dpdk_sender senders[];
 };
 
 extern const struct source_ops dpdk_source_ops;

@@ -81,7 +81,8 @@ static void add_devices_and_memory(const struct settings *settings)
         if (kind == DEVICE_KERNEL)
             continue;
         unsigned queues = kind == DEVICE_VIRTUAL ? 1 : UNKNOWN_QUEUE_COUNT;
-        memory_mib += (1 + (port->queues ? port->queues : queues)) * QUEUE_MEMORY_MIB;
+        memory_mib +=
+            (port->transmit_queues + (port->queues ? port->queues : queues)) * QUEUE_MEMORY_MIB;
         if (kind == DEVICE_PCI) {
             pci = true;
             add_words("-a");

@@ -14,42 +14,59 @@
 /* Stopping a port discards what its ring still holds. */
 #define LINGER_NS (200 * MS)
 
-static uint64_t discard_backlog(struct dpdk_port *dpdk)
+#define FOR_EACH_SENDER(dpdk)                                                                      \
+    for (struct dpdk_sender *sender = (dpdk)->senders;                                             \
+         sender < (dpdk)->senders + (dpdk)->port.destination.queue_count; sender++)
+
+static uint64_t discard_backlog(struct dpdk_sender *sender)
 {
-    uint64_t count = dpdk->backlog_head - dpdk->backlog_tail;
-    for (; dpdk->backlog_tail < dpdk->backlog_head; dpdk->backlog_tail++)
-        rte_pktmbuf_free(dpdk->backlog[dpdk->backlog_tail % DPDK_BACKLOG]);
+    uint64_t count = sender->head - sender->tail;
+    for (; sender->tail < sender->head; sender->tail++)
+        rte_pktmbuf_free(sender->backlog[sender->tail % DPDK_BACKLOG]);
     return count;
 }
 
 /* Returns how many the driver took. */
-static size_t transmit(struct dpdk_port *dpdk, struct rte_mbuf *frames[], size_t count)
+static size_t transmit(struct dpdk_port *dpdk, struct dpdk_sender *sender,
+                       struct rte_mbuf *frames[], size_t count)
 {
     size_t sent = 0;
     for (uint16_t taken = BURST; sent < count && taken == BURST; sent += taken)
-        taken = rte_eth_tx_burst(dpdk->id, 0, frames + sent, (uint16_t)MIN(count - sent, BURST));
+        taken = rte_eth_tx_burst(dpdk->id, sender->queue, frames + sent,
+                                 (uint16_t)MIN(count - sent, BURST));
     if (sent) {
-        counter_add(&dpdk->port.destination.sent, sent);
-        dpdk->last_sent_ns = clock_now();
+        dpdk->port.destination.sent += sent;
+        sender->last_sent_ns = clock_now();
     }
     return sent;
 }
 
-static void transmit_backlog(struct dpdk_port *dpdk)
+/* Returns whether any of it is left. */
+static bool transmit_backlog(struct dpdk_port *dpdk, struct dpdk_sender *sender)
 {
-    while (dpdk->backlog_tail < dpdk->backlog_head) {
-        size_t at = dpdk->backlog_tail % DPDK_BACKLOG;
-        size_t count = MIN(dpdk->backlog_head - dpdk->backlog_tail, DPDK_BACKLOG - at);
-        size_t sent = transmit(dpdk, &dpdk->backlog[at], count);
-        dpdk->backlog_tail += sent;
+    while (sender->tail < sender->head) {
+        size_t at = sender->tail % DPDK_BACKLOG;
+        size_t count = MIN(sender->head - sender->tail, DPDK_BACKLOG - at);
+        size_t sent = transmit(dpdk, sender, &sender->backlog[at], count);
+        sender->tail += sent;
         if (sent < count)
             break;
     }
     /* Live frames would be stale by the time that the link is back. The driver is asked first, as
      * the link may be up again already. */
-    if (dpdk->backlog_tail < dpdk->backlog_head && dpdk->port.link_was_down &&
-        !dpdk->port.use.patient)
-        destination_lose(&dpdk->port.destination, LOSS_LINK_DOWN, discard_backlog(dpdk));
+    if (sender->tail < sender->head && dpdk->port.link_was_down && !dpdk->port.use.patient)
+        destination_lose(&dpdk->port.destination, LOSS_LINK_DOWN, discard_backlog(sender));
+    return sender->tail < sender->head;
+}
+
+static bool push(struct destination *destination, bool now)
+{
+    struct dpdk_port *dpdk = CONTAINER_OF(destination, struct dpdk_port, port.destination);
+    bool again = false;
+    (void)now;
+    FOR_EACH_SENDER (dpdk)
+        again |= transmit_backlog(dpdk, sender);
+    return again;
 }
 
 /* NULL if the pool runs out. */
@@ -78,13 +95,15 @@ static struct rte_mbuf *copy_frame(struct rte_mempool *pool, const struct packet
 static size_t offer(struct destination *destination, const struct packet *packets,
                     const struct note *notes, size_t count)
 {
-    (void)notes;
     struct dpdk_port *dpdk = CONTAINER_OF(destination, struct dpdk_port, port.destination);
     eal_enter_thread();
-    transmit_backlog(dpdk);
+    push(destination, true);
     size_t taken = 0;
-    for (; taken < count && dpdk->backlog_head - dpdk->backlog_tail < DPDK_BACKLOG; taken++) {
+    for (; taken < count; taken++) {
         const struct packet *packet = &packets[taken];
+        struct dpdk_sender *sender = &dpdk->senders[notes[taken].queue % destination->queue_count];
+        if (sender->head - sender->tail == dpdk->backlog_most)
+            break;
         if (packet->size < RTE_ETHER_HDR_LEN || packet->size > dpdk->largest_frame) {
             destination_lose(destination,
                              packet->size < RTE_ETHER_HDR_LEN ? LOSS_TOO_SHORT : LOSS_TOO_LONG, 1);
@@ -93,30 +112,25 @@ static size_t offer(struct destination *destination, const struct packet *packet
         struct rte_mbuf *frame = copy_frame(dpdk->transmit_pool, packet);
         if (!frame) {
             /* A driver may sit on sent buffers until it is given more. */
-            rte_eth_tx_done_cleanup(dpdk->id, 0, 0);
+            for (unsigned queue = 0; queue < destination->queue_count; queue++)
+                rte_eth_tx_done_cleanup(dpdk->id, (uint16_t)queue, 0);
             break;
         }
-        dpdk->backlog[dpdk->backlog_head++ % DPDK_BACKLOG] = frame;
+        sender->backlog[sender->head++ % DPDK_BACKLOG] = frame;
     }
-    transmit_backlog(dpdk);
+    push(destination, true);
     return taken;
-}
-
-static bool push(struct destination *destination, bool now)
-{
-    struct dpdk_port *dpdk = CONTAINER_OF(destination, struct dpdk_port, port.destination);
-    (void)now;
-    transmit_backlog(dpdk);
-    return dpdk->backlog_tail < dpdk->backlog_head;
 }
 
 static void finish(struct destination *destination)
 {
     struct dpdk_port *dpdk = CONTAINER_OF(destination, struct dpdk_port, port.destination);
-    discard_backlog(dpdk);
-    uint64_t quiet_ns = clock_now() - dpdk->last_sent_ns;
-    if (quiet_ns < LINGER_NS)
-        clock_sleep(LINGER_NS - quiet_ns);
+    FOR_EACH_SENDER (dpdk) {
+        discard_backlog(sender);
+        uint64_t quiet_ns = clock_now() - sender->last_sent_ns;
+        if (quiet_ns < LINGER_NS)
+            clock_sleep(LINGER_NS - quiet_ns);
+    }
 }
 
 /* A few at a time, since one large refill of the thread's cache would overflow it when they come
@@ -170,23 +184,23 @@ static uint64_t patience_for(struct rte_mbuf *const frames[], size_t count)
     return patience_ns;
 }
 
-static void send_staged(struct destination *destination, void *frames[], size_t count,
-                        bool may_wait)
+static void send_staged(struct destination *destination, unsigned queue, void *frames[],
+                        size_t count, bool may_wait)
 {
     struct dpdk_port *dpdk = CONTAINER_OF(destination, struct dpdk_port, port.destination);
+    struct dpdk_sender *sender = &dpdk->senders[queue];
     struct rte_mbuf **next = (struct rte_mbuf **)frames;
     struct rte_mbuf **end = next + count;
     for (uint64_t until_ns = 0;;) {
-        transmit_backlog(dpdk);
-        if (dpdk->backlog_tail == dpdk->backlog_head)
-            next += transmit(dpdk, next, (size_t)(end - next));
-        while (next < end && dpdk->backlog_head - dpdk->backlog_tail < DPDK_BACKLOG)
-            dpdk->backlog[dpdk->backlog_head++ % DPDK_BACKLOG] = *next++;
+        if (!transmit_backlog(dpdk, sender))
+            next += transmit(dpdk, sender, next, (size_t)(end - next));
+        while (next < end && sender->head - sender->tail < dpdk->backlog_most)
+            sender->backlog[sender->head++ % DPDK_BACKLOG] = *next++;
         if (next == end)
             return;
         uint64_t now_ns = clock_now();
         until_ns = until_ns ? until_ns : now_ns + patience_for(next, (size_t)(end - next));
-        if (!may_wait || now_ns >= MIN(until_ns, dpdk->last_sent_ns + STUCK_NS))
+        if (!may_wait || now_ns >= MIN(until_ns, sender->last_sent_ns + STUCK_NS))
             break;
     }
     discard((void **)next, (size_t)(end - next));

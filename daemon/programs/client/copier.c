@@ -104,7 +104,7 @@ int copier_write(struct copier *copier, const struct reading *reading, struct er
     if (!copier->writer && open_writer(copier, reading->interface, error))
         return -1;
     struct destination *destination = writer_destination(copier->writer);
-    struct note note = {reading->interface, reading->lost_before, 1, &reading->comment};
+    struct note note = {reading->interface, reading->lost_before, 1, .names = &reading->comment};
     if (check_link(copier, reading->interface, error))
         return -1;
     if (reading->packet.size > MAX_PACKET_BYTES)
