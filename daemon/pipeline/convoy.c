@@ -22,7 +22,7 @@ static void load_some(const struct convoy *convoy, struct wagon *wagon, struct c
         MIN(MIN(cursor->left, STAGED_MOST - wagon->count), span->verdict_count - cursor->verdict);
     uint64_t all = bits_below(convoy->gates.ruleset->rule_count);
     unsigned queue = origin_queue(&convoy->origins[span->number]);
-    struct cargo cargo = {.span = span->number};
+    struct cargo *cargo = NULL;
     uint32_t taken = 0;
     for (; taken < most; taken++) {
         uint32_t index = span_verdict_index(span, cursor->verdict + taken);
@@ -33,10 +33,14 @@ static void load_some(const struct convoy *convoy, struct wagon *wagon, struct c
         __builtin_prefetch(&span->verdicts[cursor->verdict + taken + 16]);
         __builtin_prefetch(&span->infos[index + 16]);
         __builtin_prefetch(packet.data, 0, 2);
-        if (rules != cargo.rules)
-            wagon->gates |= cargo.gates = gates_for(&convoy->gates, cargo.rules = rules, queue);
-        cargo.index = (uint16_t)index;
-        wagon->cargoes[wagon->count + taken] = cargo;
+        if (!cargo || rules != cargo->rules) {
+            cargo = &wagon->cargoes[wagon->cargo_count++];
+            *cargo = (struct cargo){rules, gates_for(&convoy->gates, rules, queue), span->number,
+                                    (uint16_t)(wagon->count + taken), 0};
+            wagon->gates |= cargo->gates;
+        }
+        cargo->count++;
+        wagon->indexes[wagon->count + taken] = (uint16_t)index;
         wagon->packets[wagon->count + taken] = packet;
     }
     wagon->count += taken;
@@ -49,7 +53,7 @@ static void load_some(const struct convoy *convoy, struct wagon *wagon, struct c
 static unsigned load(const struct convoy *convoy, struct wagon *wagon, struct cursor cursors[],
                      unsigned count)
 {
-    wagon->count = wagon->gates = 0;
+    wagon->count = wagon->cargo_count = wagon->gates = 0;
     while (count && wagon->count < STAGED_MOST) {
         uint64_t next_ns;
         struct cursor *oldest = cursor_oldest(cursors, count, &next_ns);
@@ -65,17 +69,24 @@ static struct destination *destination_of(const struct convoy *convoy, unsigned 
     return convoy->gates.list[gate].outlet->destination;
 }
 
+/* Returns how many there are. */
+static uint32_t choose(struct wagon *wagon, unsigned gate)
+{
+    uint32_t count = 0;
+    for (const struct cargo *cargo = wagon->cargoes; cargo < wagon->cargoes + wagon->cargo_count;
+         cargo++)
+        for (uint32_t i = 0; cargo->gates >> gate & 1 && i < cargo->count; i++)
+            wagon->chosen[count++] = wagon->packets[cargo->first + i];
+    return count;
+}
+
 /* If one destination cannot, the whole load is left to outlets_take. */
 static void stage(const struct convoy *convoy, struct wagon *wagon)
 {
     uint32_t counts[GATES_MOST] = {0};
     for (uint64_t gates = wagon->gates; gates;) {
         unsigned gate = take_lowest_bit(&gates);
-        uint32_t count = 0;
-        for (uint32_t i = 0; i < wagon->count; i++) {
-            wagon->chosen[count] = wagon->packets[i];
-            count += wagon->cargoes[i].gates >> gate & 1;
-        }
+        uint32_t count = choose(wagon, gate);
         struct destination *destination = destination_of(convoy, gate);
         wagon->sent[gate] = 0;
         if (destination->ops->staging->stage(destination, wagon->chosen, count,
@@ -88,12 +99,12 @@ static void stage(const struct convoy *convoy, struct wagon *wagon)
                 destination_of(convoy, gate)
                     ->ops->staging->discard(wagon->frames[gate], counts[gate]);
         wagon->gates = gates = 0;
-        for (uint32_t i = 0; i < wagon->count; i++)
+        for (uint32_t i = 0; i < wagon->cargo_count; i++)
             wagon->cargoes[i].gates = 0;
     }
 }
 
-/* A stretch of staged packets, and then perhaps one that is not. */
+/* A stretch of staged cargoes, and then perhaps one that is not. */
 struct stretch {
     uint32_t end;
     uint32_t gates;
@@ -105,36 +116,47 @@ static void measure_stretch(struct wagon *wagon, uint32_t first, struct stretch 
     stretch->gates = 0;
     for (uint64_t gates = wagon->gates; gates;)
         stretch->counts[take_lowest_bit(&gates)] = 0;
-    for (stretch->end = first; stretch->end < wagon->count && wagon->cargoes[stretch->end].gates;) {
+    for (stretch->end = first;
+         stretch->end < wagon->cargo_count && wagon->cargoes[stretch->end].gates; stretch->end++) {
         const struct cargo *cargo = &wagon->cargoes[stretch->end];
-        uint32_t alike = 1;
-        while (stretch->end + alike < wagon->count && cargo[alike].rules == cargo->rules &&
-               cargo[alike].gates == cargo->gates)
-            alike++;
         for (uint64_t gates = cargo->gates; gates;)
-            stretch->counts[take_lowest_bit(&gates)] += alike;
+            stretch->counts[take_lowest_bit(&gates)] += cargo->count;
         for (uint64_t rules = cargo->rules; rules;)
-            wagon->matches[take_lowest_bit(&rules)] += alike;
-        wagon->staged += alike;
+            wagon->matches[take_lowest_bit(&rules)] += cargo->count;
+        wagon->staged += cargo->count;
         stretch->gates |= cargo->gates;
-        stretch->end += alike;
     }
 }
 
-static uint64_t time_of(const struct convoy *convoy, const struct wagon *wagon, uint32_t place)
+static uint64_t time_of(const struct convoy *convoy, const struct wagon *wagon,
+                        const struct cargo *cargo, uint32_t nth)
 {
-    return wagon->packets[place].time_ns -
-           convoy->round->spans[wagon->cargoes[place].span].clock_offset;
+    return wagon->packets[cargo->first + nth].time_ns -
+           convoy->round->spans[cargo->span].clock_offset;
 }
 
-static void take_plainly(const struct convoy *convoy, struct wagon *wagon, uint32_t place)
+/* Unless some are late, only the last one matters. */
+static void note_times(const struct convoy *convoy, const struct wagon *wagon)
+{
+    const struct cargo *last = &wagon->cargoes[wagon->cargo_count - 1];
+    bool is_late = time_of(convoy, wagon, wagon->cargoes, 0) < convoy->merge->latest_ns;
+    for (const struct cargo *cargo = is_late ? wagon->cargoes : last; cargo <= last; cargo++)
+        for (uint32_t i = is_late ? 0 : cargo->count - 1u; i < cargo->count; i++)
+            merge_note_time(convoy->merge, convoy->outlets->tally,
+                            time_of(convoy, wagon, cargo, i));
+}
+
+static void take_plainly(const struct convoy *convoy, struct wagon *wagon,
+                         const struct cargo *cargo)
 {
     static const struct pick plain;
-    struct cargo cargo = wagon->cargoes[place];
-    struct kept kept = {wagon->packets[place], cargo.rules, cargo.index,
-                        convoy->round->spans[cargo.span].infos[cargo.index].send_to};
-    wagon->closed +=
-        outlets_take(convoy->outlets, &convoy->origins[cargo.span], &kept, &plain) != OUTCOME_OPEN;
+    for (uint32_t place = cargo->first; place < cargo->first + cargo->count; place++) {
+        uint32_t index = wagon->indexes[place];
+        struct kept kept = {wagon->packets[place], cargo->rules, index,
+                            convoy->round->spans[cargo->span].infos[index].send_to};
+        wagon->closed += outlets_take(convoy->outlets, &convoy->origins[cargo->span], &kept,
+                                      &plain) != OUTCOME_OPEN;
+    }
 }
 
 static void announce(const struct convoy *convoy, const struct stretch *stretch, uint64_t gates)
@@ -160,22 +182,20 @@ static void send_through(const struct convoy *convoy, struct wagon *wagon, unsig
 static void lead(const struct convoy *convoy, struct wagon *wagon, unsigned slice,
                  struct stretch *stretch)
 {
-    bool is_late = time_of(convoy, wagon, 0) < convoy->merge->latest_ns;
-    for (uint32_t place = is_late ? 0 : wagon->count - 1; place < wagon->count; place++)
-        merge_note_time(convoy->merge, convoy->outlets->tally, time_of(convoy, wagon, place));
-    if (stretch->end == wagon->count) {
+    note_times(convoy, wagon);
+    if (stretch->end == wagon->cargo_count) {
         announce(convoy, stretch, stretch->gates);
         return;
     }
     /* Such a packet may use any gate. So all must be clear before it, and be left clear after. */
     gang_await(&convoy->turns[convoy->gates.count - 1].slice, slice);
-    for (; stretch->end < wagon->count; measure_stretch(wagon, stretch->end + 1, stretch)) {
+    for (; stretch->end < wagon->cargo_count; measure_stretch(wagon, stretch->end + 1, stretch)) {
         announce(convoy, stretch, stretch->gates);
         for (uint64_t gates = stretch->gates; gates;) {
             unsigned gate = take_lowest_bit(&gates);
             send_through(convoy, wagon, gate, stretch->counts[gate]);
         }
-        take_plainly(convoy, wagon, stretch->end);
+        take_plainly(convoy, wagon, &wagon->cargoes[stretch->end]);
     }
     announce(convoy, stretch, bits_below(convoy->gates.count));
 }
