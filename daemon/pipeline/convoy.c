@@ -159,12 +159,11 @@ static void take_plainly(const struct convoy *convoy, struct wagon *wagon,
     }
 }
 
-static void announce(const struct convoy *convoy, const struct stretch *stretch, uint64_t gates)
+static void announce(const struct convoy *convoy, const struct stretch *stretch)
 {
-    while (gates) {
+    for (uint64_t gates = stretch->gates; gates;) {
         unsigned gate = take_lowest_bit(&gates);
-        outlets_announce(convoy->outlets, convoy->gates.list[gate].outlet,
-                         stretch->gates >> gate & 1 ? stretch->counts[gate] : 0);
+        outlets_announce(convoy->outlets, convoy->gates.list[gate].outlet, stretch->counts[gate]);
     }
 }
 
@@ -183,21 +182,18 @@ static void lead(const struct convoy *convoy, struct wagon *wagon, unsigned slic
                  struct stretch *stretch)
 {
     note_times(convoy, wagon);
-    if (stretch->end == wagon->cargo_count) {
-        announce(convoy, stretch, stretch->gates);
-        return;
-    }
-    /* Such a packet may use any gate. So all must be clear before it, and be left clear after. */
-    gang_await(&convoy->turns[convoy->gates.count - 1].slice, slice);
     for (; stretch->end < wagon->cargo_count; measure_stretch(wagon, stretch->end + 1, stretch)) {
-        announce(convoy, stretch, stretch->gates);
+        /* What is not staged may use any gate, so the earlier slices must be through them all. If
+         * it lingers in an outlet, it goes before that outlet's gates are next used. */
+        gang_await(&convoy->turns[convoy->gates.count - 1].slice, slice);
+        announce(convoy, stretch);
         for (uint64_t gates = stretch->gates; gates;) {
             unsigned gate = take_lowest_bit(&gates);
             send_through(convoy, wagon, gate, stretch->counts[gate]);
         }
         take_plainly(convoy, wagon, &wagon->cargoes[stretch->end]);
     }
-    announce(convoy, stretch, bits_below(convoy->gates.count));
+    announce(convoy, stretch);
 }
 
 static void pass_turn(struct turn *turn, unsigned slice)

@@ -8,12 +8,13 @@
 #include "pipeline/forwarder.h"
 
 #define LANES 3
+#define MANY_LANES 18 /* which make some slices too long for one load */
 #define PACKETS_PER_LANE 30000
 #define PATIENCE_NS (10 * SECOND)
 
 struct rig {
     struct forwarder forwarder;
-    struct feed feeds[LANES];
+    struct feed feeds[MANY_LANES];
     struct generation generation;
     struct ruleset ruleset;
     struct account rule;
@@ -24,7 +25,7 @@ struct rig {
     uint64_t start_ns;
     struct generation *serving; /* the one that the stand-in works for */
     uint64_t served;
-    uint32_t last_of_lane[LANES];
+    uint32_t last_of_lane[MANY_LANES];
     uint64_t last_ns[LANES]; /* for each of the destination's queues */
     atomic_uint disorders;
     atomic_uint damaged;
@@ -106,14 +107,14 @@ static void init_generation(struct rig *rig, struct generation *generation)
     generation->ruleset = &rig->ruleset;
     generation->capacity = (struct capacity){.depth = 4, .batch_bytes = 256 * KIB};
     generation->results_bytes = 64 * KIB;
-    generation->exchange.data = memset(must(aligned_alloc(4 * KIB, MIB)), 0, MIB);
+    generation->exchange.data = memset(must(aligned_alloc(4 * KIB, 2 * MIB)), 0, 2 * MIB);
 }
 
 static int set_up(void **state)
 {
     static const struct destination_ops ops = {offer, push, NULL, NULL};
     struct rig *rig = *state = allocate(sizeof *rig);
-    rig->arena = allocate(LANES * MIB);
+    rig->arena = allocate(MANY_LANES * MIB);
     rig->destination.ops = &ops;
     rig->destination.queue_count = 1;
     rig->outlet.destination = &rig->destination;
@@ -126,7 +127,7 @@ static int set_up(void **state)
     route_add(&rig->ruleset.routes[0], 0);
     init_generation(rig, &rig->generation);
     rig->serving = &rig->generation;
-    for (unsigned i = 0; i < LANES; i++) {
+    for (unsigned i = 0; i < MANY_LANES; i++) {
         rig->feeds[i].number = i;
         rig->feeds[i].lane = lane_new(&(struct lane_settings){rig->arena, i * MIB, MIB, 0, 1, MS,
                                                               true, &packer_plain, &rig->bell, i});
@@ -142,7 +143,7 @@ static int set_up(void **state)
 static int tear_down(void **state)
 {
     struct rig *rig = *state;
-    for (unsigned i = 0; i < LANES; i++)
+    for (unsigned i = 0; i < MANY_LANES; i++)
         lane_free(rig->feeds[i].lane);
     close(rig->forwarder.main_fd);
     free(rig->generation.exchange.data);
@@ -353,13 +354,14 @@ static void racing_queues_come_out_in_time_order_across_reloads_and_faults(void 
 }
 
 /* The second rule raises events, so its packets cannot be staged. */
-static void check_convoy(struct rig *rig, unsigned queue_count)
+static void check_convoy(struct rig *rig, unsigned lane_count, unsigned queue_count)
 {
     struct forwarder *forwarder = &rig->forwarder;
     struct account telling = {0};
     struct gang gang = {0};
     struct error error;
     assert_int_equal(gang_start(&gang, "helper", 3, &error), 0);
+    forwarder_init(forwarder, rig->feeds, lane_count, &rig->generation, &rig->bell);
     forwarder->rounds.convoy.gang = &gang;
     rig->destination.ops = &staging_destination;
     rig->destination.queue_count = queue_count;
@@ -372,13 +374,12 @@ static void check_convoy(struct rig *rig, unsigned queue_count)
     enum merge_result result = MERGE_IDLE;
     for (uint32_t number = 1; result != MERGE_ENDED; number++) {
         if (number <= LANES * PACKETS_PER_LANE)
-            put(rig, number / 7 % LANES, number, after_ns += random_below(seed, 50));
-        for (unsigned i = 0; number == LANES * PACKETS_PER_LANE && i < LANES; i++)
+            put(rig, number / 7 % lane_count, number, after_ns += random_below(seed, 50));
+        for (unsigned i = 0; number == LANES * PACKETS_PER_LANE && i < lane_count; i++)
             lane_end(rig->feeds[i].lane);
         for (unsigned turn = 0; number % 9000 == 0 && turn < 20; turn++) {
-            judge_step(&forwarder->judge, rig->start_ns);
-            serve(rig);
-            judge_step(&forwarder->judge, rig->start_ns);
+            for (; judge_step(&forwarder->judge, rig->start_ns); serve(rig))
+                continue;
             result = rounds_step(&forwarder->rounds, &forwarder->merge, &forwarder->outlets,
                                  rig->start_ns);
         }
@@ -397,12 +398,12 @@ static void check_convoy(struct rig *rig, unsigned queue_count)
 
 static void a_convoy_keeps_the_merges_order(void **state)
 {
-    check_convoy(*state, 1);
+    check_convoy(*state, LANES, 1);
 }
 
 static void a_convoy_keeps_the_order_on_each_transmit_queue(void **state)
 {
-    check_convoy(*state, 2);
+    check_convoy(*state, MANY_LANES, 2);
 }
 
 static void a_rule_whose_queues_are_too_many_has_no_gates(void **state)
