@@ -17,6 +17,21 @@ static bool may_wait(const struct outlets *outlets, struct outlet *outlet, size_
                                                clock_now() - outlet->stalled_ns));
 }
 
+/* Takes out the packet at `first`, and the later ones for its queue. Returns how many they were. */
+static size_t strike_queue(struct outlet *outlet, size_t first, size_t count)
+{
+    unsigned queue_count = outlet->destination->queue_count;
+    unsigned full = outlet->notes[first].queue;
+    size_t end = first;
+    for (size_t i = first; queue_count > 1 && i < count; i++) {
+        if (outlet->notes[i].queue % queue_count == full % queue_count)
+            continue;
+        outlet->packets[end] = outlet->packets[i];
+        outlet->notes[end++] = outlet->notes[i];
+    }
+    return count - end;
+}
+
 static void flush(struct outlets *outlets, struct outlet *outlet)
 {
     struct destination *destination = outlet->destination;
@@ -24,18 +39,21 @@ static void flush(struct outlets *outlets, struct outlet *outlet)
     size_t taken = 0;
     outlet->waiting = 0;
     counter_add(&destination->addressed, count);
-    for (;;) {
+    while (taken < count) {
         size_t more = destination->ops->offer(destination, outlet->packets + taken,
                                               outlet->notes + taken, count - taken);
         outlet->stalled_ns = more ? 0 : outlet->stalled_ns;
-        if ((taken += more) == count || !may_wait(outlets, outlet, taken))
-            break;
-        clock_sleep(20 * US + clock_backoff(clock_now() - outlet->stalled_ns, 5 * MS));
-        outlets_push(outlets, false);
+        if ((taken += more) == count)
+            return;
+        if (may_wait(outlets, outlet, taken)) {
+            clock_sleep(20 * US + clock_backoff(clock_now() - outlet->stalled_ns, 5 * MS));
+            outlets_push(outlets, false);
+            continue;
+        }
+        size_t lost = strike_queue(outlet, taken, count);
+        destination_lose(destination, outlets->patient ? LOSS_SHUTDOWN : LOSS_QUEUE_FULL, lost);
+        count -= lost;
     }
-    if (taken < count)
-        destination_lose(destination, outlets->patient ? LOSS_SHUTDOWN : LOSS_QUEUE_FULL,
-                         count - taken);
 }
 
 /* The packet stays the outlet's last until the next is added. */

@@ -232,6 +232,8 @@ static int check_combination(const struct typed *typed, const struct rule_settin
                           rule->match);
     if (input && typed->queues > 1)
         return fail_usage(error, "--queues is for a live device: a file is read in its own order");
+    if (input && typed->transmit_queues > 1)
+        return fail_usage(error, "--transmit-queues is for a live device: a file keeps its order");
     if (typed->transmit_queues && !typed->forward_count)
         return fail_usage(error, "--transmit-queues needs --forward");
     if (typed->expression_path && rule->match)

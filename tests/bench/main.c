@@ -181,7 +181,7 @@ static const struct option_row rows[] = {
     {0, "forward", NULL, "send to a null port; when paced, report the latency", set_forward},
     {0, "transmit-queues", "N", "on so many queues, with no order among them (1)",
      set_transmit_queues},
-    {0, "stages", NULL, "report how long packets spend in each stage", set_stages},
+    {0, "stages", NULL, "report how long batches spend in each stage", set_stages},
     {'w', NULL, "FILE", "keep the pcap, rather than use a temporary file", set_output},
     {0, "index", NULL, "with -w, write and index it as gpucapd would", set_index},
     {0, "json", NULL, "report in JSON", set_json},

@@ -121,7 +121,8 @@ void scene_add_ports(const struct scene *scene, unsigned queues, unsigned sink_q
         sink->receive = sink_queues;
         sink->transmit_queues = (unsigned)MAX(scene->bench->transmit_queues, 1);
     }
-    size_t memory = EAL_BASE_BYTES + (queues + sink_queues) * EAL_QUEUE_BYTES +
+    size_t memory = EAL_BASE_BYTES +
+                    (queues + sink_queues + 2 * scene->bench->transmit_queues) * EAL_QUEUE_BYTES +
                     queues * wire_memory_bytes(&scene->lap);
     char *eal = text_format("-m %zu %s", memory / MIB, settings->eal ? settings->eal : "");
     free(settings->eal);

@@ -12,7 +12,7 @@ static const struct {
     [STAGE_START] = {"start", "that thread has done its part"},
     [STAGE_DEVICE] = {"device", "the worker finds it finished"},
     [STAGE_COLLECT] = {"collect", "the forwarder does"},
-    [STAGE_MERGE] = {"merge", "the destinations have its packets"},
+    [STAGE_MERGE] = {"merge", "its kept packets have been passed on"},
 };
 
 static void see(struct observer *observer, const struct journey *journey, uint32_t packet_count)
@@ -65,7 +65,7 @@ void profile_print(const struct profile *profile)
         printf("stages    not known, since no batch went through\n");
         return;
     }
-    printf("batches   %.0f packets on average\n\n",
+    printf("batches   %.0f packets on average; the times are those of each one's oldest\n\n",
            (double)profile->times->packets / (double)profile->batches);
     printf("stage    median us   p99 us  most us  batches held  lasts until\n");
     for (unsigned stage = 0; stage < STAGE_COUNT; stage++) {

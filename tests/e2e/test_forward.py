@@ -211,11 +211,38 @@ def test_each_transmit_queue_keeps_the_order_of_its_receive_queues(backend, memi
 
 
 @pytest.mark.parametrize("device, cause", [
-    ("lo", "has one queue"), ("net_pcap0,tx_pcap=/dev/null", "at most 1 transmit queue,"),
-    ("net_memif0,role=client,socket=/gpucap-absent", "at most 1 transmit queue,")])
-def test_a_device_with_one_transmit_queue_refuses_more(gpucap, capture, device, cause):
-    run = gpucap.run("-r", capture([]), "--forward", device, "--transmit-queues", 2, status=2)
+    ("lo", "one queue to transmit"), ("net_pcap0,tx_pcap=/dev/null", "at most 1 transmit queue,"),
+    ("net_memif1,role=client,socket=/gpucap-absent", "at most 1 transmit queue,")])
+def test_a_device_with_one_transmit_queue_refuses_more(gpucap, memif, device, cause):
+    run = gpucap.run("-i", memif.device, "--forward", device, "--transmit-queues", 2, status=2)
     assert cause in run.stderr
+
+
+def test_a_file_is_forwarded_on_one_queue(gpucap, capture):
+    run = gpucap.run("-r", capture([]), "--forward", "net_null0", "--transmit-queues", 2, status=2)
+    assert "keeps its order" in run.stderr
+
+
+def test_a_full_transmit_queue_drops_only_its_own_packets(memif, service):
+    """Nobody drains the rings, of which each holds 1,023 frames."""
+    service.write(ports=[dict(name="tap", device=memif.device, queues=2),
+                         dict(name="exit", device="net_ring0", receive=False, transmit_queues=2)],
+                  rules=[dict(name="all", to=["exit"])], buffer="32M", filter_timeout="60s")
+    service.launch().wait_for_message("listening on")
+    memif.connect(2)
+
+    def interleave():
+        for lap in range(1, 21):
+            memif.send(packets.series(1), queue=1)
+            memif.send(packets.series(5), queue=0)
+            service.wait_for_stats(lambda stats: stats["received"] == 6000 + 6 * lap, "arrival")
+
+    memif.send(packets.series(6000), queue=1)
+    service.wait_for_stats(lambda stats: stats["kept"] == 6000, "their verdicts")
+    hold_up(service.workers()[0], interleave)
+    port = service.stop(status=1).stats["destinations"]["exit"]
+    assert port["sent"] == 1023 + 100 and port["dropped"]["shutdown"] == 4096
+    assert port["dropped"]["queue_full"] == 6020 - 1023 - 4096
 
 
 def test_a_backlog_that_overruns_a_port_is_counted_and_leaks_nothing(memif, sink):

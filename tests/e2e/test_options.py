@@ -134,7 +134,7 @@ def test_explicit_back_end_that_cannot_start_is_an_error(gpucap, source, out):
     (["-s", "64x"], "64x"),
     (["--backend", "abacus"], "abacus"),
     (["--queues", "0"], "--queues"),
-    (["--transmit-queues", "2"], "needs --forward"),
+    (["--transmit-queues", "1"], "needs --forward"),
     (["--forward", "net_null0", "--transmit-queues", "9"], "--transmit-queues"),
     (["--queues", "100000"], "--queues"),
     (["--buffer", "lots"], "lots"),

@@ -214,12 +214,6 @@ int dpdk_set_up_queues(struct dpdk_port *dpdk, struct error *error)
     return 0;
 }
 
-/* How many frames the driver may be sitting on. */
-static unsigned transmit_slots(const struct dpdk_port *dpdk)
-{
-    return dpdk->port.destination.queue_count * TRANSMIT_RING;
-}
-
 void dpdk_open_staging(struct dpdk_port *dpdk)
 {
     struct rte_eth_dev_info info;
@@ -227,7 +221,8 @@ void dpdk_open_staging(struct dpdk_port *dpdk)
     if (!dpdk->transmit_pool || dpdk->port.use.patient || rte_eth_dev_info_get(dpdk->id, &info))
         return;
     /* Each thread may have a load in hand, and a cache and a half. */
-    unsigned count = (GANG_MOST + 1) * (STAGED_MOST * 5 / 2) + DPDK_BACKLOG + transmit_slots(dpdk);
+    unsigned count = (GANG_MOST + 1) * (STAGED_MOST * 5 / 2) +
+                     dpdk->port.destination.queue_count * (DPDK_BACKLOG + TRANSMIT_RING);
     dpdk->staging_pool =
         make_pool(dpdk, &info, count, STAGED_MOST, RTE_MBUF_DEFAULT_DATAROOM, &error);
     if (!dpdk->staging_pool)
@@ -244,14 +239,17 @@ int dpdk_open_transmit(struct port *port, struct error *error)
     dpdk->largest_frame = dpdk->interface ? XDP_FRAME_BYTES
                           : is_nic(&info) ? nic_mtu(&info) + FRAME_OVERHEAD - RTE_ETHER_CRC_LEN
                                           : MAX_PACKET_BYTES;
-    unsigned extra = transmit_slots(dpdk) - TRANSMIT_RING;
+    unsigned queues = port->destination.queue_count;
+    dpdk->backlog_most = DPDK_BACKLOG;
     if (info.tx_offload_capa & RTE_ETH_TX_OFFLOAD_MULTI_SEGS) {
-        dpdk->transmit_pool = make_pool(dpdk, &info, 2 * DPDK_BACKLOG + extra, POOL_CACHE,
+        dpdk->transmit_pool = make_pool(dpdk, &info, queues * 2 * DPDK_BACKLOG, POOL_CACHE,
                                         RTE_MBUF_DEFAULT_DATAROOM, error);
     } else {
+        /* These buffers are large and few, and one stuck queue must not take them all. */
+        dpdk->backlog_most = queues > 1 ? TRANSMIT_RING : DPDK_BACKLOG;
         dpdk->largest_frame =
             MIN(dpdk->largest_frame, MIN(info.max_rx_pktlen, UNCHAINED_MAX_BYTES));
-        dpdk->transmit_pool = make_pool(dpdk, &info, 2 * TRANSMIT_RING + extra, POOL_CACHE,
+        dpdk->transmit_pool = make_pool(dpdk, &info, queues * 2 * TRANSMIT_RING, POOL_CACHE,
                                         dpdk->largest_frame, error);
     }
     if (dpdk->started)

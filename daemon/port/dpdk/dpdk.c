@@ -161,7 +161,6 @@ struct port *dpdk_port_open(const struct port_settings *settings, struct port_us
     };
     port->destination.ops = &dpdk_destination_ops;
     port->destination.queue_count = settings->transmit_queues;
-    dpdk->backlog_most = DPDK_BACKLOG / settings->transmit_queues;
     for (unsigned queue = 0; queue < settings->transmit_queues; queue++)
         dpdk->senders[queue].queue = (uint16_t)queue;
     if (attach(dpdk, error) || dpdk_configure(dpdk, error)) {

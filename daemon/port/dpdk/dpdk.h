@@ -8,7 +8,7 @@ struct port *dpdk_port_open(const struct port_settings *settings, struct port_us
                             struct error *error);
 
 /* The rest is for this folder's files. */
-#define DPDK_BACKLOG 4096 /* frames, divided among the transmit queues */
+#define DPDK_BACKLOG 4096
 
 /* A transmit queue. Frames wait in its backlog until the driver takes them. */
 struct dpdk_sender {

@@ -34,8 +34,10 @@ struct port *kernel_port_open(const struct port_settings *settings, struct port_
 {
     static const struct port_ops ops = {start, kernel_transmit_open, link_is_up, free_port};
     if ((use.receives && settings->queues > 1) || settings->transmit_queues > 1) {
-        fail_usage(error, "an interface shared with the host has one queue; for more, give gpucap "
-                          "the NIC's PCI address, or put xdp: before the name");
+        fail_usage(error,
+                   "an interface shared with the host has one queue to %s; for more, give "
+                   "gpucap the NIC's PCI address, or put xdp: before the name",
+                   settings->transmit_queues > 1 ? "transmit" : "receive");
         return NULL;
     }
     struct kernel_port *kernel = allocate(sizeof *kernel);
