@@ -20,17 +20,22 @@ extern const char *const loss_names[LOSS_COUNT];
 
 struct destination {
     const struct destination_ops *ops;
-    const char *place; /* its path or device, for messages */
-    /* Only with staging. A packet leaves on the one with its own queue's number, modulo this. */
-    unsigned queue_count;
-    counter addressed; /* raised by the forwarder before it offers them */
-    counter delay_ns;  /* for which the forwarder holds packets back */
+    const char *place;    /* its path or device, for messages */
+    unsigned queue_count; /* only with staging */
+    counter addressed;    /* raised by the forwarder before it offers them */
+    counter delay_ns;     /* for which the forwarder holds packets back */
     counter sent CACHE_ALIGNED;
     counter lost[LOSS_COUNT];
     atomic_bool failed;
     counter failures;   /* it may recover, and fail again */
     struct error error; /* the latest; see destination_error */
 };
+
+/* The queue on which a packet from that receive queue leaves. */
+static inline unsigned destination_queue(const struct destination *destination, unsigned arrival)
+{
+    return destination->queue_count > 1 ? arrival % destination->queue_count : 0;
+}
 
 struct destination_ops {
     /* Forwarder. Never waits: returns how many of the leading packets it has queued or counted as

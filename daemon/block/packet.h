@@ -15,10 +15,10 @@ struct packet {
 /* What a destination is told about a packet. */
 struct note {
     uint32_t interface;
+    uint32_t queue;       /* of its port, on which it arrived */
     uint64_t lost_before; /* packets that an earlier writer lost just before this one */
     uint64_t rules;       /* a bit for each of the names that make up its comment */
     const char *const *names;
-    unsigned queue; /* of its port, on which it arrived */
 };
 
 #define LINK_TYPE_ETHERNET 1

@@ -8,9 +8,11 @@
 bool convoy_prepare(struct convoy *convoy, const struct outlets *outlets, uint64_t now_ns)
 {
     const struct generation *live = *outlets->live;
+    if (outlets->patient || outlets->packet_limit || outlets->tap_count || live->next_live ||
+        now_ns < outlets->catchup.end_ns)
+        return false;
     gates_arrange(&convoy->gates, live->ruleset);
-    return !outlets->patient && !outlets->packet_limit && !outlets->tap_count && !live->next_live &&
-           now_ns >= outlets->catchup.end_ns && convoy->gates.count;
+    return convoy->gates.count;
 }
 
 /* Takes one packet, and then those in its span that are no later than `until_ns`. */

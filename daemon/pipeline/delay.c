@@ -149,7 +149,7 @@ static void take_due(struct delay *delay, const struct history_ring *history, ui
             (struct packet){edit ? edit->data : held->data, edit ? edit->size : held->size,
                             held->wire_length, held->time_ns};
         delay->notes[delay->count] =
-            (struct note){held->interface, 0, entry.order, .names = delay->names};
+            (struct note){held->interface, .rules = entry.order, .names = delay->names};
         delay->entries[delay->count++] = entry;
         delay->floor = entry.key + 1;
     }

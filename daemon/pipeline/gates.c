@@ -44,7 +44,7 @@ uint32_t gates_for(const struct gates *gates, uint64_t rules, unsigned queue)
         outlets |= gates->ruleset->routes[take_lowest_bit(&rules)].outlets;
     while (outlets) {
         unsigned first = gates->first[take_lowest_bit(&outlets)];
-        taken |= 1u << (first + queue % gates->list[first].outlet->destination->queue_count);
+        taken |= 1u << (first + destination_queue(gates->list[first].outlet->destination, queue));
     }
     return taken;
 }

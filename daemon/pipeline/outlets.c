@@ -20,11 +20,10 @@ static bool may_wait(const struct outlets *outlets, struct outlet *outlet, size_
 /* Takes out the packet at `first`, and the later ones for its queue. Returns how many they were. */
 static size_t strike_queue(struct outlet *outlet, size_t first, size_t count)
 {
-    unsigned queue_count = outlet->destination->queue_count;
-    unsigned full = outlet->notes[first].queue;
+    unsigned full = destination_queue(outlet->destination, outlet->notes[first].queue);
     size_t end = first;
-    for (size_t i = first; queue_count > 1 && i < count; i++) {
-        if (outlet->notes[i].queue % queue_count == full % queue_count)
+    for (size_t i = first; i < count; i++) {
+        if (destination_queue(outlet->destination, outlet->notes[i].queue) == full)
             continue;
         outlet->packets[end] = outlet->packets[i];
         outlet->notes[end++] = outlet->notes[i];
@@ -84,8 +83,8 @@ static void send_to(struct passage *passage, uint64_t chosen, unsigned rule,
     struct outlets *outlets = passage->outlets;
     const struct ruleset *ruleset = passage->ruleset;
     const struct packet *original = &passage->kept->packet;
-    struct note note = {passage->kept->interface, 0, UINT64_C(1) << rule, ruleset->rule_names,
-                        origin_queue(passage->origin)};
+    struct note note = {passage->kept->interface, origin_queue(passage->origin), 0,
+                        UINT64_C(1) << rule, ruleset->rule_names};
     for (unsigned i = 0; chosen && i < outlets->tap_count; i++) {
         struct outlet *tap = outlets->taps[i];
         if (passage->served)

@@ -101,7 +101,8 @@ static size_t offer(struct destination *destination, const struct packet *packet
     size_t taken = 0;
     for (; taken < count; taken++) {
         const struct packet *packet = &packets[taken];
-        struct dpdk_sender *sender = &dpdk->senders[notes[taken].queue % destination->queue_count];
+        struct dpdk_sender *sender =
+            &dpdk->senders[destination_queue(destination, notes[taken].queue)];
         if (sender->head - sender->tail == dpdk->backlog_most)
             break;
         if (packet->size < RTE_ETHER_HDR_LEN || packet->size > dpdk->largest_frame) {

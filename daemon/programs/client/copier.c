@@ -104,7 +104,8 @@ int copier_write(struct copier *copier, const struct reading *reading, struct er
     if (!copier->writer && open_writer(copier, reading->interface, error))
         return -1;
     struct destination *destination = writer_destination(copier->writer);
-    struct note note = {reading->interface, reading->lost_before, 1, .names = &reading->comment};
+    struct note note = {reading->interface, .lost_before = reading->lost_before, .rules = 1,
+                        .names = &reading->comment};
     if (check_link(copier, reading->interface, error))
         return -1;
     if (reading->packet.size > MAX_PACKET_BYTES)
