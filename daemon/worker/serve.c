@@ -43,6 +43,14 @@ static bool claim(uint64_t *number)
     return false;
 }
 
+bool serve_has_more(void)
+{
+    const struct server *only = pool.servers;
+    return pool.engine.thread_count == 1 &&
+           only->started + 1 - only->finished < pool.engine.slot_count &&
+           pool.claimed < counter_get(&pool.exchange->submitted);
+}
+
 void serve_take_turn(unsigned slot)
 {
     unsigned slot_count = pool.engine.slot_count;

@@ -122,6 +122,12 @@ def test_the_port_gets_all_that_several_queues_send(bench):
     assert report["counters"]["destinations"]["net_null0"]["sent"] == report["received"] > 0
 
 
+@pytest.mark.parametrize("size", ["64", "imix"])
+def test_many_small_blocks_of_several_queues_keep_what_the_oracle_does(bench, backend, size):
+    report = json.loads(bench("--json", "--queues=4", "--flush-us=10", "--size", size).stdout)
+    assert report["kept"] == report["expected_kept"] > 0
+
+
 def test_stages_show_that_a_quiet_link_waits_for_its_blocks(bench, backend):
     report = json.loads(bench("--json", "--stages", "--rate=0.01", "--flush-us=20000").stdout)
     stages = report["stages"]

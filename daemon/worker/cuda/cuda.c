@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "block/layout.h"
 #include "worker/cuda/compile.h"
+#include "worker/cuda/joint.h"
 #include "worker/cuda/lists.h"
 #include "worker/serve.h"
 
@@ -144,6 +145,9 @@ static int cuda_load(const struct load *load, struct engine *engine, struct erro
     size_t size = exchange->name.size_bytes - offsetof(struct exchange, results);
     TRY(cudaHostRegister(cuda.results, size, cudaHostRegisterMapped));
     TRY(cudaHostGetDevicePointer((void **)&cuda.device_results, cuda.results, 0));
+    joint_load(&(struct joint_settings){cuda.steps[STEP_MATCH_AND_PACK], cuda.arena,
+                                        cuda.device_arena, cuda.device_results,
+                                        .launches_each = cuda.always_in_place});
     return 0;
 }
 
@@ -227,26 +231,32 @@ static int launch_kernel(struct slot *slot, const struct batch *batch, unsigned 
     return 0;
 }
 
+static bool reads_in_place(const struct batch *batch, uint64_t kernels)
+{
+    uint32_t reads = cuda.program->shape.marking.wants ? 2 : 1;
+    bool reads_little = !kernels && lists_read_only_headers() &&
+                        batch->size_bytes / batch->packet_count > reads * IN_PLACE_PACKET_BYTES;
+    return cuda.always_in_place || (reads_little && cuda.device_arena);
+}
+
 static int cuda_start(unsigned slot_number, const struct batch *batch, struct error *error)
 {
     struct slot *slot = &cuda.slots[slot_number];
     uint64_t kernels = program_kernels(cuda.program) & ~batch->skipped;
     void *counts = cuda.device_results + batch->results_offset + RESULTS_COUNTS;
     void *verdicts = cuda.device_results + batch->results_offset + RESULTS_VERDICTS;
+    if (!kernels && !cuda.has_lists)
+        return joint_start(slot, batch, reads_in_place(batch, kernels), error);
+    if (joint_launch(error))
+        return -1;
 
     void *pristine = slot->pristine;
-    uint32_t reads = cuda.program->shape.marking.wants ? 2 : 1;
-    bool reads_little = !kernels && lists_read_only_headers() &&
-                        batch->size_bytes / batch->packet_count > reads * IN_PLACE_PACKET_BYTES;
-    if (cuda.always_in_place || (reads_little && cuda.device_arena))
+    slot->has_joined = false;
+    if (reads_in_place(batch, kernels))
         pristine = (uint8_t *)cuda.device_arena + batch->arena_offset;
     else
         TRY(cudaMemcpyAsync(pristine, cuda.arena + batch->arena_offset, batch->size_bytes,
                             cudaMemcpyHostToDevice, slot->stream));
-    if (!kernels && !cuda.has_lists) {
-        LAUNCH(cuda.steps[STEP_MATCH_AND_PACK], &pristine, &counts, &verdicts);
-        return 0;
-    }
     LAUNCH(cuda.steps[STEP_MATCH_ONLY], &pristine, &slot->met);
     if (lists_mark_flows(slot, batch, pristine, cuda.results + batch->results_offset, error) ||
         lists_launch(slot, batch, pristine, error))
@@ -270,6 +280,11 @@ static int cuda_start(unsigned slot_number, const struct batch *batch, struct er
 
 static int cuda_finished(unsigned slot, struct error *error)
 {
+    if (joint_is_holding())
+        return 0;
+    /* The batch that it joined is older, and so has finished. */
+    if (cuda.slots[slot].has_joined)
+        return 1;
     cudaError_t status = cudaStreamQuery(cuda.slots[slot].stream);
     /* Only this is sure to bring out what a kernel has printed. */
     if (status == cudaSuccess && cuda.program->shape.kernel_count)

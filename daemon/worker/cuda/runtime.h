@@ -17,6 +17,7 @@
 /* A stream, and the device's memory for the batch that is on it. */
 struct slot {
     cudaStream_t stream;
+    bool has_joined;     /* its batch is on an earlier one's stream instead, in the same launch */
     cudaEvent_t reached; /* a thread that waits for it sleeps */
     void *pristine;
     void *copy;

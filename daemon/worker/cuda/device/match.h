@@ -4,13 +4,14 @@
  * `copy` is a kernel's own copy of the batch. Results go straight to host memory, and only for
  * packets that are wanted, so the link carries almost nothing back. */
 #include "rules/device/bpf.h"
+#include "worker/cuda/device/joint.h"
 #include "worker/cuda/device/steps.h"
 
 #define STEP extern "C" __global__ void __launch_bounds__(GPUCAP_BLOCK_PACKETS)
+#define FETCH_DEPTH 4
 
-GPUCAP_INLINE uint64_t match_mine(const struct batch *batch, const uint8_t *pristine)
+GPUCAP_INLINE uint64_t match_mine(struct mine mine, const uint8_t *pristine)
 {
-    struct mine mine = find_mine(batch, pristine, thread_number());
     if (!mine.present)
         return 0;
     return gpucap_match(packet_of(mine, pristine), mine.info.size, mine.info.wire_length,
@@ -18,8 +19,7 @@ GPUCAP_INLINE uint64_t match_mine(const struct batch *batch, const uint8_t *pris
 }
 
 /* Every thread of the block calls it. */
-GPUCAP_INLINE void pack(const struct batch *batch, uint64_t rules, uint32_t *counts,
-                        struct verdict *verdicts)
+GPUCAP_INLINE void pack(uint64_t rules, uint32_t *count, struct verdict *verdicts)
 {
     __shared__ uint32_t warp_counts[WARP];
     uint32_t lane = threadIdx.x % WARP;
@@ -35,27 +35,47 @@ GPUCAP_INLINE void pack(const struct batch *batch, uint64_t rules, uint32_t *cou
     before += __popc(wanted & ((1u << lane) - 1));
     /* As one store, which is one write on the link. */
     if (rules)
-        *(uint4 *)&verdicts[batch->blocks[blockIdx.x].first_packet + before] =
+        *(uint4 *)&verdicts[before] =
             make_uint4((uint32_t)rules, (uint32_t)(rules >> 32), threadIdx.x, 0);
     if (threadIdx.x == GPUCAP_BLOCK_PACKETS - 1)
-        counts[blockIdx.x] = before + (rules != 0);
+        *count = before + (rules != 0);
+}
+
+/* Every thread of the block calls it. Reads over the link are slow, so each has several under way.
+ */
+GPUCAP_INLINE void fetch(uint4 *to, const uint4 *from, uint32_t count)
+{
+#pragma unroll 1
+    for (uint32_t at = threadIdx.x; at < count; at += FETCH_DEPTH * GPUCAP_BLOCK_PACKETS) {
+        uint4 words[FETCH_DEPTH];
+        for (uint32_t i = 0; i < FETCH_DEPTH; i++)
+            if (at + i * GPUCAP_BLOCK_PACKETS < count)
+                words[i] = from[at + i * GPUCAP_BLOCK_PACKETS];
+        for (uint32_t i = 0; i < FETCH_DEPTH; i++)
+            if (at + i * GPUCAP_BLOCK_PACKETS < count)
+                to[at + i * GPUCAP_BLOCK_PACKETS] = words[i];
+    }
+    __syncthreads();
 }
 
 /* The whole of a program that has no list and no kernel. */
-STEP gpucap_match_and_pack(BATCH, const uint8_t *pristine, uint32_t *counts,
-                           struct verdict *verdicts)
+STEP gpucap_match_and_pack(const __grid_constant__ struct joint joint)
 {
-    pack(&batch, match_mine(&batch, pristine), counts, verdicts);
+    struct joint_block own = joint.blocks[blockIdx.x];
+    fetch((uint4 *)own.block, (const uint4 *)own.source, own.fetch_bytes / sizeof(uint4));
+    pack(match_mine(find_in_block(own.block, {0, 0}, threadIdx.x), own.block), own.count,
+         own.verdicts);
 }
 
 STEP gpucap_match_only(BATCH, const uint8_t *pristine, uint64_t *met)
 {
-    met[thread_number()] = match_mine(&batch, pristine);
+    met[thread_number()] = match_mine(find_mine(&batch, pristine, thread_number()), pristine);
 }
 
 STEP gpucap_pack(BATCH, const uint64_t *met, uint32_t *counts, struct verdict *verdicts)
 {
-    pack(&batch, met[thread_number()], counts, verdicts);
+    pack(met[thread_number()], counts + blockIdx.x,
+         verdicts + batch.blocks[blockIdx.x].first_packet);
 }
 
 /* The blocks' kits lie in the copy too, after a word that counts the records. */

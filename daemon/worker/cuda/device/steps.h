@@ -21,12 +21,10 @@ struct mine {
     struct gpucap_info info;
 };
 
-/* `place` is the packet's index in `met`. */
-GPUCAP_INLINE struct mine find_mine(const struct batch *batch, const uint8_t *pristine,
-                                    uint32_t place)
+GPUCAP_INLINE struct mine find_in_block(const uint8_t *pristine, struct batch_block block,
+                                        uint32_t index)
 {
-    struct mine mine = {batch->blocks[place / GPUCAP_BLOCK_PACKETS]};
-    uint32_t index = place % GPUCAP_BLOCK_PACKETS;
+    struct mine mine = {block};
     const struct gpucap_header *header =
         (const struct gpucap_header *)(pristine + mine.block.offset);
     mine.present = index < header->packet_count;
@@ -38,6 +36,14 @@ GPUCAP_INLINE struct mine find_mine(const struct batch *batch, const uint8_t *pr
         mine.info = {words.x, words.y, words.z, words.w};
     }
     return mine;
+}
+
+/* `place` is the packet's index in `met`. */
+GPUCAP_INLINE struct mine find_mine(const struct batch *batch, const uint8_t *pristine,
+                                    uint32_t place)
+{
+    return find_in_block(pristine, batch->blocks[place / GPUCAP_BLOCK_PACKETS],
+                         place % GPUCAP_BLOCK_PACKETS);
 }
 
 GPUCAP_INLINE const uint8_t *packet_of(struct mine mine, const uint8_t *pristine)

@@ -1,0 +1,26 @@
+/* Judges batches by expressions alone. Each call to the driver takes microseconds, so small batches
+ * that wait together get one joint launch, which also fetches them. For one thread only. */
+#pragma once
+
+#include "worker/cuda/runtime.h"
+
+/* Above this size a DMA is worth its call. */
+#define JOINT_BATCH_MOST_BYTES MIB
+
+struct joint_settings {
+    cudaKernel_t kernel;
+    const uint8_t *arena;
+    uint8_t *device_arena; /* or NULL */
+    uint8_t *device_results;
+    bool launches_each; /* by itself, however small */
+};
+
+void joint_load(const struct joint_settings *settings);
+
+/* The batch may be held back for the next, if serve_has_more. It sets the slot's `has_joined`. */
+int joint_start(struct slot *slot, const struct batch *batch, bool in_place, struct error *error);
+
+bool joint_is_holding(void);
+
+/* Launches what is held back, if anything is. */
+int joint_launch(struct error *error);

@@ -1,0 +1,240 @@
+/* Joint launches, against a stand-in for the driver that does on the host what the kernel would. */
+#include "../check.h"
+#include "base/clock.h"
+#include "block/lane.h"
+#include "config/settings.h"
+#include "worker/cuda/device/joint.h"
+#include "worker/cuda/joint.h"
+#include "worker/serve.h"
+
+#define ARENA_BYTES (64 * MIB)
+#define RESULTS_BYTES (2 * MIB)
+
+static struct {
+    struct bell bell;
+    struct lane *lane;
+    uint8_t *arena;
+    uint8_t *results;
+    struct slot slots[STREAMS];
+    struct batch batches[STREAMS];
+    uint32_t first_numbers[STREAMS];
+    unsigned batch_count;
+    uint32_t numbered;
+    bool has_more;
+    unsigned launches;
+    unsigned copies;
+    uint32_t fetched_blocks;
+    cudaStream_t launched_on[STREAMS];
+    cudaStream_t copied_on;
+} rig;
+
+bool serve_has_more(void)
+{
+    return rig.has_more;
+}
+
+int fail_cuda(struct error *error, cudaError_t status, const char *call)
+{
+    return fail(error, "%s gave %d", call, status);
+}
+
+cudaError_t cudaMemcpyAsync(void *dst, const void *src, size_t count, enum cudaMemcpyKind kind,
+                            cudaStream_t stream)
+{
+    assert_int_equal(kind, cudaMemcpyHostToDevice);
+    memcpy(dst, src, count);
+    rig.copies++;
+    rig.copied_on = stream;
+    return cudaSuccess;
+}
+
+/* Each whole packet gets its number for its rules. */
+static void judge_block(const struct joint_block *own)
+{
+    if (own->fetch_bytes)
+        memcpy(own->block, own->source, own->fetch_bytes / 16 * (size_t)16);
+    rig.fetched_blocks += own->fetch_bytes != 0;
+    const struct gpucap_header *header = (const struct gpucap_header *)own->block;
+    for (uint32_t i = 0; i < header->packet_count; i++) {
+        struct gpucap_info info = block_infos(header)[i];
+        assert_true(
+            is_intact(&(struct packet){own->block + info.offset, info.size, info.wire_length, 0}));
+        own->verdicts[i] = (struct verdict){.rules = info.wire_length, .index = i};
+    }
+    *own->count = header->packet_count;
+}
+
+cudaError_t cudaLaunchKernel(const void *func, dim3 gridDim, dim3 blockDim, void **args,
+                             size_t sharedMem, cudaStream_t stream)
+{
+    (void)func;
+    (void)sharedMem;
+    assert_int_equal(blockDim.x, BLOCK_PACKETS);
+    assert_in_range(gridDim.x, 1, BATCH_MAX_BLOCKS);
+    for (unsigned i = 0; i < gridDim.x; i++)
+        judge_block(&((const struct joint *)args[0])->blocks[i]);
+    rig.launched_on[rig.launches++] = stream;
+    return cudaSuccess;
+}
+
+static int set_up(void **state)
+{
+    (void)state;
+    memset(&rig, 0, sizeof rig);
+    rig.arena = aligned_alloc(BLOCK_ALIGNMENT, ARENA_BYTES);
+    rig.results = allocate(STREAMS * RESULTS_BYTES);
+    const struct packer *const *packer = packers;
+    while (!(*packer)->usable())
+        packer++;
+    rig.lane = lane_new(&(struct lane_settings){rig.arena, 0, ARENA_BYTES, 0, 1, SECOND, false,
+                                                *packer, &rig.bell, 0});
+    for (struct slot *slot = rig.slots; slot < rig.slots + STREAMS; slot++)
+        *slot = (struct slot){.stream = (cudaStream_t)slot, .pristine = allocate(BATCH_MAX_BYTES)};
+    joint_load(&(struct joint_settings){NULL, rig.arena, rig.arena, rig.results, false});
+    return 0;
+}
+
+static int tear_down(void **state)
+{
+    (void)state;
+    for (unsigned i = 0; i < STREAMS; i++)
+        free(rig.slots[i].pristine);
+    lane_free(rig.lane);
+    free(rig.results);
+    free(rig.arena);
+    return 0;
+}
+
+struct shape {
+    uint32_t blocks;
+    uint32_t packets; /* in each */
+    uint32_t size;
+    bool in_place;
+};
+
+static void start(struct shape shape, bool has_more)
+{
+    static uint8_t buffer[MAX_PACKET_BYTES];
+    unsigned number = rig.batch_count++;
+    struct batch *batch = &rig.batches[number];
+    *batch = (struct batch){.arena_offset = rig.lane->position,
+                            .results_offset = number * RESULTS_BYTES};
+    rig.first_numbers[number] = rig.numbered;
+    while (batch->block_count < shape.blocks) {
+        batch->blocks[batch->block_count++] =
+            (struct batch_block){batch->size_bytes, batch->packet_count};
+        for (uint32_t i = 0; i < shape.packets; i++) {
+            struct packet packet = numbered(buffer, rig.numbered++, shape.size, 0);
+            lane_put(rig.lane, &packet, 1);
+        }
+        lane_seal(rig.lane);
+        batch->size_bytes = (uint32_t)(rig.lane->position - batch->arena_offset);
+        batch->packet_count += shape.packets;
+    }
+    struct error error;
+    rig.has_more = has_more;
+    assert_int_equal(joint_start(&rig.slots[number], batch, shape.in_place, &error), 0);
+}
+
+/* Every packet has its verdict, and each batch that joined none leads a launch on its stream. */
+static void check(void)
+{
+    unsigned launches = 0;
+    assert_false(joint_is_holding());
+    for (unsigned number = 0; number < rig.batch_count; number++) {
+        const struct batch *batch = &rig.batches[number];
+        const uint8_t *results = rig.results + batch->results_offset;
+        for (uint32_t block = 0; block < batch->block_count; block++)
+            assert_int_equal(((const uint32_t *)(results + RESULTS_COUNTS))[block],
+                             batch_packets_in(batch, block));
+        for (uint32_t i = 0; i < batch->packet_count; i++)
+            assert_int_equal(((const struct verdict *)(results + RESULTS_VERDICTS))[i].rules,
+                             rig.first_numbers[number] + i);
+        if (!rig.slots[number].has_joined)
+            assert_ptr_equal(rig.launched_on[launches++], rig.slots[number].stream);
+    }
+    assert_int_equal(rig.launches, launches);
+}
+
+TEST(small_batches_that_wait_together_take_one_call)
+{
+    start((struct shape){1, 1024, 64, false}, true);
+    start((struct shape){2, 30, 1514, true}, true);
+    assert_true(joint_is_holding());
+    start((struct shape){3, 1, 61, false}, false);
+    check();
+    assert_int_equal(rig.launches, 1);
+    assert_int_equal(rig.copies, 0);
+    assert_int_equal(rig.fetched_blocks, 4);
+}
+
+TEST(a_large_batch_goes_by_dma_and_delays_no_small_one)
+{
+    start((struct shape){1, 5, 64, false}, true);
+    start((struct shape){16, 1024, 64, false}, true);
+    check();
+    assert_int_equal(rig.launches, 2);
+    assert_int_equal(rig.copies, 1);
+    assert_ptr_equal(rig.copied_on, rig.slots[1].stream);
+}
+
+TEST(a_full_launch_goes_and_the_next_batch_leads_another)
+{
+    start((struct shape){BATCH_MAX_BLOCKS - 1, 2, 64, false}, true);
+    start((struct shape){1, 2, 64, false}, true);
+    start((struct shape){1, 2, 64, false}, false);
+    check();
+    assert_true(rig.slots[1].has_joined);
+    assert_false(rig.slots[2].has_joined);
+}
+
+TEST(an_arena_that_the_device_cannot_read_is_always_copied)
+{
+    joint_load(&(struct joint_settings){NULL, rig.arena, NULL, rig.results, false});
+    start((struct shape){1, 5, 64, false}, true);
+    start((struct shape){1, 5, 64, false}, true);
+    check();
+    assert_int_equal(rig.copies, 2);
+}
+
+TEST(a_launch_for_each_batch_can_be_asked_for)
+{
+    joint_load(&(struct joint_settings){NULL, rig.arena, rig.arena, rig.results, true});
+    start((struct shape){1, 5, 64, true}, true);
+    start((struct shape){1, 5, 64, true}, true);
+    check();
+    assert_int_equal(rig.launches, 2);
+}
+
+TEST(any_batches_get_their_own_verdicts)
+{
+    for (unsigned short round = 0; round < 20; round++) {
+        unsigned short seed[3] = {round, 7, round};
+        tear_down(NULL);
+        set_up(NULL);
+        for (unsigned i = 0; i < STREAMS; i++) {
+            uint32_t blocks = 1 + random_below(seed, BATCH_MAX_BLOCKS >> random_below(seed, 6));
+            uint32_t packets = 1 + random_below(seed, 300);
+            uint32_t size = random_below(seed, 200);
+            bool in_place = random_below(seed, 4) == 0;
+            start((struct shape){blocks, packets, size, in_place},
+                  i + 1 < STREAMS && random_below(seed, 4));
+        }
+        check();
+    }
+}
+
+#define RIGGED(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        RIGGED(small_batches_that_wait_together_take_one_call),
+        RIGGED(a_large_batch_goes_by_dma_and_delays_no_small_one),
+        RIGGED(a_full_launch_goes_and_the_next_batch_leads_another),
+        RIGGED(an_arena_that_the_device_cannot_read_is_always_copied),
+        RIGGED(a_launch_for_each_batch_can_be_asked_for),
+        RIGGED(any_batches_get_their_own_verdicts),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
