@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from support import links, packets, pcap, processes
+from support import links, lists, packets, pcap, processes
 from support.programs import KERNELS, dropped
 from support.service import captures, render, rule, stamping
 
@@ -76,6 +76,29 @@ def test_hundred_reloads_under_traffic(service, backend, memif):
     assert (stats["kept"], dropped(stats), stats["worker_faults"]) == (len(sent), 0, 0)
     assert stats["reloads"] == dict(succeeded=100, failed=0)
     assert {each["packets"] for each in stats["rules"].values()} == {len(sent)}
+
+
+def test_reloads_between_kinds_of_rule_under_traffic(service, backend, memif, tmp_path):
+    """A worker starts its batches in another way for each kind."""
+    word = lists.write(tmp_path / "word", ["never sent"])
+    kinds = [{}, dict(strings=word), {}, dict(regexes=word), {}, dict(kernel=KERNELS / "invert.c")]
+
+    def generation(number):
+        other = rule("none", match="tcp port 9", **kinds[number % len(kinds)])
+        return dict(captures=captures("all", "none"), rules=[rule("all", match="udp"), other],
+                    buffer="64M")
+
+    service.start(memif, **generation(0))
+    stream = links.Stream(memif)
+    for number in range(1, 2 * len(kinds) + 1):
+        service.reload(**generation(number))
+        begun = len(stream.frames)
+        service.wait_for_stats(lambda stats: stats["kept"] > begun, "traffic")
+    sent = stream.stop()
+    service.settle(len(sent))
+    stats = service.stop().stats
+    pcap.assert_same(service.frames("all"), sent)
+    assert (stats["rules"]["none"]["packets"], dropped(stats), stats["worker_faults"]) == (0, 0, 0)
 
 
 @pytest.mark.conformance

@@ -1,4 +1,6 @@
 /* Joint launches, against a stand-in for the driver that does on the host what the kernel would. */
+#include <sys/mman.h>
+
 #include "../check.h"
 #include "base/clock.h"
 #include "block/lane.h"
@@ -14,6 +16,7 @@ static struct {
     struct bell bell;
     struct lane *lane;
     uint8_t *arena;
+    uint8_t *device_arena; /* the same memory, at another address */
     uint8_t *results;
     struct slot slots[STREAMS];
     struct batch batches[STREAMS];
@@ -38,10 +41,16 @@ int fail_cuda(struct error *error, cudaError_t status, const char *call)
     return fail(error, "%s gave %d", call, status);
 }
 
+static bool is_in(const uint8_t *arena, const void *pointer)
+{
+    return (uintptr_t)pointer - (uintptr_t)arena < ARENA_BYTES;
+}
+
 cudaError_t cudaMemcpyAsync(void *dst, const void *src, size_t count, enum cudaMemcpyKind kind,
                             cudaStream_t stream)
 {
     assert_int_equal(kind, cudaMemcpyHostToDevice);
+    assert_true(is_in(rig.arena, src));
     memcpy(dst, src, count);
     rig.copies++;
     rig.copied_on = stream;
@@ -51,6 +60,7 @@ cudaError_t cudaMemcpyAsync(void *dst, const void *src, size_t count, enum cudaM
 /* Each whole packet gets its number for its rules. */
 static void judge_block(const struct joint_block *own)
 {
+    assert_false(is_in(rig.arena, own->block) || is_in(rig.arena, own->source));
     if (own->fetch_bytes)
         memcpy(own->block, own->source, own->fetch_bytes / 16 * (size_t)16);
     rig.fetched_blocks += own->fetch_bytes != 0;
@@ -81,7 +91,9 @@ static int set_up(void **state)
 {
     (void)state;
     memset(&rig, 0, sizeof rig);
-    rig.arena = aligned_alloc(BLOCK_ALIGNMENT, ARENA_BYTES);
+    rig.arena = mmap(NULL, ARENA_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    rig.device_arena = mremap(rig.arena, 0, ARENA_BYTES, MREMAP_MAYMOVE);
+    assert_ptr_not_equal(rig.device_arena, MAP_FAILED);
     rig.results = allocate(STREAMS * RESULTS_BYTES);
     const struct packer *const *packer = packers;
     while (!(*packer)->usable())
@@ -89,8 +101,10 @@ static int set_up(void **state)
     rig.lane = lane_new(&(struct lane_settings){rig.arena, 0, ARENA_BYTES, 0, 1, SECOND, false,
                                                 *packer, &rig.bell, 0});
     for (struct slot *slot = rig.slots; slot < rig.slots + STREAMS; slot++)
-        *slot = (struct slot){.stream = (cudaStream_t)slot, .pristine = allocate(BATCH_MAX_BYTES)};
-    joint_load(&(struct joint_settings){NULL, rig.arena, rig.arena, rig.results, false});
+        *slot = (struct slot){.stream = (cudaStream_t)slot,
+                              .pristine = allocate(BATCH_MAX_BYTES),
+                              .has_joined = true};
+    joint_load(&(struct joint_settings){NULL, rig.arena, rig.device_arena, rig.results, false});
     return 0;
 }
 
@@ -101,7 +115,8 @@ static int tear_down(void **state)
         free(rig.slots[i].pristine);
     lane_free(rig.lane);
     free(rig.results);
-    free(rig.arena);
+    munmap(rig.device_arena, ARENA_BYTES);
+    munmap(rig.arena, ARENA_BYTES);
     return 0;
 }
 
@@ -178,6 +193,13 @@ TEST(a_large_batch_goes_by_dma_and_delays_no_small_one)
     assert_ptr_equal(rig.copied_on, rig.slots[1].stream);
 }
 
+TEST(a_large_batch_that_is_read_in_place_is_not_copied)
+{
+    start((struct shape){2, 1024, 1514, true}, true);
+    check();
+    assert_int_equal(rig.copies + rig.fetched_blocks, 0);
+}
+
 TEST(a_full_launch_goes_and_the_next_batch_leads_another)
 {
     start((struct shape){BATCH_MAX_BLOCKS - 1, 2, 64, false}, true);
@@ -199,11 +221,12 @@ TEST(an_arena_that_the_device_cannot_read_is_always_copied)
 
 TEST(a_launch_for_each_batch_can_be_asked_for)
 {
-    joint_load(&(struct joint_settings){NULL, rig.arena, rig.arena, rig.results, true});
+    joint_load(&(struct joint_settings){NULL, rig.arena, rig.device_arena, rig.results, true});
     start((struct shape){1, 5, 64, true}, true);
     start((struct shape){1, 5, 64, true}, true);
     check();
     assert_int_equal(rig.launches, 2);
+    assert_int_equal(rig.copies, 0);
 }
 
 TEST(any_batches_get_their_own_verdicts)
@@ -231,6 +254,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         RIGGED(small_batches_that_wait_together_take_one_call),
         RIGGED(a_large_batch_goes_by_dma_and_delays_no_small_one),
+        RIGGED(a_large_batch_that_is_read_in_place_is_not_copied),
         RIGGED(a_full_launch_goes_and_the_next_batch_leads_another),
         RIGGED(an_arena_that_the_device_cannot_read_is_always_copied),
         RIGGED(a_launch_for_each_batch_can_be_asked_for),

@@ -1,0 +1,131 @@
+/* The worker's loop, against a back end that holds a batch back whenever it is told of more. */
+#include <stdalign.h>
+
+#include "base/clock.h"
+#include "check.h"
+#include "worker/serve.h"
+
+#define SLOTS 8
+
+static struct {
+    struct bell daemon_bell;
+    struct exchange *exchange;
+    uint64_t submitted;
+    uint64_t done;
+    _Atomic unsigned starts;
+    _Atomic unsigned held;
+    _Atomic unsigned most_held;
+} rig;
+
+static int start(unsigned slot, const struct batch *batch, struct error *error)
+{
+    (void)slot;
+    (void)batch;
+    (void)error;
+    rig.starts++;
+    rig.held = serve_has_more() ? rig.held + 1 : 0;
+    if (rig.held > rig.most_held)
+        rig.most_held = rig.held;
+    return 0;
+}
+
+static int finished(unsigned slot, struct error *error)
+{
+    (void)slot;
+    (void)error;
+    return !rig.held;
+}
+
+const struct backend_ops backend = {.start = start, .finished = finished};
+
+static void submit(uint64_t count)
+{
+    while (count--)
+        exchange_submit(rig.exchange, rig.submitted++, &(struct batch){0});
+}
+
+static void begin(struct engine engine)
+{
+    struct error error;
+    assert_int_equal(serve_start(&engine, false, rig.exchange, &rig.daemon_bell, false, &error), 0);
+}
+
+/* Waits until at most so many batches are in flight. One that is held for ever fails it. */
+static void drain(uint64_t most)
+{
+    for (uint64_t deadline = clock_now() + 20 * SECOND; rig.submitted - rig.done > most;) {
+        uint32_t ticket = bell_ticket(&rig.daemon_bell);
+        if (exchange_is_done(rig.exchange, rig.done))
+            rig.done++;
+        else
+            bell_wait(&rig.daemon_bell, ticket, 0, SECOND);
+        assert_true(clock_now() < deadline);
+    }
+}
+
+static int set_up(void **state)
+{
+    (void)state;
+    memset(&rig, 0, sizeof rig);
+    rig.exchange = aligned_alloc(alignof(struct exchange), sizeof *rig.exchange);
+    memset(rig.exchange, 0, sizeof *rig.exchange);
+    return 0;
+}
+
+static int tear_down(void **state)
+{
+    (void)state;
+    serve_stop();
+    free(rig.exchange);
+    return 0;
+}
+
+TEST(the_last_batch_that_waits_is_told_of_no_more)
+{
+    submit(3);
+    begin((struct engine){1, SLOTS});
+    drain(0);
+    assert_int_equal(rig.most_held, 2);
+}
+
+TEST(nor_is_the_batch_that_takes_the_last_slot)
+{
+    submit(EXCHANGE_SLOTS);
+    begin((struct engine){1, SLOTS});
+    drain(0);
+    assert_int_equal(rig.most_held, SLOTS - 1);
+}
+
+TEST(nor_is_any_if_another_thread_could_take_the_next)
+{
+    submit(EXCHANGE_SLOTS);
+    begin((struct engine){2, SLOTS});
+    drain(0);
+    assert_int_equal(rig.most_held, 0);
+}
+
+TEST(no_batch_is_held_for_ever_however_they_come)
+{
+    unsigned short seed[3] = {1, 2, 3};
+    begin((struct engine){1, SLOTS});
+    for (unsigned round = 0; round < 2000; round++) {
+        uint32_t burst = 1 + random_below(seed, EXCHANGE_SLOTS);
+        drain(random_below(seed, EXCHANGE_SLOTS - burst + 1));
+        submit(burst);
+    }
+    drain(0);
+    assert_int_equal(rig.starts, rig.submitted);
+}
+
+#define RIGGED(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        RIGGED(the_last_batch_that_waits_is_told_of_no_more),
+        RIGGED(nor_is_the_batch_that_takes_the_last_slot),
+        RIGGED(nor_is_any_if_another_thread_could_take_the_next),
+        RIGGED(no_batch_is_held_for_ever_however_they_come),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
