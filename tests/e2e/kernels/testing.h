@@ -22,13 +22,14 @@
     continue
 #else
 #define HANG()                                                                                     \
-    for (uint64_t start = cycles(); cycles() - start < 6000000000ul;)                              \
+    for (uint64_t start = now_ns(); now_ns() - start < 3000000000ul;)                              \
     continue
 
-OPEN_NET_DEVICE uint64_t cycles(void)
+/* Not %clock64: each multiprocessor has its own, and a preempted thread may go on elsewhere. */
+OPEN_NET_DEVICE uint64_t now_ns(void)
 {
     uint64_t count;
-    asm volatile("mov.u64 %0, %%clock64;" : "=l"(count));
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(count));
     return count;
 }
 #endif
