@@ -17,9 +17,9 @@ COLOURS = {"link": "#c9ced6", "cuda": "#1f6feb", "opencl": "#8fb8f6", "cpu": "#8
 PEER_COLOUR = "#d9822b"
 PANELS = ["100,000 strings", "1,000 regexes", "a million strings", "30 expressions",
           "one expression"]
-COMPARED = ["one expression", "30 expressions", "forwarding", "a million strings",
-            "a million strings, IMIX", "a million strings, near misses", "100,000 strings",
-            "100,000 strings, random", "1,000 regexes"]
+COMPARED = ["one expression", "30 expressions", "forwarding", "forwarding, 4 transmit queues",
+            "a million strings", "a million strings, IMIX", "a million strings, near misses",
+            "100,000 strings", "100,000 strings, random", "1,000 regexes"]
 SIZES = ["10 strings", "1,000 strings", "10,000 strings", "100,000 strings", "a million strings"]
 WIDTH, LEFT, BAR, ROW = 720, 130, 400, 19
 
