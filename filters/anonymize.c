@@ -9,6 +9,10 @@
 #include <OpenNetK/Kernel.h>
 #include <gpucap/parse.h>
 
+#ifdef GPUCAP_READONLY
+#error "with readonly, the real addresses would be written"
+#endif
+
 #define TCP 6
 #define UDP 17
 #define ROTATE(word, by) ((word) << (by) | (word) >> (64 - (by)))

@@ -187,6 +187,8 @@ static void put_kit(FILE *out, const struct rule_settings *rule)
         if (text_is_identifier(buffer->name))
             fprintf(out, "#define GPUCAP_BUFFER_BYTES_%s %" PRIu64 "ul\n", buffer->name,
                     buffer->size_bytes);
+    if (rule->readonly)
+        fputs("#define GPUCAP_READONLY 1\n", out);
     if (rule->record_bytes)
         fprintf(out, "#define GPUCAP_RECORD_BYTES %u\n#define GPUCAP_MAX_RECORDS %u\n",
                 rule->record_bytes, rule_max_records(rule));

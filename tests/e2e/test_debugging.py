@@ -50,6 +50,14 @@ def test_sanitize_passes_a_sound_filter(gpucap, arguments):
     assert gpucap.run("--sanitize", *arguments, "ACCESS=packet[size - 1]").stats["kept"] == 1031
 
 
+def test_sanitize_reports_a_broken_readonly_promise(gpucap, arguments):
+    rewriting = ["--sanitize", *arguments, "ACCESS=(packet[3] = 1)"]
+    gpucap.run(*rewriting)
+    gpucap.run("--readonly", "--sanitize", *arguments, "ACCESS=packet[3]")
+    run = gpucap.run_exactly("--readonly", *rewriting, status=1)
+    assert "f.c:7: packet 1: a write of 1 byte at offset 3 is lost" in run.stderr
+
+
 def test_printf_of_a_filter_that_then_crashes_is_seen(gpucap, arguments):
     run = gpucap.run_exactly("--sanitize", *arguments,
                              'ACCESS=printf("of %u\\n", size), packet[size - 75]', status=1)

@@ -196,6 +196,12 @@ def with_checksums(protocol, segment, source, destination, kind):
     return ethernet(IPV4, packet[:10] + checksum(packet[:20]) + packet[12:], [(packets.DOT1Q, 5)])
 
 
+def test_anonymize_refuses_to_be_readonly(gpucap, mixed, out):
+    run = gpucap.run_exactly("-r", mixed, "-w", out, "--kernel", FILTERS / "anonymize.c",
+                             "--zero-buffer", "key=16", "--readonly", status=2)
+    assert "the real addresses would be written" in run.stderr and not out.exists()
+
+
 def test_anonymize(gpucap, backend, capture, tmp_path):
     assert siphash(bytes(range(15))) == 0xA129CA6149BE45E5, "the example in SipHash's paper"
     rng = random.Random(5)

@@ -151,7 +151,8 @@ static void call_kernel(const struct work *work, unsigned kernel, uint8_t *resul
         serve_take_turn(work->slot);
     if (cpu.program->debugging)
         sanitizer_begin(&(struct inspection){work->header, work->scratch, cpu.scratch_bytes,
-                                             cpu.packets_judged, pass, cpu.buffers[kernel], false});
+                                             cpu.packets_judged, pass, cpu.buffers[kernel],
+                                             program_kernel_rewrites(cpu.program, kernel), false});
     volatile uint32_t *running = (uint32_t *)(results + RESULTS_RUNNING);
     *running = 1 + kernel;
     ((kernel_entry *)cpu.entries[1 + kernel])(&(struct gpucap_call){

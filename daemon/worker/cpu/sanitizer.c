@@ -116,11 +116,14 @@ static void check_block(ptrdiff_t at, size_t size, size_t alignment, int writes,
     const struct gpucap_info *infos = block_infos(block->original);
     struct gpucap_info own =
         thread < block->original->packet_count ? infos[thread] : (struct gpucap_info){0};
-    bool is_allowed = lies_within(at, size, own.offset, own.size) ||
-                      lies_within(at, size, 0, sizeof *block->original) ||
-                      lies_within(at, size, SCRATCH_INFOS, block->scratch_bytes - SCRATCH_INFOS);
+    bool is_table = lies_within(at, size, 0, sizeof *block->original) ||
+                    lies_within(at, size, SCRATCH_INFOS, block->scratch_bytes - SCRATCH_INFOS);
+    bool is_allowed = is_table || lies_within(at, size, own.offset, own.size);
     for (uint32_t i = 0; !is_allowed && block->cooperates && i < block->original->packet_count; i++)
         is_allowed = lies_within(at, size, infos[i].offset, infos[i].size);
+    if (is_allowed && writes && !is_table && !block->rewrites)
+        report(thread, size, writes, "at offset %td is lost, because of --readonly",
+               at - own.offset);
     if (!is_allowed)
         report(thread, size, writes, "at offset %td is outside the packet, which has %" PRIu32,
                at - own.offset, own.size);

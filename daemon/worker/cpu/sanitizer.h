@@ -12,6 +12,7 @@ struct inspection {
     uint64_t packets_before;
     const struct pass *pass;
     void *const *buffers;
+    bool rewrites;
     bool cooperates;
 };
 
