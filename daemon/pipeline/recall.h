@@ -3,6 +3,6 @@
 #include "pipeline/outlets.h"
 
 /* Gives a rule's captures the history of a flow, whose packet at `place` has just met that rule.
- * Forwarder thread only. */
+ * Under a packet limit, the oldest go first. Forwarder thread only. */
 void recall_flow(struct outlets *outlets, const struct ruleset *ruleset, unsigned rule,
                  uint64_t place);

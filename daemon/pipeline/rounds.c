@@ -119,14 +119,14 @@ static void deliver(struct step *step)
                             span->infos[pick->index].send_to};
         ask_for_packets(round, i);
         merge_note_time(step->merge, outlets->tally, kept.packet.time_ns - span->clock_offset);
+        for (uint64_t rules = pick->held ? pick->begun & span->plan->recalling : 0; rules;)
+            recall_flow(outlets, origin->job->generation->ruleset, take_lowest_bit(&rules),
+                        pick->held);
         enum outcome outcome = outlets_take(outlets, origin, &kept, pick);
         if (outcome != OUTCOME_OPEN && pick->held)
             history_decide(round->history, pick->held, outcome);
         else if (outcome != OUTCOME_OPEN)
             filtered--;
-        for (uint64_t rules = pick->held ? pick->begun & span->plan->recalling : 0; rules;)
-            recall_flow(outlets, origin->job->generation->ruleset, take_lowest_bit(&rules),
-                        pick->held);
     }
     counter_add(&outlets->tally->filtered, filtered);
 }

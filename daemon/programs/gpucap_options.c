@@ -168,7 +168,8 @@ static const struct option_row result_rows[] = {
 };
 
 static const struct option_row filter_rows[] = {
-    {0, "events", "FILE", "append its events and records, as lines of JSON", set_events},
+    {0, "events", "FILE", "append its events and records as JSON; with no filter, each match",
+     set_events},
     {0, "event-rate", "N", "the most a second, on a live device (100)", set_event_rate},
     {0, "debug", NULL, "run it unoptimised in this process, for gdb", set_debugging},
     {0, "sanitize", NULL, "likewise, and report accesses that are outside or misaligned",
@@ -291,6 +292,7 @@ int command_parse(struct command *command, int count, char *arguments[], struct 
         (typed.expression_path && expression_read(typed.expression_path, &rule->match, error)))
         return -1;
 
+    rule->event = settings->events && !rule->kernel;
     bool needs_port = typed.device || !(settings->input || command->check || command->dump_level);
     if ((needs_port && add_source_port(&typed, error)) ||
         ((typed.output.path || !typed.forward_count) &&

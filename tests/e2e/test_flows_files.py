@@ -1,5 +1,6 @@
 """Following, history and cutoffs on capture files, at their edges."""
 
+import json
 import os
 import re
 import struct
@@ -129,11 +130,22 @@ def test_the_readme_goes_from_indicators_to_conversations(timed, tmp_path):
         0, 1, 2, 4, 5, 6, 7, 8]
 
 
-def test_a_count_includes_history(gpucap, timed, iocs):
+@pytest.mark.parametrize("count", [1, 2, 3, 4, 5])
+def test_a_count_takes_a_conversation_from_its_start(gpucap, timed, iocs, count):
     talk = Conversation()
     source = timed([*talk.open(), talk.say(0, BAD), *talk.close()])
-    assert kept(gpucap.filter(source, "--strings", iocs, "--flow", "--history=1s", "-c", 5)) == [
-        0, 1, 2, 3, 4]
+    run = gpucap.filter(source, "--strings", iocs, "--flow", "--history=1s", "-c", count)
+    assert kept(run) == list(range(count))
+
+
+def test_gpucap_tells_of_each_match_and_its_conversation(gpucap, timed, iocs, out, tmp_path):
+    talk = Conversation()
+    source = timed([*talk.open(), talk.say(0, BAD), talk.say(1, b"fine"), talk.say(1, BAD)])
+    gpucap.run("-r", source, "-w", out, "--strings", iocs, "--flow", "--history=1s", "--events=log")
+    first, second = map(json.loads, (tmp_path / "log").read_text().splitlines())
+    assert (first["type"], first["file"]) == ("match", str(out))
+    assert first["matched"] == [dict(list="strings", line=1, entry=BAD.decode())]
+    assert first["community_id"] == second["community_id"] and first["src"] == second["dst"]
 
 
 @pytest.mark.conformance
