@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from support import links, lists, packets, pcap, processes
-from support.programs import KERNELS, dropped
+from support.programs import FILTERS, KERNELS, dropped
 from support.service import captures, render, rule, stamping
 
 BROKEN = "\n\nthis is not C\n"
@@ -79,26 +79,26 @@ def test_hundred_reloads_under_traffic(service, backend, memif):
 
 
 def test_reloads_between_kinds_of_rule_under_traffic(service, backend, memif, tmp_path):
-    """A worker starts its batches in another way for each kind."""
-    word = lists.write(tmp_path / "word", ["never sent"])
-    kinds = [{}, dict(strings=word), {}, dict(regexes=word), {}, dict(kernel=KERNELS / "invert.c")]
+    """A worker starts its batches in another way for each kind. Each keeps every packet."""
+    zeros = lists.write(tmp_path / "zeros", [r"\x00" * 8])
+    kinds = [{}, dict(strings=zeros), {}, dict(regexes=zeros), {},
+             dict(kernel=FILTERS / "forward_all.c")]
 
     def generation(number):
-        other = rule("none", match="tcp port 9", **kinds[number % len(kinds)])
-        return dict(captures=captures("all", "none"), rules=[rule("all", match="udp"), other],
-                    buffer="64M")
+        return dict(captures=captures("all"), buffer="64M",
+                    rules=[rule("all", match="udp", **kinds[number % len(kinds)])])
 
     service.start(memif, **generation(0))
     stream = links.Stream(memif)
     for number in range(1, 2 * len(kinds) + 1):
         service.reload(**generation(number))
         begun = len(stream.frames)
-        service.wait_for_stats(lambda stats: stats["kept"] > begun, "traffic")
+        service.wait_for_stats(lambda stats: stats["received"] > begun, "traffic")
     sent = stream.stop()
     service.settle(len(sent))
     stats = service.stop().stats
     pcap.assert_same(service.frames("all"), sent)
-    assert (stats["rules"]["none"]["packets"], dropped(stats), stats["worker_faults"]) == (0, 0, 0)
+    assert (dropped(stats), stats["worker_faults"]) == (0, 0)
 
 
 @pytest.mark.conformance

@@ -107,6 +107,7 @@ TEST(nor_is_any_if_another_thread_could_take_the_next)
 TEST(no_batch_is_held_for_ever_however_they_come)
 {
     unsigned short seed[3] = {1, 2, 3};
+    submit(2);
     begin((struct engine){1, SLOTS});
     for (unsigned round = 0; round < 2000; round++) {
         uint32_t burst = 1 + random_below(seed, EXCHANGE_SLOTS);
@@ -115,6 +116,7 @@ TEST(no_batch_is_held_for_ever_however_they_come)
     }
     drain(0);
     assert_int_equal(rig.starts, rig.submitted);
+    assert_in_range(rig.most_held, 1, SLOTS - 1);
 }
 
 #define RIGGED(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
