@@ -62,6 +62,13 @@ GPUCAP_INLINE uint32_t batch_packets_in(const struct batch *batch, uint32_t bloc
     return end - batch->blocks[block].first_packet;
 }
 
+GPUCAP_INLINE uint32_t batch_bytes_in(const struct batch *batch, uint32_t block)
+{
+    uint32_t end =
+        block + 1 < batch->block_count ? batch->blocks[block + 1].offset : batch->size_bytes;
+    return end - batch->blocks[block].offset;
+}
+
 /* The PacketInfo that a kernel starts from: packets that failed its rule's other conditions look
  * judged already. */
 GPUCAP_INLINE struct gpucap_info batch_fresh_info(struct gpucap_info info, int met)

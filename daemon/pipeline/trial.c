@@ -125,11 +125,9 @@ static int judge_all(struct generation *generation, const struct batch batches[]
 {
     for (const struct batch *batch = batches; batch < batches + count; batch++) {
         for (uint32_t i = 0; i < batch->block_count; i++) {
-            uint32_t end =
-                i + 1 < batch->block_count ? batch->blocks[i + 1].offset : batch->size_bytes;
             struct batch single = {.arena_offset = batch->arena_offset + batch->blocks[i].offset,
                                    .skipped = ~kernels,
-                                   .size_bytes = end - batch->blocks[i].offset,
+                                   .size_bytes = batch_bytes_in(batch, i),
                                    .block_count = 1,
                                    .packet_count = batch_packets_in(batch, i)};
             if (judge_once(generation, &single, error))

@@ -34,9 +34,7 @@ int joint_launch(struct error *error)
 /* No expression reads the times at a block's end. */
 static uint32_t bytes_to_fetch(const struct batch *batch, uint32_t block)
 {
-    uint32_t end =
-        block + 1 < batch->block_count ? batch->blocks[block + 1].offset : batch->size_bytes;
-    return end - batch->blocks[block].offset -
+    return batch_bytes_in(batch, block) -
            batch_packets_in(batch, block) * (uint32_t)sizeof(uint64_t);
 }
 
