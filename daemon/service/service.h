@@ -39,7 +39,7 @@ enum status service_run(struct service *service);
 
 void service_close(struct service *service);
 
-/* For control.c to call; in commands.c. */
+/* For control.c to call. */
 control_handler service_answer;
 control_handler service_finish_rotation;
 

@@ -1,0 +1,80 @@
+/* What clients of the control socket may ask about captures and their packets. */
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/json.h"
+#include "config/pattern.h"
+#include "service/commands.h"
+
+static const char *capture_named_in(const json_t *request)
+{
+    return json_string_value(json_object_get(request, "capture"));
+}
+
+static json_t *paths_json(const struct paths *paths)
+{
+    json_t *list = json_array();
+    for (size_t i = 0; i < paths->count; i++)
+        json_array_append_new(list, json_text(paths->items[i]));
+    return list;
+}
+
+enum audience service_finish_rotation(void *context, struct client *client, const json_t *request)
+{
+    struct service *service = context;
+    struct paths opened = {0};
+    struct error error;
+    int result =
+        pipeline_await_rotation(service->pipeline, capture_named_in(request), &opened, &error);
+    if (result)
+        command_answer(client, result < 0 ? service_refusal(&error)
+                                          : json_line(json_pack("{sb so}", "ok", true, "files",
+                                                                paths_json(&opened))));
+    paths_clear(&opened);
+    return result ? AUDIENCE_NONE : AUDIENCE_ROTATION;
+}
+
+/* A client has another working folder. */
+static json_t *patterns_json(const struct capture_settings *capture)
+{
+    char *here = getcwd(NULL, 0);
+    char *folder = pattern_escape(here ? here : ".");
+    json_t *list = json_array();
+    for (size_t i = 0; i < capture_path_count(capture); i++) {
+        char *pattern = file_join(folder, capture_path(capture, i));
+        json_array_append_new(list, json_text(pattern));
+        free(pattern);
+    }
+    free(folder);
+    free(here);
+    return list;
+}
+
+COMMAND(on_rotate)
+{
+    return pipeline_rotate(service->pipeline, capture_named_in(request), error) ? -1
+                                                                                : AUDIENCE_ROTATION;
+}
+
+COMMAND(on_capture)
+{
+    const char *name = capture_named_in(request);
+    struct capture_settings capture;
+    if (pipeline_find_capture(service->pipeline, name ? name : "", &capture, error))
+        return -1;
+    json_t *json = json_pack("{so so sb sb}", "paths", patterns_json(&capture), "post_rotate",
+                             paths_json(&capture.post_rotate), "rotates", capture_rotates(&capture),
+                             "nanoseconds", capture.nanoseconds);
+    capture_clear(&capture);
+    return command_answer(client, json_line(json_pack("{sb so}", "ok", true, "capture", json)));
+}
+
+COMMAND(on_tail)
+{
+    if (pipeline_check_tap(service->pipeline, error))
+        return -1;
+    int fd = client_hand_over(client, "{\"ok\":true}\n");
+    if (fd >= 0 && pipeline_tap(service->pipeline, fd, error))
+        error_report(error);
+    return AUDIENCE_NONE;
+}
