@@ -26,6 +26,7 @@ struct destination_counts destination_count(const struct destination *destinatio
         settled += counts.lost[cause];
     }
     counts.queued = counter_get(&destination->addressed) - settled;
+    counts.deleted_unprocessed = counter_get(&destination->deleted_unprocessed);
     return counts;
 }
 
@@ -33,6 +34,7 @@ void destination_counts_add(struct destination_counts *total, struct destination
 {
     total->sent += more.sent;
     total->queued += more.queued;
+    total->deleted_unprocessed += more.deleted_unprocessed;
     for (int cause = 0; cause < LOSS_COUNT; cause++)
         total->lost[cause] += more.lost[cause];
 }

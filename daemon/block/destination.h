@@ -20,12 +20,14 @@ extern const char *const loss_names[LOSS_COUNT];
 
 struct destination {
     const struct destination_ops *ops;
-    const char *place;    /* its path or device, for messages */
-    unsigned queue_count; /* only with staging */
-    counter addressed;    /* raised by the forwarder before it offers them */
-    counter delay_ns;     /* for which the forwarder holds packets back */
+    const char *place;       /* its path or device, for messages */
+    unsigned queue_count;    /* only with staging */
+    counter addressed;       /* raised by the forwarder before it offers them */
+    counter delay_ns;        /* for which the forwarder holds packets back */
+    counter delayed_from_ns; /* the time, since 1970, of the oldest that it holds back; or 0 */
     counter sent CACHE_ALIGNED;
     counter lost[LOSS_COUNT];
+    counter deleted_unprocessed; /* files that retention took before post_rotate had them */
     atomic_bool failed;
     counter failures;   /* it may recover, and fail again */
     struct error error; /* the latest; see destination_error */
@@ -70,6 +72,7 @@ struct destination_counts {
     uint64_t sent;
     uint64_t queued;
     uint64_t lost[LOSS_COUNT];
+    uint64_t deleted_unprocessed;
 };
 
 /* Any thread. */

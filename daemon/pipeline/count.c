@@ -33,6 +33,8 @@ static void count_packets(const struct pipeline *pipeline, struct stats *stats)
         struct port *port = pipeline->inputs.ports[i];
         if (!port)
             continue;
+        if (*port->problem)
+            stats_add_problem(stats, "port \"%s\": %s", port->settings->name, port->problem);
         bool receives = port->use.receives;
         int64_t missed = receives ? port->source.ops->missed(&port->source) : 0;
         stats->ports[stats->port_count++] =

@@ -155,8 +155,8 @@ static void take_due(struct delay *delay, const struct history_ring *history, ui
     }
 }
 
-enum delay_state delay_release(struct delay *delay, const struct history_ring *history,
-                               uint64_t clock_ns)
+static enum delay_state offer_due(struct delay *delay, const struct history_ring *history,
+                                  uint64_t clock_ns)
 {
     struct destination *destination = delay->outlet->destination;
     uint64_t floor = history_floor(history, history->head);
@@ -172,6 +172,19 @@ enum delay_state delay_release(struct delay *delay, const struct history_ring *h
             return delay->entries[delay->taken].key < floor ? DELAY_URGENT : DELAY_FULL;
     }
     return DELAY_MORE;
+}
+
+enum delay_state delay_release(struct delay *delay, const struct history_ring *history,
+                               uint64_t clock_ns)
+{
+    enum delay_state state = offer_due(delay, history, clock_ns);
+    uint64_t oldest_ns = 0;
+    if (delay->taken < delay->count)
+        oldest_ns = delay->packets[delay->taken].time_ns;
+    else if (delay->waiting.count)
+        oldest_ns = history_at(history, delay->waiting.entries[0].key)->time_ns;
+    counter_set(&delay->outlet->destination->delayed_from_ns, oldest_ns);
+    return state;
 }
 
 void delay_lose_one(struct delay *delay, enum loss cause)

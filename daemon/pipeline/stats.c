@@ -110,9 +110,12 @@ static void put_parts(json_t *json, const struct stats *stats)
         json_put(rules, rule->name, counts);
     }
     json_t *destinations = json_object();
-    for (unsigned i = 0; i < stats->destination_count; i++)
-        json_put(destinations, stats->destinations[i].name,
-                 counts_json(&stats->destinations[i].counts));
+    for (unsigned i = 0; i < stats->destination_count; i++) {
+        const struct destination_counts *counts = &stats->destinations[i].counts;
+        json_t *each = counts_json(counts);
+        json_put(each, "deleted_unprocessed", json_count(counts->deleted_unprocessed));
+        json_put(destinations, stats->destinations[i].name, each);
+    }
     json_t *tail = counts_json(&stats->tail);
     json_put(tail, "readers", json_count(stats->tail_readers));
     json_put(json, "tail", tail);

@@ -22,6 +22,7 @@ struct port {
     struct source source;
     struct destination destination;
     atomic_bool link_was_down; /* when port_watch last looked */
+    char problem[256];         /* empty, or why it cannot work; under the pipeline's lock */
 };
 
 /* One thread at a time. */

@@ -33,6 +33,8 @@ static const char *const type_names[EVENT_TYPE_COUNT] = {
     [EVENT_RULE_SET_ASIDE] = "rule_set_aside",
     [EVENT_BACKEND_CHANGED] = "backend_changed",
     [EVENT_DESTINATION_FAILED] = "destination_failed",
+    [EVENT_PORT_LOST] = "port_lost",
+    [EVENT_PORT_RESUMED] = "port_resumed",
 };
 
 void herald_init(struct herald *herald, const struct settings *settings)

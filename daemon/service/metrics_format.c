@@ -85,6 +85,8 @@ static const struct metric {
     {"destinations.queued", "destination_queued_packets", "Packets waiting for the destination."},
     {"destinations.dropped", "destination_dropped_packets_total",
      "Kept packets that did not reach the destination."},
+    {"destinations.deleted_unprocessed", "destination_deleted_unprocessed_files_total",
+     "Files that retention deleted before post_rotate had run on them."},
     {"tail.readers", "tail_readers", "Live readers of the kept packets."},
     {"tail.sent", "tail_sent_packets_total", "Packets passed to live readers."},
     {"tail.queued", "tail_queued_packets", "Packets waiting for live readers."},
