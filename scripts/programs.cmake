@@ -1,6 +1,5 @@
 # gpucap_program(NAME FOLDER LIBRARY) makes a program that uses the host's DPDK and its drivers, and
-# for the target "bundle", the same program with one library that holds DPDK and some drivers,
-# and with only the parts of libarchive that it uses.
+# for the target "bundle", the same program with one library that holds DPDK and some drivers.
 
 set(dpdk_parts
     bpf eal ethdev kvargs mbuf mempool ring telemetry cryptodev hash meter net pci rcu security timer
@@ -18,13 +17,6 @@ target_compile_options(dpdk INTERFACE "SHELL:${dpdk_flags}")
 target_compile_definitions(dpdk INTERFACE ALLOW_EXPERIMENTAL_API)
 target_link_libraries(dpdk INTERFACE "$<TARGET_PROPERTY:GPUCAP_DPDK>")
 list(JOIN DPDK_LDFLAGS " " DPDK_SHARED)
-
-# Likewise "archive" and GPUCAP_ARCHIVE. The shared one brings 30 MB of XML and Unicode with it.
-add_library(archive INTERFACE)
-target_include_directories(archive SYSTEM INTERFACE ${ARCHIVE_INCLUDE_DIRS})
-target_link_libraries(archive INTERFACE "$<TARGET_PROPERTY:GPUCAP_ARCHIVE>")
-list(JOIN ARCHIVE_LDFLAGS " " ARCHIVE_SHARED)
-set(archive_static "-l:libarchive.a -lz -lzstd -l:liblzma.so.5 -l:liblz4.so.1 -l:libbz2.so.1")
 
 add_custom_target(bundle)
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/empty.c CONTENT "typedef int nothing;\n")
@@ -46,7 +38,6 @@ function(gpucap_program name folder library)
   add_executable(${name} ${PROJECT_BINARY_DIR}/empty.c)
   target_link_libraries(${name} ${library})
   set_target_properties(${name} PROPERTIES GPUCAP_DPDK "${DPDK_SHARED}"
-                        GPUCAP_ARCHIVE "${ARCHIVE_SHARED}"
                         RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${folder})
 
   add_executable(${name}-bundled EXCLUDE_FROM_ALL ${PROJECT_BINARY_DIR}/empty.c)
@@ -54,7 +45,6 @@ function(gpucap_program name folder library)
   add_dependencies(${name}-bundled gpucap-dpdk)
   set_target_properties(${name}-bundled PROPERTIES OUTPUT_NAME ${name}
                         GPUCAP_DPDK "${PROJECT_BINARY_DIR}/bundled/libgpucap-dpdk.so"
-                        GPUCAP_ARCHIVE "${archive_static}"
                         BUILD_RPATH ${PROJECT_BINARY_DIR}/bundled
                         RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bundled/${folder})
   add_dependencies(bundle ${name}-bundled)

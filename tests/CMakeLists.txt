@@ -26,7 +26,6 @@ foreach(source IN LISTS unit_sources)
   add_executable(${name} ${source})
   target_link_libraries(${name} pipeline PkgConfig::CMOCKA)
   set_target_properties(${name} PROPERTIES GPUCAP_DPDK "${DPDK_SHARED}"
-                        GPUCAP_ARCHIVE "${ARCHIVE_SHARED}"
                         RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/unit)
   target_compile_definitions(${name} PRIVATE SOURCE_ROOT="${PROJECT_SOURCE_DIR}")
   add_dependencies(unit-tests ${name})

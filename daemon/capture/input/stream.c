@@ -9,9 +9,24 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <archive.h>
-
 #include "capture/frame.h"
+#include "capture/input/codec.h"
+
+/* A command may have compressed a file that was compressed already. */
+#define MAX_LAYERS 4
+#define LAYER_BYTES (128 * KIB)
+
+/* The first layer is the file, and each further one decompresses the one before. */
+struct layer {
+    const struct codec *codec;
+    void *state;       /* NULL between members */
+    bool had_member;   /* a whole one */
+    bool is_under_way; /* the member in hand has given something */
+    bool ended;
+    const uint8_t *data; /* what it has given, and the next has not taken */
+    size_t size;
+    uint8_t *buffer;
+};
 
 struct unpacker {
     struct stream stream;
@@ -20,13 +35,9 @@ struct unpacker {
     int fd;
     size_t range;
     uint64_t done_in_range;
-    struct archive *archive;
-    uint64_t packed_bytes;
-    bool ended;
-    const uint8_t *unpacked; /* what libarchive has given, beyond what is ready */
-    size_t unpacked_size;
-    uint8_t *joined; /* what is ready, if it lay in several of libarchive's pieces */
-    char packed[128 * KIB];
+    struct layer layers[MAX_LAYERS];
+    struct layer *last;
+    uint8_t *joined; /* what is ready, if it lay in several of the last layer's pieces */
     char buffer[16 * KIB];
 };
 
@@ -49,7 +60,7 @@ static void announce(int fd, struct range range)
                       POSIX_FADV_WILLNEED);
 }
 
-static ssize_t read_ranges(struct unpacker *unpacker)
+static ssize_t read_ranges(struct unpacker *unpacker, uint8_t *to, size_t room)
 {
     const struct origin *origin = unpacker->origin;
     for (; unpacker->range < origin->range_count; unpacker->range++, unpacker->done_in_range = 0) {
@@ -60,80 +71,131 @@ static ssize_t read_ranges(struct unpacker *unpacker)
         if (!unpacker->done_in_range && unpacker->range + 1 < origin->range_count)
             announce(unpacker->fd, origin->ranges[unpacker->range + 1]);
         ssize_t count =
-            pread(unpacker->fd, unpacker->packed,
-                  MIN(sizeof unpacker->packed, range.end - range.start), (off_t)range.start);
+            pread(unpacker->fd, to, MIN(room, range.end - range.start), (off_t)range.start);
         unpacker->done_in_range += (uint64_t)MAX(count, 0);
         return count;
     }
     if (!origin->needs_frame_end || unpacker->range++ > origin->range_count)
         return 0;
-    memcpy(unpacker->packed, frame_end, sizeof frame_end);
+    memcpy(to, frame_end, sizeof frame_end);
     return sizeof frame_end;
 }
 
-static la_ssize_t read_packed(struct archive *archive, void *context, const void **data)
+/* Returns 0 at the end, or after a failure. */
+static size_t read_file(struct unpacker *unpacker, uint8_t *to, size_t room)
 {
-    struct unpacker *unpacker = context;
     ssize_t count;
-    (void)archive;
     do {
         if (!unpacker->stream.is_regular && !wait_for_input(unpacker))
             return 0;
-        count = unpacker->origin->ranges
-                    ? read_ranges(unpacker)
-                    : read(unpacker->fd, unpacker->packed, sizeof unpacker->packed);
+        count = unpacker->origin->ranges ? read_ranges(unpacker, to, room)
+                                         : read(unpacker->fd, to, room);
     } while (count < 0 && (errno == EINTR || errno == EAGAIN));
     if (count < 0)
         TEXT_SET(unpacker->stream.failure, strerror(errno));
     counter_add(&unpacker->vigil->bytes_read, (uint64_t)MAX(count, 0));
-    unpacker->packed_bytes += (uint64_t)MAX(count, 0);
-    *data = unpacker->packed;
-    return count;
+    return (size_t)MAX(count, 0);
 }
 
-static void note_result(struct unpacker *unpacker, int result)
+/* With no cause, the input has ended within a member. */
+static void note_damage(struct stream *stream, struct layer *layer, const char *cause)
 {
-    const char *cause = archive_error_string(unpacker->archive);
-    unpacker->ended = result != ARCHIVE_OK;
-    /* Some of libarchive's filters end in silence at what they do not recognise. */
-    if (result == ARCHIVE_EOF &&
-        (uint64_t)archive_filter_bytes(unpacker->archive, -1) < unpacker->packed_bytes &&
-        unpacker->stream.is_compressed)
-        result = ARCHIVE_FATAL;
-    if (result < ARCHIVE_OK && !*unpacker->stream.failure)
-        TEXT_SET(unpacker->stream.failure,
-                 cause ? cause : "its compressed data is truncated or damaged");
+    const char *name = layer->codec->name;
+    layer->ended = true;
+    if (*stream->failure)
+        return;
+    if (layer->had_member && !layer->is_under_way)
+        snprintf(stream->failure, sizeof stream->failure,
+                 "what follows its %s data is truncated, damaged or not %s", name, name);
+    else if (cause)
+        snprintf(stream->failure, sizeof stream->failure,
+                 "its %s data is damaged (%s), so packets already read from it may be altered",
+                 name, cause);
+    else
+        snprintf(stream->failure, sizeof stream->failure, "its %s data is truncated", name);
 }
 
-/* Returns whether there is any. */
-static bool unpack(struct unpacker *unpacker)
+static bool fill(struct unpacker *unpacker, struct layer *layer);
+
+/* Returns whether there is another. */
+static bool begin_member(struct unpacker *unpacker, struct layer *layer)
 {
-    while (!unpacker->unpacked_size && !unpacker->ended)
-        note_result(unpacker,
-                    archive_read_data_block(unpacker->archive, (const void **)&unpacker->unpacked,
-                                            &unpacker->unpacked_size, &(la_int64_t){0}));
-    return !unpacker->ended;
+    struct layer *source = layer - 1;
+    for (; fill(unpacker, source); source->data++, source->size--) {
+        if (*source->data || !layer->codec->allows_padding) {
+            layer->state = layer->codec->begin();
+            layer->is_under_way = false;
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Returns as read_file. It waits for input only when it has nothing to give. */
+static size_t decompress(struct unpacker *unpacker, struct layer *layer, uint8_t *to, size_t room)
+{
+    struct layer *source = layer - 1;
+    while (!layer->ended && (layer->state || begin_member(unpacker, layer))) {
+        struct codec_buffers buffers = {source->data, source->size, to, .out_size = room};
+        enum codec_result result = layer->codec->step(layer->state, &buffers);
+        source->data += buffers.in_used;
+        source->size -= buffers.in_used;
+        layer->is_under_way |= buffers.out_used > 0;
+        if (result == CODEC_FAILED) {
+            note_damage(&unpacker->stream, layer, buffers.cause);
+        } else if (result == CODEC_ENDED) {
+            layer->codec->end(layer->state);
+            layer->state = NULL;
+            layer->had_member = true;
+        } else if (!buffers.in_used && !buffers.out_used && !fill(unpacker, source)) {
+            note_damage(&unpacker->stream, layer, NULL);
+        }
+        if (buffers.out_used)
+            return buffers.out_used;
+    }
+    return 0;
+}
+
+/* Adds to what the layer holds, which must start its buffer. */
+static void read_more(struct unpacker *unpacker, struct layer *layer)
+{
+    uint8_t *to = layer->buffer + layer->size;
+    size_t room = LAYER_BYTES - layer->size;
+    size_t count =
+        layer->codec ? decompress(unpacker, layer, to, room) : read_file(unpacker, to, room);
+    layer->data = layer->buffer;
+    layer->size += count;
+    layer->ended |= !count;
+}
+
+/* Returns whether the layer then holds anything. */
+static bool fill(struct unpacker *unpacker, struct layer *layer)
+{
+    if (!layer->size && !layer->ended)
+        read_more(unpacker, layer);
+    return layer->size;
 }
 
 bool stream_gather(struct stream *stream, size_t size)
 {
     struct unpacker *unpacker = CONTAINER_OF(stream, struct unpacker, stream);
-    if (!stream->ready_size && unpack(unpacker)) {
-        stream->ready = unpacker->unpacked;
-        stream->ready_size = unpacker->unpacked_size;
-        unpacker->unpacked_size = 0;
+    struct layer *last = unpacker->last;
+    if (!stream->ready_size && fill(unpacker, last)) {
+        stream->ready = last->data;
+        stream->ready_size = last->size;
+        last->size = 0;
     }
     if (stream->ready_size >= size || !stream->ready_size)
         return stream->ready_size;
     uint8_t *joined = memcpy(must(malloc(size)), stream->ready, stream->ready_size);
     free(unpacker->joined);
     stream->ready = unpacker->joined = joined;
-    while (stream->ready_size < size && unpack(unpacker)) {
-        size_t more = MIN(size - stream->ready_size, unpacker->unpacked_size);
-        memcpy(joined + stream->ready_size, unpacker->unpacked, more);
+    while (stream->ready_size < size && fill(unpacker, last)) {
+        size_t more = MIN(size - stream->ready_size, last->size);
+        memcpy(joined + stream->ready_size, last->data, more);
         stream->ready_size += more;
-        unpacker->unpacked += more;
-        unpacker->unpacked_size -= more;
+        last->data += more;
+        last->size -= more;
     }
     return stream->ready_size == size;
 }
@@ -161,19 +223,16 @@ static int tell(void *cookie, off64_t *offset, int whence)
 
 static void start_unpacking(struct unpacker *unpacker)
 {
-    struct archive *archive = unpacker->archive = must(archive_read_new());
-    struct archive_entry *entry;
-    archive_read_support_filter_gzip(archive);
-    archive_read_support_filter_zstd(archive);
-    archive_read_support_filter_xz(archive);
-    archive_read_support_filter_lz4(archive);
-    archive_read_support_filter_bzip2(archive);
-    archive_read_support_format_raw(archive);
-    archive_read_support_format_empty(archive);
-    note_result(unpacker, archive_read_open(archive, unpacker, NULL, read_packed, NULL));
-    if (!unpacker->ended)
-        note_result(unpacker, archive_read_next_header(archive, &entry));
-    unpacker->stream.is_compressed = archive_filter_count(archive) > 1;
+    for (struct layer *layer = unpacker->layers;; layer++) {
+        unpacker->last = layer;
+        layer->buffer = must(malloc(LAYER_BYTES));
+        while (layer->size < CODEC_MAGIC_MAX_BYTES && !layer->ended)
+            read_more(unpacker, layer);
+        if (layer == &unpacker->layers[MAX_LAYERS - 1] ||
+            !(layer[1].codec = codec_of(layer->data, layer->size)))
+            break;
+        unpacker->stream.is_compressed = true;
+    }
 
     FILE *file = unpacker->stream.file = must(
         fopencookie(unpacker, "rb", (cookie_io_functions_t){.read = read_unpacked, .seek = tell}));
@@ -201,7 +260,7 @@ struct stream *stream_open(const struct origin *origin, struct vigil *vigil, str
         posix_fadvise(fd, 0, 0, POSIX_FADV_SEQUENTIAL);
     /* Not zeroed, since a small file touches little of the buffers. */
     struct unpacker *unpacker = must(malloc(sizeof *unpacker));
-    memset(unpacker, 0, offsetof(struct unpacker, packed));
+    memset(unpacker, 0, offsetof(struct unpacker, buffer));
     unpacker->origin = origin;
     unpacker->vigil = vigil;
     unpacker->fd = fd;
@@ -215,7 +274,11 @@ struct stream *stream_open(const struct origin *origin, struct vigil *vigil, str
 void stream_free(struct stream *stream)
 {
     struct unpacker *unpacker = CONTAINER_OF(stream, struct unpacker, stream);
-    archive_read_free(unpacker->archive);
+    for (struct layer *layer = unpacker->layers; layer <= unpacker->last; layer++) {
+        if (layer->state)
+            layer->codec->end(layer->state);
+        free(layer->buffer);
+    }
     close(unpacker->fd);
     free(unpacker->joined);
     free(unpacker);

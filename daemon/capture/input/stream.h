@@ -1,4 +1,4 @@
-/* The bytes of a file or a pipe, decompressed by libarchive if need be. */
+/* The bytes of a file or a pipe, decompressed if need be. Whatever precedes any damage is given. */
 #pragma once
 
 #include <stdio.h>
