@@ -188,6 +188,41 @@ def test_several_files_merge_by_time_with_ties_in_the_order_given(gpucap, tmp_pa
     assert "in0 and 19 more" in run.stderr
 
 
+def test_wild_stamps_do_not_disturb_the_order_of_other_packets(gpucap, tmp_path):
+    rng = random.Random(5)
+    year = 365 * 86400 * pcap.NS_PER_S
+    # More files than stay open, each with real gaps. Some have runs of wild stamps.
+    places = [[0], [0], [20], [38], [39], [5, 6, 7], [3, 9], [], [0, 1], [0], [17], [39]] * 2
+    files, tame = [], []
+    for number, wild in enumerate(places):
+        times = sorted(pcap.START_NS + 1000 * rng.randrange(10**8) for _ in range(40))
+        records = [pcap.Record(time_ns, 64, packets.numbered(100 * number + index))
+                   for index, time_ns in enumerate(times)]
+        tame += [record for index, record in enumerate(records) if index not in wild]
+        for index in wild:
+            records[index] = records[index]._replace(
+                time_ns=times[index] + (year if number < 12 else -year))
+        files.append(records)
+        (tmp_path / f"in{number}").write_bytes(rng.choice([pcap.encode, pcapng.encode])(records))
+    names = [word for number in range(len(files)) for word in ("-r", f"in{number}")]
+    with open(tmp_path / "in2", "rb") as content:
+        gpucap.run(*["-" if word == "in2" else word for word in names], "-w", "out.pcap",
+                   stdin=content)
+    merged = pcap.records(tmp_path / "out.pcap")
+    pcap.assert_same([record for record in merged if record in tame], sorted(tame))
+    for number, records in enumerate(files):
+        assert [each for each in merged if packets.number_of(each.data) // 100 == number] == records
+
+
+def test_damage_just_after_a_gap_is_told_in_its_turn(gpucap, tmp_path, out):
+    records = [pcap.Record(100 * number * pcap.NS_PER_S, 64, packets.numbered(number))
+               for number in range(10)]
+    pcap.write(tmp_path / "whole", records[::2])
+    (tmp_path / "torn").write_bytes(pcap.encode(records[1::2])[:-1])
+    assert "all of torn" in gpucap.run("-r", "whole", "-r", "torn", "-w", out, status=1).stderr
+    assert pcap.records(out) == records[:-1]
+
+
 def test_damaged_file_does_not_stop_the_others(gpucap, tmp_path, out):
     records = pcap.as_records(packets.series(10))
     (tmp_path / "torn").write_bytes(pcap.encode(records[:6:2], snaplen=64)[:-1])

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/heap.h"
+#include "capture/input/lookahead.h"
 #include "config/settings.h"
 
 /* Any further files are closed after a look at their first packet. */
@@ -14,7 +15,9 @@
 struct part {
     const struct origin *origin;
     struct savefile *savefile; /* NULL while it is closed */
-    bool has_reading;          /* if not, its key in the heap is only a lower bound */
+    struct lookahead lookahead;
+    bool has_reading;
+    bool has_key; /* if not, its key in the heap is only a lower bound */
     struct reading reading;
 };
 
@@ -45,10 +48,17 @@ static void let_go(const struct origin *origin)
         close(origin->fd);
 }
 
+static void close_part(struct part *part)
+{
+    lookahead_clear(&part->lookahead);
+    savefile_free(part->savefile);
+    *part = (struct part){.origin = part->origin};
+}
+
 static void drop_first(struct merger *merger)
 {
     struct part *part = heap_pop(&merger->parts);
-    savefile_free(part->savefile);
+    close_part(part);
     let_go(part->origin);
     free(part);
 }
@@ -79,18 +89,20 @@ int merger_add(struct merger *merger, const struct origin *origin, struct error 
     merger->has_pipe |= !stream->is_regular;
 
     /* A pipe's first packet may be long in coming, and standard input cannot be read twice. */
+    uint64_t key = 0;
     if (stream->is_regular && strcmp(origin->path, "-") != 0) {
         /* Any damage is met again in its turn. */
-        part->has_reading =
-            savefile_next(savefile, &part->reading, error) > 0 && merger->added < KEPT_OPEN;
-        if (!part->has_reading) {
-            savefile_free(savefile);
-            part->savefile = NULL;
+        part->has_reading = savefile_next(savefile, &part->reading, error) > 0;
+        /* The first file may be the only one, and then needs no key. */
+        part->has_key = part->has_reading && merger->added;
+        if (part->has_key)
+            key = lookahead_time(&part->lookahead, savefile, &part->reading, 0);
+        if (!part->has_reading || merger->added >= KEPT_OPEN) {
+            close_part(part);
             counter_set(&merger->vigil->bytes_read, read_before);
         }
     }
-    heap_push(&merger->parts,
-              (struct heap_entry){part->reading.packet.time_ns, merger->added++, part});
+    heap_push(&merger->parts, (struct heap_entry){key, merger->added++, part});
     return 0;
 }
 
@@ -107,27 +119,38 @@ void merger_ready(struct merger *merger)
         catalog->interfaces->items[i].link.snaplen = merger->snaplen;
 }
 
+/* The lowest key but the first. */
+static uint64_t second_key(const struct heap *parts)
+{
+    return MIN(parts->count > 1 ? parts->entries[1].key : UINT64_MAX,
+               parts->count > 2 ? parts->entries[2].key : UINT64_MAX);
+}
+
 int merger_next(struct merger *merger, struct reading *reading, struct error *error)
 {
     while (merger->parts.count) {
         struct heap_entry first = merger->parts.entries[0];
         struct part *part = first.item;
-        if (part->has_reading) {
-            part->has_reading = false;
+        if (part->has_key) {
+            part->has_reading = part->has_key = false;
             *reading = part->reading;
             savefile_normalize(part->savefile, reading);
             return 1;
         }
         if (!part->savefile)
             part->savefile = savefile_open(part->origin, merger->catalog, merger->vigil, error);
-        int result = part->savefile ? savefile_next(part->savefile, &part->reading, error) : -1;
+        int result = part->has_reading ? 1
+                     : part->savefile
+                         ? lookahead_next(&part->lookahead, part->savefile, &part->reading, error)
+                         : -1;
         if (result <= 0)
             drop_first(merger);
         if (result < 0)
             return -1;
         if (result > 0) {
-            part->has_reading = true;
-            first.key = part->reading.packet.time_ns;
+            part->has_reading = part->has_key = true;
+            first.key = lookahead_time(&part->lookahead, part->savefile, &part->reading,
+                                       second_key(&merger->parts));
             heap_replace_first(&merger->parts, first);
         }
     }
@@ -137,7 +160,9 @@ int merger_next(struct merger *merger, struct reading *reading, struct error *er
 size_t merger_take_ready(struct merger *merger, struct packet packets[], size_t most)
 {
     const struct part *part = merger->parts.count == 1 ? merger->parts.entries[0].item : NULL;
-    return part ? savefile_take_ready(part->savefile, packets, most) : 0;
+    return part && lookahead_is_empty(&part->lookahead)
+               ? savefile_take_ready(part->savefile, packets, most)
+               : 0;
 }
 
 double merger_progress(const struct merger *merger)

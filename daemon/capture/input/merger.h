@@ -1,5 +1,6 @@
 /* Capture files as one: of their next packets the oldest comes first, and in a tie the earlier
- * file's. A file is open only while its turn lasts, so there may be thousands. */
+ * file's. A wild stamp holds back no other packet. A file is open only while its turn lasts, so
+ * there may be thousands. */
 #pragma once
 
 #include "capture/input/savefile.h"
