@@ -2,6 +2,7 @@
 #ifndef GPUCAP_OPEN_NET_IPV4_H
 #define GPUCAP_OPEN_NET_IPV4_H
 
+#include <OpenNetK/ByteOrder.h>
 #include <gpucap/backend.h>
 
 #define IPv4_ETHERNET_TYPE_nh 0x0008

@@ -2,6 +2,7 @@
 #ifndef GPUCAP_OPEN_NET_IPV6_H
 #define GPUCAP_OPEN_NET_IPV6_H
 
+#include <OpenNetK/ByteOrder.h>
 #include <gpucap/backend.h>
 
 #define IPv6_ETHERNET_TYPE_nh 0xdd86

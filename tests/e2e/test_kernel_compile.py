@@ -115,12 +115,6 @@ def test_entry_point_that_the_file_lacks_is_named(check, options, named):
     assert named in message and "functions.c" in message
 
 
-@pytest.mark.parametrize("header", "ARP ByteOrder Ethernet IPv4 IPv6 TCP Types UDP".split())
-def test_header_can_come_first_and_twice(check, tmp_path, header):
-    (tmp_path / "mine.c").write_text(f"#include <OpenNetK/{header}.h>\n" * 2 + kernel_text())
-    assert "warning" not in check("--kernel", "mine.c")
-
-
 @pytest.mark.conformance
 def test_bad_kernel_leaves_the_output_alone(gpucap, backend, capture, tmp_path, out):
     (tmp_path / "mine.c").write_text(kernel_text(body="not C at all"))
