@@ -1,78 +1,202 @@
-/* Replaces IP addresses with pseudonyms, and mends the checksums. Addresses that share a prefix get
- * pseudonyms that share one as long, and a key always gives the same.
+/* Replaces IP and MAC addresses with pseudonyms, and keeps only the headers that it has rewritten.
+ * IP addresses that share a prefix get pseudonyms that share one as long, and a key always gives
+ * the same.
  *
  *     head -c 16 /dev/urandom > key.bin
  *     gpucap -r day.pcap --kernel anonymize.c --load-buffer key=key.bin --parallel -w shared.pcap
  *
- * It keeps only TCP and UDP directly over one plain IP header, since tunnels, options, extension
- * headers, ICMP and ARP can hold more addresses. MAC addresses and payloads stay as they are. */
+ * A packet ends with its outermost IP header and the TCP or UDP header in that. Options and
+ * extension headers that could hold an address are blanked. With a key of zeros, or on a link type
+ * that the parser does not know, nothing is kept and an assert fails.
+ *
+ * --define KEEP_PAYLOADS=1 also keeps TCP and UDP payloads, with whatever addresses they hold, but
+ * for later fragments and the tunnels that the parser knows.
+ *
+ * Events carry the real addresses: do not share them with the capture. */
 #include <OpenNetK/Kernel.h>
 #include <gpucap/parse.h>
+#include <gpucap/pseudonym.h>
 
 #ifdef GPUCAP_READONLY
 #error "with readonly, the real addresses would be written"
 #endif
 
-#define TCP 6
-#define UDP 17
-#define ROTATE(word, by) ((word) << (by) | (word) >> (64 - (by)))
+#ifndef KEEP_PAYLOADS
+#define KEEP_PAYLOADS 0
+#endif
 
-OPEN_NET_DEVICE void stir(uint64_t *v, int rounds)
+#define IPV6_HOP_BY_HOP 0
+#define IPV6_FRAGMENT 44
+#define IPV6_JUMBO_OPTION 0xc204 /* its type and length */
+
+enum {
+    OPTION_END = 0,
+    OPTION_NOP = 1,
+    OPTION_MSS = 2,
+    OPTION_WINDOW_SCALE = 3,
+    OPTION_SACK_PERMITTED = 4,
+    OPTION_SACK = 5,
+    OPTION_TIMESTAMPS = 8,
+};
+
+OPEN_NET_DEVICE void fill(OPEN_NET_GLOBAL uint8_t *bytes, uint32_t size, uint8_t value)
 {
-    while (rounds--) {
-        v[0] += v[1];
-        v[2] += v[3];
-        v[1] = ROTATE(v[1], 13) ^ v[0];
-        v[3] = ROTATE(v[3], 16) ^ v[2];
-        v[0] = ROTATE(v[0], 32) + v[3];
-        v[2] += v[1];
-        v[1] = ROTATE(v[1], 17) ^ v[2];
-        v[3] = ROTATE(v[3], 21) ^ v[0];
-        v[2] = ROTATE(v[2], 32);
-    }
+    for (uint32_t at = 0; at < size; at++)
+        bytes[at] = value;
 }
 
-/* SipHash-2-4 of 18 bytes: the prefix, its length in bits, and the address's size. */
-OPEN_NET_DEVICE uint64_t hash_prefix(OPEN_NET_GLOBAL const uint64_t *key, const uint64_t *prefix,
-                                     uint32_t bits, uint32_t size)
+OPEN_NET_DEVICE void write_16(OPEN_NET_GLOBAL uint8_t *at, uint32_t value)
 {
-    uint64_t words[3] = {prefix[0], prefix[1], bits | size << 8 | 18ul << 56};
-    uint64_t v[4] = {key[0] ^ 0x736f6d6570736575ul, key[1] ^ 0x646f72616e646f6dul,
-                     key[0] ^ 0x6c7967656e657261ul, key[1] ^ 0x7465646279746573ul};
-    for (int i = 0; i < 3; i++) {
-        v[3] ^= words[i];
-        stir(v, 2);
-        v[0] ^= words[i];
-    }
-    v[2] ^= 0xff;
-    stir(v, 4);
-    return v[0] ^ v[1] ^ v[2] ^ v[3];
+    at[0] = (uint8_t)(value >> 8);
+    at[1] = (uint8_t)value;
 }
 
-/* Flips each bit or not, by the bits before it. Returns what that adds to a checksum's sum. */
-OPEN_NET_DEVICE uint32_t disguise(OPEN_NET_GLOBAL const uint64_t *key,
-                                  OPEN_NET_GLOBAL uint8_t *address, uint32_t size)
+/* In ones' complement, as checksums add. */
+OPEN_NET_DEVICE uint32_t sum_of(OPEN_NET_GLOBAL const uint8_t *bytes, uint32_t size)
 {
-    uint64_t prefix[2] = {0, 0};
-    uint32_t change = 0;
-    for (uint32_t at = 0; at < size; at++) {
-        uint32_t old = address[at];
-        for (uint32_t bit = 0; bit < 8; bit++) {
-            address[at] ^= (hash_prefix(key, prefix, at * 8 + bit, size) & 1) << (7 - bit);
-            prefix[at / 8] |= (uint64_t)(old & 0x80 >> bit) << at % 8 * 8;
+    uint64_t sum = 0;
+    for (uint32_t at = 0; at < size; at++)
+        sum += (uint32_t)bytes[at] << (at % 2 ? 0 : 8);
+    return (uint32_t)(sum % 0xffff);
+}
+
+/* Checksums are worked out afresh from what is kept. A mended one would give away the sum of what
+ * was left out, and one that was left to the NIC the sum of the real addresses. */
+OPEN_NET_DEVICE void set_checksum(OPEN_NET_GLOBAL uint8_t *field, OPEN_NET_GLOBAL uint8_t *bytes,
+                                  uint32_t size, uint32_t pseudo_header, uint32_t for_zero)
+{
+    write_16(field, 0);
+    uint32_t sum = (sum_of(bytes, size) + pseudo_header) % 0xffff;
+    write_16(field, sum ? 0xffff - sum : for_zero);
+}
+
+/* Linux gives 8 bytes, which on a tunnel's interface hold an IP address. */
+OPEN_NET_DEVICE void rewrite_cooked_address(OPEN_NET_GLOBAL const uint64_t *key,
+                                            OPEN_NET_GLOBAL uint8_t *address, uint32_t size)
+{
+    uint32_t kept = size == 6 ? 6 : 0;
+    if (kept)
+        gpucap_pseudonymize_mac(key, address);
+    fill(address + kept, 8 - kept, 0);
+}
+
+/* Returns the sum of the new addresses. */
+OPEN_NET_DEVICE uint32_t rewrite_ip(OPEN_NET_GLOBAL const uint64_t *key,
+                                    OPEN_NET_GLOBAL uint8_t *header, uint32_t size, int is_ipv4)
+{
+    OPEN_NET_GLOBAL uint8_t *source = header + (is_ipv4 ? 12 : 8);
+    uint32_t address_size = is_ipv4 ? 4 : 16;
+    gpucap_pseudonymize_ip(key, source, address_size);
+    gpucap_pseudonymize_ip(key, source + address_size, address_size);
+    if (is_ipv4) {
+        fill(header + 20, size - 20, OPTION_END);
+        set_checksum(header + 10, header, size, 0, 0);
+    }
+    return sum_of(source, 2 * address_size);
+}
+
+/* What a reader needs in order to go on stays: the sizes, and a fragment's place. */
+OPEN_NET_DEVICE void blank_extension(OPEN_NET_GLOBAL uint8_t *header, uint32_t size,
+                                     uint32_t protocol)
+{
+    int is_jumbo = protocol == IPV6_HOP_BY_HOP && gpucap_read_16(header + 2) == IPV6_JUMBO_OPTION;
+    uint32_t kept = is_jumbo || protocol == IPV6_FRAGMENT ? 8 : 2;
+    fill(header + kept, size - kept, 0);
+}
+
+OPEN_NET_DEVICE int holds_no_address(uint32_t option, uint32_t size)
+{
+    return (option == OPTION_MSS && size == 4) || (option == OPTION_WINDOW_SCALE && size == 3) ||
+           (option == OPTION_SACK_PERMITTED && size == 2) ||
+           (option == OPTION_SACK && size % 8 == 2) || (option == OPTION_TIMESTAMPS && size == 10);
+}
+
+/* Multipath TCP, and proxies, put addresses there. */
+OPEN_NET_DEVICE void blank_tcp_options(OPEN_NET_GLOBAL uint8_t *header, uint32_t end)
+{
+    uint32_t at = 20;
+    while (at < end && header[at] != OPTION_END) {
+        if (header[at] == OPTION_NOP) {
+            at++;
+            continue;
         }
-        change += 0xffff + (address[at] - old) * (at % 2 ? 1 : 256);
+        uint32_t size = at + 1 < end ? header[at + 1] : 0;
+        if (size < 2 || size > end - at)
+            break;
+        if (!holds_no_address(header[at], size))
+            fill(header + at, size, OPTION_NOP);
+        at += size;
     }
-    return change;
+    fill(header + at, end - at, OPTION_END);
 }
 
-/* As in RFC 1624, which needs only the header, so it suits cut packets and first fragments. */
-OPEN_NET_DEVICE void mend(OPEN_NET_GLOBAL uint8_t *checksum, uint32_t change, int is_udp)
+/* The walk has just passed the header. Returns where the packet is to end. */
+OPEN_NET_DEVICE uint32_t rewrite_transport(OPEN_NET_GLOBAL uint8_t *packet, uint32_t start,
+                                           const struct gpucap_walk *walk, int is_tcp,
+                                           uint32_t addresses)
 {
-    uint32_t sum = (0xffff - gpucap_read_16(checksum) + change) % 0xffff;
-    uint32_t value = sum || is_udp ? 0xffff - sum : 0;
-    checksum[0] = (uint8_t)(value >> 8);
-    checksum[1] = (uint8_t)value;
+    OPEN_NET_GLOBAL uint8_t *header = packet + start;
+    uint32_t end = (KEEP_PAYLOADS) && walk->next == GPUCAP_NOTHING ? walk->end : walk->at;
+    uint32_t pseudo_header = addresses + walk->protocol + (walk->ip_end - start);
+    if (is_tcp) {
+        blank_tcp_options(header, walk->at - start);
+        set_checksum(header + 16, header, end - start, pseudo_header, 0);
+    } else if (gpucap_read_16(header + 6)) { /* 0 is no checksum */
+        set_checksum(header + 6, header, end - start, pseudo_header, 0xffff);
+    }
+    return end;
+}
+
+/* Returns how many bytes may be kept. It ends at any kind of header that it does not name. */
+OPEN_NET_DEVICE uint32_t rewrite(OPEN_NET_GLOBAL const uint64_t *key,
+                                 OPEN_NET_GLOBAL uint8_t *packet, uint32_t size, uint32_t link_type)
+{
+    struct gpucap_walk walk = gpucap_walk_start(packet, size, link_type);
+    uint32_t addresses = 0;
+    for (int depth = 0; depth < GPUCAP_MAX_HEADERS; depth++) {
+        uint32_t start = walk.at;
+        uint32_t protocol = walk.protocol;
+        OPEN_NET_GLOBAL uint8_t *header = packet + start;
+        if (walk.ip_version && walk.next != GPUCAP_EXTENSION && walk.next != GPUCAP_TCP &&
+            walk.next != GPUCAP_UDP)
+            break;
+        uint32_t kind = gpucap_step(&walk);
+        switch (kind) {
+        case GPUCAP_LOOPBACK:
+        case GPUCAP_VLAN:
+        case GPUCAP_SNAP:
+        case GPUCAP_PPPOE:
+        case GPUCAP_PPP:
+        case GPUCAP_MPLS:
+            break;
+        case GPUCAP_ETHERNET:
+            gpucap_pseudonymize_mac(key, header);
+            gpucap_pseudonymize_mac(key, header + 6);
+            break;
+        case GPUCAP_COOKED:
+            rewrite_cooked_address(key, header + 6, gpucap_read_16(header + 4));
+            break;
+        case GPUCAP_COOKED_2:
+            rewrite_cooked_address(key, header + 12, header[11]);
+            break;
+        case GPUCAP_CONTROL_WORD: /* or the start of a MAC address */
+            fill(header, 4, 0);
+            break;
+        case GPUCAP_IPV4:
+        case GPUCAP_IPV6:
+            addresses = rewrite_ip(key, header, walk.at - start, kind == GPUCAP_IPV4);
+            break;
+        case GPUCAP_EXTENSION:
+            blank_extension(header, walk.at - start, protocol);
+            break;
+        case GPUCAP_TCP:
+        case GPUCAP_UDP:
+            return rewrite_transport(packet, start, &walk, kind == GPUCAP_TCP, addresses);
+        default:
+            return start;
+        }
+    }
+    return walk.at;
 }
 
 OPEN_NET_KERNEL void Filter(OPEN_NET_GLOBAL OpenNet_BufferHeader *aBufferHeader,
@@ -81,25 +205,17 @@ OPEN_NET_KERNEL void Filter(OPEN_NET_GLOBAL OpenNet_BufferHeader *aBufferHeader,
     GPUCAP_STATIC_ASSERT(GPUCAP_BUFFER_BYTES(key) == 16, "the key has 16 bytes");
     OPEN_NET_KERNEL_BEGIN
     OPEN_NET_GLOBAL uint8_t *packet = lBase + lPacketInfo->mOffset_byte;
-    struct gpucap_layers layers;
-    gpucap_parse(packet, lPacketInfo->mSize_byte, gpucap_link_type(lBase), &layers);
-    if (layers.ip_count != 1 || (layers.protocol != TCP && layers.protocol != UDP))
-        return;
-    OPEN_NET_GLOBAL uint8_t *ip = packet + layers.ip[0];
-    uint32_t size = layers.ip_version == 4 ? 4 : 16;
-    uint32_t next = layers.fragment == GPUCAP_LATER_FRAGMENT ? layers.payload : layers.transport;
-    if (next != layers.ip[0] + (size == 4 ? 20 : 40))
+    uint32_t link_type = gpucap_link_type(lBase);
+    int has_key = key[0] || key[1];
+    OPEN_NET_ASSERT(has_key);
+    OPEN_NET_ASSERT(gpucap_kind_of_link(link_type) != GPUCAP_NOTHING);
+    if (!has_key)
         return;
 
-    /* In both versions the addresses end the header. */
-    uint32_t change =
-        disguise(key, packet + next - 2 * size, size) + disguise(key, packet + next - size, size);
-    if (size == 4)
-        mend(ip + 10, change, 0);
-    if (layers.transport && layers.protocol == TCP)
-        mend(packet + next + 16, change, 0);
-    else if (layers.transport && gpucap_read_16(packet + next + 6)) /* 0 is no checksum */
-        mend(packet + next + 6, change, 1);
-    lPacketInfo->mSendTo = OPEN_NET_PACKET_PROCESSED | 1 << ADAPTER_INDEX;
+    uint32_t size = gpucap_trusted_size(packet, lPacketInfo->mSize_byte,
+                                        gpucap_wire_length(lBase, lPacketInfo), link_type);
+    lPacketInfo->mSize_byte = rewrite(key, packet, size, link_type);
+    if (lPacketInfo->mSize_byte)
+        lPacketInfo->mSendTo = OPEN_NET_PACKET_PROCESSED | 1 << ADAPTER_INDEX;
     OPEN_NET_KERNEL_END
 }

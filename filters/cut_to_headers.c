@@ -1,67 +1,27 @@
-/* Records TCP and UDP packets without their payloads. Unlike -s, it fits the cut to each packet.
+/* Records packets without their payloads. Unlike -s, it fits the cut to each packet.
  *
  *     gpucap -i eth1 --kernel cut_to_headers.c --readonly -w headers.pcap
  *
- * It understands Ethernet with at most one 802.1Q tag, then IPv4, or IPv6 with no extension
- * header. Any other packet is kept whole, and so is a fragment after the first: this saves space,
- * but does not promise that no payload is recorded. */
-#include <OpenNetK/Ethernet.h>
-#include <OpenNetK/IPv4.h>
-#include <OpenNetK/IPv6.h>
+ * It keeps the headers that the parser understands, through any tags and tunnels, and nothing else.
+ * So ICMP and a later fragment end with their IP header, and ARP with its Ethernet header. On a
+ * link type that the parser does not know, only times and lengths are left, and an assert fails. */
 #include <OpenNetK/Kernel.h>
-#include <OpenNetK/TCP.h>
-#include <OpenNetK/UDP.h>
-#include <gpucap/packet.h>
-
-#define LINK_TYPE_ETHERNET 1
-#define MIN_IPV4_HEADER_BYTES 20
-#define MIN_FRAME_BYTES (14 + MIN_IPV4_HEADER_BYTES + UDP_HEADER_SIZE_byte)
-
-/* How many bytes follow the TCP or UDP header; 0 if in doubt. The protocol helpers check no
- * lengths, so every header is measured against what is present before it is read. */
-OPEN_NET_DEVICE uint32_t payload_size(OPEN_NET_GLOBAL unsigned char *base,
-                                      OPEN_NET_GLOBAL OpenNet_PacketInfo *info)
-{
-    if (gpucap_link_type(base) != LINK_TYPE_ETHERNET || info->mSize_byte < MIN_FRAME_BYTES)
-        return 0;
-
-    OPEN_NET_GLOBAL unsigned char *ip = Ethernet_Data(base, info);
-    uint32_t present = Ethernet_DataSize(base, info);
-    uint32_t protocol, headers;
-
-    if (Ethernet_Type(base, info) == IPv4_ETHERNET_TYPE_nh) {
-        uint32_t fragment_offset = (ip[6] & 0x1f) << 8 | ip[7];
-        protocol = IPv4_Protocol(ip);
-        headers = IPv4_HeaderSize(ip);
-        if (fragment_offset != 0 || headers < MIN_IPV4_HEADER_BYTES)
-            return 0;
-    } else if (Ethernet_Type(base, info) == IPv6_ETHERNET_TYPE_nh) {
-        protocol = IPv6_Protocol(ip);
-        headers = IPv6_HEADER_SIZE_byte;
-    } else {
-        return 0;
-    }
-
-    if (protocol == UDP_IP_PROTOCOL) {
-        headers += UDP_HEADER_SIZE_byte;
-    } else if (protocol == TCP_IP_PROTOCOL && present >= headers + TCP_HEADER_SIZE_byte) {
-        uint32_t with_options = (ip[headers + 12] >> 4) * 4;
-        if (with_options < TCP_HEADER_SIZE_byte)
-            return 0;
-        headers += with_options;
-    } else {
-        return 0;
-    }
-    return present > headers ? present - headers : 0;
-}
+#include <gpucap/parse.h>
 
 OPEN_NET_KERNEL_DECLARE
 {
     OPEN_NET_KERNEL_BEGIN
+    OPEN_NET_GLOBAL const uint8_t *packet = lBase + lPacketInfo->mOffset_byte;
+    uint32_t link_type = gpucap_link_type(lBase);
+    OPEN_NET_ASSERT(gpucap_kind_of_link(link_type) != GPUCAP_NOTHING);
+
+    uint32_t size = gpucap_trusted_size(packet, lPacketInfo->mSize_byte,
+                                        gpucap_wire_length(lBase, lPacketInfo), link_type);
+    struct gpucap_layers layers;
+    gpucap_parse(packet, size, link_type, &layers);
 
     /* The file still gives the packet's length on the wire. */
-    lPacketInfo->mSize_byte -= payload_size(lBase, lPacketInfo);
+    lPacketInfo->mSize_byte = layers.payload;
     lPacketInfo->mSendTo = OPEN_NET_PACKET_PROCESSED | 1 << ADAPTER_INDEX;
-
     OPEN_NET_KERNEL_END
 }

@@ -4,7 +4,8 @@
  *     gpucap -i eth1 --kernel dns_tunnel.c --record-size 64 --readonly --events dns.jsonl \
  *         -w tunnels.pcap
  *
- * It reads queries over UDP, up to any compressed name. */
+ * It reads each query that starts a UDP datagram or a TCP segment. A compressed name is measured up
+ * to its pointer. */
 #include <gpucap/parse.h>
 #include <gpucap/records.h>
 
@@ -15,8 +16,9 @@
 #define LONG_LABEL 50
 #endif
 
-#define UDP 17
+#define TCP 6
 #define HEADER_BYTES 12
+#define POINTER 0xc0
 
 struct finding {
     uint16_t type;
@@ -38,13 +40,14 @@ OPEN_NET_DEVICE uint32_t read_question(OPEN_NET_GLOBAL const uint8_t *message, u
         if (message[at] > finding->longest_label)
             finding->longest_label = message[at];
     }
-    if (at + 5 > size || message[at] || at - start > 254)
+    uint32_t type_at = at + (at < size && message[at] >= POINTER ? 2 : 1);
+    if (type_at + 4 > size || (message[at] && message[at] < POINTER) || at - start > 254)
         return 0;
-    finding->type = (uint16_t)gpucap_read_16(message + at + 1);
+    finding->type = (uint16_t)gpucap_read_16(message + type_at);
     finding->name_length = (uint8_t)(at > start ? at - start - 1 : 0);
     for (uint32_t i = 0; i < sizeof finding->domain && ++domain < at; i++)
         finding->domain[i] = (char)(domain == last ? '.' : message[domain]);
-    return at + 5;
+    return type_at + 4;
 }
 
 OPEN_NET_KERNEL_DECLARE
@@ -53,15 +56,16 @@ OPEN_NET_KERNEL_DECLARE
     OPEN_NET_GLOBAL const uint8_t *packet = lBase + lPacketInfo->mOffset_byte;
     struct gpucap_layers layers;
     gpucap_parse(packet, lPacketInfo->mSize_byte, gpucap_link_type(lBase), &layers);
-    OPEN_NET_GLOBAL const uint8_t *message = packet + layers.payload;
-    if (layers.protocol != UDP || layers.destination_port != 53 ||
-        layers.payload_size < HEADER_BYTES || message[2] & 0x80)
+    uint32_t length_bytes = layers.protocol == TCP ? 2 : 0;
+    OPEN_NET_GLOBAL const uint8_t *message = packet + layers.payload + length_bytes;
+    if (layers.destination_port != 53 || layers.payload_size < length_bytes + HEADER_BYTES ||
+        message[2] & 0x80)
         return;
 
     uint32_t at = HEADER_BYTES;
     for (uint32_t left = gpucap_read_16(message + 4); left && at; left--) {
         struct finding finding = {0, 0, 0, {0}};
-        at = read_question(message, layers.payload_size, at, &finding);
+        at = read_question(message, layers.payload_size - length_bytes, at, &finding);
         if (at && (finding.name_length >= LONG_NAME || finding.longest_label >= LONG_LABEL)) {
             GPUCAP_EMIT(finding);
             lPacketInfo->mSendTo = OPEN_NET_PACKET_PROCESSED | 1 << ADAPTER_INDEX;

@@ -2,8 +2,8 @@
  *
  *     gpucap -i eth1 --kernel sample_flows.c --define ONE_IN=1000 --readonly -w sample.pcap
  *
- * A flow is the innermost addresses, protocol and ports. Only a first fragment has ports, so
- * fragments are picked by their addresses alone. What is not IP is left out. */
+ * A flow is the innermost addresses, protocol and ports. A fragment after the first does not show
+ * its flow, so all of those are kept. What is not IP is left out. */
 #include <OpenNetK/Kernel.h>
 #include <gpucap/parse.h>
 
@@ -38,11 +38,11 @@ OPEN_NET_KERNEL_DECLARE
     uint32_t size;
     OPEN_NET_GLOBAL const uint8_t *source =
         gpucap_addresses(packet + layers.ip[layers.ip_count - 1], &size);
-    int is_whole = layers.fragment == GPUCAP_WHOLE;
+    uint32_t ports = gpucap_transport_start(&layers, 4);
     /* A sum is the same in both directions. */
-    uint32_t ends = hash_end(source, size, is_whole ? layers.source_port : 0) +
-                    hash_end(source + size, size, is_whole ? layers.destination_port : 0);
-    if (mix(ends, is_whole ? layers.protocol : 0) % (ONE_IN) == 0)
+    uint32_t ends = hash_end(source, size, ports ? gpucap_read_16(packet + ports) : 0) +
+                    hash_end(source + size, size, ports ? gpucap_read_16(packet + ports + 2) : 0);
+    if (layers.fragment == GPUCAP_LATER_FRAGMENT || mix(ends, layers.protocol) % (ONE_IN) == 0)
         lPacketInfo->mSendTo = OPEN_NET_PACKET_PROCESSED | 1 << ADAPTER_INDEX;
     OPEN_NET_KERNEL_END
 }

@@ -9,6 +9,9 @@
 #define GPUCAP_MAX_HEADERS 32
 #define GPUCAP_MAX_IP_LAYERS 8
 
+/* What a short Ethernet frame adds to an IP packet, with its checksum and a tap's trailer. */
+#define GPUCAP_MAX_PADDING 32
+
 /* Places are offsets from the packet's first byte. Every header that is named here is whole. */
 struct gpucap_layers {
     uint32_t ip_count;
@@ -57,6 +60,40 @@ GPUCAP_INLINE void gpucap_parse(OPEN_NET_GLOBAL const uint8_t *packet, uint32_t 
     layers->source_port = layers->transport ? gpucap_read_16(packet + layers->transport) : 0;
     layers->destination_port =
         layers->transport ? gpucap_read_16(packet + layers->transport + 2) : 0;
+}
+
+/* Where the TCP or UDP header starts, if it has `needed` bytes; otherwise 0. Unlike `transport`, it
+ * also finds a header that is malformed, or that a snaplen or a fragment's end has cut. */
+GPUCAP_INLINE uint32_t gpucap_transport_start(const struct gpucap_layers *layers, uint32_t needed)
+{
+    uint32_t start = layers->transport ? layers->transport : layers->payload;
+    int has_header = (layers->protocol == 6 || layers->protocol == 17) &&
+                     layers->fragment != GPUCAP_LATER_FRAGMENT;
+    return has_header && start + needed <= layers->payload + layers->payload_size ? start : 0;
+}
+
+/* MPLS does not say what it carries, so the parser takes a frame whose MAC address starts with 4 or
+ * 6 for IP, and may then take its payload for headers. This returns `size`, or else the start of
+ * the first IP header under MPLS whose length does not fit the wire's, give or take some padding. A
+ * filter that must not give away a payload parses only so much. */
+GPUCAP_INLINE uint32_t gpucap_trusted_size(OPEN_NET_GLOBAL const uint8_t *packet, uint32_t size,
+                                           uint32_t wire_length, uint32_t link_type)
+{
+    struct gpucap_walk walk = gpucap_walk_start(packet, size, link_type);
+    uint32_t kind = GPUCAP_NOTHING;
+    for (int depth = 0; depth < GPUCAP_MAX_HEADERS; depth++) {
+        uint32_t start = walk.at;
+        uint32_t end = walk.ip_version ? walk.ip_end : wire_length;
+        int is_guess = kind == GPUCAP_MPLS;
+        kind = gpucap_step(&walk);
+        if (kind == GPUCAP_NOTHING)
+            break;
+        if (is_guess && (kind == GPUCAP_IPV4 || kind == GPUCAP_IPV6) &&
+            (!gpucap_read_16(packet + start + (kind == GPUCAP_IPV4 ? 2 : 4)) || walk.ip_end > end ||
+             end - walk.ip_end > GPUCAP_MAX_PADDING))
+            return start;
+    }
+    return size;
 }
 
 /* The source address of the IP header at `ip`. The destination follows it, and each has `*size`

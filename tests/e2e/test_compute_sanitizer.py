@@ -26,7 +26,7 @@ RULES = {
                 "--zero-buffer=wide=24"],
     "records": ["--kernel", KERNELS / "emit.c", "--record-size=8", "--max-records=3"],
     "totals": ["--kernel", FILTERS / "totals.c", "--zero-buffer=totals=64", "--parallel"],
-    "anonymize": ["--kernel", FILTERS / "anonymize.c", "--zero-buffer=key=16"],
+    "anonymize": ["--kernel", FILTERS / "anonymize.c", "--load-buffer=key=key"],
 }
 FAULTY = """OPEN_NET_KERNEL void Filter(OpenNet_BufferHeader *aBufferHeader, uint32_t *words)
 {
@@ -47,6 +47,7 @@ def findings(request, gpucap, backend, capture, tmp_path):
     gpucap.environment["LD_PRELOAD"] = str(tmp_path / "unconfine.so")
     (tmp_path / "addresses").write_text("10.0.0.0/8")
     (tmp_path / "words").write_text("GET\nexample.org")
+    (tmp_path / "key").write_bytes(bytes(range(16)))
     source = capture(packets.mixed(1, 2081, truncated=0))
 
     def run(*rule, status=0):

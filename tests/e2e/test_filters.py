@@ -1,11 +1,10 @@
 """The examples in filters/, each against a calculation of its own."""
 
 import random
-import struct
 
 import pytest
 
-from support import corpus, packets, pcap, tcpdump
+from support import corpus, dissect, layered, packets, pcap, pcapng, tcpdump, tshark
 from support.packets import ACK, DOT1Q, IPV4, IPV6, RST, SYN, TCP, UDP
 from support.programs import FILTERS
 
@@ -18,38 +17,16 @@ FUNCTIONS = {
 }
 
 
-def find_transport(frame):
-    """(protocol, offset) of what follows the IP header; (None, None) if nothing is known to."""
-    try:
-        start = 18 if struct.unpack_from("!H", frame, 12) == (DOT1Q,) else 14
-        (ether_type,) = struct.unpack_from("!H", frame, start - 2)
-        if ether_type == IPV6:
-            return frame[start + 6], start + 40
-        first, fragment, protocol = struct.unpack_from("!B5xHxB", frame, start)
-    except (struct.error, IndexError):
-        return None, None
-    if ether_type == IPV4 and first % 16 >= 5 and fragment % 0x2000 == 0:
-        return protocol, start + first % 16 * 4
-    return None, None
-
-
-def without_payload(record):
-    protocol, offset = find_transport(record.data)
-    if protocol == UDP:
-        return pcap.cut(record, offset + 8)
-    if protocol == TCP and len(record.data) > offset + 12 and record.data[offset + 12] // 16 >= 5:
-        return pcap.cut(record, offset + record.data[offset + 12] // 16 * 4)
-    return record
-
-
 def has_flags(record, wanted):
-    protocol, offset = find_transport(record.data)
-    return protocol == TCP and len(record.data) > offset + 13 and wanted(record.data[offset + 13])
+    layers = dissect.by_model(record.data)
+    segment = record.data[layers.transport or layers.payload:layers.payload + layers.payload_size]
+    return (layers.protocol == TCP and layers.fragment != dissect.LATER_FRAGMENT
+            and len(segment) > 13 and wanted(segment[13]))
 
 
 @pytest.fixture(scope="module")
 def awkward():
-    """Ordinary packets, packets cut at every length, and packets with random header bytes."""
+    """Ordinary packets, tunnels, packets cut at every length, and random header bytes."""
     rng = random.Random(8)
     frames = [
         packets.ethernet(ether_type, ip(protocol, segment), tags)
@@ -63,7 +40,8 @@ def awkward():
     for frame in damaged:
         for _ in range(6):
             frame[rng.randrange(12, len(frame))] = rng.randrange(256)
-    return packets.mixed(8, 1500) + pcap.as_records(shortened + list(map(bytes, damaged)))
+    deep = [stack.data for stack in layered.Builder(rng, rough=True).varied(500)]
+    return packets.mixed(8, 1500) + pcap.as_records(shortened + list(map(bytes, damaged)) + deep)
 
 
 def test_forward_all_keeps_everything(gpucap, backend, capture, awkward):
@@ -71,18 +49,59 @@ def test_forward_all_keeps_everything(gpucap, backend, capture, awkward):
     pcap.assert_same(run.capture.records, awkward)
 
 
+def cut_to_headers(gpucap, source, *options):
+    return gpucap.filter(source, "--kernel", FILTERS / "cut_to_headers.c", *options)
+
+
 @pytest.mark.parametrize("options", [[], ["--readonly"]], ids=["writable", "readonly"])
-def test_cut_to_headers(gpucap, backend, capture, awkward, options):
-    run = gpucap.filter(capture(awkward), "--kernel", FILTERS / "cut_to_headers.c", *options)
-    wanted = list(map(without_payload, awkward))
-    pcap.assert_same(run.capture.records, wanted)
-    assert sum(before != after for before, after in zip(awkward, wanted)) > 1000
+def test_cut_to_headers_under_tags_and_tunnels_on_every_link(gpucap, backend, tmp_path, options):
+    builder = layered.Builder(random.Random(6))
+    cases = []
+    for link_type in layered.LINK_TYPES:
+        for _ in range(300):
+            stack = builder.frame(builder.noise(1, 9, 200), link_type=link_type)
+            (whole,) = pcap.as_records([stack.data])
+            stack = stack.cut(builder.rng.randrange(150)) if builder.sometimes() else stack
+            cases.append((link_type, whole._replace(data=stack.data), stack.layers.payload))
+    source = layered.write_pcapng(tmp_path / "in.pcapng", [case[:2] for case in cases])
+    run = gpucap.run("-r", source, "--pcapng", "-w", "-", "--kernel", FILTERS / "cut_to_headers.c",
+                     *options)
+    pcap.assert_same(pcapng.decode(run.stdout).records,
+                     [pcap.cut(record, size) for _, record, size in cases])
+    assert run.rule["assert_failures"] == 0
 
 
-def test_cut_to_headers_on_real_traffic(gpucap, backend):
-    source = corpus.path("zeek-wikipedia.pcap")
-    run = gpucap.filter(source, "--kernel", FILTERS / "cut_to_headers.c")
-    pcap.assert_same(run.capture.records, list(map(without_payload, pcap.records(source))))
+def test_cut_to_headers_keeps_no_payload_of_a_damaged_packet(gpucap, backend, capture, awkward):
+    kept = cut_to_headers(gpucap, capture(awkward)).capture.records
+    exact = 0
+    for before, after in zip(awkward, kept, strict=True):
+        headers = dissect.by_model(before.data).payload
+        assert after == pcap.cut(before, min(headers, len(after.data)))
+        exact += len(after.data) == headers
+    assert exact > 0.98 * len(awkward)
+
+
+def test_cut_to_headers_does_not_take_a_pseudowires_payload_for_headers(gpucap, backend, capture):
+    run = cut_to_headers(gpucap, capture(layered.pseudowires(b"secret" * 300)))
+    assert {len(record.data) for record in run.capture.records} == {18}
+
+
+def test_cut_to_headers_keeps_no_byte_of_an_unknown_link(gpucap, backend, capture):
+    records = pcap.as_records(packets.series(5))
+    run = cut_to_headers(gpucap, capture(records, link_type=dissect.UNKNOWN_LINK))
+    assert run.capture.records == [pcap.cut(record, 0) for record in records]
+    assert "an assert failed" in run.stderr
+
+
+@pytest.mark.parametrize("name", ["zeek-wikipedia.pcap", "zeek-pppoe-over-qinq.pcap",
+                                  "zeek-vxlan-encapsulated-http.pcap", "ark-mpls-basic.pcap"])
+def test_cut_to_headers_on_real_traffic(gpucap, out, name):
+    source = corpus.path(name)
+    gpucap.run("-r", source, "-w", out, "--kernel", FILTERS / "cut_to_headers.c")
+    before, after = tshark.dissect(source), tshark.dissect(out)
+    assert any(each.payload for each in before)
+    assert [(each.ip, each.ports, each.payload) for each in after] == [
+        (each.ip, each.ports, b"") for each in before]
 
 
 @pytest.mark.parametrize("function", FUNCTIONS)
@@ -101,9 +120,13 @@ def test_tcp_flags_agrees_with_tcpdump_on_real_traffic(gpucap, backend):
     assert run.capture.records == wanted != []
 
 
-def test_examples_do_not_take_another_link_type_for_ethernet(gpucap, capture, awkward):
-    source = capture(awkward, link_type=pcap.RAW)
-    uncut = gpucap.filter(source, "--kernel", FILTERS / "cut_to_headers.c")
-    pcap.assert_same(uncut.capture.records, awkward)
-    none = gpucap.filter(source, "--kernel", FILTERS / "tcp_flags.c", "--function", "Syn")
-    assert none.capture.records == []
+@pytest.mark.parametrize("link_type", [pcap.RAW, pcap.LINUX_SLL2])
+def test_tcp_flags_on_other_links(gpucap, capture, link_type):
+    stacks = layered.Builder(random.Random(7)).varied(300, link_type)
+    stacks = [stack for stack in stacks if stack.layers.transport and len(stack.layers.ip) < 3
+              and stack.header_bytes <= len(stack.data)]
+    run = gpucap.filter(capture([stack.data for stack in stacks], link_type=link_type), "--kernel",
+                        FILTERS / "tcp_flags.c", "--function", "Syn")
+    assert [record.data for record in run.capture.records] == [
+        stack.data for stack in stacks if stack.layers.protocol == TCP
+        and stack.data[stack.layers.transport + 13] == SYN] != []

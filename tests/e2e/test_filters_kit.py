@@ -49,6 +49,21 @@ def test_sample_flows_keeps_whole_flows_at_its_rate(gpucap, backend, capture):
                              if hash_of_flow(frame) % 8 == 0]
 
 
+def test_sample_flows_tears_no_flow_at_a_fragment_or_a_snaplen(gpucap, backend, capture):
+    flows = []
+    for port in range(10000, 10400):
+        segment = tcp(port, 80, payload=bytes(40), options=bytes(20))
+        whole = ethernet(IPV4, ipv4(TCP, segment))
+        flows.append([whole, whole[:60],
+                      ethernet(IPV4, ipv4(TCP, segment[:48], fragment=packets.MORE_FRAGMENTS)),
+                      ethernet(IPV4, ipv4(TCP, segment[48:], fragment=6))])
+    run = gpucap.filter(capture(sum(flows, [])), "--kernel", FILTERS / "sample_flows.c",
+                        "--readonly", "--define", "ONE_IN=8")
+    assert [record.data for record in run.capture.records] == [
+        frame for flow in flows for frame in (flow if hash_of_flow(flow[0]) % 8 == 0 else flow[3:])]
+    assert 400 < run.stats["kept"] < 700
+
+
 def hash_of_flow(frame):
     def mix(value, word):
         value = (value ^ word) * 0x9E3779B1 % 2**32
@@ -103,6 +118,38 @@ def test_syn_flood(gpucap, backend, capture, tmp_path):
     assert 20 < run.stats["kept"] == len(wanted) < len(requests) - 20
 
 
+@pytest.mark.parametrize("slots, has_room", [("64", False), ("1M", True)])
+def test_syn_flood_is_not_hidden_by_a_scan_or_a_snaplen(gpucap, capture, slots, has_room):
+    def request(target):
+        return ethernet(IPV4, ipv4(TCP, tcp(1, 80, SYN, options=bytes(20)), destination=target))
+
+    # A whole block of the flood first, since the threads of a block run in any order.
+    flood = request("192.0.2.1")
+    frames = [flood] * packets.BLOCK_PACKETS
+    for number in range(1000):
+        frames += [request(f"10.1.{number // 256}.{number % 256}"),
+                   flood[:68] if has_room else flood]
+    run = gpucap.filter(capture(frames), "--kernel", FILTERS / "syn_flood.c", "--define",
+                        "LIMIT=2000", "--zero-buffer", f"slots={slots}")
+    assert [record.data[:68] for record in run.capture.records] == [flood[:68]]
+    assert (run.rule["assert_failures"] == 0) == has_room
+
+
+def test_dns_tunnel_over_tcp_and_past_a_compressed_name(gpucap, backend, capture):
+    def query(*questions):
+        return struct.pack("!HHH6x", 7, 0, len(questions)) + b"".join(
+            question + b"\0\x10\0\1" for question in questions)
+
+    short, long = b"\1a\7example\0", names.sized(1, b"x" * 60)
+    messages = [query(long + short), query(short, long + b"\xc0\x0e"),
+                query(short, b"\1b\xc0\x0e", long + short), query(short)]
+    frames = [ethernet(IPV4, packet) for message in messages for packet in (
+        ipv4(UDP, udp(999, 53, message)), ipv4(TCP, tcp(999, 53, payload=names.sized(2, message))))]
+    run = gpucap.filter(capture(frames), "--kernel", FILTERS / "dns_tunnel.c", "--readonly",
+                        "--record-size", 64)
+    assert [record.data for record in run.capture.records] == frames[:6]
+
+
 def test_dns_tunnel(gpucap, backend, capture, tmp_path):
     rng = random.Random(4)
     frames, kept, findings = [], [], []
@@ -140,100 +187,10 @@ def test_totals(gpucap, backend, mixed, tmp_path):
     assert all(lengths) and run.stats["kept"] == 0
 
 
-KEY = bytes(range(16))
-
-
-def siphash(message):
-    def rounds(count):
-        for _ in range(count):
-            for one, other, by in [(0, 1, 13), (2, 3, 16), (0, 3, 21), (2, 1, 17)]:
-                v[one] = (v[one] + v[other]) % 2**64
-                v[other] = (v[other] << by | v[other] >> 64 - by) % 2**64 ^ v[one]
-                if other == 1:
-                    v[one] = (v[one] << 32 | v[one] >> 32) % 2**64
-
-    v = [word ^ half for word, half in zip(
-        struct.unpack("!4Q", b"somepseudorandomlygeneratedbytes"), struct.unpack("<4Q", KEY * 2))]
-    padded = message + bytes(7 - len(message) % 8) + bytes([len(message)])
-    for word, in struct.iter_unpack("<Q", padded):
-        v[3] ^= word
-        rounds(2)
-        v[0] ^= word
-    v[2] ^= 0xFF
-    rounds(4)
-    return v[0] ^ v[1] ^ v[2] ^ v[3]
-
-
-@functools.cache
-def pseudonym(address):
-    size, value = len(address), int.from_bytes(address, "big")
-    flips = 0
-    for bits in range(8 * size):
-        prefix = (value >> 8 * size - bits << 128 - bits).to_bytes(16, "big")
-        flips = flips << 1 | siphash(prefix + bytes([bits, size])) & 1
-    return (value ^ flips).to_bytes(size, "big")
-
-
-def checksum(data):
-    total = sum(word for word, in struct.iter_unpack("!H", data + bytes(len(data) % 2)))
-    while total >> 16:
-        total = (total >> 16) + (total & 0xFFFF)
-    return struct.pack("!H", total ^ 0xFFFF)
-
-
-def with_checksums(protocol, segment, source, destination, kind):
-    """A frame whose checksums are worked out from scratch."""
-    at = 16 if protocol == TCP else 6
-    own = checksum(source + destination + struct.pack("!HH", protocol, len(segment)) + segment)
-    if protocol == UDP:
-        own = bytes(2) if kind == "unchecked" else b"\xff\xff" if own == bytes(2) else own
-    segment = segment[:at] + own + segment[at + 2:]
-    if len(source) == 16:
-        return ethernet(IPV6, ipv6(protocol, segment, source, destination))
-    fragment, part = {"first": (packets.MORE_FRAGMENTS, segment[:24]),
-                      "later": (3, segment[24:])}.get(kind, (0, segment))
-    packet = ipv4(protocol, part, source, destination, fragment=fragment)
-    return ethernet(IPV4, packet[:10] + checksum(packet[:20]) + packet[12:], [(packets.DOT1Q, 5)])
-
-
-def test_anonymize_refuses_to_be_readonly(gpucap, mixed, out):
-    run = gpucap.run_exactly("-r", mixed, "-w", out, "--kernel", FILTERS / "anonymize.c",
-                             "--zero-buffer", "key=16", "--readonly", status=2)
-    assert "the real addresses would be written" in run.stderr and not out.exists()
-
-
-def test_anonymize(gpucap, backend, capture, tmp_path):
-    assert siphash(bytes(range(15))) == 0xA129CA6149BE45E5, "the example in SipHash's paper"
-    rng = random.Random(5)
-    cases = []
-    for _ in range(600):
-        protocol, make = rng.choice([(TCP, tcp), (UDP, udp)])
-        cases.append((protocol, make(9, 9, payload=rng.randbytes(rng.randrange(30, 90))),
-                      list(map(packets.address, rng.sample(rng.choice(
-                          [packets.HOSTS, packets.HOSTS6]), 2))),
-                      rng.choice(["whole", "whole", "first", "later", "unchecked"])))
-    # Payloads that make the new checksum zero, which UDP sends as all ones.
-    for protocol, segment, hosts, _ in cases[:20]:
-        segment = segment[:-2 - len(segment) % 2]
-        filler = checksum(b"".join(map(pseudonym, hosts))
-                          + struct.pack("!HH", protocol, len(segment) + 2) + segment)
-        cases.append((protocol, segment + filler, hosts, "whole"))
-    plain = ethernet(IPV4, ipv4(UDP, udp(1, 2)))
-    telling = [ethernet(packets.ARP, packets.arp()), ethernet(IPV4, ipv4(packets.ICMP, plain)),
-               ethernet(IPV4, ipv4(UDP, packets.geneve(1, plain))), plain[:38],
-               ethernet(IPV4, ipv4(UDP, udp(1, 2), options=bytes(8))),
-               ethernet(IPV6, ipv6(packets.ROUTING, packets.extension(UDP, udp(1, 2), 24)))]
-    (tmp_path / "key").write_bytes(KEY)
-    source = capture(telling + [with_checksums(*case[:2], *case[2], case[3]) for case in cases])
-    run = gpucap.filter(source, "--kernel", FILTERS / "anonymize.c", "--load-buffer", "key=key")
-    assert [record.data for record in run.capture.records] == [
-        with_checksums(*case[:2], *map(pseudonym, case[2]), case[3]) for case in cases]
-
-
 @pytest.mark.parametrize("name, options", [
     ("sample_flows.c", []), ("entropy.c", []), ("cut_to_headers.c", []),
     ("syn_flood.c", ["--zero-buffer=slots=1K"]), ("dns_tunnel.c", ["--record-size=64"]),
-    ("totals.c", ["--zero-buffer=totals=64"]), ("anonymize.c", ["--zero-buffer=key=16"])])
+    ("totals.c", ["--zero-buffer=totals=64"]), ("tcp_flags.c", ["--function=Scan"])])
 def test_examples_stay_within_their_packets(gpucap, capture, name, options):
     run = gpucap.filter(capture(packets.mixed(9, 400, truncated=0.5)), "--kernel", FILTERS / name,
                         "--sanitize", *options)

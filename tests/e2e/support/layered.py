@@ -8,7 +8,7 @@ import random
 import struct
 from typing import NamedTuple
 
-from . import packets, pcap
+from . import packets, pcap, pcapng
 from .dissect import (FIRST_FRAGMENT, LATER_FRAGMENT, LOOP, MAX_HEADERS, MAX_IP_LAYERS, PPP_HDLC,
                       RAW_IPV4, RAW_IPV6, WHOLE, Layers)
 from .packets import (AH, DESTINATION_OPTIONS, FRAGMENT, GRE, HOP_BY_HOP, ICMP, IPV4, IPV6, MPLS,
@@ -322,3 +322,20 @@ def carried(payloads):
     """Ethernet frames with these payloads, which start at offsets of every kind."""
     builder = Builder(random.Random(len(payloads)))
     return [builder.frame(payload).data for payload in payloads]
+
+
+def pseudowires(payload):
+    """Ethernet under one MPLS label with no control word, to MAC addresses that look like IP."""
+    packet = packets.ipv4(UDP, packets.udp(1, 2, payload))
+    return [packets.ethernet(MPLS, b"\0\1\1\x40" + packets.ethernet(
+        IPV4, packet, source=bytes.fromhex("001b21060600"), destination=bytes.fromhex(mac)))
+        for mac in ("4fe2b9a1c2d3", "45000000c2d3", "60f81d0a0140", "60f81d0a0000")]
+
+
+def write_pcapng(path, items):
+    """Writes pairs of a link type and a record."""
+    build = pcapng.Builder()
+    links = sorted({link_type for link_type, _ in items})
+    path.write_bytes(b"".join([build.section(), *map(build.interface, links), *(
+        build.packet(record, links.index(link_type)) for link_type, record in items)]))
+    return path
