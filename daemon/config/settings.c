@@ -21,7 +21,6 @@ struct settings *settings_new(void)
     settings->flush_us = 1000;
     settings->event_rate = 100;
     settings->filter_timeout_ns = 2 * SECOND;
-    settings->flow_timeout_ns = 120 * SECOND;
     settings->max_flows = 4000000;
     settings->history_buffer_bytes = GIB;
     return settings;

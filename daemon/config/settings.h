@@ -42,6 +42,12 @@ enum debugging {
     DEBUGGING_SANITIZE,
 };
 
+enum fault_action {
+    FAULT_ACTION_DEFAULT,
+    FAULT_ACTION_KEEP,
+    FAULT_ACTION_DROP,
+};
+
 enum idle {
     IDLE_SLEEP,
     IDLE_POLL,
@@ -111,7 +117,7 @@ struct rule_settings {
     char *function;
     bool readonly;
     bool event;
-    bool keep_unjudged; /* once its kernel has been set aside */
+    enum fault_action on_fault; /* once its kernel has been set aside */
     struct define defines[MAX_DEFINES];
     unsigned define_count;
     struct buffer_settings buffers[MAX_BUFFERS];
@@ -132,7 +138,7 @@ struct settings {
     uint64_t buffer_bytes; /* 0 picks a size to suit the input */
     uint64_t flush_us;
     uint64_t filter_timeout_ns;
-    uint64_t flow_timeout_ns;
+    uint64_t flow_timeout_ns; /* 0 leaves it to the kind of flow */
     uint64_t max_flows;
     uint64_t history_buffer_bytes;
     uint64_t duration_ns;  /* 0 is no limit */
@@ -207,6 +213,15 @@ static inline bool rule_listens(const struct rule_settings *rule, unsigned port)
 static inline bool rule_has_flows(const struct rule_settings *rule)
 {
     return rule->flow || rule->cutoff_bytes;
+}
+
+/* Apart from its ports and its kernel. */
+static inline bool rule_has_conditions(const struct rule_settings *rule)
+{
+    bool has = rule->match || rule->inner;
+    for (int kind = 0; kind < LIST_KINDS; kind++)
+        has |= rule->lists[kind] != NULL;
+    return has;
 }
 
 static inline bool rule_reads_payloads(const struct rule_settings *rule)

@@ -13,38 +13,62 @@ uint64_t claims_met(const struct span *span, const struct item *item)
     uint64_t met = item->rules & span->plan->claiming;
     for (uint64_t rules = met & span->plan->with_kernel; rules;) {
         unsigned rule = take_lowest_bit(&rules);
-        unsigned kernel = span->plan->rules[rule].kernel;
-        const struct kernel_verdict *answers =
-            (const void *)(span->results +
-                           results_kernel(span->shape, span->batch, kernel).answers);
-        if (span->batch->skipped >> kernel & 1 ||
-            !(answers[span->first_packet + item->index].send_to & SEND_TO_DESTINATIONS))
+        if (!span_ask_kernel(span, item->index, item->rules, rule, NULL))
             met &= ~(UINT64_C(1) << rule);
     }
     return met;
 }
 
-static void serve(struct claiming *claiming, struct claim *claim, unsigned rule)
+static void begin_following(struct claiming *claiming, struct claim *claim, unsigned rule)
 {
     const struct span *span = claiming->span;
     struct pick *pick = claiming->pick;
+    claim->follows = true;
+    claim->destinations =
+        span->plan->choosing >> rule & 1
+            ? flow_rule_ids_of(&span->plan->rules[rule],
+                               span_ask_kernel(span, pick->index, pick->rules, rule, NULL))
+            : UINT32_MAX;
+    pick->begun |= UINT64_C(1) << rule;
+}
+
+static void serve(struct claiming *claiming, struct claim *claim, unsigned rule)
+{
+    const struct span *span = claiming->span;
+    const struct flow_plan *plan = span->plan;
+    struct pick *pick = claiming->pick;
     uint64_t bit = UINT64_C(1) << rule;
-    uint64_t cutoff_bytes = span->plan->rules[rule].cutoff_bytes;
+    uint64_t cutoff_bytes = plan->rules[rule].cutoff_bytes;
     claiming->seen |= bit;
-    if ((claiming->met & span->plan->following & bit) && !claim->follows) {
-        claim->follows = true;
-        pick->begun |= bit;
-    }
-    uint64_t followed =
-        claim->follows ? span->plan->following & span->plan->listening[span->port] & bit : 0;
+    /* A reload may have taken away all that it was followed to. */
+    if (claim->follows && (plan->choosing & bit))
+        claim->follows = !!(claim->destinations & plan->rules[rule].destinations);
+    if ((claiming->met & plan->following & bit) && !claim->follows)
+        begin_following(claiming, claim, rule);
+    uint64_t followed = claim->follows ? plan->following & plan->listening[span->port] & bit : 0;
     if (!followed && !(claiming->met & bit))
         return;
+    if (followed & plan->choosing) {
+        uint32_t *destinations = pick_destinations(pick, plan, rule);
+        *destinations = claim->destinations | (pick->followed & bit ? *destinations : 0);
+    }
     if (cutoff_bytes && claim->bytes >= cutoff_bytes) {
         pick->cut |= bit;
         return;
     }
-    claim->bytes += span->infos[pick->index].wire_length;
+    if (!(plan->editing & bit) || span_ask_kernel(span, pick->index, pick->rules, rule, NULL))
+        claim->bytes += span->infos[pick->index].wire_length;
     pick->followed |= followed;
+}
+
+void claims_recount(struct flow *flow)
+{
+    flow->claim.bytes *= flow->claim.follows;
+    for (struct piece *piece = flow_piece(flow, PIECE_CLAIM); piece; piece = piece->next) {
+        struct claim *claim = (struct claim *)piece->data;
+        if (piece->kind == PIECE_CLAIM)
+            claim->bytes *= claim->follows;
+    }
 }
 
 /* Returns whether the claim still stands. Around a reload, a packet that the old rules judged may
@@ -93,7 +117,8 @@ struct plain_cut claims_plain_cut(const struct span *span, struct claim claim)
     for (uint64_t rules = plan->cutting; rules;) {
         unsigned rule = take_lowest_bit(&rules);
         uint64_t bit = UINT64_C(1) << rule;
-        if (plan->rules[rule].id != claim.id)
+        /* Whether a kernel's flow is still followed is for `serve` to say. */
+        if (plan->rules[rule].id != claim.id || (plan->choosing & bit))
             continue;
         uint64_t followed = claim.follows ? plan->following & plan->listening[span->port] & bit : 0;
         claim.bytes = plan->rules[rule].cutoff_bytes;

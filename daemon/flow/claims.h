@@ -7,7 +7,10 @@
 /* The claiming rules that the packet meets. A kernel must have sent it somewhere. */
 uint64_t claims_met(const struct span *span, const struct item *item);
 
-/* Sets the pick's `followed`, `begun` and `cut`. */
+/* Starts afresh the counts of the rules that do not follow it. */
+void claims_recount(struct flow *flow);
+
+/* Adds to the pick's `followed`, `begun` and `cut`, and sets its `destinations`. */
 void claims_apply(struct flow_table *table, struct flow *flow, const struct span *span,
                   uint64_t met, struct pick *pick);
 

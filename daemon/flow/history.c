@@ -106,6 +106,7 @@ void history_extend(struct history_ring *history, struct parcel parcel)
         parcel.first_ns = last->first_ns;
         parcel.open += last->open;
     }
+    history->first_unsure = MIN(history->first_unsure, history->parcel_end);
     *parcel_numbered(history, history->parcel_end++) = parcel;
     history->head = parcel.end;
 }
@@ -139,13 +140,21 @@ static void measure(struct history_ring *history, uint64_t clock_ns)
                 MIN(history->length_ns, clock_ns - MIN(clock_ns, history->since_ns)));
 }
 
-uint64_t history_settle(struct history_ring *history, uint64_t clock_ns, bool all)
+uint64_t history_settle(struct history_ring *history, uint64_t clock_ns, uint64_t stamp_count,
+                        bool all)
 {
+    for (; history->first_unsure < history->parcel_end; history->first_unsure++) {
+        struct parcel *parcel = parcel_numbered(history, history->first_unsure);
+        if (stamp_count < parcel->sure_stamps)
+            break;
+        parcel->sure_ns = parcel->sure_stamps ? clock_ns : parcel->last_ns;
+    }
     uint64_t open = 0;
     for (; history->first_parcel < history->parcel_end; history->first_parcel++) {
         const struct parcel *parcel = parcel_numbered(history, history->first_parcel);
         bool is_gone = parcel->end <= history_floor(history, history->head) ||
-                       clock_ns - parcel->last_ns > history->length_ns;
+                       (history->first_parcel < history->first_unsure &&
+                        clock_ns - parcel->sure_ns > history->length_ns);
         if (!is_gone && !all)
             break;
         if (is_gone)
@@ -153,8 +162,26 @@ uint64_t history_settle(struct history_ring *history, uint64_t clock_ns, bool al
         history->settled = parcel->end;
         open += parcel->open;
     }
+    history->first_unsure = MAX(history->first_unsure, history->first_parcel);
     if (!history->since_ns || !history->length_ns)
         history->since_ns = history->length_ns ? clock_ns : 0;
     measure(history, clock_ns);
     return open;
+}
+
+bool history_find_edit(const struct history_ring *history, uint64_t place, uint64_t fingerprint,
+                       struct packet *edited)
+{
+    const struct held *held = history_at(history, place);
+    place += held_span(held->size);
+    for (unsigned left = held->edit_count; left; left--) {
+        const struct held_edit *edit = (const struct held_edit *)history_at(history, place);
+        if (edit->fingerprint == fingerprint) {
+            *edited = (struct packet){edit->has_bytes ? edit->data : held->data, edit->size,
+                                      held->wire_length, held->time_ns};
+            return true;
+        }
+        place += held_edit_span(held->size, edit->has_bytes);
+    }
+    return false;
 }

@@ -16,6 +16,14 @@ enum outcome {
     OUTCOME_DROPPED,
 };
 
+/* TCP connections on the same ports share a chain. These say where one gives way to the next. */
+enum held_role {
+    HELD_OPENS = 1,       /* a SYN that may begin a new one */
+    HELD_OPENS_FIRST = 2, /* and is not sent again */
+    HELD_TAKES_OVER = 4,  /* of the packets before it, only those SYNs are its connection's */
+};
+
+/* Its edits follow it in the ring. */
 struct held {
     uint64_t previous; /* or 0 */
     uint64_t time_ns;
@@ -25,14 +33,29 @@ struct held {
     uint32_t wire_length;
     uint32_t gap; /* since the previous one; see held_gap */
     uint16_t interface;
-    uint8_t port;
-    uint8_t outcome;
+    uint8_t port : 6;
+    uint8_t outcome : 2;
+    uint8_t role : 4;
+    uint8_t edit_count : 4;
     uint8_t data[];
 };
 
 static inline uint32_t held_span(uint32_t size)
 {
     return (uint32_t)align_up(sizeof(struct held) + size, CACHE_LINE);
+}
+
+/* What a kernel that changes packets made of a held one. */
+struct held_edit {
+    uint64_t fingerprint; /* the kernel's; 0 if it did not send the packet */
+    uint32_t size;
+    bool has_bytes; /* or else only the size differs */
+    uint8_t data[];
+};
+
+static inline uint32_t held_edit_span(uint32_t packet_size, bool has_bytes)
+{
+    return held_span(has_bytes ? packet_size : 0);
 }
 
 #define GAP_IN_SECONDS 0x80000000u
@@ -60,6 +83,7 @@ struct history_ring {
     uint64_t length_ns; /* the most that any rule wants */
     uint64_t since_ns;  /* it has nothing from before this */
     uint64_t first_parcel;
+    uint64_t first_unsure; /* its `sure_ns` is not known yet, nor that of later ones */
     uint64_t parcel_end;
     /* Packets leave in these groups, so that none has to be read again for that. */
     struct parcel {
@@ -67,6 +91,9 @@ struct history_ring {
         uint64_t first_ns;
         uint64_t last_ns;
         uint64_t open;
+        /* A file's clock lags, and is past the parcel only once it has had this many stamps. */
+        uint64_t sure_stamps;
+        uint64_t sure_ns;
     } parcels[PARCELS];
 
     counter reach_ns; /* these two are for any thread */
@@ -102,4 +129,9 @@ void history_decide(struct history_ring *history, uint64_t place, enum outcome o
 
 /* Lets go of what no later packet can reach, or with `all` of everything. Returns how many of those
  * packets were still open. */
-uint64_t history_settle(struct history_ring *history, uint64_t clock_ns, bool all);
+uint64_t history_settle(struct history_ring *history, uint64_t clock_ns, uint64_t stamp_count,
+                        bool all);
+
+/* A held packet as the kernel with that fingerprint sent it. Returns false if it did not. */
+bool history_find_edit(const struct history_ring *history, uint64_t place, uint64_t fingerprint,
+                       struct packet *edited);

@@ -2,7 +2,12 @@
 
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "base/log.h"
+
+/* Without a flow_timeout. */
+#define TIMEOUT_NS (120 * SECOND)
+#define FOLLOWED_TIMEOUT_NS (90 * 60 * SECOND)
 
 static uint64_t seed;
 
@@ -39,12 +44,39 @@ static void plan_ports(struct flow_plan *plan, const struct settings *settings, 
     }
 }
 
+static void plan_kernel(struct flow_plan *plan, const struct settings *settings,
+                        const struct program *program, unsigned kernel)
+{
+    const struct pass *pass = program_kernel(program, kernel);
+    struct flow_rule *rule = &plan->rules[pass->owner];
+    unsigned to_count = settings->rules[pass->owner].to_count;
+    uint64_t bit = plan->following & UINT64_C(1) << pass->owner;
+    rule->kernel = kernel;
+    rule->kernel_bit = pass->rule;
+    rule->granted = to_count ? (uint32_t)bits_below(to_count) : SEND_TO_DESTINATIONS;
+    rule->fingerprint = pass->fingerprint;
+    plan->verdict_bits |= UINT64_C(1) << pass->rule;
+    plan->choosing |= to_count ? bit : 0;
+    plan->editing |= to_count && (pass->effects & KERNEL_EDITS) ? bit : 0;
+    plan->rewriting |= program_kernel_rewrites(program, kernel) ? plan->editing & bit : 0;
+}
+
+static struct flow_timeouts plan_timeouts(uint64_t given_ns, uint64_t history_ns)
+{
+    if (given_ns && history_ns > given_ns)
+        log_warning("the history is longer than the flow timeout, and ends at any pause of that "
+                    "length");
+    if (given_ns)
+        return (struct flow_timeouts){given_ns, given_ns, given_ns};
+    uint64_t other_ns = MAX(TIMEOUT_NS, history_ns + 1);
+    return (struct flow_timeouts){TIMEOUT_NS, other_ns, MAX(FOLLOWED_TIMEOUT_NS, other_ns)};
+}
+
 void flow_plan_make(struct flow_plan *plan, const struct settings *settings,
                     const struct program *program, const struct list_set *lists)
 {
-    plan->all = bits_below(settings->rule_count);
+    plan->all = plan->verdict_bits = bits_below(settings->rule_count);
     plan->splitting = program->shape.marking.split_rules;
-    plan->timeout_ns = settings->flow_timeout_ns;
     plan->lists = lists;
     for (unsigned i = 0; i < settings->rule_count; i++) {
         const struct rule_settings *rule = &settings->rules[i];
@@ -58,17 +90,10 @@ void flow_plan_make(struct flow_plan *plan, const struct settings *settings,
         plan->rules[i].cutoff_bytes = rule->cutoff_bytes;
         plan->rules[i].history_ns = rule->history_ns;
         plan_ports(plan, settings, i);
-        if (rule->history_ns > settings->flow_timeout_ns)
-            log_warning(
-                "the history is longer than the flow timeout, and ends at any pause of that "
-                "length");
-        if (rule->flow && rule->kernel && !rule->readonly)
-            log_warning("%s is not read-only, but the packets that are kept only for their flow "
-                        "go out without its changes",
-                        rule->kernel);
     }
+    plan->timeouts = plan_timeouts(settings->flow_timeout_ns, plan->history_ns);
     for (unsigned kernel = 0; kernel < program->shape.kernel_count; kernel++)
-        plan->rules[program_kernel(program, kernel)->rule].kernel = kernel;
+        plan_kernel(plan, settings, program, kernel);
     for (const struct list_use *use = lists->uses; use < lists->uses + lists->count; use++) {
         const struct table *table = use->list->table.data;
         if (use->list->kind != LIST_STRINGS || !(use->rules & plan->splitting))
@@ -76,4 +101,20 @@ void flow_plan_make(struct flow_plan *plan, const struct settings *settings,
         plan->string_tables[plan->string_table_count++] = table;
         plan->longest_string = MAX(plan->longest_string, table->openings.longest);
     }
+}
+
+uint32_t flow_rule_ids_of(const struct flow_rule *rule, uint32_t send_to)
+{
+    uint32_t ids = 0;
+    for (uint64_t bits = send_to & rule->granted; bits;)
+        ids |= 1u << rule->destination_ids[take_lowest_bit(&bits)];
+    return ids;
+}
+
+uint32_t flow_rule_send_to(const struct flow_rule *rule, uint32_t ids)
+{
+    uint32_t send_to = 0;
+    for (unsigned bit = 0; rule->granted >> bit & 1; bit++)
+        send_to |= (ids >> rule->destination_ids[bit] & 1) << bit;
+    return send_to;
 }

@@ -1,8 +1,12 @@
 /* What one version of the rules wants of flows. Masks have a bit for each rule. */
 #pragma once
 
+#include "flow/timeouts.h"
 #include "lists/set.h"
 #include "rules/program.h"
+
+/* Rules with history whose kernels change packets. Each keeps its own version of every packet. */
+#define HELD_EDITS_MOST 8
 
 struct flow_rule {
     uint32_t id; /* what flows know it by; it stays the same over reloads */
@@ -11,21 +15,33 @@ struct flow_rule {
     uint64_t history_ns;
     counter *matches; /* raised for packets that get no pick */
     counter *cut_off;
+    /* With a kernel. */
+    uint32_t kernel_bit; /* among a verdict's rules */
+    uint32_t granted;    /* the bits of its mSendTo that can begin a flow */
+    uint64_t fingerprint;
+    /* For each bit of its mSendTo: what flows know that destination by, whatever its place in `to`
+     * becomes. */
+    uint8_t destination_ids[MAX_DESTINATIONS];
+    uint32_t destinations; /* a bit for each of those ids */
 };
 
 struct flow_plan {
     uint64_t all;
-    uint64_t claiming; /* they have flow or cutoff */
+    uint64_t verdict_bits; /* the rules, and the bits of their own that kernels have */
+    uint64_t claiming;     /* they have flow or cutoff */
     uint64_t following;
     uint64_t cutting;
     uint64_t splitting;
     uint64_t recalling;
     uint64_t with_kernel;
-    uint64_t telling; /* a match may have an effect even past the cutoff */
+    uint64_t choosing;  /* they follow, and a kernel chooses where to */
+    uint64_t editing;   /* and that kernel changes packets, so it judges every one */
+    uint64_t rewriting; /* likewise their bytes, and not only their sizes */
+    uint64_t telling;   /* a match may have an effect even past the cutoff */
     uint64_t listening[MAX_PORTS];
     uint32_t held_ports; /* whose packets may go to a capture that has history */
     uint32_t newest_id;
-    uint64_t timeout_ns;
+    struct flow_timeouts timeouts;
     uint64_t history_ns; /* the longest */
     const struct list_set *lists;
     uint32_t longest_string;     /* in the lists of the splitting rules */
@@ -37,6 +53,10 @@ struct flow_plan {
 /* All but the ids and the counters. The plan starts as zeros, and the lists must outlive it. */
 void flow_plan_make(struct flow_plan *plan, const struct settings *settings,
                     const struct program *program, const struct list_set *lists);
+
+/* From a kernel's mSendTo to its rule's destination ids, and back. */
+uint32_t flow_rule_ids_of(const struct flow_rule *rule, uint32_t send_to);
+uint32_t flow_rule_send_to(const struct flow_rule *rule, uint32_t ids);
 
 /* The same for all rule sets of a process. */
 uint64_t flow_seed(void);

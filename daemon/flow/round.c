@@ -33,6 +33,45 @@ uint32_t span_first_verdict(const struct span *span, uint32_t index)
     return low;
 }
 
+uint32_t span_ask_kernel(const struct span *span, uint32_t index, uint64_t rules, unsigned rule,
+                         struct packet *edited)
+{
+    const struct flow_rule *asked = &span->plan->rules[rule];
+    if (!(rules >> asked->kernel_bit & 1) || span->batch->skipped >> asked->kernel & 1)
+        return 0;
+    struct kernel_places places = results_kernel(span->shape, span->batch, asked->kernel);
+    const struct kernel_verdict *answer =
+        (const struct kernel_verdict *)(span->results + places.answers) + span->first_packet +
+        index;
+    if (edited) {
+        uint32_t size = READ_ONCE(answer->size);
+        *edited = span_packet(span, index);
+        edited->size = MIN(size, edited->size);
+        if (span->shape->rewriting >> asked->kernel & 1)
+            edited->data =
+                span->results + places.edited + span->block_offset + span->infos[index].offset;
+    }
+    return READ_ONCE(answer->send_to) & asked->granted;
+}
+
+/* A file has one run. */
+static void move_file_clock(struct round *round)
+{
+    const struct run *run = round->runs;
+    uint32_t skipped = run->taken - MIN(run->taken, FILE_CLOCK_STAMPS);
+    round->stamp_count += skipped;
+    for (const struct span *span = run->spans;
+         span < run->spans + run->span_count && span->before < run->taken; span++)
+        for (uint32_t index = span->first + skipped - MIN(skipped, span->before);
+             index < run_taken_end(run, span); index++)
+            round->stamps[round->stamp_count++ % FILE_CLOCK_STAMPS] = span_time(span, index);
+    struct stamp_range range = {0};
+    while (range.count < MIN(round->stamp_count, FILE_CLOCK_STAMPS))
+        stamp_range_add(&range, round->stamps[range.count]);
+    file_clock_move(&round->file_clock, range);
+    round->clock_ns = round->file_clock.elapsed_ns;
+}
+
 uint64_t round_take(struct round *round)
 {
     uint64_t first_ns = UINT64_MAX;
@@ -44,5 +83,10 @@ uint64_t round_take(struct round *round)
         for (struct span *span = run->spans; span < run->spans + run->span_count; span++)
             span->number = (uint16_t)(span - round->spans);
     }
-    return MAX(first_ns, round->clock_ns);
+    first_ns = round_time(round, round->clock_ns, first_ns);
+    if (!round->own_time)
+        return first_ns;
+    first_ns = round->stamp_count ? round->clock_ns : first_ns;
+    move_file_clock(round);
+    return MIN(first_ns, round->clock_ns);
 }

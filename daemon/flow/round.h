@@ -2,6 +2,8 @@
  * order, dealt out to shards by their flows' hashes, and come back as picks. */
 #pragma once
 
+#include "flow/file_clock.h"
+#include "flow/history.h"
 #include "flow/plan.h"
 
 #define ROUND_PACKETS 65536
@@ -16,6 +18,7 @@ struct span {
     const struct batch *batch;
     const uint8_t *results;
     uint32_t first_packet; /* the block's, in the batch */
+    uint32_t block_offset; /* likewise */
     uint32_t verdict_count;
     const struct verdict *verdicts;
     const uint32_t *tags; /* NULL if its rules have nothing to do with flows */
@@ -55,7 +58,27 @@ static inline uint64_t span_rules_at(const struct span *span, uint32_t *verdict,
     if (*verdict >= span->verdict_count || READ_ONCE(span->verdicts[*verdict].index) != index)
         return 0;
     __builtin_prefetch(&span->verdicts[*verdict + 32]);
-    return READ_ONCE(span->verdicts[(*verdict)++].rules) & span->plan->all;
+    return READ_ONCE(span->verdicts[(*verdict)++].rules) & span->plan->verdict_bits;
+}
+
+/* Returns the bits that a rule's kernel set in a packet's mSendTo and may, given the packet's
+ * verdict. Unless that is 0, `edited` gets the packet as the kernel left it; it may be NULL. */
+uint32_t span_ask_kernel(const struct span *span, uint32_t index, uint64_t rules, unsigned rule,
+                         struct packet *edited);
+
+/* The rules whose versions of the span's packets go into the history too. */
+static inline uint64_t span_held_edits(const struct span *span)
+{
+    return span->plan->editing & span->plan->recalling & span->plan->listening[span->port];
+}
+
+/* What a packet of that size takes in the history. */
+static inline uint32_t span_held_bytes(const struct span *span, uint32_t size)
+{
+    uint32_t bytes = held_span(size);
+    for (uint64_t rules = span_held_edits(span); rules;)
+        bytes += held_edit_span(size, span->plan->rewriting >> take_lowest_bit(&rules) & 1);
+    return bytes;
 }
 
 /* What one queue offers. */
@@ -103,7 +126,7 @@ static inline struct cursor *cursor_oldest(struct cursor cursors[], unsigned cou
 
 /* A packet that a rule wants, or whose flow may matter. */
 struct item {
-    uint64_t clock_ns; /* the latest time of any packet so far */
+    uint64_t clock_ns; /* from a file, its stamp; live, the latest time of any packet so far */
     uint64_t rules;
     uint32_t tag;
     uint32_t held; /* where it goes in the history, from the round's start */
@@ -115,24 +138,38 @@ struct item {
 
 /* What is to be done with a packet. */
 struct pick {
-    uint64_t rules;                  /* as in a verdict, with those that a split match has added */
-    uint64_t followed;               /* these follow its flow */
-    uint64_t begun;                  /* and these have just started to */
-    uint64_t cut;                    /* these are past their cutoffs */
-    uint64_t held;                   /* its place in the history, or 0 */
+    uint64_t rules;    /* as in a verdict, with those that a split match has added */
+    uint64_t followed; /* these follow its flow */
+    uint64_t begun;    /* and these have just started to */
+    uint64_t apart;    /* of those, the ones that follow only a successor; see connection.h */
+    uint64_t cut;      /* these are past their cutoffs */
+    uint64_t held;     /* its place in the history, or 0 */
     const struct flow_key *borrowed; /* or NULL */
     struct find *finds;              /* likewise */
+    uint32_t *destinations; /* of its flow, for each choosing rule; see pick_destinations */
     uint16_t position;
     uint16_t span;
     uint16_t index;
 };
+
+/* For a choosing rule that follows the packet's flow or has just begun to. */
+static inline uint32_t *pick_destinations(const struct pick *pick, const struct flow_plan *plan,
+                                          unsigned rule)
+{
+    return &pick->destinations[__builtin_popcountll(plan->choosing & bits_below(rule))];
+}
 
 struct round {
     struct span *spans; /* RUN_SPANS for each run */
     struct run runs[MAX_QUEUES];
     unsigned run_count;
     uint64_t horizon_ns;
-    uint64_t clock_ns;
+    bool own_time;     /* the packets come from a file, and no other clock counts */
+    uint64_t now_ns;   /* live: no packet is later than this, whatever its stamp says */
+    uint64_t clock_ns; /* it never goes back, and for a file it only measures how time passes */
+    struct file_clock file_clock;
+    uint64_t stamp_count; /* that the file's clock has had */
+    uint64_t stamps[FILE_CLOCK_STAMPS];
     struct history_ring *history; /* or NULL */
 
     /* What comes of it, until the next. */
@@ -142,5 +179,12 @@ struct round {
     const struct pick *picks[ROUND_PACKETS]; /* in time order */
 };
 
-/* Takes each run's packets up to the horizon, and returns the clock at the first. */
+/* The time that a packet counts as having, after one that counted as `before_ns`. */
+static inline uint64_t round_time(const struct round *round, uint64_t before_ns, uint64_t time_ns)
+{
+    return round->own_time ? time_ns : MAX(before_ns, MIN(time_ns, round->now_ns));
+}
+
+/* Takes each run's packets up to the horizon, and returns the clock at the first. For a file, it
+ * also moves the clock past them. */
 uint64_t round_take(struct round *round);

@@ -1,7 +1,9 @@
 #include "flow/shard.h"
 
-#include "base/clock.h"
+#include <string.h>
+
 #include "flow/claims.h"
+#include "flow/connection.h"
 #include "flow/history.h"
 #include "flow/seam.h"
 
@@ -20,56 +22,60 @@ static bool is_watched(const struct span *span, const struct item *item)
     return (item->tag & TAG_WATCHED) && (span->plan->splitting & span->plan->listening[span->port]);
 }
 
-/* A SYN that is only sent again belongs to the connection that it began, even if the table missed
- * that beginning. In doubt, the answer is the one that keeps more packets. */
-static bool begins_connection(const struct flow *flow, const struct flow_mark *mark)
-{
-    unsigned side = !!(mark->flags & MARK_REVERSED);
-    bool is_answer = mark->flags & MARK_ACK;
-    bool is_closed = flow->state & FLOW_CLOSED;
-    uint32_t behind = flow->first_sequences[side] - mark->sequence;
-    if (is_closed && !is_answer)
-        return true;
-    if (flow->state & FLOW_SENT_SYN << side)
-        return behind && (is_closed || !is_answer);
-    if (flow->state & FLOW_SENT_OTHER << side)
-        return behind > RESEND_WINDOW_BYTES;
-    return (flow->state & FLOW_SENT_OTHER << !side) &&
-           (is_answer ? is_closed : !(flow->state & FLOW_FOLLOWED));
-}
-
-static inline void note_tcp(struct flow *flow, const struct flow_mark *mark)
-{
-    unsigned side = !!(mark->flags & MARK_REVERSED);
-    if ((mark->flags & MARK_SYN) || !(flow->state & (FLOW_SENT_SYN | FLOW_SENT_OTHER) << side))
-        flow->first_sequences[side] = mark->sequence;
-    flow->state |= (mark->flags & MARK_SYN ? FLOW_SENT_SYN : FLOW_SENT_OTHER) << side |
-                   (mark->flags & (MARK_FIN | MARK_RST) ? FLOW_CLOSED : 0);
-}
-
 /* NULL if the flow is not known, and this packet gives no reason to remember it. */
 static struct flow *find_flow(struct shard *shard, const struct span *span, const struct item *item,
                               bool is_claimed)
 {
     const struct flow_mark *mark = mark_of(shard, span, item);
     uint32_t hash = item->tag >> TAG_FLAG_BITS;
-    uint64_t timeout_ns = span->plan->timeout_ns;
+    const struct flow_timeouts *timeouts = &span->plan->timeouts;
     struct flow *flow = flow_table_find(&shard->table, hash, &mark->key);
-    bool has_ended = flow && item->clock_ns - flow->last_ns >= timeout_ns;
+    bool has_ended = flow && flow_has_ended(flow, timeouts, item->clock_ns);
     if ((!flow || has_ended) && !is_claimed && !span->is_held && !is_watched(span, item))
         return NULL;
     if (!flow)
-        flow = flow_table_add(&shard->table, hash, &mark->key, item->clock_ns, timeout_ns);
-    else if (has_ended || ((mark->flags & MARK_SYN) && begins_connection(flow, mark)))
+        return flow_table_add(&shard->table, hash, &mark->key, item->clock_ns, timeouts);
+    if (has_ended)
         flow_restart(&shard->table, flow);
     else
         flow->state |= FLOW_REPEATED | FLOW_TOUCHED;
-    note_tcp(flow, mark);
     return flow;
 }
 
+/* Each flow keeps time by its own packets. One stamp that goes back counts as the one before it; a
+ * second shows that time has, as where files were joined. Returns the pause before the packet. */
+static uint64_t note_time(struct flow *flow, uint64_t time_ns)
+{
+    uint64_t pause_ns = time_ns - MIN(time_ns, flow->last_ns);
+    if (time_ns < flow->last_ns && !(flow->state & FLOW_WENT_BACK)) {
+        flow->state |= FLOW_WENT_BACK;
+        return 0;
+    }
+    flow->state &= ~FLOW_WENT_BACK;
+    flow->last_ns = time_ns;
+    return pause_ns;
+}
+
+static void hold_edits(const struct history_ring *history, const struct span *span,
+                       const struct item *item, uint64_t place)
+{
+    uint32_t size = span->infos[item->index].size;
+    for (uint64_t rules = span_held_edits(span); rules;) {
+        unsigned rule = take_lowest_bit(&rules);
+        struct held_edit *edit = (struct held_edit *)history_at(history, place);
+        struct packet edited = {0};
+        bool has_bytes = span->plan->rewriting >> rule & 1;
+        bool is_sent = span_ask_kernel(span, item->index, item->rules, rule, &edited);
+        *edit = (struct held_edit){is_sent ? span->plan->rules[rule].fingerprint : 0, edited.size,
+                                   has_bytes};
+        if (is_sent && has_bytes)
+            memcpy(edit->data, edited.data, edited.size);
+        place += held_edit_span(size, has_bytes);
+    }
+}
+
 static uint64_t hold(const struct shard *shard, const struct span *span, const struct item *item,
-                     struct flow *flow)
+                     struct flow *flow, uint64_t pause_ns, unsigned role)
 {
     struct history_ring *history = shard->round->history;
     struct gpucap_info info = span->infos[item->index];
@@ -77,14 +83,18 @@ static uint64_t hold(const struct shard *shard, const struct span *span, const s
     struct held held = {
         .previous = flow ? flow->held : 0,
         .time_ns = span->times[item->index],
-        .clock_ns = item->clock_ns,
+        .clock_ns = flow ? flow->last_ns : item->clock_ns,
         .size = info.size,
         .wire_length = info.wire_length,
-        .gap = held_gap(flow ? item->clock_ns - flow->last_ns : 0),
+        .gap = held_gap(pause_ns),
         .interface = (uint16_t)info.send_to,
         .port = (uint8_t)span->port,
+        .role = (uint8_t)role,
+        .edit_count = (uint8_t)__builtin_popcountll(span_held_edits(span)),
     };
     history_put(history_at(history, place), &held, span->block + info.offset);
+    if (held.edit_count)
+        hold_edits(history, span, item, place + held_span(info.size));
     if (flow)
         flow->held = place;
     return place;
@@ -120,31 +130,67 @@ static inline void owe_counts(struct shard *shard, const struct flow_plan *plan,
 static void pass_on(struct shard *shard, const struct flow_plan *plan, const struct pick *pick)
 {
     bool is_picked = pick->followed || pick->begun || pick->finds ||
-                     (pick->rules & (plan->telling | ~pick->cut));
+                     (pick->rules & plan->all & (plan->telling | ~pick->cut));
     owe_counts(shard, plan, pick->cut, is_picked ? 0 : pick->rules);
     if (is_picked)
         shard->picks[shard->pick_count++] = *pick;
+    if (is_picked && plan->choosing)
+        shard->destinations += __builtin_popcountll(plan->choosing);
     shard->find_count += pick->finds != NULL;
+}
+
+static inline void take_in_flow(struct shard *shard, const struct span *span,
+                                const struct item *item, struct flow *flow, uint64_t met,
+                                struct pick *pick)
+{
+    const struct flow_mark *mark = mark_of(shard, span, item);
+    connection_note(flow, mark);
+    if (is_watched(span, item) || (seam_is_waiting(flow) && span->plan->splitting))
+        seam_take(&shard->table, flow, span, mark, pick);
+    met |= pick->rules & ~item->rules;
+    if (met || (flow->state & FLOW_CLAIMED))
+        claims_apply(&shard->table, flow, span, met, pick);
+}
+
+/* Until it is known which connection a SYN belongs to, it gets what either would give it. */
+static void take_in_both(struct shard *shard, const struct span *span, const struct item *item,
+                         struct flow *flow, struct flow *successor, uint64_t met, struct pick *pick)
+{
+    take_in_flow(shard, span, item, successor, met, pick);
+    met |= pick->rules & ~item->rules;
+    uint64_t begun = pick->begun;
+    uint64_t taken = met & ~pick->cut;
+    pick->begun = 0;
+    if (!connection_is_finished(flow))
+        claims_apply(&shard->table, flow, span, met & span->plan->following, pick);
+    pick->apart = begun & ~pick->begun;
+    pick->begun |= begun;
+    pick->cut &= ~(taken | pick->followed);
 }
 
 static void take(struct shard *shard, const struct span *span, const struct item *item)
 {
-    struct pick pick = {item->rules, .position = item->position, .span = item->span,
-                        .index = item->index};
+    struct pick pick = {item->rules, .destinations = shard->destinations,
+                        .position = item->position, .span = item->span, .index = item->index};
     uint64_t met = claims_met(span, item);
     struct flow *flow = item->tag ? find_flow(shard, span, item, met) : NULL;
-    if (span->is_held)
-        pick.held = hold(shard, span, item, flow);
+    struct connection_step step = {0};
+    uint64_t pause_ns = 0;
     if (item->is_borrowed)
         pick.borrowed = &mark_of(shard, span, item)->key;
     if (flow) {
-        flow->last_ns = item->clock_ns;
-        if (is_watched(span, item) || (seam_is_waiting(flow) && span->plan->splitting))
-            seam_take(&shard->table, flow, span, mark_of(shard, span, item), &pick);
-        met |= pick.rules & ~item->rules;
-        if (met || (flow->state & FLOW_CLAIMED))
-            claims_apply(&shard->table, flow, span, met, &pick);
+        const struct flow_mark *mark = mark_of(shard, span, item);
+        if ((pause_ns = note_time(flow, item->clock_ns)) >= span->plan->timeouts.counted_ns)
+            claims_recount(flow);
+        if ((mark->flags & MARK_SYN) || (flow->state & FLOW_HAS_PIECE << PIECE_SUCCESSOR))
+            step = connection_take(&shard->table, flow, span, item, mark);
     }
+    if (span->is_held)
+        pick.held = hold(shard, span, item, flow, pause_ns, step.role);
+    if (step.successor)
+        take_in_both(shard, span, item, flow, step.successor, met, &pick);
+    else if (flow)
+        take_in_flow(shard, span, item, flow, met, &pick);
     pass_on(shard, span->plan, &pick);
 }
 

@@ -13,7 +13,8 @@ struct shard {
     const struct flow_mark *borrowed; /* by position */
     struct item *items;
     uint32_t item_count;
-    struct pick *picks; /* as much room as for items */
+    struct pick *picks;     /* as much room as for items */
+    uint32_t *destinations; /* the next pick's; there is room for MAX_RULES for each item */
     uint32_t pick_count;
     uint32_t find_count; /* of picks that have finds, which the caller frees */
 

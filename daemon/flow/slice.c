@@ -55,7 +55,7 @@ static void take_some(struct slicing *slicing, struct slice *slice, struct curso
     uint32_t position = slice->position;
     do {
         __builtin_prefetch(&span->times[index + 64]);
-        item.clock_ns = MAX(item.clock_ns, span_time(span, index));
+        item.clock_ns = round_time(slicing->round, item.clock_ns, span_time(span, index));
         item.position = (uint16_t)position++;
         item.index = span->indexes ? span->indexes[index] : (uint16_t)index;
         item.tag = 0;
@@ -64,12 +64,12 @@ static void take_some(struct slicing *slicing, struct slice *slice, struct curso
             item.tag = READ_ONCE(span->tags[index]);
         }
         item.rules = span_rules_at(span, &verdict, index);
-        if (!item.tag && !item.rules)
+        if (!item.tag && !(item.rules & span->plan->all))
             continue;
         if (span->is_held) {
             __builtin_prefetch(&span->infos[index + 32]);
             item.held = slice->held_bytes;
-            slice->held_bytes += held_span(span->infos[index].size);
+            slice->held_bytes += span_held_bytes(span, span->infos[index].size);
             slice->held_count++;
         }
         put_item(slicing, slice, item);
@@ -145,7 +145,7 @@ uint32_t slicing_collect(const struct slicing *slicing, unsigned bucket, struct 
             item->held += slice->held_before;
             item->clock_ns = MAX(item->clock_ns, clock_ns);
         }
-        clock_ns = MAX(clock_ns, slice->clock_ns);
+        clock_ns = slicing->round->own_time ? 0 : MAX(clock_ns, slice->clock_ns);
     }
     return (uint32_t)(item - to);
 }

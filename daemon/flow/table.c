@@ -12,14 +12,22 @@ static_assert(sizeof(struct flow) == 2 * (size_t)CACHE_LINE, "two cache lines");
 /* A rank keeps this share of the table, so that its new flows get a chance to rise. */
 #define SAFE_SHARE 16
 
+/* So many new flows in a row must agree before a file's clock moves. */
+#define CLOCK_FLOWS 1024
+
+/* The queues keep time in ticks of about a millisecond, which wrap around. */
+#define TICK_SHIFT 20
+#define TICKS_MOST (1u << 30)
+
 static size_t flows_bytes(const struct flow_table *table)
 {
     return ((size_t)table->capacity + 1) * sizeof(struct flow);
 }
 
-int flow_table_init(struct flow_table *table, uint32_t capacity, size_t piece_budget,
+int flow_table_init(struct flow_table *table, uint32_t capacity, size_t piece_budget, bool own_time,
                     struct error *error)
 {
+    table->own_time = own_time;
     table->capacity = capacity;
     table->piece_budget = piece_budget;
     table->slot_bits = SLOT_BITS_LEAST;
@@ -72,6 +80,8 @@ void flow_drop_piece(struct flow_table *table, struct flow *flow, struct piece *
 {
     if (!piece)
         return;
+    if (piece->kind == PIECE_SUCCESSOR)
+        flow_restart(table, (struct flow *)piece->data);
     struct piece **link = &flow->pieces;
     while (*link != piece)
         link = &(*link)->next;
@@ -133,11 +143,16 @@ static unsigned rank_of(const struct flow *flow)
                                        : !!(flow->state & FLOW_CLAIMED);
 }
 
-static void enqueue(struct flow_table *table, uint32_t number, uint64_t now_ns)
+static uint32_t ticks_since(const struct flow_table *table, uint32_t tick)
+{
+    return (uint32_t)(table->clock.elapsed_ns >> TICK_SHIFT) - tick;
+}
+
+static void enqueue(struct flow_table *table, uint32_t number)
 {
     struct flow *flow = &table->flows[number];
     struct flow_queue *queue = &table->queues[rank_of(flow)];
-    flow->queued_ns = now_ns;
+    flow->queued_tick = ticks_since(table, 0);
     flow->next = 0;
     *(queue->size++ ? &table->flows[queue->last].next : &queue->first) = number;
     queue->last = number;
@@ -163,35 +178,52 @@ static void forget(struct flow_table *table, uint32_t number)
     counter_add(&table->counts[FLOWS_TRACKED], UINT64_MAX);
 }
 
-static bool has_passed(uint64_t since_ns, uint64_t duration_ns, uint64_t now_ns)
+static void sweep(struct flow_table *table, const struct flow_timeouts *timeouts, unsigned most)
 {
-    return now_ns >= since_ns && now_ns - since_ns >= duration_ns;
-}
-
-void flow_table_sweep(struct flow_table *table, uint64_t now_ns, uint64_t timeout_ns, unsigned most)
-{
-    if (!has_passed(table->oldest_ns, timeout_ns, now_ns))
+    uint32_t period = (uint32_t)MIN(timeouts->other_ns >> TICK_SHIFT, TICKS_MOST);
+    if (ticks_since(table, table->oldest_tick) < period)
         return;
-    table->oldest_ns = now_ns;
+    uint32_t longest = 0;
     for (unsigned rank = 0; rank < RANKS; rank++) {
         const struct flow_queue *queue = &table->queues[rank];
         for (unsigned left = most;
              left && queue->size &&
-             has_passed(table->flows[queue->first].queued_ns, timeout_ns, now_ns);
+             ticks_since(table, table->flows[queue->first].queued_tick) >= period;
              left--) {
             uint32_t number = dequeue(table, rank);
-            if (has_passed(table->flows[number].last_ns, timeout_ns, now_ns))
+            if (flow_has_ended(&table->flows[number], timeouts, table->clock.now_ns))
                 forget(table, number);
             else
-                enqueue(table, number, now_ns);
+                enqueue(table, number);
         }
         if (queue->size)
-            table->oldest_ns = MIN(table->oldest_ns, table->flows[queue->first].queued_ns);
+            longest = MAX(longest, ticks_since(table, table->flows[queue->first].queued_tick));
     }
+    table->oldest_tick = ticks_since(table, longest);
+}
+
+static void move_clock(struct flow_table *table, uint64_t now_ns)
+{
+    if (!table->own_time) {
+        table->clock = (struct file_clock){now_ns, now_ns};
+        return;
+    }
+    stamp_range_add(&table->added, now_ns);
+    if (table->added.count < MIN(CLOCK_FLOWS, 2 + table->capacity / SAFE_SHARE))
+        return;
+    file_clock_move(&table->clock, table->added);
+    table->added.count = 0;
+}
+
+void flow_table_sweep(struct flow_table *table, uint64_t now_ns,
+                      const struct flow_timeouts *timeouts, unsigned most)
+{
+    move_clock(table, now_ns);
+    sweep(table, timeouts, most);
 }
 
 /* A flow stays in its queue when its rank changes, and moves only once it is found here. */
-static void evict(struct flow_table *table, uint64_t now_ns, uint64_t timeout_ns)
+static void evict(struct flow_table *table, uint64_t now_ns, const struct flow_timeouts *timeouts)
 {
     for (;;) {
         unsigned rank = 0;
@@ -199,8 +231,9 @@ static void evict(struct flow_table *table, uint64_t now_ns, uint64_t timeout_ns
             rank++;
         uint32_t number = dequeue(table, rank);
         struct flow *flow = &table->flows[number];
-        bool is_alive = !has_passed(flow->last_ns, timeout_ns, now_ns);
-        if (!is_alive || (rank_of(flow) <= rank && !(flow->state & FLOW_TOUCHED))) {
+        if (flow_has_ended(flow, timeouts, table->clock.now_ns) ||
+            (rank_of(flow) <= rank && !(flow->state & FLOW_TOUCHED))) {
+            bool is_alive = !flow_has_ended(flow, timeouts, now_ns);
             counter_add(&table->counts[FLOWS_EVICTED], is_alive);
             counter_add(&table->counts[FLOWS_EVICTED_FOLLOWED],
                         is_alive && (flow->state & FLOW_FOLLOWED));
@@ -208,16 +241,17 @@ static void evict(struct flow_table *table, uint64_t now_ns, uint64_t timeout_ns
             return;
         }
         flow->state &= ~FLOW_TOUCHED;
-        enqueue(table, number, now_ns);
+        enqueue(table, number);
     }
 }
 
 struct flow *flow_table_add(struct flow_table *table, uint32_t hash, const struct flow_key *key,
-                            uint64_t now_ns, uint64_t timeout_ns)
+                            uint64_t now_ns, const struct flow_timeouts *timeouts)
 {
-    flow_table_sweep(table, now_ns, timeout_ns, 2);
+    move_clock(table, now_ns);
+    sweep(table, timeouts, 2);
     if (counter_get(&table->counts[FLOWS_TRACKED]) == table->capacity)
-        evict(table, now_ns, timeout_ns);
+        evict(table, now_ns, timeouts);
     if (2 * counter_get(&table->counts[FLOWS_TRACKED]) >> table->slot_bits)
         grow_slots(table);
     uint32_t number = table->first_free ? table->first_free : ++table->ever_used;
@@ -225,7 +259,7 @@ struct flow *flow_table_add(struct flow_table *table, uint32_t hash, const struc
     table->first_free = table->first_free ? flow->next : 0;
     *flow = (struct flow){.key = *key, .last_ns = now_ns, .hash = hash};
     put_slot(table, (struct flow_slot){hash, number});
-    enqueue(table, number, now_ns);
+    enqueue(table, number);
     counter_add(&table->counts[FLOWS_TRACKED], 1);
     return flow;
 }

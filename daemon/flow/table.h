@@ -8,6 +8,8 @@
 #include "base/counter.h"
 #include "base/error.h"
 #include "block/mark.h"
+#include "flow/file_clock.h"
+#include "flow/timeouts.h"
 
 #define HASH_BITS (32 - TAG_FLAG_BITS)
 #define RANKS 4
@@ -20,6 +22,7 @@ struct claim {
     uint64_t bytes;
     uint32_t id : 31; /* 0 if it is unused */
     uint32_t follows : 1;
+    uint32_t destinations; /* that it is followed to; see flow_rule.destination_ids */
 } __attribute__((packed, aligned(4)));
 
 /* Those that come in pairs are for the two directions. */
@@ -27,6 +30,7 @@ enum piece_kind {
     PIECE_CLAIM,
     PIECE_TAIL,
     PIECE_HELLO = PIECE_TAIL + 2,
+    PIECE_SUCCESSOR = PIECE_HELLO + 2,
 };
 
 /* What few flows need. */
@@ -39,33 +43,49 @@ struct piece {
 
 enum flow_state {
     FLOW_HAS_PIECE = 1, /* shifted by the kind */
-    FLOW_HAS_ANY_PIECE = (1 << 5) - 1,
-    FLOW_SENT_SYN = 1 << 5,
-    FLOW_HAS_SEQUENCE = 1 << 7,
-    FLOW_SENT_OTHER = 1 << 9, /* these three come in pairs too */
-    FLOW_CLOSED = 1 << 11,
-    FLOW_CLAIMED = 1 << 12,
-    FLOW_FOLLOWED = 1 << 13,
-    FLOW_REPEATED = 1 << 14,
-    FLOW_TOUCHED = 1 << 15,
+    FLOW_HAS_ANY_PIECE = (1 << 6) - 1,
+    FLOW_SENT_SYN = 1 << 6,
+    FLOW_HAS_SEQUENCE = 1 << 8,
+    FLOW_SENT_OTHER = 1 << 10,
+    FLOW_SENT_FIN = 1 << 12, /* and no data since; these four come in pairs too */
+    FLOW_FINISHED = 3 * FLOW_SENT_FIN,
+    FLOW_RESET = 1 << 14, /* likewise, by either end */
+    FLOW_CLAIMED = 1 << 15,
+    FLOW_FOLLOWED = 1 << 16,
+    FLOW_REPEATED = 1 << 17,
+    FLOW_TOUCHED = 1 << 18,
+    FLOW_WENT_BACK = 1 << 19, /* its latest packet was stamped before `last_ns` */
 };
 
-/* Following and counting need only the first cache line. */
+/* Counting needs only the first cache line. */
 struct flow {
     struct flow_key key;
     uint64_t last_ns;
-    struct claim claim;
     uint32_t state;
+    struct claim claim;
+    uint32_t queued_tick;
 
     uint32_t first_sequences[2]; /* a side's SYN's, or else its first packet's */
     uint32_t next_sequences[2];
     uint64_t tails[2]; /* as in a mark, with their size in the lowest byte */
     uint64_t held;     /* its latest packet in the history, or 0 */
     struct piece *pieces;
-    uint64_t queued_ns;
     uint32_t next; /* in its queue, or among the free */
     uint32_t hash;
 };
+
+/* The pause that ends a flow. */
+static inline uint64_t flow_timeout(const struct flow *flow, const struct flow_timeouts *timeouts)
+{
+    return (flow->state & FLOW_FOLLOWED) && (~flow->state & FLOW_FINISHED) ? timeouts->followed_ns
+                                                                           : timeouts->other_ns;
+}
+
+static inline bool flow_has_ended(const struct flow *flow, const struct flow_timeouts *timeouts,
+                                  uint64_t now_ns)
+{
+    return now_ns >= flow->last_ns && now_ns - flow->last_ns >= flow_timeout(flow, timeouts);
+}
 
 struct flow_slot {
     uint32_t hash;
@@ -87,7 +107,10 @@ struct flow_table {
     uint32_t capacity;
     uint32_t ever_used;
     uint32_t first_free;
-    uint64_t oldest_ns; /* no flow was queued before this */
+    uint32_t oldest_tick;     /* no flow was queued before this */
+    bool own_time;            /* the packets come from a file */
+    struct file_clock clock;  /* by which idle flows are forgotten; live, it is simply the time */
+    struct stamp_range added; /* of the latest flows, which move a file's clock */
     size_t piece_bytes;
     size_t piece_budget;
     struct flow_queue {
@@ -99,7 +122,7 @@ struct flow_table {
 };
 
 /* It starts as zeros. On failure too, the caller clears it. */
-int flow_table_init(struct flow_table *table, uint32_t capacity, size_t piece_budget,
+int flow_table_init(struct flow_table *table, uint32_t capacity, size_t piece_budget, bool own_time,
                     struct error *error);
 void flow_table_clear(struct flow_table *table);
 
@@ -160,11 +183,11 @@ static inline struct flow *flow_index_guess(const struct flow_index *index, uint
 
 /* Always succeeds, at another flow's cost if need be. */
 struct flow *flow_table_add(struct flow_table *table, uint32_t hash, const struct flow_key *key,
-                            uint64_t now_ns, uint64_t timeout_ns);
+                            uint64_t now_ns, const struct flow_timeouts *timeouts);
 
-/* Forgets idle flows, looking at no more than `most` of each rank. */
-void flow_table_sweep(struct flow_table *table, uint64_t now_ns, uint64_t timeout_ns,
-                      unsigned most);
+/* Live only. Forgets idle flows, looking at no more than `most` of each rank. */
+void flow_table_sweep(struct flow_table *table, uint64_t now_ns,
+                      const struct flow_timeouts *timeouts, unsigned most);
 
 /* Makes it a new flow with the same key. */
 void flow_restart(struct flow_table *table, struct flow *flow);
@@ -176,5 +199,5 @@ struct piece *flow_add_piece(struct flow_table *table, struct flow *flow, unsign
 /* NULL if it has none of the kind. */
 struct piece *flow_piece(const struct flow *flow, unsigned kind);
 
-/* Accepts NULL. */
+/* Accepts NULL. A successor goes with its own pieces. */
 void flow_drop_piece(struct flow_table *table, struct flow *flow, struct piece *piece);

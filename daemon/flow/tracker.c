@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/apart.h"
 #include "flow/device/marker.h"
 #include "flow/fragments.h"
 #include "flow/history.h"
@@ -16,6 +17,7 @@
 #define GANG_ITEMS_LEAST 128
 #define SWEEP_FLOWS 256
 #define LOOK_AHEAD 8
+#define DESTINATIONS_BYTES (sizeof(uint32_t) * ROUND_PACKETS * MAX_RULES)
 
 struct tracker {
     uint64_t max_flows;
@@ -29,6 +31,7 @@ struct tracker {
     struct flow_mark borrowed[ROUND_PACKETS];
     struct item items[ROUND_PACKETS];
     struct pick picks[ROUND_PACKETS];
+    uint32_t *destinations; /* for the picks; only what is used takes memory */
     const struct pick *by_position[ROUND_PACKETS];
     struct fragments fragments;
 };
@@ -45,11 +48,12 @@ struct tracker *tracker_new(uint64_t max_flows, bool exact, struct gang *gang, s
     tracker->triage.fragments = &tracker->fragments;
     tracker->triage.is_exact = exact;
     tracker->gang = gang;
+    tracker->destinations = must(apart_map(DESTINATIONS_BYTES));
     int result = 0;
     for (unsigned i = 0; i < count && !result; i++)
         result = flow_table_init(&tracker->shards[i].table, (uint32_t)((max_flows + i) / count),
                                  MAX(max_flows * PIECE_BYTES_PER_FLOW, PIECE_BYTES_LEAST) / count,
-                                 error);
+                                 exact, error);
     if (result)
         tracker_free(tracker);
     return result ? NULL : tracker;
@@ -72,6 +76,7 @@ void tracker_free(struct tracker *tracker)
         drop_picks(&tracker->shards[i]);
         flow_table_clear(&tracker->shards[i].table);
     }
+    apart_unmap(tracker->destinations, DESTINATIONS_BYTES);
     free(tracker);
 }
 
@@ -139,6 +144,7 @@ static void deal(struct tracker *tracker, const struct round *round)
         shard->borrowed = tracker->borrowed;
         shard->items = tracker->items + dealt;
         shard->picks = tracker->picks + dealt;
+        shard->destinations = tracker->destinations + (size_t)dealt * MAX_RULES;
     }
 }
 
@@ -180,20 +186,24 @@ void tracker_run(struct tracker *tracker, struct round *round)
         slice->held_before = held_bytes;
         held_bytes += slice->held_bytes;
         round->held_count += slice->held_count;
-        round->clock_ns =
-            MAX(round->clock_ns, excerpts ? tracker->triage.latest_ns : slice->clock_ns);
+        if (!round->own_time)
+            round->clock_ns =
+                MAX(round->clock_ns, excerpts ? tracker->triage.latest_ns : slice->clock_ns);
     }
     deal(tracker, round);
     /* Helpers that are still awake from the triage are worth having for few packets. */
     gang_run(left >= GANG_ITEMS_LEAST ? gang : NULL, run_shard, tracker, slicing->shard_count);
     order_picks(tracker, round, left);
     if (held_bytes)
-        history_extend(round->history, (struct parcel){round->history->head + held_bytes, first_ns,
-                                                       round->clock_ns, round->held_count});
+        history_extend(
+            round->history,
+            (struct parcel){
+                round->history->head + held_bytes, first_ns, round->clock_ns, round->held_count,
+                .sure_stamps = round->own_time ? round->stamp_count + FILE_CLOCK_STAMPS : 0});
 }
 
-void tracker_sweep(struct tracker *tracker, uint64_t clock_ns, uint64_t timeout_ns)
+void tracker_sweep(struct tracker *tracker, uint64_t clock_ns, const struct flow_timeouts *timeouts)
 {
     for (unsigned i = 0; i < tracker->slicing.shard_count; i++)
-        flow_table_sweep(&tracker->shards[i].table, clock_ns, timeout_ns, SWEEP_FLOWS);
+        flow_table_sweep(&tracker->shards[i].table, clock_ns, timeouts, SWEEP_FLOWS);
 }

@@ -8,8 +8,8 @@
 
 struct tracker;
 
-/* With `exact`, even which flows are evicted depends on nothing but the packets. The gang may be
- * NULL. Returns NULL on failure. */
+/* With `exact`, which is for files, even which flows are evicted depends on nothing but the
+ * packets. The gang may be NULL. Returns NULL on failure. */
 struct tracker *tracker_new(uint64_t max_flows, bool exact, struct gang *gang, struct error *error);
 void tracker_free(struct tracker *tracker);
 
@@ -20,5 +20,6 @@ uint64_t tracker_count(const struct tracker *tracker, enum flow_count kind);
 /* Fills in what comes of the round, moves its clock on, and adds to its history. */
 void tracker_run(struct tracker *tracker, struct round *round);
 
-/* Forgets a bounded number of idle flows. */
-void tracker_sweep(struct tracker *tracker, uint64_t clock_ns, uint64_t timeout_ns);
+/* Live only. Forgets a bounded number of idle flows. */
+void tracker_sweep(struct tracker *tracker, uint64_t clock_ns,
+                   const struct flow_timeouts *timeouts);

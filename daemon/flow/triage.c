@@ -40,17 +40,19 @@ static void stir(struct triage *triage, uint32_t tag)
 /* The flow has the packet's hash. `plain` is for the latest claim seen. */
 static inline unsigned fate_in_flow(const struct span *span, const struct flow_mark *mark,
                                     const struct flow *flow, uint64_t rules, uint64_t alive_ns,
-                                    struct plain_cut *plain)
+                                    uint64_t latest_ns, struct plain_cut *plain)
 {
     if (flow->claim.id != plain->claim.id || flow->claim.follows != plain->claim.follows)
         *plain = claims_plain_cut(span, flow->claim);
     uint32_t flags = mark->flags;
     uint32_t settled = FLOW_REPEATED | FLOW_SENT_OTHER << !!(flags & MARK_REVERSED);
-    bool is_plain = (rules ? rules == plain->met : plain->takes_unmet) &&
-                    flow->claim.bytes >= plain->claim.bytes &&
-                    !(flags & (MARK_SYN | MARK_FIN | MARK_RST)) &&
-                    (flow->state & (settled | FLOW_HAS_ANY_PIECE)) == settled &&
-                    flow->last_ns >= alive_ns && flow_key_equals(&flow->key, &mark->key);
+    bool is_plain =
+        (rules ? rules == plain->met : plain->takes_unmet) &&
+        flow->claim.bytes >= plain->claim.bytes && !(flags & (MARK_SYN | MARK_FIN | MARK_RST)) &&
+        (flow->state & (settled | FLOW_HAS_ANY_PIECE | FLOW_FINISHED | FLOW_WENT_BACK)) ==
+            settled &&
+        flow->last_ns >= alive_ns && flow->last_ns <= latest_ns &&
+        flow_key_equals(&flow->key, &mark->key);
     return is_plain ? plain->rule + (rules ? FATE_MATCHED : 0) : FATE_ORDERED;
 }
 
@@ -83,7 +85,11 @@ static void survey(void *context, unsigned number)
     struct flow **flows = triage->flows + part->place;
     uint8_t *fates = triage->fates + part->place;
     size_t count = span.end - span.first;
-    uint64_t alive_ns = triage->latest_ns + 1 - MIN(triage->latest_ns + 1, span.plan->timeout_ns);
+    uint64_t alive_ns =
+        triage->latest_ns + 1 - MIN(triage->latest_ns + 1, span.plan->timeouts.counted_ns);
+    /* No flow of a plain packet has had a later one. */
+    uint64_t first_ns =
+        round_time(triage->round, triage->round->clock_ns, span_time(&span, span.first));
     uint32_t verdict = span_first_verdict(&span, span.first);
     struct plain_cut plain = {0};
     part->stirring = 0;
@@ -104,12 +110,13 @@ static void survey(void *context, unsigned number)
         if (now >= count)
             continue;
         uint32_t tag = READ_ONCE(tags[now]);
-        uint64_t rules = span_rules_at(&span, &verdict, span.first + (uint32_t)now);
+        uint64_t rules =
+            span_rules_at(&span, &verdict, span.first + (uint32_t)now) & span.plan->all;
         unsigned fate = tag & (TAG_FRAGMENT | TAG_WATCHED) ? FATE_ORDERED
-                        : tag && flows[now]
-                            ? fate_in_flow(&span, &marks[now], flows[now], rules, alive_ns, &plain)
-                        : rules ? FATE_ORDERED
-                                : FATE_UNKNOWN;
+                        : tag && flows[now] ? fate_in_flow(&span, &marks[now], flows[now], rules,
+                                                           alive_ns, first_ns, &plain)
+                        : rules             ? FATE_ORDERED
+                                            : FATE_UNKNOWN;
         fates[now] = (uint8_t)fate;
         if (fate == FATE_ORDERED) {
             stir_by(triage, &span, span.first + (uint32_t)now, tag);
@@ -182,7 +189,7 @@ static void settle(void *context, unsigned number)
             triage->indexes[--place] = (uint16_t)index;
         } else if (fates[i] != FATE_UNKNOWN) {
             __builtin_prefetch(flows[i - MIN(i, LOOK_AHEAD)], 1);
-            touch(flows[i], MAX(clock_ns, span_time(&span, index)));
+            touch(flows[i], round_time(triage->round, clock_ns, span_time(&span, index)));
             counts[fates[i]]++;
         }
     }
@@ -208,7 +215,8 @@ static bool divide(struct triage *triage, const struct round *round)
             place += part->span.end - span->first;
         }
         if (part)
-            triage->latest_ns = MAX(triage->latest_ns, span_time(&part->span, part->span.end - 1));
+            triage->latest_ns =
+                round_time(round, triage->latest_ns, span_time(&part->span, part->span.end - 1));
     }
     return true;
 }

@@ -44,6 +44,6 @@ struct triage {
     struct run runs[MAX_QUEUES];
 };
 
-/* Returns runs of the packets that are left, and sets `latest_ns` to the clock after the round.
+/* Returns runs of the packets that are left, and sets `latest_ns` to the time of the round's last.
  * Returns NULL, having changed nothing, if all must go the long way. */
 const struct run *triage_run(struct triage *triage, const struct round *round, struct gang *gang);

@@ -10,14 +10,18 @@ struct edit {
     uint8_t data[];
 };
 
-static void open_delay(struct delays *delays, struct outlet *outlet)
+static void open_delay(struct delays *delays, struct outlet *outlet, bool is_unused)
 {
-    uint64_t unused = ~delays->used;
-    unsigned slot = take_lowest_bit(&unused);
+    uint64_t others = ~delays->used;
+    unsigned slot = take_lowest_bit(&others);
+    while (others) {
+        unsigned other = take_lowest_bit(&others);
+        slot = delays->closed_at[other] < delays->closed_at[slot] ? other : slot;
+    }
     struct delay *delay = outlet->delay = delays->list[slot] = allocate(sizeof *delay);
     delay->outlet = outlet;
     delay->bit = UINT64_C(1) << slot;
-    delay->floor = delays->history->head;
+    delay->floor = is_unused ? MAX(delays->closed_at[slot], 1) : delays->history->head;
     for (unsigned i = 0; i < MAX_RULES; i++)
         delay->names[i] = delay->name_texts[i];
     delays->used |= delay->bit;
@@ -25,6 +29,7 @@ static void open_delay(struct delays *delays, struct outlet *outlet)
 
 static void move_on(struct delay *delay, size_t count)
 {
+    delay->queued -= count;
     for (; count; count--)
         free(delay->entries[delay->taken++].item);
 }
@@ -35,6 +40,7 @@ static void close_delay(struct delays *delays, struct delay *delay)
     for (size_t i = 0; i < delay->waiting.count; i++)
         free(delay->waiting.entries[i].item);
     delays->used &= ~delay->bit;
+    delays->closed_at[__builtin_ctzll(delay->bit)] = delays->history->head;
     delay->outlet->delay = NULL;
     free(delay->waiting.entries);
     free(delay);
@@ -46,29 +52,81 @@ void delays_clear(struct delays *delays)
         close_delay(delays, delays->list[take_lowest_bit(&slots)]);
 }
 
-bool delays_arrange(struct delays *delays, const struct generation *live)
+/* The delay of another outlet of the same capture, which a reload has opened or left behind. */
+static struct delay *find_kindred(const struct delays *delays, const struct outlet *outlet)
 {
-    for (uint64_t slots = delays->used; slots;)
-        delays->list[take_lowest_bit(&slots)]->length_ns = 0;
-    for (const struct generation *each = live; each; each = each->next_live) {
-        const struct ruleset *ruleset = each->ruleset;
-        for (unsigned i = 0; (each == live || each->unfinished_jobs) && i < ruleset->named_count;
-             i++) {
-            struct outlet *outlet = ruleset->outlets[i];
-            if (ruleset->delays_ns[i] && !outlet->delay && ~delays->used)
-                open_delay(delays, outlet);
-            if (outlet->delay)
-                outlet->delay->length_ns = MAX(outlet->delay->length_ns, ruleset->delays_ns[i]);
+    for (uint64_t slots = delays->used; slots;) {
+        struct delay *delay = delays->list[take_lowest_bit(&slots)];
+        const struct outlet *later =
+            outlet->serial > delay->outlet->serial ? outlet : delay->outlet;
+        if (outlet->writer && delay->outlet->account == outlet->account &&
+            (delay->outlet->link_type == outlet->link_type ||
+             writer_settings(later->writer)->format != FORMAT_PCAP))
+            return delay;
+    }
+    return NULL;
+}
+
+/* History that is still to be recalled must take its turn among what waits, so all that goes to the
+ * capture's new file. */
+static void hand_over(struct delay *delay, struct outlet *outlet)
+{
+    struct destination *before = delay->outlet->destination;
+    counter_add(&outlet->destination->addressed, delay->queued);
+    counter_add(&before->addressed, -delay->queued);
+    counter_set(&before->delay_ns, 0);
+    counter_set(&before->delayed_from_ns, 0);
+    delay->outlet = outlet;
+    outlet->delay = delay;
+}
+
+static void provide(struct delays *delays, const struct ruleset *ruleset, unsigned number)
+{
+    struct outlet *outlet = ruleset->outlets[number];
+    uint64_t length_ns = ruleset->delays_ns[number];
+    struct delay *kindred = outlet->delay ? NULL : find_kindred(delays, outlet);
+    if (kindred && outlet->serial < kindred->outlet->serial)
+        outlet->delay = kindred;
+    else if (kindred && length_ns)
+        hand_over(kindred, outlet);
+    else if (length_ns && !outlet->delay && ~delays->used)
+        open_delay(delays, outlet, ruleset->unused_captures >> number & 1);
+    if (outlet->delay)
+        outlet->delay->length_ns = MAX(outlet->delay->length_ns, length_ns);
+}
+
+/* Of the earlier outlets that lead to that delay, or with NULL, to any. */
+static void detach_earlier(const struct generation *live, const struct delay *delay)
+{
+    for (const struct generation *each = live->next_live; each; each = each->next_live) {
+        for (unsigned i = 0; i < each->ruleset->named_count; i++) {
+            struct outlet *outlet = each->ruleset->outlets[i];
+            if (outlet->delay && outlet->delay->outlet != outlet &&
+                (!delay || outlet->delay == delay))
+                outlet->delay = NULL;
         }
     }
+}
+
+bool delays_arrange(struct delays *delays, const struct generation *live)
+{
+    detach_earlier(live, NULL);
+    for (uint64_t slots = delays->used; slots;)
+        delays->list[take_lowest_bit(&slots)]->length_ns = 0;
+    for (const struct generation *each = live; each; each = each->next_live)
+        for (unsigned i = 0;
+             (each == live || each->unfinished_jobs) && i < each->ruleset->named_count; i++)
+            provide(delays, each->ruleset, i);
     bool is_left_over = false;
     for (uint64_t slots = delays->used; slots;) {
         struct delay *delay = delays->list[take_lowest_bit(&slots)];
         counter_set(&delay->outlet->destination->delay_ns, delay->length_ns);
-        if (!delay->length_ns && !delay->waiting.count && delay->taken == delay->count)
+        if (!delay->length_ns && !delay->waiting.count && delay->taken == delay->count) {
+            detach_earlier(live, delay);
             close_delay(delays, delay);
-        else
+        } else {
             is_left_over |= !delay->length_ns;
+        }
     }
     return is_left_over;
 }
@@ -116,6 +174,7 @@ void delay_add(struct delay *delay, const struct history_ring *history, uint64_t
         memcpy(edit->data, edited->data, edited->size);
     }
     held->delays |= delay->bit;
+    delay->queued += is_new;
     counter_add(&delay->outlet->destination->addressed, is_new);
     if (is_new || rules)
         heap_push(&delay->waiting, (struct heap_entry){place, rules, edit});
@@ -126,8 +185,9 @@ static bool is_due(const struct delay *delay, const struct history_ring *history
     if (!delay->waiting.count)
         return false;
     uint64_t place = delay->waiting.entries[0].key;
-    return !delay->length_ns || place < history_floor(history, history->head) ||
-           clock_ns - history_at(history, place)->clock_ns > delay->length_ns;
+    return !delay->length_ns ||
+           place < MAX(history_floor(history, history->head), history->settled) ||
+           clock_ns > history_at(history, place)->clock_ns + delay->length_ns;
 }
 
 static void take_due(struct delay *delay, const struct history_ring *history, uint64_t clock_ns)

@@ -9,7 +9,8 @@
 #define DELAYS_MOST 64
 
 struct delay {
-    struct outlet *outlet;
+    struct outlet *outlet; /* the capture's latest; earlier ones may lead here too */
+    uint64_t queued;
     uint64_t bit; /* in a held packet's `delays` */
     uint64_t length_ns;
     uint64_t floor;      /* the turn of what lies before this has passed */
@@ -33,6 +34,7 @@ struct delays {
     struct history_ring *history;
     uint64_t used;
     struct delay *list[DELAYS_MOST];
+    uint64_t closed_at[DELAYS_MOST]; /* held packets before this may still have the bit */
 };
 
 /* Opens, sets and closes delays to suit the generations that can still yield packets. Returns
@@ -55,7 +57,8 @@ enum delay_state {
     DELAY_URGENT /* likewise, and the ring is about to overwrite the next packet */
 };
 
-/* Offers a bounded number of the packets whose time has come. */
+/* Offers a bounded number of the packets whose time has come. With no clock, those are the ones
+ * that the history has let go. */
 enum delay_state delay_release(struct delay *delay, const struct history_ring *history,
                                uint64_t clock_ns);
 

@@ -40,7 +40,8 @@ static bool headers_are_whole(const struct generation *generation, const struct 
 /* Where no user's code runs, a block's first few verdicts stand for all. */
 static bool verdicts_are_sound(const struct generation *generation, const struct batch *batch)
 {
-    uint64_t rules = bits_below(generation->ruleset->rule_count);
+    uint64_t rules =
+        bits_below(generation->ruleset->rule_count) | generation->ruleset->flows.verdict_bits;
     uint32_t most =
         generation_program(generation)->shape.kernel_count ? BLOCK_PACKETS : SAMPLED_VERDICTS;
     uint32_t count;
@@ -79,7 +80,7 @@ static void take_reports(struct feed *feed, const struct block *block, const str
     const struct program *program = ruleset->program;
     for (uint64_t kernels = program_kernels(program) & ~job->batch.skipped; kernels;) {
         unsigned kernel = take_lowest_bit(&kernels);
-        const struct route *route = &ruleset->routes[program_kernel(program, kernel)->rule];
+        const struct route *route = &ruleset->routes[program_kernel(program, kernel)->owner];
         struct account *rule = route->account;
         struct kernel_report report =
             report_of(job->generation, &job->batch, kernel, feed->block_in_job);
@@ -211,6 +212,7 @@ static struct span span_of(const struct feed *feed, const struct job *job, uint3
         .batch = &job->batch,
         .results = results_of(job->generation, &job->batch),
         .first_packet = job->batch.blocks[block_in_job].first_packet,
+        .block_offset = job->batch.blocks[block_in_job].offset,
         .block = (const uint8_t *)lane_header(feed->lane, block),
         .clock_offset = block->wall_offset,
         .first_ns = block->first_ns,
@@ -240,6 +242,22 @@ static void stop_reading(struct feed *feed, struct tally *tally)
     feed->reading = false;
 }
 
+/* Shortens a span to what takes no more than `room` in the history, and returns what it takes. */
+static size_t fit_history(struct span *span, const struct block *block, size_t room)
+{
+    size_t most = (block->size_bytes + (size_t)block->packet_count * 2 * held_span(0)) *
+                  (1 + (size_t)__builtin_popcountll(span_held_edits(span)));
+    if (most <= RUN_BYTES)
+        return most;
+    size_t taken = 0;
+    for (uint32_t index = span->first; index < span->end; index++) {
+        taken += span_held_bytes(span, span->infos[index].size);
+        if (taken > room)
+            span->end = index;
+    }
+    return span->end == span->first ? taken : MIN(taken, room);
+}
+
 enum feed_state feed_offer(struct feed *feed, struct tally *tally, uint32_t most, struct run *run,
                            struct origin origins[], uint64_t *earliest_ns)
 {
@@ -253,14 +271,14 @@ enum feed_state feed_offer(struct feed *feed, struct tally *tally, uint32_t most
     for (uint64_t job_number = feed->jobs_finished; job_number < feed->jobs_judged; number++) {
         const struct job *job = &feed->jobs[job_number % FEED_JOBS];
         const struct block *block = lane_block(feed->lane, number);
-        held_bytes += block->size_bytes + (size_t)block->packet_count * 2 * held_span(0);
-        if (!job->generation || run->count == most || run->span_count == RUN_SPANS ||
-            held_bytes > RUN_BYTES)
+        if (!job->generation || run->count == most || run->span_count == RUN_SPANS)
             break;
         struct span *span = &run->spans[run->span_count];
         *span = span_of(feed, job, block_in_job, block);
         if (!run->span_count && (span->first = feed->passed))
             span->first_ns = span->times[span->first] - span->clock_offset;
+        if ((held_bytes += fit_history(span, block, RUN_BYTES - held_bytes)) > RUN_BYTES)
+            break;
         origins[run->span_count++] = (struct origin){job, block_in_job, block->link_type};
         span->before = run->count;
         span->end = MIN(span->end, span->first + most - run->count);

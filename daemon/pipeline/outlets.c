@@ -1,5 +1,7 @@
 #include "pipeline/outlets.h"
 
+#include <string.h>
+
 #include "base/clock.h"
 #include "pipeline/delay.h"
 
@@ -143,12 +145,9 @@ static void tell_records(const struct passage *passage, const struct route *rout
     }
 }
 
-/* A kernel reaches only the destinations that its rule grants. Returns the bits that it set. */
-static uint32_t ask_kernel(const struct passage *passage, const struct route *route,
-                           struct packet *packet, struct answer *answer)
+/* For a packet that has met the rule's other conditions. Returns whether it meets the rule. */
+static bool heed_kernel(const struct passage *passage, const struct route *route, uint32_t send_to)
 {
-    *answer = origin_answer(passage->origin, passage->kept, (unsigned)route->kernel, packet);
-    uint32_t send_to = answer->send_to;
     counter *counts = route->account->tally.counts;
     if (send_to & OPEN_NET_PACKET_EVENT) {
         counter_add(&counts[RULE_PACKET_EVENTS], 1);
@@ -159,28 +158,42 @@ static uint32_t ask_kernel(const struct passage *passage, const struct route *ro
     return send_to;
 }
 
-static void take_for_rule(struct passage *passage, unsigned rule)
+/* Nothing that its kernel would have seen, or that followed from what it saw, goes out as usual. */
+static void take_unjudged(struct passage *passage, unsigned rule, bool is_followed)
 {
     const struct route *route = &passage->ruleset->routes[rule];
+    counter_add(&route->account->tally.counts[RULE_UNJUDGED], 1);
+    if (passage->pick->cut >> rule & 1)
+        return;
+    passage->is_unjudged = true;
+    send_to(passage,
+            route->unjudged_outlets &
+                (is_followed ? outlets_of_flow(passage->ruleset, rule, passage->pick) : UINT32_MAX),
+            rule, &passage->kept->packet);
+}
+
+static void take_for_rule(struct passage *passage, unsigned rule)
+{
+    const struct ruleset *ruleset = passage->ruleset;
+    const struct route *route = &ruleset->routes[rule];
     const struct pick *pick = passage->pick;
     counter *counts = route->account->tally.counts;
     struct packet packet = passage->kept->packet;
     struct answer answer = {0};
     bool is_met = passage->kept->rules >> rule & 1;
-    bool is_cut = pick->cut >> rule & 1;
+    bool is_followed = pick->followed >> rule & 1;
     uint32_t chosen = route->outlets;
-    if (is_met && route->kernel != NO_KERNEL &&
-        passage->origin->job->batch.skipped >> route->kernel & 1) {
-        counter_add(&counts[RULE_UNJUDGED], 1);
-        chosen = route->unjudged_outlets;
-        passage->is_unjudged |= !is_cut;
-        is_met = false;
-    } else if (is_met && route->kernel != NO_KERNEL) {
-        uint32_t send_to = ask_kernel(passage, route, &packet, &answer);
-        is_met = send_to;
-        chosen = 0;
-        for (uint64_t bits = send_to & route->granted; bits;)
-            chosen |= 1u << route->outlet_of_bit[take_lowest_bit(&bits)];
+    if (route->kernel != NO_KERNEL) {
+        unsigned kernel = (unsigned)route->kernel;
+        if (passage->origin->job->batch.skipped >> kernel & 1) {
+            take_unjudged(passage, rule, is_followed);
+            return;
+        }
+        if (passage->kept->rules >> program_kernel(ruleset->program, kernel)->rule & 1)
+            answer = origin_answer(passage->origin, passage->kept, kernel, &packet);
+        answer.record_count *= is_met;
+        is_met = is_met && heed_kernel(passage, route, answer.send_to);
+        chosen = route_outlets(route, answer.send_to);
     }
     if (is_met)
         counter_add(&counts[RULE_PACKETS], 1);
@@ -188,13 +201,40 @@ static void take_for_rule(struct passage *passage, unsigned rule)
         tell(passage, EVENT_MATCH, route);
     if (answer.record_count)
         tell_records(passage, route, answer);
-    if ((pick->followed | pick->begun) >> rule & 1) {
-        counter_add(&counts[RULE_FLOWS], pick->begun >> rule & 1);
+    counter_add(&counts[RULE_FLOWS], pick->begun >> rule & 1);
+    if (is_followed && !chosen && outlets_need_edits(ruleset, rule)) {
+        counter_add(&counts[RULE_WITHHELD], 1);
+    } else if (is_followed) {
         counter_add(&counts[RULE_FOLLOWED], !is_met);
-        chosen = route->outlets;
+        send_to(passage, outlets_of_flow(ruleset, rule, pick), rule,
+                chosen ? &packet : &passage->kept->packet);
+    } else if (is_met && !(pick->cut >> rule & 1)) {
+        send_to(passage, chosen, rule, &packet);
     }
-    if (!is_cut)
-        send_to(passage, chosen, rule, is_met ? &packet : &passage->kept->packet);
+}
+
+uint32_t outlets_of_flow(const struct ruleset *ruleset, unsigned rule, const struct pick *pick)
+{
+    const struct flow_plan *plan = &ruleset->flows;
+    const struct route *route = &ruleset->routes[rule];
+    if (!(plan->choosing >> rule & 1))
+        return route->outlets;
+    return route_outlets(
+        route, flow_rule_send_to(&plan->rules[rule], *pick_destinations(pick, plan, rule)));
+}
+
+void outlets_watch_kernels(const struct ruleset *ruleset, const struct span *span,
+                           const struct kept *kept)
+{
+    for (uint64_t rules = kept->rules & span->plan->choosing & ~span->plan->editing; rules;) {
+        unsigned rule = take_lowest_bit(&rules);
+        struct packet left;
+        if (span_ask_kernel(span, kept->index, kept->rules, rule, &left) &&
+            (left.size != kept->packet.size ||
+             (left.data != kept->packet.data &&
+              memcmp(left.data, kept->packet.data, left.size) != 0)))
+            ruleset->routes[rule].account->tally.edited_in = ruleset->number;
+    }
 }
 
 void outlets_find_taps(struct outlets *outlets)
@@ -214,7 +254,8 @@ enum outcome outlets_take(struct outlets *outlets, const struct origin *origin,
         return OUTCOME_OPEN;
     struct passage passage = {outlets, origin, kept, pick,
                               .ruleset = origin->job->generation->ruleset};
-    for (uint64_t rules = kept->rules | pick->followed; rules;)
+    for (uint64_t rules = (kept->rules & bits_below(passage.ruleset->rule_count)) | pick->followed;
+         rules;)
         take_for_rule(&passage, take_lowest_bit(&rules));
     if (!passage.served && !passage.is_unjudged)
         return OUTCOME_OPEN;

@@ -38,6 +38,21 @@ void outlets_find_taps(struct outlets *outlets);
 enum outcome outlets_take(struct outlets *outlets, const struct origin *origin,
                           const struct kept *kept, const struct pick *pick);
 
+/* Where a flow goes that the pick says a rule follows. */
+uint32_t outlets_of_flow(const struct ruleset *ruleset, unsigned rule, const struct pick *pick);
+
+/* Call before a pick is taken. The probe saw a kernel's code for the CPU, so this looks for changes
+ * that it makes only on another back end. */
+void outlets_watch_kernels(const struct ruleset *ruleset, const struct span *span,
+                           const struct kept *kept);
+
+/* Whether a rule that follows flows may send only what its kernel has sent. */
+static inline bool outlets_need_edits(const struct ruleset *ruleset, unsigned rule)
+{
+    return ruleset->flows.editing >> rule & 1 ||
+           ruleset->routes[rule].account->tally.edited_in == ruleset->number;
+}
+
 /* Before so many staged packets are sent, which go after what the outlet has gathered. */
 void outlets_announce(struct outlets *outlets, struct outlet *outlet, size_t count);
 

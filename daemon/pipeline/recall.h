@@ -2,7 +2,7 @@
 
 #include "pipeline/outlets.h"
 
-/* Gives a rule's captures the history of a flow, whose packet at `place` has just met that rule.
+/* Gives a rule's captures the history of a flow, whose picked packet has just met that rule.
  * Under a packet limit, the oldest go first. Forwarder thread only. */
 void recall_flow(struct outlets *outlets, const struct ruleset *ruleset, unsigned rule,
-                 uint64_t place);
+                 const struct pick *pick);

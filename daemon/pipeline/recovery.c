@@ -94,7 +94,7 @@ static void set_aside(struct supervisor *supervisor, unsigned kernel, const char
 {
     const struct ruleset *ruleset = supervisor->active->ruleset;
     const struct pass *pass = program_kernel(ruleset->program, kernel);
-    const struct route *route = &ruleset->routes[pass->rule];
+    const struct route *route = &ruleset->routes[pass->owner];
     pthread_mutex_lock(&supervisor->lock);
     supervisor->standing.aside |= UINT64_C(1) << kernel;
     TEXT_SET(supervisor->standing.aside_causes[kernel], cause);

@@ -65,6 +65,8 @@ static bool gather(struct step *step, uint64_t now_ns)
     round->spans = rounds->spans;
     round->run_count = merge->feed_count;
     round->horizon_ns = UINT64_MAX;
+    round->own_time = rounds->own_time;
+    round->now_ns = now_ns;
     step->limit = FEED_ENDED;
     for (size_t i = 0; i < merge->feed_count; i++) {
         struct run *run = &round->runs[i];
@@ -119,9 +121,11 @@ static void deliver(struct step *step)
                             span->infos[pick->index].send_to};
         ask_for_packets(round, i);
         merge_note_time(step->merge, outlets->tally, kept.packet.time_ns - span->clock_offset);
+        const struct ruleset *ruleset = origin->job->generation->ruleset;
+        if (span->plan->choosing)
+            outlets_watch_kernels(ruleset, span, &kept);
         for (uint64_t rules = pick->held ? pick->begun & span->plan->recalling : 0; rules;)
-            recall_flow(outlets, origin->job->generation->ruleset, take_lowest_bit(&rules),
-                        pick->held);
+            recall_flow(outlets, ruleset, take_lowest_bit(&rules), pick);
         enum outcome outcome = outlets_take(outlets, origin, &kept, pick);
         if (outcome != OUTCOME_OPEN && pick->held)
             history_decide(round->history, pick->held, outcome);
@@ -137,7 +141,8 @@ static enum delay_state release(struct step *step, struct delay *delay)
     const struct round *round = &step->rounds->round;
     struct outlets *outlets = step->outlets;
     for (uint64_t start_ns = 0;;) {
-        enum delay_state state = delay_release(delay, round->history, round->clock_ns);
+        enum delay_state state =
+            delay_release(delay, round->history, step->rounds->own_time ? 0 : round->clock_ns);
         if (state != DELAY_URGENT)
             return state;
         if (!outlets->patient || *outlets->given_up) {
@@ -157,7 +162,8 @@ static enum merge_result tend_history(struct step *step, enum merge_result resul
     struct history_ring *history = rounds->round.history;
     bool has_ended = result == MERGE_ENDED;
     counter_add(&step->outlets->tally->filtered,
-                history_settle(history, rounds->round.clock_ns, has_ended || !history->length_ns));
+                history_settle(history, rounds->round.clock_ns, rounds->round.stamp_count,
+                               has_ended || !history->length_ns));
     for (uint64_t slots = rounds->delays.used; slots;) {
         struct delay *delay = rounds->delays.list[take_lowest_bit(&slots)];
         delay->length_ns = has_ended ? 0 : delay->length_ns;
@@ -193,7 +199,7 @@ static enum merge_result run_round(struct step *step, uint64_t now_ns)
         feed_release(&step->merge->feeds[i]);
     }
     if (!rounds->own_time && round->horizon_ns != UINT64_MAX)
-        round->clock_ns = MAX(round->clock_ns, round->horizon_ns);
+        round->clock_ns = round_time(round, round->clock_ns, round->horizon_ns);
     return is_due                                                    ? MERGE_MORE
            : step->in_state[FEED_ENDED] == step->merge->feed_count   ? MERGE_ENDED
            : step->in_state[FEED_READY] && step->limit == FEED_QUIET ? MERGE_HOLDING
@@ -213,6 +219,7 @@ enum merge_result rounds_step(struct rounds *rounds, struct merge *merge, struct
         rounds->is_behind = (result = merge_step(merge, outlets, now_ns)) == MERGE_MORE;
     if (rounds->tracker && !rounds->own_time)
         tracker_sweep(rounds->tracker, rounds->round.clock_ns,
-                      has_flows ? (*outlets->live)->ruleset->flows.timeout_ns : 0);
+                      has_flows ? &(*outlets->live)->ruleset->flows.timeouts
+                                : &(struct flow_timeouts){0});
     return rounds->round.history ? tend_history(&step, result) : result;
 }

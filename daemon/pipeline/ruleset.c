@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "block/link.h"
+#include "pipeline/probe.h"
 
 static bool can_reach(const struct settings *settings, const struct interface *interface,
                       struct target target)
@@ -72,7 +73,18 @@ static void lay_route(struct route *route, const struct settings *settings,
             if (target_equals(targets[i], rule->to[bit]))
                 route_add(route, i);
     route->captures = route->outlets & (uint32_t)bits_below(settings->capture_count);
-    route->unjudged_outlets = rule->keep_unjudged ? route->captures : 0;
+}
+
+/* One that changes packets may be there to hide something. */
+static void route_kernel(struct ruleset *ruleset, const struct settings *settings, unsigned kernel)
+{
+    const struct pass *pass = program_kernel(ruleset->program, kernel);
+    const struct rule_settings *rule = &settings->rules[pass->owner];
+    struct route *route = &ruleset->routes[pass->owner];
+    bool keeps = rule->on_fault ? rule->on_fault == FAULT_ACTION_KEEP
+                                : rule->readonly && !(pass->effects & KERNEL_EDITS);
+    route->kernel = (int)kernel;
+    route->unjudged_outlets = keeps ? route->captures : 0;
 }
 
 static void plan_flows(struct ruleset *ruleset, const struct settings *settings)
@@ -85,6 +97,25 @@ static void plan_flows(struct ruleset *ruleset, const struct settings *settings)
             *delay_ns = MAX(*delay_ns, settings->rules[i].history_ns);
         }
     }
+}
+
+static int generate(struct ruleset *ruleset, const struct settings *settings,
+                    struct program_input links[], unsigned link_count, struct error *error)
+{
+    struct program *first = ruleset->program =
+        program_generate(settings->rules, settings->rule_count, links, link_count, error);
+    if (!first)
+        return -1;
+    int own_bits = probe_kernels(first, settings, &ruleset->refusal);
+    ruleset->is_refused = own_bits < 0;
+    if (own_bits <= 0)
+        return 0;
+    for (unsigned i = 0; i < link_count; i++)
+        links[i].is_known = true;
+    ruleset->program =
+        program_extend(first, settings->rules, settings->rule_count, links, link_count, error);
+    free(first);
+    return ruleset->program ? 0 : -1;
 }
 
 struct ruleset *ruleset_new(const struct settings *settings, const struct inputs *inputs,
@@ -100,21 +131,16 @@ struct ruleset *ruleset_new(const struct settings *settings, const struct inputs
 
     struct program_input links[MAX_PROGRAM_INPUTS];
     unsigned link_count = inputs_list_links(inputs, links);
-    struct program *program =
-        program_generate(settings->rules, settings->rule_count, links, link_count, error);
-    if (!program)
-        return NULL;
-
     struct ruleset *ruleset = allocate(sizeof *ruleset);
     ruleset->number = ruleset->users = 1;
-    ruleset->program = program;
     ruleset->link_count = link_count;
-    program->debugging = settings->debugging;
-    if (list_set_load(&ruleset->lists, settings, error) ||
+    if (generate(ruleset, settings, links, link_count, error) ||
+        list_set_load(&ruleset->lists, settings, error) ||
         buffer_set_load(&ruleset->buffers, settings, error)) {
         ruleset_release(ruleset);
         return NULL;
     }
+    ruleset->program->debugging = settings->debugging;
     ruleset->timeout_ns = settings->filter_timeout_ns;
     ruleset->event_interval_ns = SECOND / settings->event_rate;
     ruleset->rule_count = settings->rule_count;
@@ -122,8 +148,8 @@ struct ruleset *ruleset_new(const struct settings *settings, const struct inputs
     for (unsigned i = 0; i < settings->rule_count; i++)
         lay_route(&ruleset->routes[i], settings, &settings->rules[i], targets,
                   ruleset->named_count);
-    for (unsigned kernel = 0; kernel < program->shape.kernel_count; kernel++)
-        ruleset->routes[program_kernel(program, kernel)->rule].kernel = (int)kernel;
+    for (unsigned kernel = 0; kernel < ruleset->program->shape.kernel_count; kernel++)
+        route_kernel(ruleset, settings, kernel);
     plan_flows(ruleset, settings);
     return ruleset;
 }
@@ -168,7 +194,11 @@ int ruleset_build(struct ruleset *ruleset, struct machine machine, struct paths 
     int result =
         compiler_build(ruleset->program, machine, build, includes ? includes : &unwanted, error);
     paths_clear(&unwanted);
-    return result;
+    if (result || !ruleset->is_refused)
+        return result;
+    *error = ruleset->refusal;
+    error->status = STATUS_USAGE;
+    return -1;
 }
 
 static struct outlet *open_outlet(const struct settings *settings, const struct inputs *inputs,
@@ -181,6 +211,14 @@ static struct outlet *open_outlet(const struct settings *settings, const struct 
     return port_open_transmit(port, error)
                ? NULL
                : ledger_port(ledger, port->settings->name, &port->destination);
+}
+
+/* Whether no earlier rules have sent a packet to a capture of this name, or still can. */
+static bool is_unused(const struct outlet *outlet)
+{
+    const struct account *account = outlet->account;
+    return outlet->users == 1 && account->users == 1 && !account->closed.sent &&
+           !destination_counts_lost(account->closed);
 }
 
 int ruleset_connect(struct ruleset *ruleset, const struct settings *settings,
@@ -208,6 +246,8 @@ int ruleset_connect(struct ruleset *ruleset, const struct settings *settings,
                 !(ruleset->outlets[i] =
                       open_outlet(settings, inputs, ledger, targets[i], &supplies[i], error)))
                 return -1;
+    for (unsigned i = 0; i < settings->capture_count; i++)
+        ruleset->unused_captures |= (uint32_t)is_unused(ruleset->outlets[i]) << i;
     for (unsigned i = settings->capture_count; i < ruleset->named_count; i++)
         inputs->ports[targets[i].index]->forwarded_to = true;
     for (unsigned i = 0; i < settings->rule_count; i++) {
@@ -215,6 +255,43 @@ int ruleset_connect(struct ruleset *ruleset, const struct settings *settings,
         ruleset->rule_names[i] = ruleset->routes[i].account->name;
     }
     return 0;
+}
+
+static const struct account *destination_at(const struct ruleset *ruleset, unsigned rule,
+                                            unsigned bit)
+{
+    const struct route *route = &ruleset->routes[rule];
+    return route->granted >> bit & 1 ? ruleset->outlets[route->outlet_of_bit[bit]]->account : NULL;
+}
+
+static void give_id(struct flow_rule *rule, uint64_t *bits, unsigned bit, unsigned id)
+{
+    if (!(*bits >> bit & 1) || rule->destinations >> id & 1)
+        return;
+    rule->destination_ids[bit] = (uint8_t)id;
+    rule->destinations |= 1u << id;
+    *bits &= ~(UINT64_C(1) << bit);
+}
+
+/* A destination keeps the flows that it had under the same name. A new name takes over those of one
+ * that it has replaced in `to`. `previous` is NULL if the rule is new. */
+static void adopt_destinations(struct ruleset *ruleset, unsigned number,
+                               const struct ruleset *previous, unsigned earlier)
+{
+    struct flow_rule *rule = &ruleset->flows.rules[number];
+    const struct flow_rule *before = previous ? &previous->flows.rules[earlier] : NULL;
+    unsigned count = before ? (unsigned)__builtin_popcount(before->destinations) : 0;
+    uint64_t bits = ruleset->routes[number].granted;
+    for (unsigned bit = 0; bit < MAX_DESTINATIONS; bit++)
+        for (unsigned old = 0; old < count; old++)
+            if (destination_at(previous, earlier, old) == destination_at(ruleset, number, bit))
+                give_id(rule, &bits, bit, before->destination_ids[old]);
+    for (unsigned bit = 0; bit < count; bit++)
+        give_id(rule, &bits, bit, before->destination_ids[bit]);
+    for (uint32_t spared = before ? before->destinations : 0; bits; spared = 0)
+        for (unsigned i = 0; i < MAX_DESTINATIONS * 32; i++)
+            if (!(spared >> i % 32 & 1))
+                give_id(rule, &bits, i / 32, i % 32);
 }
 
 void ruleset_adopt_flows(struct ruleset *ruleset, const struct ruleset *previous)
@@ -225,9 +302,13 @@ void ruleset_adopt_flows(struct ruleset *ruleset, const struct ruleset *previous
         unsigned number = take_lowest_bit(&rules);
         struct flow_rule *rule = &plan->rules[number];
         struct account *account = ruleset->routes[number].account;
-        for (unsigned i = 0; previous && i < previous->rule_count; i++)
-            if (previous->routes[i].account == account)
-                rule->id = previous->flows.rules[i].id;
+        unsigned earlier = 0;
+        while (previous && earlier < previous->rule_count &&
+               previous->routes[earlier].account != account)
+            earlier++;
+        if (previous && earlier < previous->rule_count)
+            rule->id = previous->flows.rules[earlier].id;
+        adopt_destinations(ruleset, number, rule->id ? previous : NULL, earlier);
         rule->id = rule->id ? rule->id : ++plan->newest_id;
         rule->matches = &account->tally.counts[RULE_PACKETS];
         rule->cut_off = &account->tally.counts[RULE_CUT_OFF];

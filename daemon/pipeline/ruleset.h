@@ -34,6 +34,8 @@ struct ruleset {
     struct flow_plan flows;
     struct flow_memory memory; /* the pipeline's */
     struct build build;
+    bool is_refused; /* which is told once it has compiled, since that error would say more */
+    struct error refusal;
     uint64_t timeout_ns;
     uint64_t event_interval_ns;
 
@@ -46,6 +48,7 @@ struct ruleset {
     unsigned outlet_count;
     struct outlet *outlets[MAX_DESTINATIONS + MAX_PORTS];
     uint64_t delays_ns[MAX_DESTINATIONS]; /* the longest history that each gets */
+    uint32_t unused_captures;             /* these are new, so any history is in time for them */
 };
 
 /* Generates the program, loads the lists, and checks that each destination can take its packets. It
@@ -74,6 +77,15 @@ bool ruleset_has_outlet(const struct ruleset *ruleset, const struct outlet *outl
 
 /* Frees it with its last user. It starts with one. */
 void ruleset_release(struct ruleset *ruleset);
+
+/* The outlets that a kernel's bits stand for. */
+static inline uint32_t route_outlets(const struct route *route, uint32_t send_to)
+{
+    uint32_t outlets = 0;
+    for (uint64_t bits = send_to & route->granted; bits;)
+        outlets |= 1u << route->outlet_of_bit[take_lowest_bit(&bits)];
+    return outlets;
+}
 
 /* Appends an outlet to a rule's destinations. */
 void route_add(struct route *route, unsigned outlet);

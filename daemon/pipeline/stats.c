@@ -33,6 +33,8 @@ static const char *const rule_count_names[RULE_COUNT_KINDS] = {
     [RULE_RECALLED] = "from_history",
     [RULE_SHORT_HISTORIES] = "short_histories",
     [RULE_CUT_OFF] = "cut_off",
+    [RULE_WITHHELD] = "withheld",
+    [RULE_FIRST_EVENTS_SUPPRESSED] = "first_events_suppressed",
 };
 
 static const char *const flow_count_names[FLOW_COUNT_KINDS] = {
@@ -183,6 +185,10 @@ static void log_kernel(const struct rule_stats *rule)
     if (counts[RULE_ASSERT_FAILURES])
         log_warning("%s: an assert failed in %" PRIu64 " blocks, last at line %" PRIu64,
                     rule->kernel, counts[RULE_ASSERT_FAILURES], rule->assert_line);
+    if (counts[RULE_WITHHELD])
+        log_warning("%s: %" PRIu64 " packets of followed flows were left out, since it may change "
+                    "packets and did not send those",
+                    rule->kernel, counts[RULE_WITHHELD]);
     if (counts[RULE_UNROUTED])
         log_warning("%s: %" PRIu64
                     " packets went nowhere: their bits in mSendTo have no destination",
@@ -232,9 +238,15 @@ void stats_log(const struct stats *stats, bool live)
         log_warning("%" PRIu64 " packets are out of time order, because a queue stalled",
                     stats->late);
     log_flows(stats);
-    for (unsigned i = 0; i < stats->rule_count; i++)
-        if (*stats->rules[i].kernel)
-            log_kernel(&stats->rules[i]);
+    for (unsigned i = 0; i < stats->rule_count; i++) {
+        const struct rule_stats *rule = &stats->rules[i];
+        if (*rule->kernel)
+            log_kernel(rule);
+        if (rule->counts[RULE_FIRST_EVENTS_SUPPRESSED])
+            log_warning("rule \"%s\": the first events of %" PRIu64
+                        " flows were suppressed; raise the event rate",
+                        rule->name, rule->counts[RULE_FIRST_EVENTS_SUPPRESSED]);
+    }
     for (unsigned i = 0; i < stats->destination_count; i++) {
         const struct destination_stats *destination = &stats->destinations[i];
         drops = describe_drops(loss_names, destination->counts.lost, LOSS_COUNT);

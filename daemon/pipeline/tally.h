@@ -34,11 +34,17 @@ enum rule_count {
     RULE_RECALLED,
     RULE_SHORT_HISTORIES,
     RULE_CUT_OFF,
+    RULE_WITHHELD, /* of a followed flow, but its kernel changes packets and did not send them */
+    RULE_FIRST_EVENTS_SUPPRESSED,
     RULE_COUNT_KINDS,
 };
 
 struct rule_tally {
     counter counts[RULE_COUNT_KINDS];
-    counter assert_line;       /* of the latest failure */
-    uint64_t events_booked_ns; /* the forwarder's own, for the rate limit */
+    counter assert_line; /* of the latest failure */
+    /* The forwarder's own. */
+    uint64_t events_booked_ns; /* for the rate limit */
+    uint64_t first_events_booked_ns;
+    uint64_t
+        edited_in; /* the latest rule set in which a kernel that passed for selecting did more */
 };

@@ -44,7 +44,8 @@ struct option_table flow_options(struct settings *settings)
         {0, "flow", NULL, "after a match, keep the rest of its flow, both ways", set_flow},
         {0, "history", "TIME", "with --flow, also what came this long before", set_history},
         {0, "cutoff", "SIZE", "keep only this much of each flow", set_cutoff},
-        {0, "flow-timeout", "TIME", "a flow ends when it is idle for this long (2m)", set_timeout},
+        {0, "flow-timeout", "TIME", "the pause that ends a flow (2m; 90m if followed)",
+         set_timeout},
         {0, "max-flows", "N", "the most that are remembered (4000000)", set_most},
         {0, "history-buffer", "SIZE", "memory for --history (1G)", set_buffer},
     };

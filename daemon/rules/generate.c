@@ -21,6 +21,7 @@ struct matching {
     unsigned rule_count;
     const struct program_input *inputs;
     unsigned input_count;
+    const struct program *base; /* or NULL */
     /* For each rule and input, the input whose function serves it: ports of one type share one. */
     int8_t functions[MAX_RULES][MAX_PROGRAM_INPUTS];
 };
@@ -115,6 +116,17 @@ static int check_layers(const struct matching *matching, const struct rule_setti
     return 0;
 }
 
+/* A kernel that has a bit of its own sees every packet from its rule's ports. */
+static void put_kernel_bits(FILE *out, const struct matching *matching,
+                            const struct program_input *input)
+{
+    for (unsigned i = 0; matching->base && i < matching->base->shape.kernel_count; i++) {
+        const struct pass *pass = program_kernel(matching->base, i);
+        if (pass->rule != pass->owner && listens_to(&matching->rules[pass->owner], input))
+            fprintf(out, "        rules |= (uint64_t)1 << %u;\n", pass->rule);
+    }
+}
+
 static void put_dispatch(FILE *out, const struct matching *matching)
 {
     const struct rule_settings *rules = matching->rules;
@@ -138,6 +150,7 @@ static void put_dispatch(FILE *out, const struct matching *matching)
                 fprintf(out, " && INNER_MEETS(rule_%u_inner)", number);
             fprintf(out, ") << %u;\n", number);
         }
+        put_kernel_bits(out, matching, &matching->inputs[i]);
         fputs("    }\n", out);
     }
     fputs("    return rules;\n}\n", out);
@@ -273,7 +286,8 @@ static int put_later_passes(FILE *out, struct program *program, const struct rul
         if (!rules[i].kernel)
             continue;
         struct pass *pass = &program->passes[program->pass_count++];
-        *pass = (struct pass){.kind = PASS_KERNEL, .rule = i, .path_at = next_string(out)};
+        *pass =
+            (struct pass){.kind = PASS_KERNEL, .owner = i, .rule = i, .path_at = next_string(out)};
         fputs(rules[i].kernel, out);
         pass->origin_at = next_string(out);
         fputs(rules[i].kernel_origin ? rules[i].kernel_origin : "", out);
@@ -309,7 +323,7 @@ struct program *program_extend(const struct program *base, const struct rule_set
     }
     head.passes[0] = (struct pass){.kind = PASS_MATCH, .source_at = next_string(out)};
     int result = put_match(
-        out, &(struct matching){rules, rule_count, inputs, .input_count = input_count}, error);
+        out, &(struct matching){rules, rule_count, inputs, input_count, .base = base}, error);
     if (result == 0 && !base)
         result = put_later_passes(out, &head, rules, rule_count, error);
     fclose(out);

@@ -16,9 +16,19 @@ enum pass_kind {
     PASS_LISTS,
 };
 
+/* What a kernel may do beyond choosing destinations and telling of a packet. */
+enum kernel_effect {
+    KERNEL_CUTS = 1,
+    KERNEL_REWRITES = 2,
+    KERNEL_EDITS = KERNEL_CUTS | KERNEL_REWRITES,
+    KERNEL_WRITES_BUFFERS = 4,
+    KERNEL_RAISES_EVENTS = 8, /* in lEvents */
+};
+
 struct pass {
     uint32_t kind;
-    uint32_t rule;      /* a kernel's */
+    uint32_t owner;     /* a kernel's rule */
+    uint32_t rule;      /* the bit that it narrows: that rule's, unless it is to see all packets */
     uint32_t source_at; /* these four are offsets in the program's text */
     uint32_t path_at;   /* a kernel's file, beside which its includes lie */
     uint32_t origin_at; /* what a message about a kernel starts with */
@@ -26,6 +36,9 @@ struct pass {
     uint32_t serial; /* it judges one block at a time, in order */
     uint32_t buffer_count;
     uint64_t buffer_bytes[MAX_BUFFERS];
+    /* Only for a kernel that has been probed. */
+    uint32_t effects;
+    uint64_t fingerprint; /* of its rule's name, its source and its includes */
 };
 
 /* One allocation with no pointer in it, so that it is sent to a worker as it is. */
@@ -33,6 +46,7 @@ struct program {
     uint64_t size_bytes;
     struct results_shape shape;
     uint32_t debugging;  /* an enum debugging */
+    uint32_t is_probe;   /* its kernels are compiled only to learn their effects */
     uint32_t pass_count; /* kernel n is pass n + 1 */
     struct pass passes[MAX_PASSES];
     char text[];

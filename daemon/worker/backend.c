@@ -13,7 +13,10 @@ char *backend_source(const struct program *program, const struct pass *pass, con
     if (pass->kind == PASS_LISTS)
         return text_format("%s#include <%s/lists.h>\n", source, entries);
     return text_format("#include <%s/%s.h>\n%s", entries,
-                       pass->kind == PASS_MATCH ? "match" : "kernel", source);
+                       pass->kind == PASS_MATCH ? "match"
+                       : program->is_probe      ? "probe"
+                                                : "kernel",
+                       source);
 }
 
 char *backend_include_option(const struct program *program, const struct pass *pass)

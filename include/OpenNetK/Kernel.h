@@ -27,14 +27,19 @@
 #define OPEN_NET_FUNCTION_DECLARE(F)                                                               \
     OPEN_NET_KERNEL void F(OPEN_NET_GLOBAL OpenNet_BufferHeader *aBufferHeader)
 
+#ifndef GPUCAP_DECLARE_PACKET_INFO
+#define GPUCAP_DECLARE_PACKET_INFO                                                                 \
+    GPUCAP_MAYBE_UNUSED OPEN_NET_GLOBAL OpenNet_PacketInfo *lPacketInfo =                          \
+        (OPEN_NET_GLOBAL OpenNet_PacketInfo *)(lBase + aBufferHeader->mPacketInfoOffset_byte) +    \
+        OPEN_NET_PACKET_INDEX
+#endif
+
 /* Each thread has its own lEvents. It joins the block's when it goes out of scope, so an event
  * survives an early return. */
 #define OPEN_NET_FUNCTION_BEGIN                                                                    \
     GPUCAP_MAYBE_UNUSED OPEN_NET_GLOBAL unsigned char *lBase =                                     \
         (OPEN_NET_GLOBAL unsigned char *)aBufferHeader;                                            \
-    GPUCAP_MAYBE_UNUSED OPEN_NET_GLOBAL OpenNet_PacketInfo *lPacketInfo =                          \
-        (OPEN_NET_GLOBAL OpenNet_PacketInfo *)(lBase + aBufferHeader->mPacketInfoOffset_byte) +    \
-        OPEN_NET_PACKET_INDEX;                                                                     \
+    GPUCAP_DECLARE_PACKET_INFO;                                                                    \
     GPUCAP_DECLARE_EVENTS;                                                                         \
     if (OPEN_NET_PACKET_INDEX < aBufferHeader->mPacketQty && lPacketInfo->mSendTo == 0 &&          \
         !(aBufferHeader->mEvents & OPEN_NET_BUFFER_PROCESSED)) {

@@ -8,32 +8,13 @@ import subprocess
 
 import pytest
 
-from support import flows, lists, packets, pcap, recordings
-from support.flows import MS, Conversation
+from support import flows, packets, pcap, recordings
+from support.flows import BAD, Conversation, kept
 from support.packets import ACK, SYN, UDP
-from support.programs import BIN, KERNELS, ROOT
+from support.programs import BIN, ROOT
 from support.service import captures, rule
 
-BAD = b"<bad string>"
-
-
-@pytest.fixture
-def iocs(tmp_path):
-    return lists.write(tmp_path / "iocs.txt", [BAD.decode()])
-
-
-@pytest.fixture
-def timed(capture):
-    """Writes packets, each numbered by its place, at these times or a millisecond apart."""
-    def write(traffic, times_ms=None):
-        times = [pcap.START_NS + at * MS for at in times_ms or range(len(traffic))]
-        return capture(flows.records(flows.numbered(traffic), times))
-
-    return write
-
-
-def kept(run):
-    return flows.numbers(record.data for record in run.capture.records)
+pytest_plugins = "support.flow_fixtures"
 
 
 def test_a_flow_is_followed_both_ways_from_its_match(gpucap, backend, timed, iocs):
@@ -51,7 +32,7 @@ def test_a_flow_ends_when_idle_or_when_its_ports_are_used_again(gpucap, timed, i
                *reused.open(), reused.say(0, BAD), reused.say(1), *reused.open()]
     source = timed(traffic, [0, 999, 1999, *range(2000, 2009)])
     assert kept(gpucap.filter(source, "--strings", iocs, "--flow", "--flow-timeout=1s")) == [
-        0, 1, 7, 8]
+        0, 1, 7, 8, 9]
 
 
 @pytest.mark.parametrize("matching_side", [0, 1])
@@ -146,18 +127,6 @@ def test_gpucap_tells_of_each_match_and_its_conversation(gpucap, timed, iocs, ou
     assert (first["type"], first["file"]) == ("match", str(out))
     assert first["matched"] == [dict(list="strings", line=1, entry=BAD.decode())]
     assert first["community_id"] == second["community_id"] and first["src"] == second["dst"]
-
-
-@pytest.mark.conformance
-def test_a_kernel_starts_a_flow_and_edits_only_what_it_keeps(gpucap, backend, timed):
-    talk, other = Conversation(protocol=UDP), Conversation(40001, UDP)
-    traffic = flows.numbered([talk.say(0, bytes(30)), talk.say(0, bytes(30), urgent=True),
-                              other.say(0, bytes(30)), talk.say(1, bytes(30))])
-    run = gpucap.filter(timed(traffic), "--kernel", KERNELS / "stamp.c", "--define=STAMP=7",
-                        "--flow", "--history=1s", flows.URGENT)
-    assert [record.data for record in run.capture.records] == [
-        traffic[0].frame, packets.with_mark(traffic[1].frame, 7), traffic[3].frame]
-    assert "without its changes" in run.stderr
 
 
 def test_comments_name_every_rule_that_wants_a_packet(service, timed, iocs):

@@ -69,7 +69,7 @@ def test_rules_that_let_most_packets_skip_the_merge(service, capture, backend, s
     assert all(counts["cut_off"] > 50 for counts in run.stats["rules"].values())
 
 
-def test_times_that_run_backwards_stop_the_clock(service, capture):
+def test_each_flow_keeps_time_by_its_own_stamps(service, capture):
     traffic, times = flows.random_traffic(5, 200)
     rng = random.Random(5)
     times = [time + rng.choice([0, 0, 0, -700, -3, 3]) * flows.MS for time in times]

@@ -5,30 +5,18 @@ import signal
 
 import pytest
 
-from support import lists, pcap
-from support.flows import Conversation
+from support import pcap
+from support.flows import BAD, Conversation, tell
 from support.service import captures, rule
 
-BAD = b"<bad string>"
+pytest_plugins = "support.flow_fixtures"
 
 
 @pytest.fixture
-def hits(tmp_path):
+def hits(iocs):
     """The settings for one rule that follows flows into hits.pcap."""
-    iocs = lists.write(tmp_path / "iocs.txt", [BAD.decode()])
     return lambda **keys: dict(history_buffer="8M", captures=captures("hits"),
                                rules=[rule("hits", strings=iocs, flow=True) | keys])
-
-
-def tell(service, link, *traffic):
-    """Returns the frames once they have been judged. With history, they are still in flight."""
-    def is_judged(stats):
-        return stats["received"] == before + len(traffic) and not stats["buffer"]["used_bytes"]
-
-    before = service.stats()["received"]
-    link.send([each.frame for each in traffic])
-    service.wait_for_stats(is_judged, "the verdicts")
-    return [each.frame for each in traffic]
 
 
 def test_a_flow_survives_a_reload_that_keeps_its_rules_name(service, memif, backend, hits):
@@ -162,3 +150,48 @@ def test_an_event_with_history_names_no_file_that_was_closed_before_it(service, 
     service.stop()
     filled = [str(path) for path in service.folder.glob("hits*") if pcap.records(path)]
     assert [event["file"] for event in service.events("match")] == sorted(filled)
+
+
+@pytest.mark.parametrize("change", [dict(keep_time="2h"), dict(name="renamed", path="new.pcap")],
+                         ids=str)
+def test_history_survives_a_reload_that_changes_its_capture(service, memif, backend, hits, change):
+    def settings(**keys):
+        capture = dict(name="hits", path="hits.pcap", rotate_size="1M", keep_time="1h") | keys
+        return hits(history="1h", to=[capture["name"]]) | dict(captures=[capture])
+
+    early, talk = Conversation(40001), Conversation()
+    service.start(memif, **settings())
+    expected = tell(service, memif, *(talk.say(0, b"before") for _ in range(50)), early.say(0, BAD),
+                    *(talk.say(1, b"before") for _ in range(50)))
+    service.reload(**settings(**change))
+    expected += tell(service, memif, talk.say(0, BAD), *(talk.say(1) for _ in range(10)))
+    stats = service.stop().stats
+    if "name" in change:
+        expected.insert(0, expected.pop(50))
+    assert [each.data for path in sorted(service.folder.glob("*_0*.pcap"))
+            for each in pcap.records(path)] == expected
+    assert stats["rules"]["hits"]["short_histories"] == 0
+    assert all(each["queued"] == 0 for each in stats["destinations"].values())
+
+
+def test_history_goes_through_a_stream_of_changes_to_its_capture(service, memif, hits):
+    def settings(hours):
+        return hits(history="1h") | dict(captures=[
+            dict(name="hits", path="hits.pcap", rotate_size="1M", keep_time=f"{hours}h")])
+
+    talks = [Conversation(port) for port in range(1000, 1020)]
+    service.start(memif, **settings(1))
+    expected = []
+    for hours, matching in enumerate(talks[:5], 2):
+        service.write(**settings(hours))
+        reload = service.start_ctl("reload")
+        while reload.process.poll() is None:
+            frames = [talk.say(0, BAD if talk is matching else b"more").frame for talk in talks]
+            memif.send(frames, gap_us=200)
+            expected += frames
+        reload.finish()
+    service.wait_for_stats(lambda stats: stats["received"] == len(expected), "every packet")
+    expected += tell(service, memif, *(talk.say(1, BAD) for talk in talks))
+    assert service.stop().stats["destinations"]["hits"]["sent"] == len(expected)
+    pcap.assert_same([each.data for path in sorted(service.folder.glob("hits-*"))
+                      for each in pcap.records(path)], expected)

@@ -65,12 +65,13 @@ static int set_up(void **state)
         rig->infos[i].wire_length = WIRE_BYTES;
     rig->plan = (struct flow_plan){
         .all = 3,
+        .verdict_bits = 3,
         .claiming = 3,
         .following = FOLLOWING,
         .cutting = 3,
         .listening = {3},
         .newest_id = 2,
-        .timeout_ns = TIMEOUT_NS,
+        .timeouts = {TIMEOUT_NS, TIMEOUT_NS, TIMEOUT_NS},
         .rules = {{1, 0, 250, 0, &rig->got.matches[0], &rig->got.cut_off[0]},
                   {2, 0, 1000, 0, &rig->got.matches[1], &rig->got.cut_off[1]}},
     };
@@ -83,14 +84,13 @@ static int tear_down(void **state)
     return 0;
 }
 
-/* Every packet has the same sequence number, so only a closed flow begins again. */
+/* Only one end speaks, and always with the same sequence number, so no SYN begins a flow anew. */
 static void model(struct rig *rig)
 {
     struct known {
         uint64_t last_ns;
         uint64_t bytes[2];
         bool is_followed;
-        bool is_closed;
     } *flows = allocate(FLOWS * sizeof *flows);
     for (uint32_t i = 0; i < PACKETS; i++) {
         const struct made *made = &rig->made[i];
@@ -98,10 +98,9 @@ static void model(struct rig *rig)
         bool has_ended = made->time_ns - flow->last_ns >= TIMEOUT_NS;
         if (has_ended && !made->rules)
             continue;
-        if (has_ended || (made->flags == MARK_SYN && flow->is_closed))
+        if (has_ended)
             *flow = (struct known){0};
         flow->last_ns = made->time_ns;
-        flow->is_closed |= made->flags == MARK_FIN;
         flow->is_followed |= !!(made->rules & FOLLOWING);
         for (uint64_t rules = made->rules | (flow->is_followed ? FOLLOWING : 0); rules;) {
             unsigned rule = take_lowest_bit(&rules);
@@ -142,10 +141,12 @@ static void offer_packet(struct rig *rig, unsigned queue, uint32_t number, uint3
 }
 
 /* A quarter of each round lies past its horizon, and is offered again. Returns the evictions. */
-static uint64_t track(struct rig *rig, struct tracker *tracker, unsigned queues, uint32_t most)
+static uint64_t track(struct rig *rig, struct tracker *tracker, unsigned queues, uint32_t most,
+                      bool is_file)
 {
     struct round *round = &rig->round;
-    *round = (struct round){rig->spans, .run_count = queues};
+    *round =
+        (struct round){rig->spans, .run_count = queues, .own_time = is_file, .now_ns = UINT64_MAX};
     memset(&rig->got, 0, sizeof rig->got);
     for (uint32_t first = 0, latest = 0; first < PACKETS; first += round->packet_count) {
         for (size_t queue = 0; queue < queues; queue++)
@@ -181,7 +182,7 @@ static void any_rounds_queues_and_helpers_give_what_the_model_does(void **state)
     assert_int_equal(gang_start(&gang, "helper", 3, &error), 0);
     for (unsigned i = 0; i < 2 * COUNT_OF(sizes); i++) {
         struct tracker *tracker = tracker_new(1000000, false, i % 2 ? &gang : NULL, &error);
-        assert_int_equal(track(rig, tracker, 1 + i % QUEUES, sizes[i / 2]), 0);
+        assert_int_equal(track(rig, tracker, 1 + i % QUEUES, sizes[i / 2], false), 0);
         assert_memory_equal(&rig->got, &rig->expected, sizeof rig->got);
     }
     gang_stop(&gang);
@@ -192,11 +193,12 @@ static void an_exact_table_evicts_the_same_flows_wherever_rounds_end(void **stat
     struct rig *rig = *state;
     struct error error;
     for (uint32_t room = 300; room < FLOWS / 2; room += 800) {
-        uint64_t evictions = track(rig, tracker_new(room, true, NULL, &error), 1, 1);
+        uint64_t evictions = track(rig, tracker_new(room, true, NULL, &error), 1, 1, true);
         assert_true(evictions > 100);
         memcpy(&rig->expected, &rig->got, sizeof rig->got);
         for (uint32_t most = 10; most <= 1000; most *= 10) {
-            assert_int_equal(track(rig, tracker_new(room, true, NULL, &error), 1, most), evictions);
+            assert_int_equal(track(rig, tracker_new(room, true, NULL, &error), 1, most, true),
+                             evictions);
             assert_memory_equal(&rig->got, &rig->expected, sizeof rig->got);
         }
     }

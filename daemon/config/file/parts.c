@@ -207,7 +207,8 @@ static KEY_READER(read_fault_action)
     int choice = 0;
     int result = parse_choice(key->name, node_text(item),
                               (const char *const[]){"drop", "keep", NULL}, &choice, error);
-    ((struct rule_settings *)filling->part)->keep_unjudged = choice;
+    ((struct rule_settings *)filling->part)->on_fault =
+        choice ? FAULT_ACTION_KEEP : FAULT_ACTION_DROP;
     return result;
 }
 
@@ -283,9 +284,6 @@ static int read_rule(node *group, struct filling *filling, const char *name, str
         return fail_at(error, group, filling);
     if (keys_read(keys, group, filling, error))
         return -1;
-    /* A kernel that rewrites may be there to hide something. */
-    if (!node_member(group, "on_filter_fault"))
-        rule->keep_unjudged = rule->readonly;
     if (check_needs(group, filling, error))
         return -1;
     if (rule_check_records(rule, error))

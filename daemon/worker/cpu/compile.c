@@ -23,6 +23,10 @@ static const char *const debugging_words[] = {
         "--param=asan-globals=0 -Wl,--wrap=memcpy,--wrap=memset,--wrap=memcmp",
 };
 
+/* Warnings are left to the real compile, and a file's other functions are left out. */
+static const char probe_words[] = "-O2 -w -ffunction-sections -Wl,--gc-sections "
+                                  "--param=sccvn-max-alias-queries-per-access=1000000";
+
 static void add_words(struct paths *command, const char *words)
 {
     char *copy = text_copy(words);
@@ -43,8 +47,11 @@ static int compile_in(const char *folder, const struct program *program, const s
                       text_copy("-o"),
                       text_format("%s/pass.so", folder)};
     add_words(&command, usual_words);
-    add_words(&command,
-              debugging_words[pass->kind == PASS_KERNEL ? program->debugging : DEBUGGING_OFF]);
+    add_words(
+        &command,
+        program->is_probe
+            ? probe_words
+            : debugging_words[pass->kind == PASS_KERNEL ? program->debugging : DEBUGGING_OFF]);
     for (size_t i = 0; i < COUNT_OF(places); i++) {
         paths_append(&command, places[i]);
         free(places[i]);

@@ -14,6 +14,7 @@ from . import lists, names, packets, pcap
 from .packets import ACK, FIN, ICMP, IPV4, IPV6, RST, SYN, TCP, UDP
 
 MS = 10**6
+BAD = b"<bad string>"  # what the `iocs` fixture lists
 URGENT_TTL = 9
 URGENT = f"ip[8] = {URGENT_TTL} or ip6[7] = {URGENT_TTL}"
 # The filling is of the same few letters, so that near misses abound.
@@ -180,6 +181,21 @@ def records(traffic, times):
     return [pcap.Record(time, len(each.frame), each.frame) for each, time in zip(traffic, times)]
 
 
+def kept(run):
+    return numbers(record.data for record in run.capture.records)
+
+
+def tell(service, link, *traffic):
+    """Returns the frames once they have been judged. With history, they are still in flight."""
+    def is_judged(stats):
+        return stats["received"] == before + len(traffic) and not stats["buffer"]["used_bytes"]
+
+    before = service.stats()["received"]
+    link.send([each.frame for each in traffic])
+    service.wait_for_stats(is_judged, "the verdicts")
+    return [each.frame for each in traffic]
+
+
 class Rule(NamedTuple):
     name: str
     condition: str  # "urgent", "strings", "domains" or "any"
@@ -201,27 +217,51 @@ class Rule(NamedTuple):
 
 @dataclasses.dataclass
 class Flow:
+    """These packets acknowledge nothing, so the model has no use for that number."""
     last_ns: int = 0
+    went_back: bool = False
     opened_with: dict = dataclasses.field(default_factory=dict)
     joined_at: dict = dataclasses.field(default_factory=dict)  # by side: its first that is no SYN
-    closed: bool = False
+    fins: set = dataclasses.field(default_factory=set)
+    is_reset: bool = False
+    successor: "Flow" = None
     streams: dict = dataclasses.field(default_factory=dict)  # by side: next sequence, segments
     past: list = dataclasses.field(default_factory=list)
     followers: set = dataclasses.field(default_factory=set)
     sent: collections.Counter = dataclasses.field(default_factory=collections.Counter)
 
-    def is_ended_by(self, packet):
+    def note_time(self, now):
+        self.went_back = now < self.last_ns and not self.went_back
+        self.last_ns = self.last_ns if self.went_back else now
+
+    def has_seen(self, side):
+        return side in self.opened_with or side in self.joined_at
+
+    def is_sent_again(self, syn):
+        if syn.side in self.opened_with:
+            return self.opened_with[syn.side] == syn.sequence
+        return self.has_seen(syn.side) and (
+            self.joined_at[syn.side] - syn.sequence) % 2**32 <= 2**20
+
+    def may_be_ended_by(self, packet):
         if not (packet.flags or 0) & SYN:
             return False
-        is_answer = packet.flags & ACK
-        if self.closed and not is_answer:
+        is_answer, is_closed = packet.flags & ACK, len(self.fins) == 2 or self.is_reset
+        if is_closed and not is_answer:
             return True
-        if packet.side in self.opened_with:
-            is_other = self.opened_with[packet.side] != packet.sequence
-            return is_other and (self.closed or not is_answer)
-        if packet.side in self.joined_at:
-            return (self.joined_at[packet.side] - packet.sequence) % 2**32 > 2**20
-        return self.joined_at and (self.closed if is_answer else not self.followers)
+        if self.has_seen(packet.side):
+            return not self.is_sent_again(packet)
+        return bool(self.joined_at) and (is_closed or not is_answer)
+
+    def gives_way_at(self, packet):
+        ((side, sequence),) = self.successor.opened_with.items()
+        flags = (packet.flags or 0) & (SYN | RST | ACK)
+        if packet.side != side:
+            return flags == SYN | ACK and (
+                len(self.fins) == 2 or self.is_reset or not self.is_sent_again(packet) or (
+                    self.has_seen(side) and packet.side not in self.opened_with))
+        return flags == ACK and packet.sequence == (sequence + 1) % 2**32 and (
+            len(self.fins) == 2 or not self.has_seen(1 - side))
 
     def earlier_segments(self, packet):
         """Those that lead up to it without a break."""
@@ -231,7 +271,11 @@ class Flow:
             self.opened_with[packet.side] = packet.sequence
         else:
             self.joined_at.setdefault(packet.side, packet.sequence)
-        self.closed |= bool(packet.flags & (FIN | RST))
+        if packet.payload:
+            self.fins.discard(packet.side)
+            self.is_reset = False
+        self.fins |= {packet.side} if packet.flags & FIN else set()
+        self.is_reset |= bool(packet.flags & RST)
         expected, before = self.streams.get(packet.side, (None, []))
         end = (packet.sequence + len(packet.payload)) % 2**32
         if not packet.payload or (expected is not None and (expected - end) % 2**32 < 2**20):
@@ -239,6 +283,11 @@ class Flow:
         before = before if expected == packet.sequence else []
         self.streams[packet.side] = end, before + [packet.payload]
         return before
+
+    def history(self, length_ms, now, timeout_ms):
+        reached = itertools.takewhile(
+            lambda pair: -timeout_ms * MS <= now - pair[1] <= length_ms * MS, self.past[::-1])
+        return [place for place, _ in reached] if length_ms else []
 
 
 def has_listed_name(text):
@@ -270,36 +319,48 @@ def model(traffic, times, rules, timeout_ms):
     kept = collections.defaultdict(set)
     counts = {rule.name: dict.fromkeys(["packets", "flows", "followed", "from_history", "cut_off"],
                                        0) for rule in rules}
-    for place, (packet, now) in enumerate(zip(traffic, itertools.accumulate(times, max))):
+    for place, (packet, now) in enumerate(zip(traffic, times)):
         flow = flows.get(packet.key) if packet.key else None
         is_new = not flow or now - flow.last_ns >= timeout_ms * MS
         # With no history and no lists, nothing is remembered of a flow before its first match.
         if is_new and not packet.urgent and all(
                 rule.condition == "urgent" and not rule.history_ms for rule in rules):
             continue
-        if is_new or flow.is_ended_by(packet):
+        if is_new:
             flow = flows[packet.key] = Flow()
-        flow.last_ns = now
-        before = flow.earlier_segments(packet)
+        flow.note_time(now)
+        now = flow.last_ns
+        if flow.successor and flow.gives_way_at(packet):
+            flow.successor.last_ns = now
+            flow = flows[packet.key] = flow.successor
+        owners = [flow]
+        if flow.may_be_ended_by(packet):
+            if not flow.successor or flow.successor.opened_with != {packet.side: packet.sequence}:
+                flow.successor = Flow()
+            owners = [flow.successor] + [flow] * (len(flow.fins) < 2)
+        before = owners[0].earlier_segments(packet)
         for rule in rules:
             count, taken = counts[rule.name], []
             met = meets(rule.condition, packet, before if rule.flow else [])
             count["packets"] += met
-            if met and rule.flow and packet.key and rule.name not in flow.followers:
-                flow.followers.add(rule.name)
-                taken = [earlier for earlier, then in flow.past
-                         if rule.history_ms and now - then <= rule.history_ms * MS]
+            begun = [each for each in owners if rule.name not in each.followers]
+            if met and rule.flow and packet.key and begun:
+                for each in begun:
+                    each.followers.add(rule.name)
+                taken = begun[-1].history(rule.history_ms, now, timeout_ms)
                 count["flows"] += 1
                 count["from_history"] += len(taken)
-            if not met and rule.name not in flow.followers:
-                continue
-            if rule.cutoff and flow.sent[rule.name] >= rule.cutoff:
-                count["cut_off"] += 1
-                continue
-            flow.sent[rule.name] += len(packet.frame)
-            count["followed"] += not met
+            takers = [each for each in owners
+                      if rule.name in each.followers or (met and each is owners[0])]
+            with_room = [each for each in takers
+                         if not rule.cutoff or each.sent[rule.name] < rule.cutoff]
+            count["cut_off"] += bool(takers and not with_room)
+            count["followed"] += bool(with_room) and not met
+            for each in with_room:
+                each.sent[rule.name] += len(packet.frame)
             for name in rule.to:
-                kept[name].update(taken + [place])
-        flow.past.append((place, now))
+                kept[name].update(taken + [place] * bool(with_room))
+        for each in [flow] + [flow.successor] * (owners[0] is not flow):
+            each.past.append((place, now))
     return Outcome({name: [number_of(traffic[place].frame) for place in sorted(places)]
                     for name, places in kept.items()}, counts)

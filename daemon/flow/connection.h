@@ -1,0 +1,38 @@
+/* Tells one TCP connection from the next on the same ports.
+ *
+ * Anyone can send a SYN, so one alone ends nothing. It starts a successor, a flow that waits beside
+ * the old one. The successor takes over once the other end answers it; or, if that end has never
+ * been seen or both have closed, once its own end goes on from the SYN's sequence number. */
+#pragma once
+
+#include "flow/history.h"
+#include "flow/round.h"
+#include "flow/table.h"
+
+static inline bool connection_is_finished(const struct flow *flow)
+{
+    return (flow->state & FLOW_FINISHED) == FLOW_FINISHED;
+}
+
+struct connection_step {
+    struct flow *successor; /* if the packet is its SYN; else NULL */
+    unsigned role;          /* an enum held_role */
+};
+
+/* Takes each packet of a known flow, in order. */
+struct connection_step connection_take(struct flow_table *table, struct flow *flow,
+                                       const struct span *span, const struct item *item,
+                                       const struct flow_mark *mark);
+
+/* For the flow that a packet belongs to. */
+static inline void connection_note(struct flow *flow, const struct flow_mark *mark)
+{
+    unsigned side = !!(mark->flags & MARK_REVERSED);
+    if ((mark->flags & MARK_SYN) || !(flow->state & (FLOW_SENT_SYN | FLOW_SENT_OTHER) << side))
+        flow->first_sequences[side] = mark->sequence;
+    if (mark->flags >> MARK_SIZE_SHIFT)
+        flow->state &= ~(FLOW_SENT_FIN << side | FLOW_RESET);
+    flow->state |= (mark->flags & MARK_SYN ? FLOW_SENT_SYN : FLOW_SENT_OTHER) << side |
+                   (mark->flags & MARK_FIN ? FLOW_SENT_FIN << side : 0) |
+                   (mark->flags & MARK_RST ? FLOW_RESET : 0);
+}

@@ -1,0 +1,88 @@
+/* Device code: stands in for kernel.h, to learn a kernel's effects. The result is never run.
+ *
+ * The block, the PacketInfo and each buffer are separate objects here. Each is read before and
+ * after the kernel, and a difference would leave a finding, a piece of text, in the image. The
+ * optimiser removes that text only where it has proved that there can be no difference. */
+#include <stdio.h>
+
+#define GPUCAP_FINDING(name) __asm__ volatile(".ascii \"gpucap finding: " name "\"; .balign 4" :)
+
+#define GPUCAP_DECLARE_PACKET_INFO                                                                 \
+    __attribute__((cleanup(gpucap_compare_size))) struct gpucap_probed gpucap_probed;              \
+    OpenNet_PacketInfo *lPacketInfo = gpucap_probe_info(&gpucap_probed)
+
+/* The compiler takes an atomic operation or a fence to change all memory. */
+#define GPUCAP_ANY_CHANGE(word, ...)                                                               \
+    ({                                                                                             \
+        __typeof__(&*(word)) gpucap_changed = (word);                                              \
+        (void)(__VA_ARGS__);                                                                       \
+        *gpucap_changed = gpucap_any_number();                                                     \
+    })
+#define __atomic_fetch_add GPUCAP_ANY_CHANGE
+#define __atomic_fetch_and GPUCAP_ANY_CHANGE
+#define __atomic_fetch_or GPUCAP_ANY_CHANGE
+#define __atomic_fetch_xor GPUCAP_ANY_CHANGE
+#define __atomic_exchange_n GPUCAP_ANY_CHANGE
+#define __atomic_compare_exchange_n GPUCAP_ANY_CHANGE
+#define __sync_val_compare_and_swap GPUCAP_ANY_CHANGE
+#define __atomic_load_n(word, order) (*(word))
+#define __atomic_thread_fence(order) ((void)0)
+
+__attribute__((weak, malloc)) void *gpucap_new_object(void);
+__attribute__((weak)) size_t gpucap_any_number(void);
+
+#include <OpenNetK/Kernel.h>
+
+__thread uint32_t gpucap_packet_index;
+__thread uint32_t gpucap_group_id;
+__thread uint32_t gpucap_round;
+
+void gpucap_barrier(void)
+{
+}
+
+struct gpucap_probed {
+    OpenNet_PacketInfo info;
+    uint32_t size;
+};
+
+static inline OpenNet_PacketInfo *gpucap_probe_info(struct gpucap_probed *probed)
+{
+    probed->info = *(OpenNet_PacketInfo *)gpucap_new_object();
+    probed->info.mSize_byte = probed->size = (uint32_t)gpucap_any_number();
+    return &probed->info;
+}
+
+static inline void gpucap_compare_size(const struct gpucap_probed *probed)
+{
+    if (probed->info.mSize_byte != probed->size)
+        GPUCAP_FINDING("cuts");
+}
+
+static inline void gpucap_probe_events(struct gpucap_event_scope *scope)
+{
+    if (*scope->events & ~OPEN_NET_BUFFER_PROCESSED)
+        GPUCAP_FINDING("raises events");
+}
+
+/* None of these writes to a packet, which the compiler could not tell. */
+#define gpucap_leave_scope gpucap_probe_events
+#define gpucap_fail_assert(header, line) ((void)0)
+#define gpucap_kit(header) ((struct gpucap_kit *)gpucap_new_object())
+#define printf(...) ((int)gpucap_any_number())
+
+#define GPUCAP_BUFFER(number) gpucap_buffers
+
+#define GPUCAP_ENTRY(function)                                                                     \
+    __attribute__((visibility("default"), flatten)) void gpucap_entry(size_t gpucap_at)            \
+    {                                                                                              \
+        void *gpucap_block = gpucap_new_object();                                                  \
+        void *gpucap_buffers = gpucap_new_object();                                                \
+        uint8_t gpucap_in_block = ((uint8_t *)gpucap_block)[gpucap_at];                            \
+        uint8_t gpucap_in_buffers = ((uint8_t *)gpucap_buffers)[gpucap_at];                        \
+        (function)(gpucap_block GPUCAP_ARGUMENTS);                                                 \
+        if (((uint8_t *)gpucap_block)[gpucap_at] != gpucap_in_block)                               \
+            GPUCAP_FINDING("rewrites");                                                            \
+        if (((uint8_t *)gpucap_buffers)[gpucap_at] != gpucap_in_buffers)                           \
+            GPUCAP_FINDING("writes buffers");                                                      \
+    }
