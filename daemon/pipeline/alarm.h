@@ -1,8 +1,10 @@
-/* The forwarder's events, held to each rule's rate. What is held back is counted. */
+/* The forwarder's events, held to each rule's rate. A flow's repeats are held back before any
+ * flow's first, and all that is held back is counted. */
 #pragma once
 
 #include "base/event.h"
 #include "flow/round.h"
+#include "pipeline/repeats.h"
 #include "pipeline/ruleset.h"
 
 struct alarm {
@@ -11,6 +13,7 @@ struct alarm {
     const atomic_bool *given_up;
     int listener_fd; /* an eventfd, for when the ring is full */
     uint64_t now_ns;
+    struct repeats *repeats;
 };
 
 struct incident {

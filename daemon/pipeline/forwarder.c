@@ -82,6 +82,7 @@ void forwarder_init(struct forwarder *forwarder, struct feed *feeds, unsigned fe
     forwarder->outlets.live = &forwarder->judge.generation;
     forwarder->outlets.given_up = forwarder->outlets.alarm.given_up = &forwarder->given_up;
     forwarder->outlets.alarm.listener_fd = forwarder->main_fd;
+    forwarder->outlets.alarm.repeats = &forwarder->repeats;
     forwarder->bell = bell;
 }
 

@@ -21,6 +21,7 @@ struct forwarder {
     counter turns; /* shows that it is alive */
     struct thread thread;
     struct rounds rounds;
+    struct repeats repeats;
 };
 
 /* Joins the parts of a forwarder that has only its descriptors. Its limits are the caller's to fill
