@@ -225,7 +225,8 @@ static void start_unpacking(struct unpacker *unpacker)
 {
     for (struct layer *layer = unpacker->layers;; layer++) {
         unpacker->last = layer;
-        layer->buffer = must(malloc(LAYER_BYTES));
+        /* Some CPUs copy from the page cache slowly to just past the start of a page. */
+        layer->buffer = must(aligned_alloc(4 * KIB, LAYER_BYTES));
         while (layer->size < CODEC_MAGIC_MAX_BYTES && !layer->ended)
             read_more(unpacker, layer);
         if (layer == &unpacker->layers[MAX_LAYERS - 1] ||
