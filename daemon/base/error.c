@@ -3,9 +3,11 @@
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/log.h"
+#include "base/reveal.h"
 
 static void describe(struct error *error, const char *cause, const char *format, va_list arguments)
 {
@@ -13,7 +15,11 @@ static void describe(struct error *error, const char *cause, const char *format,
     size_t length = (size_t)vsnprintf(text, sizeof text, format, arguments);
     if (*cause && length < sizeof text)
         snprintf(text + length, sizeof text - length, ": %s", cause);
-    memcpy(error->text, text, strlen(text) + 1);
+    int saved_errno = errno;
+    char *shown = reveal_invisible(text);
+    TEXT_SET(error->text, shown);
+    free(shown);
+    errno = saved_errno;
 }
 
 static int classify(struct error *error, enum status status)

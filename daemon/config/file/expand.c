@@ -5,9 +5,12 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/reveal.h"
+
 #define TEXT_MAX_BYTES (16 * MIB)
 #define INCLUDE_DEPTH_MAX 10
 #define INCLUDES_MAX 1000
+#define QUOTE_MAX_BYTES 200
 #define INCLUDE "@include"
 #define DIGITS "0123456789"
 #define WORD DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz_*.+-"
@@ -56,15 +59,46 @@ static void end_line(struct job *job, struct origin origin)
     fputc('\n', job->out);
 }
 
+/* Of a long line, the part around the first character that is not ASCII. */
+static char *quote_line(const char *start)
+{
+    start += strspn(start, " \t");
+    size_t length = strcspn(start, "\r\n");
+    size_t odd = 0;
+    while (odd < length && (unsigned char)start[odd] <= '~')
+        odd++;
+    size_t from =
+        length > QUOTE_MAX_BYTES && odd < length ? odd - MIN(odd, QUOTE_MAX_BYTES / 2) : 0;
+    size_t to = MIN(length, from + QUOTE_MAX_BYTES);
+    while (to < length && to > from && (start[to] & 0xc0) == 0x80)
+        to--;
+    char *part = text_format("%s%.*s%s", from ? "..." : "", (int)(to - from), start + from,
+                             to < length ? "..." : "");
+    char *shown = reveal_all(part);
+    free(part);
+    return shown;
+}
+
+static int refuse_line(struct job *job, struct origin origin, const char *complaint,
+                       struct error *error)
+{
+    char *line = quote_line(origin.text);
+    job->failure_is_placed = true;
+    fail_usage(error, "%s:%u: %s: %s", origin.path, origin.line, complaint, line);
+    free(line);
+    return -1;
+}
+
 static int expand(struct job *job, const char *path, unsigned depth, struct error *error);
 
 /* Moves `*at` past the directive. */
-static int include(struct job *job, const char **at, unsigned depth, struct error *error)
+static int include(struct job *job, struct origin origin, const char **at, unsigned depth,
+                   struct error *error)
 {
     const char *quote = *at + strlen(INCLUDE) + strspn(*at + strlen(INCLUDE), " \t");
     size_t length = *quote == '"' ? strcspn(quote + 1, "\"\n") : 0;
     if (!length || quote[1 + length] != '"')
-        return fail_usage(error, INCLUDE " needs a file's name in quotes");
+        return refuse_line(job, origin, INCLUDE " needs a file's name in quotes", error);
     if (depth == INCLUDE_DEPTH_MAX || ++job->includes > INCLUDES_MAX)
         return fail_usage(error,
                           "includes go too deep, or are too many; does a file include itself?");
@@ -77,14 +111,13 @@ static int include(struct job *job, const char **at, unsigned depth, struct erro
     return result;
 }
 
-static int expand_text(struct job *job, struct origin origin, const char *at, unsigned depth,
-                       struct error *error)
+static int expand_text(struct job *job, struct origin origin, unsigned depth, struct error *error)
 {
-    unsigned suspect = 0; /* the line of the first string that runs on to another */
-    while (*at) {
+    struct origin suspect = {0}; /* of the first string that runs on to another line */
+    for (const char *at = origin.text; *at;) {
         if (strncmp(at, INCLUDE, strlen(INCLUDE)) == 0) {
             end_line(job, origin);
-            if (include(job, &at, depth, error) == 0)
+            if (include(job, origin, &at, depth, error) == 0)
                 continue;
             if (!job->failure_is_placed)
                 fail_within(error, "%s:%u", origin.path, origin.line);
@@ -92,15 +125,13 @@ static int expand_text(struct job *job, struct origin origin, const char *at, un
             return -1;
         }
         const char *end = past_token(at);
-        if (!end) {
-            job->failure_is_placed = true;
-            return fail_usage(error, "%s:%u: %s", origin.path,
-                              *at == '"' && suspect ? suspect : origin.line,
-                              *at == '"' ? "a quote is not closed, probably on this line"
-                                         : "this comment is not closed");
-        }
-        if (!suspect && *at == '"' && memchr(at, '\n', (size_t)(end - at)))
-            suspect = origin.line;
+        if (!end && *at == '"')
+            return refuse_line(job, suspect.line ? suspect : origin,
+                               "a quote is not closed, probably on this line", error);
+        if (!end)
+            return refuse_line(job, origin, "this comment is not closed", error);
+        if (!suspect.line && *at == '"' && memchr(at, '\n', (size_t)(end - at)))
+            suspect = origin;
         bool integer = is_integer(at, end);
         for (; at < end; at++) {
             if (*at != '\n') {
@@ -108,7 +139,8 @@ static int expand_text(struct job *job, struct origin origin, const char *at, un
                 continue;
             }
             end_line(job, origin);
-            origin.line += at[1] != '\0';
+            if (at[1])
+                origin = (struct origin){origin.path, origin.line + 1, at + 1};
         }
         if (integer)
             fputc('L', job->out);
@@ -136,9 +168,11 @@ static int expand(struct job *job, const char *path, unsigned depth, struct erro
     char **kept = files->items;
     while (strcmp(*kept, path) != 0)
         kept++;
-    int result = expand_text(job, (struct origin){*kept, 1}, text, depth, error);
+    struct paths *texts = &job->expansion->texts;
+    paths_append(texts, text);
     free(text);
-    return result;
+    return expand_text(job, (struct origin){*kept, 1, texts->items[texts->count - 1]}, depth,
+                       error);
 }
 
 int expansion_make(struct expansion *expansion, const char *path, struct error *error)
@@ -157,6 +191,7 @@ void expansion_clear(struct expansion *expansion)
     free(expansion->text.data);
     free(expansion->origins);
     paths_clear(&expansion->files);
+    paths_clear(&expansion->texts);
 }
 
 char *expansion_place(const struct expansion *expansion, unsigned line)
@@ -165,4 +200,9 @@ char *expansion_place(const struct expansion *expansion, unsigned line)
         return text_copy(expansion->files.items[0]);
     struct origin origin = expansion->origins[MIN(line, expansion->line_count) - 1];
     return text_format("%s:%u", origin.path, origin.line);
+}
+
+char *expansion_quote(const struct expansion *expansion, unsigned line)
+{
+    return quote_line(line ? expansion->origins[MIN(line, expansion->line_count) - 1].text : "");
 }

@@ -11,8 +11,10 @@ struct expansion {
     struct origin {
         const char *path; /* one of `files` */
         unsigned line;
+        const char *text; /* from the line's start, in one of `texts` */
     } * origins;
     struct paths files;
+    struct paths texts;
 };
 
 /* On failure too, `files` has those that it tried, and the caller calls expansion_clear. */
@@ -21,3 +23,6 @@ void expansion_clear(struct expansion *expansion);
 
 /* "file:line" for a line of the text; for line 0, the settings file alone. The caller frees it. */
 char *expansion_place(const struct expansion *expansion, unsigned line);
+
+/* That line as the user wrote it, with all but ASCII spelled out. The caller frees it. */
+char *expansion_quote(const struct expansion *expansion, unsigned line);

@@ -72,8 +72,12 @@ static void parse_in_child(FILE *out, const void *context)
     if (config_read_string(&config, parse.expansion->text.data)) {
         root = node_of(&parse, config_root_setting(&config), 0);
     } else {
-        char *place = expansion_place(parse.expansion, (unsigned)config_error_line(&config));
-        parse.complaint = text_format("%s: %s", place, config_error_text(&config));
+        unsigned line = (unsigned)config_error_line(&config);
+        char *place = expansion_place(parse.expansion, line);
+        char *quote = expansion_quote(parse.expansion, line);
+        parse.complaint =
+            text_format("%s: %s%s%s", place, config_error_text(&config), *quote ? ": " : "", quote);
+        free(quote);
         free(place);
     }
     json_dumpf(parse.complaint ? json_text(parse.complaint) : root, out,
