@@ -37,6 +37,21 @@ void thread_join(struct thread *thread)
     thread->running = false;
 }
 
+bool thread_join_within(struct thread *thread, uint64_t patience_ns)
+{
+    if (!thread->running)
+        return true;
+    thread->running = false;
+    /* In steps, since the wall clock may be set meanwhile. */
+    for (uint64_t start = clock_now(); clock_now() - start < patience_ns;) {
+        struct timespec until = clock_timespec(clock_read(CLOCK_REALTIME) + 10 * MS);
+        if (pthread_timedjoin_np(thread->id, NULL, &until) == 0)
+            return true;
+    }
+    pthread_detach(thread->id);
+    return false;
+}
+
 static void on_interrupt(int number)
 {
     (void)number;

@@ -16,6 +16,10 @@ int thread_start(struct thread *thread, const char *name, void *(*run)(void *), 
 /* Does nothing for a thread that never started. */
 void thread_join(struct thread *thread);
 
+/* Likewise. Returns false if it is still there after `patience_ns`, as on a frozen disk: what it
+ * uses must then never be freed. */
+bool thread_join_within(struct thread *thread, uint64_t patience_ns);
+
 /* Breaks the thread out of blocking system calls until it ends. Returns false if it is still there
  * after `patience_ns`, as on a dead network disk: what it uses must then never be freed. */
 bool thread_interrupt_and_join(struct thread *thread, uint64_t patience_ns);

@@ -5,6 +5,23 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "pipeline/pipeline.h"
+
+static struct buffer_content *share(struct buffer_content *content)
+{
+    if (content)
+        content->users++;
+    return content;
+}
+
+static void release(struct buffer_content *content)
+{
+    if (!content || --content->users)
+        return;
+    shared_release(&content->bytes);
+    free(content);
+}
+
 static int read_initial(struct user_buffer *buffer, const char *path, struct error *error)
 {
     struct bytes content;
@@ -12,10 +29,12 @@ static int read_initial(struct user_buffer *buffer, const char *path, struct err
         error->status = STATUS_USAGE;
         return -1;
     }
-    int result =
-        shared_create(&buffer->initial, "user buffer", buffer->size_bytes, SHARED_READ_ONLY, error);
+    buffer->file = share(allocate(sizeof *buffer->file));
+    buffer->given = share(buffer->file);
+    int result = shared_create(&buffer->file->bytes, "user buffer", buffer->size_bytes,
+                               SHARED_READ_ONLY, error);
     if (result == 0)
-        memcpy(buffer->initial.data, content.data, content.size);
+        memcpy(buffer->file->bytes.data, content.data, content.size);
     free(content.data);
     return result;
 }
@@ -54,7 +73,8 @@ int buffer_set_load(struct buffer_set *set, const struct settings *settings, str
                 (struct user_buffer){.pass = pass,
                                      .number = number,
                                      .size_bytes = wanted->size_bytes,
-                                     .save_path = wanted->save ? text_copy(wanted->save) : NULL};
+                                     .save_path = wanted->save ? text_copy(wanted->save) : NULL,
+                                     .save_umask = settings->service ? SERVICE_UMASK : 0};
             TEXT_SET(buffer->rule, rule->name);
             TEXT_SET(buffer->name, wanted->name);
             if (shared_check_available("user buffer", buffer->size_bytes, error) ||
@@ -71,19 +91,20 @@ int buffer_set_load(struct buffer_set *set, const struct settings *settings, str
 void buffer_set_clear(struct buffer_set *set)
 {
     for (unsigned i = 0; i < set->count; i++) {
-        shared_release(&set->items[i].initial);
+        release(set->items[i].file);
+        release(set->items[i].given);
         free(set->items[i].save_path);
     }
     free(set->items);
 }
 
-const struct user_buffer *buffer_set_find(const struct buffer_set *set, const char *rule,
-                                          const char *name, struct error *error)
+struct user_buffer *buffer_set_find(const struct buffer_set *set, const char *rule,
+                                    const char *name, struct error *error)
 {
     fail_usage(error, "rule \"%s\" has no buffer \"%s\" (known: %s", rule, name,
                set->count ? "" : "none");
     for (unsigned i = 0; i < set->count; i++) {
-        const struct user_buffer *buffer = &set->items[i];
+        struct user_buffer *buffer = &set->items[i];
         if (strcmp(buffer->rule, rule) == 0 && strcmp(buffer->name, name) == 0)
             return buffer;
         fail_usage(error, "%s%s%s %s", error->text, i ? ", " : "", buffer->rule, buffer->name);
@@ -100,11 +121,28 @@ const struct user_buffer *buffer_set_find_forerunner(const struct buffer_set *ea
         buffer_set_find(earlier, buffer->rule, buffer->name, &(struct error){0});
     if (!other || other->size_bytes != buffer->size_bytes)
         return NULL;
-    const void *file = buffer->initial.data;
-    return !file || (other->initial.data &&
-                     memcmp(file, other->initial.data, buffer->size_bytes) == 0)
+    return !buffer->file ||
+                   (other->file && memcmp(buffer->file->bytes.data, other->file->bytes.data,
+                                          buffer->size_bytes) == 0)
                ? other
                : NULL;
+}
+
+void buffer_inherit(struct user_buffer *buffer, const struct user_buffer *forerunner)
+{
+    release(buffer->given);
+    buffer->given = share(forerunner->given);
+    buffer->was_reset = forerunner->was_reset;
+}
+
+void buffer_remember(struct user_buffer *buffer, struct shared *content)
+{
+    release(buffer->given);
+    buffer->given = share(allocate(sizeof *buffer->given));
+    buffer->given->bytes = *content;
+    buffer->given->is_written = true;
+    buffer->was_reset = false;
+    *content = (struct shared){0};
 }
 
 static int ask(enum request_kind kind, const struct user_buffer *buffer, struct child *child,
@@ -134,19 +172,11 @@ int buffer_store(const struct user_buffer *buffer, struct child *child,
     return ask(REQUEST_STORE, buffer, child, content->data ? content : NULL, error);
 }
 
-int buffer_save(const struct user_buffer *buffer, struct child *child, struct error *error)
-{
-    struct shared content;
-    bool failed = buffer_fetch(buffer, child, &content, error) ||
-                  file_replace(buffer->save_path, content.data, buffer->size_bytes, error);
-    shared_release(&content);
-    return failed ? fail_within(error, "cannot save buffer \"%s\"", buffer->name) : 0;
-}
-
 int buffer_set_reset(const struct buffer_set *set, struct child *child, struct error *error)
 {
-    for (unsigned i = 0; i < set->count; i++)
-        if (buffer_store(&set->items[i], child, &set->items[i].initial, error))
+    for (const struct user_buffer *buffer = set->items; buffer < set->items + set->count; buffer++)
+        if (ask(REQUEST_STORE, buffer, child,
+                buffer->given && buffer->given->bytes.data ? &buffer->given->bytes : NULL, error))
             return -1;
     return 0;
 }

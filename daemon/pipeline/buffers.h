@@ -5,14 +5,26 @@
 #include "base/event.h"
 #include "pipeline/child.h"
 
+/* A buffer's bytes as the operator gave them. Rule sets share it across reloads. */
+struct buffer_content {
+    atomic_uint users;
+    struct shared bytes; /* none for zeros */
+    bool is_written;     /* by a client, so no file has it */
+};
+
 struct user_buffer {
     char rule[NAME_MAX_BYTES + 1];
     char name[NAME_MAX_BYTES + 1];
     unsigned pass;
     unsigned number; /* among that pass's */
     size_t size_bytes;
-    struct shared initial; /* none for zeros */
-    char *save_path;       /* may be NULL */
+    struct buffer_content *file; /* NULL if it has none */
+    char *save_path;             /* may be NULL */
+    mode_t save_umask;
+
+    /* The supervisor's. */
+    struct buffer_content *given; /* what a new worker starts with; NULL for zeros */
+    bool was_reset;               /* a fault has since undone what its kernel did to it */
 };
 
 struct buffer_set {
@@ -25,18 +37,21 @@ int buffer_set_load(struct buffer_set *set, const struct settings *settings, str
 void buffer_set_clear(struct buffer_set *set);
 
 /* NULL if there is none, and `error` then names those that there are. */
-const struct user_buffer *buffer_set_find(const struct buffer_set *set, const char *rule,
-                                          const char *name, struct error *error);
+struct user_buffer *buffer_set_find(const struct buffer_set *set, const char *rule,
+                                    const char *name, struct error *error);
 
 /* The buffer of an earlier rule set whose content this one takes over, or NULL. */
 const struct user_buffer *buffer_set_find_forerunner(const struct buffer_set *earlier,
                                                      const struct user_buffer *buffer);
 
-/* Gives each its first content. */
-int buffer_set_reset(const struct buffer_set *set, struct child *child, struct error *error);
+/* From now on a fault gives `buffer` what it would have given its forerunner. */
+void buffer_inherit(struct user_buffer *buffer, const struct user_buffer *forerunner);
 
-/* To its `save_path`. */
-int buffer_save(const struct user_buffer *buffer, struct child *child, struct error *error);
+/* Likewise what a client has just stored in it, which it takes over. */
+void buffer_remember(struct user_buffer *buffer, struct shared *content);
+
+/* Gives each what the operator last put in it. */
+int buffer_set_reset(const struct buffer_set *set, struct child *child, struct error *error);
 
 /* The caller releases what is fetched. To store no data is to store zeros. */
 int buffer_fetch(const struct user_buffer *buffer, struct child *child, struct shared *content,

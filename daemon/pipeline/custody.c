@@ -1,5 +1,7 @@
 /* What the supervisor does with the active worker's user buffers. Judging pauses meanwhile, so each
  * is seen and changed between two blocks. */
+#include "base/log.h"
+#include "pipeline/buffer_save.h"
 #include "pipeline/parts.h"
 
 static void note_trouble(struct supervisor *supervisor)
@@ -11,31 +13,58 @@ static void note_trouble(struct supervisor *supervisor)
     bell_ring(supervisor->forwarder->bell);
 }
 
-void custody_tell_of_reset(const struct supervisor *supervisor, const struct ruleset *ruleset)
+void custody_tell_of_reset(const struct supervisor *supervisor, struct ruleset *ruleset)
 {
+    for (unsigned i = 0; i < ruleset->buffers.count; i++)
+        ruleset->buffers.items[i].was_reset = true;
     if (ruleset->buffers.count)
         events_notify(supervisor->crew.events, EVENT_BUFFERS_RESET, ruleset->number, NULL,
-                      "the user buffers were lost with their worker, and start afresh");
+                      "the user buffers were lost with their worker, and each is as it was last "
+                      "loaded, written or cleared");
+}
+
+/* Returns 1 if its worker has failed, and there is nothing to save in its place. */
+static int save(struct supervisor *supervisor, struct user_buffer *buffer, struct error *error)
+{
+    struct generation *active = supervisor->active;
+    struct shared content = {0};
+    if (supervisor_hold(supervisor, error) == 0 &&
+        buffer_fetch(buffer, &active->child, &content, error) == 0)
+        return buffer_save(buffer, &content, error);
+    shared_release(&content);
+    note_trouble(supervisor);
+    if (!active->fault)
+        return fail_within(error, "cannot save buffer \"%s\"", buffer->name);
+    if (!buffer->given || !buffer->given->is_written) {
+        fail(error, "buffer \"%s\" was lost with its worker, so %s stays as it was", buffer->name,
+             buffer->save_path);
+        return 1;
+    }
+    if (shared_create(&content, "user buffer", buffer->size_bytes, SHARED_WRITABLE, error))
+        return -1;
+    if (buffer->given->bytes.data)
+        memcpy(content.data, buffer->given->bytes.data, buffer->size_bytes);
+    buffer->was_reset = true;
+    return buffer_save(buffer, &content, error);
 }
 
 /* A buffer that a reload ends is saved as at a stop, unless another is to be saved in its place. */
 static int save_those_that_end(struct supervisor *supervisor, const struct buffer_set *next,
                                struct error *error)
 {
-    struct generation *active = supervisor->active;
-    const struct buffer_set *set = &active->ruleset->buffers;
-    for (unsigned i = 0; i < set->count; i++) {
-        const struct user_buffer *buffer = &set->items[i];
-        bool is_due = buffer->save_path && !active->fault;
+    const struct buffer_set *set = &supervisor->active->ruleset->buffers;
+    for (struct user_buffer *buffer = set->items; buffer < set->items + set->count; buffer++) {
+        bool is_due = buffer->save_path;
         for (const struct user_buffer *other = next->items;
              is_due && other < next->items + next->count; other++)
             is_due = buffer_set_find_forerunner(set, other) != buffer &&
                      !(other->save_path && file_is_same(other->save_path, buffer->save_path));
-        if (is_due &&
-            (supervisor_hold(supervisor, error) || buffer_save(buffer, &active->child, error))) {
-            note_trouble(supervisor);
+        int result = is_due ? save(supervisor, buffer, error) : 0;
+        if (result < 0)
             return -1;
-        }
+        /* The reload may be what mends the fault. */
+        if (result)
+            log_warning("%s", error->text);
     }
     return 0;
 }
@@ -44,33 +73,39 @@ int custody_hand_over(struct supervisor *supervisor, struct generation *next, st
 {
     const struct buffer_set *set = &next->ruleset->buffers;
     struct generation *active = supervisor->active;
-    for (const struct user_buffer *buffer = set->items; buffer < set->items + set->count;
-         buffer++) {
+    bool are_lost = false;
+    for (struct user_buffer *buffer = set->items; buffer < set->items + set->count; buffer++) {
         const struct user_buffer *forerunner =
             buffer_set_find_forerunner(&active->ruleset->buffers, buffer);
         struct shared content = {0};
         if (!forerunner)
             continue;
+        /* A rule set that extends another has the very same buffers. */
+        if (forerunner != buffer)
+            buffer_inherit(buffer, forerunner);
         bool fetched = supervisor_hold(supervisor, error) == 0 &&
                        buffer_fetch(forerunner, &active->child, &content, error) == 0;
         int result = fetched ? buffer_store(buffer, &next->child, &content, error) : -1;
         shared_release(&content);
         note_trouble(supervisor);
-        if (!fetched && active->fault) {
-            custody_tell_of_reset(supervisor, next->ruleset);
-            return buffer_set_reset(set, &next->child, error);
-        }
-        if (result)
+        if (!fetched && active->fault)
+            are_lost = true;
+        else if (result)
             return -1;
     }
-    return save_those_that_end(supervisor, set, error);
+    if (save_those_that_end(supervisor, set, error))
+        return -1;
+    if (!are_lost)
+        return 0;
+    custody_tell_of_reset(supervisor, next->ruleset);
+    return buffer_set_reset(set, &next->child, error);
 }
 
 static int move(struct supervisor *supervisor, void *context, struct error *error)
 {
     struct buffer_move *order = context;
     struct generation *active = supervisor->active;
-    const struct user_buffer *buffer =
+    struct user_buffer *buffer =
         buffer_set_find(&active->ruleset->buffers, order->rule, order->name, error);
     if (!buffer)
         return -1;
@@ -79,6 +114,8 @@ static int move(struct supervisor *supervisor, void *context, struct error *erro
     int result = supervisor_hold(supervisor, error) ? -1
                  : order->fetches ? buffer_fetch(buffer, &active->child, &order->content, error)
                                   : buffer_store(buffer, &active->child, &order->content, error);
+    if (result == 0 && !order->fetches)
+        buffer_remember(buffer, &order->content);
     note_trouble(supervisor);
     return result;
 }
@@ -101,12 +138,22 @@ int pipeline_measure_buffer(struct pipeline *pipeline, struct buffer_move *order
 
 int custody_save(struct supervisor *supervisor, void *unused, struct error *error)
 {
-    struct generation *active = supervisor->active;
-    const struct buffer_set *set = &active->ruleset->buffers;
+    const struct buffer_set *set = &supervisor->active->ruleset->buffers;
+    bool failed = false;
     (void)unused;
-    for (unsigned i = 0; i < set->count; i++)
-        if (set->items[i].save_path && (supervisor_hold(supervisor, error) ||
-                                        buffer_save(&set->items[i], &active->child, error)))
-            return -1;
-    return 0;
+    for (struct user_buffer *buffer = set->items; buffer < set->items + set->count; buffer++) {
+        struct error own;
+        if (!buffer->save_path)
+            continue;
+        int result = save(supervisor, buffer, &own);
+        /* A file can be read again, so a result that covers only part of it is a failure. */
+        if (result == 0 && buffer->was_reset && supervisor->crew.settings->input)
+            result = fail(&own, "%s does not cover all of the input", buffer->save_path);
+        if (result && failed)
+            error_report(error);
+        if (result)
+            *error = own;
+        failed |= result != 0;
+    }
+    return failed ? -1 : 0;
 }

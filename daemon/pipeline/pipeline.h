@@ -8,6 +8,9 @@
 #include "block/shared.h"
 #include "pipeline/stats.h"
 
+/* What gpucapd creates has no more than the mode 0640, or for a folder 0750. */
+#define SERVICE_UMASK 0027
+
 struct events;
 struct lane;
 struct observer;
@@ -45,10 +48,33 @@ bool pipeline_has_advanced(struct pipeline *pipeline);
 
 /* Any thread, one at a time, between pipeline_start and pipeline_finish. Compiles and tries the
  * rules and captures in `settings`, whose ports are as before, and returns once they are live. On
- * failure the old ones go on. `settings` is NULL when they could not even be read; that is counted
- * too, and `error` is left as it is. */
+ * failure the old ones go on. */
 int pipeline_reload(struct pipeline *pipeline, const struct settings *settings,
                     struct paths *includes, struct error *error);
+
+/* Before the first reload. Each calls `check` when it has read all its files and changed nothing
+ * yet, and fails if that does. */
+typedef int reload_check(void *context, struct error *error);
+void pipeline_set_reload_check(struct pipeline *pipeline, reload_check *check, void *context);
+
+/* Main thread. Not every attempt counts: one may only have met a file that was being written. */
+void pipeline_count_reload(struct pipeline *pipeline, bool has_succeeded);
+
+/* Reasons to be degraded that only the caller knows of. */
+enum problem {
+    PROBLEM_RELOAD,
+    PROBLEM_WRITER,
+    PROBLEM_EVENTS,
+    PROBLEM_COUNT,
+};
+
+/* Any thread. NULL ends the problem. The second also logs it, and makes it an event. */
+void pipeline_set_problem(struct pipeline *pipeline, enum problem problem, const char *text);
+void pipeline_raise_problem(struct pipeline *pipeline, enum problem problem, enum event_type type,
+                            const char *format, ...) PRINTF_LIKE(4);
+
+/* An event for each of the live rules that has an empty list. */
+void pipeline_tell_of_empty_lists(struct pipeline *pipeline);
 
 /* A copy of a live capture's settings, which the caller clears. */
 int pipeline_find_capture(struct pipeline *pipeline, const char *name,

@@ -4,6 +4,7 @@
 
 #include "pipeline/crew.h"
 #include "pipeline/forwarder.h"
+#include "pipeline/pipeline.h"
 #include "pipeline/trial.h"
 
 /* What other threads may read, under the lock. */
@@ -47,6 +48,8 @@ struct supervisor {
     const struct inputs *inputs;
     struct sample sample;
     struct thread thread;
+    reload_check *check; /* may be NULL */
+    void *check_context;
     int wake_fd; /* an eventfd */
     atomic_bool quitting;
     atomic_bool gave_up; /* a fault has ended the run */
@@ -55,6 +58,7 @@ struct supervisor {
     struct generation *active;
     struct generation *retiring;
     struct history history;
+    bool is_installing; /* another thread is opening the next generation's destinations */
     bool fault_is_known;
     bool fault_is_a_strike;
     struct error fault;
@@ -79,7 +83,8 @@ int supervisor_ask(struct supervisor *supervisor, supervisor_task *task, void *c
                    struct error *error);
 
 /* Any thread, one at a time. Tries the rule set, connects it and swaps it in, and returns when that
- * is over; one that extends another is only swapped in. The caller still releases its own use of
+ * is over; one that extends another is only swapped in. The caller's thread does the connecting, so
+ * a disk that stalls holds up no recovery from a fault. The caller still releases its own use of
  * the rule set. */
 int supervisor_install(struct supervisor *supervisor, struct ruleset *ruleset,
                        const struct settings *settings, struct error *error);
@@ -99,7 +104,9 @@ int supervisor_hold(struct supervisor *supervisor, struct error *error);
 
 /* For a task: gives `next` the content of those user buffers that it shares with the active one. */
 int custody_hand_over(struct supervisor *supervisor, struct generation *next, struct error *error);
-void custody_tell_of_reset(const struct supervisor *supervisor, const struct ruleset *ruleset);
+
+/* Records, and raises the event, that a fault has undone what kernels did to their buffers. */
+void custody_tell_of_reset(const struct supervisor *supervisor, struct ruleset *ruleset);
 
 /* Makes `next` the active generation. On failure the run is over, and `next` has been freed. */
 int supervisor_swap(struct supervisor *supervisor, struct generation *next, struct error *error);

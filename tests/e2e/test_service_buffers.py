@@ -1,13 +1,14 @@
 """A kernel's buffers in the service: across reloads and faults, and through gpucapctl."""
 
 import os
+import shutil
 import signal
 import struct
 
 import pytest
 
 from support import packets
-from support.programs import KERNELS
+from support.programs import BIN, KERNELS, LIBEXEC
 from support.service import captures, rule
 
 
@@ -52,6 +53,84 @@ def test_a_buffer_lasts_until_its_size_changes_or_its_worker_dies(service, backe
     service.deliver(memif, packets.series(5))
     assert service.stop().stats["kept"] == 65
     assert (service.folder / "saved").read_bytes() == struct.pack("<I12x", 5)
+
+
+def kill_worker(service):
+    resets = len(service.events("buffers_reset"))
+    os.kill(service.workers()[0], signal.SIGKILL)
+    service.wait_for_events("buffers_reset", resets + 1)
+
+
+@pytest.mark.races
+def test_a_fault_restores_what_was_last_written_or_cleared(service, backend, memif):
+    (service.folder / "first").write_bytes(struct.pack("<I", 9))
+    keys = counting(file="first")
+    keys["rules"].append(rule("bad", kernel=KERNELS / "faults.c", function="Crash", to=["count"],
+                              match="port 666", defines=dict(POISON=13)))
+    service.start(memif, **keys)
+    write(service, struct.pack("<I", 1000))
+    service.reload()
+    assert not service.try_reload("nonsense")["ok"]
+    service.deliver(memif, [packets.numbered(0, port=666, mark=13)])
+    # The trials of that packet leave no trace, and it is then counted once.
+    assert service.stats()["rules"]["bad"]["set_aside"] and total(service) == 1001
+
+    service.ctl("buffer", "clear", "count", "total")
+    kill_worker(service)
+    assert total(service) == 0
+
+    (service.folder / "first").write_bytes(struct.pack("<I", 77))
+    service.reload(**counting(file="first"))
+    service.reload(**counting())
+    kill_worker(service)
+    assert total(service) == 77
+
+
+@pytest.mark.races
+def test_a_fault_during_a_reload_restores_what_was_written(service, memif):
+    keys = counting() | dict(filter_timeout="1s")
+    keys["rules"].append(rule("bad", kernel=KERNELS / "faults.c", function="Hang", to=["count"],
+                              match="port 666", defines=dict(POISON=13)))
+    service.start(memif, **keys)
+    write(service, struct.pack("<I", 1000))
+    service.deliver(memif, packets.series(3))
+    service.write(**counting())
+    memif.send([packets.numbered(0, port=666, mark=13)])
+    service.wait_for_stats(lambda stats: stats["in_flight"], "the hang")
+    service.reload()
+    service.settle(4)
+    assert service.events("buffers_reset") and total(service) == 1001
+
+
+def test_a_buffer_that_a_fault_has_reset_does_not_replace_its_saved_file(service, memif):
+    saved = service.folder / "saved"
+    saved.write_bytes(b"precious")
+    service.start(memif, **counting(save="saved")).deliver(memif, packets.series(50))
+    kill_worker(service)
+    service.reload()
+    service.deliver(memif, packets.series(2))
+    assert "saved.before-fault" in service.stop().stderr
+    assert saved.read_bytes() == struct.pack("<I4x", 2)
+    assert (service.folder / "saved.before-fault").read_bytes() == b"precious"
+
+
+@pytest.mark.parametrize("backend", [pytest.param("cuda", marks=pytest.mark.gpu)], indirect=True)
+def test_what_was_written_moves_from_the_gpu_to_the_cpu(service, backend, memif, tmp_path):
+    workers = tmp_path / "copy" / "libexec" / "gpucap"
+    workers.mkdir(parents=True)
+    (tmp_path / "copy" / "bin").mkdir()
+    (tmp_path / "copy" / "lib").symlink_to(BIN.parent / "lib")
+    for program in LIBEXEC.glob("gpucap-worker-*"):
+        shutil.copy(program, workers)
+    service.program = shutil.copy(BIN / "gpucapd", tmp_path / "copy" / "bin")
+    service.start(memif, backend="auto", **counting())
+    write(service, struct.pack("<I", 1000))
+    on_the_gpu = service.workers()
+    (workers / "gpucap-worker-cuda").unlink()
+    for pid in reversed(on_the_gpu):
+        os.kill(pid, signal.SIGKILL)
+    service.wait_for_events("backend_changed")
+    assert service.deliver(memif, packets.series(1))["backend"] == "cpu" and total(service) == 1001
 
 
 def test_bad_requests_leave_a_buffer_as_it_was(service, memif):
