@@ -33,6 +33,8 @@ void events_notify(struct events *events, enum event_type type, uint64_t generat
         TEXT_SET(event->rule, rule ? rule : "");
         TEXT_SET(event->message, message);
         event_commit(&events->notices);
+    } else {
+        counter_add(&events->crowded_out, 1);
     }
     pthread_mutex_unlock(&events->notice_lock);
 }

@@ -28,6 +28,9 @@ enum event_type {
     EVENT_BUFFERS_RESET,
     EVENT_PORT_LOST,
     EVENT_PORT_RESUMED,
+    EVENT_LIST_EMPTY,
+    EVENT_FILE_INCOMPLETE,
+    EVENT_EVENTS_LOST, /* has a number in place of a message */
     EVENT_TYPE_COUNT,
 };
 
@@ -81,9 +84,17 @@ struct events {
     struct event_ring packets;
     struct event_ring notices;
     pthread_mutex_t notice_lock;
+    counter crowded_out; /* notices that found their ring full; under the lock */
+    counter unwritten;   /* the consumer's: events that the file did not get */
 };
 
 struct events *events_new(void);
+
+/* Any thread. */
+static inline uint64_t events_lost(const struct events *events)
+{
+    return events ? counter_get(&events->crowded_out) + counter_get(&events->unwritten) : 0;
+}
 
 /* Producer. Where the next event goes, or NULL if the ring is full. */
 static inline struct event *event_reserve(struct event_ring *ring)

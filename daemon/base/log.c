@@ -10,10 +10,46 @@
 #include <syslog.h>
 #include <unistd.h>
 
+#include "base/file.h"
+#include "base/line_queue.h"
+
+#define QUEUE_BYTES MIB
+#define FINISH_NS (2 * SECOND)
 #define MESSAGE_MAX 2048
 #define ERASE_LINE "\r\033[K"
 
 static atomic_bool progress_shown;
+static struct line_queue *queue;
+static pid_t queue_owner; /* a forked child has no thread to write it */
+
+static bool write_line(void *unused, const char *line, size_t size)
+{
+    (void)unused;
+    return fd_write_all(STDERR_FILENO, line, size);
+}
+
+static bool write_loss(void *unused, uint64_t count)
+{
+    char line[256];
+    snprintf(line, sizeof line, "%.64s: warning: %ju messages are missing here\n",
+             program_invocation_short_name, (uintmax_t)count);
+    return write_line(unused, line, strlen(line));
+}
+
+int log_start_queue(struct error *error)
+{
+    queue_owner = getpid();
+    queue =
+        line_queue_open("log", QUEUE_BYTES,
+                        (struct line_sink){.write = write_line, .write_loss = write_loss}, error);
+    return queue ? 0 : -1;
+}
+
+void log_finish_queue(void)
+{
+    if (queue)
+        line_queue_await_end(queue, FINISH_NS);
+}
 
 static void put_line(const char *prefix, const char *text, size_t length, const char *ending)
 {
@@ -27,7 +63,13 @@ static void put_line(const char *prefix, const char *text, size_t length, const 
             line[used++] = (char)byte;
     }
     bool erase = atomic_exchange(&progress_shown, !*ending);
-    fprintf(stderr, "%s%s%.*s%s", erase ? ERASE_LINE : "", prefix, (int)used, line, ending);
+    char whole[sizeof line + 256];
+    int size = snprintf(whole, sizeof whole, "%s%s%.*s%s", erase ? ERASE_LINE : "", prefix,
+                        (int)used, line, ending);
+    if (!queue || getpid() != queue_owner)
+        fputs(whole, stderr);
+    else if (line_queue_put(queue, whole, (size_t)size, false))
+        line_queue_flush(queue);
 }
 
 bool log_is_journal(void)

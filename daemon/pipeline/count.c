@@ -144,8 +144,8 @@ void pipeline_stats(struct pipeline *pipeline, struct stats *stats)
 {
     const struct standing *standing = &pipeline->supervisor.standing;
     memset(stats, 0, sizeof *stats);
-    stats->reloads_succeeded = counter_get(&pipeline->reloads_succeeded);
-    stats->reloads_failed = counter_get(&pipeline->reloads_failed);
+    stats->reloads_succeeded = counter_get(&pipeline->reloads[true]);
+    stats->reloads_failed = counter_get(&pipeline->reloads[false]);
     pipeline_lock(pipeline);
     stats->backend = backend_names[standing->machine.backend];
     TEXT_SET(stats->device, standing->device);
@@ -163,6 +163,7 @@ void pipeline_stats(struct pipeline *pipeline, struct stats *stats)
     count_flows(standing->ruleset, stats);
     count_destinations(&pipeline->supervisor, stats);
     count_former_destinations(&pipeline->supervisor, stats);
+    pipeline_list_problems(pipeline, stats);
     stats->tail_readers = taps_count(&pipeline->taps);
     stats->tail = taps_total(&pipeline->taps);
     pipeline_unlock(pipeline);

@@ -33,8 +33,10 @@ struct pipeline {
     atomic_bool stopping;
     counter reloads_succeeded; /* the reloading thread's */
     counter reloads_failed;
+    char problems[PROBLEM_COUNT][STATS_TEXT_BYTES]; /* under the lock; empty for none */
 
     /* The main thread's. */
+    counter reloads[2]; /* failed, and succeeded */
     uint64_t started_ns;
     uint64_t hurried_ns;  /* since when a signal or a failure has called for an end; else 0 */
     uint64_t progress_ns; /* when a destination last moved, or had nothing to move */
@@ -46,6 +48,9 @@ struct pipeline {
 
 /* Brings the counts in the table of interfaces up to date. Main thread, holding the lock. */
 void pipeline_count_interfaces(struct pipeline *pipeline);
+
+/* Adds those that health.c keeps. Any thread, holding the lock. */
+void pipeline_list_problems(const struct pipeline *pipeline, struct stats *stats);
 
 static inline void pipeline_lock(struct pipeline *pipeline)
 {

@@ -126,40 +126,56 @@ int supervisor_hold(struct supervisor *supervisor, struct error *error)
 
 struct installation {
     struct ruleset *ruleset;
-    const struct settings *settings;
+    struct generation *next; /* NULL once the supervisor has taken it back */
+    int connected;           /* 0, or -1 with the error set */
 };
 
-static int connect_rules(struct supervisor *supervisor, const struct installation *installation,
-                         struct generation *next, struct error *error)
+static void dismiss(struct supervisor *supervisor, struct generation *generation)
 {
-    struct ruleset *ruleset = installation->ruleset;
-    if (ruleset->base) {
-        next->aside = supervisor->standing.aside;
-        return 0;
-    }
-    if (try_on_sample(supervisor, next, error))
-        return -1;
-    pthread_mutex_lock(&supervisor->lock);
-    int result = ruleset_connect(ruleset, installation->settings, supervisor->inputs,
-                                 &supervisor->ledger, error);
-    pthread_mutex_unlock(&supervisor->lock);
-    ruleset->number = supervisor->active->ruleset->number + 1;
-    if (result == 0)
-        ruleset_adopt_flows(ruleset, supervisor->active->ruleset);
-    return result;
+    crew_dismiss(&supervisor->crew, &generation->child);
+    generation_free(generation);
 }
 
-static int install(struct supervisor *supervisor, void *context, struct error *error)
+static int prepare(struct supervisor *supervisor, void *context, struct error *error)
 {
-    const struct installation *installation = context;
-    struct generation *next =
-        crew_provide(&supervisor->crew, installation->ruleset, false, NULL, error);
+    struct installation *installation = context;
+    struct ruleset *ruleset = installation->ruleset;
+    struct generation *next = crew_provide(&supervisor->crew, ruleset, false, NULL, error);
     if (!next)
         return -1;
-    if (connect_rules(supervisor, installation, next, error) ||
-        custody_hand_over(supervisor, next, error)) {
-        crew_dismiss(&supervisor->crew, &next->child);
-        generation_free(next);
+    if (!ruleset->base && try_on_sample(supervisor, next, error)) {
+        dismiss(supervisor, next);
+        return -1;
+    }
+    installation->next = next;
+    supervisor->is_installing = true;
+    return 0;
+}
+
+static int take_over(struct supervisor *supervisor, void *context, struct error *error)
+{
+    struct installation *installation = context;
+    struct ruleset *ruleset = installation->ruleset;
+    /* A fault may have taken the service off the GPU since. */
+    if (installation->connected == 0 &&
+        installation->next->child.backend != supervisor->crew.backend) {
+        generation_free(installation->next);
+        installation->next = NULL;
+        installation->connected = prepare(supervisor, installation, error);
+    }
+    struct generation *next = installation->next;
+    installation->next = NULL;
+    supervisor->is_installing = false;
+    if (!next)
+        return -1;
+    if (ruleset->base) {
+        next->aside = supervisor->standing.aside;
+    } else if (installation->connected == 0) {
+        ruleset->number = supervisor->active->ruleset->number + 1;
+        ruleset_adopt_flows(ruleset, supervisor->active->ruleset);
+    }
+    if (installation->connected || custody_hand_over(supervisor, next, error)) {
+        dismiss(supervisor, next);
         return -1;
     }
     /* Kernels are numbered afresh, and whichever was at fault may have been mended. */
@@ -212,9 +228,11 @@ static void *run(void *argument)
         if (active->fault && active->halted)
             recovery_step(supervisor);
         take_order(supervisor, false);
-        clear_away(supervisor, false);
+        /* The ledger's outlets keep their users while another thread looks through them. */
+        if (!supervisor->is_installing)
+            clear_away(supervisor, false);
         bool warm = settings->service && !settings->input && !supervisor->active->fault &&
-                    !signals_stop_requested();
+                    !supervisor->is_installing && !signals_stop_requested();
         publish_workers(supervisor);
         if (warm) {
             crew_keep_warm(&supervisor->crew, supervisor->active->ruleset->number);
@@ -252,7 +270,19 @@ int supervisor_ask(struct supervisor *supervisor, supervisor_task *task, void *c
 int supervisor_install(struct supervisor *supervisor, struct ruleset *ruleset,
                        const struct settings *settings, struct error *error)
 {
-    return supervisor_ask(supervisor, install, &(struct installation){ruleset, settings}, error);
+    struct installation installation = {.ruleset = ruleset};
+    if ((supervisor->check && supervisor->check(supervisor->check_context, error)) ||
+        supervisor_ask(supervisor, prepare, &installation, error))
+        return -1;
+    pthread_mutex_lock(&supervisor->lock);
+    if (!ruleset->base)
+        installation.connected =
+            ruleset_connect(ruleset, settings, supervisor->inputs, &supervisor->ledger, error);
+    pthread_mutex_unlock(&supervisor->lock);
+    int result = supervisor_ask(supervisor, take_over, &installation, error);
+    if (installation.next)
+        generation_free(installation.next);
+    return result;
 }
 
 void supervisor_stop(struct supervisor *supervisor)

@@ -1,5 +1,4 @@
 /* gpucap: one capture, typed like tcpdump. */
-#include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
 #include <unistd.h>
@@ -18,6 +17,7 @@
 #include "programs/stats_file.h"
 #include "rules/expression.h"
 #include "service/herald.h"
+#include "service/watch.h"
 #include "worker/cpu/sanitizer.h"
 #include "worker/worker.h"
 
@@ -63,39 +63,52 @@ static void watch_to_the_end(struct pipeline *pipeline, struct herald *herald, b
 static int open_events(const struct settings *settings, struct herald *herald, struct error *error)
 {
     const char *path = settings->events;
-    int fd;
+    struct event_file *file = NULL;
     if (path && (strcmp(path, "-") == 0 || file_is_open_as(path, STDOUT_FILENO))) {
         const struct capture_settings *capture = &settings->captures[0];
         if (settings->capture_count && capture->format != FORMAT_TEXT &&
             (strcmp(capture->path, "-") == 0 || file_is_open_as(capture->path, STDOUT_FILENO)) &&
             strcmp(path, "/dev/null") != 0)
             return fail_usage(error, "--events and -w cannot both go to standard output");
-        herald_use_file(herald, "-", place_open_stdout());
-        return 0;
+        file = event_file_adopt("-", place_open_stdout(), error);
+        return file ? herald_start(herald, file, error) : -1;
     }
     if (path && settings->capture_count && file_is_same(path, settings->captures[0].path))
         return fail_usage(error, "--events and -w name the same file, %s", path);
-    if ((path && settings_protect_inputs(settings, path, error)) ||
-        herald_open_file(path, &fd, error))
+    if (path &&
+        (settings_protect_inputs(settings, path, error) || !(file = event_file_open(path, error))))
         return -1;
-    /* Unlike the service, this may wait for a pipe. */
-    fcntl(fd, F_SETFL, O_APPEND);
-    herald_use_file(herald, path, fd);
-    return 0;
+    return path ? herald_start(herald, file, error) : 0;
+}
+
+static void await_writers(const struct settings *settings)
+{
+    const struct rule_settings *rule = &settings->rules[0];
+    struct paths files = {0};
+    for (int kind = 0; kind < LIST_KINDS; kind++)
+        if (rule->lists[kind])
+            paths_add(&files, rule->lists[kind]);
+    if (rule->kernel)
+        paths_add(&files, rule->kernel);
+    for (unsigned i = 0; i < rule->buffer_count; i++)
+        if (rule->buffers[i].file)
+            paths_add(&files, rule->buffers[i].file);
+    struct writers writers = {0};
+    uint64_t deadline_ns = clock_now() + WRITER_PATIENCE_S * SECOND;
+    for (size_t i = 0; i < files.count; i++)
+        if (!writers_await(&writers, files.items[i], deadline_ns))
+            log_warning("%s is still being written, so it may be incomplete", files.items[i]);
+    writers_clear(&writers);
+    paths_clear(&files);
 }
 
 static enum status finish(struct pipeline *pipeline, struct herald *herald)
 {
     enum status status = pipeline_finish(pipeline);
-    struct events *events = pipeline_events(pipeline);
-    while (events && herald_drain(herald, pipeline))
-        continue;
-    struct stats stats;
-    pipeline_stats(pipeline, &stats);
-    herald_tell_suppressed(herald, &stats);
+    bool has_all_events = herald_finish(herald, pipeline);
     if (sanitizer_count())
         log_error("--sanitize found %" PRIu64 " bad accesses", sanitizer_count());
-    return sanitizer_count() || herald->unwritten ? STATUS_FAILURE : status;
+    return sanitizer_count() || !has_all_events ? STATUS_FAILURE : status;
 }
 
 static enum status capture(const struct command *command, struct herald *herald)
@@ -105,6 +118,7 @@ static enum status capture(const struct command *command, struct herald *herald)
     bool show_progress = isatty(STDERR_FILENO) && !(prints && isatty(STDOUT_FILENO));
     struct error error;
     struct stats_file stats;
+    await_writers(settings);
     if (open_events(settings, herald, &error) ||
         stats_file_open(&stats, command->stats_path, settings, &error))
         return error_report(&error);

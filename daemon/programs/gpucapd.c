@@ -1,5 +1,7 @@
 /* gpucapd: the service. */
 #include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/log.h"
 #include "base/signals.h"
@@ -101,16 +103,22 @@ int main(int count, char *arguments[])
         return (int)options_conclude(result, STATUS_OK, &error);
     }
 
+    umask(umask(0) | SERVICE_UMASK);
     signals_catch();
     if (!command.inputs.count && !command.check)
         signals_catch_reload();
+    if (log_start_queue(&error))
+        return (int)error_report(&error);
     struct service *service = allocate(sizeof *service);
     enum status status = service_load(service, command.path ? command.path : DEFAULT_SETTINGS_PATH,
-                                      &command.inputs, &error)
+                                      &command.inputs, command.check, &error)
                              ? error_report(&error)
                          : command.check ? check(service)
                                          : serve(service, command.stats_path);
     service_close(service);
+    log_finish_queue();
+    if (service->is_stuck)
+        _exit((int)status);
     free(service);
     paths_clear(&command.inputs);
     return (int)status;

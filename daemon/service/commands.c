@@ -50,6 +50,10 @@ static json_t *status_json(const struct service *service, const struct stats *st
 static enum audience send_counts(struct service *service, struct client *client, bool with_status)
 {
     struct stats stats;
+    /* So that a client also finds the events of what it is told. */
+    herald_drain(&service->herald, service->pipeline);
+    herald_flush(&service->herald);
+    herald_report(&service->herald, service->pipeline);
     pipeline_stats(service->pipeline, &stats);
     return command_answer(
         client, json_line(json_pack("{sb so so*}", "ok", true, "stats", stats_json(&stats),

@@ -10,18 +10,13 @@
 #include "capture/store/place.h"
 #include "service/metrics.h"
 
-#define WATCH_NS (250 * MS)
 #define REPORT_NS SECOND
 
 int service_load(struct service *service, const char *path, const struct paths *inputs,
-                 struct error *error)
+                 bool is_check, struct error *error)
 {
-    struct reloader *reloader = &service->reloader;
     *service = (struct service){.path = path};
-    reloader->started_wall_ns = clock_read(CLOCK_REALTIME);
-    reloader->loading =
-        (struct loading){path, inputs, NULL, &reloader->files, metrics_check_address, false};
-    reloader->loading.running = service->settings = settings_load(&reloader->loading, error);
+    service->settings = reloader_load(&service->reloader, path, inputs, !is_check, error);
     herald_init(&service->herald, service->settings);
     return service->settings ? 0 : -1;
 }
@@ -40,23 +35,23 @@ int service_start(struct service *service, struct error *error)
     struct reloader *reloader = &service->reloader;
     bool live = !settings->input;
     bool has_metrics = live && settings->metrics && *settings->metrics;
-    int events_fd;
+    struct event_file *events = NULL;
     /* The socket first: if another daemon has it, this one must not touch that one's captures. */
     if ((live && settings->control &&
          !(service->control = control_open(settings->control, service_answer, service, error))) ||
-        herald_open_file(settings->events, &events_fd, error))
+        (settings->events && !(events = event_file_open(settings->events, error))) ||
+        herald_start(&service->herald, events, error))
         return -1;
-    herald_use_file(&service->herald, settings->events, events_fd);
     service->herald.control = service->control;
     place_claim_stdout(settings);
-    if (!(reloader->pipeline = service->pipeline =
-              pipeline_open(settings, &reloader->files, error)) ||
+    if (!(service->pipeline = pipeline_open(settings, &reloader->files, error)) ||
         (has_metrics &&
          !(service->metrics = metrics_start(settings->metrics, snapshot, service, error))) ||
+        reloader_start(reloader, service->pipeline, error) ||
         pipeline_start(service->pipeline, error))
         return -1;
-    service->watching = live && settings->watch;
-    watch_set(&service->watch, &reloader->files, reloader->started_wall_ns);
+    if (live)
+        pipeline_tell_of_empty_lists(service->pipeline);
     service->started_ns = service->systemd.told_ns = clock_now();
     pipeline_announce(service->pipeline);
     systemd_ready(&service->systemd);
@@ -66,20 +61,22 @@ int service_start(struct service *service, struct error *error)
 static void report(struct service *service)
 {
     struct stats stats;
+    herald_report(&service->herald, service->pipeline);
     pipeline_stats(service->pipeline, &stats);
     herald_tell_suppressed(&service->herald, &stats);
-    systemd_tell_status(&service->systemd, &stats, service->reload_error);
+    systemd_tell_status(&service->systemd, &stats);
     service->reported_ns = clock_now();
 }
 
 static char *accept_reload(struct service *service, uint64_t generation, double seconds)
 {
     struct reloader *reloader = &service->reloader;
-    herald_use_file(&service->herald, reloader->settings->events, reloader->events_fd);
-    service->watching = reloader->settings->watch;
+    if (reloader->changes_events)
+        herald_use_file(&service->herald, reloader->events);
+    pipeline_set_problem(service->pipeline, PROBLEM_RELOAD, NULL);
     events_notify(pipeline_events(service->pipeline), EVENT_RELOAD, generation, NULL,
                   "reloaded %s: generation %" PRIu64 " is live", service->path, generation);
-    settings_free(reloader->settings);
+    pipeline_tell_of_empty_lists(service->pipeline);
     return json_line(json_pack("{sb so sf}", "ok", true, "generation", json_count(generation),
                                "seconds", seconds));
 }
@@ -87,13 +84,11 @@ static char *accept_reload(struct service *service, uint64_t generation, double 
 static char *reject_reload(struct service *service, uint64_t generation)
 {
     struct reloader *reloader = &service->reloader;
-    events_notify(pipeline_events(service->pipeline), EVENT_RELOAD_FAILED, generation, NULL,
-                  "the reload failed, so generation %" PRIu64 " goes on: %s", generation,
-                  reloader->error.text);
+    pipeline_raise_problem(service->pipeline, PROBLEM_RELOAD, EVENT_RELOAD_FAILED,
+                           "the reload failed, so generation %" PRIu64 " goes on: %s", generation,
+                           reloader->error.text);
     log_quote(reloader->error.detail);
     service->reload_error = text_copy(reloader->error.text);
-    /* The mend may be to a file that this attempt never reached. */
-    paths_add_all(&reloader->files, &service->watch.files);
     return service_refusal(&reloader->error);
 }
 
@@ -102,16 +97,20 @@ static void conclude_reload(struct service *service)
     struct reloader *reloader = &service->reloader;
     double seconds = (double)(clock_now() - reloader->started_ns) / SECOND;
     struct stats stats;
-    reloader_join(reloader);
+    reloader->started_ns = 0;
+    if (reloader->outcome == RELOAD_PUT_OFF)
+        return;
+    bool is_live = reloader->outcome == RELOAD_DONE;
     pipeline_stats(service->pipeline, &stats);
     free(service->reload_error);
     service->reload_error = NULL;
-    char *line = reloader->settings ? accept_reload(service, stats.generation, seconds)
-                                    : reject_reload(service, stats.generation);
-    watch_set(&service->watch, &reloader->files, reloader->started_wall_ns);
+    char *line = is_live ? accept_reload(service, stats.generation, seconds)
+                         : reject_reload(service, stats.generation);
+    pipeline_count_reload(service->pipeline, is_live);
     /* So that a client that has its answer also finds the event. */
     herald_drain(&service->herald, service->pipeline);
-    systemd_tell_status(&service->systemd, &stats, service->reload_error);
+    herald_flush(&service->herald);
+    report(service);
     control_tell(service->control, AUDIENCE_THIS_RELOAD, line, AUDIENCE_NONE);
     free(line);
 }
@@ -123,17 +122,14 @@ static void tend_reloads(struct service *service)
         conclude_reload(service);
     if (reloader_is_busy(reloader) || service->settings->input || signals_stop_requested())
         return;
-    if (service->watching && clock_now() - service->watched_ns > WATCH_NS) {
-        service->watched_ns = clock_now();
-        service->reload_wanted |= watch_is_due(&service->watch);
-    }
-    if (!signals_take_reload() && !service->reload_wanted)
+    bool is_asked_for = signals_take_reload() || service->reload_wanted;
+    if (!is_asked_for && !reloader->is_due)
         return;
     /* A rule that is about to go would leave its count untold. */
     report(service);
     service->reload_wanted = false;
     control_tell(service->control, AUDIENCE_NEXT_RELOAD, NULL, AUDIENCE_THIS_RELOAD);
-    reloader_start(reloader);
+    reloader_order(reloader, is_asked_for);
 }
 
 /* Returns false once the pipeline has ended. */
@@ -162,30 +158,34 @@ enum status service_run(struct service *service)
         continue;
     systemd_stopping(&service->systemd);
     signals_set_patience(PATIENCE_NONE);
-    if (reloader_is_busy(&service->reloader))
+    service->is_stuck = !reloader_stop(&service->reloader);
+    if (service->is_stuck)
+        log_warning("gave up waiting for a reload to end");
+    else if (reloader_is_busy(&service->reloader))
         conclude_reload(service);
     struct error stopped;
     fail(&stopped, "gpucapd has stopped");
     char *line = service_refusal(&stopped);
+    control_tell(service->control, AUDIENCE_THIS_RELOAD, line, AUDIENCE_NONE);
     control_tell(service->control, AUDIENCE_NEXT_RELOAD, line, AUDIENCE_NONE);
     free(line);
 
     enum status status = pipeline_finish(service->pipeline);
     errand_stop(&service->errand);
-    while (herald_drain(&service->herald, service->pipeline))
-        continue;
-    report(service);
-    return status;
+    return herald_finish(&service->herald, service->pipeline) ? status : STATUS_FAILURE;
 }
 
 void service_close(struct service *service)
 {
+    service->is_stuck |= !reloader_stop(&service->reloader);
     metrics_stop(service->metrics);
-    pipeline_free(service->pipeline);
+    if (!service->is_stuck)
+        pipeline_free(service->pipeline);
     control_close(service->control);
     herald_clear(&service->herald);
-    paths_clear(&service->watch.files);
-    paths_clear(&service->reloader.files);
     free(service->reload_error);
+    if (service->is_stuck)
+        return;
+    reloader_clear(&service->reloader);
     settings_free(service->settings);
 }

@@ -5,7 +5,6 @@
 #include "service/herald.h"
 #include "service/reloader.h"
 #include "service/systemd.h"
-#include "service/watch.h"
 
 struct service {
     const char *path;
@@ -16,20 +15,19 @@ struct service {
     struct errand errand;
     struct herald herald;
     struct reloader reloader;
-    struct watch watch;
     struct systemd systemd;
-    bool watching;
+    bool is_stuck; /* the reloader, at the end */
     bool reload_wanted;
     char *reload_error; /* NULL unless the last one failed */
     uint64_t started_ns;
-    uint64_t watched_ns;
     uint64_t reported_ns;
 };
 
-/* Reads the settings, and has any `inputs` stand in for the ports. On failure too, the
- * caller calls service_close. */
+/* Reads the settings, and has any `inputs` stand in for the ports. Unless it is only for a
+ * check, it waits a little for files that are being written. On failure too, the caller calls
+ * service_close. */
 int service_load(struct service *service, const char *path, const struct paths *inputs,
-                 struct error *error);
+                 bool is_check, struct error *error);
 
 /* Packets flow from here on. */
 int service_start(struct service *service, struct error *error);
@@ -37,6 +35,7 @@ int service_start(struct service *service, struct error *error);
 /* Returns the exit status, once the input has ended or a stop has been carried out. */
 enum status service_run(struct service *service);
 
+/* Frees nothing that a stuck thread may still use. */
 void service_close(struct service *service);
 
 /* For control.c to call. */

@@ -1,10 +1,14 @@
 #include "service/systemd.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <systemd/sd-daemon.h>
 
 #include "base/clock.h"
+
+/* systemd ignores a message of more than 4 KiB. */
+#define STATUS_PROBLEMS 5
 
 void systemd_ready(struct systemd *systemd)
 {
@@ -30,20 +34,23 @@ void systemd_feed(struct systemd *systemd, struct pipeline *pipeline)
     systemd->fed_ns = clock_now();
 }
 
-void systemd_tell_status(struct systemd *systemd, const struct stats *stats,
-                         const char *reload_error)
+void systemd_tell_status(struct systemd *systemd, const struct stats *stats)
 {
     if (systemd->stopping)
         return;
     uint64_t now_ns = clock_now();
     double seconds = (double)(now_ns - systemd->told_ns) / SECOND;
-    char *text = text_format(
-        "STATUS=%s%s%sGeneration %" PRIu64 " on %s: %.0f packets/s, %.0f/s kept, %" PRIu64
-        " dropped in all%s%s",
-        stats->degraded ? "Degraded: " : "", stats->problems[0], stats->degraded ? ". " : "",
+    char *text;
+    FILE *out = must(open_memstream(&text, &(size_t){0}));
+    fputs(stats->degraded ? "STATUS=Degraded: " : "STATUS=", out);
+    for (unsigned i = 0; i < MIN(stats->problem_count, STATUS_PROBLEMS); i++)
+        fprintf(out, "%s. ", stats->problems[i]);
+    fprintf(
+        out,
+        "Generation %" PRIu64 " on %s: %.0f packets/s, %.0f/s kept, %" PRIu64 " dropped in all",
         stats->generation, stats->backend, (double)(stats->received - systemd->received) / seconds,
-        (double)(stats->kept - systemd->kept) / seconds, stats_dropped(stats) + stats_lost(stats),
-        reload_error ? ". The last reload failed: " : "", reload_error ? reload_error : "");
+        (double)(stats->kept - systemd->kept) / seconds, stats_dropped(stats) + stats_lost(stats));
+    fclose(out);
     /* A newline would start another field, and systemd ignores text that is not UTF-8. */
     for (char *at = text; *at; at++)
         if ((unsigned char)*at < ' ' || (unsigned char)*at > '~')

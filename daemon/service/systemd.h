@@ -18,5 +18,4 @@ void systemd_stopping(struct systemd *systemd);
 /* Feeds the watchdog, if that is due and the pipeline has advanced. */
 void systemd_feed(struct systemd *systemd, struct pipeline *pipeline);
 
-void systemd_tell_status(struct systemd *systemd, const struct stats *stats,
-                         const char *reload_error);
+void systemd_tell_status(struct systemd *systemd, const struct stats *stats);
