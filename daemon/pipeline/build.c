@@ -5,7 +5,6 @@
 
 #include "base/signals.h"
 #include "base/user.h"
-#include "block/link.h"
 #include "pipeline/parts.h"
 
 /* A file waits for room, so its arena need only keep the worker busy, and it is quick to touch. */
@@ -23,8 +22,6 @@ static int make_arena(struct pipeline *pipeline, struct error *error)
     if (!total)
         total = settings->input ? FILE_BUFFER_BYTES
                                 : MAX(LIVE_BUFFER_BYTES, count * LIVE_QUEUE_BUFFER_BYTES);
-    if (total < count * MIN_QUEUE_BUFFER_BYTES)
-        return fail_usage(error, "the buffer must be at least %uM: 1M for each queue", count);
     pipeline->lane_bytes = total / count / (4 * KIB) * (4 * KIB);
     size_t lanes_bytes = count * pipeline->lane_bytes;
     if (shared_create(&pipeline->arena, "buffer",
@@ -245,27 +242,14 @@ static struct machine machine_to_check(const struct settings *settings)
 
 int pipeline_check(const struct settings *settings, struct error *error)
 {
-    struct reader *reader = NULL;
-    if (settings->input && !(reader = reader_open(&settings->inputs, error)))
-        return -1;
-    struct program_input inputs[MAX_PROGRAM_INPUTS] = {{.link = link_of_dlt(DLT_EN10MB)}};
-    unsigned count = reader ? inputs_list_links(&(struct inputs){.reader = reader}, inputs) : 0;
-    for (unsigned i = 0; !reader && i < settings->port_count; i++)
-        if (settings->ports[i].receive)
-            inputs[count++] = (struct program_input){
-                i, .link = link_of_dlt(port_expected_dlt(settings->ports[i].device))};
-
-    struct ruleset *ruleset = allocate(sizeof *ruleset);
-    ruleset->users = 1;
-    ruleset->program =
-        program_generate(settings->rules, settings->rule_count, inputs, MAX(count, 1), error);
-    bool failed = !ruleset->program || list_set_load(&ruleset->lists, settings, error) ||
-                  buffer_set_load(&ruleset->buffers, settings, error) ||
-                  ruleset_build(ruleset, machine_to_check(settings), NULL, error);
+    struct inputs inputs = {0};
+    struct ruleset *ruleset =
+        inputs_expect(&inputs, settings, error) ? NULL : ruleset_new(settings, &inputs, error);
+    bool failed = !ruleset || ruleset_build(ruleset, machine_to_check(settings), NULL, error);
     /* For a GPU, the build has said so. These rules may yet move to one. */
     if (!failed && ruleset->build.machine.backend == BACKEND_CPU)
         list_set_warn_of_slow(&ruleset->lists);
     ruleset_release(ruleset);
-    reader_free(reader);
+    inputs_close(&inputs);
     return failed ? -1 : 0;
 }

@@ -17,11 +17,16 @@ struct inputs {
     struct input list[MAX_PORTS];
     unsigned count;
     unsigned queue_count;
-    struct interfaces *interfaces; /* the files', or one for each in the list */
+    struct source expected[MAX_PORTS]; /* in the ports' stead, after inputs_expect */
+    struct interfaces *interfaces;     /* the files', or one for each in the list */
 };
 
 /* On failure too, the caller calls inputs_close. */
 int inputs_open(struct inputs *inputs, const struct settings *settings, struct error *error);
+
+/* Like inputs_open, but it opens no port, and describes what the ports would be. */
+int inputs_expect(struct inputs *inputs, const struct settings *settings, struct error *error);
+
 int inputs_start(struct inputs *inputs, struct error *error);
 void inputs_close(struct inputs *inputs);
 

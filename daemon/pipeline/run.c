@@ -8,6 +8,7 @@
 #include "base/signals.h"
 #include "block/link.h"
 #include "pipeline/parts.h"
+#include "port/watch.h"
 
 #define WATCH_MS 50
 /* For the forwarder and the worker. */
@@ -112,6 +113,21 @@ void pipeline_stop(struct pipeline *pipeline)
     pipeline->stopping = true;
 }
 
+static void watch_ports(struct pipeline *pipeline)
+{
+    uint64_t generation = pipeline->supervisor.standing.ruleset->number;
+    for (unsigned i = 0; i < MAX_PORTS; i++) {
+        struct port *port = pipeline->inputs.ports[i];
+        enum port_news news = port ? port_watch(port, pipeline->stopping) : PORT_NEWS_NONE;
+        if (news == PORT_NEWS_LOST)
+            events_notify(pipeline->events, EVENT_PORT_LOST, generation, NULL,
+                          "port \"%s\" is lost: %s", port->settings->name, port->problem);
+        else if (news == PORT_NEWS_RESUMED)
+            events_notify(pipeline->events, EVENT_PORT_RESUMED, generation, NULL,
+                          "port \"%s\" has resumed", port->settings->name);
+    }
+}
+
 /* Returns whether a failure there should end the run. A service goes on with the others. */
 static bool watch_outlets(struct pipeline *pipeline, uint64_t now_ns)
 {
@@ -206,9 +222,7 @@ bool pipeline_look(struct pipeline *pipeline)
     uint64_t now_ns = clock_now();
     clock_follow_wall();
     pipeline_lock(pipeline);
-    for (unsigned i = 0; i < MAX_PORTS; i++)
-        if (pipeline->inputs.ports[i])
-            port_watch(pipeline->inputs.ports[i]);
+    watch_ports(pipeline);
     if (ended || now_ns - pipeline->counted_ns > COUNT_NS) {
         pipeline_count_interfaces(pipeline);
         pipeline->counted_ns = now_ns;

@@ -11,6 +11,7 @@
 #include <rte_pci.h>
 
 #include "base/file.h"
+#include "port/kernel/interface.h"
 
 #define PCI_CLASS_ETHERNET "0x0200"
 
@@ -30,6 +31,25 @@ enum device_kind device_kind(const char *device)
     if (strncmp(device, "net_", strlen("net_")) == 0)
         return DEVICE_VIRTUAL;
     return parse_pci(device, &address) ? DEVICE_PCI : DEVICE_KERNEL;
+}
+
+const char *device_interface(const char *device)
+{
+    return device_kind(device) == DEVICE_XDP ? device + strlen(DEVICE_XDP_PREFIX) : device;
+}
+
+bool device_is_absent(const char *device)
+{
+    enum device_kind kind = device_kind(device);
+    if (kind != DEVICE_PCI)
+        return kind != DEVICE_VIRTUAL && strcmp(device, DEVICE_ANY) != 0 &&
+               !interface_index(device_interface(device));
+    char *address = device_dpdk_name(device);
+    char *path = text_format(DEVICE_PCI_FOLDER "/%s", address);
+    bool absent = access(path, F_OK) != 0;
+    free(path);
+    free(address);
+    return absent;
 }
 
 char *device_dpdk_name(const char *device)

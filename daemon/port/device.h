@@ -12,10 +12,17 @@ enum device_kind {
     DEVICE_KERNEL,  /* eth1 */
 };
 
+#define DEVICE_ANY "any"
 #define DEVICE_XDP_PREFIX "xdp:"
 #define DEVICE_PCI_FOLDER "/sys/bus/pci/devices"
 
 enum device_kind device_kind(const char *device);
+
+/* The kernel's name for an xdp: device or a kernel interface. */
+const char *device_interface(const char *device);
+
+/* Whether this host is known to lack it. */
+bool device_is_absent(const char *device);
 
 /* The name by which DPDK knows a PCI or virtual device. The caller frees it. */
 char *device_dpdk_name(const char *device);

@@ -8,9 +8,19 @@
 /* What the run wants of a port. */
 struct port_use {
     bool receives;
-    bool prompt;  /* what it receives may be forwarded, and should not linger */
-    bool spins;   /* receive never sleeps */
-    bool patient; /* transmit may wait, because the packets come from a file */
+    bool transmits; /* from the start */
+    bool prompt;    /* what it receives may be forwarded, and should not linger */
+    bool spins;     /* receive never sleeps */
+    bool patient;   /* transmit may wait, because the packets come from a file */
+    bool resumes;   /* the run goes on if the device is lost, and waits for it to return */
+};
+
+/* Only port_watch changes it, in this order and round again. */
+enum port_state {
+    PORT_OPEN,
+    PORT_CLOSING, /* the device is lost, and threads are still leaving it */
+    PORT_CLOSED,
+    PORT_OPENING,
 };
 
 struct port {
@@ -21,19 +31,41 @@ struct port {
     atomic_bool forwarded_to; /* rules that were accepted have named it */
     struct source source;
     struct destination destination;
+    _Atomic enum port_state state;
     atomic_bool link_was_down; /* when port_watch last looked */
     char problem[256];         /* empty, or why it cannot work; under the pipeline's lock */
+    char why_lost[256];        /* leaving PORT_OPEN publishes it */
+    uint64_t retry_ns;         /* when it may next be opened */
+    uint64_t retry_delay_ns;
+    atomic_uint users CACHE_ALIGNED; /* threads between port_enter and port_leave */
 };
 
-/* One thread at a time. */
+/* One thread at a time, but for `receive`. */
 struct port_ops {
     /* Packets may arrive from here on. */
     int (*start)(struct port *port, struct error *error);
     /* Makes the destination usable, before or after the start. */
     int (*open_transmit)(struct port *port, struct error *error);
+    /* A thread for each queue. Fills the lane until port_is_ending, and then takes what has arrived
+     * already. */
+    void (*receive)(struct port *port, unsigned queue, struct lane *lane, const atomic_bool *stop);
+    /* As for a source. It is called in every state, and never falls. */
+    int64_t (*missed)(struct port *port);
     bool (*link_is_up)(struct port *port);
+    /* Fails unless the device that now has the port's name can carry its traffic. It is cheap, and
+     * is called in every state. */
+    int (*check_device)(struct port *port, struct error *error);
+    /* Fails if what the port has open will never work again. */
+    int (*check_open)(struct port *port, struct error *error);
+    /* Lets go of the device, which no thread is using. Counts and queued packets stay. */
+    void (*close)(struct port *port);
+    /* Opens and starts a closed port. On failure the caller closes it. */
+    int (*reopen)(struct port *port, struct error *error);
     void (*free)(struct port *port);
 };
+
+struct port_use port_use_of(const struct settings *settings, unsigned index);
+bool port_is_used(const struct settings *settings, unsigned index);
 
 /* Opens every port that the run may use, without starting it; an unused one stays NULL. DPDK starts
  * with the first port that needs it. On failure too, the caller calls ports_close. */
@@ -46,5 +78,27 @@ int port_open_transmit(struct port *port, struct error *error);
 /* The link type that the device would have, learnt without opening it. */
 int port_expected_dlt(const char *device);
 
-/* Logs a change of the link. Main thread, regularly. */
-void port_watch(struct port *port);
+/* The source of every port. While the device is lost it keeps the lane's time moving. */
+extern const struct source_ops port_source_ops;
+
+/* Any thread. If this returns true, the device stays open until port_leave. */
+static inline bool port_enter(struct port *port)
+{
+    /* port_watch stores the state and then reads the users, so one of the two sees the other. */
+    port->users++;
+    if (port->state == PORT_OPEN)
+        return true;
+    port->users--;
+    return false;
+}
+
+static inline void port_leave(struct port *port)
+{
+    port->users--;
+}
+
+static inline bool port_is_ending(const struct port *port, const atomic_bool *stop)
+{
+    return atomic_load_explicit(stop, memory_order_relaxed) ||
+           atomic_load_explicit(&port->state, memory_order_relaxed) != PORT_OPEN;
+}

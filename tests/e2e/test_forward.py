@@ -30,7 +30,8 @@ def counters(run, link):
     return run.stats["destinations"][link.device]
 
 
-def test_kept_packets_are_forwarded_and_recorded(backend, memif, sink, out):
+def test_kept_packets_are_forwarded_and_recorded(gpucap, backend, memif, out):
+    sink = links.Memif(gpucap, 1, bsize=9216)
     sizes = [60, 64, 1518, 1522, 1526, 2049, 9018]
     frames = [packets.numbered(n, sizes[n % 7], port=53 + n % 2) for n in range(420)]
     run = memif.listen("-w", out, "-s", 100, "--forward", sink.device, "dst port 53")
@@ -40,6 +41,17 @@ def test_kept_packets_are_forwarded_and_recorded(backend, memif, sink, out):
     pcap.assert_same([record.data for record in sink.collect()], frames[::2])
     assert counters(run.stop(), sink)["sent"] == 210
     pcap.assert_same(pcap.frames(out), [frame[:100] for frame in frames[::2]])
+
+
+def test_frame_longer_than_memifs_buffer_is_counted_and_garbles_no_other(gpucap, sink):
+    memif = links.Memif(gpucap, bsize=4096)
+    run = memif.listen("--forward", sink.device)
+    connect(run, sink)
+    fitting = [packets.numbered(n, 2048) for n in range(sink.RING_FRAMES + 10)]
+    sink.expect(len(fitting), quiet_ms=3000)
+    memif.send([packets.numbered(0, 2049), *fitting])
+    pcap.assert_same([record.data for record in sink.collect()], fitting)
+    assert counters(run.stop(), sink)["dropped"]["too_long"] == 1
 
 
 def test_nothing_is_printed_when_forwarding(memif, sink):
@@ -80,7 +92,8 @@ def test_each_bit_of_the_verdict_is_one_destination(gpucap, backend, memif, out,
         pcap.assert_same(pcap.frames(out), addressed_to(0))
 
 
-def test_rewritten_bytes_are_forwarded(backend, memif, sink, out):
+def test_rewritten_bytes_are_forwarded(gpucap, backend, memif, out):
+    sink = links.Memif(gpucap, 1, bsize=9216)
     frames = [packets.numbered(n, size) for n, size in enumerate([64, 1514, 9018] * 10)]
     run = memif.listen("-w", out, "--forward", sink.device, "--kernel", KERNELS / "invert.c")
     connect(run, sink)
@@ -129,7 +142,8 @@ def hold_up(worker, send):
     os.kill(worker, signal.SIGCONT)
 
 
-def test_a_backlog_is_forwarded_whole_and_in_order(backend, memif, sink):
+def test_a_backlog_is_forwarded_whole_and_in_order(gpucap, backend, memif):
+    sink = links.Memif(gpucap, 1, bsize=4096)
     sizes = [60, 61, 127, 1514] * 750 + [2048, 2049] + [64] * 900
     frames = [packets.numbered(n, size, port=7 + (n % 9 == 0)) for n, size in enumerate(sizes)]
     wanted = [frame for n, frame in enumerate(frames) if n % 9]

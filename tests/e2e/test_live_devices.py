@@ -6,6 +6,7 @@ import pytest
 
 from support import packets, pcap
 from support.programs import BIN, Run
+from support.service import captures, rule
 
 
 def test_devices_are_listed(gpucap, veth):
@@ -74,3 +75,50 @@ def test_buffer_too_small_for_the_queues(gpucap, out):
     run = gpucap.run("-i", "net_null0", "--queues", 4, "--buffer", "2M", "-c", 1, "-w", out,
                      status=2)
     assert "buffer" in run.stderr and not out.exists()
+
+
+def port(device, name="tap", **keys):
+    return dict(name=name, device=device) | keys
+
+
+@pytest.mark.parametrize("ports, to, cause", [
+    ([port("tap", queues=2)], "all", "one queue to receive"),
+    ([port("tap", cores=[0, 0])], "all", "one queue to receive"),
+    ([port("tap", transmit_queues=2)], "all", "one queue to transmit"),
+    ([port("xdp:tap", queues=2)], "all", "1 receive queues, not 2"),
+    ([port("xdp:tap", transmit_queues=2)], "all", "at most 1 transmit queue"),
+    ([port("xdp:tunnel")], "all", "not an Ethernet"),
+    ([port("net_memif0,role=server", transmit_queues=2)], "all", "at most 1 transmit queue"),
+    ([port("net_pcap0,iface=tap", queues=2)], "all", "at most 1 receive queue"),
+    ([port("net_af_packet0,iface=tap")], "all", "interface's own name"),
+    ([port("net_null0"), port("net_null0,size=100", "two")], "all", "named net_null0 already"),
+    ([port("lo")], "tap", "come back"),
+    ([port("tap"), port("tunnel", "two", receive=False)], "two", "not an Ethernet"),
+    ([port("tap"), port("any", "two", receive=False)], "two", "not an Ethernet"),
+    ([port("tunnel"), port("tap", "two", receive=False)], "two", "RAW, not Ethernet"),
+    ([port("tap"), port("any", "two")], "all", "pcap holds one link type"),
+], ids=lambda value: value if isinstance(value, str) else value[-1]["device"])
+def test_check_refuses_the_ports_that_the_start_refuses(service, veth, namespace, ports, to, cause):
+    namespace.ip("tuntap", "add", "dev", "tunnel", "mode", "tun")
+    for name in ["tunnel", "lo"]:
+        namespace.ip("link", "set", "dev", name, "up")
+    service.write(ports=ports, captures=captures("all"), rules=[rule("all", to=[to])])
+    for arguments in [["--check"], []]:
+        assert cause in service.launch(*arguments, prefix=namespace.prefix).finish(2).stderr
+
+
+@pytest.mark.parametrize("arguments, cause", [
+    (["-i", "tap", "--queues", 2], "one queue to receive"),
+    (["-i", "tap", "--forward", "tap-far", "--transmit-queues", 2], "one queue to transmit"),
+    (["-i", "any", "--forward", "tap"], "not Ethernet"),
+    (["-i", "net_null0", "--queues", 4, "--buffer", "2M"], "at least 4M"),
+])
+def test_gpucap_checks_its_ports_too(gpucap, veth, arguments, cause):
+    for more in [["--check"], []]:
+        assert cause in gpucap.run(*arguments, *more, status=2, prefix=veth.prefix).stderr
+
+
+def test_check_only_warns_of_a_device_that_is_absent(service, namespace):
+    service.write(ports=[port("absent0")], captures=captures("all"), rules=[rule("all")])
+    run = service.launch("--check", prefix=namespace.prefix).finish()
+    assert "absent0: no such device now" in run.stderr

@@ -1,12 +1,17 @@
 """Stopping and stalling: every packet is delivered or counted."""
 
+import contextlib
 import os
+import random
 import signal
+import time
+from pathlib import Path
 
 import pytest
 
-from support import packets, pcap
+from support import links, packets, pcap
 from support.programs import dropped
+from support.service import captures, rule
 
 
 @pytest.mark.parametrize("signal_number", [signal.SIGTERM, signal.SIGINT], ids=["term", "int"])
@@ -85,10 +90,110 @@ def test_what_the_kernels_ring_lost_is_missed(veth, out):
     run = veth.listen("-U", "-s", 64, "-w", out, buffer="4M")
     filling = bytes(9000 - 64)
     os.kill(run.pid, signal.SIGSTOP)
-    for number in range(12_000):
+    for number in range(15_000):
         veth.send([packets.numbered(number) + filling])
     os.kill(run.pid, signal.SIGCONT)
-    total = 12_000 + send_until_recorded(veth, run, out, 12_000)
+    total = 15_000 + send_until_recorded(veth, run, out, 15_000)
     stats = run.stop().stats
     assert stats["missed"] == total - stats["received"] > 0
     assert stats["missed"] + dropped(stats) == count_gaps(out, total)
+
+
+def paced(count, seconds):
+    """Numbers from 0, spread evenly over that time."""
+    started = time.monotonic()
+    for number in range(count):
+        time.sleep(max(0, started + seconds * number / count - time.monotonic()))
+        yield number
+
+
+def test_pause_that_tcpdump_survives_misses_nothing(gpucap, service, veth, namespace, out):
+    """tcpdump's ring holds up to 8 s. One pause serves every way of receiving."""
+    sink, plain_out = links.Veth(gpucap, namespace, "out", 9100), out.with_name("plain.pcap")
+    service.start(veth, captures=captures("all"), rules=[rule("all")])
+    runs = [service.run, veth.listen("-U", "-w", plain_out),
+            veth.listen("-U", "--nano", "-w", out, "--forward", sink.device)]
+    rng = random.Random(4)
+    # The kernel moves one large flow to the overflow ring sooner than it does many small ones.
+    frames = [packets.numbered(n, rng.choice([64, 200, 9000 if n % 50 == 0 else 64]),
+                               port=rng.choice([53, rng.randrange(1000, 2000)]))
+              for n in range(8000)]
+    for run in runs:
+        os.kill(run.pid, signal.SIGSTOP)
+    sent = [veth.send([frames[number]])[0] for number in paced(7900, 7.9)]
+    for run in runs:
+        os.kill(run.pid, signal.SIGCONT)
+    sent += [veth.send([frames[7900 + number]])[0] for number in paced(100, 0.2)]
+
+    for run in [runs[2].stop(), runs[1].stop(), service.stop()]:
+        assert (run.stats["received"], run.stats["missed"]) == (len(frames), 0)
+    for recorded in [service.frames("all"), pcap.frames(plain_out), pcap.frames(out),
+                     sink.receive(len(frames))]:
+        pcap.assert_same(recorded, frames)
+    stamps = [record.time_ns for record in pcap.records(out)]
+    for before, stamp, after in zip(sent, stamps, sent[1:]):
+        assert before.time_ns - 1_000_000 < stamp < after.time_ns + 1_000_000
+
+
+@pytest.mark.parametrize("device", ["lo", "any"])
+def test_pause_repeats_nothing_where_libpcap_skips_packets(gpucap, service, namespace, device):
+    """On the loopback interface the kernel's rings have each packet twice."""
+    namespace.ip("link", "set", "dev", "lo", "up")
+    sender = namespace.packet_socket("lo")
+    service.write(ports=[dict(name="tap", device=device)], captures=captures("all"),
+                  rules=[rule("all")])
+    run = service.launch(prefix=namespace.prefix)
+    run.wait_for_message("listening on")
+    frames = packets.series(1000)
+    os.kill(run.pid, signal.SIGSTOP)
+    for number in paced(900, 1.2):
+        sender.send(frames[number])
+    os.kill(run.pid, signal.SIGCONT)
+    for number in paced(100, 0.3):
+        sender.send(frames[900 + number])
+    service.settle(len(frames))
+    assert service.stop().stats["missed"] == 0
+    pcap.assert_same([frame[-50:] for frame in service.frames("all")],
+                     [frame[-50:] for frame in frames])
+
+
+def test_what_xdps_ring_lost_is_missed(xdp, out):
+    run = xdp.listen("-U", "-w", out)
+    os.kill(run.pid, signal.SIGSTOP)
+    xdp.send(packets.series(20_000))
+    os.kill(run.pid, signal.SIGCONT)
+    total = 20_000 + send_until_recorded(xdp, run, out, 20_000)
+    stats = run.stop().stats
+    assert stats["missed"] == total - stats["received"] == count_gaps(out, total) > 10_000
+
+
+def test_frame_too_long_for_xdp_is_missed(gpucap, namespace):
+    link = links.Xdp(gpucap, namespace, mtu=3400)
+    frames = [packets.numbered(n, size) for n, size in enumerate([64, 3073, 3400, 3072] * 5)]
+    run = link.record(frames, 10)
+    assert [record.data for record in run.capture.records] == [f for f in frames if len(f) <= 3072]
+    assert run.stats["missed"] == 10
+
+
+@pytest.mark.parametrize("device", ["net_pcap0,iface=tap", "xdp:tap"])
+def test_missed_covers_only_the_time_of_capture(xdp, out, device):
+    def is_receiving():
+        for name in Path(f"/proc/{run.pid}/task").glob("*/comm"):
+            with contextlib.suppress(OSError):
+                if name.read_text() == "receive\n":
+                    return True
+        return False
+
+    xdp.device = device
+    run = xdp.listen("-w", out, "--filter-timeout", "60s", "udp")
+    run.wait_while_running(is_receiving, "the receive thread")
+    # The run cannot end while the worker has a packet to judge.
+    worker = run.worker()
+    os.kill(worker, signal.SIGSTOP)
+    xdp.send(packets.series(10))
+    time.sleep(0.1)
+    run.process.terminate()
+    run.wait_while_running(lambda: not is_receiving(), "the end of receive")
+    xdp.send([packets.numbered(0, 1400)] * 10_000)
+    os.kill(worker, signal.SIGCONT)
+    assert (run.finish().stats["received"], run.stats["missed"]) == (10, 0)

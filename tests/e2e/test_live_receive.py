@@ -106,9 +106,8 @@ def test_lines_are_printed_as_packets_arrive(memif):
     assert run.stop().output["sent"] == 3
 
 
-def test_missed_is_null_only_where_it_cannot_be_known(link):
-    run = link.record(packets.series(1), 1)
-    assert run.stats["missed"] == (None if link.device.startswith("xdp:") else 0)
+def test_missed_is_known_on_every_kind_of_link(link):
+    assert link.record(packets.series(1), 1).stats["missed"] == 0
 
 
 @pytest.mark.parametrize("device", ["veth", "xdp"])
@@ -165,14 +164,6 @@ def test_veth_link_that_goes_down_and_up(request, out, device, end):
     link.send(packets.series(10, first=10))
     run.wait_for_records(out, 20)
     assert frames_of(run.stop()) == packets.series(20)
-
-
-def test_interface_that_disappears_ends_the_run(veth, out):
-    run = veth.listen("-U", "-w", out)
-    veth.send(packets.series(10))
-    run.wait_for_records(out, 10)
-    veth.namespace.ip("link", "delete", "dev", veth.near)
-    assert frames_of(run.finish(status=1, timeout=10)) == packets.series(10)
 
 
 def test_idle_run_rests_and_then_loses_nothing_of_a_burst(backend, link, out):

@@ -116,7 +116,8 @@ def test_interface_that_is_made_again_is_sent_to_again(service, veth, namespace)
     namespace.ip("link", "del", "out")
     namespace.add_veth("out", "out-far", 1500)
     stats = service.deliver(veth, packets.series(10))
-    assert stats["destinations"]["out"]["sent"] == 10 and not stats["degraded"]
+    assert stats["destinations"]["out"]["sent"] == 10
+    service.wait_for_stats(lambda stats: not stats["degraded"], "the port to resume")
 
 
 def test_outputs_may_not_share_a_file_under_another_name(service, capture):

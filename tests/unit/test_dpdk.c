@@ -125,12 +125,23 @@ TEST(nic_stamps_follow_a_drifting_clock)
     assert_int_equal(clock.host_ns, now_ns - 100 * MS);
 }
 
+TEST(an_idle_queue_wakes_before_its_link_can_fill_the_ring)
+{
+    /* At 10 Gbit/s the smallest frames come 67.2 ns apart. */
+    assert_in_range(dpdk_longest_sleep(8, 4096, 10000), 100 * US, 4096 * 672 / 10 / 2);
+    assert_in_range(dpdk_longest_sleep(8, 1024, 10000), 25 * US, 1024 * 672 / 10 / 2);
+    assert_in_range(dpdk_longest_sleep(8, 4096, 100000), 50 * US, 100 * US);
+    assert_int_equal(dpdk_longest_sleep(1, 4096, 1000), 800 * US);
+    assert_int_equal(dpdk_longest_sleep(8, 4096, 0), 4 * MS);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(stripped_tags_go_back_where_they_were),
         cmocka_unit_test(a_ring_that_nobody_drains_leaks_no_mbuf),
         cmocka_unit_test(nic_stamps_follow_a_drifting_clock),
+        cmocka_unit_test(an_idle_queue_wakes_before_its_link_can_fill_the_ring),
     };
     return cmocka_run_group_tests(tests, open_port, close_port);
 }

@@ -19,38 +19,10 @@
 #define FRAME_OVERHEAD (RTE_ETHER_HDR_LEN + 2 * RTE_VLAN_HLEN + RTE_ETHER_CRC_LEN)
 #define UNCHAINED_MAX_BYTES (16 * KIB)
 #define DEFAULT_MAX_QUEUES 8
-/* An af_xdp buffer must fit in a page, and the kernel keeps the start of it. */
-#define XDP_DATA_BYTES 3328
-#define XDP_FRAME_BYTES (XDP_DATA_BYTES - 256)
-
-/* What a driver's own report does not say. One that is not listed is taken to be a NIC's. */
-static const struct driver {
-    const char *name;
-    bool no_dma;
-    bool hides_losses;
-    bool one_queue; /* each further queue would get a copy of the same packets */
-    bool one_sender;
-    const char *warning;
-} drivers[] = {
-    /* What is sent on a ring that its peer lacks would vanish. */
-    {"net_memif", .no_dma = true, .one_sender = true},
-    {"net_ring", .no_dma = true},
-    {"net_null", .no_dma = true},
-    {"net_pcap", .no_dma = true, .one_queue = true},
-    {"net_tap", .no_dma = true, .hides_losses = true, .one_sender = true},
-    {"net_af_xdp", .hides_losses = true},
-    {"net_af_packet", .no_dma = true, .hides_losses = true,
-     .warning = "this driver alters fragments and tags, and cuts long frames; for exact bytes, "
-                "give the interface's own name"},
-};
 
 static const struct driver *driver_of(const struct rte_eth_dev_info *info)
 {
-    static const struct driver nic = {.name = ""};
-    for (size_t i = 0; i < COUNT_OF(drivers); i++)
-        if (strcmp(info->driver_name, drivers[i].name) == 0)
-            return &drivers[i];
-    return &nic;
+    return driver_named(info->driver_name);
 }
 
 static int check(int status, const char *action, struct error *error)
@@ -67,18 +39,15 @@ static int choose_queues(struct port *port, const struct rte_eth_dev_info *info,
                          struct error *error)
 {
     struct source *source = &port->source;
-    unsigned senders = driver_of(info)->one_sender ? 1 : MAX(info->max_tx_queues, 1);
-    if (port->destination.queue_count > senders)
-        return fail_usage(error, "it can have at most %u transmit queue%s, not %u", senders,
-                          senders == 1 ? "" : "s", port->destination.queue_count);
-    unsigned most = driver_of(info)->one_queue ? 1 : MIN(info->max_rx_queues, MAX_QUEUES);
+    unsigned most = MIN(info->max_rx_queues, MAX_QUEUES);
     if (!source->queue_count && is_nic(info) && info->flow_type_rss_offloads)
         source->queue_count = MIN(MIN(most, DEFAULT_MAX_QUEUES), thread_core_count() / 2);
-    source->queue_count = MAX(source->queue_count, 1);
-    if (source->queue_count > most)
-        return fail_usage(error, "it can have at most %u receive queues, not %u", most,
-                          source->queue_count);
-    return 0;
+    if (!source->queue_count)
+        source->queue_count = 1;
+    if (driver_check_queues("transmit", port->destination.queue_count, MAX(info->max_tx_queues, 1),
+                            error))
+        return -1;
+    return driver_check_queues("receive", source->queue_count, most, error);
 }
 
 /* With a key that repeats every 16 bits, the Toeplitz hash is the same in both directions. */
@@ -106,7 +75,7 @@ static unsigned nic_mtu(const struct rte_eth_dev_info *info)
 static unsigned receive_data_bytes(const struct dpdk_port *dpdk,
                                    const struct rte_eth_dev_info *info)
 {
-    if (dpdk->interface)
+    if (dpdk->is_xdp)
         return XDP_DATA_BYTES;
     if (!is_nic(info) || (info->rx_offload_capa & RTE_ETH_RX_OFFLOAD_SCATTER))
         return RTE_MBUF_DEFAULT_DATAROOM;
@@ -172,12 +141,10 @@ int dpdk_configure(struct dpdk_port *dpdk, struct error *error)
     if (check(rte_eth_dev_info_get(dpdk->id, &info), "describe the port", error) ||
         choose_queues(port, &info, error))
         return -1;
-    const struct driver *driver = driver_of(&info);
-    dpdk->counts_missed = !driver->hides_losses;
-    if (driver->warning)
-        log_warning("%s: %s", port->settings->name, driver->warning);
-    if (dpdk->interface && interface_mtu(dpdk->interface) + FRAME_OVERHEAD > XDP_FRAME_BYTES)
-        log_warning("%s: af_xdp loses frames of more than %d bytes, and cannot count them",
+    if (dpdk->is_xdp && port->use.receives &&
+        interface_mtu(dpdk->interface) + FRAME_OVERHEAD > XDP_FRAME_BYTES)
+        log_warning("%s: af_xdp cannot receive frames of more than %d bytes, and counts them as "
+                    "missed; without xdp: they arrive whole",
                     port->settings->name, XDP_FRAME_BYTES);
 
     struct rte_eth_conf conf = {
@@ -218,7 +185,8 @@ void dpdk_open_staging(struct dpdk_port *dpdk)
 {
     struct rte_eth_dev_info info;
     struct error error;
-    if (!dpdk->transmit_pool || dpdk->port.use.patient || rte_eth_dev_info_get(dpdk->id, &info))
+    if (!dpdk->transmit_pool || dpdk->staging_pool || dpdk->port.use.patient ||
+        rte_eth_dev_info_get(dpdk->id, &info))
         return;
     /* Each thread may have a load in hand, and a cache and a half. */
     unsigned count = (GANG_MOST + 1) * (STAGED_MOST * 5 / 2) +
@@ -230,15 +198,26 @@ void dpdk_open_staging(struct dpdk_port *dpdk)
                     error.text);
 }
 
+void dpdk_follow_mtu(struct dpdk_port *dpdk)
+{
+    /* The kernel would discard a longer frame, and the driver would count it as sent. */
+    int mtu = dpdk->is_xdp ? interface_mtu(dpdk->interface) : -1;
+    dpdk->largest_frame =
+        mtu < 0 ? dpdk->buffer_frame
+                : MIN(dpdk->buffer_frame, (uint32_t)mtu + RTE_ETHER_HDR_LEN + RTE_VLAN_HLEN);
+}
+
 int dpdk_open_transmit(struct port *port, struct error *error)
 {
     struct dpdk_port *dpdk = CONTAINER_OF(port, struct dpdk_port, port);
     struct rte_eth_dev_info info;
     if (check(rte_eth_dev_info_get(dpdk->id, &info), "describe the port", error))
         return -1;
-    dpdk->largest_frame = dpdk->interface ? XDP_FRAME_BYTES
-                          : is_nic(&info) ? nic_mtu(&info) + FRAME_OVERHEAD - RTE_ETHER_CRC_LEN
-                                          : MAX_PACKET_BYTES;
+    dpdk->buffer_frame =
+        dpdk->is_xdp ? XDP_FRAME_BYTES
+        : is_nic(&info)
+            ? nic_mtu(&info) + FRAME_OVERHEAD - RTE_ETHER_CRC_LEN
+            : MIN(driver_largest_frame(dpdk->driver, port->settings->device), MAX_PACKET_BYTES);
     unsigned queues = port->destination.queue_count;
     dpdk->backlog_most = DPDK_BACKLOG;
     if (info.tx_offload_capa & RTE_ETH_TX_OFFLOAD_MULTI_SEGS) {
@@ -247,11 +226,11 @@ int dpdk_open_transmit(struct port *port, struct error *error)
     } else {
         /* These buffers are large and few, and one stuck queue must not take them all. */
         dpdk->backlog_most = queues > 1 ? TRANSMIT_RING : DPDK_BACKLOG;
-        dpdk->largest_frame =
-            MIN(dpdk->largest_frame, MIN(info.max_rx_pktlen, UNCHAINED_MAX_BYTES));
+        dpdk->buffer_frame = MIN(dpdk->buffer_frame, MIN(info.max_rx_pktlen, UNCHAINED_MAX_BYTES));
         dpdk->transmit_pool = make_pool(dpdk, &info, queues * 2 * TRANSMIT_RING, POOL_CACHE,
-                                        dpdk->largest_frame, error);
+                                        dpdk->buffer_frame, error);
     }
+    dpdk_follow_mtu(dpdk);
     if (dpdk->started)
         dpdk_open_staging(dpdk);
     return dpdk->transmit_pool ? 0 : -1;

@@ -12,5 +12,8 @@ int dpdk_set_up_queues(struct dpdk_port *dpdk, struct error *error);
 
 int dpdk_open_transmit(struct port *port, struct error *error);
 
+/* Settles the largest frame that may be sent. */
+void dpdk_follow_mtu(struct dpdk_port *dpdk);
+
 /* It can do without, so this comes after all that any port needs. */
 void dpdk_open_staging(struct dpdk_port *dpdk);

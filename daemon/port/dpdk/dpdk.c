@@ -3,7 +3,6 @@
 #include <net/if.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include <pcap/dlt.h>
 #include <rte_dev.h>
@@ -18,9 +17,8 @@ static int find_nic(struct dpdk_port *dpdk, const char *address, struct error *e
 {
     if (rte_eth_dev_get_port_by_name(address, &dpdk->id) == 0)
         return 0;
-    char *path = text_format(DEVICE_PCI_FOLDER "/%s", address);
     char *driver = device_pci_driver(address);
-    if (access(path, F_OK))
+    if (device_is_absent(address))
         fail(error, "no such PCI device; -D lists them");
     else
         fail(error,
@@ -28,7 +26,6 @@ static int find_nic(struct dpdk_port *dpdk, const char *address, struct error *e
              "to DPDK: dpdk-devbind.py --bind vfio-pci %s",
              driver, address);
     free(driver);
-    free(path);
     return -1;
 }
 
@@ -47,24 +44,35 @@ static int create_virtual(struct dpdk_port *dpdk, const char *device, struct err
 
 static int create_xdp(struct dpdk_port *dpdk, struct error *error)
 {
-    const char *interface = dpdk->port.settings->device + strlen(DEVICE_XDP_PREFIX);
-    if (interface_flags(interface) < 0 || strpbrk(interface, ",="))
+    const char *name = device_interface(dpdk->port.settings->device);
+    unsigned index = interface_index(name);
+    if (!index)
         return fail(error, "no such interface; -D lists them");
-    /* Traffic on a queue with no socket would pass unseen and uncounted. */
-    unsigned queues = interface_receive_queues(interface);
-    unsigned asked = dpdk->port.settings->queues;
-    if (asked && asked != queues)
-        return fail_usage(error,
-                          "it has %u receive queues, not %u, and gpucap must take them all; "
-                          "ethtool -L changes their number",
-                          queues, asked);
-    dpdk->interface = interface;
-    dpdk->port.source.queue_count = queues;
-    char *device = text_format("net_af_xdp_%u,iface=%s,queue_count=%u", if_nametoindex(interface),
-                               interface, queues);
+    if (!dpdk->port.source.queue_count)
+        dpdk->port.source.queue_count = interface_receive_queues(name);
+    unsigned queues = dpdk->port.source.queue_count;
+    if (xdp_check_interface(name, queues, error))
+        return -1;
+    char *device = text_format("net_af_xdp_%u,iface=%s,queue_count=%u", index, name, queues);
     int result = create_virtual(dpdk, device, error);
     free(device);
     return result;
+}
+
+static int identify(struct dpdk_port *dpdk, struct error *error)
+{
+    struct rte_eth_dev_info info;
+    int status = rte_eth_dev_info_get(dpdk->id, &info);
+    if (status)
+        return fail(error, "DPDK cannot describe the port: %s", rte_strerror(-status));
+    if (!dpdk->driver)
+        dpdk->driver = driver_named(info.driver_name);
+    if (!dpdk->driver->on_interface || !info.if_index)
+        return 0;
+    dpdk->interface_index = info.if_index;
+    if (!*dpdk->interface && !if_indextoname(info.if_index, dpdk->interface))
+        return fail_errno(error, "cannot learn its interface's name");
+    return 0;
 }
 
 static int attach(struct dpdk_port *dpdk, struct error *error)
@@ -77,15 +85,19 @@ static int attach(struct dpdk_port *dpdk, struct error *error)
                                       : create_virtual(dpdk, device, error);
     free(name);
     dpdk->attached = result == 0;
-    return result;
+    return result ? -1 : identify(dpdk, error);
 }
 
 static void set_promiscuous(struct dpdk_port *dpdk)
 {
     const struct port *port = &dpdk->port;
-    bool found = dpdk->interface ? interface_flags(dpdk->interface) & IFF_PROMISC
-                                 : rte_eth_promiscuous_get(dpdk->id) == 1;
+    struct error error;
+    bool found = dpdk->is_xdp ? interface_flags(dpdk->interface) & IFF_PROMISC
+                              : rte_eth_promiscuous_get(dpdk->id) == 1;
     bool wanted = port->use.receives && port->settings->promiscuous;
+    if (wanted && dpdk->is_xdp && xdp_make_promiscuous(&dpdk->xdp, &error))
+        log_warning("%s: %s", port->settings->name, error.text);
+    wanted &= !dpdk->is_xdp;
     /* Also when it was found so, since starting the port applies what DPDK believes. */
     int status = wanted || found ? rte_eth_promiscuous_enable(dpdk->id) : 0;
     if (status && status != -ENOTSUP)
@@ -94,22 +106,38 @@ static void set_promiscuous(struct dpdk_port *dpdk)
     dpdk->made_promiscuous = wanted && !found && status == 0;
 }
 
+static int set_up_xdp(struct dpdk_port *dpdk, struct error *error)
+{
+    struct xdp_sockets earlier;
+    xdp_find_sockets(&earlier);
+    int result = dpdk_set_up_queues(dpdk, error);
+    xdp_start(&dpdk->xdp, dpdk->interface_index, &earlier);
+    if (!result)
+        return 0;
+    int mtu = interface_mtu(dpdk->interface);
+    if (mtu > XDP_FRAME_BYTES)
+        return fail_within(error,
+                           "most drivers refuse XDP at an MTU of %d; lower it, or give the "
+                           "interface's name without xdp:",
+                           mtu);
+    return fail_within(error, "af_xdp takes CAP_NET_RAW, CAP_NET_ADMIN, CAP_IPC_LOCK and "
+                              "CAP_SYS_ADMIN, and an interface that no other program has claimed");
+}
+
 static int start(struct port *port, struct error *error)
 {
     struct dpdk_port *dpdk = CONTAINER_OF(port, struct dpdk_port, port);
-    if (dpdk_set_up_queues(dpdk, error))
-        return fail_from(
-            error,
-            dpdk->interface ? "af_xdp takes CAP_NET_RAW, CAP_NET_ADMIN, CAP_IPC_LOCK and "
-                              "CAP_SYS_ADMIN, and an interface that no other program has claimed"
-                            : NULL);
+    if (dpdk->is_xdp ? set_up_xdp(dpdk, error) : dpdk_set_up_queues(dpdk, error))
+        return -1;
     set_promiscuous(dpdk);
     int status = rte_eth_dev_start(dpdk->id);
     if (status)
         return fail(error, "DPDK cannot start the port: %s", rte_strerror(-status));
     dpdk->started = true;
+    dpdk->emptied = 0;
+    dpdk_set_counting(dpdk, port->use.receives);
     dpdk_open_staging(dpdk);
-    if (dpdk->interface)
+    if (dpdk->is_xdp)
         log_warning("%s: the host no longer gets the traffic that arrives on %s",
                     port->settings->name, dpdk->interface);
     return 0;
@@ -119,16 +147,49 @@ static bool link_is_up(struct port *port)
 {
     struct dpdk_port *dpdk = CONTAINER_OF(port, struct dpdk_port, port);
     struct rte_eth_link link;
-    if (dpdk->interface)
+    if (dpdk->interface_index)
         return interface_flags(dpdk->interface) & IFF_RUNNING;
-    return rte_eth_link_get_nowait(dpdk->id, &link) || link.link_status == RTE_ETH_LINK_UP;
+    if (rte_eth_link_get_nowait(dpdk->id, &link))
+        return true;
+    if (!*dpdk->driver->name && link.link_speed != RTE_ETH_SPEED_NUM_UNKNOWN && link.link_speed)
+        dpdk->link_mbps = link.link_speed;
+    return link.link_status == RTE_ETH_LINK_UP;
 }
 
-static void free_port(struct port *port)
+static int check_device(struct port *port, struct error *error)
+{
+    const struct dpdk_port *dpdk = CONTAINER_OF(port, struct dpdk_port, port);
+    return dpdk->interface_index ? interface_check_up(dpdk->interface, error) : 0;
+}
+
+static int check_open(struct port *port, struct error *error)
 {
     struct dpdk_port *dpdk = CONTAINER_OF(port, struct dpdk_port, port);
-    dpdk_destination_ops.finish(&port->destination);
-    if (dpdk->made_promiscuous)
+    if (dpdk->interface_index &&
+        interface_check_same(dpdk->interface, dpdk->interface_index, error))
+        return -1;
+    if (!dpdk->is_xdp)
+        return 0;
+    dpdk_follow_mtu(dpdk);
+    return xdp_check_open(&dpdk->xdp, dpdk->interface, port->source.queue_count, error);
+}
+
+/* A virtual device's name stays taken until it is removed. */
+static void detach(struct dpdk_port *dpdk)
+{
+    struct rte_eth_dev_info info;
+    bool described = rte_eth_dev_info_get(dpdk->id, &info) == 0;
+    rte_eth_dev_close(dpdk->id);
+    if (described && dpdk->interface_index)
+        rte_dev_remove(info.device);
+}
+
+static void close_port(struct port *port)
+{
+    struct dpdk_port *dpdk = CONTAINER_OF(port, struct dpdk_port, port);
+    dpdk_set_counting(dpdk, false);
+    /* A driver would find the interface by its name, which another may have now. */
+    if (dpdk->made_promiscuous && port->state == PORT_OPEN)
         rte_eth_promiscuous_disable(dpdk->id);
     if (dpdk->started)
         rte_eth_dev_stop(dpdk->id);
@@ -136,28 +197,64 @@ static void free_port(struct port *port)
     if (dpdk->found_mtu)
         rte_eth_dev_set_mtu(dpdk->id, dpdk->found_mtu);
     if (dpdk->attached)
-        rte_eth_dev_close(dpdk->id);
-    for (unsigned queue = 0; queue < MAX_QUEUES; queue++)
+        detach(dpdk);
+    xdp_close(&dpdk->xdp);
+    /* A driver may not give back the buffers in its rings. */
+    for (unsigned queue = 0; queue < MAX_QUEUES; queue++) {
         rte_mempool_free(dpdk->receive_pools[queue]);
+        dpdk->receive_pools[queue] = NULL;
+    }
+    dpdk->made_promiscuous = dpdk->started = dpdk->attached = false;
+    dpdk->found_mtu = 0;
+}
+
+static int reopen(struct port *port, struct error *error)
+{
+    struct dpdk_port *dpdk = CONTAINER_OF(port, struct dpdk_port, port);
+    if (attach(dpdk, error) || dpdk_configure(dpdk, error))
+        return -1;
+    dpdk_follow_mtu(dpdk);
+    return start(port, error);
+}
+
+static void free_port(struct port *port)
+{
+    struct dpdk_port *dpdk = CONTAINER_OF(port, struct dpdk_port, port);
+    dpdk_destination_ops.finish(&port->destination);
+    close_port(port);
     rte_mempool_free(dpdk->transmit_pool);
     rte_mempool_free(dpdk->staging_pool);
+    pthread_mutex_destroy(&dpdk->missed_lock);
     free(dpdk);
 }
 
 struct port *dpdk_port_open(const struct port_settings *settings, struct port_use use,
                             struct error *error)
 {
-    static const struct port_ops ops = {start, dpdk_open_transmit, link_is_up, free_port};
+    static const struct port_ops ops = {
+        .start = start,
+        .open_transmit = dpdk_open_transmit,
+        .receive = dpdk_receive,
+        .missed = dpdk_missed,
+        .link_is_up = link_is_up,
+        .check_device = check_device,
+        .check_open = check_open,
+        .close = close_port,
+        .reopen = reopen,
+        .free = free_port,
+    };
     struct dpdk_port *dpdk =
         allocate(sizeof *dpdk + settings->transmit_queues * sizeof *dpdk->senders);
     struct port *port = &dpdk->port;
+    dpdk->is_xdp = device_kind(settings->device) == DEVICE_XDP;
+    pthread_mutex_init(&dpdk->missed_lock, NULL);
     port->ops = &ops;
     port->settings = settings;
     port->use = use;
     port->source = (struct source){
-        .ops = &dpdk_source_ops,
+        .ops = &port_source_ops,
         .link = {.dlt = DLT_EN10MB, .type = LINK_TYPE_ETHERNET, .snaplen = MAX_PACKET_BYTES},
-        .queue_count = use.receives ? settings->queues : 1,
+        .queue_count = use.receives || dpdk->is_xdp ? settings->queues : 1,
     };
     port->destination.ops = &dpdk_destination_ops;
     port->destination.queue_count = settings->transmit_queues;

@@ -1,6 +1,11 @@
 /* A port that DPDK drives: a NIC, an interface through af_xdp, or a virtual device. */
 #pragma once
 
+#include <net/if.h>
+#include <pthread.h>
+
+#include "port/dpdk/driver.h"
+#include "port/dpdk/xdp.h"
 #include "port/port.h"
 
 /* EAL has started. Returns NULL on failure. */
@@ -21,25 +26,45 @@ struct dpdk_sender {
 
 struct dpdk_port {
     struct port port;
+    const struct driver *driver;
     uint16_t id;
     bool attached;
     bool started;
     bool made_promiscuous;
-    bool counts_missed;
+    bool is_xdp;
     uint16_t found_mtu; /* 0 unless it has been changed */
     uint16_t receive_ring;
     uint16_t transmit_ring;
-    const char *interface; /* the kernel's, behind an xdp: device */
+    char interface[IF_NAMESIZE]; /* the kernel's, if the driver has sockets on one */
+    unsigned interface_index;    /* 0 if it has none */
+    struct xdp xdp;
     struct rte_mempool *receive_pools[MAX_QUEUES];
-    int stamp_offset;    /* of the NIC's timestamp in an mbuf */
-    uint64_t stamp_flag; /* 0 if the NIC gives none */
+    int stamp_offset;      /* of the NIC's timestamp in an mbuf */
+    uint64_t stamp_flag;   /* 0 if the NIC gives none */
+    atomic_uint link_mbps; /* 0 unless it is a NIC's, and known */
+    atomic_uint emptied;   /* queues that have been found empty since receive was told to end */
+
+    pthread_mutex_t missed_lock; /* a receive thread takes it only as it ends */
+    bool counting;               /* the device's losses are the run's */
+    bool missed_is_unknown;
+    uint64_t missed;
+    uint64_t device_missed; /* the device's own count, when it was last added */
 
     struct rte_mempool *transmit_pool;
     struct rte_mempool *staging_pool; /* NULL if there was no memory for it */
-    uint32_t largest_frame;
-    uint32_t backlog_most; /* for each sender */
+    uint32_t buffer_frame;            /* the largest that the driver and the pool can take */
+    _Atomic uint32_t largest_frame;   /* and the link too */
+    uint32_t backlog_most;            /* for each sender */
     struct dpdk_sender senders[];
 };
 
-extern const struct source_ops dpdk_source_ops;
 extern const struct destination_ops dpdk_destination_ops;
+
+void dpdk_receive(struct port *port, unsigned queue, struct lane *lane, const atomic_bool *stop);
+int64_t dpdk_missed(struct port *port);
+
+/* Any thread. Says whether the device's losses from here on are the run's. */
+void dpdk_set_counting(struct dpdk_port *dpdk, bool counting);
+
+/* How long an idle queue may sleep. `link_mbps` is 0 if no link limits the traffic. */
+uint64_t dpdk_longest_sleep(unsigned queue_count, unsigned ring_frames, unsigned link_mbps);

@@ -20,6 +20,10 @@
 #define SLEEP_LEAST_NS (800 * US)
 #define SLEEP_PER_QUEUE_NS (500 * US)
 #define SLEEP_MOST_NS (4 * MS)
+/* The smallest frame, with its preamble and gap. */
+#define SMALLEST_FRAME_BITS (84 * 8)
+/* A thread could not keep up with frames that came faster, however soon it woke. */
+#define FASTEST_FRAME_NS 40
 
 struct reception {
     struct dpdk_port *dpdk;
@@ -107,25 +111,42 @@ static void follow_nic_clock(struct reception *reception)
         nic_clock_sample(&reception->clock, ticks, before_ns, clock_now());
 }
 
-static int receive(struct source *source, unsigned queue, struct lane *lane,
-                   const atomic_bool *stop, struct error *error)
+uint64_t dpdk_longest_sleep(unsigned queue_count, unsigned ring_frames, unsigned link_mbps)
 {
-    struct dpdk_port *dpdk = CONTAINER_OF(source, struct dpdk_port, port.source);
+    uint64_t sleep_ns = MIN(SLEEP_MOST_NS, MAX(SLEEP_LEAST_NS, queue_count * SLEEP_PER_QUEUE_NS));
+    if (!link_mbps)
+        return sleep_ns;
+    /* A burst may come to one queue at the link's rate, and a sleep may run over. */
+    uint64_t frame_ns = MAX(SMALLEST_FRAME_BITS * US / link_mbps, FASTEST_FRAME_NS);
+    return MIN(sleep_ns, ring_frames * frame_ns / 2);
+}
+
+static void doze(const struct dpdk_port *dpdk, const struct lane *lane, uint64_t idle_ns)
+{
+    uint64_t sleep_ns = clock_backoff(idle_ns, UINT64_MAX);
+    if (!sleep_ns)
+        return;
+    sleep_ns = MIN(sleep_ns, dpdk_longest_sleep(dpdk->port.source.queue_count, dpdk->receive_ring,
+                                                dpdk->link_mbps));
+    clock_sleep(MIN(sleep_ns, lane_time_to_flush(lane)));
+}
+
+void dpdk_receive(struct port *port, unsigned queue, struct lane *lane, const atomic_bool *stop)
+{
+    struct dpdk_port *dpdk = CONTAINER_OF(port, struct dpdk_port, port);
     struct reception *reception = apart_allocate(sizeof *reception);
     reception->dpdk = dpdk;
     reception->lane = lane;
     reception->nic_stamps = dpdk->stamp_flag;
-    uint64_t longest_sleep_ns =
-        MIN(SLEEP_MOST_NS, MAX(SLEEP_LEAST_NS, source->queue_count * SLEEP_PER_QUEUE_NS));
     uint64_t now_ns = clock_now();
     uint64_t busy_ns = now_ns;
     uint64_t running_ns = now_ns;
-    (void)error;
+    bool emptied = false;
     eal_enter_thread();
 
     for (;;) {
         struct rte_mbuf *mbufs[BURST];
-        bool stopping = atomic_load_explicit(stop, memory_order_relaxed);
+        bool stopping = port_is_ending(port, stop);
         uint64_t before_ns = now_ns;
         unsigned count = rte_eth_rx_burst(dpdk->id, (uint16_t)queue, mbufs, BURST);
         now_ns = clock_now();
@@ -140,30 +161,20 @@ static int receive(struct source *source, unsigned queue, struct lane *lane,
             take_burst(reception, mbufs, count, now_ns);
             busy_ns = now_ns;
         }
-        if (!stopping)
+        if (!stopping) {
             running_ns = now_ns;
-        else if (!count || now_ns - running_ns > DRAIN_NS)
-            break;
-        uint64_t sleep_ns =
-            dpdk->port.use.spins ? 0 : clock_backoff(now_ns - busy_ns, longest_sleep_ns);
-        if (sleep_ns)
-            clock_sleep(MIN(sleep_ns, lane_time_to_flush(lane)));
+        } else {
+            /* The queues end together, since the device has one count of losses for them all. */
+            if (!count && !emptied)
+                dpdk->emptied++;
+            emptied |= !count;
+            if ((emptied && dpdk->emptied >= port->source.queue_count) ||
+                now_ns - running_ns > DRAIN_NS)
+                break;
+        }
+        if (!port->use.spins)
+            doze(dpdk, lane, now_ns - busy_ns);
     }
+    dpdk_set_counting(dpdk, false);
     apart_unmap(reception, sizeof *reception);
-    return 0;
 }
-
-/* rx_nombuf is left out: it counts failed refills, and any packet that they cost is in imissed. */
-static int64_t missed(struct source *source)
-{
-    const struct dpdk_port *dpdk = CONTAINER_OF(source, struct dpdk_port, port.source);
-    struct rte_eth_stats stats;
-    if (!dpdk->counts_missed)
-        return COUNT_UNKNOWN;
-    if (!dpdk->started)
-        return 0;
-    return rte_eth_stats_get(dpdk->id, &stats) ? COUNT_UNKNOWN
-                                               : (int64_t)(stats.imissed + stats.ierrors);
-}
-
-const struct source_ops dpdk_source_ops = {receive, missed};

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "port/dpdk/dpdk.h"
 #include "port/dpdk/eal.h"
+#include "port/kernel/interface.h"
 
 #define BURST 64
 #define LOOK_AHEAD 16
@@ -26,14 +27,41 @@ static uint64_t discard_backlog(struct dpdk_sender *sender)
     return count;
 }
 
-/* Returns how many the driver took. */
+/* The kernel would discard the frames, or keep them until they are stale, and the driver would
+ * count them as sent. */
+static bool interface_would_lose(const struct dpdk_port *dpdk)
+{
+    return dpdk->interface_index && (interface_index(dpdk->interface) != dpdk->interface_index ||
+                                     !(interface_flags(dpdk->interface) & IFF_RUNNING));
+}
+
+/* If this returns true, the caller calls port_leave. */
+static bool enter_to_send(struct dpdk_port *dpdk)
+{
+    if (!port_enter(&dpdk->port))
+        return false;
+    if (!interface_would_lose(dpdk))
+        return true;
+    port_leave(&dpdk->port);
+    return false;
+}
+
+/* Returns how many the driver took, or were counted as lost. */
 static size_t transmit(struct dpdk_port *dpdk, struct dpdk_sender *sender,
                        struct rte_mbuf *frames[], size_t count)
 {
+    if (!count)
+        return 0;
+    if (!enter_to_send(dpdk)) {
+        rte_pktmbuf_free_bulk(frames, (unsigned)count);
+        destination_lose(&dpdk->port.destination, LOSS_LINK_DOWN, count);
+        return count;
+    }
     size_t sent = 0;
     for (uint16_t taken = BURST; sent < count && taken == BURST; sent += taken)
         taken = rte_eth_tx_burst(dpdk->id, sender->queue, frames + sent,
                                  (uint16_t)MIN(count - sent, BURST));
+    port_leave(&dpdk->port);
     if (sent) {
         dpdk->port.destination.sent += sent;
         sender->last_sent_ns = clock_now();
@@ -92,12 +120,23 @@ static struct rte_mbuf *copy_frame(struct rte_mempool *pool, const struct packet
     return first;
 }
 
+/* A driver may sit on sent buffers until it is given more. */
+static void reclaim_buffers(struct dpdk_port *dpdk)
+{
+    if (!port_enter(&dpdk->port))
+        return;
+    FOR_EACH_SENDER (dpdk)
+        rte_eth_tx_done_cleanup(dpdk->id, sender->queue, 0);
+    port_leave(&dpdk->port);
+}
+
 static size_t offer(struct destination *destination, const struct packet *packets,
                     const struct note *notes, size_t count)
 {
     struct dpdk_port *dpdk = CONTAINER_OF(destination, struct dpdk_port, port.destination);
     eal_enter_thread();
     push(destination, true);
+    uint32_t largest = dpdk->largest_frame;
     size_t taken = 0;
     for (; taken < count; taken++) {
         const struct packet *packet = &packets[taken];
@@ -105,16 +144,14 @@ static size_t offer(struct destination *destination, const struct packet *packet
             &dpdk->senders[destination_queue(destination, notes[taken].queue)];
         if (sender->head - sender->tail == dpdk->backlog_most)
             break;
-        if (packet->size < RTE_ETHER_HDR_LEN || packet->size > dpdk->largest_frame) {
+        if (packet->size < RTE_ETHER_HDR_LEN || packet->size > largest) {
             destination_lose(destination,
                              packet->size < RTE_ETHER_HDR_LEN ? LOSS_TOO_SHORT : LOSS_TOO_LONG, 1);
             continue;
         }
         struct rte_mbuf *frame = copy_frame(dpdk->transmit_pool, packet);
         if (!frame) {
-            /* A driver may sit on sent buffers until it is given more. */
-            for (unsigned queue = 0; queue < destination->queue_count; queue++)
-                rte_eth_tx_done_cleanup(dpdk->id, (uint16_t)queue, 0);
+            reclaim_buffers(dpdk);
             break;
         }
         sender->backlog[sender->head++ % DPDK_BACKLOG] = frame;
@@ -151,7 +188,8 @@ static bool stage(struct destination *destination, const struct packet *packets,
                   void *frames[])
 {
     const struct dpdk_port *dpdk = CONTAINER_OF(destination, struct dpdk_port, port.destination);
-    uint32_t largest = MIN(dpdk->largest_frame, RTE_MBUF_DEFAULT_DATAROOM);
+    uint32_t largest = dpdk->largest_frame;
+    largest = MIN(largest, RTE_MBUF_DEFAULT_DATAROOM);
     bool fit = dpdk->staging_pool;
     for (size_t i = 0; i < count; i++)
         fit &= packets[i].size >= RTE_ETHER_HDR_LEN && packets[i].size <= largest;

@@ -1,11 +1,12 @@
-/* An interface that stays shared with the host: received through libpcap's kernel ring, and sent
+/* An interface that stays shared with the host: received through libpcap's kernel rings, and sent
  * to through a packet socket. */
 #pragma once
 
-#include <pcap/pcap.h>
-
 #include "block/spool.h"
-#include "port/port.h"
+#include "port/kernel/rings.h"
+
+/* Refuses what such a port cannot do, without opening it. */
+int kernel_check(const struct port_settings *settings, struct port_use use, struct error *error);
 
 /* Returns NULL on failure. */
 struct port *kernel_port_open(const struct port_settings *settings, struct port_use use,
@@ -16,17 +17,19 @@ int kernel_expected_dlt(const char *device);
 /* The rest is for this folder's files. */
 struct kernel_port {
     struct port port;
-    pcap_t *handle;
+    bool is_interface; /* libpcap's own devices, such as "any", are not */
+    unsigned index;    /* of the one that it has opened */
+    struct rings rings;
     counter missed;
+    atomic_bool failed; /* receive has; setting it publishes the next */
+    char failure[PCAP_ERRBUF_SIZE];
     int socket;
     struct spool spool;
     bool stuck;
 };
 
-extern const struct source_ops kernel_source_ops;
 extern const struct destination_ops kernel_destination_ops;
 
-/* Learns the link type, and leaves no handle open. */
-int kernel_receive_probe(struct kernel_port *kernel, struct error *error);
-int kernel_receive_start(struct kernel_port *kernel, struct error *error);
+void kernel_receive(struct port *port, unsigned queue, struct lane *lane, const atomic_bool *stop);
+int kernel_transmit_check(const char *name, struct port_use use, struct error *error);
 int kernel_transmit_open(struct port *port, struct error *error);

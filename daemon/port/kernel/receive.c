@@ -1,156 +1,198 @@
 #include <poll.h>
-#include <string.h>
 
 #include "base/clock.h"
-#include "base/log.h"
-#include "block/link.h"
 #include "port/kernel/kernel.h"
 
-#define RING_BYTES (64 * MIB)
-#define PROBE_RING_BYTES MIB
-#define BURST 256
+/* The overflow ring gets a packet only while 192 blocks of the main ring are unread. So once it has
+ * been found empty, a smaller burst than that is older than anything that it gets meanwhile. */
+#define BURST 128
 #define POLL_NS (2 * MS)
 #define STATS_NS (50 * MS)
-/* The kernel hands over a part-filled piece of its ring after a timeout, rounded up to its timer
- * tick. The ring has only 256 pieces, so a short timeout makes it last less long on a slow link. */
-#define PROMPT_TIMEOUT_MS 1
-#define RELAXED_TIMEOUT_MS 30
-#define TICKS_NS (25 * MS)
-/* Cores stamp a packet before they race for its place in the ring. More is a step of the clock. */
-#define RACE_NS (10 * MS)
+/* Beyond these, a stamp was made on the other side of a step of the wall clock, or is wrong. */
+#define AHEAD_NS MS
+#define BEHIND_NS SECOND
+
+/* A ring, while the two are being merged. Times in this file are on the monotonic clock. */
+struct cursor {
+    struct ring *ring;
+    struct pcap_pkthdr *header; /* of a packet that has been read and not passed on, or NULL */
+    const u_char *data;
+    uint64_t time_ns; /* that packet's; with none, the ring has nothing older than this */
+    uint32_t taken;
+};
 
 struct reception {
     struct kernel_port *kernel;
     struct lane *lane;
-    uint64_t fraction_ns; /* the unit of libpcap's stamps */
-    uint64_t last_ns;     /* wall time */
-    struct pcap_stat stats;
+    struct cursor main;
+    struct cursor overflow;
+    uint64_t overflowed_ns; /* when the overflow ring's count was last seen to rise */
+    uint64_t now_ns;
+    uint64_t last_ns;    /* of the latest packet */
+    uint64_t horizon_ns; /* all that arrived before it has been taken */
 };
 
-static int ring_timeout_ms(const struct port *port)
+/* Times never fall, though cores stamp a packet before they race for its place in the ring. A stamp
+ * that cannot be right gets the earliest time that could, which harms no later packet. */
+static uint64_t time_of(struct reception *reception, const struct ring *ring,
+                        const struct pcap_pkthdr *header)
 {
-    return port->use.prompt ? PROMPT_TIMEOUT_MS : RELAXED_TIMEOUT_MS;
+    uint64_t stamp_ns =
+        (uint64_t)header->ts.tv_sec * SECOND + (uint64_t)header->ts.tv_usec * ring->fraction_ns;
+    int64_t time_ns = (int64_t)(stamp_ns - reception->lane->wall_offset);
+    if (time_ns > (int64_t)(reception->now_ns + AHEAD_NS))
+        reception->now_ns = clock_now();
+    if (time_ns > (int64_t)(reception->now_ns + AHEAD_NS) ||
+        time_ns < (int64_t)(reception->horizon_ns - BEHIND_NS))
+        return MAX(reception->last_ns, reception->horizon_ns);
+    return (uint64_t)MAX(time_ns, (int64_t)reception->last_ns);
 }
 
-static pcap_t *activate(const struct port *port, bool probing, struct error *error)
+static void put(struct reception *reception, const struct pcap_pkthdr *header, const u_char *data,
+                uint64_t time_ns)
 {
-    char cause[PCAP_ERRBUF_SIZE];
-    pcap_t *handle = pcap_create(port->settings->device, cause);
-    if (!handle) {
-        fail(error, "%s", cause);
-        return NULL;
-    }
-    pcap_set_snaplen(handle, MAX_PACKET_BYTES);
-    pcap_set_promisc(handle, !probing && port->settings->promiscuous);
-    pcap_set_timeout(handle, ring_timeout_ms(port));
-    pcap_set_buffer_size(handle, (int)(probing ? PROBE_RING_BYTES : RING_BYTES));
-    pcap_set_tstamp_precision(handle, PCAP_TSTAMP_PRECISION_NANO);
-    int status = pcap_activate(handle);
-    if (status > 0 && status != PCAP_WARNING_PROMISC_NOTSUP && !probing)
-        log_warning("%s: %s", port->settings->name, pcap_geterr(handle));
-    if (status >= 0 && kernel_expected_dlt(port->settings->device) == DLT_LINUX_SLL2)
-        pcap_set_datalink(handle, DLT_LINUX_SLL2);
-    if (status >= 0)
-        return handle;
-    if (status == PCAP_ERROR_NO_SUCH_DEVICE)
-        fail(error, "no such device; -D lists them");
-    else if (status == PCAP_ERROR_PERM_DENIED)
-        fail(error, "no permission to capture; it takes root or CAP_NET_RAW");
-    else
-        fail(error, "%s", status == PCAP_ERROR ? pcap_geterr(handle) : pcap_statustostr(status));
-    pcap_close(handle);
-    return NULL;
+    reception->last_ns = MAX(reception->last_ns, time_ns);
+    struct packet packet = {data, header->caplen, header->len,
+                            reception->last_ns + reception->lane->wall_offset};
+    lane_put(reception->lane, &packet, 1);
 }
 
-int kernel_receive_probe(struct kernel_port *kernel, struct error *error)
+/* A ring that has failed counts as empty: its last block is still handed over after the timeout. */
+static void note_failure(struct kernel_port *kernel, const struct ring *ring)
 {
-    pcap_t *handle = activate(&kernel->port, true, error);
-    if (!handle)
-        return -1;
-    int result = link_of_handle(handle, &kernel->port.source.link, error);
-    pcap_close(handle);
-    return result;
-}
-
-int kernel_receive_start(struct kernel_port *kernel, struct error *error)
-{
-    char cause[PCAP_ERRBUF_SIZE];
-    kernel->handle = activate(&kernel->port, false, error);
-    if (!kernel->handle)
-        return -1;
-    if (pcap_setnonblock(kernel->handle, 1, cause))
-        return fail(error, "%s", cause);
-    return 0;
+    if (!kernel->failed)
+        TEXT_SET(kernel->failure, pcap_geterr(ring->handle));
+    kernel->failed = true;
 }
 
 static void take_packet(u_char *user, const struct pcap_pkthdr *header, const u_char *data)
 {
     struct reception *reception = (struct reception *)user;
-    uint64_t time_ns = (uint64_t)header->ts.tv_sec * SECOND +
-                       (uint64_t)header->ts.tv_usec * reception->fraction_ns;
-    if (time_ns > reception->last_ns || reception->last_ns - time_ns > RACE_NS)
-        reception->last_ns = time_ns;
-    struct packet packet = {data, header->caplen, header->len, reception->last_ns};
-    lane_put(reception->lane, &packet, 1);
+    put(reception, header, data, time_of(reception, reception->main.ring, header));
 }
 
-static void count_missed(struct reception *reception)
+/* Returns whether there were packets. */
+static bool read_main(struct reception *reception)
 {
-    struct pcap_stat stats;
-    if (pcap_stats(reception->kernel->handle, &stats))
-        return;
-    /* libpcap's totals wrap at 32 bits; their differences are right. */
-    counter_add(&reception->kernel->missed, stats.ps_drop - reception->stats.ps_drop);
-    counter_add(&reception->kernel->missed, stats.ps_ifdrop - reception->stats.ps_ifdrop);
-    reception->stats = stats;
+    struct ring *ring = reception->main.ring;
+    uint64_t before_ns = reception->now_ns;
+    int count = pcap_dispatch(ring->handle, BURST, take_packet, (u_char *)reception);
+    if (count < 0)
+        note_failure(reception->kernel, ring);
+    if (count <= 0)
+        reception->horizon_ns = MAX(reception->horizon_ns, before_ns - ring->handover_ns);
+    return count > 0;
 }
 
-static int receive(struct source *source, unsigned queue, struct lane *lane,
-                   const atomic_bool *stop, struct error *error)
+static void advance(struct reception *reception, struct cursor *cursor)
 {
-    struct kernel_port *kernel = CONTAINER_OF(source, struct kernel_port, port.source);
-    pcap_t *handle = kernel->handle;
-    bool nano = pcap_get_tstamp_precision(handle) == PCAP_TSTAMP_PRECISION_NANO;
-    struct reception reception = {.kernel = kernel, .lane = lane, .fraction_ns = nano ? 1 : US};
-    struct pollfd ring = {.fd = pcap_get_selectable_fd(handle), .events = POLLIN};
+    uint64_t before_ns = reception->now_ns;
+    int status = pcap_next_ex(cursor->ring->handle, &cursor->header, &cursor->data);
+    if (status < 0)
+        note_failure(reception->kernel, cursor->ring);
+    if (status > 0) {
+        cursor->taken++;
+        cursor->time_ns = time_of(reception, cursor->ring, cursor->header);
+    } else {
+        cursor->header = NULL;
+        cursor->time_ns = before_ns - cursor->ring->handover_ns;
+    }
+}
+
+/* Whether the kernel has put packets there that have not been passed on. */
+static bool has_overflowed(struct reception *reception)
+{
+    struct cursor *cursor = &reception->overflow;
+    const struct pcap_stat *stats = &cursor->ring->stats;
+    uint32_t before = stats->ps_recv;
+    counter_add(&reception->kernel->missed, ring_count_missed(cursor->ring));
+    if (stats->ps_recv != before)
+        reception->overflowed_ns = clock_now();
+    if (cursor->header)
+        return true;
+    /* libpcap skips some packets that the kernel counts, such as outgoing ones. */
+    if (cursor->time_ns > reception->overflowed_ns)
+        cursor->taken = stats->ps_recv - stats->ps_drop;
+    return cursor->taken != stats->ps_recv - stats->ps_drop;
+}
+
+/* Passes on packets of both rings in time order. Returns whether there were any. */
+static bool merge(struct reception *reception)
+{
+    struct cursor *main = &reception->main;
+    struct cursor *overflow = &reception->overflow;
+    if (!main->header)
+        advance(reception, main);
+    if (!overflow->header)
+        advance(reception, overflow);
+    unsigned count = 0;
+    for (; count < BURST; count++) {
+        struct cursor *oldest = overflow->time_ns < main->time_ns ? overflow : main;
+        if (!oldest->header)
+            break;
+        put(reception, oldest->header, oldest->data, oldest->time_ns);
+        advance(reception, oldest);
+    }
+    reception->horizon_ns = MAX(reception->horizon_ns, MIN(main->time_ns, overflow->time_ns));
+    return count;
+}
+
+static void take_burst(struct reception *reception)
+{
+    struct cursor *main = &reception->main;
+    struct pollfd ring = {.fd = -1, .events = POLLIN};
+    bool moved;
+    if (has_overflowed(reception)) {
+        moved = merge(reception);
+    } else {
+        if (main->header)
+            put(reception, main->header, main->data, main->time_ns);
+        main->header = NULL;
+        moved = read_main(reception);
+        ring.fd = pcap_get_selectable_fd(main->ring->handle);
+    }
+    reception->horizon_ns = MAX(reception->horizon_ns, reception->last_ns);
+    if (!moved && !reception->kernel->port.use.spins) {
+        struct timespec timeout = clock_timespec(MIN(POLL_NS, lane_time_to_flush(reception->lane)));
+        ppoll(&ring, 1, &timeout, NULL);
+    }
+}
+
+static bool receive_only_incoming(const struct rings *rings)
+{
+    return pcap_setdirection(rings->main.handle, PCAP_D_IN) == 0 &&
+           (!rings->overflow.handle || pcap_setdirection(rings->overflow.handle, PCAP_D_IN) == 0);
+}
+
+void kernel_receive(struct port *port, unsigned queue, struct lane *lane, const atomic_bool *stop)
+{
+    struct kernel_port *kernel = CONTAINER_OF(port, struct kernel_port, port);
+    struct rings *rings = &kernel->rings;
+    struct reception reception = {.kernel = kernel,
+                                  .lane = lane,
+                                  .main.ring = &rings->main,
+                                  .overflow.ring = &rings->overflow,
+                                  .horizon_ns = counter_get(&lane->watermark_ns)};
     uint64_t stop_ns = UINT64_MAX;
-    uint64_t horizon_ns = 0; /* all that arrived before it has been taken */
-    uint64_t handover_ns = 2 * MS * (uint64_t)ring_timeout_ms(&kernel->port) + TICKS_NS;
     uint64_t stats_ns = 0;
     bool incoming_only = false;
-    int count = 0;
     (void)queue;
 
-    while (horizon_ns <= stop_ns) {
-        uint64_t now_ns = clock_now();
-        if (stop_ns == UINT64_MAX && *stop)
-            stop_ns = now_ns;
+    while (reception.horizon_ns <= stop_ns) {
+        bool ending = port_is_ending(port, stop);
+        reception.now_ns = clock_now();
+        if (ending)
+            stop_ns = MIN(stop_ns, reception.now_ns);
         /* Or it would receive what it forwards, and forward that again. */
-        if (kernel->port.forwarded_to && !incoming_only)
-            incoming_only = pcap_setdirection(handle, PCAP_D_IN) == 0;
-        lane_tick(lane, now_ns, horizon_ns);
-        count = pcap_dispatch(handle, BURST, take_packet, (u_char *)&reception);
-        if (count < 0)
-            break;
-        horizon_ns = count ? reception.last_ns - lane->wall_offset : now_ns - handover_ns;
-        if (now_ns - stats_ns > STATS_NS) {
-            stats_ns = now_ns;
-            count_missed(&reception);
-        }
-        if (count == 0 && !kernel->port.use.spins) {
-            struct timespec timeout = clock_timespec(MIN(POLL_NS, lane_time_to_flush(lane)));
-            ppoll(&ring, 1, &timeout, NULL);
+        if (port->forwarded_to && !incoming_only)
+            incoming_only = receive_only_incoming(rings);
+        lane_tick(lane, reception.now_ns, reception.horizon_ns);
+        take_burst(&reception);
+        if (reception.now_ns - stats_ns > STATS_NS) {
+            stats_ns = reception.now_ns;
+            counter_add(&kernel->missed, ring_count_missed(&rings->main));
         }
     }
-    int result =
-        count < 0 ? fail(error, "%s: %s", kernel->port.settings->name, pcap_geterr(handle)) : 0;
-    count_missed(&reception);
-    return result;
+    counter_add(&kernel->missed,
+                ring_count_missed(&rings->main) + ring_count_missed(&rings->overflow));
 }
-
-static int64_t missed(struct source *source)
-{
-    return (int64_t)counter_get(&CONTAINER_OF(source, struct kernel_port, port.source)->missed);
-}
-
-const struct source_ops kernel_source_ops = {receive, missed};

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "port/device.h"
 #include "port/kernel/interface.h"
 #include "port/kernel/kernel.h"
 
@@ -44,22 +45,13 @@ static size_t offer(struct destination *destination, const struct packet *packet
     return taken;
 }
 
-/* Protocol 0: the socket receives nothing. */
-static int bind_by_name(const struct kernel_port *kernel)
-{
-    struct sockaddr_ll address = {
-        .sll_family = AF_PACKET, .sll_ifindex = (int)if_nametoindex(kernel->port.settings->device)};
-    return address.sll_ifindex ? bind(kernel->socket, (struct sockaddr *)&address, sizeof address)
-                               : -1;
-}
-
 static enum loss cause_of_refusal(struct kernel_port *kernel)
 {
     if (errno == EMSGSIZE)
         return LOSS_TOO_LONG;
     if (errno == ENOBUFS)
         return LOSS_QUEUE_FULL;
-    if (errno == ENETDOWN)
+    if (errno == ENETDOWN || errno == ENXIO || errno == ENODEV)
         return LOSS_LINK_DOWN;
     struct error error;
     fail_errno(&error, "cannot send on %s", kernel->port.settings->name);
@@ -71,8 +63,10 @@ static enum loss cause_of_refusal(struct kernel_port *kernel)
 static unsigned send_frames(struct kernel_port *kernel, struct mmsghdr *frames, unsigned count)
 {
     struct destination *destination = &kernel->port.destination;
-    /* With no carrier the kernel would discard the frames and report success. */
-    if (!(interface_flags(kernel->port.settings->device) & IFF_RUNNING)) {
+    const char *name = kernel->port.settings->device;
+    /* The name may have passed to an interface of another kind. With no carrier the kernel would
+     * discard the frames and report success. */
+    if (!interface_is_ethernet(name) || !(interface_flags(name) & IFF_RUNNING)) {
         destination_lose(destination, LOSS_LINK_DOWN, count);
         return count;
     }
@@ -81,11 +75,6 @@ static unsigned send_frames(struct kernel_port *kernel, struct mmsghdr *frames, 
         if (sent > 0) {
             counter_add(&destination->sent, (uint64_t)sent);
             return (unsigned)sent;
-        }
-        /* The interface may have been deleted and made again. */
-        if (errno == ENXIO && bind_by_name(kernel) == 0) {
-            getsockopt(kernel->socket, SOL_SOCKET, SO_ERROR, &(int){0}, &(socklen_t){sizeof(int)});
-            continue;
         }
         bool retry = errno == EINTR || (errno == ENOBUFS && kernel->port.use.patient &&
                                         clock_now() - start_ns < PATIENCE_NS);
@@ -99,6 +88,11 @@ static unsigned send_frames(struct kernel_port *kernel, struct mmsghdr *frames, 
 
 static size_t drain(void *context, const uint8_t *records, size_t size_bytes)
 {
+    struct kernel_port *kernel = context;
+    /* The interface may have been deleted and made again. */
+    struct sockaddr_ll address = {.sll_family = AF_PACKET,
+                                  .sll_ifindex =
+                                      (int)interface_index(kernel->port.settings->device)};
     struct iovec pieces[BURST];
     struct mmsghdr frames[BURST];
     size_t starts[BURST + 1] = {0};
@@ -107,10 +101,13 @@ static size_t drain(void *context, const uint8_t *records, size_t size_bytes)
         uint32_t size;
         memcpy(&size, records + starts[count], sizeof size);
         pieces[count] = (struct iovec){(void *)(records + starts[count] + sizeof size), size};
-        frames[count] = (struct mmsghdr){.msg_hdr = {.msg_iov = &pieces[count], .msg_iovlen = 1}};
+        frames[count] = (struct mmsghdr){.msg_hdr = {.msg_name = &address,
+                                                     .msg_namelen = sizeof address,
+                                                     .msg_iov = &pieces[count],
+                                                     .msg_iovlen = 1}};
         starts[count + 1] = starts[count] + record_size(size);
     }
-    return starts[send_frames(context, frames, count)];
+    return starts[send_frames(kernel, frames, count)];
 }
 
 static bool push(struct destination *destination, bool now)
@@ -132,21 +129,30 @@ static void finish(struct destination *destination)
     }
 }
 
+int kernel_transmit_check(const char *name, struct port_use use, struct error *error)
+{
+    if (strcmp(name, DEVICE_ANY) == 0 || (interface_index(name) && !interface_is_ethernet(name)))
+        return fail_usage(error, "cannot forward to it: it is not an Ethernet interface");
+    if (interface_hardware(name) == ARPHRD_LOOPBACK && use.receives)
+        return fail_usage(error, "cannot both receive from it and forward to it: each packet would "
+                                 "come back, for ever");
+    return 0;
+}
+
 int kernel_transmit_open(struct port *port, struct error *error)
 {
     struct kernel_port *kernel = CONTAINER_OF(port, struct kernel_port, port);
     const char *name = kernel->port.settings->device;
-    if (!if_nametoindex(name))
+    if (kernel_transmit_check(name, port->use, error))
+        return -1;
+    if (!port->use.receives)
+        kernel->index = interface_index(name);
+    if (!kernel->index)
         return fail(error, "no such device; -D lists them");
-    int hardware = interface_hardware(name);
-    if (hardware != ARPHRD_ETHER && hardware != ARPHRD_LOOPBACK)
-        return fail_usage(error, "cannot forward to it: it is not an Ethernet interface");
-    if (hardware == ARPHRD_LOOPBACK && port->use.receives)
-        return fail_usage(error, "cannot both receive from it and forward to it: each packet would "
-                                 "come back, for ever");
     finish(&port->destination); /* of an earlier try */
+    /* Protocol 0: the socket receives nothing. */
     kernel->socket = socket(AF_PACKET, SOCK_RAW | SOCK_CLOEXEC, 0);
-    if (kernel->socket < 0 || bind_by_name(kernel))
+    if (kernel->socket < 0)
         return fail_errno(error, "cannot open a packet socket, which takes CAP_NET_RAW");
     struct spool_settings spool = {"transmit", SPOOL_BYTES, 1, drain, kernel, NULL};
     return spool_open(&kernel->spool, &spool, error);

@@ -52,17 +52,18 @@ class Link:
 class Memif(Link):
     """Shared-memory rings with memif-peer at the far end. A full ring makes the sender wait.
 
-    A frame takes one slot for each 2,048 bytes. DPDK 22.11's driver never clears a slot's "frame
-    continues" flag, so a test that sends longer frames must stay within one lap of the ring.
+    A frame takes one slot for each 2,048 bytes, or `bsize`. DPDK 22.11's driver never clears a
+    slot's "frame continues" flag, so a test that sends longer frames must stay within one lap of
+    the ring.
     """
 
     RING_FRAMES = 1024
     ALL_QUEUES = -1
 
-    def __init__(self, gpucap, index=0, prefix=()):
+    def __init__(self, gpucap, index=0, prefix=(), bsize=None):
         # An abstract socket leaves nothing behind, but both ends must be in one network namespace.
         self.prefix = prefix
-        self._socket = f"socket=/gpucap-{uuid.uuid4().hex[:12]}"
+        self._socket = f"socket=/gpucap-{uuid.uuid4().hex[:12]}" + f",bsize={bsize}" * bool(bsize)
         self._peer = None
         self._log = None
         super().__init__(gpucap, f"net_memif{index},role=server,{self._socket}")
@@ -131,9 +132,15 @@ class Veth(Link):
         self.namespace = namespace
         self.prefix = namespace.prefix
         self.near, self.far = name, name + "-far"
-        namespace.add_veth(self.near, self.far, mtu)
-        self._sender = namespace.packet_socket(self.far)
-        self._receiver = namespace.packet_socket(self.far, receive=True)
+        self.create(mtu)
+
+    def create(self, mtu=1500):
+        self.namespace.add_veth(self.near, self.far, mtu)
+        self._sender = self.namespace.packet_socket(self.far)
+        self._receiver = self.namespace.packet_socket(self.far, receive=True)
+
+    def delete(self):
+        self.namespace.ip("link", "delete", "dev", self.near)
 
     def send(self, frames, gap_us=0):
         sent = []
@@ -158,12 +165,12 @@ class Xdp(Veth):
 
     max_frame_bytes = 1518
 
-    def __init__(self, gpucap, namespace):
+    def __init__(self, gpucap, namespace, name="tap", mtu=1504):
         try:
             socket.socket(AF_XDP, socket.SOCK_RAW).close()
         except OSError as error:
             pytest.skip(f"no AF_XDP sockets: {error}")
-        super().__init__(gpucap, namespace, mtu=1504)
+        super().__init__(gpucap, namespace, name, mtu)
         self.device = f"xdp:{self.near}"
 
 
