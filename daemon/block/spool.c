@@ -6,6 +6,7 @@
 #include "base/mirror.h"
 
 #define TOUCH_BYTES (256 * KIB)
+#define TOUCH_AHEAD_BYTES (2 * MIB)
 
 static void tend(const struct spool_settings *settings, bool idle)
 {
@@ -38,9 +39,9 @@ static void *run(void *argument)
             const uint8_t *records = spool->ring + (drained & (settings->size_bytes - 1));
             drained += settings->drain(settings->context, records, backlog);
             counter_set(&spool->drained, drained);
-        } else if (touched < 2 * settings->size_bytes) {
-            /* Here in idle moments, which spares the producer the page faults and a reload the
-             * wait. */
+        } else if (touched < MIN(drained + backlog + TOUCH_AHEAD_BYTES, settings->size_bytes)) {
+            /* Here in idle moments, which spares the producer the page faults. Only a little ahead
+             * of it, so that a new spool does not cost as much as the one that it replaces. */
             size_t piece = MIN(TOUCH_BYTES, settings->size_bytes);
             madvise(spool->ring + touched, piece, MADV_POPULATE_WRITE);
             touched += piece;

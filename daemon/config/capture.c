@@ -14,6 +14,15 @@ void capture_set_path(struct capture_settings *capture, const char *path)
     capture->format = pcapng ? FORMAT_PCAPNG : FORMAT_PCAP;
 }
 
+int capture_check_ending(const char *path, struct error *error)
+{
+    if (fnmatch("*.@(gz|xz|lz4|bz2)", path, FNM_CASEFOLD | FNM_EXTMATCH))
+        return 0;
+    return fail_usage(error,
+                      "will not write %s: %s is only read; a name that ends in .zst is compressed",
+                      path, strrchr(path, '.'));
+}
+
 static struct paths copy_words(const struct paths *words)
 {
     struct paths copy = {0};

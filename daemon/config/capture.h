@@ -38,6 +38,9 @@ struct capture_settings {
 /* Also sets the format and the compression that the path's ending asks for. */
 void capture_set_path(struct capture_settings *capture, const char *path);
 
+/* Fails if the ending promises a compression that gpucap does not write. */
+int capture_check_ending(const char *path, struct error *error);
+
 struct capture_settings capture_copy(const struct capture_settings *capture);
 void capture_clear(struct capture_settings *capture);
 bool capture_equals(const struct capture_settings *one, const struct capture_settings *other);

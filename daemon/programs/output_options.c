@@ -117,6 +117,8 @@ int output_options_check(const struct output_options *options, struct error *err
         return fail_usage(error, "%s needs -w with a file's name", for_files);
     if (options->file_limit && !options->rotate_bytes && !options->rotate_ns)
         return fail_usage(error, "-W needs -C or -G");
+    if (options->path && capture_check_ending(options->path, error))
+        return -1;
     return options->pcapng && !options->path ? fail_usage(error, "--pcapng needs -w") : 0;
 }
 

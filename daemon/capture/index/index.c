@@ -30,7 +30,8 @@ static uint64_t check_of(const void *stored)
 
 char *index_path(const char *capture_path)
 {
-    char *real = realpath(capture_path, NULL);
+    char first;
+    char *real = readlink(capture_path, &first, 1) > 0 ? realpath(capture_path, NULL) : NULL;
     const char *path = real ? real : capture_path;
     const char *name = basename(path);
     char *result = text_format("%.*s.%s.idx", (int)(name - path), path, name);
@@ -67,9 +68,11 @@ struct index *index_create(const char *capture_path, int capture_fd, uint32_t fl
         index = NULL;
         errno = cause;
     } else {
-        /* Only root can give it away, and anyone else may keep it. */
-        bool given = fchown(index->fd, status.st_uid, status.st_gid) == 0;
-        fchmod(index->fd, status.st_mode & (given ? 0666 : 0644));
+        /* It tells who spoke, so it is no more open than its capture. Only root can give it away.
+         */
+        bool shares_group = fchown(index->fd, status.st_uid, status.st_gid) == 0 ||
+                            fchown(index->fd, (uid_t)-1, status.st_gid) == 0;
+        fchmod(index->fd, status.st_mode & (shares_group ? 0640 : 0600));
         index->header.first_ns = UINT64_MAX;
         index->header.last_ns = 0;
     }
@@ -98,10 +101,32 @@ bool index_complete(struct index *index, int capture_fd)
     struct stat status;
     if (fstat(capture_fd, &status) || ftruncate(index->fd, (off_t)index->end))
         return false;
-    index->header.flags = 0;
+    index->header.flags &= ~(uint32_t)INDEX_OPEN;
     index->header.size_bytes = (uint64_t)status.st_size;
     index->header.fingerprint = index_fingerprint_at(capture_fd, (uint64_t)status.st_size);
     return write_header(index);
+}
+
+bool index_set_flags(struct index *index, uint32_t flags)
+{
+    index->header.flags = flags;
+    return write_header(index);
+}
+
+uint32_t index_flags(const char *capture_path)
+{
+    struct index *index = index_open(capture_path, false);
+    uint32_t flags = index ? index->header.flags : 0;
+    index_free(index);
+    return flags;
+}
+
+bool index_is_locked(const char *capture_path)
+{
+    char *path = index_path(capture_path);
+    bool locked = file_is_locked(path);
+    free(path);
+    return locked;
 }
 
 struct index *index_open(const char *capture_path, bool writable)

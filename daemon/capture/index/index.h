@@ -6,7 +6,9 @@
 #include "capture/index/digest.h"
 
 #define INDEX_VERSION 1
-#define INDEX_OPEN 1 /* a service was still writing the capture */
+#define INDEX_OPEN 1    /* a service was still writing the capture */
+#define INDEX_QUEUED 2  /* the post-rotation command has yet to finish with it */
+#define INDEX_STARTED 4 /* and has been started on it */
 #define FINGERPRINT_BYTES (4 * KIB)
 
 struct index_header {
@@ -36,8 +38,8 @@ char *index_path(const char *capture_path);
 uint64_t index_fingerprint(const uint8_t *data, size_t size);
 uint64_t index_fingerprint_at(int capture_fd, uint64_t end);
 
-/* Replaces any index with an empty one, which has the capture's owner and mode. Returns NULL, with
- * errno set, on failure. */
+/* Replaces any index with an empty one, which has the capture's owner and mode, up to 0640.
+ * Returns NULL, with errno set, on failure. */
 struct index *index_create(const char *capture_path, int capture_fd, uint32_t flags);
 
 /* Widens the times that the header will give. */
@@ -46,6 +48,15 @@ void index_cover(struct index *index, uint64_t first_ns, uint64_t last_ns);
 /* Each returns whether it was written. The second writes the header for a finished capture. */
 bool index_append(struct index *index, struct digest *digest);
 bool index_complete(struct index *index, int capture_fd);
+
+/* Likewise, for an index that was opened as writable. */
+bool index_set_flags(struct index *index, uint32_t flags);
+
+/* 0 if there is no index. */
+uint32_t index_flags(const char *capture_path);
+
+/* Whether the post-rotation command is running on the capture, for which it locks the index. */
+bool index_is_locked(const char *capture_path);
 
 /* NULL if there is none that this version understands. */
 struct index *index_open(const char *capture_path, bool writable);

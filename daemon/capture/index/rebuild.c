@@ -82,8 +82,9 @@ static int index_file(struct survey *survey, const char *path, struct error *err
     struct vigil vigil = {0};
     struct catalog *catalog = catalog_new();
     struct savefile *savefile = savefile_open(&origin, catalog, &vigil, error);
+    uint32_t flags = index_flags(path);
     int result = -1;
-    if (savefile && (survey->index = index_create(path, survey->fd, 0))) {
+    if (savefile && (survey->index = index_create(path, survey->fd, flags))) {
         const struct stream *stream = savefile_stream(savefile);
         if ((survey->is_compressed = stream->is_compressed))
             survey->seams = extent_list_seams(survey->fd, stream->size_bytes);

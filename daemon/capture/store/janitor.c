@@ -33,9 +33,12 @@ struct janitor {
     atomic_bool ending;
     atomic_bool hurried;
     atomic_bool ended;
+    _Atomic(char *)
+        awaited; /* a path, which the thread takes away once the command is done there */
 
     /* The thread's own. */
     struct post post;
+    struct paths inherited; /* an earlier run's queue */
     struct retention retention;
     uint64_t swept_ns;
     uint64_t orphans_ns;
@@ -70,6 +73,8 @@ static void close_output(struct janitor *janitor, struct output *output)
     int cause = fsync(output->fd) && errno != EINVAL ? errno : 0;
     if (path)
         sync_folder_of(path);
+    if (output->index && janitor->capture->post_rotate.count)
+        output->index->header.flags |= INDEX_QUEUED;
     if (output->index && !cause)
         index_complete(output->index, output->fd);
     if (close(output->fd) && errno != EINTR && !cause)
@@ -99,12 +104,30 @@ static void tidy(struct janitor *janitor, bool is_behind, bool is_last)
     if (!capture_expires(janitor->capture) || !janitor->in_force ||
         (is_behind && now_ns - janitor->swept_ns < SWEEP_PAUSE_NS))
         return;
-    if (atomic_exchange(&janitor->untidy, false) ||
-        clock_read(CLOCK_REALTIME) >= retention->due_ns ||
+    if (atomic_exchange(&janitor->untidy, false) || now_ns >= retention->due_ns ||
         counter_get(&janitor->open_bytes) > retention->due_bytes || is_last) {
         retention_sweep(retention, !janitor->ending);
         janitor->swept_ns = clock_now();
     }
+}
+
+/* The command of a reload that is refused must not get these. */
+static void take_up_queue(struct janitor *janitor)
+{
+    if (!janitor->in_force)
+        return;
+    for (size_t i = 0; i < janitor->inherited.count; i++)
+        post_add(&janitor->post, janitor->inherited.items[i]);
+    paths_clear(&janitor->inherited);
+}
+
+static void answer_writer(struct janitor *janitor)
+{
+    char *path = janitor->awaited;
+    if (!path || janitor_closed(janitor) < janitor_taken(janitor) || post_has(&janitor->post, path))
+        return;
+    janitor->awaited = NULL;
+    free(path);
 }
 
 static void *run(void *argument)
@@ -113,6 +136,7 @@ static void *run(void *argument)
     for (bool is_last = false; !is_last;) {
         uint32_t ticket = bell_ticket(&janitor->bell);
         bool ending = janitor->ending;
+        take_up_queue(janitor);
         uint64_t closed = counter_get(&janitor->closed);
         if (closed < counter_get(&janitor->taken)) {
             close_output(janitor, &janitor->queue[closed % QUEUE_FILES]);
@@ -122,14 +146,16 @@ static void *run(void *argument)
         /* At a stop there is no capture left to disturb, and little time. */
         if (post_advance(&janitor->post, ending ? POST_MOST : POST_USUAL))
             janitor->untidy = true;
+        answer_writer(janitor);
         bool is_behind = janitor_closed(janitor) < janitor_taken(janitor);
         is_last = ending && !is_behind && (janitor->hurried || post_is_idle(&janitor->post));
         tidy(janitor, is_behind, is_last);
         if (!is_behind && !is_last)
             bell_wait(&janitor->bell, ticket, 0,
-                      post_is_idle(&janitor->post) ? IDLE_NS : COMMAND_LOOK_NS);
+                      janitor->post.running_count ? COMMAND_LOOK_NS : IDLE_NS);
     }
     post_abandon(&janitor->post);
+    paths_clear(&janitor->inherited);
     janitor->ended = true;
     return NULL;
 }
@@ -141,17 +167,15 @@ struct janitor *janitor_start(const struct capture_settings *capture, const stru
     janitor->capture = capture;
     janitor->destination = destination;
     janitor->post.command = &capture->post_rotate;
-    janitor->retention = (struct retention){capture, spared, .post = &janitor->post};
+    janitor->post.has_indexes = capture->preserving;
+    janitor->retention =
+        (struct retention){capture, spared, &janitor->post, .destination = destination};
     post_check(&capture->post_rotate);
-    struct paths mended = {0};
     if (capture->preserving)
-        mend_capture(capture, spared, &mended);
-    for (size_t i = 0; i < mended.count; i++)
-        post_add(&janitor->post, mended.items[i]);
-    paths_clear(&mended);
+        mend_capture(capture, spared, &janitor->inherited);
     if (thread_start(&janitor->thread, "janitor", run, janitor, error) == 0)
         return janitor;
-    post_abandon(&janitor->post);
+    paths_clear(&janitor->inherited);
     free(janitor);
     return NULL;
 }
@@ -164,6 +188,15 @@ void janitor_take(struct janitor *janitor, struct output output)
     janitor->queue[taken % QUEUE_FILES] = output;
     counter_add(&janitor->taken, 1);
     bell_ring(&janitor->bell);
+}
+
+bool janitor_await(struct janitor *janitor, const char *path, const atomic_bool *closing)
+{
+    janitor->awaited = text_copy(path);
+    bell_ring(&janitor->bell);
+    while (janitor->awaited && !*closing)
+        clock_sleep(MS);
+    return !janitor->awaited;
 }
 
 void janitor_note_size(struct janitor *janitor, uint64_t size_bytes)
@@ -215,6 +248,7 @@ bool janitor_free(struct janitor *janitor)
         if (clock_now() - start_ns > PATIENCE_NS)
             return false;
     thread_join(&janitor->thread);
+    free(janitor->awaited);
     free(janitor);
     return true;
 }

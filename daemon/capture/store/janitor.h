@@ -16,6 +16,10 @@ struct janitor *janitor_start(const struct capture_settings *capture, const stru
  */
 void janitor_take(struct janitor *janitor, struct output output);
 
+/* The writer's thread. Waits until the command has finished with any file of that name. Returns
+ * false if `closing` is set first, and must not be called again then. */
+bool janitor_await(struct janitor *janitor, const char *path, const atomic_bool *closing);
+
 /* The writer's thread. The open file has this size; or with the other, a new one is open. */
 void janitor_note_size(struct janitor *janitor, uint64_t size_bytes);
 void janitor_note_new_file(struct janitor *janitor);

@@ -129,6 +129,12 @@ void listing_clear(struct listing *listing)
     listing->files = NULL;
 }
 
+char *listing_original(const struct listed *file)
+{
+    const char *end = strrchr(file->path, file->is_repacked ? '.' : '\0');
+    return must(strndup(file->path, (size_t)(end - file->path)));
+}
+
 int listing_remove(const struct capture_settings *capture, const struct listed *file,
                    struct error *error)
 {

@@ -31,6 +31,9 @@ int listing_make(struct listing *listing, const struct capture_settings *capture
                  struct error *error);
 void listing_clear(struct listing *listing);
 
+/* The path that it had before any command repacked it. The caller frees it. */
+char *listing_original(const struct listed *file);
+
 /* Removes a file with its index, and any folders that the time named and that are now empty. */
 int listing_remove(const struct capture_settings *capture, const struct listed *file,
                    struct error *error);

@@ -41,7 +41,7 @@ static int64_t trim(const struct listed *file, int fd, struct index *index, stru
 }
 
 static int mend_open(const struct capture_settings *capture, const struct listed *file, int fd,
-                     struct paths *closed, struct error *error)
+                     struct error *error)
 {
     struct index *index = index_open(file->path, true);
     int64_t size = trim(file, fd, index, error);
@@ -49,8 +49,8 @@ static int mend_open(const struct capture_settings *capture, const struct listed
         log_info("%s was never closed, and is removed since it holds nothing", file->path);
         size = listing_remove(capture, file, error);
     } else if (size > 0 && index) {
-        if (index->header.flags & INDEX_OPEN)
-            paths_add(closed, file->path);
+        if (index->header.flags & INDEX_OPEN && capture->post_rotate.count)
+            index->header.flags |= INDEX_QUEUED;
         /* The times of its last packets are not known. */
         index_cover(index, 0, UINT64_MAX);
         fsync(fd);
@@ -71,8 +71,20 @@ static bool may_be_torn(const struct listed *file, bool is_latest)
     return may;
 }
 
+static void mend_file(const struct capture_settings *capture, const struct listed *file)
+{
+    struct error error;
+    int fd = open(file->path, O_RDWR | O_CLOEXEC);
+    if (fd < 0)
+        return;
+    if (!(flock(fd, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK) &&
+        mend_open(capture, file, fd, &error))
+        log_warning("%s", error.text);
+    close(fd);
+}
+
 void mend_capture(const struct capture_settings *capture, const struct paths *spared,
-                  struct paths *closed)
+                  struct paths *queued)
 {
     struct listing listing;
     struct error error;
@@ -83,17 +95,15 @@ void mend_capture(const struct capture_settings *capture, const struct paths *sp
         end--;
     for (size_t i = 0; i < end; i++) {
         const struct listed *file = &listing.files[i];
-        /* A command may be writing a repacked one, and takes no lock. */
-        if (file->is_repacked || !may_be_torn(file, i + 1 == end) ||
-            paths_have_file(spared, file->path))
+        /* A command may be writing a repacked one, and takes no lock on it. */
+        if (file->is_repacked)
             continue;
-        int fd = open(file->path, O_RDWR | O_CLOEXEC);
-        if (fd < 0)
-            continue;
-        if (!(flock(fd, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK) &&
-            mend_open(capture, file, fd, closed, &error))
-            log_warning("%s", error.text);
-        close(fd);
+        if (may_be_torn(file, i + 1 == end) && !paths_have_file(spared, file->path) &&
+            !index_is_locked(file->path))
+            mend_file(capture, file);
+        if (capture->post_rotate.count && index_flags(file->path) & INDEX_QUEUED &&
+            !paths_have_file(spared, file->path))
+            paths_append(queued, file->path);
     }
     listing_clear(&listing);
 }

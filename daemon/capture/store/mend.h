@@ -3,7 +3,7 @@
 #include "capture/store/listing.h"
 
 /* Cuts the files that a service never closed back to their last whole record, and completes their
- * indexes. Their paths are added to `closed`. Files that are being written are left alone, as are
- * those in `spared`. */
+ * indexes. `queued` gets the files that the post-rotation command has yet to finish with. Files
+ * that are being written are left alone, as are those in `spared`. */
 void mend_capture(const struct capture_settings *capture, const struct paths *spared,
-                  struct paths *closed);
+                  struct paths *queued);

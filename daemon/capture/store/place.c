@@ -42,7 +42,7 @@ static bool is_in_the_way(const char *path, struct stat *status)
     return stat(path, status) == 0 && S_ISREG(status->st_mode) && status->st_size;
 }
 
-static bool is_taken(const char *path)
+bool place_is_taken(const char *path)
 {
     bool taken = access(path, F_OK) == 0;
     for (const char *const *ending = pattern_repackings; *ending && !taken; ending++) {
@@ -67,7 +67,7 @@ int place_clear(const char *path, const char *ending, struct error *error)
     }
     char *stamp = pattern_expand(PATTERN_ASIDE_STAMP, status.st_mtime);
     char *to = text_format("%s.%s%s", stem, stamp, ending);
-    for (unsigned number = 1; is_taken(to); number++) {
+    for (unsigned number = 1; place_is_taken(to); number++) {
         free(to);
         to = text_format("%s.%s.%u%s", stem, stamp, number, ending);
     }

@@ -3,6 +3,10 @@
 
 #include "config/settings.h"
 
+/* Of all that a service creates. The umask may take more away. */
+#define PLACE_FILE_MODE 0640
+#define PLACE_FOLDER_MODE 0750
+
 /* The deepest folder in a service's path that the time does not name. The caller frees it. */
 char *place_fixed_folder(const char *pattern);
 
@@ -16,6 +20,9 @@ char *place_present(const struct capture_settings *capture);
 /* Returns 1 if there is an earlier file at that path, 0 if not, and -1 if the capture must not be
  * opened. `is_ours` says that this process is writing there. */
 int place_probe(const char *path, bool is_ours, struct error *error);
+
+/* Whether there is a file of that name, or what a command has repacked from one. */
+bool place_is_taken(const char *path);
 
 /* Moves the earlier file whose name is `path` and then `ending` aside, with its index. */
 int place_clear(const char *path, const char *ending, struct error *error);

@@ -1,10 +1,12 @@
 #include "capture/store/post.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -36,21 +38,34 @@ void post_check(const struct paths *command)
 
 void post_add(struct post *post, const char *path)
 {
-    /* A name must not pass for an option. */
-    char *argument = text_format("%s%s", *path == '-' ? "./" : "", path);
     if (post->command->count)
-        paths_append(&post->waiting, argument);
-    free(argument);
+        paths_append(&post->waiting, path);
 }
 
-/* Returns an errno value. In a group of its own, the command outlives a Ctrl-C. */
-static int spawn(pid_t *pid, char *const words[])
+void post_undo(const char *path)
+{
+    if (!(index_flags(path) & INDEX_STARTED) || access(path, F_OK))
+        return;
+    for (const char *const *ending = pattern_repackings; *ending; ending++) {
+        char *repacked = text_format("%s%s", path, *ending);
+        if (unlink(repacked) == 0)
+            log_info("removed %s, which an interrupted command had begun to make", repacked);
+        free(repacked);
+    }
+}
+
+/* Returns an errno value. In a group of its own, the command outlives a Ctrl-C. It inherits the
+ * lock, so that a later daemon can tell whether it is still running. */
+static int spawn(pid_t *pid, char *const words[], int lock_fd)
 {
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
     posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
-    posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
+    int unused_fd = STDERR_FILENO + 1;
+    if (lock_fd >= 0)
+        posix_spawn_file_actions_adddup2(&actions, lock_fd, unused_fd++);
+    posix_spawn_file_actions_addclosefrom_np(&actions, unused_fd);
     posix_spawnattr_t attributes;
     sigset_t signals;
     posix_spawnattr_init(&attributes);
@@ -69,25 +84,60 @@ static int spawn(pid_t *pid, char *const words[])
     return result;
 }
 
-static void start(struct post *post, const char *path)
+static void set_flags(const char *path, uint32_t flags)
+{
+    struct index *index = index_open(path, true);
+    if (index)
+        index_set_flags(index, (index->header.flags & INDEX_OPEN) | flags);
+    index_free(index);
+}
+
+/* Returns whether it is running, and has taken over the lock. */
+static bool run_on(struct post *post, const char *path, int lock_fd)
 {
     const struct paths *command = post->command;
     if (access(path, F_OK)) {
-        log_warning("%s was deleted before %s could be run on it", path, command->items[0]);
-        return;
+        /* Retention takes the index too, and tells of that itself. */
+        if (lock_fd >= 0 || !post->has_indexes)
+            log_warning("%s was deleted before %s could be run on it", path, command->items[0]);
+        return false;
     }
+    if (lock_fd >= 0) {
+        post_undo(path);
+        set_flags(path, INDEX_QUEUED | INDEX_STARTED);
+    }
+    /* A name must not pass for an option. */
+    char *argument = text_format("%s%s", *path == '-' ? "./" : "", path);
     char **words = allocate((command->count + 2) * sizeof *words);
     memcpy(words, command->items, command->count * sizeof *words);
-    words[command->count] = (char *)path;
+    words[command->count] = argument;
     pid_t pid;
-    int refusal = spawn(&pid, words);
+    int refusal = spawn(&pid, words, lock_fd);
     free(words);
+    free(argument);
     if (refusal) {
         log_warning("cannot run %s on %s: %s", command->items[0], path, strerror(refusal));
-        return;
+        if (lock_fd >= 0)
+            set_flags(path, 0);
+        return false;
     }
     setpriority(PRIO_PROCESS, (id_t)pid, NICENESS);
-    post->running[post->running_count++] = (struct post_job){pid, text_copy(path)};
+    post->running[post->running_count++] = (struct post_job){pid, lock_fd, text_copy(path)};
+    return true;
+}
+
+/* A command from before a restart may still have the file, and so may the writer from before a
+ * reload. */
+static void start(struct post *post, const char *path)
+{
+    struct index *index = post->has_indexes ? index_open(path, false) : NULL;
+    if (index && flock(index->fd, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK)
+        paths_append(&post->postponed, path);
+    else if (!index)
+        run_on(post, path, -1);
+    else if (index_flags(path) & (INDEX_QUEUED | INDEX_OPEN) && run_on(post, path, index->fd))
+        index->fd = -1;
+    index_free(index);
 }
 
 /* A repacked file keeps its times, though its spans are gone. */
@@ -122,6 +172,13 @@ static void conclude(const struct post *post, struct post_job job, int status)
         log_warning("%s failed on %s: exit status %d", program, job.path, WEXITSTATUS(status));
     if (access(job.path, F_OK))
         hand_on_index(job.path);
+    else if (job.lock_fd >= 0)
+        set_flags(job.path, 0);
+    /* Its children may still have the descriptor. */
+    if (job.lock_fd >= 0) {
+        flock(job.lock_fd, LOCK_UN);
+        close(job.lock_fd);
+    }
     free(job.path);
 }
 
@@ -140,6 +197,8 @@ bool post_advance(struct post *post, size_t width)
         start(post, post->waiting.items[post->started++]);
     if (post->started == post->waiting.count) {
         paths_clear(&post->waiting);
+        post->waiting = post->postponed;
+        post->postponed = (struct paths){0};
         post->started = 0;
     }
     return ended;
@@ -157,16 +216,30 @@ bool post_is_working_on(const struct post *post, const char *path)
     return false;
 }
 
+bool post_has(const struct post *post, const char *path)
+{
+    bool has = false;
+    for (size_t i = 0; i < post->running_count; i++)
+        has |= strcmp(post->running[i].path, path) == 0;
+    for (size_t i = post->started; i < post->waiting.count; i++)
+        has |= strcmp(post->waiting.items[i], path) == 0;
+    return has;
+}
+
 void post_abandon(struct post *post)
 {
+    const char *outlook = post->has_indexes ? "; the next start will see to it" : "";
     while (post->running_count) {
-        char *path = post->running[--post->running_count].path;
-        log_warning("%s has not finished with %s, and is left running", post->command->items[0],
-                    path);
-        free(path);
+        struct post_job job = post->running[--post->running_count];
+        log_warning("%s has not finished with %s, and is left running%s", post->command->items[0],
+                    job.path, outlook);
+        if (job.lock_fd >= 0)
+            close(job.lock_fd);
+        free(job.path);
     }
     for (; post->started < post->waiting.count; post->started++)
-        log_warning("%s has not been run on %s", post->command->items[0],
-                    post->waiting.items[post->started]);
+        log_warning("%s has not been run on %s%s", post->command->items[0],
+                    post->waiting.items[post->started], outlook);
     paths_clear(&post->waiting);
+    paths_clear(&post->postponed);
 }

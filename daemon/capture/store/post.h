@@ -1,5 +1,5 @@
 /* Runs a capture's post-rotation command on each closed file, a few at a time and with no shell.
- * One thread only. */
+ * A service's queue outlasts it, as flags in the files' indexes. One thread only. */
 #pragma once
 
 #include <sys/types.h>
@@ -9,14 +9,17 @@
 #define POST_USUAL 4
 #define POST_MOST 64
 
-/* It starts as zeros, but for the command, which may be empty. */
+/* It starts as zeros, but for the first two. The command may be empty. */
 struct post {
     const struct paths *command;
+    bool has_indexes;
     struct paths waiting;
-    size_t started; /* of those */
+    size_t started;         /* of those */
+    struct paths postponed; /* another command has them */
     size_t running_count;
     struct post_job {
         pid_t pid;
+        int lock_fd; /* the index; or -1 */
         char *path;
     } running[POST_MOST];
 };
@@ -26,10 +29,17 @@ void post_check(const struct paths *command);
 
 void post_add(struct post *post, const char *path);
 
+/* Removes what an interrupted command has repacked from a file that is still there. No command may
+ * be running on it. */
+void post_undo(const char *path);
+
 /* Keeps up to `width` running. Never waits; returns whether any has ended. */
 bool post_advance(struct post *post, size_t width);
 
 bool post_is_working_on(const struct post *post, const char *path);
+
+/* Whether the command is running on that very file, or has yet to. */
+bool post_has(const struct post *post, const char *path);
 
 static inline bool post_is_idle(const struct post *post)
 {

@@ -1,7 +1,10 @@
 #include "capture/store/retention.h"
 
+#include <stdlib.h>
+
 #include "base/clock.h"
 #include "base/log.h"
+#include "capture/index/index.h"
 #include "capture/store/listing.h"
 
 /* People change the folder too. */
@@ -13,11 +16,17 @@ static uint64_t with_index(uint64_t size_bytes)
     return size_bytes + size_bytes / 50;
 }
 
-static uint64_t expiry_of(const struct capture_settings *capture, const struct listed *file)
+/* A file that was stamped while the clock was ahead is at least as old as the next one. */
+static void find_expiries(const struct capture_settings *capture, const struct listing *listing,
+                          uint64_t now_ns, uint64_t expiries_ns[])
 {
-    uint64_t changed_ns =
-        (uint64_t)MAX(file->changed.tv_sec, 0) * SECOND + (uint64_t)file->changed.tv_nsec;
-    return capture->keep_ns ? changed_ns + capture->keep_ns : UINT64_MAX;
+    uint64_t next_ns = now_ns;
+    for (size_t i = listing->count; i--;) {
+        struct timespec changed = listing->files[i].changed;
+        uint64_t changed_ns = (uint64_t)MAX(changed.tv_sec, 0) * SECOND + (uint64_t)changed.tv_nsec;
+        next_ns = changed_ns > now_ns ? next_ns : changed_ns;
+        expiries_ns[i] = capture->keep_ns ? next_ns + capture->keep_ns : UINT64_MAX;
+    }
 }
 
 static void warn(struct retention *retention, const struct error *error)
@@ -39,50 +48,115 @@ static bool try_to_remove(struct retention *retention, const struct listed *file
     return false;
 }
 
+/* What the files take, less those that have gone or soon will. */
+struct usage {
+    uint64_t files;
+    uint64_t bytes;
+};
+
+static bool is_excessive(const struct capture_settings *capture, struct usage usage)
+{
+    return (capture->keep_files && usage.files > capture->keep_files) ||
+           (capture->keep_bytes && usage.bytes > capture->keep_bytes);
+}
+
+static void deduct(struct usage *usage, const struct listed *file)
+{
+    usage->files -= !file->is_copy;
+    usage->bytes -= file->size_bytes + file->index_bytes;
+}
+
+static bool is_in_use(const struct retention *retention, const struct listed *file)
+{
+    char *original = listing_original(file);
+    bool is = post_is_working_on(retention->post, file->path) || file_is_locked(file->path) ||
+              index_is_locked(original);
+    free(original);
+    return is;
+}
+
+static bool is_queued(const struct retention *retention, const struct listed *file)
+{
+    if (!retention->capture->post_rotate.count || file->is_repacked)
+        return false;
+    return index_flags(file->path) & INDEX_QUEUED ||
+           (!file->index_bytes && post_has(retention->post, file->path));
+}
+
+static void remove_queued(struct retention *retention, const struct listed *file,
+                          struct usage *usage)
+{
+    const struct capture_settings *capture = retention->capture;
+    if (!try_to_remove(retention, file))
+        return;
+    deduct(usage, file);
+    counter_add(&retention->destination->deleted_unprocessed, 1);
+    log_warning("deleted %s before %s had run on it, to keep capture \"%s\" within its limits",
+                file->path, capture->post_rotate.items[0], capture->name);
+}
+
+/* Returns the time until another file is due to go. */
+static uint64_t remove_surplus(struct retention *retention, const struct listing *listing,
+                               struct usage *usage)
+{
+    const struct capture_settings *capture = retention->capture;
+    uint64_t now_ns = clock_read(CLOCK_REALTIME);
+    uint64_t pause_ns = LOOK_AGAIN_NS;
+    uint64_t *expiries_ns = allocate((listing->count + 1) * sizeof *expiries_ns);
+    size_t *queued = allocate((listing->count + 1) * sizeof *queued);
+    size_t queued_count = 0;
+    find_expiries(capture, listing, now_ns, expiries_ns);
+    for (size_t i = 0; i + 1 < listing->count; i++) {
+        const struct listed *file = &listing->files[i];
+        bool has_expired = expiries_ns[i] <= now_ns;
+        if (!file->is_certain)
+            continue;
+        if (!has_expired)
+            pause_ns = MIN(pause_ns, expiries_ns[i] - now_ns);
+        if (!has_expired && !is_excessive(capture, *usage))
+            continue;
+        if (is_in_use(retention, file)) {
+            /* It will go soon, so no newer one goes in its stead. */
+            pause_ns = MIN(pause_ns, BUSY_NS);
+            deduct(usage, file);
+        } else if (!is_queued(retention, file)) {
+            if (try_to_remove(retention, file))
+                deduct(usage, file);
+        } else if (has_expired) {
+            remove_queued(retention, file, usage);
+        } else {
+            queued[queued_count++] = i;
+        }
+    }
+    for (size_t i = 0; i < queued_count && is_excessive(capture, *usage); i++)
+        remove_queued(retention, &listing->files[queued[i]], usage);
+    free(queued);
+    free(expiries_ns);
+    return pause_ns;
+}
+
 void retention_sweep(struct retention *retention, bool growing)
 {
     const struct capture_settings *capture = retention->capture;
     struct listing listing;
     struct error error;
-    uint64_t now_ns = clock_read(CLOCK_REALTIME);
-    retention->due_ns = now_ns + LOOK_AGAIN_NS;
-    retention->due_bytes = UINT64_MAX;
     if (listing_make(&listing, capture, &error))
         warn(retention, &error);
 
-    uint64_t files = 0;
-    uint64_t bytes = 0;
+    struct usage usage = {0};
     uint64_t latest_bytes = 0;
     for (size_t i = 0; i < listing.count; i++) {
         const struct listed *file = &listing.files[i];
         latest_bytes = file->is_certain ? file->size_bytes + file->index_bytes : 0;
-        files += file->is_certain && !file->is_copy;
-        bytes += latest_bytes;
+        usage.files += file->is_certain && !file->is_copy;
+        usage.bytes += latest_bytes;
     }
     uint64_t reserved = MAX(latest_bytes, growing ? with_index(capture->rotate_bytes) : 0);
-    bytes += reserved - latest_bytes;
+    usage.bytes += reserved - latest_bytes;
 
-    for (size_t i = 0; i + 1 < listing.count; i++) {
-        const struct listed *file = &listing.files[i];
-        uint64_t expiry_ns = expiry_of(capture, file);
-        if (!file->is_certain)
-            continue;
-        if (expiry_ns > now_ns && !(capture->keep_files && files > capture->keep_files) &&
-            !(capture->keep_bytes && bytes > capture->keep_bytes)) {
-            retention->due_ns = MIN(retention->due_ns, expiry_ns);
-            continue;
-        }
-        /* One that is in use will go soon, so no newer one goes in its stead. */
-        bool is_busy =
-            post_is_working_on(retention->post, file->path) || file_is_locked(file->path);
-        if (is_busy)
-            retention->due_ns = MIN(retention->due_ns, now_ns + BUSY_NS);
-        if (is_busy || try_to_remove(retention, file)) {
-            files -= !file->is_copy;
-            bytes -= file->size_bytes + file->index_bytes;
-        }
-    }
-    if (capture->keep_bytes && bytes <= capture->keep_bytes && files > 1)
-        retention->due_bytes = (capture->keep_bytes - bytes + reserved) / 51 * 50;
+    retention->due_ns = clock_now() + remove_surplus(retention, &listing, &usage);
+    retention->due_bytes = UINT64_MAX;
+    if (capture->keep_bytes && usage.bytes <= capture->keep_bytes && usage.files > 1)
+        retention->due_bytes = (capture->keep_bytes - usage.bytes + reserved) / 51 * 50;
     listing_clear(&listing);
 }

@@ -1,6 +1,7 @@
 /* Deletes a capture's oldest files until it is within its limits. */
 #pragma once
 
+#include "block/destination.h"
 #include "capture/store/post.h"
 #include "config/capture.h"
 
@@ -8,14 +9,15 @@ struct retention {
     const struct capture_settings *capture;
     const struct paths *spared;
     const struct post *post;
+    struct destination *destination;
     uint64_t quiet_until_ns; /* it warns once an hour */
 
-    /* What a sweep leaves: another is needed at this wall time, or once the open file is this
-     * large. */
+    /* What a sweep leaves: another is needed at this time on the monotonic clock, or once the
+     * open file is this large. */
     uint64_t due_ns;
     uint64_t due_bytes;
 };
 
 /* With `growing`, room is made for all that the open file may become. The latest file is never
- * deleted, nor one that is in use. */
+ * deleted, nor one that is in use. Those that are queued for the command go last. */
 void retention_sweep(struct retention *retention, bool growing);

@@ -11,9 +11,11 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "capture/store/listing.h"
 #include "capture/store/place.h"
+#include "capture/store/post.h"
 #include "config/pattern.h"
 
 #define CREATE (O_CREAT | O_CLOEXEC)
@@ -41,31 +43,51 @@ void series_clear(struct series *series)
     free(series->latest);
 }
 
-static char *name_like_tcpdump(struct series *series, time_t time, bool is_new_period)
+static char *name_like_tcpdump(const struct series *series, time_t time, bool is_new_period)
 {
     const struct capture_settings *capture = series->capture;
-    if (is_new_period) {
-        series->named = time;
-        series->sequence = 0;
-    }
     char stem[2 * PATH_MAX];
     struct tm local;
     if (!capture->rotate_ns ||
-        !strftime(stem, sizeof stem, capture->path, localtime_r(&series->named, &local)))
+        !strftime(stem, sizeof stem, capture->path,
+                  localtime_r(is_new_period ? &time : &series->named, &local)))
         TEXT_SET(stem, capture->path);
     int digits = 0;
     uint64_t ring = capture->rotate_bytes ? capture->file_limit : 0;
     for (uint64_t highest = ring ? ring - 1 : 0; highest; highest /= 10)
         digits++;
-    uint64_t number = ring ? series->sequence++ % ring : series->sequence++;
-    char *name = text_format("%s%.*llu", stem, digits, (unsigned long long)number);
-    if (is_new_period && series->latest && strcmp(name, series->latest) == 0 &&
-        !series->has_warned) {
+    uint64_t number = is_new_period ? 0 : ring ? series->sequence % ring : series->sequence;
+    return text_format("%s%.*llu", stem, digits, (unsigned long long)number);
+}
+
+static bool repeats(const struct series *series, const char *name)
+{
+    return series->latest && strcmp(name, series->latest) == 0;
+}
+
+char *series_reused_name(const struct series *series, time_t time, bool is_new_period)
+{
+    if (series->capture->preserving)
+        return NULL;
+    char *name = name_like_tcpdump(series, time, is_new_period);
+    if (repeats(series, name) || place_is_taken(name))
+        return name;
+    free(name);
+    return NULL;
+}
+
+static char *take_name(struct series *series, time_t time, bool is_new_period)
+{
+    char *name = name_like_tcpdump(series, time, is_new_period);
+    series->sequence = is_new_period ? 1 : series->sequence + 1;
+    if (!is_new_period)
+        return name;
+    if (repeats(series, name) && !series->has_warned) {
         series->has_warned = true;
         log_warning("-G overwrites %s, whose name has not changed; put %%H%%M%%S in it", name);
     }
-    if (is_new_period)
-        settings_set_text(&series->latest, name);
+    series->named = time;
+    settings_set_text(&series->latest, name);
     return name;
 }
 
@@ -75,18 +97,18 @@ static void make_folders(const char *pattern, char *path)
     for (char *slash = path + pattern_fixed_length(pattern); (slash = strchr(slash, '/'));
          slash++) {
         *slash = '\0';
-        mkdir(path, 0777);
+        mkdir(path, PLACE_FOLDER_MODE);
         *slash = '/';
     }
 }
 
 static int create(const char *pattern, char *path, int flags)
 {
-    int fd = open(path, CREATE | flags, 0666);
+    int fd = open(path, CREATE | flags, PLACE_FILE_MODE);
     /* Retention may remove an empty folder at any moment. */
     for (int tries = 0; fd < 0 && errno == ENOENT && tries < 3; tries++) {
         make_folders(pattern, path);
-        fd = open(path, CREATE | flags, 0666);
+        fd = open(path, CREATE | flags, PLACE_FILE_MODE);
     }
     return fd;
 }
@@ -122,7 +144,7 @@ static void take_number(struct series *series)
     char *folder = place_fixed_folder(pattern);
     char *path = text_format("%s/.%s.number", folder, basename(pattern));
     char digits[24] = "";
-    int fd = open(path, CREATE | O_RDWR | O_NOFOLLOW, 0666);
+    int fd = open(path, CREATE | O_RDWR | O_NOFOLLOW, PLACE_FILE_MODE);
     if (fd >= 0) {
         flock(fd, LOCK_EX);
         if (pread(fd, digits, NUMBER_DIGITS, 0) > 0)
@@ -164,14 +186,17 @@ static int open_preserving(struct series *series, time_t time, struct output *ou
                            struct error *error)
 {
     const char *pattern = series->capture->path;
-    /* Names go on sorting after the clock has been set back. */
-    series->named = MAX(series->named, time);
+    /* Names go on sorting while packets are written late, but follow a clock that is set back. */
+    bool is_ahead = series->named > (time_t)(clock_read(CLOCK_REALTIME) / SECOND);
+    series->named = is_ahead ? time : MAX(series->named, time);
     if (capture_rotates(series->capture)) {
         open_numbered(series, output);
         return 0;
     }
     struct stat status;
     output->path = pattern_expand(pattern, series->named);
+    if (!index_is_locked(output->path))
+        post_undo(output->path);
     if (place_clear(output->path, "", error))
         return -1;
     /* The command would overwrite what it made of the last run's file. */
@@ -220,7 +245,7 @@ int series_open_next(struct series *series, time_t time, bool is_new_period, str
     } else if (capture->preserving) {
         result = open_preserving(series, time, output, error);
     } else {
-        output->path = name_like_tcpdump(series, time, is_new_period);
+        output->path = take_name(series, time, is_new_period);
         if (is_being_recorded(output->path))
             result = fail(error, "will not overwrite %s: gpucapd is writing it", output->path);
         else

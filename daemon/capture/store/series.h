@@ -30,5 +30,9 @@ void series_clear(struct series *series);
 int series_open_next(struct series *series, time_t time, bool is_new_period, struct output *output,
                      struct error *error);
 
+/* Under tcpdump's rules, the name that series_open_next would take, if an earlier file has had it;
+ * otherwise NULL. The caller frees it. */
+char *series_reused_name(const struct series *series, time_t time, bool is_new_period);
+
 /* Whether one of the folders has enough free space to be worth writing to. */
 bool series_has_room(const struct series *series);

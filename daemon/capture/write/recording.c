@@ -67,7 +67,7 @@ static struct output swap_output(struct recording *recording, struct output next
 
 static void finish_output(struct recording *recording)
 {
-    if (recording->failure)
+    if (recording->failure || recording->output.fd < 0)
         return;
     volume_end(&recording->volume);
     check_volume(recording);
@@ -110,20 +110,42 @@ static void begin_output(struct recording *recording)
     check_volume(recording);
 }
 
+static void close_output(struct recording *recording)
+{
+    release(recording, swap_output(recording, (struct output){.fd = -1}));
+}
+
+/* Under tcpdump's rules a name can come round before the command has finished with its file. */
+static void await_command(struct recording *recording, time_t time, bool is_new_period)
+{
+    char *name = recording->capture->post_rotate.count
+                     ? series_reused_name(&recording->series, time, is_new_period)
+                     : NULL;
+    if (!name)
+        return;
+    close_output(recording);
+    if (!janitor_await(recording->janitor, name, recording->volume.disk.closing))
+        recording->failure = ECANCELED;
+    free(name);
+}
+
 /* The next is opened first, so that a command that is run on a closed file finds it moved aside. */
 static void next_output(struct recording *recording, uint64_t time_ns, bool is_new_period)
 {
     struct output next = {.fd = -1};
     struct error error;
+    time_t time = (time_t)(time_ns / SECOND);
     finish_output(recording);
+    if (!recording->failure)
+        await_command(recording, time, is_new_period);
+    recording->unopened_ns = 0;
     if (recording->failure && !recording->capture->preserving)
         return;
     /* A service leaves no file that lacks even a header. */
     if (!recording->volume.whole_bytes)
         discard(recording);
     bool is_vain = recording->failure == ENOSPC && !series_has_room(&recording->series);
-    if (!is_vain && series_open_next(&recording->series, (time_t)(time_ns / SECOND), is_new_period,
-                                     &next, &error))
+    if (!is_vain && series_open_next(&recording->series, time, is_new_period, &next, &error))
         note_failure(recording, errno ? errno : EIO, &error);
     release(recording, swap_output(recording, next));
     if (next.fd >= 0)
@@ -147,7 +169,16 @@ static void begin_period(struct recording *recording, uint64_t now_ns)
 {
     plan_period(recording, now_ns);
     uint64_t due_ns = recording->due_ns;
-    next_output(recording, due_ns == NEVER ? now_ns : due_ns - recording->capture->rotate_ns, true);
+    uint64_t start_ns = due_ns == NEVER ? now_ns : due_ns - recording->capture->rotate_ns;
+    char *reused = series_reused_name(&recording->series, (time_t)(start_ns / SECOND), true);
+    if (reused) {
+        finish_output(recording);
+        close_output(recording);
+        recording->unopened_ns = start_ns;
+    } else {
+        next_output(recording, start_ns, true);
+    }
+    free(reused);
 }
 
 /* A packet's own time keeps names true to their content while the disk is behind. */
@@ -234,6 +265,8 @@ void recording_put(struct recording *recording, const struct record *record)
     if (record->time_ns >= recording->due_ns && recording->live &&
         time_for(recording, record) >= recording->due_ns)
         begin_period(recording, time_for(recording, record));
+    if (recording->unopened_ns)
+        next_output(recording, recording->unopened_ns, true);
     /* tcpdump lets a file pass its limit first. */
     if (capture->rotate_bytes && volume->has_packets && !recording->failure && recording->janitor &&
         (capture->preserving || capture->compressed
@@ -256,7 +289,7 @@ void recording_put(struct recording *recording, const struct record *record)
 
 void recording_push(struct recording *recording, bool all)
 {
-    if (!recording->failure)
+    if (!recording->failure && !recording->unopened_ns)
         (all ? volume_flush : volume_push)(&recording->volume);
     check_volume(recording);
     note_recovery(recording);
@@ -280,7 +313,7 @@ void recording_end(struct recording *recording, bool was_wanted)
     note_recovery(recording);
     if (!recording->volume.whole_bytes || (!was_wanted && !recording->volume.has_packets))
         discard(recording);
-    release(recording, swap_output(recording, (struct output){.fd = -1}));
+    close_output(recording);
     recording->failure = ECANCELED;
     if (recording->janitor)
         janitor_note_end(recording->janitor);
@@ -327,7 +360,7 @@ int recording_open(struct recording *recording, struct output given, const struc
 
 bool recording_clear(struct recording *recording)
 {
-    release(recording, swap_output(recording, (struct output){.fd = -1}));
+    close_output(recording);
     volume_clear(&recording->volume);
     series_clear(&recording->series);
     return janitor_free(recording->janitor);

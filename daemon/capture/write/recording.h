@@ -19,6 +19,8 @@ struct recording {
     bool owes_header;
     uint64_t due_ns; /* wall time of the next rotation */
     uint64_t periods;
+    /* The start of a period whose file would overwrite another, and so waits for a packet; or 0. */
+    uint64_t unopened_ns;
     uint64_t changes; /* of the output */
     int failure;      /* an errno value; while it is set, packets are lost */
     uint64_t retry_ns;

@@ -1,12 +1,10 @@
 #include "capture/write/writer.h"
 
 #include <fcntl.h>
-#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "base/log.h"
 #include "block/spool.h"
 #include "capture/write/recording.h"
 #include "capture/write/trail.h"
@@ -202,9 +200,6 @@ static struct writer *start(struct output given, const struct capture_settings *
 struct writer *writer_open(const struct capture_settings *capture, const struct supply *supply,
                            const struct paths *spared, struct error *error)
 {
-    if (fnmatch("*.@(gz|xz|lz4|bz2)", capture->path, FNM_EXTMATCH) == 0)
-        log_warning("%s will be plain pcap: the only ending that compresses is .zst",
-                    capture->path);
     return start((struct output){.fd = -1}, capture, supply, spared, error);
 }
 

@@ -189,7 +189,9 @@ int read_capture(node *group, struct filling *filling, const char *name, struct 
         fail_usage(error, "it needs a path");
         return fail_at(error, group, filling);
     }
-    if (set_paths(group, filling, error) || check_path(group, filling, error))
+    bool is_only_read = filling->ignores_ports && !filling->settings->input;
+    if ((!is_only_read && capture_check_ending(node_text(path), error)) ||
+        set_paths(group, filling, error) || check_path(group, filling, error))
         return fail_at(error, path, filling);
     const char *key = check_limits(capture, error);
     return key ? fail_at(error, node_member(group, key), filling) : 0;

@@ -218,6 +218,8 @@ static int dispatch(const struct paths *arguments, const char *words, struct inv
     const char *misplaced = misplaced_option(invocation, command->takes);
     if (misplaced)
         return fail_usage(error, "%s does not take %s", command->name, misplaced);
+    if (invocation->selection.output && capture_check_ending(invocation->selection.output, error))
+        return -1;
     if (!invocation->timeout_ns)
         invocation->timeout_ns = command->timeout_ns;
     if (!invocation->interval_ns)

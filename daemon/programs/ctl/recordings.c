@@ -125,10 +125,7 @@ int command_extract(const struct invocation *invocation, struct error *error)
 /* One that was never closed is for the daemon's next start to mend. */
 static bool is_unfinished(const char *path)
 {
-    struct index *index = index_open(path, false);
-    bool unfinished = file_is_locked(path) || (index && index->header.flags & INDEX_OPEN);
-    index_free(index);
-    return unfinished;
+    return file_is_locked(path) || index_flags(path) & INDEX_OPEN;
 }
 
 int command_reindex(const struct invocation *invocation, struct error *error)
@@ -146,6 +143,8 @@ int command_reindex(const struct invocation *invocation, struct error *error)
             continue;
         if (is_unfinished(path))
             log_info("%s has not been closed, and is left as it is", path);
+        else if (index_is_locked(path))
+            log_info("post_rotate is working on %s, which is left as it is", path);
         else if (index_rebuild(path, error) == 0)
             indexed++;
         else
