@@ -151,7 +151,7 @@ void matcher_init(struct matcher *matcher, const char *pattern, bool may_be_repa
             may_be_repacked ? "|\\.zst" : "");
     fclose(regex);
     fclose(glob);
-    matcher->glob = texts[1].data;
+    *matcher = (struct matcher){.glob = texts[1].data};
     /* Everything in it is escaped, so only memory can be lacking. */
     must(regcomp(&matcher->regex, texts[0].data, REG_EXTENDED) ? NULL : matcher);
     free(texts[0].data);
@@ -161,16 +161,38 @@ void matcher_clear(struct matcher *matcher)
 {
     regfree(&matcher->regex);
     free(matcher->glob);
+    free(matcher->example);
 }
 
-bool matcher_reads(const struct matcher *matcher, const char *path, struct name_facts *facts)
+static bool is_digit(char letter)
 {
+    return letter >= '0' && letter <= '9';
+}
+
+static bool differ_only_in_digits(const char *one, const char *other)
+{
+    for (; *one && (*one == *other || (is_digit(*one) && is_digit(*other))); one++)
+        other++;
+    return !*one && !*other;
+}
+
+bool matcher_reads(struct matcher *matcher, const char *path, struct name_facts *facts)
+{
+    /* To find the groups takes many times as long as to match. */
+    bool are_known = matcher->example && differ_only_in_digits(matcher->example, path);
     regmatch_t groups[GROUP_COUNT];
-    if (regexec(&matcher->regex, path, GROUP_COUNT, groups, 0))
+    if (regexec(&matcher->regex, path, are_known ? 0 : GROUP_COUNT, groups, 0))
         return false;
-    regoff_t digits = groups[GROUP_SEQUENCE].rm_so;
-    *facts = (struct name_facts){digits < 0 ? 0 : strtoull(path + digits, NULL, 10),
-                                 groups[GROUP_ASIDE].rm_so >= 0, groups[GROUP_REPACKED].rm_so >= 0};
+    if (!are_known) {
+        free(matcher->example);
+        matcher->example = text_copy(path);
+        matcher->sequence_at = groups[GROUP_SEQUENCE].rm_so;
+        matcher->facts = (struct name_facts){.aside = groups[GROUP_ASIDE].rm_so >= 0,
+                                             .repacked = groups[GROUP_REPACKED].rm_so >= 0};
+    }
+    *facts = matcher->facts;
+    if (matcher->sequence_at >= 0)
+        facts->sequence = strtoull(path + matcher->sequence_at, NULL, 10);
     return true;
 }
 

@@ -30,21 +30,24 @@ char *pattern_expand(const char *pattern, time_t time);
 /* The name of a file in a rotation. */
 char *pattern_expand_numbered(const char *pattern, time_t time, uint64_t sequence);
 
-/* Recognises the names above, whether or not the capture rotates today. */
-struct matcher {
-    regex_t regex;
-    char *glob; /* finds these names, and some others */
-};
-
 struct name_facts {
     uint64_t sequence; /* 0 if it has none */
     bool aside;
     bool repacked;
 };
 
+/* Recognises the names above, whether or not the capture rotates today. */
+struct matcher {
+    regex_t regex;
+    char *glob;    /* finds these names, and some others */
+    char *example; /* a name that it has read, or NULL; and what that had */
+    regoff_t sequence_at;
+    struct name_facts facts;
+};
+
 void matcher_init(struct matcher *matcher, const char *pattern, bool may_be_repacked);
 void matcher_clear(struct matcher *matcher);
-bool matcher_reads(const struct matcher *matcher, const char *path, struct name_facts *facts);
+bool matcher_reads(struct matcher *matcher, const char *path, struct name_facts *facts);
 
 /* Whether the capture would take a file of that name for one of its own. */
 bool pattern_claims(const struct capture_settings *capture, const char *path);

@@ -28,13 +28,17 @@ static uint64_t check_of(const void *stored)
     return index_fingerprint(stored, offsetof(struct span, check));
 }
 
+static char *path_beside(const char *path)
+{
+    const char *name = basename(path);
+    return text_format("%.*s.%s.idx", (int)(name - path), path, name);
+}
+
 char *index_path(const char *capture_path)
 {
     char first;
     char *real = readlink(capture_path, &first, 1) > 0 ? realpath(capture_path, NULL) : NULL;
-    const char *path = real ? real : capture_path;
-    const char *name = basename(path);
-    char *result = text_format("%.*s.%s.idx", (int)(name - path), path, name);
+    char *result = path_beside(real ? real : capture_path);
     free(real);
     return result;
 }
@@ -129,9 +133,9 @@ bool index_is_locked(const char *capture_path)
     return locked;
 }
 
-struct index *index_open(const char *capture_path, bool writable)
+/* It frees the path. */
+static struct index *open_at(char *path, bool writable)
 {
-    char *path = index_path(capture_path);
     struct index *index = allocate(sizeof *index);
     const struct index_header *header = &index->header;
     index->fd = open(path, (writable ? O_RDWR : O_RDONLY) | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
@@ -145,12 +149,33 @@ struct index *index_open(const char *capture_path, bool writable)
     return NULL;
 }
 
-bool index_is_current(const struct index *index, int capture_fd)
+struct index *index_open(const char *capture_path, bool writable)
+{
+    return open_at(index_path(capture_path), writable);
+}
+
+bool index_read_times(const char *capture_path, uint64_t size_bytes, struct timespec touched,
+                      uint64_t *first_ns, uint64_t *last_ns)
+{
+    struct index *index = open_at(path_beside(capture_path), false);
+    struct stat status;
+    bool is_sure =
+        index && !index->header.flags && index->header.size_bytes == size_bytes &&
+        fstat(index->fd, &status) == 0 &&
+        (touched.tv_sec == status.st_mtim.tv_sec ? touched.tv_nsec <= status.st_mtim.tv_nsec
+                                                 : touched.tv_sec < status.st_mtim.tv_sec);
+    if (is_sure) {
+        *first_ns = index->header.first_ns;
+        *last_ns = index->header.last_ns;
+    }
+    index_free(index);
+    return is_sure;
+}
+
+bool index_is_current(const struct index *index, int capture_fd, uint64_t capture_bytes)
 {
     const struct index_header *header = &index->header;
-    struct stat status;
-    return !(header->flags & INDEX_OPEN) && fstat(capture_fd, &status) == 0 &&
-           header->size_bytes == (uint64_t)status.st_size &&
+    return !(header->flags & INDEX_OPEN) && header->size_bytes == capture_bytes &&
            header->fingerprint == index_fingerprint_at(capture_fd, header->size_bytes);
 }
 

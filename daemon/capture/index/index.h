@@ -3,6 +3,8 @@
  * has the format. */
 #pragma once
 
+#include <time.h>
+
 #include "capture/index/digest.h"
 
 #define INDEX_VERSION 1
@@ -61,8 +63,13 @@ bool index_is_locked(const char *capture_path);
 /* NULL if there is none that this version understands. */
 struct index *index_open(const char *capture_path, bool writable);
 
+/* The earliest and latest times in a capture of that size, without opening it. Returns false unless
+ * the index was finished after the capture was last `touched`, by its st_ctim. */
+bool index_read_times(const char *capture_path, uint64_t size_bytes, struct timespec touched,
+                      uint64_t *first_ns, uint64_t *last_ns);
+
 /* Whether the header is complete, and about this very capture. */
-bool index_is_current(const struct index *index, int capture_fd);
+bool index_is_current(const struct index *index, int capture_fd, uint64_t capture_bytes);
 
 /* Reads the leading spans that are whole and that fit the capture. Returns where the last ends. */
 uint64_t index_read_spans(struct index *index, int capture_fd, uint64_t capture_bytes);

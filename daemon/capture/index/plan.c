@@ -1,5 +1,6 @@
 #include "capture/index/plan.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -11,15 +12,10 @@
 #include "capture/index/extent.h"
 #include "capture/index/index.h"
 
-static bool overlaps(const struct wish *wish, uint64_t first_ns, uint64_t last_ns)
-{
-    return first_ns < wish->to_ns && last_ns >= wish->from_ns;
-}
-
 static bool may_skip(const struct wish *wish, const struct index *index, const struct span *span,
                      uint64_t offset)
 {
-    if (!overlaps(wish, span->first_ns, span->last_ns))
+    if (!wish_overlaps(wish, span->first_ns, span->last_ns))
         return true;
     if (!wish->query_for || span->families >> FAMILY_OTHER)
         return false;
@@ -55,31 +51,54 @@ static void lay_ranges(const struct wish *wish, const struct index *index, uint6
     origin->ranges = must(reallocarray((void *)origin->ranges, origin->range_count, sizeof *range));
 }
 
-int plan_file(const struct wish *wish, bool needs_header, struct origin *origin,
-              struct error *error)
+/* A mended file's header has no real times. */
+static void note_latest(const struct index *index, uint64_t *latest_ns)
 {
-    /* In this order, so that a file that is closed meanwhile is not taken to have been whole. */
-    struct index *index = index_open(origin->path, false);
-    bool may_be_torn = index ? index->header.flags & INDEX_OPEN : file_is_locked(origin->path);
-    struct stat status;
+    if (!(index->header.flags & INDEX_OPEN) && index->header.last_ns != UINT64_MAX)
+        *latest_ns = MAX(*latest_ns, index->header.last_ns);
+    if (index->span_count)
+        *latest_ns = MAX(*latest_ns, index->spans[index->span_count - 1].last_ns);
+}
+
+static bool plan_ranges(const struct wish *wish, struct index *index, int fd,
+                        const struct stat *status, bool may_be_torn, struct origin *origin)
+{
+    uint64_t end = (uint64_t)status->st_size;
+    uint64_t indexed = index ? index_read_spans(index, fd, end) : 0;
+    struct extent whole =
+        may_be_torn ? extent_find(fd, indexed, end, true) : (struct extent){end, false};
+    origin->needs_frame_end = whole.needs_frame_end;
+    origin->inode = status->st_ino;
+    if (index && index->header.size_bytes > end)
+        log_warning("%s has %" PRIu64 " bytes fewer than when it was indexed", origin->path,
+                    index->header.size_bytes - end);
+    if (whole.end)
+        lay_ranges(wish, index, whole.end, origin);
+    return whole.end;
+}
+
+int plan_file(const struct wish *wish, bool needs_header, struct origin *origin,
+              uint64_t *latest_ns, struct error *error)
+{
     int fd = open(origin->path, O_RDONLY | O_CLOEXEC);
+    /* The size comes last, so that a file that is closed meanwhile is not taken to have been whole.
+     */
+    struct index *index = fd < 0 ? NULL : index_open(origin->path, false);
+    bool may_be_torn =
+        index ? index->header.flags & INDEX_OPEN : fd >= 0 && file_is_locked(origin->path);
+    struct stat status;
     int result = 0;
     if (fd < 0 || fstat(fd, &status)) {
+        int cause = errno;
         result = fail_errno(error, "cannot open %s", origin->path);
-    } else if (needs_header || !index || !index_is_current(index, fd) ||
-               overlaps(wish, index->header.first_ns, index->header.last_ns)) {
-        uint64_t end = (uint64_t)status.st_size;
-        uint64_t indexed = index ? index_read_spans(index, fd, end) : 0;
-        struct extent whole =
-            may_be_torn ? extent_find(fd, indexed, end, true) : (struct extent){end, false};
-        origin->needs_frame_end = whole.needs_frame_end;
-        origin->inode = status.st_ino;
-        if (index && index->header.size_bytes > end)
-            log_warning("%s has %" PRIu64 " bytes fewer than when it was indexed", origin->path,
-                        index->header.size_bytes - end);
-        if ((result = whole.end > 0))
-            lay_ranges(wish, index, whole.end, origin);
+        errno = cause;
+    } else if (needs_header || !index ||
+               wish_overlaps(wish, index->header.first_ns, index->header.last_ns) ||
+               !index_is_current(index, fd, (uint64_t)status.st_size)) {
+        result = plan_ranges(wish, index, fd, &status, may_be_torn, origin);
     }
+    if (index)
+        note_latest(index, latest_ns);
     if (result > 0 && fd < sysconf(_SC_OPEN_MAX) / 2)
         origin->fd = fd;
     else if (fd >= 0)

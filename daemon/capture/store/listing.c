@@ -37,14 +37,6 @@ static int note_unreadable(const char *path, int cause)
     return 0;
 }
 
-static bool has_original(const char *path)
-{
-    char *original = must(strndup(path, (size_t)(strrchr(path, '.') - path)));
-    bool has = access(original, F_OK) == 0;
-    free(original);
-    return has;
-}
-
 static uint64_t index_size(const char *capture_path)
 {
     struct stat status;
@@ -54,42 +46,101 @@ static uint64_t index_size(const char *capture_path)
     return size;
 }
 
-static int list_folder(struct listing *listing, const struct capture_settings *capture,
-                       size_t folder, struct error *error)
+static int compare_texts(const void *one, const void *other)
+{
+    return strcmp(*(char *const *)one, *(char *const *)other);
+}
+
+/* Adds the files by their names alone, which it searches for so many times. */
+static int add_names(struct listing *listing, const struct capture_settings *capture, size_t folder,
+                     int searches, struct error *error)
 {
     struct matcher matcher;
     glob_t found = {0};
     make_matcher(&matcher, capture, folder);
     search_error = error;
     search_failed = false;
-    must(glob(matcher.glob, GLOB_NOSORT, note_unreadable, &found) == GLOB_NOSPACE ? NULL : &found);
+    for (int i = 0; i < searches; i++) {
+        int result =
+            glob(matcher.glob, GLOB_NOSORT | (i ? GLOB_APPEND : 0), note_unreadable, &found);
+        must(result == GLOB_NOSPACE ? NULL : &found);
+    }
+    char **paths = found.gl_pathv;
+    if (found.gl_pathc)
+        qsort(paths, found.gl_pathc, sizeof *paths, compare_texts);
     listing->files = must(
         reallocarray(listing->files, listing->count + found.gl_pathc + 1, sizeof *listing->files));
     for (size_t i = 0; i < found.gl_pathc; i++) {
-        const char *path = found.gl_pathv[i];
         struct name_facts facts;
-        struct stat status;
-        if (!matcher_reads(&matcher, path, &facts) || stat(path, &status) ||
-            !S_ISREG(status.st_mode))
-            continue;
-        uint64_t index_bytes = index_size(path);
-        listing->files[listing->count++] =
-            (struct listed){text_copy(path),
-                            facts.sequence,
-                            (uint64_t)status.st_size,
-                            index_bytes,
-                            status.st_mtim,
-                            status.st_ino,
-                            folder,
-                            facts.aside,
-                            facts.repacked,
-                            facts.repacked && has_original(path),
-                            .is_certain = facts.sequence || facts.aside || index_bytes ||
-                                          (facts.repacked && capture->post_rotate.count)};
+        if ((!i || strcmp(paths[i], paths[i - 1]) != 0) &&
+            matcher_reads(&matcher, paths[i], &facts))
+            listing->files[listing->count++] =
+                (struct listed){text_copy(paths[i]), facts.sequence, .folder = folder,
+                                .is_aside = facts.aside, .is_repacked = facts.repacked};
     }
     globfree(&found);
     matcher_clear(&matcher);
     return search_failed ? -1 : 0;
+}
+
+static int add_all_names(struct listing *listing, const struct capture_settings *capture,
+                         int searches, struct error *error)
+{
+    int result = 0;
+    for (size_t folder = 0; folder < capture_path_count(capture); folder++)
+        result |= add_names(listing, capture, folder, searches, error);
+    return result;
+}
+
+/* Returns whether it is an ordinary file. */
+static bool measure(struct listed *file)
+{
+    struct stat status;
+    if (stat(file->path, &status) || !S_ISREG(status.st_mode))
+        return false;
+    file->size_bytes = (uint64_t)status.st_size;
+    file->changed = status.st_mtim;
+    file->touched = status.st_ctim;
+    file->inode = status.st_ino;
+    return true;
+}
+
+static bool describe(const struct capture_settings *capture, struct listed *file)
+{
+    if (!measure(file))
+        return false;
+    char *original = listing_original(file);
+    file->is_copy = file->is_repacked && access(original, F_OK) == 0;
+    free(original);
+    file->index_bytes = index_size(file->path);
+    file->is_certain = file->sequence || file->is_aside || file->index_bytes ||
+                       (file->is_repacked && capture->post_rotate.count);
+    return true;
+}
+
+static void drop_ending(struct listed *file)
+{
+    if (file->is_repacked)
+        *strrchr(file->path, '.') = '\0';
+    file->is_repacked = false;
+}
+
+/* A command removes the original only once the repacked file is whole, so that is tried first. */
+bool listing_locate(const struct capture_settings *capture, struct listed *file)
+{
+    drop_ending(file);
+    bool is_found = measure(file);
+    for (const char *const *ending = pattern_repackings; *ending && !is_found; ending++) {
+        if (!capture->post_rotate.count && strcmp(*ending, ".zst") == 0)
+            continue;
+        drop_ending(file);
+        char *path = text_format("%s%s", file->path, *ending);
+        free(file->path);
+        file->path = path;
+        file->is_repacked = true;
+        is_found = measure(file);
+    }
+    return is_found;
 }
 
 #define ORDER(one, other) (((one) > (other)) - ((one) < (other)))
@@ -108,16 +159,52 @@ static int compare_ages(const void *first, const void *second, void *rotates)
     return order ? order : strverscmp(one->path, other->path);
 }
 
+/* Keeps the files that `look` finds, oldest first. */
+static void sort_found(struct listing *listing, const struct capture_settings *capture,
+                       bool (*look)(const struct capture_settings *, struct listed *))
+{
+    bool rotates = capture_rotates(capture);
+    size_t count = 0;
+    for (struct listed *file = listing->files; file < listing->files + listing->count; file++) {
+        if (file->path && look(capture, file))
+            listing->files[count++] = *file;
+        else
+            free(file->path);
+    }
+    if ((listing->count = count))
+        qsort_r(listing->files, count, sizeof *listing->files, compare_ages, &rotates);
+}
+
 int listing_make(struct listing *listing, const struct capture_settings *capture,
                  struct error *error)
 {
-    int result = 0;
-    bool rotates = capture_rotates(capture);
     *listing = (struct listing){0};
-    for (size_t folder = 0; folder < capture_path_count(capture); folder++)
-        result |= list_folder(listing, capture, folder, error);
-    if (listing->count)
-        qsort_r(listing->files, listing->count, sizeof *listing->files, compare_ages, &rotates);
+    int result = add_all_names(listing, capture, 1, error);
+    sort_found(listing, capture, describe);
+    return result;
+}
+
+static int compare_paths(const void *one, const void *other)
+{
+    return strcmp(((const struct listed *)one)->path, ((const struct listed *)other)->path);
+}
+
+int listing_make_for_reading(struct listing *listing, const struct capture_settings *capture,
+                             struct error *error)
+{
+    *listing = (struct listing){0};
+    /* A search can miss both names of a file that is repacked meanwhile, but not twice. */
+    int result = add_all_names(listing, capture, 2, error);
+    for (size_t i = 0; i < listing->count; i++)
+        drop_ending(&listing->files[i]);
+    qsort(listing->files, listing->count, sizeof *listing->files, compare_paths);
+    for (size_t i = 0; i + 1 < listing->count; i++) {
+        if (compare_paths(&listing->files[i], &listing->files[i + 1]))
+            continue;
+        free(listing->files[i].path);
+        listing->files[i].path = NULL;
+    }
+    sort_found(listing, capture, listing_locate);
     return result;
 }
 

@@ -12,6 +12,7 @@ struct listed {
     uint64_t size_bytes;
     uint64_t index_bytes;
     struct timespec changed;
+    struct timespec touched; /* in any way at all */
     ino_t inode;
     size_t folder; /* which of the capture's paths it belongs to */
     bool is_aside;
@@ -29,6 +30,15 @@ struct listing {
 /* The caller clears it on failure too, when it has what could be found. */
 int listing_make(struct listing *listing, const struct capture_settings *capture,
                  struct error *error);
+
+/* Likewise, but it has each file once, even while a command repacks it. It leaves out what only the
+ * index would tell. */
+int listing_make_for_reading(struct listing *listing, const struct capture_settings *capture,
+                             struct error *error);
+
+/* Follows one of those to the name that it has now. Returns false if it is gone. */
+bool listing_locate(const struct capture_settings *capture, struct listed *file);
+
 void listing_clear(struct listing *listing);
 
 /* The path that it had before any command repacked it. The caller frees it. */

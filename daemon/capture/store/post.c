@@ -84,11 +84,40 @@ static int spawn(pid_t *pid, char *const words[], int lock_fd)
     return result;
 }
 
+/* A repacked file keeps its times, though its spans are gone. */
+static void hand_on_index(const char *path)
+{
+    struct index *old = index_open(path, false);
+    for (const char *const *ending = pattern_repackings; old && *ending; ending++) {
+        char *repacked = text_format("%s%s", path, *ending);
+        int fd = open(repacked, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+        struct index *index = fd < 0 ? NULL : index_create(repacked, fd, 0);
+        if (index) {
+            index_cover(index, old->header.first_ns, old->header.last_ns);
+            index_complete(index, fd);
+        }
+        if (fd >= 0)
+            close(fd);
+        index_free(index);
+        free(repacked);
+    }
+    index_free(old);
+    char *stale = index_path(path);
+    unlink(stale);
+    free(stale);
+}
+
+/* If the command has changed the file, the times in the index no longer hold. */
 static void set_flags(const char *path, uint32_t flags)
 {
     struct index *index = index_open(path, true);
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (index && !index_is_current(index, fd, (uint64_t)lseek(fd, 0, SEEK_END)))
+        index_cover(index, 0, UINT64_MAX);
     if (index)
         index_set_flags(index, (index->header.flags & INDEX_OPEN) | flags);
+    if (fd >= 0)
+        close(fd);
     index_free(index);
 }
 
@@ -98,7 +127,9 @@ static bool run_on(struct post *post, const char *path, int lock_fd)
     const struct paths *command = post->command;
     if (access(path, F_OK)) {
         /* Retention takes the index too, and tells of that itself. */
-        if (lock_fd >= 0 || !post->has_indexes)
+        if (index_flags(path) & INDEX_STARTED)
+            hand_on_index(path);
+        else if (lock_fd >= 0 || !post->has_indexes)
             log_warning("%s was deleted before %s could be run on it", path, command->items[0]);
         return false;
     }
@@ -138,29 +169,6 @@ static void start(struct post *post, const char *path)
     else if (index_flags(path) & (INDEX_QUEUED | INDEX_OPEN) && run_on(post, path, index->fd))
         index->fd = -1;
     index_free(index);
-}
-
-/* A repacked file keeps its times, though its spans are gone. */
-static void hand_on_index(const char *path)
-{
-    struct index *old = index_open(path, false);
-    for (const char *const *ending = pattern_repackings; old && *ending; ending++) {
-        char *repacked = text_format("%s%s", path, *ending);
-        int fd = open(repacked, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-        struct index *index = fd < 0 ? NULL : index_create(repacked, fd, 0);
-        if (index) {
-            index_cover(index, old->header.first_ns, old->header.last_ns);
-            index_complete(index, fd);
-        }
-        if (fd >= 0)
-            close(fd);
-        index_free(index);
-        free(repacked);
-    }
-    index_free(old);
-    char *stale = index_path(path);
-    unlink(stale);
-    free(stale);
 }
 
 static void conclude(const struct post *post, struct post_job job, int status)

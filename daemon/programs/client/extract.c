@@ -3,27 +3,25 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/log.h"
 #include "base/signals.h"
-#include "capture/index/plan.h"
 #include "capture/input/merger.h"
-#include "capture/store/listing.h"
 #include "config/pattern.h"
 #include "programs/client/reorder.h"
+#include "programs/client/snapshot.h"
 #include "rules/expression.h"
 
 struct extraction {
     const struct selection *selection;
     struct wish wish;
-    struct listing listing;
-    struct origin *origins; /* one for each listed file */
+    struct snapshot snapshot;
     struct catalog *catalog;
     struct vigil vigil;
     struct merger *merger;
     struct copier copier;
     struct reorder reorder;
-    size_t unreadable;
     uint64_t lost;        /* by the capture, within the time range */
     uint64_t lost_before; /* the next packet that is accepted */
     unsigned tried_families;
@@ -56,23 +54,16 @@ static const struct query *query_for(void *context, enum family family)
 static void note_unreadable(struct extraction *extraction, const struct error *error)
 {
     error_report(error);
-    extraction->unreadable++;
+    extraction->snapshot.unreadable++;
 }
 
 static int add_files(struct extraction *extraction, struct error *error)
 {
-    const struct listing *listing = &extraction->listing;
-    extraction->origins = allocate(listing->count * sizeof *extraction->origins);
-    for (size_t i = 0; i < listing->count; i++) {
-        struct origin *origin = &extraction->origins[i];
-        origin->path = listing->files[i].path;
-        if (listing->files[i].is_copy)
-            continue;
-        /* Even an empty result has a link type. */
-        bool needs_header =
-            i + 1 == listing->count && !interfaces_count(extraction->catalog->interfaces);
-        int result = plan_file(&extraction->wish, needs_header, origin, error);
-        if (result < 0 || (result > 0 && merger_add(extraction->merger, origin, error)))
+    struct snapshot *snapshot = &extraction->snapshot;
+    snapshot->is_handed_over = true;
+    for (size_t i = 0; i < snapshot->listing.count; i++) {
+        if (snapshot->origins[i].ranges &&
+            merger_add(extraction->merger, &snapshot->origins[i], error))
             note_unreadable(extraction, error);
         if (signals_stop_requested())
             return fail(error, "interrupted");
@@ -119,11 +110,11 @@ static int copy(struct extraction *extraction, struct error *error)
 static int conclude(const struct extraction *extraction, struct error *error)
 {
     uint64_t total_bytes = 0;
-    for (size_t i = 0; i < extraction->listing.count; i++)
-        total_bytes += extraction->listing.files[i].size_bytes;
+    for (size_t i = 0; i < extraction->snapshot.listing.count; i++)
+        total_bytes += extraction->snapshot.listing.files[i].size_bytes;
     log_info("%" PRIu64 " packets written; read %" PRIu64 " of %" PRIu64 " bytes in %zu files",
              extraction->copier.written, counter_get(&extraction->vigil.bytes_read), total_bytes,
-             extraction->listing.count);
+             extraction->snapshot.listing.count);
     if (extraction->lost)
         log_warning("the capture lost %" PRIu64 " packets in that time, which might have matched",
                     extraction->lost);
@@ -133,10 +124,10 @@ static int conclude(const struct extraction *extraction, struct error *error)
                     extraction->reorder.too_late);
     if (signals_stop_requested())
         return fail(error, "interrupted, so the output lacks packets");
-    if (extraction->unreadable)
+    if (extraction->snapshot.unreadable)
         return fail(error,
                     "the output may lack packets, since %zu of the files could not be read whole",
-                    extraction->unreadable);
+                    extraction->snapshot.unreadable);
     return 0;
 }
 
@@ -144,9 +135,12 @@ static int check_output(const struct capture_settings *capture, const struct lis
                         const char *output, struct error *error)
 {
     bool clashes = pattern_claims(capture, output);
-    for (size_t i = 0; i < listing->count; i++)
+    const char *path = strcmp(output, "-") ? output : "/dev/stdout";
+    struct stat status;
+    bool exists = stat(path, &status) == 0;
+    for (size_t i = 0; exists && i < listing->count; i++)
         clashes |=
-            file_is_same(strcmp(output, "-") ? output : "/dev/stdout", listing->files[i].path);
+            listing->files[i].inode == status.st_ino && file_is_same(path, listing->files[i].path);
     if (clashes)
         return fail_usage(error, "will not write %s: that name belongs to capture \"%s\"", output,
                           capture->name);
@@ -165,9 +159,8 @@ int extract_run(const struct capture_settings *capture, const struct selection *
     extraction->catalog = catalog_new();
     extraction->merger = merger_new(extraction->catalog, &extraction->vigil);
     signals_catch();
-    if (listing_make(&extraction->listing, capture, error))
-        note_unreadable(extraction, error);
-    bool failed = check_output(capture, &extraction->listing, selection->output, error) ||
+    bool failed = snapshot_take(&extraction->snapshot, capture, &extraction->wish, error) ||
+                  check_output(capture, &extraction->snapshot.listing, selection->output, error) ||
                   add_files(extraction, error) ||
                   copier_open(&extraction->copier, selection, extraction->catalog, error) ||
                   copy(extraction, error);
@@ -177,12 +170,9 @@ int extract_run(const struct capture_settings *capture, const struct selection *
     reorder_clear(&extraction->reorder);
     merger_free(extraction->merger);
     catalog_free(extraction->catalog);
-    for (size_t i = 0; extraction->origins && i < extraction->listing.count; i++)
-        free((void *)extraction->origins[i].ranges);
     for (size_t i = 0; i < COUNT_OF(extraction->queries); i++)
         free(extraction->queries[i].clauses);
-    free(extraction->origins);
-    listing_clear(&extraction->listing);
+    snapshot_clear(&extraction->snapshot);
     free(extraction);
     return failed ? -1 : 0;
 }
