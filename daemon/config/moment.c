@@ -115,3 +115,11 @@ int parse_moment(const char *what, const char *text, uint64_t now_ns, uint64_t *
     *moment_ns = second < 0 ? 0 : (uint64_t)second * SECOND + fraction_ns;
     return 0;
 }
+
+char *moment_text(uint64_t moment_ns)
+{
+    char text[32];
+    struct tm utc;
+    strftime(text, sizeof text, "%FT%T", gmtime_r(&(time_t){(time_t)(moment_ns / SECOND)}, &utc));
+    return text_format("%s.%03uZ", text, (unsigned)(moment_ns % SECOND / MS));
+}

@@ -7,3 +7,6 @@
  * time ago, such as "-15m". `what` names the option in the message. */
 int parse_moment(const char *what, const char *text, uint64_t now_ns, uint64_t *moment_ns,
                  struct error *error);
+
+/* ISO 8601 in UTC, to the millisecond. The caller frees it. */
+char *moment_text(uint64_t moment_ns);

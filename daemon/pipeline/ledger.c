@@ -57,13 +57,23 @@ struct outlet *ledger_port(struct ledger *ledger, const char *name, struct desti
     return outlet;
 }
 
+/* A new writer would do no better on a full disk. */
+static bool is_sound(const struct outlet *outlet)
+{
+    if (!writer_awaits_room(outlet->writer))
+        return !outlet->destination->failed && writer_is_at(outlet->writer, NULL);
+    char *path = writer_path(outlet->writer);
+    bool has_file = path != NULL;
+    free(path);
+    return !has_file || writer_is_at(outlet->writer, NULL);
+}
+
 static bool serves(const struct outlet *outlet, const struct capture_settings *capture,
                    const struct supply *supply)
 {
-    return outlet->writer && outlet->users && !outlet->destination->failed &&
+    return outlet->writer && outlet->users &&
            (outlet->link_type == supply->link.type || capture->format != FORMAT_PCAP) &&
-           capture_equals(writer_settings(outlet->writer), capture) &&
-           writer_is_at(outlet->writer, NULL);
+           capture_equals(writer_settings(outlet->writer), capture) && is_sound(outlet);
 }
 
 static struct outlet *find_capture(const struct ledger *ledger,
@@ -213,6 +223,15 @@ static void forget_accounts(struct ledger *ledger, unsigned spared)
     }
 }
 
+static void hand_on_losses(const struct ledger *ledger, const struct outlet *closed)
+{
+    const struct outlet *heir = ledger->outlets;
+    while (heir && !(heir->account == closed->account && heir->users && heir->writer))
+        heir = heir->next;
+    if (heir)
+        writer_inherit(heir->writer, closed->writer);
+}
+
 void ledger_tidy(struct ledger *ledger, uint64_t now_ns, uint64_t patience_ns)
 {
     for (struct outlet **link = &ledger->outlets; *link && !ledger->is_waiting;) {
@@ -221,6 +240,7 @@ void ledger_tidy(struct ledger *ledger, uint64_t now_ns, uint64_t patience_ns)
             continue;
         }
         outlet_finish(*link);
+        hand_on_losses(ledger, *link);
         remove_outlet(link);
     }
     forget_accounts(ledger, UNUSED_ACCOUNTS);

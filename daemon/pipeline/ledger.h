@@ -5,6 +5,7 @@
 #include <pthread.h>
 
 #include "capture/write/writer.h"
+#include "pipeline/backlog.h"
 #include "pipeline/tally.h"
 
 #define OUTLET_BURST 64
@@ -48,14 +49,15 @@ struct ledger {
     struct account *accounts;
     struct outlet *outlets;
     uint64_t outlets_opened;
+    struct judged_mark judged;
 };
 
 /* Each of these raises `users`, which the caller lowers. */
 struct account *ledger_rule(struct ledger *ledger, const char *name);
 struct outlet *ledger_port(struct ledger *ledger, const char *name,
                            struct destination *destination);
-/* Keeps an open file if nothing about the capture has changed, and it has not failed or been moved.
- */
+/* Keeps an open file if nothing about the capture has changed, and it has not been moved, or
+ * failed for any reason but a full disk. */
 struct outlet *ledger_capture(struct ledger *ledger, const struct capture_settings *capture,
                               const struct supply *supply, struct error *error);
 

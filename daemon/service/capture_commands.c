@@ -4,6 +4,7 @@
 
 #include "base/json.h"
 #include "config/pattern.h"
+#include "pipeline/backlog.h"
 #include "service/commands.h"
 
 static const char *capture_named_in(const json_t *request)
@@ -50,6 +51,13 @@ static json_t *patterns_json(const struct capture_settings *capture)
     return list;
 }
 
+static json_t *backlog_json(struct backlog backlog)
+{
+    return json_pack("{so so so so}", "now_ns", json_count(backlog.now_ns), "written_to_ns",
+                     json_count(backlog.written_to_ns), "delayed_from_ns",
+                     json_count(backlog.delayed_from_ns), "delay_ns", json_count(backlog.delay_ns));
+}
+
 COMMAND(on_rotate)
 {
     return pipeline_rotate(service->pipeline, capture_named_in(request), error) ? -1
@@ -66,7 +74,9 @@ COMMAND(on_capture)
                              paths_json(&capture.post_rotate), "rotates", capture_rotates(&capture),
                              "nanoseconds", capture.nanoseconds);
     capture_clear(&capture);
-    return command_answer(client, json_line(json_pack("{sb so}", "ok", true, "capture", json)));
+    return command_answer(
+        client, json_line(json_pack("{sb so so}", "ok", true, "capture", json, "backlog",
+                                    backlog_json(pipeline_backlog(service->pipeline, name)))));
 }
 
 COMMAND(on_tail)

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <glob.h>
+#include <locale.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -86,9 +87,14 @@ static int add_names(struct listing *listing, const struct capture_settings *cap
 static int add_all_names(struct listing *listing, const struct capture_settings *capture,
                          int searches, struct error *error)
 {
+    /* Names are bytes, and are matched sooner as such. */
+    locale_t plain = must(newlocale(LC_ALL_MASK, "C", NULL));
+    locale_t usual = uselocale(plain);
     int result = 0;
     for (size_t folder = 0; folder < capture_path_count(capture); folder++)
         result |= add_names(listing, capture, folder, searches, error);
+    uselocale(usual);
+    freelocale(plain);
     return result;
 }
 

@@ -96,6 +96,19 @@ char *place_fixed_folder(const char *pattern)
     return folder;
 }
 
+char *place_hidden(const char *pattern, const char *ending)
+{
+    const char *slash = memrchr(pattern, '/', pattern_fixed_length(pattern));
+    char *name = text_copy(slash ? slash + 1 : pattern);
+    for (char *at = name; (at = strchr(at, '/'));)
+        *at = ',';
+    char *folder = place_fixed_folder(pattern);
+    char *path = text_format("%s/.%s.%s", folder, name, ending);
+    free(folder);
+    free(name);
+    return path;
+}
+
 static int check_folder(const struct capture_settings *capture, const char *pattern,
                         struct error *error)
 {

@@ -10,6 +10,9 @@
 /* The deepest folder in a service's path that the time does not name. The caller frees it. */
 char *place_fixed_folder(const char *pattern);
 
+/* A hidden file in that folder, which belongs to this pattern alone. The caller frees it. */
+char *place_hidden(const char *pattern, const char *ending);
+
 /* Fails unless the files that the capture will need can be created. It has no effect on any. */
 int place_check_folders(const struct capture_settings *capture, struct error *error);
 

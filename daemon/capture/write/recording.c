@@ -15,21 +15,24 @@
 #define GRACE_NS (100 * MS)
 #define NEVER UINT64_MAX
 
-static void lose(struct recording *recording, uint64_t count)
+static void lose(struct recording *recording, struct time_range lost)
 {
-    int cause = recording->failure;
-    recording->volume.encoding.lost_before += count;
-    destination_lose(recording->destination,
-                     cause == ENOSPC || cause == EDQUOT ? LOSS_DISK_FULL
-                     : cause == ECANCELED               ? LOSS_SHUTDOWN
-                                                        : LOSS_WRITE_ERROR,
-                     count);
+    int failure = recording->failure;
+    enum loss cause = failure == ENOSPC || failure == EDQUOT ? LOSS_DISK_FULL
+                      : failure == ECANCELED                 ? LOSS_SHUTDOWN
+                                                             : LOSS_WRITE_ERROR;
+    recording->volume.encoding.lost_before += lost.count;
+    loss_log_add(&recording->loss_log, loss_names[cause], lost);
+    if (lost.count)
+        counter_set(&recording->volume.reached_ns, lost.last_ns);
+    destination_lose(recording->destination, cause, lost.count);
 }
 
 static void note_failure(struct recording *recording, int cause, const struct error *error)
 {
     struct destination *destination = recording->destination;
     recording->failure = cause;
+    recording->awaits_room = cause == ENOSPC;
     recording->sent_then = counter_get(&destination->sent);
     /* Free space can be watched for, and other folders tried, unless that has just proved vain. */
     bool is_hopeful = cause == ENOSPC || capture_path_count(recording->capture) > 1;
@@ -47,7 +50,7 @@ static bool check_volume(struct recording *recording)
     if (!cause)
         return !recording->failure;
     struct error error;
-    uint64_t lost = volume_cut_back(&recording->volume);
+    struct time_range lost = volume_cut_back(&recording->volume);
     errno = cause;
     fail_errno(&error, "cannot write %s", recording->output.path);
     note_failure(recording, cause, &error);
@@ -247,6 +250,8 @@ static void note_recovery(struct recording *recording)
 
 void recording_look(struct recording *recording)
 {
+    if (counter_get(&recording->inherited_losses))
+        recording->volume.encoding.lost_before += atomic_exchange(&recording->inherited_losses, 0);
     if (recording->owes_header)
         begin_output(recording);
     recording->owes_header = false;
@@ -284,7 +289,7 @@ void recording_put(struct recording *recording, const struct record *record)
             return;
     }
     volume->encoding.lost_before += record->lost_before;
-    lose(recording, 1);
+    lose(recording, time_range_of(record->time_ns));
 }
 
 void recording_push(struct recording *recording, bool all)
@@ -311,6 +316,13 @@ void recording_end(struct recording *recording, bool was_wanted)
 {
     finish_output(recording);
     note_recovery(recording);
+    uint64_t lost = destination_counts_lost(destination_count(recording->destination));
+    if (recording->destination->failed && recording->capture->preserving &&
+        lost > recording->lost_then)
+        log_warning("closing %s, which has not been written since it failed; %" PRIu64
+                    " packets were lost meanwhile",
+                    recording->output.path ? recording->output.path : recording->capture->path,
+                    lost - recording->lost_then);
     if (!recording->volume.whole_bytes || (!was_wanted && !recording->volume.has_packets))
         discard(recording);
     close_output(recording);
@@ -349,6 +361,8 @@ int recording_open(struct recording *recording, struct output given, const struc
         (output->is_file &&
          !(recording->janitor = janitor_start(capture, spared, recording->destination, error))))
         return -1;
+    if (output->is_file && capture->preserving)
+        loss_log_open(&recording->loss_log, capture, &recording->volume.encoding.supply);
     plan_period(recording, now_ns);
     /* A failure here is reported like any later one, with the packets that it costs. A pipe may
      * block, so its header is left to the thread. */

@@ -6,6 +6,7 @@
 #include <pthread.h>
 
 #include "capture/store/janitor.h"
+#include "capture/write/loss_log.h"
 #include "capture/write/volume.h"
 
 struct recording {
@@ -15,6 +16,7 @@ struct recording {
     struct series series;
     struct janitor *janitor; /* NULL for a pipe or a device */
     struct volume volume;
+    struct loss_log loss_log;
 
     bool owes_header;
     uint64_t due_ns; /* wall time of the next rotation */
@@ -26,6 +28,10 @@ struct recording {
     uint64_t retry_ns;
     uint64_t sent_then; /* when it last failed */
     uint64_t lost_then; /* when it first did */
+
+    /* Any thread. */
+    atomic_bool awaits_room;  /* its last failure was a full disk */
+    counter inherited_losses; /* from the writer that it replaces, for its next packet to tell of */
 
     pthread_mutex_t lock; /* held to change the output, and by other threads to look at it */
     struct output output; /* its descriptor is -1 if there is none */

@@ -45,7 +45,9 @@ static void settle(struct volume *volume)
             index_append(volume->index, piece->digest);
         free(piece->digest);
         volume->whole_bytes = piece->end;
-        counter_add(&volume->destination->sent, piece->packets);
+        if (piece->packets.count)
+            counter_set(&volume->reached_ns, piece->packets.last_ns);
+        counter_add(&volume->destination->sent, piece->packets.count);
     }
 }
 
@@ -217,7 +219,7 @@ bool volume_put(struct volume *volume, const struct record *record)
     volume->filling.lost_before += lost_before;
     encoding->lost_before = 0;
     volume->has_packets = true;
-    volume->filling.packets++;
+    time_range_add(&volume->filling.packets, time_range_of(record->time_ns));
     volume->filling.size_bytes += (uint32_t)size;
     if ((volume->span_bytes += size) >= SPAN_BYTES)
         end_span(volume);
@@ -281,7 +283,7 @@ void volume_end(struct volume *volume)
 static void salvage(struct volume *volume)
 {
     struct piece *piece = piece_at(volume, volume->settled);
-    for (; piece->packets; piece->packets--) {
+    for (; piece->packets.count; piece->packets.count--) {
         size_t size = volume->format->record_size(disk_at(&volume->disk, volume->whole_bytes));
         if (volume->whole_bytes + size > volume->disk.written)
             return;
@@ -291,17 +293,17 @@ static void salvage(struct volume *volume)
     }
 }
 
-uint64_t volume_cut_back(struct volume *volume)
+struct time_range volume_cut_back(struct volume *volume)
 {
     settle(volume);
     if (!volume->press && volume->settled < volume->placed)
         salvage(volume);
     for (; volume->placed < volume->made; volume->placed++)
         press_collect(volume->press, true, &(size_t){0});
-    uint64_t lost = volume->filling.packets;
+    struct time_range lost = volume->filling.packets;
     volume->encoding.lost_before += volume->filling.lost_before;
     for (; volume->settled < volume->made; volume->settled++) {
-        lost += piece_at(volume, volume->settled)->packets;
+        time_range_add(&lost, piece_at(volume, volume->settled)->packets);
         volume->encoding.lost_before += piece_at(volume, volume->settled)->lost_before;
         free(piece_at(volume, volume->settled)->digest);
     }

@@ -7,12 +7,13 @@
 #include "capture/write/disk.h"
 #include "capture/write/format.h"
 #include "capture/write/press.h"
+#include "capture/write/time_range.h"
 
 #define VOLUME_PIECES 64
 
 struct piece {
     uint32_t size_bytes; /* before compression */
-    uint32_t packets;
+    struct time_range packets;
     uint64_t lost_before; /* its first packet; no other has any */
     bool ends_span;
     struct digest *digest; /* that span's, if it is to be indexed */
@@ -44,6 +45,8 @@ struct volume {
     uint64_t span_start;
     uint64_t whole_bytes; /* the end of the last settled one */
     bool has_packets;
+    /* Any thread. Packets come in time order, so none that is still to be written is older. */
+    counter reached_ns;
 };
 
 /* The first three fields are set. Later outputs must be of the same kind as `first`. */
@@ -80,9 +83,9 @@ static inline int volume_failure(const struct volume *volume)
     return volume->disk.failure;
 }
 
-/* After a failure. Leaves the output ending on a whole record, and returns the number of packets
- * that did not reach it. */
-uint64_t volume_cut_back(struct volume *volume);
+/* After a failure. Leaves the output ending on a whole record, and returns the packets that
+ * did not reach it. */
+struct time_range volume_cut_back(struct volume *volume);
 
 /* After that, goes on in the same file. */
 void volume_resume(struct volume *volume);

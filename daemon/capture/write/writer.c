@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "block/spool.h"
 #include "capture/write/recording.h"
 #include "capture/write/trail.h"
@@ -20,8 +21,11 @@ struct writer {
     struct capture_settings capture;
     struct spool spool;
     uint32_t snaplen;
-    uint64_t told_losses; /* the forwarder's: those that a record has mentioned */
-    uint64_t taken;       /* likewise */
+    uint64_t told_losses;      /* the forwarder's: those that a record has mentioned */
+    counter taken;             /* likewise, as are the next three */
+    struct time_range refused; /* by the last offer; they may be lost, or offered again */
+    uint64_t dated_losses;
+    struct time_range unposted;
     counter rotations_asked;
     counter rotate_after; /* this much of the spool */
     counter rotations_done;
@@ -60,6 +64,49 @@ static size_t drain(void *context, const uint8_t *records, size_t size)
     return done;
 }
 
+/* The forwarder, or the thread once that has let go. The caller of `offer` counts what is lost. */
+static void date_losses(struct writer *writer)
+{
+    if (!writer->refused.count)
+        return;
+    uint64_t losses = counter_get(&writer->destination.lost[LOSS_QUEUE_FULL]);
+    time_range_add(&writer->unposted,
+                   (struct time_range){losses - writer->dated_losses, writer->refused.first_ns,
+                                       writer->refused.last_ns});
+    writer->dated_losses = losses;
+    writer->refused.count = 0;
+}
+
+/* What a stop leaves in the spool, or in the history's delay. */
+static struct time_range find_abandoned(const struct writer *writer)
+{
+    const struct spool *spool = &writer->spool;
+    struct time_range left = {0};
+    for (uint64_t at = counter_get(&spool->drained); at < counter_get(&spool->published);) {
+        const struct record *record =
+            (const struct record *)(spool->ring + (at & (spool->settings.size_bytes - 1)));
+        time_range_add(&left, time_range_of(record->time_ns));
+        at += record_span(record);
+    }
+    uint64_t now_ns = clock_read(CLOCK_REALTIME);
+    uint64_t queued = destination_count(&writer->destination).queued;
+    uint64_t delayed_ns = counter_get(&writer->destination.delayed_from_ns);
+    time_range_add(&left, (struct time_range){queued - MIN(left.count, queued),
+                                              delayed_ns ? delayed_ns : now_ns, now_ns});
+    return left;
+}
+
+static void end(struct writer *writer)
+{
+    struct loss_log *log = &writer->recording.loss_log;
+    recording_end(&writer->recording, writer->was_in_force);
+    date_losses(writer);
+    loss_log_add(log, loss_names[LOSS_QUEUE_FULL], writer->unposted);
+    loss_log_add(log, loss_names[LOSS_SHUTDOWN], find_abandoned(writer));
+    loss_log_save(log);
+    writer->ended = true;
+}
+
 static void tend(void *context, bool idle)
 {
     struct writer *writer = context;
@@ -74,16 +121,18 @@ static void tend(void *context, bool idle)
         (ending || losses != writer->noticed_losses))
         volume_put_notice(&writer->recording.volume, writer->noticed_losses = losses, ending);
     if (ending || spool->closing) {
-        recording_end(&writer->recording, writer->was_in_force);
-        writer->ended = true;
-    } else if (asked > counter_get(&writer->rotations_done) &&
-               counter_get(&spool->drained) >= counter_get(&writer->rotate_after)) {
+        end(writer);
+        return;
+    }
+    if (asked > counter_get(&writer->rotations_done) &&
+        counter_get(&spool->drained) >= counter_get(&writer->rotate_after)) {
         recording_rotate(&writer->recording);
         counter_set(&writer->files_then, janitor_taken(writer->recording.janitor));
         counter_set(&writer->rotations_done, asked);
     } else {
         recording_push(&writer->recording, idle);
     }
+    loss_log_save(&writer->recording.loss_log);
 }
 
 static size_t put_comment(const struct note *note, char *to)
@@ -97,6 +146,15 @@ static size_t put_comment(const struct note *note, char *to)
     return (size_t)(at - to);
 }
 
+static bool has_backlog(const struct writer *writer)
+{
+    const struct destination *destination = &writer->destination;
+    uint64_t taken = counter_get(&writer->taken);
+    return taken > counter_get(&destination->sent) +
+                       counter_get(&destination->lost[LOSS_DISK_FULL]) +
+                       counter_get(&destination->lost[LOSS_WRITE_ERROR]);
+}
+
 static size_t offer(struct destination *destination, const struct packet *packets,
                     const struct note *notes, size_t count)
 {
@@ -104,6 +162,9 @@ static size_t offer(struct destination *destination, const struct packet *packet
     size_t comment_room = writer->capture.comments ? COMMENT_MAX_BYTES : 0;
     uint64_t losses = counter_get(&destination->lost[LOSS_QUEUE_FULL]);
     size_t taken = 0;
+    date_losses(writer);
+    if (count && !has_backlog(writer))
+        counter_set(&writer->recording.volume.reached_ns, packets[0].time_ns);
     for (; taken < count; taken++) {
         const struct packet *packet = &packets[taken];
         uint32_t size = MIN(packet->size, writer->snaplen);
@@ -121,14 +182,22 @@ static size_t offer(struct destination *destination, const struct packet *packet
             record->comment_size = put_comment(&notes[taken], (char *)record->data + size);
         spool_commit(&writer->spool, record_span(record));
     }
+    counter_add(&writer->taken, taken);
     spool_publish(&writer->spool, false);
-    writer->taken += taken;
+    writer->refused = (struct time_range){0};
+    for (size_t i = taken; i < count; i++)
+        time_range_add(&writer->refused, time_range_of(packets[i].time_ns));
     return taken;
 }
 
 static bool push(struct destination *destination, bool now)
 {
-    spool_publish(&CONTAINER_OF(destination, struct writer, destination)->spool, now);
+    struct writer *writer = CONTAINER_OF(destination, struct writer, destination);
+    if (!writer->ending && !writer->finished) {
+        date_losses(writer);
+        loss_log_post(&writer->recording.loss_log, &writer->unposted);
+    }
+    spool_publish(&writer->spool, now);
     return false;
 }
 
@@ -255,7 +324,33 @@ char *writer_path(struct writer *writer)
 
 uint64_t writer_taken(const struct writer *writer)
 {
-    return writer->taken;
+    return counter_get(&writer->taken);
+}
+
+uint64_t writer_hasten(struct writer *writer)
+{
+    if (writer->ended || writer->finished || !writer_has_files(writer))
+        return UINT64_MAX;
+    const struct recording *recording = &writer->recording;
+    uint64_t oldest_ns =
+        has_backlog(writer) ? counter_get(&recording->volume.reached_ns) : UINT64_MAX;
+    uint64_t unsaved_ns = counter_get(&recording->loss_log.unsaved_from_ns);
+    spool_nudge(&writer->spool);
+    return unsaved_ns ? MIN(oldest_ns, unsaved_ns) : oldest_ns;
+}
+
+bool writer_awaits_room(const struct writer *writer)
+{
+    return writer->destination.failed && writer->recording.awaits_room && writer_has_files(writer);
+}
+
+void writer_inherit(struct writer *writer, const struct writer *earlier)
+{
+    if (earlier->ended)
+        atomic_fetch_add(&writer->recording.inherited_losses,
+                         earlier->recording.volume.encoding.lost_before +
+                             counter_get(&earlier->destination.lost[LOSS_QUEUE_FULL]) -
+                             earlier->told_losses);
 }
 
 bool writer_find_file(struct writer *writer, uint64_t packet, char **path)

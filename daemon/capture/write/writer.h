@@ -35,6 +35,16 @@ char *writer_path(struct writer *writer);
 /* The thread that offers: how many packets it has taken. */
 uint64_t writer_taken(const struct writer *writer);
 
+/* Has what it has taken written now. Returns a time before which every such packet is in a file, or
+ * in the record of losses; UINT64_MAX if all are. */
+uint64_t writer_hasten(struct writer *writer);
+
+/* Whether its disk is full. It goes on by itself once there is room. */
+bool writer_awaits_room(const struct writer *writer);
+
+/* Has its next packet tell of the losses that came after an ended writer's last one. */
+void writer_inherit(struct writer *writer, const struct writer *earlier);
+
 /* Returns false if it is not known yet which file that one of them goes to, counting from 1, and
  * `*path` is then the open one's. The caller frees it. It is NULL if there is no ordinary file. */
 bool writer_find_file(struct writer *writer, uint64_t packet, char **path);

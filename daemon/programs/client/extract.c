@@ -8,6 +8,8 @@
 #include "base/log.h"
 #include "base/signals.h"
 #include "capture/input/merger.h"
+#include "capture/store/losses.h"
+#include "config/moment.h"
 #include "config/pattern.h"
 #include "programs/client/reorder.h"
 #include "programs/client/snapshot.h"
@@ -22,8 +24,11 @@ struct extraction {
     struct merger *merger;
     struct copier copier;
     struct reorder reorder;
-    uint64_t lost;        /* by the capture, within the time range */
-    uint64_t lost_before; /* the next packet that is accepted */
+    enum awaited awaited;
+    struct error await_failure;
+    uint64_t losses_from_ns; /* of earlier ones, only the drop counts in pcapng tell */
+    uint64_t lost;           /* by those counts, within the time range */
+    uint64_t lost_before;    /* the next packet that is accepted */
     unsigned tried_families;
     struct query queries[FAMILY_OTHER]; /* one with no array could not be compiled */
 };
@@ -90,10 +95,14 @@ static int copy(struct extraction *extraction, struct error *error)
                      (result = merger_next(extraction->merger, &reading, error));) {
         if (result < 0)
             note_unreadable(extraction, error);
+        else
+            extraction->snapshot.latest_ns =
+                MAX(extraction->snapshot.latest_ns, reading.packet.time_ns);
         if (result < 0 || reading.packet.time_ns < wish->from_ns ||
             reading.packet.time_ns >= wish->to_ns)
             continue;
-        extraction->lost += reading.lost_before;
+        if (reading.packet.time_ns < extraction->losses_from_ns)
+            extraction->lost += reading.lost_before;
         reading.lost_before = extraction->lost_before += reading.lost_before;
         if ((result = copier_accepts(&extraction->copier, &reading, error)) < 0)
             return -1;
@@ -105,6 +114,54 @@ static int copy(struct extraction *extraction, struct error *error)
             return result;
     }
     return write_held(extraction, true, error) < 0 ? -1 : 0;
+}
+
+static void warn_of_losses(const struct losses *losses, const struct wish *wish)
+{
+    struct losses by_cause = {0};
+    for (size_t i = 0; i < losses->count; i++) {
+        const struct loss_period *period = &losses->periods[i];
+        if (!wish_overlaps(wish, period->first_ns, period->last_ns))
+            continue;
+        struct loss_period *sum = by_cause.periods;
+        while (sum < by_cause.periods + by_cause.count && strcmp(sum->cause, period->cause) != 0)
+            sum++;
+        if (sum < by_cause.periods + by_cause.count)
+            loss_period_join(sum, period);
+        else
+            by_cause.periods[by_cause.count++] = *period;
+    }
+    for (size_t i = 0; i < by_cause.count; i++) {
+        const struct loss_period *sum = &by_cause.periods[i];
+        char *first = moment_text(sum->first_ns);
+        char *last = moment_text(sum->last_ns);
+        log_warning("the capture lost %" PRIu64
+                    " packets (%s) between %s and %s, which might have matched",
+                    sum->count, sum->cause, first, last);
+        free(first);
+        free(last);
+    }
+}
+
+static void tell_losses(struct extraction *extraction, const struct capture_settings *capture)
+{
+    struct error error;
+    struct losses losses = {0};
+    if (losses_load(&losses, capture, &error))
+        note_unreadable(extraction, &error);
+    warn_of_losses(&losses, &extraction->wish);
+    extraction->losses_from_ns = losses.since_ns ? losses.since_ns : UINT64_MAX;
+    for (size_t i = 0; i < losses.count; i++)
+        extraction->losses_from_ns = MIN(extraction->losses_from_ns, losses.periods[i].first_ns);
+}
+
+/* With no word from the daemon, only a later packet shows that the time range has been written. */
+static bool may_be_queued(const struct extraction *extraction)
+{
+    const struct snapshot *snapshot = &extraction->snapshot;
+    return extraction->awaited == AWAITED_IN_VAIN ||
+           (extraction->awaited == AWAITED_NOBODY && snapshot->is_growing &&
+            snapshot->latest_ns < extraction->wish.to_ns);
 }
 
 static int conclude(const struct extraction *extraction, struct error *error)
@@ -128,6 +185,9 @@ static int conclude(const struct extraction *extraction, struct error *error)
         return fail(error,
                     "the output may lack packets, since %zu of the files could not be read whole",
                     extraction->snapshot.unreadable);
+    if (may_be_queued(extraction))
+        return fail(error, "could not wait for the latest packets, which the output may lack: %s",
+                    extraction->await_failure.text);
     return 0;
 }
 
@@ -149,8 +209,9 @@ static int check_output(const struct capture_settings *capture, const struct lis
                                  capture->name, capture->path);
 }
 
-int extract_run(const struct capture_settings *capture, const struct selection *selection,
-                uint64_t from_ns, uint64_t to_ns, struct error *error)
+int extract_run(const struct capture_settings *capture, const struct awaiting *awaiting,
+                const struct selection *selection, uint64_t from_ns, uint64_t to_ns,
+                struct error *error)
 {
     struct extraction *extraction = allocate(sizeof *extraction);
     extraction->selection = selection;
@@ -159,11 +220,14 @@ int extract_run(const struct capture_settings *capture, const struct selection *
     extraction->catalog = catalog_new();
     extraction->merger = merger_new(extraction->catalog, &extraction->vigil);
     signals_catch();
-    bool failed = snapshot_take(&extraction->snapshot, capture, &extraction->wish, error) ||
-                  check_output(capture, &extraction->snapshot.listing, selection->output, error) ||
-                  add_files(extraction, error) ||
-                  copier_open(&extraction->copier, selection, extraction->catalog, error) ||
-                  copy(extraction, error);
+    extraction->awaited = await_backlog(awaiting, capture, to_ns, &extraction->await_failure);
+    bool failed = snapshot_take(&extraction->snapshot, capture, &extraction->wish, error);
+    tell_losses(extraction, capture);
+    failed = failed ||
+             check_output(capture, &extraction->snapshot.listing, selection->output, error) ||
+             add_files(extraction, error) ||
+             copier_open(&extraction->copier, selection, extraction->catalog, error) ||
+             copy(extraction, error);
     failed |= copier_close(&extraction->copier, failed ? &(struct error){0} : error) != 0;
     failed = failed || conclude(extraction, error);
 

@@ -8,6 +8,9 @@
 #include "base/signals.h"
 #include "capture/index/index.h"
 
+/* The open file is among so many of the newest. */
+#define GROWING_MOST 64
+
 /* Returns as plan_file does. A file that is gone has been deleted by retention, or taken away. */
 static int plan(struct snapshot *snapshot, const struct capture_settings *capture,
                 const struct wish *wish, size_t number, bool needs_header, struct error *error)
@@ -38,6 +41,8 @@ static int plan_all(struct snapshot *snapshot, const struct capture_settings *ca
     if (listing_make_for_reading(&snapshot->listing, capture, error))
         snapshot->unreadable += error_report(error) != STATUS_OK;
     snapshot->origins = must(calloc(snapshot->listing.count + 1, sizeof *snapshot->origins));
+    for (size_t i = snapshot->listing.count, left = GROWING_MOST; i-- && left--;)
+        snapshot->is_growing |= file_is_locked(snapshot->listing.files[i].path);
     bool has_any = false;
     for (size_t i = snapshot->listing.count; i--;) {
         int result = plan(snapshot, capture, wish, i, false, error);

@@ -7,6 +7,8 @@ struct invocation {
     const char *socket;
     uint64_t timeout_ns;
     uint64_t interval_ns;
+    bool names_socket; /* rather than take the default; likewise the next */
+    bool names_timeout;
     bool json;
     bool follow;
     const char *capture; /* these four may be NULL */

@@ -56,6 +56,7 @@ static const struct command {
 OPTION_HANDLER(set_socket, struct invocation)
 {
     self->socket = value;
+    self->names_socket = true;
     return 0;
 }
 
@@ -82,6 +83,7 @@ OPTION_HANDLER(set_interval, struct invocation)
 
 OPTION_HANDLER(set_timeout, struct invocation)
 {
+    self->names_timeout = true;
     return parse_duration(typed, value, &self->timeout_ns, error);
 }
 
@@ -119,9 +121,10 @@ static const struct option_row option_rows[] = {
     {0, "json", NULL, "status, stats: print JSON", set_json},
     {'f', "follow", NULL, "events: go on printing them as they come", set_follow},
     {0, "interval", "TIME", "top: the time between updates (1s)", set_interval},
-    {0, "timeout", "TIME", "the wait for an answer (5s; rotate, buffer 1m; reload 10m)",
+    {0, "timeout", "TIME", "for an answer or queued packets (5s; rotate, buffer 1m; reload 10m)",
      set_timeout},
-    {'c', NULL, "FILE", "extract, reindex: read these settings, with no daemon", set_settings_path},
+    {'c', NULL, "FILE", "extract, reindex: read these settings; needs no daemon",
+     set_settings_path},
     {0, "from", "TIME", "extract: such as 2026-01-31T09:30Z, 09:30 or -15m", set_from},
     {0, "to", "TIME", "extract: the first time that is left out", set_to},
     {0, NULL, NULL, "For extract and tail:", NULL},

@@ -15,8 +15,9 @@
 #include "programs/client/text.h"
 #include "programs/ctl/commands.h"
 
+/* `socket` may be NULL; it gets a copy of the control socket's path, if there is one. */
 static int read_capture(const struct invocation *invocation, struct capture_settings *capture,
-                        struct error *error)
+                        char **socket, struct error *error)
 {
     struct paths none = {0};
     struct paths files = {0};
@@ -31,6 +32,8 @@ static int read_capture(const struct invocation *invocation, struct capture_sett
     }
     if (settings && !capture->name)
         capture_fail_unknown(invocation->capture, &known, error);
+    if (settings && settings->control && socket)
+        *socket = text_copy(settings->control);
     settings_free(settings);
     paths_clear(&known);
     paths_clear(&files);
@@ -68,10 +71,11 @@ static int ask_for_capture(const struct invocation *invocation, struct capture_s
 
 /* Enough of its settings to find its files. The caller clears them on failure too. */
 static int find_capture(const struct invocation *invocation, struct capture_settings *capture,
-                        struct error *error)
+                        char **socket, struct error *error)
 {
     *capture = (struct capture_settings){0};
-    return (invocation->settings_path ? read_capture : ask_for_capture)(invocation, capture, error);
+    return invocation->settings_path ? read_capture(invocation, capture, socket, error)
+                                     : ask_for_capture(invocation, capture, error);
 }
 
 int command_rotate(const struct invocation *invocation, struct error *error)
@@ -114,10 +118,15 @@ int command_extract(const struct invocation *invocation, struct error *error)
     if (invocation->settings_path && file_is_same(selection.output, invocation->settings_path))
         return fail_usage(error, "will not write %s: it is the settings file", selection.output);
     struct capture_settings capture;
-    int result = find_capture(invocation, &capture, error);
+    char *socket = NULL;
+    int result = find_capture(invocation, &capture, &socket, error);
+    struct awaiting awaiting = {
+        invocation->settings_path && !invocation->names_socket ? socket : invocation->socket,
+        invocation->timeout_ns, !invocation->names_timeout};
     selection.nanoseconds |= capture.nanoseconds || capture.format == FORMAT_PCAPNG;
     if (result == 0)
-        result = extract_run(&capture, &selection, from_ns, to_ns, error);
+        result = extract_run(&capture, &awaiting, &selection, from_ns, to_ns, error);
+    free(socket);
     capture_clear(&capture);
     return result;
 }
@@ -135,8 +144,9 @@ int command_reindex(const struct invocation *invocation, struct error *error)
     size_t indexed = 0;
     size_t failed = 0;
     int result =
-        find_capture(invocation, &capture, error) || listing_make(&listing, &capture, error) ? -1
-                                                                                             : 0;
+        find_capture(invocation, &capture, NULL, error) || listing_make(&listing, &capture, error)
+            ? -1
+            : 0;
     for (size_t i = 0; i < listing.count && result == 0; i++) {
         const char *path = listing.files[i].path;
         if (listing.files[i].is_copy)

@@ -1,0 +1,90 @@
+#include "capture/write/loss_log.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+
+static void count_early(const struct supply *supply, uint64_t counts[EARLY_CAUSES])
+{
+    const struct interfaces *interfaces = supply->interfaces;
+    counts[EARLY_MISSED] = counts[EARLY_DROPPED] = 0;
+    counts[EARLY_UNJUDGED] = supply->ports ? counter_get(&interfaces->unjudged) : 0;
+    for (uint64_t ports = supply->ports; ports;) {
+        const struct interface *port = &interfaces->items[take_lowest_bit(&ports)];
+        uint64_t missed = counter_get(&port->missed);
+        counts[EARLY_MISSED] += missed == (uint64_t)COUNT_UNKNOWN ? 0 : missed;
+        counts[EARLY_DROPPED] += counter_get(&port->dropped);
+    }
+}
+
+void loss_log_open(struct loss_log *log, const struct capture_settings *capture,
+                   const struct supply *supply)
+{
+    log->capture = capture;
+    log->supply = supply;
+    log->marks_ns[0] = log->marks_ns[1] = clock_read(CLOCK_REALTIME);
+    count_early(supply, log->early);
+    losses_save(&log->unsaved, capture);
+}
+
+void loss_log_add(struct loss_log *log, const char *cause, struct time_range lost)
+{
+    if (!log->capture || !lost.count)
+        return;
+    /* pcap would have cut the time so. */
+    struct loss_period period = {lost.first_ns - lost.first_ns % US, lost.last_ns,
+                                 .count = lost.count};
+    TEXT_SET(period.cause, cause);
+    if (!log->unsaved.count)
+        counter_set(&log->unsaved_from_ns, period.first_ns);
+    losses_add(&log->unsaved, period);
+}
+
+void loss_log_post(struct loss_log *log, struct time_range *lost)
+{
+    if (!lost->count || log->is_posted)
+        return;
+    log->posted = *lost;
+    log->is_posted = true;
+    *lost = (struct time_range){0};
+}
+
+/* These have no times, and their counts come a little late. So they are dated from the older mark.
+ */
+static void add_early(struct loss_log *log)
+{
+    static const char *const causes[] = {"missed", "dropped", "unjudged"};
+    uint64_t now_ns = clock_read(CLOCK_REALTIME);
+    uint64_t counts[EARLY_CAUSES];
+    count_early(log->supply, counts);
+    for (size_t i = 0; i < EARLY_CAUSES; i++) {
+        loss_log_add(log, causes[i],
+                     (struct time_range){counts[i] - MIN(log->early[i], counts[i]),
+                                         MIN(log->marks_ns[0], now_ns), now_ns});
+        log->early[i] = counts[i];
+    }
+    if (now_ns - log->marks_ns[1] > SECOND) {
+        log->marks_ns[0] = log->marks_ns[1];
+        log->marks_ns[1] = now_ns;
+    }
+}
+
+void loss_log_save(struct loss_log *log)
+{
+    if (!log->capture)
+        return;
+    if (log->is_posted) {
+        loss_log_add(log, loss_names[LOSS_QUEUE_FULL], log->posted);
+        log->is_posted = false;
+    }
+    add_early(log);
+    if (!log->unsaved.count)
+        return;
+    if (losses_save(&log->unsaved, log->capture)) {
+        log->unsaved.count = 0;
+        counter_set(&log->unsaved_from_ns, 0);
+    } else if (!log->has_warned) {
+        log->has_warned = true;
+        log_warning("cannot yet record the losses of capture \"%s\" for extractions: %m",
+                    log->capture->name);
+    }
+}
