@@ -111,6 +111,7 @@ def test_stalled_disk_costs_only_its_own_capture(service, memif, disk):
             stats = service.wait_for_stats(
                 lambda stats: stats["destinations"]["other"]["sent"] == total, "the other capture")
     lost = counts(stats)["dropped"]["queue_full"]
+    thawed = recordings.epoch(time.time_ns())
     assert lost > 0 and dropped(stats) == 0
     service.settle(total)
     service.deliver(memif, FRAMES[:1])
@@ -120,7 +121,11 @@ def test_stalled_disk_costs_only_its_own_capture(service, memif, disk):
     assert sum(packet.lost_before for packet in written.packets) == lost
     assert f"queue_full {lost}" in written.interfaces[0].statistics[pcapng.COMMENT]
     found = service.ctl("-c", service.path, "extract", "all", "host 9.9.9.9", "-w", "none.pcap")
-    assert f"lost {lost} packets" in found.stderr
+    assert f"lost {lost} packets (queue_full)" in found.stderr
+    for limit, is_told in ("--to", True), ("--from", False):
+        found = service.ctl("-c", service.path, "extract", "all", "host 9.9.9.9", limit, thawed,
+                            "-w", "none.pcap")
+        assert ("queue_full" in found.stderr) == is_told
 
 
 @pytest.mark.parametrize("suffix", FORMATS)

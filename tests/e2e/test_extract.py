@@ -10,7 +10,7 @@ import pytest
 from support import expressions, packets, pcap, recordings, tcpdump
 from support.packets import IPV4, IPV6, TCP, UDP
 from support.pcapng import Builder
-from support.recordings import FORMATS, everything, files, index_of
+from support.recordings import FORMATS, epoch, everything, files, index_of
 
 RARE = range(40)
 
@@ -66,10 +66,6 @@ def extract(service, *arguments, status=0):
     read, total = map(int, re.search(r"read (\d+) of (\d+) bytes", run.stderr).groups())
     run.share = read / total
     return run
-
-
-def epoch(time_ns):
-    return f"{time_ns // pcap.NS_PER_S}.{time_ns % pcap.NS_PER_S:09}"
 
 
 @pytest.mark.parametrize("suffix", FORMATS)
@@ -279,3 +275,18 @@ def test_full_output_is_an_error(service, capture):
     service.read(capture(packets.series(1)), **everything("all.pcap"))
     run = service.ctl("-c", service.path, "extract", "all", "-w", "/dev/full", status=1)
     assert "No space left" in run.stderr
+
+
+def test_file_edited_in_place_is_not_skipped_for_the_times_that_it_had(service, capture, tmp_path):
+    service.read(capture([pcap.Record(pcap.NS_PER_S, 64, bytes(64))]), **everything("all.pcap"))
+    edited = [pcap.Record(9 * pcap.NS_PER_S, 64, bytes(64))]
+    pcap.write(tmp_path / "all.pcap", edited)
+    assert extract(service, "--from", 5).records == edited
+
+
+def test_files_outside_the_time_range_are_not_even_opened(service, capture, tmp_path):
+    records = [pcap.Record(second * pcap.NS_PER_S, 64, bytes(64)) for second in range(1, 21)]
+    service.read(capture(records), **everything("all.pcap", rotate_size="100"))
+    with recordings.watch_openings(tmp_path) as opened:
+        assert extract(service, "--from", 7, "--to", 8).records == [records[6]]
+    assert {name for name in opened if name.startswith("all")} == {files(tmp_path)[6].name}

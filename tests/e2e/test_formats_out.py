@@ -114,3 +114,18 @@ def test_large_writes_bypass_the_page_cache(gpucap, capture, disk):
     cached = int(tool("fincore", "--bytes", "--noheadings", "--output", "RES", path).stdout)
     assert cached < path.stat().st_size / 4
     assert path.read_bytes() == source.read_bytes()
+
+
+@pytest.mark.parametrize("ending", [".gz", ".xz", ".bz2", ".lz4", ".GZ"])
+def test_ending_of_a_compression_that_is_not_written_is_refused(service, capture, tmp_path, ending):
+    source, name = capture(packets.series(1)), f"all.pcap{ending}"
+    runs = [service.gpucap.run("-r", source, "-w", name, status=2),
+            service.check(status=2, **recordings.everything(name)),
+            service.read(source, status=2, **recordings.everything(name)),
+            service.ctl("extract", "all", "-w", name, status=2),
+            service.ctl("tail", "-w", name, status=2)]
+    assert all(".zst" in run.stderr for run in runs) and not recordings.files(tmp_path)
+    # What an earlier release stored under such a name.
+    (tmp_path / name).write_bytes(source.read_bytes())
+    found = service.ctl("-c", service.path, "extract", "all", "-w", "-").stdout
+    assert pcap.decode(found).records == pcap.records(source)

@@ -127,3 +127,12 @@ def test_link_is_followed_to_the_files_that_were_moved_aside(service, capture, t
     for run in range(4):
         service.read(capture([FRAMES[run]]), **everything("link.pcap", keep_files=2))
     assert sorted(recordings.frames(files(tmp_path / "far"))) == FRAMES[2:4]
+
+
+def test_file_stamped_while_the_clock_was_ahead_expires_with_the_next(service, capture, tmp_path):
+    service.read(capture(FRAMES[:30]), **everything("all.pcap", rotate_size="10K"))
+    paths = files(tmp_path)
+    age(paths[0], -365 * 86400)
+    age(paths[1], 7200)
+    service.read(capture([]), **everything("all.pcap", rotate_size="10K", keep_time="1h"))
+    assert [path.exists() for path in paths] == [False, False, True]

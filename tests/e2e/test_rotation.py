@@ -8,16 +8,10 @@ import time
 import pytest
 
 from support import links, packets, pcap, recordings
-from support.programs import dropped
-from support.recordings import FORMATS, everything, files
+from support.programs import ROOT, dropped
+from support.recordings import FORMATS, everything, files, script
 
 FRAMES = packets.series(1200, size=1000)
-
-
-def script(path, body):
-    path.write_text(f"#!/bin/sh\n{body}\n")
-    path.chmod(0o755)
-    return path
 
 
 @pytest.mark.parametrize("suffix", FORMATS)
@@ -202,3 +196,41 @@ def test_captures_whose_names_could_be_confused_are_refused(service):
     run = service.check(status=2, captures=[dict(name="one", path="x-%H.pcap", keep_files=3),
                                             dict(name="two", path="./x-%M.pcap")])
     assert 'could not be told from those of capture "one"' in run.stderr
+
+
+def test_names_and_ages_follow_a_clock_that_steps_ahead_and_back(service, memif, tmp_path):
+    recordings.tool("cc", "-shared", "-fPIC", "-o", tmp_path / "clock.so",
+                    ROOT / "tests/tools/step_clock.c")
+    service.use(memif)
+    environment = service.gpucap.environment
+    service.gpucap.environment = environment | dict(
+        LD_PRELOAD=str(tmp_path / "clock.so"), CLOCK_IS_AHEAD=str(tmp_path / "ahead"),
+        ASAN_OPTIONS="verify_asan_link_order=0")
+    service.start(**everything("all-%s.pcap", rotate_size="1G"))
+    service.gpucap.environment = environment
+    (tmp_path / "ahead").touch()
+    service.ctl("rotate")
+    (tmp_path / "ahead").unlink()
+    service.ctl("rotate")
+    paths = sorted(files(tmp_path), key=lambda path: path.stem[-8:])
+    assert [round((int(path.name[4:14]) - time.time()) / 86400) for path in paths] == [0, 365, 0]
+
+
+def test_service_creates_nothing_that_others_can_read(service, capture, tmp_path):
+    source = capture(FRAMES[:30])
+    (tmp_path / "store").mkdir()
+    service.write(**everything("store/%Y/all.pcap", rotate_size="10K",
+                               post_rotate=["sh", "-c", 'gzip <"$0" >"$0.gz"']))
+    service.launch("-r", source, umask=0)
+    service.finish()
+    made = list((tmp_path / "store").rglob("*"))
+    assert {path.suffix for path in made} == {"", ".pcap", ".gz", ".idx", ".number", ".losses"}
+    assert {path.stat().st_mode & 0o777 for path in made if path.is_dir()} == {0o750}
+    assert {path.stat().st_mode & 0o777 for path in made if path.is_file()} == {0o640}
+
+    first = files(tmp_path, "store/*/*.pcap")[0]
+    first.chmod(0o666)
+    service.ctl("-c", service.path, "reindex", "all", umask=0)
+    assert recordings.index_of(first).stat().st_mode & 0o777 == 0o640
+    service.gpucap.run("-r", source, "-w", "own.pcap", umask=0o022)
+    assert (tmp_path / "own.pcap").stat().st_mode & 0o777 == 0o644

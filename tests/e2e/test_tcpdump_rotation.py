@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from support import packets, pcap, processes, programs, recordings, tcpdump
-from support.recordings import files
+from support.recordings import files, script
 
 FRAMES = packets.series(3500, size=1000)
 
@@ -50,8 +50,37 @@ def test_periods_pass_with_no_traffic_and_are_named_in_local_time(gpucap, tmp_pa
     assert recordings.frames(files(tmp_path)) == []
 
 
-def test_period_that_overwrites_its_own_file_is_told(gpucap):
-    gpucap.start_on_pipe("-G", 1, "-w", "all.pcap").wait_for_message("-G overwrites all.pcap")
+@pytest.mark.parametrize("name", ["all.pcap", "all.pcapng.zst"])
+def test_period_overwrites_a_file_only_for_a_packet(gpucap, tmp_path, name):
+    def holds(frames):
+        return lambda: recordings.frames([tmp_path / name], growing=True) == frames
+
+    run = gpucap.start_on_pipe("-G", 1, "-w", name)
+    programs.feed_frames(run, FRAMES[:9])
+    run.wait_while_running(holds(FRAMES[:9]), "the packets")
+    time.sleep(1.3)
+    assert recordings.frames([tmp_path / name]) == FRAMES[:9]
+    programs.feed_frames(run, FRAMES[9:10])
+    run.wait_for_message(f"-G overwrites {name}")
+    run.stop()
+    assert recordings.frames([tmp_path / name]) == FRAMES[9:10]
+
+
+def test_idle_period_gives_the_command_no_empty_file_of_the_same_name(gpucap, tmp_path):
+    script(tmp_path / "pack", 'gzip -f "$1"')
+    run = gpucap.start_on_pipe("-G", 1, "-z", "./pack", "-w", "all.pcap")
+    programs.feed_frames(run, FRAMES[:9])
+    time.sleep(1.3)
+    run.stop()
+    assert recordings.frames(files(tmp_path)) == FRAMES[:9]
+
+
+@pytest.mark.parametrize("ring", [1, 2])
+def test_name_is_reused_only_once_the_command_has_finished(gpucap, capture, tmp_path, ring):
+    script(tmp_path / "keep", 'sleep 0.1; cp "$1" "$(mktemp kept.XXXXXX)"')
+    gpucap.run("-r", capture(FRAMES), "-C", 1, "-W", ring, "-z", "./keep", "-w", "all.pcap")
+    pcap.assert_same(sorted(recordings.frames(files(tmp_path, "kept*")), key=packets.number_of),
+                     FRAMES)
 
 
 def test_command_gets_every_file_and_no_option(gpucap, capture, tmp_path):

@@ -1,5 +1,9 @@
 """The files that a capture leaves, in any format."""
 
+import contextlib
+import ctypes
+import gzip
+import os
 import shutil
 import subprocess
 
@@ -8,6 +12,8 @@ import pytest
 from . import pcap, pcapng
 
 FORMATS = ["pcap", "pcapng", "pcap.zst", "pcapng.zst"]
+IN_OPEN = 0x20
+GZIP_MAGIC = b"\x1f\x8b"
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 
 
@@ -21,6 +27,16 @@ def tool(name, *arguments, check=True, **options):
     return result
 
 
+def script(path, body):
+    path.write_text(f"#!/bin/sh\n{body}\n")
+    path.chmod(0o755)
+    return path
+
+
+def epoch(time_ns):
+    return f"{time_ns // pcap.NS_PER_S}.{time_ns % pcap.NS_PER_S:09}"
+
+
 def files(folder, pattern="all*"):
     return sorted(folder.glob(pattern))
 
@@ -30,6 +46,8 @@ def index_of(path):
 
 
 def decode(content, growing=False):
+    if content.startswith(GZIP_MAGIC):
+        content = gzip.decompress(content)
     if content.startswith(ZSTD_MAGIC):
         content = tool("zstd", "-dc", input=content, check=not growing).stdout
     is_pcapng = content[:1] == b"\n" or (growing and len(content) < pcap.FILE_HEADER_BYTES)
@@ -63,3 +81,18 @@ def everything(path, **keys):
     """Settings with which the capture "all" gets every packet."""
     return dict(captures=[dict(name="all", path=str(path)) | keys],
                 rules=[dict(name="all", to=["all"])])
+
+
+@contextlib.contextmanager
+def watch_openings(folder):
+    """Gives a list, which at the end gets the names of the files that were opened there."""
+    libc = ctypes.CDLL(None)
+    names = []
+    with open(libc.inotify_init1(os.O_NONBLOCK), "rb", buffering=0) as watch:
+        assert libc.inotify_add_watch(watch.fileno(), bytes(folder), IN_OPEN) >= 0
+        yield names
+        events = watch.read(1 << 20) or b""
+    while events:
+        end = 16 + int.from_bytes(events[12:16], "little")
+        names.append(events[16:end].rstrip(b"\0").decode())
+        events = events[end:]
