@@ -3,7 +3,10 @@
  * blocks that hold whole records and refer to nothing before them. A seam follows each piece: three
  * blocks that repeat a byte zero times, whose bytes give the piece's size.
  *
- *     header, seam | piece, seam | piece, seam | ... | last block */
+ *     header, seam | piece, seam | piece, seam | ... | last block | checksum
+ *
+ * A cut would make the checksum wrong, so a file gets it, and its flag in the header, as it closes.
+ */
 #pragma once
 
 #include <string.h>
@@ -15,8 +18,11 @@
 #define FRAME_BLOCK_MAX_BYTES (128 * KIB)
 #define FRAME_BLOCK_REPEATED 1 /* a type */
 #define FRAME_SEAM_BYTES 12
+#define FRAME_FLAGS_AT 4
+#define FRAME_HAS_CHECKSUM 4 /* among the flags */
+#define FRAME_CHECKSUM_BYTES 4
+#define FRAME_ZERO_AT 7 /* a byte that is always 0 */
 
-/* No content size and no checksum, which a cut would make wrong. */
 static const uint8_t frame_start[] = {
     0x28, 0xb5, 0x2f, 0xfd, 0, (FRAME_WINDOW_LOG - 10) << 3, 2, 0, 0, 0, 2, 0, 0, 0, 2, 0, 0, 0};
 static const uint8_t frame_end[] = {1, 0, 0};

@@ -188,3 +188,17 @@ def test_fifty_kills_at_random_moments_leave_valid_files(service, tmp_path, suff
         readable = {path: recordings.frames([path], growing=True) for path in files(tmp_path)}
     print(f"{torn} of 50 kills tore a file")
     assert torn > 0
+
+
+@pytest.mark.parametrize("cut", [0, 2, 900])
+def test_compressed_file_keeps_its_checksum_only_while_it_is_whole(service, capture, tmp_path, cut):
+    settings = everything("all.pcap.zst", rotate_size="1G")
+    service.read(capture(FRAMES[:1000]), **settings)
+    (path,) = files(tmp_path)
+    whole = path.read_bytes()
+    path.write_bytes(whole[:len(whole) - cut])
+    index_of(path).unlink()
+    service.read(capture([]), **settings)
+    found = recordings.frames([path])
+    assert found and found == FRAMES[:len(found)] and (len(found) < 1000) == (cut == 900)
+    assert (path.read_bytes() == whole) == (cut == 0)

@@ -1,6 +1,7 @@
 """What pcapng and zstd output hold."""
 
 import os
+import random
 
 import pytest
 
@@ -129,3 +130,18 @@ def test_ending_of_a_compression_that_is_not_written_is_refused(service, capture
     (tmp_path / name).write_bytes(source.read_bytes())
     found = service.ctl("-c", service.path, "extract", "all", "-w", "-").stdout
     assert pcap.decode(found).records == pcap.records(source)
+
+
+def test_flipped_bit_in_a_compressed_file_is_an_error(service, capture, tmp_path):
+    rng = random.Random(9)
+    source = capture([rng.randbytes(1000) for _ in range(50)])
+    service.read(source, **recordings.everything("all.pcap.zst"))
+    service.gpucap.run("-r", source, "-w", "own.pcap.zst")
+    for path in tmp_path / "all.pcap.zst", tmp_path / "own.pcap.zst":
+        tool("zstd", "-t", path)
+        content = bytearray(path.read_bytes())
+        content[content.index(pcap.frames(source)[25]) + 500] ^= 1
+        path.write_bytes(content)
+        assert "damaged" in service.gpucap.filter(path, status=1).stderr
+    run = service.ctl("-c", service.path, "extract", "all", "-w", "-", status=1)
+    assert "damaged" in run.stderr

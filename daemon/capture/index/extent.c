@@ -102,6 +102,7 @@ static measure *identify(int fd, uint64_t size_bytes, uint64_t *first)
     fd_read_at(fd, head, size, 0);
     memcpy(&magic, head, sizeof magic);
     bool is_pcap = magic == PCAP_MAGIC_MICROSECONDS || magic == PCAP_MAGIC_NANOSECONDS;
+    head[FRAME_FLAGS_AT] &= (uint8_t)~FRAME_HAS_CHECKSUM;
     bool is_compressed = memcmp(head, frame_start, size) == 0;
     *first = is_pcap ? sizeof(struct pcap_file_header) : is_compressed ? sizeof frame_start : 0;
     return is_pcap                  ? measure_record
@@ -124,6 +125,13 @@ struct extent extent_find(int fd, uint64_t start, uint64_t size_bytes, bool neve
     if (measure_unit == measure_piece)
         return end == first ? (struct extent){0} : (struct extent){end, true};
     return (struct extent){end, false};
+}
+
+bool extent_has_checksum(int fd)
+{
+    uint8_t flags;
+    return identify(fd, sizeof frame_start, &(uint64_t){0}) == measure_piece &&
+           fd_read_at(fd, &flags, 1, FRAME_FLAGS_AT) && flags & FRAME_HAS_CHECKSUM;
 }
 
 struct seams extent_list_seams(int fd, uint64_t size_bytes)

@@ -23,5 +23,8 @@ struct extent {
  * kind, or with other damage, counts as whole. */
 struct extent extent_find(int fd, uint64_t start, uint64_t size_bytes, bool never_closed);
 
+/* Whether gpucap compressed the file, and its header says that a checksum ends it. */
+bool extent_has_checksum(int fd);
+
 /* Finds none unless gpucap compressed the file. The caller frees the items. */
 struct seams extent_list_seams(int fd, uint64_t size_bytes);

@@ -9,6 +9,7 @@
 
 #include "base/file.h"
 #include "base/log.h"
+#include "capture/frame.h"
 #include "capture/index/extent.h"
 #include "capture/index/index.h"
 
@@ -51,6 +52,22 @@ static void lay_ranges(const struct wish *wish, const struct index *index, uint6
     origin->ranges = must(reallocarray((void *)origin->ranges, origin->range_count, sizeof *range));
 }
 
+/* The checksum is of the whole of a closed file. Otherwise a zero stands in for the header's flags.
+ */
+static void leave_out_checksum(struct origin *origin)
+{
+    size_t count = origin->range_count += 2;
+    struct range *ranges = must(reallocarray((void *)origin->ranges, count, sizeof *ranges));
+    memmove(ranges + 2, ranges, (count - 2) * sizeof *ranges);
+    ranges[0] = (struct range){0, FRAME_FLAGS_AT};
+    ranges[1] = (struct range){FRAME_ZERO_AT, FRAME_ZERO_AT + 1};
+    ranges[2].start = FRAME_FLAGS_AT + 1;
+    struct range *last = &ranges[count - 1];
+    if (!origin->needs_frame_end)
+        last->end -= MIN(FRAME_CHECKSUM_BYTES, last->end - last->start);
+    origin->ranges = ranges;
+}
+
 /* A mended file's header has no real times. */
 static void note_latest(const struct index *index, uint64_t *latest_ns)
 {
@@ -74,6 +91,8 @@ static bool plan_ranges(const struct wish *wish, struct index *index, int fd,
                     index->header.size_bytes - end);
     if (whole.end)
         lay_ranges(wish, index, whole.end, origin);
+    if (whole.needs_frame_end || (origin->range_count > 1 && extent_has_checksum(fd)))
+        leave_out_checksum(origin);
     return whole.end;
 }
 

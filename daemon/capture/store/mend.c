@@ -22,15 +22,18 @@ static int64_t trim(const struct listed *file, int fd, struct index *index, stru
     if (fstat(fd, &status))
         return fail_errno(error, "cannot mend %s", file->path);
     uint64_t size = (uint64_t)status.st_size;
-    struct extent whole = extent_find(fd, index ? index_read_spans(index, fd, size) : 0, size,
-                                      index && index->header.flags & INDEX_OPEN);
+    bool never_closed = index && index->header.flags & INDEX_OPEN;
+    struct extent whole =
+        extent_find(fd, index ? index_read_spans(index, fd, size) : 0, size, never_closed);
     uint8_t found[sizeof frame_end];
     size_t added = whole.needs_frame_end ? sizeof frame_end : 0;
-    bool is_whole = whole.end + added == size && fd_read_at(fd, found, added, whole.end) &&
-                    memcmp(found, frame_end, added) == 0;
+    bool has_checksum = added && extent_has_checksum(fd);
+    bool is_whole = whole.end + added + (has_checksum ? FRAME_CHECKSUM_BYTES : 0) == size &&
+                    fd_read_at(fd, found, added, whole.end) && memcmp(found, frame_end, added) == 0;
     if (is_whole || (!whole.end && !file->is_certain))
         return (int64_t)size;
-    if (pwrite(fd, frame_end, added, (off_t)whole.end) != (ssize_t)added ||
+    if ((has_checksum && pwrite(fd, &frame_start[FRAME_FLAGS_AT], 1, FRAME_FLAGS_AT) != 1) ||
+        pwrite(fd, frame_end, added, (off_t)whole.end) != (ssize_t)added ||
         ftruncate(fd, (off_t)(whole.end + added)))
         return fail_errno(error, "cannot mend %s", file->path);
     /* Its age stays that of its packets. */

@@ -1,5 +1,7 @@
 #include "capture/write/volume.h"
 
+#include <endian.h>
+#include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -45,6 +47,7 @@ static void settle(struct volume *volume)
             index_append(volume->index, piece->digest);
         free(piece->digest);
         volume->whole_bytes = piece->end;
+        volume->settled_checksum = piece->checksum;
         if (piece->packets.count)
             counter_set(&volume->reached_ns, piece->packets.last_ns);
         counter_add(&volume->destination->sent, piece->packets.count);
@@ -136,6 +139,9 @@ static void close_draft(struct volume *volume)
     if (!volume->draft)
         return;
     size_t size = volume->filling.size_bytes;
+    if (volume->press)
+        XXH64_update(&volume->checksum, volume->draft, size);
+    volume->filling.checksum = volume->checksum;
     *piece_at(volume, volume->made++) = volume->filling;
     volume->filling = (struct piece){0};
     volume->draft = NULL;
@@ -183,8 +189,11 @@ static void close_structure(struct volume *volume, size_t size_bytes)
 
 static void put_header(struct volume *volume)
 {
+    uint8_t start[sizeof frame_start];
+    memcpy(start, frame_start, sizeof start);
+    start[FRAME_FLAGS_AT] |= volume->cap_bytes ? 0 : FRAME_HAS_CHECKSUM;
     if (volume->press && !volume->disk.filled)
-        put_raw(volume, frame_start, sizeof frame_start);
+        put_raw(volume, start, sizeof start);
     if (volume->format->header && open_structure(volume))
         close_structure(volume, volume->format->header(&volume->encoding, volume->draft));
 }
@@ -196,6 +205,8 @@ void volume_begin(struct volume *volume, const struct output *output)
     volume->encoding.path = output->path;
     volume->span_start = volume->whole_bytes = 0;
     volume->has_packets = false;
+    XXH64_reset(&volume->checksum, 0);
+    volume->settled_checksum = volume->checksum;
     put_header(volume);
 }
 
@@ -267,16 +278,26 @@ void volume_flush(struct volume *volume)
     write_pieces(volume);
 }
 
+static void end_frame(struct volume *volume)
+{
+    struct disk *disk = &volume->disk;
+    uint32_t checksum = htole32((uint32_t)XXH64_digest(&volume->checksum));
+    put_raw(volume, frame_end, sizeof frame_end);
+    put_raw(volume, (const uint8_t *)&checksum, sizeof checksum);
+    disk_flush(disk);
+    if (volume->cap_bytes && !disk->failure &&
+        pwrite(disk->fd, &(uint8_t){FRAME_HAS_CHECKSUM}, 1, FRAME_FLAGS_AT) < 0)
+        disk->failure = errno;
+}
+
 void volume_end(struct volume *volume)
 {
     end_span(volume);
     if (volume->format->trailer && open_structure(volume))
         close_structure(volume, volume->format->trailer(&volume->encoding, volume->draft));
     write_pieces(volume);
-    if (volume->press && !volume->cap_bytes) {
-        put_raw(volume, frame_end, sizeof frame_end);
-        disk_flush(&volume->disk);
-    }
+    if (volume->press)
+        end_frame(volume);
 }
 
 /* Settles those records of the first unsettled piece that did reach the file. */
@@ -311,6 +332,7 @@ struct time_range volume_cut_back(struct volume *volume)
     volume->draft = NULL;
     volume->filling = (struct piece){0};
     volume->pressing_bytes = 0;
+    volume->checksum = volume->settled_checksum;
     volume->span_start = volume->whole_bytes;
     disk_cut(&volume->disk, volume->whole_bytes, frame_end,
              volume->whole_bytes ? volume->cap_bytes : 0);

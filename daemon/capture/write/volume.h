@@ -3,6 +3,9 @@
  * and a span that ends with it goes into the index. One thread at a time. */
 #pragma once
 
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
 #include "capture/store/series.h"
 #include "capture/write/disk.h"
 #include "capture/write/format.h"
@@ -16,8 +19,9 @@ struct piece {
     struct time_range packets;
     uint64_t lost_before; /* its first packet; no other has any */
     bool ends_span;
-    struct digest *digest; /* that span's, if it is to be indexed */
-    uint64_t end;          /* in the file, once it is placed */
+    struct digest *digest;  /* that span's, if it is to be indexed */
+    uint64_t end;           /* in the file, once it is placed */
+    XXH64_state_t checksum; /* of a compressed file, as far as this */
 };
 
 struct volume {
@@ -30,6 +34,8 @@ struct volume {
     size_t piece_bytes;
     /* Between writes, a compressed file ends its frame with this many bytes. */
     size_t cap_bytes;
+    XXH64_state_t checksum; /* of the pieces that have been made */
+    XXH64_state_t settled_checksum;
 
     uint8_t *draft; /* the piece being filled; or NULL */
     struct piece filling;
