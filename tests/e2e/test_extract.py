@@ -289,4 +289,5 @@ def test_files_outside_the_time_range_are_not_even_opened(service, capture, tmp_
     service.read(capture(records), **everything("all.pcap", rotate_size="100"))
     with recordings.watch_openings(tmp_path) as opened:
         assert extract(service, "--from", 7, "--to", 8).records == [records[6]]
-    assert {name for name in opened if name.startswith("all")} == {files(tmp_path)[6].name}
+    # The newest are, to see whether a daemon has one open.
+    assert [path for path in files(tmp_path)[:12] if path.name in opened] == [files(tmp_path)[6]]

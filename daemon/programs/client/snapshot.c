@@ -9,7 +9,7 @@
 #include "capture/index/index.h"
 
 /* The open file is among so many of the newest. */
-#define GROWING_MOST 64
+#define GROWING_MOST 8
 
 /* Returns as plan_file does. A file that is gone has been deleted by retention, or taken away. */
 static int plan(struct snapshot *snapshot, const struct capture_settings *capture,
