@@ -1,14 +1,12 @@
 #include "lists/lines.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include <zlib.h>
-
 #include "base/file.h"
 #include "base/signals.h"
+#include "lists/source.h"
 
 #define CHUNK_BYTES MIB
 #define QUOTED_BYTES 80
@@ -66,6 +64,9 @@ static int cut_lines(struct reading *reading, bool ended, struct error *error)
         if (size > LIST_LINE_MAX_BYTES)
             return fail_usage(error, "%s:%u: the line is longer than the limit of %zu bytes",
                               lines->path, reading->number + 1, LIST_LINE_MAX_BYTES);
+        if (!reading->at && (!strncmp(text, "\xff\xfe", 2) || !strncmp(text, "\xfe\xff", 2)))
+            return fail_usage(error, "%s is in UTF-16 or UTF-32; save the list as UTF-8 text",
+                              lines->path);
         if (!text[size] && reading->at + size < lines->size)
             return fail_usage(
                 error,
@@ -80,18 +81,14 @@ static int cut_lines(struct reading *reading, bool ended, struct error *error)
     return 0;
 }
 
-static int read_all(struct reading *reading, gzFile file, struct error *error)
+static int read_all(struct reading *reading, struct list_source *source, struct error *error)
 {
     struct lines *lines = reading->lines;
     for (bool ended = false; !ended;) {
         lines->text = must(realloc(lines->text, lines->size + CHUNK_BYTES + 1));
-        int count = gzread(file, lines->text + lines->size, CHUNK_BYTES);
-        int status;
-        const char *cause = gzerror(file, &status); /* starts with the path */
-        if (signals_check_patience(error))
+        ssize_t count = list_source_read(source, lines->text + lines->size, CHUNK_BYTES, error);
+        if (signals_check_patience(error) || count < 0)
             return -1;
-        if (count < 0 || status != Z_OK)
-            return fail_usage(error, "cannot read %s", cause);
         lines->size += (size_t)count;
         lines->text[lines->size] = '\0';
         if (lines->size > LIST_MAX_BYTES)
@@ -108,11 +105,11 @@ int lines_read(struct lines *lines, const char *path, const struct line_rules *r
                struct error *error)
 {
     *lines = (struct lines){.path = text_copy(path)};
-    gzFile file = gzopen(path, "rbe");
-    if (!file)
-        return fail_usage(error, "cannot open %s: %s", path, strerror(errno));
-    int result = read_all(&(struct reading){.lines = lines, .rules = rules}, file, error);
-    gzclose(file);
+    struct list_source *source = list_source_open(path, error);
+    if (!source)
+        return -1;
+    int result = read_all(&(struct reading){.lines = lines, .rules = rules}, source, error);
+    list_source_close(source);
     return result;
 }
 
