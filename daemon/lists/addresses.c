@@ -22,8 +22,11 @@ static address_value ones(unsigned count)
     return count ? ~(address_value)0 >> (128 - count) : 0;
 }
 
-static const char *check_names(char *names)
+static const char *check_names(struct address address, char *names)
 {
+    if (hosts_file_blocks(address, names))
+        return "is a line of a blocklist in hosts form, whose address means nothing; give this "
+               "list as domains, not as addresses";
     for (char *word; (word = hosts_next_word(&names));)
         if (!hosts_file_owns(word) && hosts_check_name(&word))
             return "has more than an address; give one entry a line";
@@ -40,7 +43,7 @@ static const char *parse_range(char *text, struct range *range)
         return NOT_AN_ENTRY;
     *range = (struct range){first.value, first.value, 0, first.bits};
     if (names || !text[size])
-        return names ? check_names(names) : NULL;
+        return names ? check_names(first, names) : NULL;
 
     const char *sign = text + size + strspn(text + size, " ");
     const char *rest = sign + 1 + strspn(sign + 1, " ");

@@ -1,11 +1,14 @@
 #include "lists/hosts.h"
 
 #include <arpa/inet.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "lists/device/table.h"
 
 #define LABEL_MAX_BYTES 63
+/* Debian gives it to the host's own name. */
+#define OWN_NAME_ADDRESS 0x7f000101
 
 /* Returns the size of a defanged form that the text starts with, and sets its meaning; or 0. */
 static size_t match_defanged(const char *text, size_t size, char *meaning)
@@ -73,6 +76,22 @@ bool hosts_file_owns(const char *name)
     for (size_t i = 0; i < COUNT_OF(names); i++)
         owns |= strcmp(name, names[i]) == 0;
     return owns;
+}
+
+bool hosts_file_blocks(struct address address, const char *names)
+{
+    bool is_loopback =
+        address.bits == 32 ? address.value >> 24 == IN_LOOPBACKNET : address.value == 1;
+    bool are_numbers = !names[strspn(names, "0123456789. ")];
+    if (are_numbers || !is_loopback || address.value == OWN_NAME_ADDRESS)
+        return !are_numbers && !address.value;
+    /* A host's other names often share the line of localhost. */
+    char *copy = text_copy(names);
+    bool is_own = false;
+    for (char *word, *rest = copy; (word = hosts_next_word(&rest));)
+        is_own |= hosts_file_owns(word);
+    free(copy);
+    return !is_own;
 }
 
 static const char *check_labels(const char *name)

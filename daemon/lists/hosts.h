@@ -27,5 +27,8 @@ char *hosts_file_names(char *text, struct address *address);
 /* Whether the name is one that hosts files have for their own host. */
 bool hosts_file_owns(const char *name);
 
+/* Whether a line of a hosts file only keeps its names from being resolved. */
+bool hosts_file_blocks(struct address address, const char *names);
+
 /* Leaves the bare name in `*word`. Returns what is wrong with it, or NULL. */
 const char *hosts_check_name(char **word);
