@@ -4,10 +4,30 @@
 
 #include "flow/device/marker.h"
 #include "lists/device/domains.h"
+#include "lists/device/trie.h"
 #include "lists/draft.h"
 
 #define HELLO_MAX_BYTES (TLS_RECORD_HEADER_BYTES + 16 * KIB)
 #define TAIL_SIZE 0xff
+/* What a search needs of the bytes before a seam, beside the trie's state. */
+#define LOOK_BACK_BYTES (SHORT_STRING_BYTES - 1)
+
+/* The piece of a side whose text so far may end with the start of a string. The end of that text
+ * follows the states, and then some room for more. All of the string's start is kept, since a
+ * reload may bring another trie. */
+struct pending {
+    uint32_t size;
+    uint32_t state_count;
+    struct list_state {
+        uint64_t serial; /* of a list that has a trie */
+        uint64_t state;
+    } states[];
+};
+
+struct text {
+    const uint8_t *bytes;
+    uint32_t size;
+};
 
 struct segment {
     struct flow_table *table;
@@ -99,32 +119,113 @@ static bool may_cross(const struct table *table, uint64_t tail, uint64_t head, u
     return may;
 }
 
+static uint8_t *pending_bytes(struct pending *pending)
+{
+    return (uint8_t *)(pending->states + pending->state_count);
+}
+
+/* Copies the last `size` bytes of two texts in a row. */
+static void copy_end(uint8_t *to, uint32_t size, struct text one, struct text other)
+{
+    uint32_t later = MIN(size, other.size);
+    to = mempcpy(to, one.bytes + one.size - (size - later), size - later);
+    memcpy(to, other.bytes + other.size - later, later);
+}
+
+/* The trie's state at the end of a text. */
+static uint64_t state_after(const struct table *table, struct text text)
+{
+    uint8_t copy[STRING_MAX_BYTES + PAYLOAD_OVERREAD_BYTES] __attribute__((aligned(8)));
+    uint32_t size = MIN(text.size, table->openings.longest - 1);
+    uint64_t state = 0;
+    memset(mempcpy(copy, text.bytes + text.size - size, size), 0, PAYLOAD_OVERREAD_BYTES);
+    search_across(table, (struct payload){copy, 0, size, 0}, &state);
+    return state;
+}
+
+static uint64_t resume(struct pending *pending, const struct list *list)
+{
+    if (!pending)
+        return 0;
+    for (uint32_t i = 0; i < pending->state_count; i++)
+        if (pending->states[i].serial == list->serial)
+            return pending->states[i].state;
+    return state_after(list->table.data, (struct text){pending_bytes(pending), pending->size});
+}
+
+/* Keeps the states, and at least the last `size` bytes of the two texts. The first is the piece's
+ * own, if there is one. A short segment is added in place, so that it costs no more than its size.
+ */
+static void keep_pending(struct segment *segment, struct piece *piece, struct text before,
+                         struct text payload, uint32_t size, const struct list_state states[],
+                         uint32_t state_count)
+{
+    uint32_t state_bytes = state_count * (uint32_t)sizeof *states;
+    uint32_t head_bytes = (uint32_t)sizeof(struct pending) + state_bytes;
+    struct pending *pending = piece ? (struct pending *)piece->data : NULL;
+    if (pending && pending->state_count == state_count && pending->size <= 2 * size &&
+        head_bytes + pending->size + payload.size <= piece->size) {
+        memcpy(pending->states, states, state_bytes);
+        memcpy(pending_bytes(pending) + pending->size, payload.bytes, payload.size);
+        pending->size += payload.size;
+        return;
+    }
+    uint8_t text[STRING_MAX_BYTES];
+    copy_end(text, size, before, payload);
+    flow_drop_piece(segment->table, segment->flow, piece);
+    piece = flow_add_piece(segment->table, segment->flow, PIECE_TAIL + segment->side,
+                           head_bytes + size + size / 8);
+    if (!piece)
+        return;
+    pending = (struct pending *)piece->data;
+    *pending = (struct pending){size, state_count};
+    memcpy(mempcpy(pending->states, states, state_bytes), text, size);
+}
+
 static void search_seam(struct segment *segment, uint64_t tail)
 {
     const struct flow_plan *plan = segment->span->plan;
-    uint8_t text[2 * STRING_MAX_BYTES + PAYLOAD_OVERREAD_BYTES] __attribute__((aligned(8)));
+    struct piece *piece = flow_piece(segment->flow, PIECE_TAIL + segment->side);
+    struct pending *pending = piece ? (struct pending *)piece->data : NULL;
+    struct text before = {(const uint8_t *)(&tail + 1) - (tail & TAIL_SIZE), tail & TAIL_SIZE};
+    if (pending)
+        before = (struct text){pending_bytes(pending), pending->size};
     open_segment(segment);
-    uint32_t seam = take_back(segment, PIECE_TAIL, text);
-    for (uint32_t left = seam ? 0 : tail & TAIL_SIZE; left; left--)
-        text[seam++] = (uint8_t)(tail >> 8 * (8 - left));
-    uint32_t size = segment->layers.payload_size;
-    uint32_t most = MAX(plan->longest_string, 1) - 1;
-    uint32_t end = seam + MIN(size, most);
-    memset(mempcpy(text + seam, segment->payload, end - seam), 0, PAYLOAD_OVERREAD_BYTES);
+    struct text payload = {segment->payload, segment->layers.payload_size};
 
-    const uint8_t *last =
-        size > most ? segment->payload + size - most : text + end - MIN(end, most);
-    bool is_open = false;
+    uint8_t text[LOOK_BACK_BYTES + STRING_MAX_BYTES + PAYLOAD_OVERREAD_BYTES]
+        __attribute__((aligned(8)));
+    uint32_t most = MAX(plan->longest_string, 1) - 1;
+    uint32_t seam = MIN(before.size, LOOK_BACK_BYTES);
+    uint32_t end = seam + MIN(payload.size, most);
+    copy_end(text, end, before, (struct text){payload.bytes, end - seam});
+    memset(text + end, 0, PAYLOAD_OVERREAD_BYTES);
+    uint8_t last[LOOK_BACK_BYTES];
+    uint32_t last_size = MIN(MIN(end, most), LOOK_BACK_BYTES);
+    copy_end(last, last_size, before, payload);
+
+    struct list_state states[MAX_RULES];
+    uint32_t state_count = 0;
+    uint32_t open_size = 0;
     const struct list *list;
     for (unsigned use = 0; (list = next_list(plan, LIST_STRINGS, &use));) {
         const struct table *table = list->table.data;
-        if (seam)
+        uint64_t state = table->trie.slot_bits ? resume(pending, list) : 0;
+        if (seam || payload.size <= most)
             note_find(segment, list,
-                      anchors_find(table, (struct payload){text, 0, end, seam}, 0, 1));
-        is_open |= text_ends_open(table, last, MIN(end, most));
+                      search_across(table, (struct payload){text, 0, end, seam}, &state));
+        if (table->trie.slot_bits) {
+            state = payload.size > most ? state_after(table, payload) : state;
+            states[state_count++] = (struct list_state){list->serial, state};
+            open_size = MAX(open_size, state_depth(state));
+        }
+        if (text_ends_open(table, last, last_size))
+            open_size = MAX(open_size, last_size);
     }
-    if (is_open)
-        keep(segment, PIECE_TAIL, last, MIN(end, most));
+    if (open_size)
+        keep_pending(segment, piece, before, payload, open_size, states, state_count);
+    else
+        flow_drop_piece(segment->table, segment->flow, piece);
 }
 
 static void add_to_text(struct segment *segment, const struct flow_mark *mark, uint32_t flags)

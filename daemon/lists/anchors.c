@@ -16,7 +16,9 @@ static int compare_groups(const struct anchored *a, const struct anchored *b)
 {
     ORDER_BY(a->hash, b->hash);
     ORDER_BY(a->width, b->width);
-    return a->offset - b->offset;
+    ORDER_BY(a->offset, b->offset);
+    ORDER_BY(a->is_excerpt, b->is_excerpt);
+    return a->level - b->level;
 }
 
 static int compare_starts(const struct member *a, const struct member *b, const char *pool)
@@ -35,15 +37,35 @@ static int compare_items(const void *one, const void *other, void *pool)
     return (a->member.entry > b->member.entry) - (a->member.entry < b->member.entry);
 }
 
-/* A string that starts with another of its group can match nothing more than that one. */
-static size_t drop_covered(struct anchored items[], size_t count, const char *pool)
+static size_t drop_duplicates(struct anchored items[], size_t count, const char *pool)
 {
     size_t kept = 0;
     for (size_t i = 0; i < count; i++)
         if (!kept || compare_groups(&items[kept - 1], &items[i]) != 0 ||
+            items[kept - 1].member.size != items[i].member.size ||
             compare_starts(&items[kept - 1].member, &items[i].member, pool) != 0)
             items[kept++] = items[i];
     return kept;
+}
+
+/* A string that starts with another of its group moves to a group of the next level. It can match
+ * more than that one only across a seam. */
+static void split_into_levels(struct anchored items[], size_t count, char *pool)
+{
+    for (size_t first = 0, end; first < count; first = end) {
+        const struct member *prefixes[SHORT_STRING_BYTES];
+        uint8_t level = 0;
+        bool has_levels = false;
+        for (end = first; end < count && compare_groups(&items[first], &items[end]) == 0; end++) {
+            while (level && compare_starts(prefixes[level - 1], &items[end].member, pool) != 0)
+                level--;
+            has_levels |= level != 0;
+            items[end].level = level;
+            prefixes[level++] = &items[end].member;
+        }
+        if (has_levels)
+            qsort_r(items + first, end - first, sizeof *items, compare_items, pool);
+    }
 }
 
 static void open_gate(uint8_t gate[GATE_BYTES], const struct anchored *item)
@@ -65,9 +87,11 @@ static void fill(struct draft *draft, const struct anchored items[], size_t coun
         if (i && compare_groups(item - 1, item) == 0)
             continue;
         uint64_t bucket = item->hash >> (64 - anchors->hash_bits);
-        groups[group_count++] = (struct group){item->anchor, i, item->offset, item->width};
+        groups[group_count++] = (struct group){item->anchor, i,           (uint8_t)item->offset,
+                                               item->width,  item->level, item->is_excerpt};
         buckets[bucket + 1]++;
         DRAFT_AT(uint64_t, draft, anchors->bloom_at)[bucket] |= bloom_bits(item->hash);
+        anchors->has_whole_members |= !item->is_excerpt;
         anchors->widths |= 1u << (item->width - 1);
         if (item->width < ANCHOR_BYTES)
             open_gate(DRAFT_AT(uint8_t, draft, anchors->gate_at), item);
@@ -84,8 +108,10 @@ void anchors_build(struct draft *draft, struct anchored items[], size_t count, s
         items[i].hash = anchor_hash(items[i].anchor, items[i].width);
     if (count)
         qsort_r(items, count, sizeof *items, compare_items, pool.data);
-    if (!anchors.of_classes)
-        count = drop_covered(items, count, pool.data);
+    if (!anchors.of_classes) {
+        count = drop_duplicates(items, count, pool.data);
+        split_into_levels(items, count, pool.data);
+    }
 
     anchors.hash_bits = MAX(bits_for(count), HASH_BITS_LEAST);
     size_t words = (size_t)1 << anchors.hash_bits;
@@ -95,6 +121,7 @@ void anchors_build(struct draft *draft, struct anchored items[], size_t count, s
     anchors.members_at = draft_add(draft, NULL, count * sizeof(struct member));
     anchors.gate_at = draft_add(draft, NULL, GATE_BYTES);
     anchors.pool_at = draft_add(draft, pool.data, pool.size);
+    draft_add(draft, NULL, PAYLOAD_OVERREAD_BYTES);
     draft->table->anchors = anchors;
     fill(draft, items, count);
 }

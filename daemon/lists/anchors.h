@@ -9,7 +9,9 @@ struct anchored {
     uint64_t hash; /* left to anchors_build */
     uint64_t anchor;
     uint16_t offset;
-    uint16_t width;
+    uint8_t width;
+    bool is_excerpt;
+    uint8_t level; /* left to anchors_build */
     struct member member;
 };
 

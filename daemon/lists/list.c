@@ -7,7 +7,7 @@
 #include "base/log.h"
 #include "lists/draft.h"
 
-/* The most that building takes, for each entry and each byte of text. */
+/* The most that building takes, for each entry and each byte of text, but for a trie's links. */
 #define BUILD_BYTES_AN_ENTRY 150
 #define BUILD_BYTES_A_BYTE 2
 
@@ -22,6 +22,7 @@ static const struct {
 };
 
 static struct list *loaded;
+static uint64_t last_serial;
 static pthread_mutex_t loaded_lock = PTHREAD_MUTEX_INITIALIZER;
 
 bool list_is(const struct list *list, const char *path, enum list_kind kind, bool nocase)
@@ -87,6 +88,7 @@ struct list *list_load(const char *path, enum list_kind kind, bool nocase, struc
     if (!list->lines.count)
         log_warning("%s is empty, so it matches nothing", path);
     pthread_mutex_lock(&loaded_lock);
+    list->serial = ++last_serial;
     list->next = loaded;
     loaded = list;
     pthread_mutex_unlock(&loaded_lock);

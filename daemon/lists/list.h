@@ -7,6 +7,7 @@
 #include "lists/search.h"
 
 struct list {
+    uint64_t serial; /* no other list of this process has had it */
     enum list_kind kind;
     bool nocase;
     struct lines lines;

@@ -83,7 +83,7 @@ static struct anchored choose_anchor(struct building *building, const struct spe
             count *= places[offset + width - 1].count;
             if (count == 0 || count > SPELLINGS_MOST)
                 break;
-            struct anchored item = {.offset = (uint16_t)offset, .width = (uint16_t)width};
+            struct anchored item = {.offset = (uint16_t)offset, .width = (uint8_t)width};
             spell_anchor(places, 0, &item);
             double sharers = 1 + *uses_of(building, &item);
             double cost = chance * sharers * sharers * sharers;

@@ -6,8 +6,8 @@
 
 #include "base/log.h"
 #include "lists/device/addresses.h"
-#include "lists/device/anchors.h"
 #include "lists/device/domains.h"
+#include "lists/device/trie.h"
 
 static const hs_database_t *database_of(const struct table *table)
 {
@@ -50,6 +50,51 @@ static uint32_t scan(struct searcher *searcher, const struct table *table, const
     abort();
 }
 
+/* Of several strings, the one that is named has the first anchor. Those of long strings may lie
+ * before the payload's base. */
+static bool comes_first(struct hit one, struct hit other)
+{
+    if (!other.entry || one.at != other.at)
+        return !other.entry || (int32_t)one.at < (int32_t)other.at;
+    return one.width != other.width ? one.width < other.width : one.offset < other.offset;
+}
+
+/* For the long string that ends just before `end`. */
+static struct hit hit_of(const struct table *table, uint32_t number, uint32_t end)
+{
+    const struct long_string *string = trie_string(table, number);
+    return (struct hit){string->entry, end - string->size + string->anchor_offset, ANCHOR_BYTES,
+                        string->anchor_offset, true};
+}
+
+uint32_t search_strings(const struct table *table, struct payload payload)
+{
+    struct hit best = anchors_find(table, payload, 0, 1);
+    uint64_t state = 0;
+    for (uint32_t at = payload.start; best.has_excerpt && at < payload.end;) {
+        if (best.entry)
+            payload.end = MIN(payload.end, best.at + table->openings.longest);
+        uint32_t string = trie_next(table, payload, &at, &state);
+        if (string && comes_first(hit_of(table, string, at), best))
+            best = hit_of(table, string, at);
+    }
+    return best.entry;
+}
+
+uint32_t search_across(const struct table *table, struct payload payload, uint64_t *state)
+{
+    struct payload near = payload;
+    near.end = MIN(payload.end, payload.seam + SHORT_STRING_BYTES - 1);
+    struct hit best = payload.seam ? anchors_find(table, near, 0, 1) : (struct hit){0};
+    for (uint32_t at = payload.seam; table->trie.slot_bits && at < payload.end;) {
+        uint32_t string = trie_next(table, payload, &at, state);
+        if (string && trie_string(table, string)->size > at - payload.seam &&
+            comes_first(hit_of(table, string, at), best))
+            best = hit_of(table, string, at);
+    }
+    return best.entry;
+}
+
 uint32_t search(struct searcher *searcher, enum list_kind kind, const struct table *table,
                 const uint8_t *packet, const struct gpucap_layers *layers)
 {
@@ -59,8 +104,11 @@ uint32_t search(struct searcher *searcher, enum list_kind kind, const struct tab
         return domains_find(table, packet, layers);
     if (!layers->payload_size)
         return 0;
-    if (table->hyperscan_at)
-        return scan(searcher, table, packet + layers->payload, layers->payload_size);
+    if (table->hyperscan_at) {
+        uint32_t entry = scan(searcher, table, packet + layers->payload, layers->payload_size);
+        if (!entry || !table->hyperscan_is_inexact)
+            return entry;
+    }
     struct payload payload = {packet, layers->payload, layers->payload + layers->payload_size, 0};
-    return anchors_find(table, payload, 0, 1);
+    return search_strings(table, payload);
 }

@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 #include "config/settings.h"
-#include "lists/device/table.h"
+#include "lists/device/anchors.h"
 
 /* One thread's working memory. It starts zeroed. */
 struct searcher {
@@ -13,6 +13,14 @@ struct searcher {
 /* Makes it fit for this table too. */
 int searcher_prepare(struct searcher *searcher, const struct table *table, struct error *error);
 void searcher_clear(struct searcher *searcher);
+
+/* Without Hyperscan. Returns an entry that the payload holds, or 0. */
+uint32_t search_strings(const struct table *table, struct payload payload);
+
+/* Returns a string with bytes on both sides of the seam, or 0. The payload starts with the last
+ * SHORT_STRING_BYTES - 1 bytes before the seam, if there are so many. `state` is the trie's, which
+ * this takes from the seam to the end. */
+uint32_t search_across(const struct table *table, struct payload payload, uint64_t *state);
 
 /* Returns an entry that the packet has, or 0. The packet lies in a block. */
 uint32_t search(struct searcher *searcher, enum list_kind kind, const struct table *table,

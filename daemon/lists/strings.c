@@ -1,20 +1,17 @@
 /* Decodes strings, and gives each the anchor that the fewest others share. */
 #include <ctype.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "lists/anchors.h"
 #include "lists/device/openings.h"
-#include "lists/hyperscan.h"
+#include "lists/literals.h"
+#include "lists/trie.h"
 
 #define WINDOW_STEP 4
 #define LOOK_AHEAD 4
 #define CENSUS_BITS_MOST 26
 #define OPENINGS_BITS_LEAST 11
-/* A CPU finds a few short strings faster with Hyperscan, and more of them with the anchors. */
-#define HYPERSCAN_STRINGS_MOST 10000
-#define HYPERSCAN_STRING_MAX_BYTES 256
 
 /* Returns what is wrong with the text, or NULL. */
 static const char *decode(const char *text, size_t size, bool fold, char *to, uint32_t *decoded)
@@ -56,7 +53,8 @@ static uint32_t window_offset(const struct member *member, uint32_t number)
     return MIN(number * WINDOW_STEP, member->size - ANCHOR_BYTES);
 }
 
-static uint64_t window_at(const struct census *census, const struct member *member, uint32_t number)
+static uint64_t numbered_window(const struct census *census, const struct member *member,
+                                uint32_t number)
 {
     uint64_t window;
     memcpy(&window, census->pool + member->at + window_offset(member, number), sizeof window);
@@ -73,7 +71,7 @@ static void prefetch_counts(const struct census *census, const struct anchored *
                             const struct anchored *end)
 {
     for (uint32_t i = 0; end - item > LOOK_AHEAD && i < window_count(&item[LOOK_AHEAD].member); i++)
-        __builtin_prefetch(count_of(census, window_at(census, &item[LOOK_AHEAD].member, i)));
+        __builtin_prefetch(count_of(census, numbered_window(census, &item[LOOK_AHEAD].member, i)));
 }
 
 /* Traffic is full of runs of a few values, such as zeros and spaces, whatever the list has. */
@@ -89,14 +87,14 @@ static void choose_anchor(const struct census *census, struct anchored *item)
 {
     unsigned least = UINT32_MAX;
     for (uint32_t i = 0; i < window_count(&item->member); i++) {
-        uint64_t window = window_at(census, &item->member, i);
+        uint64_t window = numbered_window(census, &item->member, i);
         unsigned cost = *count_of(census, window) + monotony(window);
         if (cost < least) {
             least = cost;
             item->offset = (uint16_t)window_offset(&item->member, i);
         }
     }
-    item->width = (uint16_t)MIN(item->member.size, ANCHOR_BYTES);
+    item->width = (uint8_t)MIN(item->member.size, ANCHOR_BYTES);
     memcpy(&item->anchor, census->pool + item->member.at + item->offset, item->width);
 }
 
@@ -107,7 +105,7 @@ static void choose_anchors(struct anchored items[], size_t count, struct bytes p
     for (const struct anchored *item = items; item < items + count; item++) {
         prefetch_counts(&census, item, items + count);
         for (uint32_t i = 0; i < window_count(&item->member); i++) {
-            uint8_t *seen = count_of(&census, window_at(&census, &item->member, i));
+            uint8_t *seen = count_of(&census, numbered_window(&census, &item->member, i));
             *seen += *seen < UINT8_MAX;
         }
     }
@@ -136,19 +134,18 @@ static void add_openings(struct draft *draft, const struct anchored items[], siz
     draft->table->openings = openings;
 }
 
-/* NULL if the list is not one for Hyperscan. */
-static char **make_patterns(const struct anchored items[], size_t count, const char *pool)
+/* Leaves of each long string the part that starts at its anchor, or else its end. */
+static void cut_to_excerpts(struct anchored items[], size_t count)
 {
-    bool suits = count && count <= HYPERSCAN_STRINGS_MOST;
-    for (size_t i = 0; suits && i < count; i++)
-        suits = items[i].member.size <= HYPERSCAN_STRING_MAX_BYTES;
-    char **patterns = suits ? allocate(count * sizeof *patterns) : NULL;
-    for (size_t i = 0; suits && i < count; i++) {
-        patterns[i] = allocate(4 * items[i].member.size + 1);
-        for (size_t at = 0; at < items[i].member.size; at++)
-            snprintf(patterns[i] + 4 * at, 5, "\\x%02x", (uint8_t)pool[items[i].member.at + at]);
+    for (struct anchored *item = items; item < items + count; item++) {
+        if (item->member.size <= SHORT_STRING_BYTES)
+            continue;
+        uint16_t start = (uint16_t)MIN(item->offset, item->member.size - SHORT_STRING_BYTES);
+        item->member.at += start;
+        item->member.size = SHORT_STRING_BYTES;
+        item->offset -= start;
+        item->is_excerpt = true;
     }
-    return patterns;
 }
 
 static int decode_all(const struct draft *draft, struct anchored items[], struct bytes *pool,
@@ -172,19 +169,20 @@ int strings_build(struct draft *draft, struct error *error)
     size_t count = draft->lines->count;
     struct anchored *items = must(calloc(count + 1, sizeof *items));
     struct bytes pool = {must(malloc(draft->lines->size + 1)), 0};
+    uint32_t long_count = 0;
     int result = decode_all(draft, items, &pool, error);
     if (result == 0) {
-        char **patterns = make_patterns(items, count, pool.data);
         add_openings(draft, items, count, pool.data);
         choose_anchors(items, count, pool);
+        result = literals_add(draft, items, count, pool.data, error);
+    }
+    if (result == 0) {
         draft->table->anchors.folded = draft->nocase;
+        long_count = trie_add_strings(draft, items, count);
+        cut_to_excerpts(items, count);
         anchors_build(draft, items, count, pool);
-        if (patterns) {
-            result = hyperscan_add(draft, patterns, error);
-            hyperscan_free_patterns(draft, patterns);
-        }
     }
     free(items);
     free(pool.data);
-    return result;
+    return result || trie_build(draft, long_count, error) ? -1 : 0;
 }

@@ -118,10 +118,13 @@ def test_saving_a_watched_list_reloads_and_frees_the_old(service, backend, memif
 
 
 def test_list_that_overruns_the_timeout_gets_more_time(service, capture):
-    runs = (bytes(3999) + b"x") * 15
-    frames = [packets.ethernet(0x88B5, runs)] * 4 + [packets.ethernet(0x88B5, bytes(4000))]
-    strings = lists.write(service.folder / "zeros.txt", ["\\x00" * 4000])
-    run = service.read(capture(frames), filter_timeout="100ms", captures=captures("zeros"),
-                       rules=[rule("zeros", strings=strings)])
-    assert service.frames("zeros") == frames[-1:]
+    """Hyperscan promises no rate for regexes."""
+    rng = random.Random(2)
+    frames = [packets.ethernet(0x88B5, bytes(rng.choices(b"ab", k=60_000)))] * 4
+    frames.append(packets.ethernet(0x88B5, b"a" + b"b" * 300 + b"c"))
+    regexes = lists.write(service.folder / "slow.txt",
+                          [f"a(a[ab]|b[ab]){{{count}}}c" for count in range(140, 160)])
+    run = service.read(capture(frames), filter_timeout="100ms", captures=captures("slow"),
+                       rules=[rule("slow", regexes=regexes)])
+    assert service.frames("slow") == frames[-1:]
     assert ("a list may be slow" in run.stderr) == (run.stats["worker_faults"] > 0)

@@ -30,7 +30,7 @@ static bool any_lane_passes(const struct list *list, struct payload payload)
     for (uint32_t lane = 0; lane < LANES; lane++)
         passes |= list->kind == LIST_REGEXES
                       ? sieve_passes(list->table.data, payload, lane, LANES) != 0
-                      : anchors_find(list->table.data, payload, lane, LANES) != 0;
+                      : anchors_find(list->table.data, payload, lane, LANES).entry != 0;
     return passes;
 }
 

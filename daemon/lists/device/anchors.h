@@ -1,7 +1,8 @@
 /* Searches a payload for many strings, or sequences of byte classes, at once.
  *
  * Each has an anchor: up to 8 of its bytes, chosen to be rare. Every window of the payload probes
- * one word of a Bloom filter of the anchors, and the few that pass are compared exactly. */
+ * one word of a Bloom filter of the anchors, and the few that pass are compared exactly. Of a
+ * long string, only an excerpt is compared here, so that no window costs more than a constant. */
 #ifndef GPUCAP_DEVICE_ANCHORS_H
 #define GPUCAP_DEVICE_ANCHORS_H
 
@@ -16,6 +17,14 @@ struct payload {
     uint32_t start;
     uint32_t end;
     uint32_t seam; /* if not 0, only a string with bytes on both sides of this place counts */
+};
+
+struct hit {
+    uint32_t entry;
+    uint32_t at; /* this, the width and the offset are the entry's anchor's */
+    uint32_t width;
+    uint32_t offset;
+    uint32_t has_excerpt; /* so the payload may hold a long string, which trie.h decides */
 };
 
 GPUCAP_INLINE uint64_t payload_word(struct payload payload, uint32_t at)
@@ -37,6 +46,21 @@ GPUCAP_INLINE uint64_t fold_word(uint64_t word)
 GPUCAP_INLINE uint64_t window_of(uint64_t low, uint64_t high, uint32_t shift)
 {
     return shift ? low >> 8 * shift | high << (64 - 8 * shift) : low;
+}
+
+/* The 8 bytes from any place on. `base` is aligned. */
+GPUCAP_INLINE uint64_t window_at(OPEN_NET_GLOBAL const uint8_t *base, uint32_t at)
+{
+    OPEN_NET_GLOBAL const uint64_t *words = (OPEN_NET_GLOBAL const uint64_t *)base + at / 8;
+    return words[0] >> 8 * (at % 8) | words[1] << 1 << (63 - 8 * (at % 8));
+}
+
+/* As the table's strings are spelt. */
+GPUCAP_INLINE uint64_t payload_window(OPEN_NET_GLOBAL const struct table *table,
+                                      struct payload payload, uint32_t at)
+{
+    uint64_t window = window_at(payload.base, at);
+    return table->anchors.folded ? fold_word(window) : window;
 }
 
 GPUCAP_INLINE uint64_t anchor_cut(uint64_t window, uint32_t width)
@@ -76,16 +100,20 @@ GPUCAP_INLINE int classes_match(OPEN_NET_GLOBAL const struct table *table, struc
     return i == member.size;
 }
 
-/* 0 if the text starts with the string, and otherwise their order. */
+/* 0 if the payload has the string at `from`, and otherwise their order. */
 GPUCAP_INLINE int string_compare(OPEN_NET_GLOBAL const struct table *table, struct member member,
-                                 OPEN_NET_GLOBAL const uint8_t *text, uint32_t room)
+                                 struct payload payload, uint32_t from, uint32_t room)
 {
-    OPEN_NET_GLOBAL const uint8_t *string =
-        TABLE_AT(uint8_t, table, table->anchors.pool_at + member.at);
-    for (uint32_t i = 0; i < member.size && i < room; i++) {
-        int order = (table->anchors.folded ? fold_byte(text[i]) : text[i]) - string[i];
-        if (order)
-            return order;
+    OPEN_NET_GLOBAL const uint8_t *pool = TABLE_AT(uint8_t, table, table->anchors.pool_at);
+    uint32_t size = room < member.size ? room : member.size;
+    for (uint32_t i = 0; i < size; i += 8) {
+        uint64_t text = payload_window(table, payload, from + i);
+        uint64_t string = window_at(pool, member.at + i);
+        uint64_t difference = anchor_cut(text ^ string, size - i < 8 ? size - i : 8);
+        if (difference) {
+            uint32_t shift = GPUCAP_LOWEST_BIT(difference) & ~7u;
+            return (int)(text >> shift & 0xff) - (int)(string >> shift & 0xff);
+        }
     }
     return room < member.size ? -1 : 0;
 }
@@ -93,8 +121,8 @@ GPUCAP_INLINE int string_compare(OPEN_NET_GLOBAL const struct table *table, stru
 /* A group's strings are sorted and none starts with another, so however many share an anchor, a
  * binary search finds the one that the text starts with. */
 GPUCAP_INLINE uint32_t group_find(OPEN_NET_GLOBAL const struct table *table,
-                                  OPEN_NET_GLOBAL const struct group *group,
-                                  OPEN_NET_GLOBAL const uint8_t *text, uint32_t room)
+                                  OPEN_NET_GLOBAL const struct group *group, struct payload payload,
+                                  uint32_t from, uint32_t room)
 {
     OPEN_NET_GLOBAL const struct member *members =
         TABLE_AT(struct member, table, table->anchors.members_at);
@@ -104,8 +132,8 @@ GPUCAP_INLINE uint32_t group_find(OPEN_NET_GLOBAL const struct table *table,
         struct member member = members[next];
         if (low + 1 == high && member.size > room)
             break;
-        int order = of_classes ? !classes_match(table, member, text, room)
-                               : string_compare(table, member, text, room);
+        int order = of_classes ? !classes_match(table, member, payload.base + from, room)
+                               : string_compare(table, member, payload, from, room);
         if (!order)
             return member.entry;
         if (order < 0)
@@ -116,32 +144,42 @@ GPUCAP_INLINE uint32_t group_find(OPEN_NET_GLOBAL const struct table *table,
     return 0;
 }
 
-GPUCAP_INLINE uint32_t anchor_confirm(OPEN_NET_GLOBAL const struct table *table,
-                                      struct payload payload, uint32_t at, uint64_t anchor,
-                                      uint32_t width)
+GPUCAP_INLINE int hit_is_final(OPEN_NET_GLOBAL const struct table *table, const struct hit *hit)
+{
+    return hit->entry || (hit->has_excerpt && !table->anchors.has_whole_members);
+}
+
+GPUCAP_INLINE void anchor_confirm(OPEN_NET_GLOBAL const struct table *table, struct payload payload,
+                                  uint32_t at, uint64_t anchor, uint32_t width, struct hit *hit)
 {
     OPEN_NET_GLOBAL const uint32_t *bucket =
         TABLE_AT(uint32_t, table, table->anchors.buckets_at) +
         (anchor_hash(anchor, width) >> (64 - table->anchors.hash_bits));
     OPEN_NET_GLOBAL const struct group *groups =
         TABLE_AT(struct group, table, table->anchors.groups_at);
-    uint32_t entry = 0;
-    for (uint32_t i = bucket[0]; i < bucket[1] && !entry; i++) {
+    for (uint32_t i = bucket[0]; i < bucket[1] && !hit->entry; i++) {
         uint32_t from = at - groups[i].offset;
         if (groups[i].anchor != anchor || groups[i].width != width ||
-            at < payload.start + groups[i].offset || at >= payload.end)
+            (groups[i].of_excerpts && (hit->has_excerpt || payload.seam)) ||
+            (groups[i].level && !payload.seam) || at < payload.start + groups[i].offset ||
+            at >= payload.end)
             continue;
-        if (!payload.seam ||
-            (from < payload.seam &&
-             !group_find(table, groups + i, payload.base + from, payload.seam - from)))
-            entry = group_find(table, groups + i, payload.base + from, payload.end - from);
+        if (payload.seam && (from >= payload.seam ||
+                             group_find(table, groups + i, payload, from, payload.seam - from)))
+            continue;
+        uint32_t entry = group_find(table, groups + i, payload, from, payload.end - from);
+        if (groups[i].of_excerpts) {
+            hit->has_excerpt = entry != 0;
+        } else if (entry) {
+            struct hit found = {entry, at, width, groups[i].offset, hit->has_excerpt};
+            *hit = found;
+        }
     }
-    return entry;
 }
 
 /* Tries the 8 windows that start in the aligned word at `at`. */
-GPUCAP_INLINE uint32_t anchors_find_in_word(OPEN_NET_GLOBAL const struct table *table,
-                                            struct payload payload, uint32_t at)
+GPUCAP_INLINE void anchors_find_in_word(OPEN_NET_GLOBAL const struct table *table,
+                                        struct payload payload, uint32_t at, struct hit *hit)
 {
     uint64_t low = payload_word(payload, at);
     uint64_t high = payload_word(payload, at + 8);
@@ -169,24 +207,22 @@ GPUCAP_INLINE uint32_t anchors_find_in_word(OPEN_NET_GLOBAL const struct table *
             passed |= bloom_has(table, anchor_hash(anchor, bit % 8 + 1)) << bit;
         }
     }
-    uint32_t entry = 0;
-    for (; passed && !entry; passed &= passed - 1) {
+    for (; passed && !hit_is_final(table, hit); passed &= passed - 1) {
         uint32_t bit = GPUCAP_LOWEST_BIT(passed);
         uint64_t anchor = anchor_cut(window_of(low, high, bit / 8), bit % 8 + 1);
-        entry = anchor_confirm(table, payload, at + bit / 8, anchor, bit % 8 + 1);
+        anchor_confirm(table, payload, at + bit / 8, anchor, bit % 8 + 1, hit);
     }
-    return entry;
 }
 
 /* Several lanes may share a payload. Each then searches its own part, from 0 to `lanes` - 1. */
-GPUCAP_INLINE uint32_t anchors_find(OPEN_NET_GLOBAL const struct table *table,
-                                    struct payload payload, uint32_t lane, uint32_t lanes)
+GPUCAP_INLINE struct hit anchors_find(OPEN_NET_GLOBAL const struct table *table,
+                                      struct payload payload, uint32_t lane, uint32_t lanes)
 {
-    uint32_t entry = 0;
-    for (uint32_t at = (payload.start & ~7u) + 8 * lane; at < payload.end && !entry;
-         at += 8 * lanes)
-        entry = anchors_find_in_word(table, payload, at);
-    return entry;
+    struct hit hit = {0, 0, 0, 0, 0};
+    for (uint32_t at = (payload.start & ~7u) + 8 * lane;
+         at < payload.end && !hit_is_final(table, &hit); at += 8 * lanes)
+        anchors_find_in_word(table, payload, at, &hit);
+    return hit;
 }
 
 #endif

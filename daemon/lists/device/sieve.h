@@ -27,7 +27,7 @@ GPUCAP_INLINE int sieve_passes(OPEN_NET_GLOBAL const struct table *table, struct
                                uint32_t lane, uint32_t lanes)
 {
     OPEN_NET_GLOBAL const struct sieve *sieve = &table->sieve;
-    int passes = sieve->passes_all || anchors_find(table, payload, lane, lanes);
+    int passes = sieve->passes_all || anchors_find(table, payload, lane, lanes).entry;
     for (uint32_t i = lane; i < sieve->opening_count && !passes; i += lanes)
         passes = classes_match(table, TABLE_AT(struct member, table, sieve->openings_at)[i],
                                payload.base + payload.start, payload.end - payload.start);

@@ -34,6 +34,8 @@ struct name_table {
 };
 
 #define ANCHOR_BYTES 8
+/* The most that is compared at one place of a payload. Longer strings are in the trie. */
+#define SHORT_STRING_BYTES 32
 
 /* A string, or a sequence of byte classes, in the pool. */
 struct member {
@@ -46,8 +48,10 @@ struct member {
 struct group {
     uint64_t anchor; /* little-endian */
     uint32_t first;  /* its members end where the next group's begin */
-    uint16_t offset;
-    uint16_t width;
+    uint8_t offset;
+    uint8_t width;
+    uint8_t level; /* how many other strings with that anchor and offset each member starts with */
+    uint8_t of_excerpts; /* each member is only the part of a long string around its anchor */
 };
 
 /* The top bits of an anchor's hash choose both a word of the Bloom filter and a bucket. */
@@ -62,6 +66,32 @@ struct anchors {
     uint32_t widths; /* here and in the gate, bit n stands for a width of n + 1 */
     uint32_t folded; /* the anchors, and any strings, are in lower case */
     uint32_t of_classes;
+    uint32_t has_whole_members;
+};
+
+/* A string in the trie. It adds the states that no string before it has: those from its fork to its
+ * end. Strings are numbered from 1, the shortest first. */
+struct long_string {
+    uint32_t at; /* in the anchors' pool */
+    uint32_t entry;
+    uint32_t parent; /* the string that has the state before its fork, or 0 */
+    uint32_t first_link;
+    uint16_t size;
+    uint16_t anchor_offset;
+    uint16_t fork_depth; /* of its first state */
+    uint16_t link_depth; /* its states have a link each from this depth on */
+};
+
+struct trie_slot {
+    uint32_t tag;
+    uint32_t string; /* 0 in an empty slot */
+};
+
+struct trie {
+    uint64_t strings_at;
+    uint64_t slots_at; /* the strings, by what leads to their first state; with linear probing */
+    uint64_t links_at;
+    uint32_t slot_bits; /* 0 if no string is long */
 };
 
 #define CLASS_BYTES 32
@@ -93,11 +123,13 @@ struct openings {
 };
 
 struct table {
-    uint64_t hyperscan_at; /* 0 if it has no such database */
+    uint64_t hyperscan_at;         /* 0 if it has no such database */
+    uint64_t hyperscan_is_inexact; /* it has only the anchors of some strings */
     struct stretches ipv4;
     struct stretches ipv6;
     struct name_table names;
     struct anchors anchors;
+    struct trie trie;
     struct sieve sieve;
     struct openings openings;
 };

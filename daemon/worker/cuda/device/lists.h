@@ -6,6 +6,7 @@
 #include "lists/device/addresses.h"
 #include "lists/device/domains.h"
 #include "lists/device/sieve.h"
+#include "lists/device/trie.h"
 #include "worker/cuda/device/steps.h"
 
 #define LIST_STEP(name)                                                                            \
@@ -119,7 +120,16 @@ LIST_STEP(gpucap_find_payloads)
     }
 
 #ifdef HAS_strings
-PAYLOAD_STEP(gpucap_find_strings, anchors_find)
+GPUCAP_INLINE int lane_finds_string(const struct table *table, struct payload payload,
+                                    uint32_t lane, uint32_t lanes)
+{
+    struct hit hit = anchors_find(table, payload, lane, lanes);
+    if (__any_sync(ALL_LANES, hit.entry != 0))
+        return 1;
+    return __any_sync(ALL_LANES, hit.has_excerpt) && trie_finds(table, payload, lane, lanes);
+}
+
+PAYLOAD_STEP(gpucap_find_strings, lane_finds_string)
 #endif
 
 #ifdef HAS_regexes

@@ -4,35 +4,50 @@
 #include "lists/device/addresses.h"
 #include "lists/device/domains.h"
 #include "lists/device/sieve.h"
+#include "lists/device/trie.h"
 #include "worker/opencl/device/steps.h"
 
-/* `kind` is an enum list_kind. Only those that are needed are compiled. */
-GPUCAP_INLINE bool holds(__global const struct table *table, uint32_t kind, struct mine mine,
-                         uint32_t lane, uint32_t lanes)
+#define FOUND_ENTRY 1u
+#define FOUND_EXCERPT 2u
+
+GPUCAP_INLINE struct payload parse(struct mine mine, struct gpucap_layers *layers)
+{
+    gpucap_parse(mine.packet, mine.info.size, mine.header->link_type, layers);
+    struct payload payload = {mine.packet, layers->payload, layers->payload + layers->payload_size,
+                              0};
+    return payload;
+}
+
+/* Returns a FOUND_ bit or 0. `kind` is an enum list_kind. Only those that are needed are compiled.
+ */
+GPUCAP_INLINE uint32_t find(__global const struct table *table, uint32_t kind, struct mine mine,
+                            uint32_t lane, uint32_t lanes)
 {
     struct gpucap_layers layers;
-    gpucap_parse(mine.packet, mine.info.size, mine.header->link_type, &layers);
-    struct payload payload = {mine.packet, layers.payload, layers.payload + layers.payload_size, 0};
+    struct payload payload = parse(mine, &layers);
 #ifdef HAS_addresses
     if (kind == 0)
-        return addresses_find(table, mine.packet, &layers) != 0;
+        return addresses_find(table, mine.packet, &layers) ? FOUND_ENTRY : 0;
 #endif
 #ifdef HAS_domains
     if (kind == 1)
-        return domains_find(table, mine.packet, &layers) != 0;
+        return domains_find(table, mine.packet, &layers) ? FOUND_ENTRY : 0;
 #endif
 #ifdef HAS_strings
-    if (kind == 2)
-        return layers.payload_size && anchors_find(table, payload, lane, lanes);
+    if (kind == 2 && layers.payload_size) {
+        struct hit hit = anchors_find(table, payload, lane, lanes);
+        return hit.entry ? FOUND_ENTRY : hit.has_excerpt ? FOUND_EXCERPT : 0;
+    }
 #endif
 #ifdef HAS_regexes
-    if (kind == 3)
-        return layers.payload_size && sieve_passes(table, payload, lane, lanes);
+    if (kind == 3 && layers.payload_size)
+        return sieve_passes(table, payload, lane, lanes) ? FOUND_ENTRY : 0;
 #endif
-    return false;
+    return 0;
 }
 
-/* With `lanes` of 0, it applies what the launch before it has found. */
+/* With `lanes` of 0, it applies what the launch before it has found. Lanes cannot vote in OpenCL
+ * 1.2, so that is also when the trie is run, once for a payload. */
 __kernel void gpucap_narrow(__global const uint8_t *pristine, __global uint64_t *met,
                             __global uint32_t *found, __global const struct table *table,
                             uint64_t rules, uint32_t kind, uint32_t lanes)
@@ -40,11 +55,18 @@ __kernel void gpucap_narrow(__global const uint8_t *pristine, __global uint64_t 
     uint32_t thread = get_global_id(0);
     uint32_t place = lanes ? thread / lanes : thread;
     if (!lanes) {
-        met[place] &= found[place] ? ~0ul : ~rules;
+        bool holds = found[place] & FOUND_ENTRY;
+#ifdef HAS_strings
+        struct gpucap_layers layers;
+        if (found[place] == FOUND_EXCERPT)
+            holds = trie_finds(table, parse(find_mine(pristine, place), &layers), 0, 1);
+#endif
+        met[place] &= holds ? ~0ul : ~rules;
         found[place] = 0;
-    } else if ((met[place] & rules) &&
-               holds(table, kind, find_mine(pristine, place), thread % lanes, lanes)) {
-        found[place] = 1;
+    } else if (met[place] & rules) {
+        uint32_t bits = find(table, kind, find_mine(pristine, place), thread % lanes, lanes);
+        if (bits)
+            atomic_or(found + place, bits);
     }
 }
 

@@ -1,0 +1,8 @@
+/* Gives a list of strings to Hyperscan as well, if a CPU is faster that way. */
+#pragma once
+
+#include "lists/anchors.h"
+
+/* The items are in the list's order, and have their anchors. */
+int literals_add(struct draft *draft, const struct anchored items[], size_t count, const char *pool,
+                 struct error *error);
