@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "lists/draft.h"
+#include "lists/unseen.h"
 
 /* The most that building takes, for each entry and each byte of text, but for a trie's links. */
 #define BUILD_BYTES_AN_ENTRY 150
@@ -87,6 +88,8 @@ struct list *list_load(const char *path, enum list_kind kind, bool nocase, struc
     }
     if (!list->lines.count)
         log_warning("%s is empty, so it matches nothing", path);
+    if (list_reads_payloads(kind))
+        unseen_warn(&list->lines, kind);
     pthread_mutex_lock(&loaded_lock);
     list->serial = ++last_serial;
     list->next = loaded;

@@ -25,6 +25,8 @@ SAVED = {
     "duplicates": lambda lines: b"\n".join(lines * 3),
     "gzip": lambda lines: gzip.compress(BOM + b"\r\n".join(lines)),
     "joined gzips": lambda lines: b"".join(gzip.compress(line + b"\n") for line in lines),
+    "padded gzips": lambda lines: b"".join(gzip.compress(line + b"\n") + bytes(512)
+                                           for line in [*lines, b""]),
 }
 
 
@@ -71,6 +73,8 @@ def test_however_it_is_saved(service, kind):
         b"192.0.2.3/31": [1, 2], b"192.0.2.1 - 192.0.2.2": [0, 1], b"192[.]0.2.0/24": [0, 1, 2],
         b"192.0.2.2\ttwo.example two": [1], b"2001:DB8::A": [3], b"2001[:]db8[:]:a": [3],
         b"; note\n  # note\n2001:db8::a%lo0 localhost": [3],
+        b"127.0.0.1 localhost box.example\n127.0.1.1 box\n::1 ip6-localhost ip6-loopback\n"
+        b"255.255.255.255 broadcasthost\n192.0.2.3 three.example": [2],
     }),
     ("domains", {
         b" \tone.example  ": [0], b"ONE.Example": [0], b"one.example.": [0],
@@ -115,6 +119,9 @@ def test_line_numbers_hold_across_reads(refused, shift):
     ("addresses", b"192.0.2.1,192.0.2.2", "not an address"),
     ("addresses", b"192.0.2.1 to 192.0.2.9", "one entry a line"),
     ("addresses", b"198.51.100.0 24", "one entry a line"),
+    *(("addresses", line, "as domains") for line in [
+        b"0.0.0.0 ads.example", b"127.0.0.1\tads.example ads # ads", b":: ads.example",
+        b"::1 ads.example", b"127.0.0.2 ads", "0.0.0.0 é.example".encode()]),
     ("domains", b"192.0.2.1-192.0.2.9", "number"), ("domains", b"a.example##.ad", "not a domain"),
     ("domains", b"https://a.example/x", "URL"), ("domains", b"192.0.2.1", "address"),
     ("domains", b"a.example b.example", "one domain a line"), ("domains", b"a..example", "empty"),
@@ -137,12 +144,28 @@ def test_bad_line_cannot_drive_the_terminal(refused):
 
 
 def test_file_that_is_not_whole_text_is_refused(refused, gpucap):
-    packed = gzip.compress(b"".join(b"host%d.example\n" % number for number in range(5000)))
-    assert "UTF-8" in refused("domains", "one.example\n".encode("utf-16"))
-    assert "list.txt: unexpected end of file" in refused("domains", packed[:-3])
-    assert "list.txt: incorrect data check" in refused("domains", packed[:-8] + bytes(8))
+    assert "UTF-8" in refused("domains", "one.example\n".encode("utf-16-le"))
+    for encoding in "utf-16-le", "utf-16-be":
+        assert "UTF-16" in refused("strings", "\ufeff恶意软件".encode(encoding))
     for path, cause in [("absent", "No such file"), (".", "Is a directory"), ("/dev/zero", "NUL")]:
         assert cause in gpucap.run_exactly("--check", "--strings", path, status=2).stderr
+
+
+@pytest.mark.parametrize("damage, cause", [
+    (lambda packed: packed + b"more.example\n", "something that is not gzip follows"),
+    (lambda packed: packed + bytes(70_000) + b"more", "something that is not gzip follows"),
+    (lambda packed: packed + b"\x1e" + packed[1:], "something that is not gzip follows"),
+    (lambda packed: packed + b"\x1f\x8a" + packed[2:], "incorrect header check"),
+    (lambda packed: packed + packed[:1], "unexpected end of file"),
+    (lambda packed: packed + packed[:len(packed) // 2], "unexpected end of file"),
+    (lambda packed: packed[:-3], "unexpected end of file"),
+    (lambda packed: packed[:-8] + bytes(8), "incorrect data check"),
+    (lambda packed: packed + packed[:-4] + bytes(4), "incorrect length check"),
+], ids=["text", "text after zeros", "first magic byte", "second magic byte", "one byte more",
+        "half a member", "cut trailer", "checksum", "length"])
+def test_damaged_gzip_list_is_refused(refused, damage, cause):
+    packed = gzip.compress(b"".join(b"host%d.example\n" % number for number in range(5000)))
+    assert f"list.txt: {cause}" in refused("domains", damage(packed))
 
 
 @pytest.mark.parametrize("kind, most", [("addresses", 10**7), ("domains", 10**7),
@@ -163,6 +186,26 @@ def test_empty_list_matches_nothing_and_warns(service, backend, kind):
 def test_list_that_will_disappoint_is_warned_of(gpucap, tmp_path, kind, line, warning):
     path = lists.write(tmp_path / "list.txt", [line])
     assert warning in gpucap.run_exactly("--check", "--backend", "cpu", f"--{kind}", path).stderr
+
+
+@pytest.mark.parametrize("kind", ["strings", "regexes"])
+def test_bytes_that_an_editor_hides_are_warned_of(gpucap, tmp_path, kind):
+    def warnings(*lines):
+        (tmp_path / "list.txt").write_bytes(b"\r\n".join(lines))
+        run = gpucap.run_exactly("--check", "--backend", "cpu", f"--{kind}", "list.txt")
+        return [line for line in run.stderr.splitlines() if "warning" in line]
+
+    stray = {b"evil ": ("ends with a space", r"\x20"), b"evil\\\\\t": ("ends with a tab", r"\x09"),
+             b"  # evil": ("starts with a space", r"\x20"), b"caf\xe9": ("not UTF-8", r"\xNN"),
+             "an\u00a0evil".encode(): ("a no-break space", r"\xc2\xa0")}
+    meant = [b"# note ", rb"\x20an evil\x20", rb"evil\xc2\xa0", "café".encode(), b" \t"]
+    meant += [rb"evil\ "] * (kind == "regexes")
+    found = warnings(*meant, *stray)
+    assert len(found) == len(stray)
+    for number, (warning, (what, escape)) in enumerate(zip(found, stray.values()), len(meant) + 1):
+        assert f"list.txt:{number}:" in warning and what in warning and escape in warning
+    found = warnings(*(b"evil%d " % number for number in range(100)))
+    assert len(found) == 6 and "list.txt has 100 such lines" in found[-1]
 
 
 def test_list_from_a_pipe(gpucap, capture, tmp_path):
