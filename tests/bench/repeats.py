@@ -8,11 +8,12 @@ import sys
 import tempfile
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
+ROOT = Path(__file__).resolve().parents[2]
+sys.path.insert(0, str(ROOT / "tests" / "e2e"))
 
 from support import lists, packets, pcap, repeats  # noqa: E402
-from support.programs import BIN  # noqa: E402
 
+BIN = ROOT / "bin" if (ROOT / "bin").is_dir() else ROOT / "build" / "bin"
 SIZES = [32, 256, 4096]
 PAYLOAD_BYTES = 8900
 PACKETS = 64
