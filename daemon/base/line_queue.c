@@ -198,6 +198,8 @@ bool line_queue_await_end(struct line_queue *queue, uint64_t patience_ns)
         wait_until(queue, &queue->has_moved, clock_now() + LOOK_NS);
     bool has_ended = queue->has_ended;
     pthread_mutex_unlock(&queue->lock);
+    if (has_ended)
+        thread_join(&queue->thread);
     return has_ended;
 }
 

@@ -40,8 +40,8 @@ struct line_queue_state line_queue_state(struct line_queue *queue);
 /* No more lines will come. The thread writes the rest, closes the sink and ends. */
 void line_queue_end(struct line_queue *queue);
 
-/* Ends it, and waits while the sink takes lines, but no longer than `patience_ns`. Returns whether
- * the thread has ended. */
+/* One thread only, as for the last. Ends it, and waits while the sink takes lines, but no longer
+ * than `patience_ns`. Returns whether the thread has ended. */
 bool line_queue_await_end(struct line_queue *queue, uint64_t patience_ns);
 
 /* Drops what is queued. Returns false if the thread is stuck: the sink must then never be freed. */

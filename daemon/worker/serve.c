@@ -1,6 +1,9 @@
 #include "worker/serve.h"
 
 #include <unistd.h>
+#ifdef __SANITIZE_THREAD__
+#include <sanitizer/tsan_interface.h>
+#endif
 
 #include "base/clock.h"
 #include "base/thread.h"
@@ -27,6 +30,20 @@ static struct {
         struct work_times times[EXCHANGE_SLOTS];
     } CACHE_ALIGNED servers[EXCHANGE_SLOTS];
 } pool;
+
+void serve_hand_to_daemon(void)
+{
+#ifdef __SANITIZE_THREAD__
+    __tsan_release(&pool.exchange);
+#endif
+}
+
+void serve_take_from_daemon(void)
+{
+#ifdef __SANITIZE_THREAD__
+    __tsan_acquire(&pool.exchange);
+#endif
+}
 
 static void give_up(const struct error *error)
 {
@@ -78,6 +95,7 @@ static bool step(struct server *server)
     unsigned slot = server->started % slot_count;
     if (server->started - server->finished < slot_count && claim(&server->numbers[slot])) {
         const struct batch *batch = &slots[server->numbers[slot] % EXCHANGE_SLOTS].batch;
+        serve_take_from_daemon();
         server->times[slot].taken_ns = clock_now();
         if (backend.start(first_slot + slot, batch, &error))
             give_up(&error);
@@ -97,6 +115,7 @@ static bool step(struct server *server)
         uint64_t number = server->numbers[slot];
         server->times[slot].finished_ns = clock_now();
         slots[number % EXCHANGE_SLOTS].times = server->times[slot];
+        serve_hand_to_daemon();
         counter_set(&slots[number % EXCHANGE_SLOTS].done, number + 1);
         bell_ring(pool.daemon_bell);
         moved = true;

@@ -16,3 +16,8 @@ bool serve_has_more(void);
 /* For a back end's `start`, if the batches are served `in_turn`: waits until every earlier batch's
  * has returned. */
 void serve_take_turn(unsigned slot);
+
+/* The daemon orders the worker's threads: it reuses a batch's results, or moves a buffer, only once
+ * the batches before are done. ThreadSanitizer sees one process, so these tell it of that order. */
+void serve_hand_to_daemon(void);
+void serve_take_from_daemon(void);

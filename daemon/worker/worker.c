@@ -91,11 +91,13 @@ static int move_buffer(const struct request *request, const int fds[], struct er
     if (request->memory_count && shared_attach(&content, request->memories[0], fds[0],
                                                fetches ? SHARED_WRITABLE : SHARED_READ_ONLY, error))
         return -1;
+    serve_take_from_daemon();
     int result = backend.move(
         &(struct move){request->pass - 1, request->buffer,
                        worker.load.program->passes[request->pass].buffer_bytes[request->buffer],
                        content.data, fetches},
         error);
+    serve_hand_to_daemon();
     shared_release(&content);
     return result;
 }

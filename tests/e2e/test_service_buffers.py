@@ -30,6 +30,7 @@ def write(service, content, status=0):
 
 
 @pytest.mark.conformance
+@pytest.mark.races
 def test_a_buffer_lasts_until_its_size_changes_or_its_worker_dies(service, backend, memif):
     service.start(memif, **counting())
     service.deliver(memif, packets.series(50))
@@ -102,6 +103,7 @@ def test_a_fault_during_a_reload_restores_what_was_written(service, memif):
     assert service.events("buffers_reset") and total(service) == 1001
 
 
+@pytest.mark.races
 def test_a_buffer_that_a_fault_has_reset_does_not_replace_its_saved_file(service, memif):
     saved = service.folder / "saved"
     saved.write_bytes(b"precious")

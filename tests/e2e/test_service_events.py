@@ -166,6 +166,7 @@ def test_odd_names_stay_text(service, backend, memif):
         (name, names[4]) for name in names)
 
 
+@pytest.mark.races
 def test_socket_gives_the_latest_thousand_and_then_follows(service, memif):
     service.start(memif, event_rate=100_000, rules=[alarm()])
     service.deliver(memif, [packets.numbered(0, port=port) for port in range(1, 1201)])
@@ -180,6 +181,7 @@ def test_socket_gives_the_latest_thousand_and_then_follows(service, memif):
     assert list(follower) == []
 
 
+@pytest.mark.races
 def test_events_file_is_appended_to_and_follows_a_rotation(service, memif, tmp_path):
     service.events_path.write_text('{"type": "earlier"}\n')
     service.start(memif, rules=[alarm()])

@@ -100,6 +100,7 @@ def test_kernel_that_cannot_work_at_all_fails_the_reload(service, backend, memif
     ("Crash", False), ("Hang", False), ("Scribble", False), ("Scribble", True),
 ], ids=["null-write", "hang", "scribble", "readonly-scribble"])
 @pytest.mark.conformance
+@pytest.mark.races
 def test_kernel_that_fails_on_one_packet_is_set_aside(service, backend, memif, function, readonly):
     service.start(memif, **beside_healthy())
     service.reload(**beside_healthy_for(function, readonly=readonly, on_filter_fault="drop"))
@@ -143,6 +144,7 @@ def test_two_faulty_kernels(service, backend, memif, together):
     pcap.assert_same(service.frames("spared"), stream.frames)
 
 
+@pytest.mark.races
 def test_kernel_that_never_crashes_on_a_replay_is_set_aside_in_the_end(service, memif):
     service.start(memif, **beside_healthy_for("Flaky"))
     sent = []
@@ -174,6 +176,7 @@ def test_on_filter_fault(service, backend, memif, readonly, policy, kept):
     assert (stats["kept"], stats["dropped"]["filter_fault"]) == ((30, 0) if kept else (10, 20))
 
 
+@pytest.mark.races
 def test_next_reload_that_succeeds_restores_the_rule(service, backend, memif):
     keys = beside_healthy_for("Crash")
     service.start(memif, **keys)
@@ -191,6 +194,7 @@ def test_next_reload_that_succeeds_restores_the_rule(service, backend, memif):
     assert_unharmed(service, sent)
 
 
+@pytest.mark.races
 def test_reload_while_a_kernel_hangs(service, backend, memif):
     service.start(memif, **beside_healthy_for("Hang"))
     stream = links.Stream(memif)
@@ -217,6 +221,7 @@ def test_replacement_worker_runs_the_kernel_as_it_was_loaded(service, backend, m
 
 
 @pytest.mark.parametrize("function", ["Crash", "Hang"])
+@pytest.mark.races
 def test_stop_straight_after_the_poisoned_packet(service, backend, memif, function):
     service.start(memif, **beside_healthy_for(function))
     service.workers()
@@ -227,6 +232,7 @@ def test_stop_straight_after_the_poisoned_packet(service, backend, memif, functi
     assert_unharmed(service, sent)
 
 
+@pytest.mark.races
 def test_fault_while_reading_a_file_sets_the_rule_aside_and_exits_1(service, backend, capture):
     sent = [packets.numbered(number, mark=POISON * (number == 9000)) for number in range(20_000)]
     run = service.read(capture(sent), status=1, **beside_healthy_for("Crash", readonly=True))
@@ -237,6 +243,7 @@ def test_fault_while_reading_a_file_sets_the_rule_aside_and_exits_1(service, bac
 
 @pytest.mark.parametrize("victims", [[0], [1], [0, 1]], ids=["worker", "standby", "both"])
 @pytest.mark.conformance
+@pytest.mark.races
 def test_killed_worker_is_replaced(service, backend, memif, victims):
     service.start(memif, **beside_healthy())
     stream = links.Stream(memif)
@@ -319,6 +326,7 @@ def test_auto_goes_on_with_the_cpu_when_the_gpu_is_gone(service, backend, memif,
     assert (stats["backend"], set_aside(stats)) == ("cpu", [])
 
 
+@pytest.mark.races
 def test_stopped_standby_is_passed_over(service, memif):
     service.start(memif, **beside_healthy())
     worker, standby = service.workers()

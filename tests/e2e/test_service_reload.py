@@ -78,6 +78,7 @@ def test_hundred_reloads_under_traffic(service, backend, memif):
     assert {each["packets"] for each in stats["rules"].values()} == {len(sent)}
 
 
+@pytest.mark.races
 def test_reloads_between_kinds_of_rule_under_traffic(service, backend, memif, tmp_path):
     """A worker starts its batches in another way for each kind. Each keeps every packet."""
     zeros = lists.write(tmp_path / "zeros", [r"\x00" * 8])
@@ -102,6 +103,7 @@ def test_reloads_between_kinds_of_rule_under_traffic(service, backend, memif, tm
 
 
 @pytest.mark.conformance
+@pytest.mark.races
 def test_reload_by_gpucapctl_and_by_signal(service, backend, memif):
     service.start(memif, **stamp_set(1))
     service.write(**stamp_set(2))
@@ -131,6 +133,7 @@ def test_watch_notices_each_kind_of_file(service, memif, kernel, tmp_path):
     wait_for_stamp(service, memif, 3)
 
 
+@pytest.mark.races
 def test_watch_notices_the_repair_of_what_failed_to_load(service, memif, kernel, tmp_path):
     def fails(times):
         service.wait_for_stats(lambda stats: stats["reloads"]["failed"] == times, "the failure")
@@ -178,6 +181,7 @@ def test_changed_include_is_not_served_from_the_cache(service, backend, memif, k
     assert not service.try_reload()["ok"]
 
 
+@pytest.mark.races
 def test_captures_are_added_changed_and_removed_under_traffic(service, memif, tmp_path):
     def load(*more):
         return dict(captures=[*more, *captures("steady")],
@@ -215,6 +219,7 @@ def test_renamed_capture_with_the_same_path_loses_nothing(service, memif, tmp_pa
     pcap.assert_same([frame for path in files for frame in pcap.frames(path)], sent)
 
 
+@pytest.mark.races
 def test_rule_starts_and_stops_forwarding_to_a_port(service, memif, second_memif):
     service.start(memif, second_memif, captures=captures("out"), rules=[rule("out")])
     service.wait_for_link("tap1")
@@ -241,6 +246,7 @@ def test_totals_carry_on_by_name(service, memif):
     assert (stats["received"], stats["kept"], stats["ports"]["tap"]["received"]) == (38, 38, 38)
 
 
+@pytest.mark.races
 def test_failed_reloads_leave_the_old_set_and_its_files(service, backend, memif, tmp_path):
     (tmp_path / "broken.c").write_text(BROKEN)
     service.start(memif, **stamp_set(1))
@@ -286,6 +292,7 @@ def test_change_that_needs_a_restart_is_refused_by_name(service, memif, second_m
     assert service.reload(**stamp_set(2, buffer="16384K", flush_us=1000, idle="sleep")) == 2
 
 
+@pytest.mark.races
 def test_concurrent_reloads_are_all_answered_and_the_last_save_wins(service, memif):
     service.start(memif, **stamp_set(0))
     stream = links.Stream(memif)
@@ -308,6 +315,7 @@ def test_concurrent_reloads_are_all_answered_and_the_last_save_wins(service, mem
     assert marks == sorted(marks) and marks[-1] == 10
 
 
+@pytest.mark.races
 def test_packets_flow_and_a_stop_is_obeyed_during_a_reload(service, memif, tmp_path):
     # A stand-in for the compiler, which takes its time once it is told to.
     slow, busy = tmp_path / "slow", tmp_path / "busy"
