@@ -47,6 +47,30 @@ groups:
           summary: "{{ $labels.instance }} lacked memory for flows in the last 5 minutes"
           description: "Parts of conversations may be missing. Raise max_flows or history_buffer."
 
+      - alert: GpucapSuppressingFirstEvents
+        expr: increase(gpucap_rule_first_events_suppressed_total[5m]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "Some flows met rule {{ $labels.rule }} on {{ $labels.instance }} with no event"
+          description: "More flows matched than event_rate allows. Raise it."
+
+      - alert: GpucapLosingEvents
+        expr: increase(gpucap_events_lost_total[5m]) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: "The events file on {{ $labels.instance }} lacks events"
+          description: "Check that file's disk."
+
+      - alert: GpucapDeletingUnprocessedFiles
+        expr: increase(gpucap_destination_deleted_unprocessed_files_total[5m]) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.destination }} on {{ $labels.instance }} deletes files before post_rotate"
+          description: "The command is too slow, or retention too short."
+
       - alert: GpucapLinkDown
         expr: gpucap_port_link_up == 0
         for: 1m

@@ -21,7 +21,7 @@ install(DIRECTORY filters conf DESTINATION share/gpucap)
 install(DIRECTORY systemd/examples/ DESTINATION share/gpucap/systemd)
 install(FILES systemd/gpucap-nvidia.service DESTINATION lib/systemd/system)
 install(FILES systemd/gpucap.sysusers DESTINATION lib/sysusers.d RENAME gpucap.conf)
-install(FILES README.md LICENSE DESTINATION share/doc/gpucap)
+install(FILES README.md CHANGELOG.md LICENSE DESTINATION share/doc/gpucap)
 install(DIRECTORY docs DESTINATION share/doc/gpucap PATTERN man EXCLUDE)
 foreach(section 1 5 8)
   install(DIRECTORY docs/man/ DESTINATION share/man/man${section}

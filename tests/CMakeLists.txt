@@ -40,7 +40,12 @@ endif()
 # The GPU tests are apart so that ctest itself reports them as skipped where there is no GPU.
 find_program(PYTEST NAMES pytest-3 pytest)
 set(pytest ${PYTEST} -q -rfEs -n 3 -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/e2e)
-add_test(NAME e2e COMMAND ${pytest} -m "not gpu")
+set(selection -m "not gpu")
+if(GPUCAP_SANITIZE STREQUAL thread)
+  # The rest would take too long. PoCL is not built with the sanitizer, which then misjudges it.
+  set(selection -m "races and not gpu" -k "not pocl")
+endif()
+add_test(NAME e2e COMMAND ${pytest} ${selection})
 add_test(NAME e2e_gpu COMMAND ${pytest} -m gpu)
 set_tests_properties(e2e e2e_gpu PROPERTIES LABELS e2e TIMEOUT 2100 RUN_SERIAL ON ENVIRONMENT
                      "GPUCAP_BIN=${PROJECT_BINARY_DIR}/bin;PYTHONDONTWRITEBYTECODE=1")

@@ -21,6 +21,7 @@ static void count_packets(const struct pipeline *pipeline, struct stats *stats)
     stats->kept = counter_get(&tally->kept);
     stats->filtered = counter_get(&tally->filtered);
     stats->late = counter_get(&tally->late);
+    stats->events_lost = events_lost(pipeline->events);
     for (int cause = 0; cause < DROP_COUNT; cause++)
         stats->dropped[cause] = counter_get(&tally->unjudged[cause]);
     struct port_stats by_index[MAX_PORTS] = {0};

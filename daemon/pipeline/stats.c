@@ -139,6 +139,7 @@ json_t *stats_json(const struct stats *stats)
     json_put(json, "dropped", named_counts(drop_names, stats->dropped, DROP_COUNT));
     json_put(json, "missed", missed_json(stats->missed));
     json_put(json, "late", json_count(stats->late));
+    json_put(json, "events_lost", json_count(stats->events_lost));
     json_put(json, "worker_faults", json_count(stats->worker_faults));
     json_put(json, "reloads",
              json_pack("{so so}", "succeeded", json_count(stats->reloads_succeeded), "failed",

@@ -36,6 +36,7 @@ struct stats {
     uint64_t dropped[DROP_COUNT];
     int64_t missed; /* or COUNT_UNKNOWN */
     uint64_t late;
+    uint64_t events_lost;
 
     uint64_t flows[FLOW_COUNT_KINDS];
     uint64_t history_bytes; /* 0 until a rule has had history */

@@ -42,6 +42,7 @@ static const struct metric {
     {"dropped", "dropped_packets_total", "Packets received and then lost before their verdict."},
     {"missed", "missed_packets_total", "Packets that the NICs or the kernel lost before receive."},
     {"late", "late_packets_total", "Packets out of time order, because a queue stalled."},
+    {"events_lost", "events_lost_total", "Events that did not reach the events file."},
     {"worker_faults", "worker_faults_total", "Crashes, GPU errors and timeouts of a worker."},
     {"reloads", "reloads_total", "Reloads of the settings."},
     {"buffer.size_bytes", "buffer_size_bytes", "The size of the packet buffer."},

@@ -12,6 +12,10 @@ tests:
       - { series: 'gpucap_destination_dropped_packets_total{cause="disk_full"}', values: "7x9 _ 0x9" }
       - { series: 'gpucap_port_missed_packets_total{port="tap"}', values: "7x9 _ 0x9" }
       - { series: "gpucap_flow_followed_evictions_total", values: "7x9 _ 0x9" }
+      - { series: "gpucap_rule_first_events_suppressed_total", values: "7x9 _ 0x9" }
+      - { series: "gpucap_rule_events_suppressed_total", values: "0+9x20" }
+      - { series: "gpucap_events_lost_total", values: "7x9 _ 0x9" }
+      - { series: "gpucap_destination_deleted_unprocessed_files_total", values: "7x9 _ 0x9" }
       - { series: 'gpucap_port_link_up{port="tap"}', values: "1x10 0 1x8" }
       - { series: "gpucap_degraded", values: "0x10 1 0x8" }
       - { series: 'gpucap_reloads_total{result="failed"}', values: "2x9 _ 0x9" }
@@ -33,6 +37,10 @@ tests:
         values: "0x5 1x5"
       - { series: 'gpucap_port_missed_packets_total{instance="a", port="tap"}', values: "0x5 1x5" }
       - { series: 'gpucap_flow_followed_evictions_total{instance="a"}', values: "0x5 1x5" }
+      - { series: 'gpucap_rule_first_events_suppressed_total{instance="a", rule="iocs"}', values: "0x5 1x5" }
+      - { series: 'gpucap_events_lost_total{instance="a"}', values: "0x5 1x5" }
+      - series: 'gpucap_destination_deleted_unprocessed_files_total{instance="a", destination="hits"}'
+        values: "0x5 1x5"
       - { series: 'gpucap_port_link_up{instance="a", port="ids"}', values: "1x5 0x5" }
       - { series: 'gpucap_degraded{instance="a"}', values: "0x5 1x5" }
       - { series: 'gpucap_reloads_total{instance="a", result="failed"}', values: "0x5 1x5" }
@@ -74,6 +82,27 @@ tests:
             exp_annotations:
               summary: "a lacked memory for flows in the last 5 minutes"
               description: "Parts of conversations may be missing. Raise max_flows or history_buffer."
+      - alertname: GpucapSuppressingFirstEvents
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: a, rule: iocs }
+            exp_annotations:
+              summary: "Some flows met rule iocs on a with no event"
+              description: "More flows matched than event_rate allows. Raise it."
+      - alertname: GpucapLosingEvents
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: { severity: critical, instance: a }
+            exp_annotations:
+              summary: "The events file on a lacks events"
+              description: "Check that file's disk."
+      - alertname: GpucapDeletingUnprocessedFiles
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: { severity: critical, instance: a, destination: hits }
+            exp_annotations:
+              summary: "hits on a deletes files before post_rotate"
+              description: "The command is too slow, or retention too short."
       - alertname: GpucapLinkDown
         eval_time: 8m
         exp_alerts:

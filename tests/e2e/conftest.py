@@ -4,6 +4,7 @@
 
 GPUCAP_BIN          the folder that holds gpucap (default: build/bin)
 GPUCAP_CORPUS       a folder of public captures; the tests that need it skip without it
+GPUCAP_RELEASED     a folder of what earlier releases stored; likewise
 GPUCAP_REQUIRE_GPU  1 makes the GPU tests fail, instead of skip, where there is no GPU
 """
 
@@ -14,7 +15,7 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
-from support import disks, links, netns, packets, pcap, programs  # noqa: E402
+from support import disks, flows, links, lists, netns, packets, pcap, programs  # noqa: E402
 from support.service import Service  # noqa: E402
 
 
@@ -82,6 +83,21 @@ def capture(tmp_path):
 def mixed(capture):
     """An input file of several blocks with every kind of packet."""
     return capture(packets.mixed(seed=1, count=2500))
+
+
+@pytest.fixture
+def timed(capture):
+    """Writes conversations' packets, numbered by place, at these times or a millisecond apart."""
+    def write(traffic, times_ms=None):
+        times = [pcap.START_NS + at * flows.MS for at in times_ms or range(len(traffic))]
+        return capture(flows.records(flows.numbered(traffic), times))
+
+    return write
+
+
+@pytest.fixture
+def iocs(tmp_path):
+    return lists.write(tmp_path / "iocs.txt", [flows.BAD.decode()])
 
 
 @pytest.fixture

@@ -6,8 +6,6 @@ from support import flows, pcap
 from support.flows import BAD, Conversation, kept
 from support.packets import ACK, FIN, RST, SYN, UDP
 
-pytest_plugins = "support.flow_fixtures"
-
 MINUTE, HOUR, YEAR = 60_000, 3_600_000, 365 * 86_400_000
 
 

@@ -14,8 +14,6 @@ from support.packets import ACK, SYN, UDP
 from support.programs import BIN, ROOT
 from support.service import captures, rule
 
-pytest_plugins = "support.flow_fixtures"
-
 
 def test_a_flow_is_followed_both_ways_from_its_match(gpucap, backend, timed, iocs):
     talk, other, datagrams = Conversation(), Conversation(40001), Conversation(protocol=UDP)

@@ -10,8 +10,6 @@ from support.packets import UDP
 from support.programs import FILTERS, KERNELS
 from support.service import captures, rule
 
-pytest_plugins = "support.flow_fixtures"
-
 POISON = 0x100
 FOUR = ["a", "b", "c", "d"]
 

@@ -9,8 +9,6 @@ from support import pcap
 from support.flows import BAD, Conversation, tell
 from support.service import captures, rule
 
-pytest_plugins = "support.flow_fixtures"
-
 
 @pytest.fixture
 def hits(iocs):

@@ -83,7 +83,8 @@ def mode(path):
 
 
 @pytest.mark.parametrize("mask, expected", [(0o022, 0o640), (0o077, 0o600)], ids=oct)
-def test_service_keeps_its_files_from_other_users(service, memif, cleanup, tmp_path, mask, expected):
+def test_service_keeps_its_files_from_other_users(service, memif, cleanup, tmp_path, mask,
+                                                  expected):
     cleanup.callback(os.umask, os.umask(mask))
     service.control = service.defaults["control"] = service.control.parent / "new" / "control"
     (tmp_path / "earlier").write_bytes(bytes(8))
@@ -105,6 +106,7 @@ def test_service_keeps_its_files_from_other_users(service, memif, cleanup, tmp_p
 def test_gpucap_leaves_modes_to_the_umask(gpucap, capture, cleanup, out, tmp_path):
     cleanup.callback(os.umask, os.umask(0o022))
     gpucap.run("-r", capture(packets.series(1)), "-w", out, "--events", "events", "--kernel",
-               KERNELS / "count.c", "--define", "STEP=1", "--zero-buffer", "total=8", "--save-buffer",
+               KERNELS / "count.c", "--define", "STEP=1", "--zero-buffer", "total=8",
+               "--save-buffer",
                "total=total")
     assert {mode(path) for path in [out, tmp_path / "events", tmp_path / "total"]} == {0o644}

@@ -57,8 +57,9 @@ def test_events_that_overflow_the_queue_are_counted_where_they_are_missing(servi
         while answers_promptly(service, "status")["status"]["state"] == "running":
             memif.send(packets.series(100, first=sent))
             sent += 100
-            service.wait_for(lambda: answers_promptly(service, "stats")["stats"]["filtered"] == sent,
-                             "the packets")
+            service.wait_for(
+                lambda: answers_promptly(service, "stats")["stats"]["filtered"] == sent,
+                "the packets")
             assert sent < 20_000
     service.wait_for(lambda: service.status()["state"] == "running", "the recovery")
     run = service.stop()
@@ -81,7 +82,7 @@ def test_events_lost_to_a_full_disk_are_degraded_and_then_told(service, memif, d
     ballast.unlink()
     assert [event["lost"] for event in service.wait_for_events("events_lost")] == [7]
     service.wait_for(lambda: service.status()["state"] == "running", "the recovery")
-    service.stop()
+    assert service.stop().stats["events_lost"] == 7
 
 
 def test_events_file_whose_folder_is_deleted_is_a_loss(service, memif, tmp_path):
@@ -143,7 +144,8 @@ def test_log_that_nobody_reads_stops_nothing(service, memif, cleanup):
     service.wait_for(service.control.exists, "the socket")
     assert answers_promptly(service, "reload")["generation"] == 2
     text = bytearray()
-    service.wait_for(lambda: text.extend(log.read() or b"") or b"generation 2 is" in text, "the log")
+    service.wait_for(lambda: text.extend(log.read() or b"") or b"generation 2 is" in text,
+                     "the log")
     assert b"listening on" in text
 
 

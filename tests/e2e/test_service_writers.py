@@ -1,4 +1,4 @@
-"""Files that are still being written: for `watch`, for a reload that is asked for, and at a start."""
+"""Files that are still being written: for `watch`, for a reload, and at a start."""
 
 import json
 import os
@@ -8,7 +8,6 @@ import time
 
 import pytest
 
-from support import packets
 from support.packets import IPV4, UDP, ethernet, ipv4, udp
 from support.programs import KERNELS
 from support.service import captures, render, rule
