@@ -100,6 +100,17 @@ def test_members_of_any_size_through_a_pipe_that_gives_little_at_a_time(gpucap, 
     assert pcap.decode(run.finish().stdout).records == records
 
 
+def test_the_legacy_format_of_lz4(read):
+    records = RECORDS * 21
+    content = pcap.encode(records)
+    assert len(content) > 100 + (8 << 20), "the second file has two blocks"
+    packed = b"".join(tool("lz4", "-lc", input=part).stdout
+                      for part in (content[:100], content[100:]))
+    pcap.assert_same(read(packed).capture.records, records)
+    assert "truncated" in read(packed[:-1], status=1).stderr
+    pcap.assert_same(read(packed + b"some text", status=1).capture.records, records)
+
+
 def test_quiet_gzip_pipe_holds_no_packet_back_and_is_verified_at_its_end(gpucap, out):
     packer = zlib.compressobj(wbits=31)
     run = gpucap.start("-r", "-", "-w", out, stdin=subprocess.PIPE)

@@ -1,10 +1,12 @@
 #include "capture/input/codec.h"
 
+#include <endian.h>
 #include <stdlib.h>
 #include <string.h>
 
 #define ZLIB_CONST
 #include <bzlib.h>
+#include <lz4.h>
 #include <lz4frame.h>
 #include <lzma.h>
 #include <zlib.h>
@@ -12,6 +14,8 @@
 
 #define DAMAGED "corrupt data or a wrong checksum"
 #define NO_MEMORY "not enough memory"
+#define LEGACY_MAGIC "\x02\x21\x4c\x18"
+#define LEGACY_BLOCK_BYTES (8 * MIB)
 
 static void *gzip_begin(void)
 {
@@ -128,6 +132,55 @@ static void lz4_end(void *state)
     LZ4F_freeDecompressionContext(state);
 }
 
+/* What `lz4 -l` writes has no checksum and no end mark, so each block counts as a member, and the
+ * magic number as an empty one. */
+struct legacy_block {
+    size_t taken; /* of `packed`, which starts with the size of the rest */
+    size_t size;  /* of `unpacked` */
+    size_t given;
+    char packed[sizeof(uint32_t) + LZ4_COMPRESSBOUND(LEGACY_BLOCK_BYTES)];
+    char unpacked[LEGACY_BLOCK_BYTES];
+};
+
+static void *legacy_begin(void)
+{
+    return must(calloc(1, sizeof(struct legacy_block)));
+}
+
+static bool legacy_gather(struct legacy_block *block, struct codec_buffers *buffers, size_t size)
+{
+    size_t more = MIN(size - MIN(size, block->taken), buffers->in_size - buffers->in_used);
+    memcpy(block->packed + block->taken, buffers->in + buffers->in_used, more);
+    buffers->in_used += more;
+    return (block->taken += more) >= size;
+}
+
+static enum codec_result legacy_step(void *state, struct codec_buffers *buffers)
+{
+    struct legacy_block *block = state;
+    uint32_t size;
+    buffers->cause = DAMAGED;
+    if (!legacy_gather(block, buffers, sizeof size))
+        return CODEC_GOES_ON;
+    if (memcmp(block->packed, LEGACY_MAGIC, sizeof size) == 0)
+        return CODEC_ENDED;
+    memcpy(&size, block->packed, sizeof size);
+    if ((size = le32toh(size)) > sizeof block->packed - sizeof size)
+        return CODEC_FAILED;
+    if (!legacy_gather(block, buffers, sizeof size + size))
+        return CODEC_GOES_ON;
+    if (!block->size) {
+        int count = LZ4_decompress_safe(block->packed + sizeof size, block->unpacked, (int)size,
+                                        sizeof block->unpacked);
+        if (count < 0)
+            return CODEC_FAILED;
+        block->size = (size_t)count;
+    }
+    buffers->out_used = MIN(block->size - block->given, buffers->out_size);
+    memcpy(buffers->out, block->unpacked + block->given, buffers->out_used);
+    return (block->given += buffers->out_used) < block->size ? CODEC_GOES_ON : CODEC_ENDED;
+}
+
 static void *bzip2_begin(void)
 {
     bz_stream *stream = allocate(sizeof *stream);
@@ -158,6 +211,7 @@ static const struct codec gzip = {"gzip", true, gzip_begin, gzip_step, gzip_end}
 static const struct codec zstd = {"zstd", false, zstd_begin, zstd_step, zstd_end};
 static const struct codec xz = {"xz", true, xz_begin, xz_step, xz_end};
 static const struct codec lz4 = {"lz4", false, lz4_begin, lz4_step, lz4_end};
+static const struct codec lz4_legacy = {"lz4", false, legacy_begin, legacy_step, free};
 static const struct codec bzip2 = {"bzip2", false, bzip2_begin, bzip2_step, bzip2_end};
 
 const struct codec *codec_of(const uint8_t *head, size_t size)
@@ -170,7 +224,7 @@ const struct codec *codec_of(const uint8_t *head, size_t size)
         {&gzip, 0, "\x1f\x8b"},     {&zstd, 0, "\x28\xb5\x2f\xfd"},
         {&zstd, 1, "\x2a\x4d\x18"}, /* a skippable frame, which pzstd writes first */
         {&xz, 0, "\3757zXZ"},       {&lz4, 0, "\x04\x22\x4d\x18"},
-        {&bzip2, 0, "BZh"},
+        {&bzip2, 0, "BZh"},         {&lz4_legacy, 0, LEGACY_MAGIC},
     };
     for (size_t i = 0; i < COUNT_OF(magics); i++) {
         size_t length = strlen(magics[i].bytes);
