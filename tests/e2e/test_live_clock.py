@@ -1,38 +1,18 @@
 """Steps of the wall clock, and wrong stamps. Only the daemon's own view of the clock is changed."""
 
-import struct
-import subprocess
 import time
-from pathlib import Path
 
 import pytest
 
 from support import links, packets, pcap
+from support.clock import YEAR_S, SteppedClock
 from support.service import captures, rule
-
-YEAR_S = 365 * 86400
-
-
-@pytest.fixture
-def shift(gpucap, veth):
-    """Has what `veth` starts preload the stepped clock. The result sets its two shifts."""
-    library, path = gpucap.folder / "stepped_clock.so", gpucap.folder / "shifts"
-    source = Path(__file__).with_name("support") / "stepped_clock.c"
-    subprocess.run(["cc", "-shared", "-fPIC", "-o", library, source, "-ldl"], check=True)
-    path.write_bytes(bytes(16))
-    veth.prefix = [*veth.prefix, "env", f"LD_PRELOAD={library}", f"STEPPED_CLOCK={path}",
-                   "ASAN_OPTIONS=verify_asan_link_order=0"]
-
-    def set_shifts(clock_s, stamps_s):
-        with open(path, "r+b") as file:
-            file.write(struct.pack("qq", clock_s, stamps_s))
-
-    return set_shifts
 
 
 @pytest.mark.parametrize("what", ["clock", "stamps"])
-def test_far_times_neither_stall_nor_disorder_the_merge(gpucap, service, namespace, veth, shift,
-                                                        what):
+def test_far_times_neither_stall_nor_disorder_the_merge(gpucap, service, namespace, veth, what):
+    clock = SteppedClock(gpucap.folder)
+    veth.prefix = [*veth.prefix, *clock.prefix]
     ports = [veth, links.Veth(gpucap, namespace, "other"), links.Memif(gpucap, 0, namespace.prefix)]
     service.start(*ports, captures=captures("all"), rules=[rule("all")])
     frames, due_s = [], []
@@ -49,7 +29,7 @@ def test_far_times_neither_stall_nor_disorder_the_merge(gpucap, service, namespa
 
     for shift_s in [YEAR_S, -YEAR_S, 0]:
         clock_s = shift_s if what == "clock" else 0
-        shift(clock_s, shift_s)
+        clock.shift(clock_s, shift_s)
         # The daemon takes a moment to learn of a step.
         send_on_each(None)
         send_on_each(clock_s)

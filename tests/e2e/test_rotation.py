@@ -8,7 +8,8 @@ import time
 import pytest
 
 from support import links, packets, pcap, recordings
-from support.programs import ROOT, dropped
+from support.clock import YEAR_S, SteppedClock
+from support.programs import dropped
 from support.recordings import FORMATS, everything, files, script
 
 FRAMES = packets.series(1200, size=1000)
@@ -199,19 +200,12 @@ def test_captures_whose_names_could_be_confused_are_refused(service):
 
 
 def test_names_and_ages_follow_a_clock_that_steps_ahead_and_back(service, memif, tmp_path):
-    recordings.tool("cc", "-shared", "-fPIC", "-o", tmp_path / "clock.so",
-                    ROOT / "tests/tools/step_clock.c")
-    service.use(memif)
-    environment = service.gpucap.environment
-    service.gpucap.environment = environment | dict(
-        LD_PRELOAD=str(tmp_path / "clock.so"), CLOCK_IS_AHEAD=str(tmp_path / "ahead"),
-        ASAN_OPTIONS="verify_asan_link_order=0")
-    service.start(**everything("all-%s.pcap", rotate_size="1G"))
-    service.gpucap.environment = environment
-    (tmp_path / "ahead").touch()
-    service.ctl("rotate")
-    (tmp_path / "ahead").unlink()
-    service.ctl("rotate")
+    clock = SteppedClock(tmp_path)
+    memif.prefix = clock.prefix
+    service.start(memif, **everything("all-%s.pcap", rotate_size="1G"))
+    for shift_s in YEAR_S, 0:
+        clock.shift(shift_s)
+        service.ctl("rotate")
     paths = sorted(files(tmp_path), key=lambda path: path.stem[-8:])
     assert [round((int(path.name[4:14]) - time.time()) / 86400) for path in paths] == [0, 365, 0]
 
