@@ -214,13 +214,26 @@ static char *resolve(const char *path, size_t fixed, bool is_pattern)
     return resolved;
 }
 
+static char *resolve_pattern(const char *pattern)
+{
+    return resolve(pattern, strcspn(pattern, "%"), true);
+}
+
+char *pattern_example(const char *pattern, bool is_numbered)
+{
+    char *resolved = resolve_pattern(pattern);
+    char *name = is_numbered ? pattern_expand_numbered(resolved, NARROW_TIME, 1)
+                             : pattern_expand(resolved, NARROW_TIME);
+    free(resolved);
+    return name;
+}
+
 bool pattern_claims(const struct capture_settings *capture, const char *path)
 {
     char *name = resolve(path, strlen(path), false);
     bool claims = false;
     for (size_t i = 0; i < capture_path_count(capture) && !claims; i++) {
-        const char *typed = capture_path(capture, i);
-        char *pattern = resolve(typed, strcspn(typed, "%"), true);
+        char *pattern = resolve_pattern(capture_path(capture, i));
         struct matcher matcher;
         struct name_facts facts;
         matcher_init(&matcher, pattern, capture->post_rotate.count);

@@ -49,5 +49,8 @@ void matcher_init(struct matcher *matcher, const char *pattern, bool may_be_repa
 void matcher_clear(struct matcher *matcher);
 bool matcher_reads(struct matcher *matcher, const char *path, struct name_facts *facts);
 
+/* A name that the pattern could give, for pattern_claims. The caller frees it. */
+char *pattern_example(const char *pattern, bool is_numbered);
+
 /* Whether the capture would take a file of that name for one of its own. */
 bool pattern_claims(const struct capture_settings *capture, const char *path);

@@ -176,3 +176,12 @@ def test_packets_that_found_no_room_before_the_filter_are_told(service, memif):
     service.stop()
     assert lost and extract(service, "-c", service.path).lost == {"dropped": lost}
     assert not extract(service, "-c", service.path, "--to", before).lost
+
+
+@pytest.mark.parametrize("path", ["all-%s.pcap", "%Y/%m/all.pcap"])
+def test_it_knows_the_daemons_files_by_any_pattern_and_spelling(service, memif, tmp_path, path):
+    (tmp_path / "store").mkdir()
+    (tmp_path / "link").symlink_to("store")
+    service.start(memif, **everything(f"link/{path}")).deliver(memif, FRAMES[:5])
+    assert extract(service).frames == FRAMES[:5]
+    assert extract(service, "-c", service.path.name).frames == FRAMES[:5]

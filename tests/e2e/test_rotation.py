@@ -193,9 +193,10 @@ def test_bad_settings(service, keys, message):
     assert re.search(rf'\.conf:\d+: capture "all": .*{message}', run.stderr)
 
 
-def test_captures_whose_names_could_be_confused_are_refused(service):
-    run = service.check(status=2, captures=[dict(name="one", path="x-%H.pcap", keep_files=3),
-                                            dict(name="two", path="./x-%M.pcap")])
+@pytest.mark.parametrize("one, two", [("x-%H", "x-%M"), ("x-%Y%m%d%H", "x-%s"), ("%Y/x", "%Y/x")])
+def test_captures_whose_names_could_be_confused_are_refused(service, one, two):
+    run = service.check(status=2, captures=[dict(name="one", path=f"{one}.pcap", keep_files=3),
+                                            dict(name="two", path=f"./{two}.pcap")])
     assert 'could not be told from those of capture "one"' in run.stderr
 
 

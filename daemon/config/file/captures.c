@@ -95,7 +95,7 @@ static int set_paths(node *group, const struct filling *filling, struct error *e
         char *folder = folders ? file_join(filling->folder, node_text(node_child(folders, i)))
                                : text_copy(filling->folder);
         char *pattern = is_standard ? text_copy(typed) : pattern_in(folder, typed);
-        char *example = pattern_expand_numbered(pattern, 0, 1);
+        char *example = pattern_example(pattern, true);
         int result = i && pattern_claims(capture, example)
                          ? fail_usage(error, "folders names %s twice", folder)
                          : 0;
@@ -117,9 +117,7 @@ static bool takes_files_of(const struct capture_settings *one, const struct capt
 {
     bool takes = false;
     for (size_t i = 0; i < capture_path_count(other) && !takes; i++) {
-        char *example = capture_rotates(other)
-                            ? pattern_expand_numbered(capture_path(other, i), 0, 1)
-                            : pattern_expand(capture_path(other, i), 0);
+        char *example = pattern_example(capture_path(other, i), capture_rotates(other));
         takes = (capture_rotates(one) || capture_expires(one)) && pattern_claims(one, example);
         free(example);
     }

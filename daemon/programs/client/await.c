@@ -33,7 +33,7 @@ static bool has_the_files(const json_t *answer, const struct capture_settings *c
     const json_t *paths = json_object_get(json_object_get(answer, "capture"), "paths");
     bool has = false;
     for (size_t i = 0; !has && json_is_string(json_array_get(paths, i)); i++) {
-        char *example = pattern_expand(json_string_value(json_array_get(paths, i)), 0);
+        char *example = pattern_example(json_string_value(json_array_get(paths, i)), false);
         has = pattern_claims(capture, example);
         free(example);
     }
