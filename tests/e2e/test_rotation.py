@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from support import links, packets, pcap, recordings
+from support import links, packets, pcap, processes, recordings
 from support.clock import YEAR_S, SteppedClock
 from support.programs import dropped
 from support.recordings import FORMATS, everything, files, script
@@ -229,3 +229,20 @@ def test_service_creates_nothing_that_others_can_read(service, capture, tmp_path
     assert recordings.index_of(first).stat().st_mode & 0o777 == 0o640
     service.gpucap.run("-r", source, "-w", "own.pcap", umask=0o022)
     assert (tmp_path / "own.pcap").stat().st_mode & 0o777 == 0o644
+
+
+def test_idle_captures_keep_to_their_memory_even_while_a_reload_replaces_them(service, memif):
+    def load(stem, names):
+        return dict(captures=[dict(name=name, path=f"{stem}-{name}.pcap.zst") for name in names],
+                    rules=[dict(name="all", to=list(names))])
+
+    def peak_mib():
+        pid = service.run.pid
+        service.wait_for(lambda: not processes.has_running_thread(pid), "the writers to rest")
+        return processes.memory_mib(pid, "VmHWM")
+
+    service.start(memif, **load("first", "a"))
+    before = peak_mib()
+    for stem in "first", "second":
+        service.reload(**load(stem, "abcde"))
+        assert peak_mib() - before < 4 * 80

@@ -56,6 +56,13 @@ def has_running_thread(pid):
     return any(fields and fields[0] == "R" for fields in states)
 
 
+def memory_mib(pid, field):
+    """A size from /proc/PID/status or smaps_rollup. Only Pss counts a page that is mapped twice, as
+    those of a ring are, once."""
+    text = "".join(Path(f"/proc/{pid}/{name}").read_text() for name in ["status", "smaps_rollup"])
+    return int(text.split(f"\n{field}:")[1].split()[0]) / 1024
+
+
 def threads(pid):
     return [int(name) for name in os.listdir(f"/proc/{pid}/task")]
 
