@@ -50,6 +50,20 @@ def test_queue_outlives_a_kill_of_the_daemon_and_its_commands(service, memif, ca
     pcap.assert_same(sorted(recordings.frames(files(tmp_path)), key=packets.number_of), FRAMES)
 
 
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_file_stays_queued_when_a_shutdown_ends_its_command_first(service, memif, capture, tmp_path,
+                                                                  go, number):
+    settings = start_held(service, memif, 'gzip -f "$1"', rotate_size="10K")
+    for pid in lines(tmp_path / "pids"):
+        os.killpg(int(pid), number)
+    service.run.wait_for_message("the next start will see to it", 4)
+    go()
+    service.stop()
+    assert "failed" not in service.read(capture([]), **settings).stderr
+    assert {path.suffix for path in files(tmp_path)} == {".gz"}
+    pcap.assert_same(recordings.frames(files(tmp_path)), FRAMES)
+
+
 def test_command_that_outlives_the_daemon_is_not_run_twice(service, memif, capture, tmp_path, go):
     start_held(service, memif, 'echo "$1" >>done; gzip -f "$1"', rotate_size="10K")
     service.stop(-signal.SIGKILL, signal.SIGKILL)

@@ -16,6 +16,7 @@
 #include "capture/index/index.h"
 #include "config/pattern.h"
 
+#define NEXT_START "; the next start will see to it"
 #define NICENESS 19
 
 void post_check(const struct paths *command)
@@ -171,16 +172,26 @@ static void start(struct post *post, const char *path)
     index_free(index);
 }
 
+/* As at a shutdown, which may reach the command before the daemon. */
+static bool was_interrupted(int status)
+{
+    int number = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+    return number == SIGTERM || number == SIGKILL || number == SIGHUP || number == SIGINT;
+}
+
 static void conclude(const struct post *post, struct post_job job, int status)
 {
     const char *program = post->command->items[0];
+    bool is_there = access(job.path, F_OK) == 0;
+    bool stays_queued = is_there && job.lock_fd >= 0 && was_interrupted(status);
     if (WIFSIGNALED(status))
-        log_warning("%s failed on %s: %s", program, job.path, strsignal(WTERMSIG(status)));
+        log_warning("%s failed on %s: %s%s", program, job.path, strsignal(WTERMSIG(status)),
+                    stays_queued ? NEXT_START : "");
     else if (WEXITSTATUS(status))
         log_warning("%s failed on %s: exit status %d", program, job.path, WEXITSTATUS(status));
-    if (access(job.path, F_OK))
+    if (!is_there)
         hand_on_index(job.path);
-    else if (job.lock_fd >= 0)
+    else if (job.lock_fd >= 0 && !stays_queued)
         set_flags(job.path, 0);
     /* Its children may still have the descriptor. */
     if (job.lock_fd >= 0) {
@@ -236,7 +247,7 @@ bool post_has(const struct post *post, const char *path)
 
 void post_abandon(struct post *post)
 {
-    const char *outlook = post->has_indexes ? "; the next start will see to it" : "";
+    const char *outlook = post->has_indexes ? NEXT_START : "";
     while (post->running_count) {
         struct post_job job = post->running[--post->running_count];
         log_warning("%s has not finished with %s, and is left running%s", post->command->items[0],
