@@ -72,6 +72,16 @@ def test_a_conversation_cut_to_headers_has_no_payload(gpucap, backend, capture):
     assert [each.data for each in run.capture.records] == [frame[:54] for frame in traffic]
 
 
+@pytest.mark.parametrize("function", ["Select", "Cut"])
+def test_a_readonly_kernel_that_finds_its_own_packet_info(gpucap, backend, capture, function):
+    talk = Conversation()
+    traffic = frames_of([*talk.open(), talk.say(0, b"secret")])
+    run = gpucap.filter(capture(traffic), "--kernel", KERNELS / "own_info.c", "--readonly",
+                        "--function", function, "--flow", "tcp[tcpflags] = tcp-syn")
+    assert [each.data for each in run.capture.records] == (
+        traffic if function == "Select" else [traffic[0], traffic[3][:54]])
+
+
 @pytest.mark.parametrize("readonly", [False, True])
 def test_a_kernel_that_only_selects_begins_a_flow(service, backend, capture, readonly):
     talk = Conversation(protocol=UDP)

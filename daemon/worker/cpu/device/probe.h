@@ -33,6 +33,11 @@ __attribute__((weak)) size_t gpucap_any_number(void);
 
 #include <OpenNetK/Kernel.h>
 
+/* The compiler takes any call to change a variable. */
+__attribute__((weak, const)) uint32_t gpucap_any_index(void);
+#undef OPEN_NET_PACKET_INDEX
+#define OPEN_NET_PACKET_INDEX gpucap_any_index()
+
 __thread uint32_t gpucap_packet_index;
 __thread uint32_t gpucap_group_id;
 __thread uint32_t gpucap_round;
@@ -71,6 +76,18 @@ static inline void gpucap_probe_events(struct gpucap_event_scope *scope)
 #define gpucap_kit(header) ((struct gpucap_kit *)gpucap_new_object())
 #define printf(...) ((int)gpucap_any_number())
 
+/* A kernel may find its PacketInfo in the block by itself. A change of size there would pass for a
+ * change of bytes, which `readonly` overrules. __COUNTER__ tells whether it names the way there. */
+static inline const OpenNet_PacketInfo *gpucap_info_in(const OpenNet_BufferHeader *header)
+{
+    return (const OpenNet_PacketInfo *)((const uint8_t *)header + header->mPacketInfoOffset_byte) +
+           OPEN_NET_PACKET_INDEX;
+}
+
+#define GPUCAP_DISCARD(number)
+#define GPUCAP_COUNT(number) GPUCAP_DISCARD(number)
+#define mPacketInfoOffset_byte GPUCAP_COUNT(__COUNTER__) mPacketInfoOffset_byte
+
 #define GPUCAP_BUFFER(number) gpucap_buffers
 
 #define GPUCAP_ENTRY(function)                                                                     \
@@ -80,7 +97,11 @@ static inline void gpucap_probe_events(struct gpucap_event_scope *scope)
         void *gpucap_buffers = gpucap_new_object();                                                \
         uint8_t gpucap_in_block = ((uint8_t *)gpucap_block)[gpucap_at];                            \
         uint8_t gpucap_in_buffers = ((uint8_t *)gpucap_buffers)[gpucap_at];                        \
+        const OpenNet_PacketInfo *gpucap_own_info = gpucap_info_in(gpucap_block);                  \
+        uint32_t gpucap_own_size = gpucap_own_info->mSize_byte;                                    \
         (function)(gpucap_block GPUCAP_ARGUMENTS);                                                 \
+        if (__COUNTER__ && gpucap_own_info->mSize_byte != gpucap_own_size)                         \
+            GPUCAP_FINDING("cuts");                                                                \
         if (((uint8_t *)gpucap_block)[gpucap_at] != gpucap_in_block)                               \
             GPUCAP_FINDING("rewrites");                                                            \
         if (((uint8_t *)gpucap_buffers)[gpucap_at] != gpucap_in_buffers)                           \
