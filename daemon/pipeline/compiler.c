@@ -40,7 +40,7 @@ static struct bytes make_key(const struct session *session, const struct pass *p
     FILE *out = must(open_memstream(&key.data, &key.size));
     const char *source = pass_source(session->program, pass);
     fprintf(out, "%u %u %u %u %s%c", session->machine.backend, session->machine.architecture,
-            session->program->is_probe, pass->kind, source, 0);
+            session->program->probed, pass->kind, source, 0);
     bool complete = pass->kind != PASS_KERNEL || includes_follow(pass_path(session->program, pass),
                                                                  source, session->includes, out);
     fclose(out);
@@ -142,22 +142,22 @@ int compiler_build(const struct program *program, struct machine machine, struct
     return result;
 }
 
-int compiler_probe(struct program *program, unsigned kernel, struct bytes *image,
-                   uint64_t *fingerprint, struct error *error)
+int compiler_probe(struct program *program, unsigned kernel, enum backend backend,
+                   struct bytes *image, uint64_t *fingerprint, struct error *error)
 {
     struct paths includes = {0};
     struct session session = {program,
                               {.backend = BACKEND_CPU},
                               &includes,
                               .out = must(open_memstream(&image->data, &image->size))};
-    program->is_probe = true;
+    program->probed = backend;
     struct bytes key = make_key(&session, program_kernel(program, kernel));
     if (key.data)
         *fingerprint = XXH3_64bits(key.data, key.size);
     else
         arc4random_buf(fingerprint, sizeof *fingerprint);
     int result = write_image(&session, 1 + kernel, error);
-    program->is_probe = false;
+    program->probed = 0;
     fclose(session.out);
     child_kill(&session.child);
     paths_clear(&includes);

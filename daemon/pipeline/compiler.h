@@ -22,7 +22,8 @@ struct build {
 int compiler_build(const struct program *program, struct machine machine, struct build *build,
                    struct paths *includes, struct error *error);
 
-/* Compiles one kernel for the CPU, as worker/cpu/device/probe.h describes. The fingerprint is of
- * its source and includes. The caller frees the image, on failure too. */
-int compiler_probe(struct program *program, unsigned kernel, struct bytes *image,
-                   uint64_t *fingerprint, struct error *error);
+/* Compiles one kernel for the CPU with that back end's macros, as worker/cpu/device/probe.h
+ * describes. The fingerprint is of its source and includes. The caller frees the image, on failure
+ * too. */
+int compiler_probe(struct program *program, unsigned kernel, enum backend backend,
+                   struct bytes *image, uint64_t *fingerprint, struct error *error);

@@ -18,22 +18,37 @@ static const struct finding {
     {"gpucap finding: raises events", KERNEL_RAISES_EVENTS},
 };
 
-/* On failure, it is taken to cut packets. */
-static int probe(struct program *program, unsigned kernel, const struct rule_settings *rule,
-                 struct error *error)
+/* Adds the effects that the kernel has with that back end's macros, or on failure `assumed`. */
+static int probe_as(struct program *program, unsigned kernel, enum backend backend,
+                    unsigned assumed, uint64_t *fingerprint, struct error *error)
 {
     struct pass *pass = &program->passes[1 + kernel];
     struct bytes image;
-    uint64_t fingerprint;
-    int result = compiler_probe(program, kernel, &image, &fingerprint, error);
-    pass->fingerprint = XXH3_64bits_withSeed(rule->name, strlen(rule->name), fingerprint) | 1;
-    pass->effects = result ? KERNEL_CUTS : 0;
+    int result = compiler_probe(program, kernel, backend, &image, fingerprint, error);
+    pass->effects |= result ? assumed : 0;
     for (const struct finding *each = findings; each < findings + COUNT_OF(findings); each++)
         if (memmem(image.data, image.size, each->text, strlen(each->text)))
             pass->effects |= each->effect;
+    free(image.data);
+    return result;
+}
+
+/* On failure, it is taken to cut packets. */
+static int probe(struct program *program, unsigned kernel, const struct settings *settings,
+                 struct error *error)
+{
+    struct pass *pass = &program->passes[1 + kernel];
+    const struct rule_settings *rule = &settings->rules[pass->owner];
+    uint64_t fingerprint;
+    pass->effects = 0;
+    int result = probe_as(program, kernel, BACKEND_CPU, KERNEL_CUTS, &fingerprint, error);
+    pass->fingerprint = XXH3_64bits_withSeed(rule->name, strlen(rule->name), fingerprint) | 1;
+    if (result == 0 && settings->backend != BACKEND_CPU)
+        probe_as(program, kernel,
+                 settings->backend == BACKEND_AUTO ? BACKEND_CUDA : settings->backend,
+                 KERNEL_REWRITES, &fingerprint, &(struct error){0});
     if (rule->readonly)
         pass->effects &= ~KERNEL_REWRITES;
-    free(image.data);
     return result;
 }
 
@@ -69,10 +84,10 @@ int probe_kernels(struct program *program, const struct settings *settings, stru
         const struct rule_settings *rule = &settings->rules[pass->owner];
         if (!rule->flow || !rule->to_count) {
             if (settings->service && rule->readonly && !rule->on_fault && rule_has_a_capture(rule))
-                probe(program, kernel, rule, &(struct error){0});
+                probe(program, kernel, settings, &(struct error){0});
             continue;
         }
-        if (probe(program, kernel, rule, error))
+        if (probe(program, kernel, settings, error))
             return fail_within(error, "with flow, a kernel is also compiled for the CPU, to learn "
                                       "whether it changes packets");
         if (!(pass->effects & KERNEL_EDITS))

@@ -45,8 +45,8 @@ struct pass {
 struct program {
     uint64_t size_bytes;
     struct results_shape shape;
-    uint32_t debugging;  /* an enum debugging */
-    uint32_t is_probe;   /* its kernels are compiled only to learn their effects */
+    uint32_t debugging; /* an enum debugging */
+    uint32_t probed; /* an enum backend, to learn its kernels' effects there; or 0, to run them */
     uint32_t pass_count; /* kernel n is pass n + 1 */
     struct pass passes[MAX_PASSES];
     char text[];

@@ -14,7 +14,7 @@ char *backend_source(const struct program *program, const struct pass *pass, con
         return text_format("%s#include <%s/lists.h>\n", source, entries);
     return text_format("#include <%s/%s.h>\n%s", entries,
                        pass->kind == PASS_MATCH ? "match"
-                       : program->is_probe      ? "probe"
+                       : program->probed        ? "probe"
                                                 : "kernel",
                        source);
 }

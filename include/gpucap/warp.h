@@ -41,7 +41,7 @@
 
 #define GPUCAP_BLOCK_PARAMETER GPUCAP_MAYBE_UNUSED OPEN_NET_GLOBAL OpenNet_BufferHeader *header
 
-#ifdef _OPEN_NET_CUDA_
+#ifdef __CUDACC__
 
 GPUCAP_INLINE void gpucap_barrier(void)
 {
@@ -61,7 +61,7 @@ GPUCAP_INLINE uint32_t gpucap_ballot(GPUCAP_BLOCK_PARAMETER, int holds)
 
 #else
 
-#ifdef _OPEN_NET_OPEN_CL_
+#ifdef __OPENCL_VERSION__
 
 #if GPUCAP_GROUP_THREADS < GPUCAP_BLOCK_PACKETS
 #error "this device cannot run the 1,024 threads of a block together, which <gpucap/warp.h> needs"
@@ -147,7 +147,7 @@ GPUCAP_INLINE uint32_t gpucap_ballot(GPUCAP_BLOCK_PARAMETER, int holds)
 GPUCAP_WARP_FUNCTIONS(int)
 GPUCAP_WARP_FUNCTIONS(unsigned)
 GPUCAP_WARP_FUNCTIONS(float)
-#if !defined(_OPEN_NET_OPEN_CL_) || defined(cl_khr_fp64)
+#if !defined(__OPENCL_VERSION__) || defined(cl_khr_fp64)
 GPUCAP_WARP_FUNCTIONS(double)
 #endif
 

@@ -87,7 +87,7 @@ def test_status_and_stats_show_the_daemon(busy):
     assert "packets 40 received, 30 kept, 10 filtered, 0 in flight" in status
     assert {"port tap: link up", "destination hits: sent 30, dropped 0"} <= set(status)
 
-    assert {"received 40", "dns 30", "ntp 2", "hits 30 0 0"} <= set(lines_of(busy.ctl("stats")))
+    assert {"received 40", "dns 30", "ntp 2", "hits 30 0 0 0"} <= set(lines_of(busy.ctl("stats")))
     printed = json.loads(busy.ctl("stats", "--json").stdout)
     assert printed | {"buffer": None} == busy.stats() | {"buffer": None}
     printed = json.loads(busy.ctl("--json", "status").stdout)

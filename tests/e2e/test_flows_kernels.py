@@ -130,6 +130,17 @@ def test_a_kernel_that_edits_only_on_this_back_end_leaks_nothing(service, backen
     assert run.stats["rules"]["hits"]["withheld"] == 2
 
 
+@pytest.mark.conformance
+def test_a_kernel_that_cuts_only_on_a_gpu_cuts_the_whole_flow_there(service, backend, capture,
+                                                                    iocs):
+    talk = Conversation(protocol=UDP)
+    traffic = frames_of(flows.numbered([order(talk, 1, bytes(99)), order(talk, 1, BAD),
+                                        order(talk, 1, bytes(99))]))
+    service.read(capture(traffic), captures=captures("hits"),
+                 rules=[choosing("CutOnGpus", readonly=True, strings=iocs, history="1s")])
+    assert service.frames("hits") == [each if backend == "cpu" else each[:54] for each in traffic]
+
+
 def test_every_kernels_version_of_large_packets_fits_the_history(service, capture, iocs):
     talk = Conversation(protocol=UDP)
     traffic = frames_of(flows.numbered([order(talk, 1, bytes(60000))] * 100 +

@@ -20,13 +20,14 @@ TOP_LINE, BODY_LINE = 2, 6
 NEEDED_OPTIONS = {
     "atomics.c": ["--zero-buffer=words=40", "--zero-buffer=wide=24"],
     "count.c": ["--zero-buffer=total=4", "--define=STEP=1"],
+    "count_and_cut.c": ["--zero-buffer=total=4"],
     "emit.c": ["--record-size=8"],
     "anonymize.c": ["--zero-buffer=key=16"],
     "dns_tunnel.c": ["--record-size=64"],
     "syn_flood.c": ["--zero-buffer=slots=1M"],
     "totals.c": ["--zero-buffer=totals=64"],
 }
-NEEDED_DEFINES = {"faults.c": ["POISON=1"], "stamp.c": ["STAMP=1"]}
+NEEDED_DEFINES = {"choose.c": ["STAMP=1"], "faults.c": ["POISON=1"], "stamp.c": ["STAMP=1"]}
 # These use the host's C library or its memory, so only the service's CPU tests compile them.
 HOST_ONLY = {("faults.c", "Flaky"), ("report_calls.c", None)}
 

@@ -104,7 +104,7 @@ def sample_key(keys):
 
 
 def without_units(name):
-    return re.sub("(_packets)?(_total)?$", "", name)
+    return re.sub("(_packets|_files)?(_total)?$", "", name)
 
 
 def test_every_number_has_a_metric(service, port):

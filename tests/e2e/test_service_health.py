@@ -99,7 +99,7 @@ def test_service_keeps_its_files_from_other_users(service, memif, cleanup, tmp_p
     service.stop()
     made = [moved, service.events_path, *tmp_path.glob("stats*"), *tmp_path.glob("*new*"),
             *tmp_path.glob("*earlier*")]
-    assert len(made) == 9
+    assert len(made) == 11
     assert {path.name: mode(path) for path in made} == {path.name: expected for path in made}
 
 

@@ -23,9 +23,11 @@ static const char *const debugging_words[] = {
         "--param=asan-globals=0 -Wl,--wrap=memcpy,--wrap=memset,--wrap=memcmp",
 };
 
-/* Warnings are left to the real compile, and a file's other functions are left out. */
-static const char probe_words[] = "-O2 -w -ffunction-sections -Wl,--gc-sections "
-                                  "--param=sccvn-max-alias-queries-per-access=1000000";
+/* Warnings are left to the real compile, and a file's other functions are left out. A GPU's
+ * built-in functions stay undefined. */
+static const char probe_words[] =
+    "-O2 -w -fwhole-program -Wl,-z,undefs -Wno-implicit-function-declaration "
+    "--param=sccvn-max-alias-queries-per-access=1000000";
 
 static void add_words(struct paths *command, const char *words)
 {
@@ -47,9 +49,12 @@ static int compile_in(const char *folder, const struct program *program, const s
                       text_copy("-o"),
                       text_format("%s/pass.so", folder)};
     add_words(&command, usual_words);
+    if (program->probed == BACKEND_CUDA || program->probed == BACKEND_OPENCL)
+        add_words(&command, program->probed == BACKEND_CUDA ? "-DGPUCAP_PROBE_AS_CUDA"
+                                                            : "-DGPUCAP_PROBE_AS_OPEN_CL");
     add_words(
         &command,
-        program->is_probe
+        program->probed
             ? probe_words
             : debugging_words[pass->kind == PASS_KERNEL ? program->debugging : DEBUGGING_OFF]);
     for (size_t i = 0; i < COUNT_OF(places); i++) {

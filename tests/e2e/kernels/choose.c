@@ -49,3 +49,15 @@ OPEN_NET_FUNCTION_DECLARE(CutUnseen)
 #endif
     OPEN_NET_FUNCTION_END
 }
+
+OPEN_NET_FUNCTION_DECLARE(CutOnGpus)
+{
+    OPEN_NET_FUNCTION_BEGIN
+    CHOOSE();
+#ifdef _OPEN_NET_CUDA_
+    lPacketInfo->mSize_byte = min(54u, lPacketInfo->mSize_byte);
+#elif !defined(_OPEN_NET_CPU_)
+    lPacketInfo->mSize_byte = 54;
+#endif
+    OPEN_NET_FUNCTION_END
+}

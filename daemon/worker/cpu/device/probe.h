@@ -33,6 +33,15 @@ __attribute__((weak)) size_t gpucap_any_number(void);
 
 #include <OpenNetK/Kernel.h>
 
+/* From here on the kernel takes the branches that it would on a GPU. */
+#if defined(GPUCAP_PROBE_AS_CUDA)
+#undef _OPEN_NET_CPU_
+#define _OPEN_NET_CUDA_ 1
+#elif defined(GPUCAP_PROBE_AS_OPEN_CL)
+#undef _OPEN_NET_CPU_
+#define _OPEN_NET_OPEN_CL_ 1
+#endif
+
 /* The compiler takes any call to change a variable. */
 __attribute__((weak, const)) uint32_t gpucap_any_index(void);
 #undef OPEN_NET_PACKET_INDEX
@@ -91,7 +100,7 @@ static inline const OpenNet_PacketInfo *gpucap_info_in(const OpenNet_BufferHeade
 #define GPUCAP_BUFFER(number) gpucap_buffers
 
 #define GPUCAP_ENTRY(function)                                                                     \
-    __attribute__((visibility("default"), flatten)) void gpucap_entry(size_t gpucap_at)            \
+    __attribute__((visibility("default"), used, flatten)) void gpucap_entry(size_t gpucap_at)      \
     {                                                                                              \
         void *gpucap_block = gpucap_new_object();                                                  \
         void *gpucap_buffers = gpucap_new_object();                                                \
