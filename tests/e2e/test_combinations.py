@@ -150,6 +150,7 @@ def check_destination(name, frames, expected, counts):
     assert dropped(counts) == (counts["dropped"]["disk_full"] if name == "small" else 0), name
 
 
+@pytest.mark.races
 @pytest.mark.parametrize("seed", range(1, 1 + (LONG or 2)))
 def test_every_packet_is_where_it_is_due_or_is_counted(service, memif, second_memif, disk, backend,
                                                        seed):

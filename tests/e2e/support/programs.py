@@ -149,6 +149,7 @@ class Launcher:
             "LC_ALL": "C",
             "LSAN_OPTIONS": f"suppressions={Path(__file__).with_name('leaks.txt')}:"
                             "print_suppressions=0",
+            "TSAN_OPTIONS": f"suppressions={Path(__file__).with_name('races.txt')}",
             "RUNTIME_DIRECTORY": str(folder),
             "XDG_CACHE_HOME": str(folder.parent / "cache"),
         }
