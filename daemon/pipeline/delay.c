@@ -87,7 +87,7 @@ static void provide(struct delays *delays, const struct ruleset *ruleset, unsign
     struct delay *kindred = outlet->delay ? NULL : find_kindred(delays, outlet);
     if (kindred && outlet->serial < kindred->outlet->serial)
         outlet->delay = kindred;
-    else if (kindred && length_ns)
+    else if (kindred)
         hand_over(kindred, outlet);
     else if (length_ns && !outlet->delay && ~delays->used)
         open_delay(delays, outlet, ruleset->unused_captures >> number & 1);

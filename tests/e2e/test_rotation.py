@@ -246,3 +246,27 @@ def test_idle_captures_keep_to_their_memory_even_while_a_reload_replaces_them(se
     for stem in "first", "second":
         service.reload(**load(stem, "abcde"))
         assert peak_mib() - before < 4 * 80
+
+
+@pytest.mark.races
+@pytest.mark.parametrize("histories", [[None], [None, "1h"]], ids=["plain", "history-ends"])
+def test_numbers_keep_the_order_through_reloads_that_replace_the_writer(service, memif, tmp_path,
+                                                                        histories):
+    def settings(number):
+        history = histories[number % len(histories)]
+        return dict(history_buffer="16M",
+                    captures=[dict(name="all", path="all.pcap", rotate_size="4K",
+                                   keep_time=f"{number + 1}h", post_rotate=["test", "-e"])],
+                    rules=[dict(name="all", to=["all"], flow=True, history=history)])
+
+    service.start(memif, **settings(0))
+    stream = links.Stream(memif)
+    for number in range(1, 9):
+        service.reload(**settings(number))
+        stream.advance()
+    sent = stream.stop()
+    service.settle(len(sent))
+    assert "warning" not in service.stop().stderr
+    numbered = sorted(files(tmp_path), key=lambda path: path.name.rpartition("_")[2])
+    pcap.assert_same(recordings.frames(numbered), sent)
+    assert max(path.stat().st_size for path in numbered) <= 4096

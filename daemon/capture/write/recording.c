@@ -156,6 +156,15 @@ static void next_output(struct recording *recording, uint64_t time_ns, bool is_n
     janitor_note_new_file(recording->janitor);
 }
 
+/* For a file that is sound, and has only reached its size or its time. */
+static void rotate_in_turn(struct recording *recording, uint64_t time_ns, bool is_new_period)
+{
+    if (!succession_may_rotate(&recording->succession))
+        return;
+    next_output(recording, time_ns, is_new_period);
+    succession_rotated(&recording->succession);
+}
+
 /* A service's periods start at round times, and tcpdump's when it does. */
 static void plan_period(struct recording *recording, uint64_t now_ns)
 {
@@ -179,7 +188,7 @@ static void begin_period(struct recording *recording, uint64_t now_ns)
         close_output(recording);
         recording->unopened_ns = start_ns;
     } else {
-        next_output(recording, start_ns, true);
+        rotate_in_turn(recording, start_ns, true);
     }
     free(reused);
 }
@@ -267,6 +276,11 @@ void recording_put(struct recording *recording, const struct record *record)
 {
     const struct capture_settings *capture = recording->capture;
     struct volume *volume = &recording->volume;
+    if (succession_begin(&recording->succession) && !recording->failure) {
+        discard(recording);
+        next_output(recording, time_for(recording, record), false);
+        succession_rotated(&recording->succession);
+    }
     if (record->time_ns >= recording->due_ns && recording->live &&
         time_for(recording, record) >= recording->due_ns)
         begin_period(recording, time_for(recording, record));
@@ -277,7 +291,7 @@ void recording_put(struct recording *recording, const struct record *record)
         (capture->preserving || capture->compressed
              ? volume_lacks_room(volume, record, capture->rotate_bytes)
              : volume_size(volume) > capture->rotate_bytes))
-        next_output(recording, time_for(recording, record), false);
+        rotate_in_turn(recording, time_for(recording, record), false);
     if (!recording->failure && volume_put(volume, record))
         return;
     check_volume(recording);
@@ -326,6 +340,7 @@ void recording_end(struct recording *recording, bool was_wanted)
     if (!recording->volume.whole_bytes || (!was_wanted && !recording->volume.has_packets))
         discard(recording);
     close_output(recording);
+    succession_leave(&recording->succession);
     recording->failure = ECANCELED;
     if (recording->janitor)
         janitor_note_end(recording->janitor);
@@ -374,6 +389,7 @@ int recording_open(struct recording *recording, struct output given, const struc
 
 bool recording_clear(struct recording *recording)
 {
+    succession_leave(&recording->succession);
     close_output(recording);
     volume_clear(&recording->volume);
     series_clear(&recording->series);

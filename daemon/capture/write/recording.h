@@ -7,6 +7,7 @@
 
 #include "capture/store/janitor.h"
 #include "capture/write/loss_log.h"
+#include "capture/write/succession.h"
 #include "capture/write/volume.h"
 
 struct recording {
@@ -14,6 +15,7 @@ struct recording {
     struct destination *destination;
     bool live;
     struct series series;
+    struct succession succession;
     struct janitor *janitor; /* NULL for a pipe or a device */
     struct volume volume;
     struct loss_log loss_log;

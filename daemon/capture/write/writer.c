@@ -257,6 +257,8 @@ static struct writer *start(struct output given, const struct capture_settings *
         .context = writer,
         .tend = tend,
     };
+    if (capture->preserving && capture_rotates(capture))
+        succession_join(&recording->succession, writer->capture.path, &writer->spool);
     if (recording_open(recording, given, spared, &writer->spool.closing, error) ||
         spool_open(&writer->spool, &spool, error)) {
         writer_free(writer);
