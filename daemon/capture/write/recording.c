@@ -79,7 +79,7 @@ static void finish_output(struct recording *recording)
 static void discard(struct recording *recording)
 {
     const struct output *output = &recording->output;
-    if (!output->is_file || !recording->capture->preserving ||
+    if (!output->path || !output->is_file || !recording->capture->preserving ||
         !file_is_open_as(output->path, output->fd))
         return;
     char *index = index_path(output->path);

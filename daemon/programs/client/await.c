@@ -73,7 +73,7 @@ static enum awaited give_up(const struct answer *answer, bool is_delayed, struct
 enum awaited await_backlog(const struct awaiting *awaiting, const struct capture_settings *capture,
                            uint64_t to_ns, struct error *reason)
 {
-    struct answer answer;
+    struct answer answer = {0};
     if (ask(awaiting, capture, &answer, reason))
         return AWAITED_NOBODY;
     if (!answer.has_the_files) {
