@@ -10,7 +10,7 @@ module(base FILES base/*.c USES Threads::Threads PkgConfig::JANSSON)
 module(config FILES config/*.c USES base)
 module(config_file FILES config/file/*.c USES config PkgConfig::CONFIG)
 module(block FILES block/*.c USES base PkgConfig::PCAP)
-module(port FILES port/*.c port/*/*.c USES config block dpdk)
+module(port FILES port/*.c port/*/*.c USES config block dpdk PkgConfig::NUMA)
 module(capture FILES capture/*.c capture/*/*.c
        USES config block PkgConfig::RECORDER PkgConfig::CODECS BZip2::BZip2)
 module(rules FILES rules/*.c USES config block)

@@ -2,9 +2,7 @@
  * other page faults, and waits for as long as the fork takes: more than a NIC's ring holds. */
 #pragma once
 
-#include "base/common.h"
-
-#define HUGE_PAGE_BYTES (2 * MIB)
+#include "base/huge_pages.h"
 
 /* Zeros, which take memory only once they are touched, and in huge pages if there are many.
  * Returns NULL, with errno, on failure. */

@@ -6,6 +6,9 @@
 /* The whole process becomes that user, and this thread keeps root's capabilities in reserve. */
 int user_become(const char *name, struct error *error);
 
+/* Whether this thread has a capability, such as CAP_IPC_LOCK. */
+bool user_is_capable(unsigned capability);
+
 /* Puts that reserve to use. */
 int user_regain_capabilities(struct error *error);
 

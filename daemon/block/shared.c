@@ -119,6 +119,7 @@ int shared_create(struct shared *shared, const char *purpose, size_t size_bytes,
     bool too_large_a_file = getrlimit(RLIMIT_FSIZE, &limit) == 0 &&
                             limit.rlim_cur < align_up(size_bytes, HUGE_PAGE_BYTES);
     if (too_large_a_file || size_bytes < HUGE_WORTHWHILE ||
+        huge_pages_free_bytes(preferred_node(), HUGE_PAGE_BYTES) < size_bytes ||
         !create_memfd(shared, align_up(size_bytes, HUGE_PAGE_BYTES), MFD_HUGETLB | MFD_HUGE_2MB)) {
         size_bytes = align_up(size_bytes, (size_t)getpagesize());
         if (shared_check_available(purpose, size_bytes, error))

@@ -20,7 +20,7 @@ enum sharing {
     SHARED_READ_ONLY, /* only its creator can write it */
 };
 
-/* Zeroed and resident, in huge pages where the host has them. */
+/* Zeroed and resident, in huge pages where this thread's NUMA node has enough. */
 int shared_create(struct shared *shared, const char *purpose, size_t size_bytes,
                   enum sharing sharing, struct error *error);
 

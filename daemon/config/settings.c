@@ -11,8 +11,14 @@
 #include "base/file.h"
 #include "config/units.h"
 
+/* A file waits for room, so its buffer need only keep the worker busy, and it is quick to touch. */
+#define FILE_BUFFER_BYTES (16 * MIB)
+#define LIVE_BUFFER_BYTES (256 * MIB)
+#define LIVE_QUEUE_BUFFER_BYTES (128 * MIB)
+
 const char *const backend_names[] = {"auto", "cuda", "cpu", "opencl", NULL};
 const char *const idle_names[] = {"sleep", "poll", NULL};
+const char *const timestamps_names[] = {"host", "nic", NULL};
 const char *const list_names[] = {"addresses", "domains", "strings", "regexes", NULL};
 
 struct settings *settings_new(void)
@@ -304,4 +310,12 @@ void settings_set_text(char **field, const char *text)
     char *copy = text_copy(text);
     free(*field);
     *field = copy;
+}
+
+size_t settings_buffer_bytes(const struct settings *settings, unsigned queue_count)
+{
+    if (settings->buffer_bytes)
+        return settings->buffer_bytes;
+    return settings->input ? FILE_BUFFER_BYTES
+                           : MAX(LIVE_BUFFER_BYTES, queue_count * LIVE_QUEUE_BUFFER_BYTES);
 }

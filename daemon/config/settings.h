@@ -70,11 +70,22 @@ static inline bool list_reads_payloads(enum list_kind kind)
     return kind == LIST_STRINGS || kind == LIST_REGEXES;
 }
 
+#define LEAST_MTU 576
+#define MOST_MTU 16000
+
+enum timestamps {
+    TIMESTAMPS_HOST,
+    TIMESTAMPS_NIC,
+};
+extern const char *const timestamps_names[];
+
 struct port_settings {
     char *name;
     char *device;
     unsigned queues; /* 0 leaves it to the device */
     unsigned transmit_queues;
+    unsigned mtu; /* 0 is the most that the device allows */
+    enum timestamps timestamps;
     bool receive;
     bool promiscuous;
     unsigned core_count; /* 0, or one for each queue */
@@ -209,6 +220,9 @@ static inline bool rule_listens(const struct rule_settings *rule, unsigned port)
 {
     return !rule->from || rule->from >> port & 1;
 }
+
+/* The packet buffer's size, for so many receive queues. */
+size_t settings_buffer_bytes(const struct settings *settings, unsigned queue_count);
 
 static inline bool rule_has_flows(const struct rule_settings *rule)
 {

@@ -3,14 +3,12 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "base/log.h"
 #include "base/signals.h"
 #include "base/user.h"
 #include "pipeline/parts.h"
+#include "port/placement.h"
 
-/* A file waits for room, so its arena need only keep the worker busy, and it is quick to touch. */
-#define FILE_BUFFER_BYTES (16 * MIB)
-#define LIVE_BUFFER_BYTES (256 * MIB)
-#define LIVE_QUEUE_BUFFER_BYTES (128 * MIB)
 #define MERGE_PATIENCE_NS (200 * MS)
 
 /* The arena is the lanes, and then the sample blocks. */
@@ -18,10 +16,7 @@ static int make_arena(struct pipeline *pipeline, struct error *error)
 {
     const struct settings *settings = pipeline->settings;
     unsigned count = pipeline->inputs.queue_count;
-    size_t total = settings->buffer_bytes;
-    if (!total)
-        total = settings->input ? FILE_BUFFER_BYTES
-                                : MAX(LIVE_BUFFER_BYTES, count * LIVE_QUEUE_BUFFER_BYTES);
+    size_t total = settings_buffer_bytes(settings, count);
     pipeline->lane_bytes = total / count / (4 * KIB) * (4 * KIB);
     size_t lanes_bytes = count * pipeline->lane_bytes;
     if (shared_create(&pipeline->arena, "buffer",
@@ -58,6 +53,11 @@ static void make_lanes(struct pipeline *pipeline)
                 .consumer = pipeline->bell.data,
                 .queue = queue,
             });
+            if (!settings->input)
+                placement_move_memory(&settings->ports[input->port],
+                                      (uint8_t *)pipeline->arena.data +
+                                          number * pipeline->lane_bytes,
+                                      pipeline->lane_bytes);
             lane_switch(receiver->lane, (uint32_t)(input - pipeline->inputs.list), input->port,
                         input->source->link.type);
             pipeline->feeds[number].lane = receiver->lane;
@@ -228,15 +228,22 @@ int pipeline_reload(struct pipeline *pipeline, const struct settings *settings,
 /* CUDA needs no device for a check. */
 static struct machine machine_to_check(const struct settings *settings)
 {
-    if (settings->backend != BACKEND_AUTO)
-        return (struct machine){settings->backend, 0, settings->opencl_device};
+    struct machine chosen = {settings->backend, 0, settings->opencl_device};
+    if (chosen.backend != BACKEND_AUTO && (chosen.backend != BACKEND_CUDA || !settings->service))
+        return chosen;
     struct shared page = {0};
     struct child child = {0};
-    struct error ignored;
-    bool gpu = shared_create(&page, "check", 1, SHARED_WRITABLE, &ignored) == 0 &&
-               child_open(&child, BACKEND_CUDA, settings, &page, &page, &ignored) == 0;
+    struct error error;
+    bool gpu = shared_create(&page, "check", 1, SHARED_WRITABLE, &error) == 0 &&
+               child_open(&child, BACKEND_CUDA, settings, &page, &page, &error) == 0;
     child_kill(&child);
     shared_release(&page);
+    if (gpu && child.capacity.is_exclusive && settings->service)
+        log_warning(
+            "the GPU is in exclusive-process mode, so without MPS no standby worker can start, "
+            "and every reload fails; run nvidia-smi -c DEFAULT");
+    if (chosen.backend == BACKEND_CUDA)
+        return chosen;
     return (struct machine){gpu ? BACKEND_CUDA : BACKEND_CPU, child.capacity.architecture, NULL};
 }
 

@@ -10,6 +10,7 @@ static void count_lane(const struct lane *lane, struct port_stats *port, struct 
     stats->dropped[DROP_TOO_LONG] += too_long;
     stats->received += received;
     port->received += received;
+    port->queues[port->queue_count++] = received;
     stats->buffer_bytes += lane->settings.size_bytes;
     stats->buffer_used_bytes += lane_used_bytes(lane);
 }
@@ -36,14 +37,18 @@ static void count_packets(const struct pipeline *pipeline, struct stats *stats)
             continue;
         if (*port->problem)
             stats_add_problem(stats, "port \"%s\": %s", port->settings->name, port->problem);
-        bool receives = port->use.receives;
-        int64_t missed = receives ? port->source.ops->missed(&port->source) : 0;
-        stats->ports[stats->port_count++] =
-            (struct port_stats){port->settings->name, receives ? by_index[i].received : 0, missed,
-                                !port->link_was_down};
-        stats->missed = missed == COUNT_UNKNOWN || stats->missed == COUNT_UNKNOWN
+        struct port_stats *counted = &stats->ports[stats->port_count++];
+        if (port->use.receives)
+            *counted = by_index[i];
+        counted->name = port->settings->name;
+        counted->link_up = !port->link_was_down;
+        /* Asking also brings a port's failed transmissions up to date. */
+        struct source_counts counts = port->source.ops->count(&port->source);
+        if (port->use.receives)
+            counted->counts = counts;
+        stats->missed = counted->counts.missed == COUNT_UNKNOWN || stats->missed == COUNT_UNKNOWN
                             ? COUNT_UNKNOWN
-                            : stats->missed + missed;
+                            : stats->missed + counted->counts.missed;
     }
 }
 
@@ -69,7 +74,7 @@ void pipeline_count_interfaces(struct pipeline *pipeline)
         }
         counter_set(&interfaces->items[i].received, accepted + dropped);
         counter_set(&interfaces->items[i].dropped, dropped);
-        counter_set(&interfaces->items[i].missed, (uint64_t)source->ops->missed(source));
+        counter_set(&interfaces->items[i].missed, (uint64_t)source->ops->count(source).missed);
     }
 }
 
@@ -156,6 +161,9 @@ void pipeline_stats(struct pipeline *pipeline, struct stats *stats)
     stats->worker_faults = standing->faults;
     if (standing->down_since_ns)
         stats_add_problem(stats, "no worker is judging: %s", standing->down_cause);
+    if (*standing->no_standby)
+        stats_add_problem(stats, "there is no standby worker, so a reload would fail: %s",
+                          standing->no_standby);
     if (standing->lost_gpu)
         stats_add_problem(stats, "on the CPU back end, because the GPU has failed: %s",
                           standing->no_gpu);

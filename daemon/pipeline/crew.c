@@ -95,6 +95,10 @@ void crew_keep_warm(struct crew *crew, uint64_t generation)
     if (!crew->standby.pid && clock_now() >= crew->standby_due_ns &&
         child_open(&crew->standby, crew->backend, crew->settings, crew->arena, crew->bell,
                    &error) &&
-        !signals_check_patience(&error))
+        !signals_check_patience(&error)) {
+        TEXT_SET(crew->no_standby, error.text);
         put_off_standby(crew, generation, "cannot start", &error);
+    }
+    if (crew->standby.pid)
+        *crew->no_standby = '\0';
 }

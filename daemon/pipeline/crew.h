@@ -17,6 +17,7 @@ struct crew {
     bool lost_gpu;        /* after it had worked */
     bool has_run;
     struct child standby;
+    char no_standby[512];    /* why the latest could not start, or empty */
     uint64_t standby_due_ns; /* none is started before this */
     uint64_t standby_delay_ns;
 };

@@ -6,6 +6,7 @@
 
 #include "block/link.h"
 #include "port/check.h"
+#include "port/host.h"
 
 static_assert(MAX_LINK_KINDS <= MAX_PROGRAM_INPUTS && MAX_PORTS <= MAX_PROGRAM_INPUTS, "room");
 
@@ -69,7 +70,7 @@ int inputs_expect(struct inputs *inputs, const struct settings *settings, struct
 {
     if (open_files(inputs, settings, error) || ports_check(settings, error))
         return -1;
-    ports_warn_of_absent(settings);
+    host_check(settings);
     for (unsigned i = 0; i < settings->port_count; i++) {
         const struct port_settings *port = &settings->ports[i];
         if (!port_use_of(settings, i).receives)
@@ -88,12 +89,7 @@ int inputs_expect(struct inputs *inputs, const struct settings *settings, struct
 
 int inputs_start(struct inputs *inputs, struct error *error)
 {
-    for (unsigned i = 0; i < MAX_PORTS; i++) {
-        struct port *port = inputs->ports[i];
-        if (port && port->ops->start(port, error))
-            return fail_within(error, "%s", port->settings->device);
-    }
-    return 0;
+    return ports_start(inputs->ports, error);
 }
 
 void inputs_close(struct inputs *inputs)

@@ -8,6 +8,7 @@
 #include "base/signals.h"
 #include "block/link.h"
 #include "pipeline/parts.h"
+#include "port/placement.h"
 #include "port/watch.h"
 
 #define WATCH_MS 50
@@ -45,6 +46,8 @@ static int take_core(const struct receiver *receiver, struct error *error)
 {
     const struct settings *settings = receiver->pipeline->settings;
     const struct port_settings *port = &settings->ports[receiver->input->port];
+    if (!settings->input)
+        placement_move_thread(port);
     if (settings->input || receiver->queue >= port->core_count ||
         thread_pin(port->cores[receiver->queue], error) == 0)
         return 0;

@@ -9,7 +9,6 @@
 #include "base/file.h"
 #include "base/json.h"
 #include "base/log.h"
-#include "block/source.h"
 
 static const char *const drop_names[DROP_COUNT] = {
     [DROP_NO_BLOCK] = "no_block",
@@ -84,9 +83,24 @@ static json_t *named_counts(const char *const names[], const uint64_t counts[], 
     return object;
 }
 
-static json_t *missed_json(int64_t missed)
+static json_t *count_or_null(int64_t count)
 {
-    return missed == COUNT_UNKNOWN ? json_null() : json_integer(missed);
+    return count == COUNT_UNKNOWN ? json_null() : json_integer(count);
+}
+
+static json_t *port_json(const struct port_stats *port)
+{
+    json_t *queues = json_object();
+    for (unsigned queue = 0; queue < port->queue_count; queue++) {
+        char number[16];
+        snprintf(number, sizeof number, "%u", queue);
+        json_put(queues, number, json_count(port->queues[queue]));
+    }
+    return json_pack("{so so so so sb so}", "received", json_count(port->received), "missed",
+                     count_or_null(port->counts.missed), "errors",
+                     count_or_null(port->counts.errors), "rx_nombuf",
+                     count_or_null(port->counts.rx_nombuf), "link_up", port->link_up, "queues",
+                     queues);
 }
 
 static json_t *counts_json(const struct destination_counts *counts)
@@ -101,9 +115,7 @@ static void put_parts(json_t *json, const struct stats *stats)
     json_t *ports = json_object();
     for (const struct port_stats *port = stats->ports; port < stats->ports + stats->port_count;
          port++)
-        json_put(ports, port->name,
-                 json_pack("{so so sb}", "received", json_count(port->received), "missed",
-                           missed_json(port->missed), "link_up", port->link_up));
+        json_put(ports, port->name, port_json(port));
     json_t *rules = json_object();
     for (const struct rule_stats *rule = stats->rules; rule < stats->rules + stats->rule_count;
          rule++) {
@@ -137,7 +149,7 @@ json_t *stats_json(const struct stats *stats)
     json_put(json, "filtered", json_count(stats->filtered));
     json_put(json, "in_flight", json_count(stats->in_flight));
     json_put(json, "dropped", named_counts(drop_names, stats->dropped, DROP_COUNT));
-    json_put(json, "missed", missed_json(stats->missed));
+    json_put(json, "missed", count_or_null(stats->missed));
     json_put(json, "late", json_count(stats->late));
     json_put(json, "events_lost", json_count(stats->events_lost));
     json_put(json, "worker_faults", json_count(stats->worker_faults));
@@ -225,6 +237,16 @@ static void log_flows(const struct stats *stats)
                     stats->flows[FLOWS_OVERFLOWED]);
 }
 
+static void log_port(const struct port_stats *port)
+{
+    if (port->counts.errors > 0)
+        log_warning("%s: the NIC found %" PRId64 " frames damaged", port->name,
+                    port->counts.errors);
+    if (port->counts.rx_nombuf > 0)
+        log_warning("%s: the driver ran out of buffers %" PRId64 " times (rx_nombuf)", port->name,
+                    port->counts.rx_nombuf);
+}
+
 void stats_log(const struct stats *stats, bool live)
 {
     char *drops = describe_drops(drop_names, stats->dropped, DROP_COUNT);
@@ -235,6 +257,8 @@ void stats_log(const struct stats *stats, bool live)
         log_info("this device does not tell how many packets were missed before receive");
     else if (live)
         log_info("%" PRId64 " missed by the NIC or the kernel", stats->missed);
+    for (unsigned i = 0; i < stats->port_count; i++)
+        log_port(&stats->ports[i]);
     if (stats->late)
         log_warning("%" PRIu64 " packets are out of time order, because a queue stalled",
                     stats->late);

@@ -7,6 +7,7 @@
 
 #include "base/event.h"
 #include "block/destination.h"
+#include "block/source.h"
 #include "config/settings.h"
 #include "flow/table.h"
 #include "pipeline/tally.h"
@@ -48,7 +49,9 @@ struct stats {
     struct port_stats {
         const char *name;
         uint64_t received;
-        int64_t missed;
+        unsigned queue_count;
+        uint64_t queues[MAX_QUEUES]; /* each one's share of that */
+        struct source_counts counts;
         bool link_up;
     } ports[MAX_PORTS];
 

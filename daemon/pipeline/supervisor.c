@@ -19,6 +19,7 @@ static void publish_workers(struct supervisor *supervisor)
     standing->standby = supervisor->crew.standby.pid;
     standing->lost_gpu = supervisor->crew.lost_gpu;
     TEXT_SET(standing->device, active->capacity.device);
+    TEXT_SET(standing->no_standby, standing->standby ? "" : supervisor->crew.no_standby);
     TEXT_SET(standing->no_gpu, supervisor->crew.no_gpu);
     pthread_mutex_unlock(&supervisor->lock);
 }

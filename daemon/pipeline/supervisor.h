@@ -13,6 +13,7 @@ struct standing {
     struct machine machine;
     char device[128];
     char no_gpu[512];
+    char no_standby[512];
     bool lost_gpu;
     pid_t worker;
     pid_t standby;

@@ -3,12 +3,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/log.h"
 #include "port/device.h"
 #include "port/dpdk/driver.h"
 #include "port/dpdk/xdp.h"
+#include "port/kernel/ethtool.h"
 #include "port/kernel/interface.h"
 #include "port/kernel/kernel.h"
+#include "port/pci.h"
 
 static int check_name_is_free(const struct settings *settings, unsigned index, struct error *error)
 {
@@ -29,6 +30,14 @@ static int check_port(const struct settings *settings, unsigned index, struct er
     const struct port_settings *port = &settings->ports[index];
     struct port_use use = port_use_of(settings, index);
     enum device_kind kind = device_kind(port->device);
+    struct pci_device pci;
+    if (port->mtu && kind != DEVICE_PCI)
+        return fail_usage(
+            error,
+            "mtu is for a NIC that is given by its PCI address; for an interface, use ip link set");
+    if ((kind != DEVICE_PCI || pci_describe(port->device, &pci)) &&
+        driver_check_timestamps(kind == DEVICE_PCI ? pci.driver : NULL, port->timestamps, error))
+        return -1;
     if (kind == DEVICE_KERNEL)
         return kernel_check(port, use, error);
     if (kind == DEVICE_XDP)
@@ -47,17 +56,9 @@ int ports_check(const struct settings *settings, struct error *error)
     return 0;
 }
 
-void ports_warn_of_absent(const struct settings *settings)
-{
-    for (unsigned i = 0; i < settings->port_count; i++)
-        if (port_is_used(settings, i) && device_is_absent(settings->ports[i].device))
-            log_warning("%s: no such device now; it must be there at the start",
-                        settings->ports[i].device);
-}
-
 unsigned port_expected_queues(const struct port_settings *port)
 {
     if (!port->queues && device_kind(port->device) == DEVICE_XDP)
-        return interface_receive_queues(device_interface(port->device));
+        return ethtool_receive_queues(device_interface(port->device));
     return MAX(port->queues, 1);
 }

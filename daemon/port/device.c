@@ -1,19 +1,14 @@
 #include "port/device.h"
 
-#include <glob.h>
 #include <inttypes.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include <pcap/pcap.h>
 #include <rte_pci.h>
 
-#include "base/file.h"
 #include "port/kernel/interface.h"
-
-#define PCI_CLASS_ETHERNET "0x0200"
+#include "port/pci.h"
 
 static bool parse_pci(const char *device, struct rte_pci_addr *address)
 {
@@ -44,12 +39,7 @@ bool device_is_absent(const char *device)
     if (kind != DEVICE_PCI)
         return kind != DEVICE_VIRTUAL && strcmp(device, DEVICE_ANY) != 0 &&
                !interface_index(device_interface(device));
-    char *address = device_dpdk_name(device);
-    char *path = text_format(DEVICE_PCI_FOLDER "/%s", address);
-    bool absent = access(path, F_OK) != 0;
-    free(path);
-    free(address);
-    return absent;
+    return !pci_describe(device, &(struct pci_device){0});
 }
 
 char *device_dpdk_name(const char *device)
@@ -58,15 +48,6 @@ char *device_dpdk_name(const char *device)
     if (!parse_pci(device, &address))
         return must(strndup(device, strcspn(device, ",")));
     return text_format(PCI_PRI_FMT, address.domain, address.bus, address.devid, address.function);
-}
-
-char *device_pci_driver(const char *address)
-{
-    char target[PATH_MAX] = "";
-    char *path = text_format(DEVICE_PCI_FOLDER "/%s/driver", address);
-    bool bound = readlink(path, target, sizeof target - 1) > 0;
-    free(path);
-    return text_copy(bound ? basename(target) : "no driver");
 }
 
 struct walk {
@@ -84,28 +65,15 @@ static void visit(struct walk *walk, const char *name, const char *description)
         fprintf(walk->out, "%" PRIu64 ".%s [%s]\n", walk->number, name, description);
 }
 
-static void walk_pci(struct walk *walk)
+static bool visit_nic(const struct pci_device *pci, void *walk)
 {
-    glob_t classes;
-    if (glob(DEVICE_PCI_FOLDER "/*/class", 0, NULL, &classes))
-        return;
-    for (size_t i = 0; i < classes.gl_pathc; i++) {
-        struct bytes class;
-        struct error ignored;
-        char *path = classes.gl_pathv[i];
-        if (file_read(path, KIB, &class, &ignored))
-            continue;
-        if (strncmp(class.data, PCI_CLASS_ETHERNET, strlen(PCI_CLASS_ETHERNET)) == 0) {
-            *strrchr(path, '/') = '\0';
-            char *driver = device_pci_driver(basename(path));
-            char *description = text_format("PCI, for DPDK; now bound to %s", driver);
-            visit(walk, basename(path), description);
-            free(description);
-            free(driver);
-        }
-        free(class.data);
+    if (pci->class == PCI_CLASS_ETHERNET) {
+        char *description =
+            text_format("PCI, for DPDK; now bound to %s", *pci->bound ? pci->bound : "no driver");
+        visit(walk, pci->address, description);
+        free(description);
     }
-    globfree(&classes);
+    return true;
 }
 
 static int walk_devices(struct walk *walk, struct error *error)
@@ -122,7 +90,7 @@ static int walk_devices(struct walk *walk, struct error *error)
         free(description);
     }
     pcap_freealldevs(interfaces);
-    walk_pci(walk);
+    pci_each(PCI_FOLDER, visit_nic, walk);
     return 0;
 }
 

@@ -14,7 +14,6 @@ enum device_kind {
 
 #define DEVICE_ANY "any"
 #define DEVICE_XDP_PREFIX "xdp:"
-#define DEVICE_PCI_FOLDER "/sys/bus/pci/devices"
 
 enum device_kind device_kind(const char *device);
 
@@ -26,9 +25,6 @@ bool device_is_absent(const char *device);
 
 /* The name by which DPDK knows a PCI or virtual device. The caller frees it. */
 char *device_dpdk_name(const char *device);
-
-/* The kernel driver that a PCI device is bound to, or "no driver". The caller frees it. */
-char *device_pci_driver(const char *address);
 
 /* The numbered list that -D prints: the kernel's interfaces, then PCI network devices. */
 int device_list(FILE *out, struct error *error);

@@ -1,13 +1,20 @@
 #include "port/port.h"
 
 #include "base/clock.h"
+#include "base/log.h"
+#include "base/signals.h"
 #include "port/check.h"
 #include "port/device.h"
 #include "port/dpdk/dpdk.h"
 #include "port/dpdk/eal.h"
+#include "port/host.h"
 #include "port/kernel/kernel.h"
+#include "port/placement.h"
 
 #define REST_NS MS
+/* 10GBASE-T takes several seconds to train. */
+#define LINK_PATIENCE_S 10
+#define LINK_LOOK_NS (20 * MS)
 
 static bool reloads(const struct settings *settings)
 {
@@ -23,6 +30,7 @@ struct port_use port_use_of(const struct settings *settings, unsigned index)
     return (struct port_use){
         .receives = receives,
         .transmits = settings_port_transmits(settings, index),
+        .may_transmit = settings_port_transmits(settings, index) || reloads(settings),
         .prompt = forwards || reloads(settings),
         .spins = settings->idle == IDLE_POLL,
         .patient = settings->input != NULL,
@@ -33,29 +41,86 @@ struct port_use port_use_of(const struct settings *settings, unsigned index)
 bool port_is_used(const struct settings *settings, unsigned index)
 {
     struct port_use use = port_use_of(settings, index);
-    return use.receives || use.transmits || reloads(settings);
+    return use.receives || use.may_transmit;
+}
+
+static struct port *open_port(const struct settings *settings, unsigned index, struct error *error)
+{
+    const struct port_settings *port = &settings->ports[index];
+    struct port_use use = port_use_of(settings, index);
+    if (device_kind(port->device) == DEVICE_KERNEL)
+        return kernel_port_open(port, use, error);
+    return dpdk_port_open(port, use, error);
+}
+
+static bool needs_dpdk(const struct settings *settings)
+{
+    bool needs = false;
+    for (unsigned i = 0; i < settings->port_count; i++)
+        needs |=
+            port_is_used(settings, i) && device_kind(settings->ports[i].device) != DEVICE_KERNEL;
+    return needs;
 }
 
 int ports_open(const struct settings *settings, struct port *ports[MAX_PORTS], struct error *error)
 {
+    struct memory_plan plan;
     if (ports_check(settings, error))
         return -1;
+    placement_settle(settings);
+    memory_plan(settings, &plan);
+    if (host_check_start(settings, &plan, error))
+        return -1;
+    if (needs_dpdk(settings) && eal_start(settings, &plan, error))
+        return host_explain_start(settings, error);
     for (unsigned i = 0; i < settings->port_count; i++) {
-        const struct port_settings *port = &settings->ports[i];
-        struct port_use use = port_use_of(settings, i);
         if (!port_is_used(settings, i))
             continue;
-        if (device_kind(port->device) == DEVICE_KERNEL)
-            ports[i] = kernel_port_open(port, use, error);
-        else if (eal_start(settings, error) == 0)
-            ports[i] = dpdk_port_open(port, use, error);
-        if (!ports[i])
-            return fail_within(error, "%s", port->device);
-        ports[i]->destination.place = port->device;
-        if (use.transmits && port_open_transmit(ports[i], error))
+        if (!(ports[i] = open_port(settings, i, error)))
+            return fail_within(error, "%s", settings->ports[i].device);
+        ports[i]->destination.place = settings->ports[i].device;
+        if (ports[i]->use.transmits && port_open_transmit(ports[i], error))
             return -1;
     }
     return 0;
+}
+
+static int start_those(struct port *ports[MAX_PORTS], bool that_receive, struct error *error)
+{
+    for (unsigned i = 0; i < MAX_PORTS; i++)
+        if (ports[i] && ports[i]->use.receives == that_receive &&
+            ports[i]->ops->start(ports[i], error))
+            return fail_within(error, "%s", ports[i]->settings->device);
+    return 0;
+}
+
+/* A NIC resets its link as it starts. Live packets count as `link_down` until that is back. */
+static int await_link(struct port *port, uint64_t deadline_ns, struct error *error)
+{
+    while ((port->link_was_down = !port->ops->link_is_up(port)) && clock_now() < deadline_ns &&
+           !signals_stop_requested())
+        clock_sleep(LINK_LOOK_NS);
+    if (port->link_was_down && port->use.patient)
+        return fail(error, "%s: it has no link after %d s; check its cable and the far end",
+                    port->settings->device, LINK_PATIENCE_S);
+    if (port->link_was_down)
+        log_info("%s: link is down", port->settings->name);
+    return 0;
+}
+
+int ports_start(struct port *ports[MAX_PORTS], struct error *error)
+{
+    if (start_those(ports, false, error))
+        return -1;
+    uint64_t deadline_ns = clock_now() + LINK_PATIENCE_S * SECOND;
+    for (unsigned i = 0; i < MAX_PORTS; i++) {
+        struct port *port = ports[i];
+        if (port && !port->use.receives && port->use.transmits &&
+            device_kind(port->settings->device) == DEVICE_PCI &&
+            await_link(port, deadline_ns, error))
+            return -1;
+    }
+    return start_those(ports, true, error);
 }
 
 void ports_close(struct port *ports[MAX_PORTS])
@@ -111,10 +176,10 @@ static int receive(struct source *source, unsigned queue, struct lane *lane,
     return 0;
 }
 
-static int64_t missed(struct source *source)
+static struct source_counts count(struct source *source)
 {
     struct port *port = CONTAINER_OF(source, struct port, source);
-    return port->ops->missed(port);
+    return port->ops->count(port);
 }
 
-const struct source_ops port_source_ops = {receive, missed};
+const struct source_ops port_source_ops = {receive, count};

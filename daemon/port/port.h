@@ -8,11 +8,12 @@
 /* What the run wants of a port. */
 struct port_use {
     bool receives;
-    bool transmits; /* from the start */
-    bool prompt;    /* what it receives may be forwarded, and should not linger */
-    bool spins;     /* receive never sleeps */
-    bool patient;   /* transmit may wait, because the packets come from a file */
-    bool resumes;   /* the run goes on if the device is lost, and waits for it to return */
+    bool transmits;    /* from the start */
+    bool may_transmit; /* then, or after a reload */
+    bool prompt;       /* what it receives may be forwarded, and should not linger */
+    bool spins;        /* receive never sleeps */
+    bool patient;      /* transmit may wait, because the packets come from a file */
+    bool resumes;      /* the run goes on if the device is lost, and waits for it to return */
 };
 
 /* Only port_watch changes it, in this order and round again. */
@@ -49,8 +50,8 @@ struct port_ops {
     /* A thread for each queue. Fills the lane until port_is_ending, and then takes what has arrived
      * already. */
     void (*receive)(struct port *port, unsigned queue, struct lane *lane, const atomic_bool *stop);
-    /* As for a source. It is called in every state, and never falls. */
-    int64_t (*missed)(struct port *port);
+    /* As for a source. It is called in every state. */
+    struct source_counts (*count)(struct port *port);
     bool (*link_is_up)(struct port *port);
     /* Fails unless the device that now has the port's name can carry its traffic. It is cheap, and
      * is called in every state. */
@@ -71,6 +72,10 @@ bool port_is_used(const struct settings *settings, unsigned index);
  * with the first port that needs it. On failure too, the caller calls ports_close. */
 int ports_open(const struct settings *settings, struct port *ports[MAX_PORTS], struct error *error);
 void ports_close(struct port *ports[MAX_PORTS]);
+
+/* Starts them. A NIC that only transmits is given time to find its link before any port receives.
+ */
+int ports_start(struct port *ports[MAX_PORTS], struct error *error);
 
 /* Does nothing if the port transmits already. */
 int port_open_transmit(struct port *port, struct error *error);

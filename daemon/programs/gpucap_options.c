@@ -42,6 +42,8 @@ struct typed {
     unsigned forward_count;
     uint64_t queues;
     uint64_t transmit_queues;
+    uint64_t mtu;
+    int timestamps;
     bool not_promiscuous;
 };
 
@@ -93,6 +95,16 @@ OPTION_HANDLER(set_transmit_queues, struct typed)
 OPTION_HANDLER(set_queues, struct typed)
 {
     return parse_number(typed, value, 1, MAX_QUEUES, &self->queues, error);
+}
+
+OPTION_HANDLER(set_mtu, struct typed)
+{
+    return parse_number(typed, value, LEAST_MTU, MOST_MTU, &self->mtu, error);
+}
+
+OPTION_HANDLER(set_timestamps, struct typed)
+{
+    return parse_choice(typed, value, timestamps_names, &self->timestamps, error);
 }
 
 OPTION_HANDLER(set_not_promiscuous, struct typed)
@@ -150,6 +162,8 @@ static const struct option_row capture_rows[] = {
     {'i', "interface", "DEVICE", "capture from this device, by name or by -D's number", set_device},
     {'r', NULL, "FILE", "read a capture file, or several by time; - is standard input", set_input},
     {0, "queues", "N", "receive queues, each with a thread", set_queues},
+    {0, "mtu", "N", "the MTU of each NIC that is given by its PCI address (9600)", set_mtu},
+    {0, "timestamps", "CLOCK", "host, or nic for the NIC's own (host)", set_timestamps},
     {'p', "no-promiscuous-mode", NULL, "leave promiscuous mode off", set_not_promiscuous},
     {'F', NULL, "FILE", "read the expression from a file", set_expression_path},
     {'c', NULL, "COUNT", "stop after keeping this many packets", set_count},
@@ -180,7 +194,8 @@ static const struct option_row action_rows[] = {
     {.help = "Instead of capturing:"},
     {'D', "list-interfaces", NULL, "list the devices", set_list},
     {'d', NULL, NULL, "print the expression's BPF; also -dd and -ddd", add_dump},
-    {0, "check", NULL, "compile the expression and the filter", set_check},
+    {0, "check", NULL, "compile the filter, and say what would stop or slow each device",
+     set_check},
 };
 
 /* A number is a place in -D's list, and no device at all is the first there, as in tcpdump. */
@@ -197,6 +212,7 @@ static int add_source_port(const struct typed *typed, struct error *error)
     if (!port)
         return -1;
     port->queues = (unsigned)typed->queues;
+    port->timestamps = (enum timestamps)typed->timestamps;
     port->promiscuous = !typed->not_promiscuous;
     return 0;
 }
@@ -219,6 +235,21 @@ static int add_forward_port(const struct typed *typed, struct rule_settings *rul
     return rule_add_target(rule, target, error);
 }
 
+static int apply_mtu(const struct typed *typed, struct error *error)
+{
+    struct settings *settings = typed->command->settings;
+    bool has_nic = false;
+    for (struct port_settings *port = settings->ports;
+         port < settings->ports + settings->port_count; port++) {
+        port->mtu = device_kind(port->device) == DEVICE_PCI ? (unsigned)typed->mtu : 0;
+        has_nic |= port->mtu;
+    }
+    if (typed->mtu && !has_nic)
+        return fail_usage(error, "--mtu is for a NIC that is given by its PCI address; for an "
+                                 "interface, use ip link set");
+    return 0;
+}
+
 static int check_combination(const struct typed *typed, const struct rule_settings *rule,
                              struct error *error)
 {
@@ -233,6 +264,8 @@ static int check_combination(const struct typed *typed, const struct rule_settin
                           rule->match);
     if (input && typed->queues > 1)
         return fail_usage(error, "--queues is for a live device: a file is read in its own order");
+    if (input && typed->timestamps != TIMESTAMPS_HOST)
+        return fail_usage(error, "--timestamps is for a live device: a file has its own");
     if (input && typed->transmit_queues > 1)
         return fail_usage(error, "--transmit-queues is for a live device: a file keeps its order");
     if (typed->transmit_queues && !typed->forward_count)
@@ -302,5 +335,5 @@ int command_parse(struct command *command, int count, char *arguments[], struct 
     for (unsigned i = 0; i < typed.forward_count; i++)
         if (add_forward_port(&typed, rule, typed.forwards[i], error))
             return -1;
-    return 0;
+    return apply_mtu(&typed, error);
 }

@@ -13,7 +13,7 @@
 #include "rules/program.h"
 
 #define WORKER_SOCKET_FD 3
-#define WORKER_PROTOCOL 5
+#define WORKER_PROTOCOL 6
 
 enum request_kind {
     REQUEST_COMPILE, /* bytes: a program. The reply's bytes are the image of one pass. */
@@ -50,7 +50,8 @@ struct capacity {
     uint32_t depth;       /* batches in flight that keep it busy */
     uint32_t batch_bytes; /* a batch of several blocks should not be larger */
     uint32_t architecture;
-    uint32_t reusable; /* filters cannot have harmed it, so it may load another program */
+    uint32_t reusable;     /* filters cannot have harmed it, so it may load another program */
+    uint32_t is_exclusive; /* its device is set to let in one process at a time */
     char device[128];
 };
 

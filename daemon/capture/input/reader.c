@@ -69,15 +69,9 @@ static int receive(struct source *source, unsigned queue, struct lane *lane,
     return failed ? -1 : 0;
 }
 
-static int64_t missed(struct source *source)
-{
-    (void)source;
-    return 0;
-}
-
 struct reader *reader_open(const struct paths *paths, struct error *error)
 {
-    static const struct source_ops ops = {receive, missed};
+    static const struct source_ops ops = {receive, NULL};
     struct reader *reader = allocate(sizeof *reader);
     reader->origins = allocate(paths->count * sizeof *reader->origins);
     reader->catalog = catalog_new();

@@ -75,6 +75,8 @@ static const char *changed_port_key(const struct port_settings *was,
            : was->core_count != now->core_count ||
                    memcmp(was->cores, now->cores, sizeof now->cores) != 0
                ? "cores"
+           : was->mtu != now->mtu                         ? "mtu"
+           : was->timestamps != now->timestamps           ? "timestamps"
            : was->queues != now->queues                   ? "queues"
            : was->transmit_queues != now->transmit_queues ? "transmit_queues"
                                                           : NULL;

@@ -68,6 +68,13 @@ static KEY_READER(read_cores)
     return 0;
 }
 
+static KEY_READER(read_timestamps)
+{
+    struct port_settings *port = filling->part;
+    return parse_choice(key->name, node_text(item), timestamps_names, (int *)&port->timestamps,
+                        error);
+}
+
 static int read_port(node *group, struct filling *filling, const char *name, struct error *error)
 {
     static const struct key keys[] = {
@@ -76,6 +83,8 @@ static int read_port(node *group, struct filling *filling, const char *name, str
         {"queues", KIND_INTEGER, read_unsigned, PORT(queues), 1, MAX_QUEUES, NULL},
         {"transmit_queues", KIND_INTEGER, read_unsigned, PORT(transmit_queues), 1,
          MAX_TRANSMIT_QUEUES, NULL},
+        {"mtu", KIND_INTEGER, read_unsigned, PORT(mtu), LEAST_MTU, MOST_MTU, NULL},
+        {"timestamps", KIND_STRING, .read = read_timestamps},
         {"receive", KIND_BOOLEAN, read_flag, PORT(receive)},
         {"promiscuous", KIND_BOOLEAN, read_flag, PORT(promiscuous)},
         {"cores", KIND_LIST, read_cores, 0, 0, CPU_SETSIZE - 1, "[2, 3]"},

@@ -11,22 +11,29 @@
 #include "base/log.h"
 #include "port/device.h"
 #include "port/dpdk/configure.h"
+#include "port/host.h"
+#include "port/kernel/ethtool.h"
 #include "port/kernel/interface.h"
+#include "port/pci.h"
 
+int dpdk_check(int status, const char *action, struct error *error)
+{
+    return status ? fail(error, "DPDK cannot %s: %s", action, rte_strerror(abs(status))) : 0;
+}
+
+/* EAL probed it as it started. After a loss it must be probed again. */
 static int find_nic(struct dpdk_port *dpdk, const char *address, struct error *error)
 {
-    if (rte_eth_dev_get_port_by_name(address, &dpdk->id) == 0)
-        return 0;
-    char *driver = device_pci_driver(address);
-    if (device_is_absent(address))
-        fail(error, "no such PCI device; -D lists them");
-    else
-        fail(error,
-             "DPDK cannot drive this device, which is bound to %s; most NICs must first be given "
-             "to DPDK: dpdk-devbind.py --bind vfio-pci %s",
-             driver, address);
-    free(driver);
-    return -1;
+    const char *device = dpdk->port.settings->device;
+    struct pci_device pci;
+    if (dpdk->port.state == PORT_OPENING)
+        rte_dev_probe(device);
+    if (rte_eth_dev_get_port_by_name(address, &dpdk->id))
+        return host_explain_nic(device, error);
+    pci_describe(device, &pci);
+    TEXT_SET(dpdk->nic.address, pci.address);
+    TEXT_SET(dpdk->nic.bound, pci.bound);
+    return 0;
 }
 
 static int create_virtual(struct dpdk_port *dpdk, const char *device, struct error *error)
@@ -49,7 +56,7 @@ static int create_xdp(struct dpdk_port *dpdk, struct error *error)
     if (!index)
         return fail(error, "no such interface; -D lists them");
     if (!dpdk->port.source.queue_count)
-        dpdk->port.source.queue_count = interface_receive_queues(name);
+        dpdk->port.source.queue_count = ethtool_receive_queues(name);
     unsigned queues = dpdk->port.source.queue_count;
     if (xdp_check_interface(name, queues, error))
         return -1;
@@ -62,11 +69,14 @@ static int create_xdp(struct dpdk_port *dpdk, struct error *error)
 static int identify(struct dpdk_port *dpdk, struct error *error)
 {
     struct rte_eth_dev_info info;
-    int status = rte_eth_dev_info_get(dpdk->id, &info);
-    if (status)
-        return fail(error, "DPDK cannot describe the port: %s", rte_strerror(-status));
+    if (dpdk_check(rte_eth_dev_info_get(dpdk->id, &info), "describe the port", error))
+        return -1;
     if (!dpdk->driver)
         dpdk->driver = driver_named(info.driver_name);
+    if (dpdk_is_nic(dpdk)) {
+        dpdk->nic.shared_index = dpdk->driver->module ? info.if_index : 0;
+        nic_watch(dpdk);
+    }
     if (!dpdk->driver->on_interface || !info.if_index)
         return 0;
     dpdk->interface_index = info.if_index;
@@ -130,12 +140,16 @@ static int start(struct port *port, struct error *error)
     if (dpdk->is_xdp ? set_up_xdp(dpdk, error) : dpdk_set_up_queues(dpdk, error))
         return -1;
     set_promiscuous(dpdk);
-    int status = rte_eth_dev_start(dpdk->id);
-    if (status)
-        return fail(error, "DPDK cannot start the port: %s", rte_strerror(-status));
+    if (dpdk_check(rte_eth_dev_start(dpdk->id), "start the port", error))
+        return -1;
     dpdk->started = true;
     dpdk->emptied = 0;
-    dpdk_set_counting(dpdk, port->use.receives);
+    dpdk_counts_begin(dpdk);
+    struct rte_eth_dev_info info;
+    if (dpdk_is_nic(dpdk) && rte_eth_dev_info_get(dpdk->id, &info) == 0) {
+        nic_start(dpdk, &info);
+        port->link_was_down |= !nic_link_is_up(dpdk);
+    }
     dpdk_open_staging(dpdk);
     if (dpdk->is_xdp)
         log_warning("%s: the host no longer gets the traffic that arrives on %s",
@@ -149,16 +163,16 @@ static bool link_is_up(struct port *port)
     struct rte_eth_link link;
     if (dpdk->interface_index)
         return interface_flags(dpdk->interface) & IFF_RUNNING;
-    if (rte_eth_link_get_nowait(dpdk->id, &link))
-        return true;
-    if (!*dpdk->driver->name && link.link_speed != RTE_ETH_SPEED_NUM_UNKNOWN && link.link_speed)
-        dpdk->link_mbps = link.link_speed;
-    return link.link_status == RTE_ETH_LINK_UP;
+    if (dpdk_is_nic(dpdk))
+        return nic_link_is_up(dpdk);
+    return rte_eth_link_get_nowait(dpdk->id, &link) == 0 && link.link_status == RTE_ETH_LINK_UP;
 }
 
 static int check_device(struct port *port, struct error *error)
 {
-    const struct dpdk_port *dpdk = CONTAINER_OF(port, struct dpdk_port, port);
+    struct dpdk_port *dpdk = CONTAINER_OF(port, struct dpdk_port, port);
+    if (dpdk_is_nic(dpdk))
+        return nic_check_device(dpdk, error);
     return dpdk->interface_index ? interface_check_up(dpdk->interface, error) : 0;
 }
 
@@ -168,34 +182,34 @@ static int check_open(struct port *port, struct error *error)
     if (dpdk->interface_index &&
         interface_check_same(dpdk->interface, dpdk->interface_index, error))
         return -1;
-    if (!dpdk->is_xdp)
-        return 0;
     dpdk_follow_mtu(dpdk);
-    return xdp_check_open(&dpdk->xdp, dpdk->interface, port->source.queue_count, error);
+    if (dpdk->is_xdp)
+        return xdp_check_open(&dpdk->xdp, dpdk->interface, port->source.queue_count, error);
+    return dpdk_is_nic(dpdk) ? nic_check_open(dpdk, error) : 0;
 }
 
-/* A virtual device's name stays taken until it is removed. */
+/* A virtual device's name stays taken until it is removed, and VFIO waits for a NIC until then. */
 static void detach(struct dpdk_port *dpdk)
 {
     struct rte_eth_dev_info info;
     bool described = rte_eth_dev_info_get(dpdk->id, &info) == 0;
+    nic_unwatch(dpdk);
     rte_eth_dev_close(dpdk->id);
-    if (described && dpdk->interface_index)
+    if (described && (dpdk->interface_index || dpdk->port.state != PORT_OPEN))
         rte_dev_remove(info.device);
 }
 
 static void close_port(struct port *port)
 {
     struct dpdk_port *dpdk = CONTAINER_OF(port, struct dpdk_port, port);
-    dpdk_set_counting(dpdk, false);
+    dpdk_counts_end(dpdk);
+    nic_restore_pause(dpdk);
     /* A driver would find the interface by its name, which another may have now. */
     if (dpdk->made_promiscuous && port->state == PORT_OPEN)
         rte_eth_promiscuous_disable(dpdk->id);
     if (dpdk->started)
         rte_eth_dev_stop(dpdk->id);
-    /* Some drivers share the NIC, and its MTU, with the host. */
-    if (dpdk->found_mtu)
-        rte_eth_dev_set_mtu(dpdk->id, dpdk->found_mtu);
+    nic_restore_mtu(dpdk);
     if (dpdk->attached)
         detach(dpdk);
     xdp_close(&dpdk->xdp);
@@ -205,7 +219,6 @@ static void close_port(struct port *port)
         dpdk->receive_pools[queue] = NULL;
     }
     dpdk->made_promiscuous = dpdk->started = dpdk->attached = false;
-    dpdk->found_mtu = 0;
 }
 
 static int reopen(struct port *port, struct error *error)
@@ -224,7 +237,7 @@ static void free_port(struct port *port)
     close_port(port);
     rte_mempool_free(dpdk->transmit_pool);
     rte_mempool_free(dpdk->staging_pool);
-    pthread_mutex_destroy(&dpdk->missed_lock);
+    pthread_mutex_destroy(&dpdk->counts.lock);
     free(dpdk);
 }
 
@@ -235,7 +248,7 @@ struct port *dpdk_port_open(const struct port_settings *settings, struct port_us
         .start = start,
         .open_transmit = dpdk_open_transmit,
         .receive = dpdk_receive,
-        .missed = dpdk_missed,
+        .count = dpdk_count,
         .link_is_up = link_is_up,
         .check_device = check_device,
         .check_open = check_open,
@@ -247,7 +260,8 @@ struct port *dpdk_port_open(const struct port_settings *settings, struct port_us
         allocate(sizeof *dpdk + settings->transmit_queues * sizeof *dpdk->senders);
     struct port *port = &dpdk->port;
     dpdk->is_xdp = device_kind(settings->device) == DEVICE_XDP;
-    pthread_mutex_init(&dpdk->missed_lock, NULL);
+    dpdk->is_pci = device_kind(settings->device) == DEVICE_PCI;
+    pthread_mutex_init(&dpdk->counts.lock, NULL);
     port->ops = &ops;
     port->settings = settings;
     port->use = use;

@@ -2,9 +2,10 @@
 #pragma once
 
 #include <net/if.h>
-#include <pthread.h>
 
-#include "port/dpdk/driver.h"
+#include "port/dpdk/counts.h"
+#include "port/dpdk/memory.h"
+#include "port/dpdk/nic.h"
 #include "port/dpdk/xdp.h"
 #include "port/port.h"
 
@@ -13,7 +14,6 @@ struct port *dpdk_port_open(const struct port_settings *settings, struct port_us
                             struct error *error);
 
 /* The rest is for this folder's files. */
-#define DPDK_BACKLOG 4096
 
 /* A transmit queue. Frames wait in its backlog until the driver takes them. */
 struct dpdk_sender {
@@ -32,7 +32,8 @@ struct dpdk_port {
     bool started;
     bool made_promiscuous;
     bool is_xdp;
-    uint16_t found_mtu; /* 0 unless it has been changed */
+    bool is_pci;
+    struct nic nic;
     uint16_t receive_ring;
     uint16_t transmit_ring;
     char interface[IF_NAMESIZE]; /* the kernel's, if the driver has sockets on one */
@@ -44,11 +45,7 @@ struct dpdk_port {
     atomic_uint link_mbps; /* 0 unless it is a NIC's, and known */
     atomic_uint emptied;   /* queues that have been found empty since receive was told to end */
 
-    pthread_mutex_t missed_lock; /* a receive thread takes it only as it ends */
-    bool counting;               /* the device's losses are the run's */
-    bool missed_is_unknown;
-    uint64_t missed;
-    uint64_t device_missed; /* the device's own count, when it was last added */
+    struct dpdk_counts counts;
 
     struct rte_mempool *transmit_pool;
     struct rte_mempool *staging_pool; /* NULL if there was no memory for it */
@@ -58,13 +55,17 @@ struct dpdk_port {
     struct dpdk_sender senders[];
 };
 
+static inline bool dpdk_is_nic(const struct dpdk_port *dpdk)
+{
+    return !dpdk->driver->is_virtual;
+}
+
+/* Fails unless a call of DPDK's gave 0. */
+int dpdk_check(int status, const char *action, struct error *error);
+
 extern const struct destination_ops dpdk_destination_ops;
 
 void dpdk_receive(struct port *port, unsigned queue, struct lane *lane, const atomic_bool *stop);
-int64_t dpdk_missed(struct port *port);
-
-/* Any thread. Says whether the device's losses from here on are the run's. */
-void dpdk_set_counting(struct dpdk_port *dpdk, bool counting);
 
 /* How long an idle queue may sleep. `link_mbps` is 0 if no link limits the traffic. */
 uint64_t dpdk_longest_sleep(unsigned queue_count, unsigned ring_frames, unsigned link_mbps);

@@ -2,29 +2,32 @@
 
 #include <errno.h>
 #include <getopt.h>
-#include <glob.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <rte_eal.h>
 #include <rte_errno.h>
 #include <rte_lcore.h>
 #include <rte_log.h>
+#include <rte_version.h>
 
-#include "base/file.h"
 #include "base/log.h"
 #include "port/device.h"
+#include "port/port.h"
 
 #define MAX_ARGUMENTS 256
-/* Only what is used becomes resident. */
-#define BASE_MEMORY_MIB 64
-#define QUEUE_MEMORY_MIB 64
-#define UNKNOWN_QUEUE_COUNT 16
+#if RTE_VERSION >= RTE_VERSION_NUM(25, 11, 0, 0)
+#define NODE_OPTION "--numa"
+#else
+#define NODE_OPTION "--socket"
+#endif
 
 static struct {
     bool started;
+    unsigned default_queues;
     int count;
     char *arguments[MAX_ARGUMENTS + 1]; /* EAL may keep pointers to them */
 } eal;
@@ -46,63 +49,54 @@ static void add_words(const char *words)
     }
 }
 
-/* Whether the user's own arguments have an option that starts so. */
-static bool user_chose(const struct settings *settings, const char *option)
+static void add_devices(const struct settings *settings)
 {
-    for (const char *at = settings->eal; at && (at = strstr(at, option)); at++)
-        if (at == settings->eal || at[-1] == ' ')
-            return true;
-    return false;
-}
-
-static bool huge_pages_are_free(void)
-{
-    glob_t pools;
-    bool found = false;
-    if (glob("/sys/kernel/mm/hugepages/*/free_hugepages", 0, NULL, &pools))
-        return false;
-    for (size_t i = 0; i < pools.gl_pathc; i++) {
-        struct bytes count = {0};
-        struct error ignored;
-        found |= file_read(pools.gl_pathv[i], KIB, &count, &ignored) == 0 && count.data[0] != '0';
-        free(count.data);
-    }
-    globfree(&pools);
-    return found;
-}
-
-static void add_devices_and_memory(const struct settings *settings)
-{
-    bool pci = user_chose(settings, "-a") || user_chose(settings, "--allow");
-    unsigned memory_mib = BASE_MEMORY_MIB;
+    bool pci = memory_user_chose(settings, "-a") || memory_user_chose(settings, "--allow");
     for (unsigned i = 0; i < settings->port_count; i++) {
-        const struct port_settings *port = &settings->ports[i];
-        enum device_kind kind = device_kind(port->device);
-        if (kind == DEVICE_KERNEL)
-            continue;
-        unsigned queues = kind == DEVICE_VIRTUAL ? 1 : UNKNOWN_QUEUE_COUNT;
-        memory_mib +=
-            (port->transmit_queues + (port->queues ? port->queues : queues)) * QUEUE_MEMORY_MIB;
-        if (kind == DEVICE_PCI) {
+        if (port_is_used(settings, i) && device_kind(settings->ports[i].device) == DEVICE_PCI) {
             pci = true;
             add_words("-a");
-            add(text_copy(port->device));
+            add(text_copy(settings->ports[i].device));
         }
     }
     if (!pci)
         add_words("--no-pci");
+}
 
-    if (user_chose(settings, "--huge") || user_chose(settings, "--socket-mem") ||
-        user_chose(settings, "--in-memory"))
+static void add_by_node(const char *option, const struct memory_plan *plan, size_t least_mib)
+{
+    char *text;
+    FILE *out = must(open_memstream(&text, &(size_t){0}));
+    fputs(option, out);
+    for (int i = 0; i < RTE_MAX_NUMA_NODES; i++)
+        fprintf(out, "%c%zu", i ? ',' : '=', MAX(plan->nodes[i].taken_bytes / MIB, least_mib));
+    fclose(out);
+    add(must(text));
+}
+
+static void add_memory(const struct settings *settings, const struct memory_plan *plan)
+{
+    if (plan->is_users)
         return;
-    if (pci && !user_chose(settings, "--no-huge") && huge_pages_are_free()) {
-        add_words("--in-memory");
+    if (!plan->is_huge) {
+        add_words("--no-huge --no-shconf -m");
+        add(text_format("%zu", plan->taken_bytes / MIB));
         return;
     }
-    if (pci)
-        log_warning("no huge pages are in use; a NIC then needs an IOMMU, and is slower");
-    add_words("--no-huge --no-shconf -m");
-    add(text_format("%u", memory_mib));
+    add_words("--in-memory");
+    if (!memory_user_chose(settings, "-m"))
+        add_by_node(NODE_OPTION "-mem", plan, 0);
+    /* If DPDK cannot lock pages that it adds later, it only logs that, and gives them to the NIC. A
+     * limit of 0 would be none. */
+    if (plan->lockable_bytes != SIZE_MAX)
+        add_by_node(NODE_OPTION "-limit", plan, 1);
+}
+
+static void allow_most_locking(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_MEMLOCK, &limit) == 0)
+        setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){limit.rlim_max, limit.rlim_max});
 }
 
 static ssize_t log_line(void *cookie, const char *text, size_t size)
@@ -114,7 +108,7 @@ static ssize_t log_line(void *cookie, const char *text, size_t size)
     return (ssize_t)size;
 }
 
-int eal_start(const struct settings *settings, struct error *error)
+int eal_start(const struct settings *settings, const struct memory_plan *plan, struct error *error)
 {
     if (eal.started)
         return 0;
@@ -123,10 +117,14 @@ int eal_start(const struct settings *settings, struct error *error)
         return fail_errno(error, "cannot learn which cores it may use");
     add_words("gpucap --no-telemetry --log-level=*:error");
     /* One lcore, or EAL would start an idle thread for each core. */
-    if (!user_chose(settings, "-l") && !user_chose(settings, "-c") &&
-        !user_chose(settings, "--lcores"))
+    if (!memory_user_chose(settings, "-l") && !memory_user_chose(settings, "-c") &&
+        !memory_user_chose(settings, "--lcores"))
         add(text_format("--lcores=0@%d", sched_getcpu()));
-    add_devices_and_memory(settings);
+    add_devices(settings);
+    add_memory(settings, plan);
+    eal.default_queues = plan->queues;
+    if (plan->is_pinned)
+        allow_most_locking();
     add_words(settings->eal ? settings->eal : "");
     if (eal.count == MAX_ARGUMENTS)
         return fail_usage(error, "there are too many EAL arguments");
@@ -147,6 +145,11 @@ int eal_start(const struct settings *settings, struct error *error)
     if (parsed != eal.count - 1)
         return fail_usage(error, "\"%s\" is not an EAL option", arguments[parsed + 1]);
     return 0;
+}
+
+unsigned eal_default_queues(void)
+{
+    return eal.default_queues;
 }
 
 void eal_enter_thread(void)

@@ -2,6 +2,29 @@
 
 #include <rte_errno.h>
 #include <rte_mbuf.h>
+#include <rte_memzone.h>
+
+static void free_zone(struct rte_mempool_memhdr *chunk, void *zone)
+{
+    (void)chunk;
+    rte_memzone_free(zone);
+}
+
+/* Behind an IOMMU small pages are contiguous to the NIC, but DPDK would still give each buffer a
+ * page of its own. That takes two thirds more of the little that VFIO can map. */
+static int populate_packed(struct rte_mempool *pool)
+{
+    size_t size_bytes =
+        (size_t)(pool->size + 1) * (pool->header_size + pool->elt_size + pool->trailer_size);
+    const struct rte_memzone *zone = rte_memzone_reserve(pool->name, size_bytes, SOCKET_ID_ANY, 0);
+    if (!zone)
+        return -rte_errno;
+    int result =
+        rte_mempool_populate_iova(pool, zone->addr, zone->iova, zone->len, free_zone, (void *)zone);
+    if (result <= 0)
+        rte_memzone_free(zone);
+    return result;
+}
 
 struct rte_mempool *pool_create(const struct pool_settings *settings, struct error *error)
 {
@@ -10,12 +33,23 @@ struct rte_mempool *pool_create(const struct pool_settings *settings, struct err
     snprintf(name, sizeof name, "gpucap_%u", created++);
     unsigned room = RTE_PKTMBUF_HEADROOM + settings->data_bytes;
     struct rte_pktmbuf_pool_private layout = {.mbuf_data_room_size = (uint16_t)room};
+    unsigned flags = settings->flags | (settings->is_packed ? RTE_MEMPOOL_F_NO_IOVA_CONTIG : 0);
     struct rte_mempool *pool =
-        rte_mempool_create(name, settings->mbuf_count, sizeof(struct rte_mbuf) + room,
-                           settings->cache_size, sizeof layout, rte_pktmbuf_pool_init, &layout,
-                           rte_pktmbuf_init, NULL, settings->socket, settings->flags);
-    if (!pool)
-        fail(error, "cannot make %u packet buffers: %s; DPDK may need more huge pages",
-             settings->mbuf_count, rte_strerror(rte_errno));
-    return pool;
+        rte_mempool_create_empty(name, settings->mbuf_count, sizeof(struct rte_mbuf) + room,
+                                 settings->cache_size, sizeof layout, settings->socket, flags);
+    int result = pool ? 0 : -rte_errno;
+    if (pool) {
+        rte_pktmbuf_pool_init(pool, &layout);
+        result = settings->is_packed ? populate_packed(pool) : rte_mempool_populate_default(pool);
+    }
+    if (pool && result == (int)settings->mbuf_count) {
+        rte_mempool_obj_iter(pool, rte_pktmbuf_init, NULL);
+        return pool;
+    }
+    rte_mempool_free(pool);
+    fail(error,
+         "cannot make %u packet buffers of %u bytes: %s; reserve more huge pages, or use fewer "
+         "queues or a lower mtu",
+         settings->mbuf_count, settings->data_bytes, rte_strerror(result < 0 ? -result : ENOMEM));
+    return NULL;
 }

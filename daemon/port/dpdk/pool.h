@@ -10,6 +10,7 @@ struct pool_settings {
     unsigned cache_size;
     unsigned flags; /* RTE_MEMPOOL_F_* */
     int socket;
+    bool is_packed; /* for a NIC without huge pages: buffers may straddle small ones */
 };
 
 /* A pool of mbufs. It differs from rte_pktmbuf_pool_create in taking flags. NULL on failure. */

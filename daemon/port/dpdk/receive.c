@@ -175,6 +175,6 @@ void dpdk_receive(struct port *port, unsigned queue, struct lane *lane, const at
         if (!port->use.spins)
             doze(dpdk, lane, now_ns - busy_ns);
     }
-    dpdk_set_counting(dpdk, false);
+    dpdk_counts_end_receive(dpdk);
     apart_unmap(reception, sizeof *reception);
 }

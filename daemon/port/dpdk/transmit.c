@@ -35,12 +35,18 @@ static bool interface_would_lose(const struct dpdk_port *dpdk)
                                      !(interface_flags(dpdk->interface) & IFF_RUNNING));
 }
 
+/* A NIC would keep them in its ring, or discard them unseen. */
+static bool nic_has_no_link(const struct dpdk_port *dpdk)
+{
+    return dpdk_is_nic(dpdk) && dpdk->port.link_was_down;
+}
+
 /* If this returns true, the caller calls port_leave. */
 static bool enter_to_send(struct dpdk_port *dpdk)
 {
     if (!port_enter(&dpdk->port))
         return false;
-    if (!interface_would_lose(dpdk))
+    if (!interface_would_lose(dpdk) && !nic_has_no_link(dpdk))
         return true;
     port_leave(&dpdk->port);
     return false;
@@ -50,7 +56,8 @@ static bool enter_to_send(struct dpdk_port *dpdk)
 static size_t transmit(struct dpdk_port *dpdk, struct dpdk_sender *sender,
                        struct rte_mbuf *frames[], size_t count)
 {
-    if (!count)
+    if (!count ||
+        (dpdk->port.use.patient && nic_has_no_link(dpdk) && dpdk->port.state == PORT_OPEN))
         return 0;
     if (!enter_to_send(dpdk)) {
         rte_pktmbuf_free_bulk(frames, (unsigned)count);
@@ -120,6 +127,13 @@ static struct rte_mbuf *copy_frame(struct rte_mempool *pool, const struct packet
     return first;
 }
 
+/* As the NIC does with any longer frame that is too short for the wire. */
+static void pad(struct rte_mbuf *frame)
+{
+    uint16_t size = RTE_ETHER_MIN_LEN - RTE_ETHER_CRC_LEN - frame->data_len;
+    memset(must(rte_pktmbuf_append(frame, size)), 0, size);
+}
+
 /* A driver may sit on sent buffers until it is given more. */
 static void reclaim_buffers(struct dpdk_port *dpdk)
 {
@@ -154,6 +168,8 @@ static size_t offer(struct destination *destination, const struct packet *packet
             reclaim_buffers(dpdk);
             break;
         }
+        if (packet->size < dpdk->driver->least_frame)
+            pad(frame);
         sender->backlog[sender->head++ % DPDK_BACKLOG] = frame;
     }
     push(destination, true);
@@ -190,9 +206,10 @@ static bool stage(struct destination *destination, const struct packet *packets,
     const struct dpdk_port *dpdk = CONTAINER_OF(destination, struct dpdk_port, port.destination);
     uint32_t largest = dpdk->largest_frame;
     largest = MIN(largest, RTE_MBUF_DEFAULT_DATAROOM);
+    uint32_t least = MAX(dpdk->driver->least_frame, RTE_ETHER_HDR_LEN);
     bool fit = dpdk->staging_pool;
     for (size_t i = 0; i < count; i++)
-        fit &= packets[i].size >= RTE_ETHER_HDR_LEN && packets[i].size <= largest;
+        fit &= packets[i].size >= least && packets[i].size <= largest;
     eal_enter_thread();
     if (!fit || !take_buffers(dpdk->staging_pool, frames, count))
         return false;

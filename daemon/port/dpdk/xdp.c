@@ -12,6 +12,7 @@
 #include "base/clock.h"
 #include "port/device.h"
 #include "port/dpdk/driver.h"
+#include "port/kernel/ethtool.h"
 #include "port/kernel/interface.h"
 
 /* Some questions take the kernel's lock on all interfaces. */
@@ -22,7 +23,7 @@ int xdp_check_interface(const char *name, unsigned queues, struct error *error)
     if (!interface_is_ethernet(name))
         return fail_usage(error, "it is not an Ethernet interface; give its name without xdp:");
     /* Traffic on a queue with no socket would pass unseen and uncounted. */
-    unsigned found = interface_receive_queues(name);
+    unsigned found = ethtool_receive_queues(name);
     if (found != queues)
         return fail_usage(error,
                           "it has %u receive queues, not %u, and gpucap must take them all; "
@@ -39,7 +40,7 @@ int xdp_check(const struct port_settings *settings, struct error *error)
                           "xdp: takes only an interface's name, with no comma or equals sign");
     if (!interface_index(name))
         return 0;
-    unsigned queues = settings->queues ? settings->queues : interface_receive_queues(name);
+    unsigned queues = settings->queues ? settings->queues : ethtool_receive_queues(name);
     if (xdp_check_interface(name, queues, error))
         return -1;
     return driver_check_queues("transmit", settings->transmit_queues, queues, error);

@@ -1,6 +1,5 @@
 #include "port/kernel/interface.h"
 
-#include <linux/ethtool.h>
 #include <linux/rtnetlink.h>
 #include <linux/sockios.h>
 #include <net/if.h>
@@ -21,7 +20,7 @@ static void open_questions(void)
     questions_fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 }
 
-static bool ask(const char *name, unsigned long question, struct ifreq *request)
+bool interface_ask(const char *name, unsigned long question, struct ifreq *request)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     if (strlen(name) >= sizeof request->ifr_name)
@@ -34,39 +33,31 @@ static bool ask(const char *name, unsigned long question, struct ifreq *request)
 unsigned interface_index(const char *name)
 {
     struct ifreq request = {0};
-    return ask(name, SIOCGIFINDEX, &request) ? (unsigned)request.ifr_ifindex : 0;
+    return interface_ask(name, SIOCGIFINDEX, &request) ? (unsigned)request.ifr_ifindex : 0;
 }
 
 unsigned interface_flags(const char *name)
 {
     struct ifreq request = {0};
-    return ask(name, SIOCGIFFLAGS, &request) ? (unsigned short)request.ifr_flags : 0;
+    return interface_ask(name, SIOCGIFFLAGS, &request) ? (unsigned short)request.ifr_flags : 0;
 }
 
 int interface_mtu(const char *name)
 {
     struct ifreq request = {0};
-    return ask(name, SIOCGIFMTU, &request) ? request.ifr_mtu : -1;
+    return interface_ask(name, SIOCGIFMTU, &request) ? request.ifr_mtu : -1;
 }
 
 int interface_hardware(const char *name)
 {
     struct ifreq request = {0};
-    return ask(name, SIOCGIFHWADDR, &request) ? request.ifr_hwaddr.sa_family : -1;
+    return interface_ask(name, SIOCGIFHWADDR, &request) ? request.ifr_hwaddr.sa_family : -1;
 }
 
 bool interface_is_ethernet(const char *name)
 {
     int hardware = interface_hardware(name);
     return hardware == ARPHRD_ETHER || hardware == ARPHRD_LOOPBACK;
-}
-
-unsigned interface_receive_queues(const char *name)
-{
-    struct ethtool_channels channels = {.cmd = ETHTOOL_GCHANNELS};
-    struct ifreq request = {.ifr_data = (void *)&channels};
-    ask(name, SIOCETHTOOL, &request);
-    return MAX(channels.combined_count + channels.rx_count, 1);
 }
 
 int interface_check_same(const char *name, unsigned index, struct error *error)
@@ -119,8 +110,10 @@ bool interface_read_details(unsigned index, struct interface_details *details)
     struct rtattr *xdp = find_attribute(first, IFLA_PAYLOAD(reply), IFLA_XDP);
     struct rtnl_link_stats64 stats = {0};
     copy_attribute(&stats, sizeof stats, find_attribute(first, IFLA_PAYLOAD(reply), IFLA_STATS64));
-    /* The two that libpcap adds up for a kernel interface. */
-    *details = (struct interface_details){.missed = stats.rx_missed_errors + stats.rx_fifo_errors};
+    /* `missed` is the two that libpcap adds up for a kernel interface. */
+    *details = (struct interface_details){.missed = stats.rx_missed_errors + stats.rx_fifo_errors,
+                                          .errors = stats.rx_crc_errors + stats.rx_frame_errors +
+                                                    stats.rx_length_errors};
     if (xdp)
         copy_attribute(&details->xdp_program, sizeof details->xdp_program,
                        find_attribute(RTA_DATA(xdp), RTA_PAYLOAD(xdp), IFLA_XDP_PROG_ID));

@@ -1,7 +1,12 @@
 /* Facts about one of the kernel's interfaces, in this network namespace. Any thread. */
 #pragma once
 
+#include <net/if.h>
+
 #include "base/error.h"
+
+/* Makes that ioctl, and returns whether it worked. */
+bool interface_ask(const char *name, unsigned long question, struct ifreq *request);
 
 /* 0 if there is no such interface. One that is made again under the same name has another. */
 unsigned interface_index(const char *name);
@@ -18,9 +23,6 @@ int interface_hardware(const char *name);
 /* Whether its frames have an Ethernet header. */
 bool interface_is_ethernet(const char *name);
 
-/* 1 if the driver does not say. */
-unsigned interface_receive_queues(const char *name);
-
 /* Fails unless the name still belongs to the interface with that index. */
 int interface_check_same(const char *name, unsigned index, struct error *error);
 
@@ -29,6 +31,7 @@ int interface_check_up(const char *name, struct error *error);
 
 struct interface_details {
     uint64_t missed;      /* packets for which the NIC had no buffer */
+    uint64_t errors;      /* damaged frames */
     uint32_t xdp_program; /* its id, or 0 */
 };
 

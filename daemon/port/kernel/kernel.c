@@ -11,13 +11,22 @@
 static int start(struct port *port, struct error *error)
 {
     struct kernel_port *kernel = CONTAINER_OF(port, struct kernel_port, port);
+    struct interface_details details = {0};
     kernel->index = interface_index(port->settings->device);
+    interface_read_details(kernel->index, &details);
+    rise_begin(&kernel->errors, details.errors);
     return port->use.receives ? rings_open(&kernel->rings, port, error) : 0;
 }
 
-static int64_t missed(struct port *port)
+static struct source_counts count(struct port *port)
 {
-    return (int64_t)counter_get(&CONTAINER_OF(port, struct kernel_port, port)->missed);
+    struct kernel_port *kernel = CONTAINER_OF(port, struct kernel_port, port);
+    struct interface_details details;
+    if (port->use.receives && interface_read_details(kernel->index, &details))
+        rise_follow(&kernel->errors, details.errors);
+    return (struct source_counts){
+        (int64_t)counter_get(&kernel->missed),
+        kernel->is_interface ? (int64_t)kernel->errors.total : COUNT_UNKNOWN, 0};
 }
 
 static bool link_is_up(struct port *port)
@@ -78,7 +87,7 @@ struct port *kernel_port_open(const struct port_settings *settings, struct port_
         .start = start,
         .open_transmit = kernel_transmit_open,
         .receive = kernel_receive,
-        .missed = missed,
+        .count = count,
         .link_is_up = link_is_up,
         .check_device = check_device,
         .check_open = check_open,

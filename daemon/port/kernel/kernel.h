@@ -4,6 +4,7 @@
 
 #include "block/spool.h"
 #include "port/kernel/rings.h"
+#include "port/rise.h"
 
 /* Refuses what such a port cannot do, without opening it. */
 int kernel_check(const struct port_settings *settings, struct port_use use, struct error *error);
@@ -21,6 +22,7 @@ struct kernel_port {
     unsigned index;    /* of the one that it has opened */
     struct rings rings;
     counter missed;
+    struct rise errors;
     atomic_bool failed; /* receive has; setting it publishes the next */
     char failure[PCAP_ERRBUF_SIZE];
     int socket;

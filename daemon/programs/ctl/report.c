@@ -178,6 +178,8 @@ static void print_table(const struct table *table, json_t *rows)
     size_t count = 0;
     for (const char *key = field_first(first); key && count < MAX_COLUMNS;
          key = field_next(first, key)) {
+        if (strcmp(key, "queues") == 0)
+            continue;
         columns[count].key = key;
         if (measure_column(rows, &columns[count]) || !table->sparse || count == 0)
             count++;
@@ -190,6 +192,16 @@ static void print_table(const struct table *table, json_t *rows)
     print_row(table->heading, name_width, NULL, columns, count);
     for (const char *name = field_first(rows); name; name = field_next(rows, name))
         print_row(name, name_width, json_object_get(rows, name), columns, count);
+}
+
+static void print_queues(json_t *ports)
+{
+    for (const char *name = field_first(ports); name; name = field_next(ports, name)) {
+        json_t *queues = field_at(ports, PATH(name, "queues"));
+        for (const char *key = field_first(queues); key && json_object_size(queues) > 1;
+             key = field_next(queues, key))
+            print_line("queue", "%s %s: received %.0f", name, key, field_number(queues, key));
+    }
 }
 
 static bool is_table(const char *key)
@@ -214,6 +226,7 @@ void report_stats(json_t *stats)
         else if (!is_table(key))
             print_value(key, json_object_get(stats, key));
     }
+    print_queues(json_object_get(stats, "ports"));
     for (size_t i = 0; i < COUNT_OF(tables); i++)
         print_table(&tables[i], json_object_get(stats, tables[i].key));
 }

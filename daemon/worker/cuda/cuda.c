@@ -68,14 +68,32 @@ static void pin_arena(const struct shared *arena)
                 cudaGetErrorString(status));
 }
 
+/* Under MPS a second process gets in all the same, so the mode alone is no cause to refuse. */
+static int open_device(bool *is_exclusive, struct error *error)
+{
+    int mode = cudaComputeModeDefault;
+    TRY(cudaDeviceGetAttribute(&mode, cudaDevAttrComputeMode, 0));
+    *is_exclusive = mode == cudaComputeModeExclusiveProcess;
+    cudaError_t opening = cudaSetDevice(0);
+    if (opening != cudaSuccess && *is_exclusive)
+        return fail(error,
+                    "the GPU is in exclusive-process mode, and another process has it (%s); run "
+                    "nvidia-smi -c DEFAULT",
+                    cudaGetErrorString(opening));
+    TRY(opening);
+    return 0;
+}
+
 static int cuda_open(const struct shared *arena, const struct request *request,
                      struct capacity *capacity, struct error *error)
 {
     int driver = 0;
+    bool is_exclusive = false;
     struct cudaDeviceProp device;
     if (cudaDriverGetVersion(&driver) != cudaSuccess || driver == 0)
         return fail(error, "no NVIDIA driver is installed");
-    TRY(cudaSetDevice(0));
+    if (open_device(&is_exclusive, error))
+        return -1;
     TRY(cudaGetDeviceProperties(&device, 0));
     cuda.arena = arena->data;
     cuda.always_in_place = request->in_place;
@@ -94,6 +112,7 @@ static int cuda_open(const struct shared *arena, const struct request *request,
     TRY(cudaEventCreateWithFlags(&cuda.turn_over, cudaEventDisableTiming));
     *capacity = (struct capacity){.depth = STREAMS,
                                   .reusable = true,
+                                  .is_exclusive = is_exclusive,
                                   .batch_bytes = BATCH_MAX_BYTES,
                                   .architecture = (uint32_t)(device.major * 10 + device.minor)};
     snprintf(capacity->device, sizeof capacity->device, "%.100s", device.name);
