@@ -15,6 +15,22 @@ add_library(memif_peer_main STATIC tools/memif_peer.c)
 target_link_libraries(memif_peer_main dpdk PkgConfig::PCAP)
 gpucap_program(memif-peer libexec/gpucap memif_peer_main)
 
+add_library(fake-nic MODULE tools/fake_nic.c)
+target_link_libraries(fake-nic dpdk PkgConfig::JANSSON ${CMAKE_DL_LIBS})
+set_target_properties(fake-nic PROPERTIES GPUCAP_DPDK "${DPDK_SHARED}" PREFIX ""
+                      LIBRARY_OUTPUT_DIRECTORY ${GPUCAP_LIBEXEC})
+
+if(TARGET backend_cuda)
+  add_executable(lesser-gpu-worker ${PROJECT_SOURCE_DIR}/daemon/programs/worker_main.c
+                 tools/lesser_gpu.c)
+  target_include_directories(lesser-gpu-worker SYSTEM PRIVATE ${CUDA_INCLUDE})
+  target_link_libraries(lesser-gpu-worker -Wl,--as-needed backend_cuda
+                        -Wl,--wrap=cudaHostRegister,--wrap=cudaSetDevice,--wrap=cudaDeviceGetAttribute)
+  set_target_properties(lesser-gpu-worker PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${GPUCAP_LIBEXEC}
+                        OUTPUT_NAME gpucap-worker-lesser)
+  add_dependencies(bundle lesser-gpu-worker)
+endif()
+
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 add_custom_target(unit-tests)
 file(GLOB unit_sources CONFIGURE_DEPENDS unit/test_*.c)
@@ -40,7 +56,7 @@ endif()
 # The GPU tests are apart so that ctest itself reports them as skipped where there is no GPU.
 find_program(PYTEST NAMES pytest-3 pytest)
 set(pytest ${PYTEST} -q -rfEs -n 3 -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/e2e)
-set(selection -m "not gpu")
+set(selection -m "not gpu and not guest")
 if(GPUCAP_SANITIZE STREQUAL thread)
   # The rest would take too long. PoCL is not built with the sanitizer, which then misjudges it.
   set(selection -m "races and not gpu" -k "not pocl")

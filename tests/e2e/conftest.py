@@ -13,9 +13,11 @@ import os
 
 import pytest
 
-pytest.register_assert_rewrite("support")
+pytest.register_assert_rewrite("support", "guest")
 
 from support import disks, flows, links, lists, netns, packets, pcap, programs  # noqa: E402
+from support.fake_host import FakeHost  # noqa: E402
+from support.fake_nics import FakeNic  # noqa: E402
 from support.service import Service  # noqa: E402
 
 
@@ -129,6 +131,18 @@ def veth(gpucap, namespace):
 @pytest.fixture
 def xdp(gpucap, namespace):
     return links.Xdp(gpucap, namespace)
+
+
+@pytest.fixture
+def host(request, tmp_path):
+    """A made-up host. An indirect parameter is its number of NUMA nodes."""
+    return FakeHost(tmp_path / "host", getattr(request, "param", 1))
+
+
+@pytest.fixture
+def fake_nic(gpucap, host, namespace):
+    """Puts a made-up NIC of a model in that host."""
+    return lambda model, **changes: FakeNic(gpucap, host, namespace, model, **changes)
 
 
 @pytest.fixture(params=["memif", "veth", "xdp"])
