@@ -9,7 +9,7 @@ import json
 import pytest
 
 from guest.daemon import Daemon, arrived
-from guest.machine import VIRTIO, Guest, Nic, TapNic, wait_for
+from guest.machine import VIRTIO, Guest, Nic, TapNic
 from support import packets, pcap
 from support.programs import BIN
 from support.service import assignments, captures
@@ -63,13 +63,11 @@ def assert_passes(daemon, name, frames):
     nic, path = daemon.guest.nics[name], daemon.guest.folder / f"{name}.pcap"
     daemon.wait_for_link(f"{name}-port")
     before, recorded = port_counts(daemon, name), len(pcap.frames(path))
-    nic.transmitted.clear()
     nic.send(frames)
     after = daemon.settle(f"{name}-port", arrived(before) + len(frames))
     pcap.assert_same(pcap.frames(path)[recorded:], frames)
     assert not any(after["destinations"][f"{name}-port"]["dropped"].values())
-    wait_for(lambda: len(nic.transmitted) >= len(frames), "the forwarded frames")
-    pcap.assert_same(nic.transmitted, frames)
+    nic.assert_transmits(frames)
 
 
 def to_address(frame, address):

@@ -11,7 +11,7 @@ import shutil
 import pytest
 
 from guest.daemon import Daemon
-from guest.machine import Guest, Nic, wait_for
+from guest.machine import Guest, Nic
 from support import packets, pcap
 from support.programs import BIN, KERNELS, ROOT
 from support.service import assignments
@@ -69,8 +69,7 @@ def test_huge_pages_on_the_other_node_only_do_not_stop_it_and_no_first_frame_is_
                      f"{GPUCAP} -r {source} --forward {NIC}\n"
                      f"echo 0 >{NODE_PAGES.format(0, 'nr')}").stderr
     assert "on NUMA node 1, which has 0 MiB free" in told and "small pages" in told
-    wait_for(lambda: len(nic.transmitted) >= len(frames), "the frames")
-    pcap.assert_same(nic.transmitted, frames)
+    nic.assert_transmits(frames)
 
 
 def test_with_no_huge_pages_it_captures(guest):
@@ -152,7 +151,6 @@ def test_the_package_runs_as_the_manual_sets_it_up(guest, tmp_path_factory):
         nic.send(frames)
 
     daemon.wait_for_link("tap")
-    nic.transmitted.clear()
     send()
     faulty = dict(name="faulty", kernel="faults.c", function="Crash", defines=dict(POISON=POISON))
     guest.run(f"cp {KERNELS}/{{faults.c,testing.h}} {settings(guest, faulty)} /etc/gpucap")
@@ -170,6 +168,6 @@ def test_the_package_runs_as_the_manual_sets_it_up(guest, tmp_path_factory):
     assert stats["worker_faults"] and daemon.status()["pid"] == pid
     guest.run(f"sudo systemctl stop gpucap; cp /var/lib/gpucap/all.pcap {guest.folder}")
     pcap.assert_same(pcap.frames(guest.folder / "all.pcap"), sent)
-    pcap.assert_same(nic.transmitted, sent)
+    nic.assert_transmits(sent)
     told = guest.run("cat /var/log/gpucap/events.jsonl").stdout.splitlines()
     assert {"reload", "rule_set_aside"} <= {json.loads(line)["type"] for line in told}

@@ -50,16 +50,23 @@ static int socket_of(const struct dpdk_port *dpdk)
     return rte_eal_has_hugepages() ? rte_eth_dev_socket_id(dpdk->id) : SOCKET_ID_ANY;
 }
 
-static struct rte_mempool *make_pool(const struct dpdk_port *dpdk, unsigned mbuf_count,
-                                     unsigned cache, unsigned data_bytes, struct error *error)
+static struct pool_settings pool_for(const struct dpdk_port *dpdk, unsigned mbuf_count,
+                                     unsigned cache, unsigned data_bytes)
 {
     /* Without huge pages, keeping buffers whole within a page would put each at the start of one,
      * where they all compete for the same few cache sets. */
     unsigned flags = dpdk->driver->no_dma ? RTE_MEMPOOL_F_NO_IOVA_CONTIG : 0;
-    bool is_packed = dpdk->is_pci && !rte_eal_has_hugepages() && rte_eal_iova_mode() == RTE_IOVA_VA;
-    return pool_create(&(struct pool_settings){mbuf_count + POOL_SPARE, data_bytes, cache, flags,
-                                               socket_of(dpdk), is_packed},
-                       error);
+    return (struct pool_settings){mbuf_count + POOL_SPARE, data_bytes, cache, flags,
+                                  .socket = socket_of(dpdk)};
+}
+
+/* Never packed: QEMU's NICs drop a frame that they would have to fetch from two pages. */
+static struct rte_mempool *make_transmit_pool(const struct dpdk_port *dpdk, unsigned mbuf_count,
+                                              unsigned cache, unsigned data_bytes,
+                                              struct error *error)
+{
+    struct pool_settings pool = pool_for(dpdk, mbuf_count, cache, data_bytes);
+    return pool_create(&pool, error);
 }
 
 static int make_receive_pools(struct dpdk_port *dpdk, const struct rte_eth_dev_info *info,
@@ -72,9 +79,11 @@ static int make_receive_pools(struct dpdk_port *dpdk, const struct rte_eth_dev_i
             rte_eth_dev_adjust_nb_rx_tx_desc(dpdk->id, &dpdk->receive_ring, &dpdk->transmit_ring),
             "size the rings", error))
         return -1;
+    struct pool_settings pool = pool_for(dpdk, memory_receive_mbufs(dpdk->driver, receives),
+                                         POOL_CACHE, receive_data_bytes(dpdk, info));
+    pool.is_packed = dpdk->is_pci && !rte_eal_has_hugepages() && rte_eal_iova_mode() == RTE_IOVA_VA;
     for (unsigned queue = 0; queue < dpdk->port.source.queue_count; queue++) {
-        dpdk->receive_pools[queue] = make_pool(dpdk, memory_receive_mbufs(dpdk->driver, receives),
-                                               POOL_CACHE, receive_data_bytes(dpdk, info), error);
+        dpdk->receive_pools[queue] = pool_create(&pool, error);
         if (!dpdk->receive_pools[queue])
             return -1;
     }
@@ -170,8 +179,9 @@ void dpdk_open_staging(struct dpdk_port *dpdk)
     struct error error;
     if (!dpdk->transmit_pool || dpdk->staging_pool || dpdk->port.use.patient)
         return;
-    dpdk->staging_pool = make_pool(dpdk, memory_staging_mbufs(dpdk->port.destination.queue_count),
-                                   STAGED_MOST, RTE_MBUF_DEFAULT_DATAROOM, &error);
+    dpdk->staging_pool =
+        make_transmit_pool(dpdk, memory_staging_mbufs(dpdk->port.destination.queue_count),
+                           STAGED_MOST, RTE_MBUF_DEFAULT_DATAROOM, &error);
     if (!dpdk->staging_pool)
         log_warning("%s: only one thread will forward to it: %s", dpdk->port.settings->name,
                     error.text);
@@ -203,14 +213,14 @@ int dpdk_open_transmit(struct port *port, struct error *error)
     unsigned queues = port->destination.queue_count;
     dpdk->backlog_most = DPDK_BACKLOG;
     if (info.tx_offload_capa & RTE_ETH_TX_OFFLOAD_MULTI_SEGS) {
-        dpdk->transmit_pool = make_pool(dpdk, queues * 2 * DPDK_BACKLOG, POOL_CACHE,
-                                        RTE_MBUF_DEFAULT_DATAROOM, error);
+        dpdk->transmit_pool = make_transmit_pool(dpdk, queues * 2 * DPDK_BACKLOG, POOL_CACHE,
+                                                 RTE_MBUF_DEFAULT_DATAROOM, error);
     } else {
         /* These buffers are large and few, and one stuck queue must not take them all. */
         dpdk->backlog_most = queues > 1 ? TRANSMIT_RING : DPDK_BACKLOG;
         dpdk->buffer_frame = MIN(dpdk->buffer_frame, MIN(info.max_rx_pktlen, UNCHAINED_MAX_BYTES));
-        dpdk->transmit_pool =
-            make_pool(dpdk, queues * 2 * TRANSMIT_RING, POOL_CACHE, dpdk->buffer_frame, error);
+        dpdk->transmit_pool = make_transmit_pool(dpdk, queues * 2 * TRANSMIT_RING, POOL_CACHE,
+                                                 dpdk->buffer_frame, error);
     }
     dpdk_follow_mtu(dpdk);
     if (dpdk->started)

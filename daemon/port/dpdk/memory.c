@@ -85,10 +85,11 @@ static void add_nic(struct memory_plan *plan, const struct port_settings *port, 
         DRIVER_BYTES +
         queues * (pool_bytes(memory_receive_mbufs(pci.driver, use.receives), data_bytes) +
                   QUEUE_RINGS_BYTES);
-    size_t sending =
-        pool_bytes(port->transmit_queues * 2 * DPDK_BACKLOG, RTE_MBUF_DEFAULT_DATAROOM);
-    size_t staging =
-        pool_bytes(memory_staging_mbufs(port->transmit_queues), RTE_MBUF_DEFAULT_DATAROOM);
+    /* In small pages, each buffer for transmit has one to itself. */
+    unsigned sent_bytes =
+        plan->is_huge ? RTE_MBUF_DEFAULT_DATAROOM : SMALL_PAGE_BYTES + CACHE_LINE - MBUF_OVERHEAD;
+    size_t sending = pool_bytes(port->transmit_queues * 2 * DPDK_BACKLOG, sent_bytes);
+    size_t staging = pool_bytes(memory_staging_mbufs(port->transmit_queues), sent_bytes);
     node->needed_bytes += receiving + (use.transmits ? sending : 0);
     node->wanted_bytes += receiving + (use.may_transmit ? sending + staging : 0);
 
@@ -178,6 +179,7 @@ static bool plan_huge_pages(struct memory_plan *plan)
 static void plan_small_pages(const struct settings *settings, struct memory_plan *plan)
 {
     struct memory_plan fewer = *plan;
+    fewer.needed_bytes = estimate(settings, &fewer);
     while (fewer.queues > 1 && fewer.needed_bytes > plan->mappable_bytes) {
         fewer.queues--;
         fewer.needed_bytes = estimate(settings, &fewer);
@@ -193,7 +195,7 @@ static void plan_small_pages(const struct settings *settings, struct memory_plan
 void memory_plan(const struct settings *settings, struct memory_plan *plan)
 {
     static const char *const choices[] = {"--huge", "--socket-mem", "--numa-mem", "--in-memory"};
-    *plan = (struct memory_plan){.mappable_bytes = SIZE_MAX};
+    *plan = (struct memory_plan){.is_huge = true, .mappable_bytes = SIZE_MAX};
     plan->queues = plan->unlimited_queues =
         MAX(MIN(DEFAULT_MAX_QUEUES, thread_core_count() / 2), 1);
     plan->needed_bytes = estimate(settings, plan);

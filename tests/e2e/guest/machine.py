@@ -17,7 +17,7 @@ from pathlib import Path
 
 import pytest
 
-from support import netns, processes
+from support import netns, pcap, processes
 
 PATIENCE_S = 300
 LIFETIME_S = 1500
@@ -49,6 +49,13 @@ class Nic:
         with contextlib.suppress(OSError):
             while frame := self._socket.recv(65536):
                 self.transmitted.append(frame)
+
+    def assert_transmits(self, frames):
+        """Exactly these, since the last call."""
+        with contextlib.suppress(AssertionError):
+            processes.wait_for(lambda: len(self.transmitted) >= len(frames), "the frames", 20)
+        transmitted, self.transmitted = self.transmitted, []
+        pcap.assert_same(transmitted, frames)
 
     def send(self, frames, patience_s=PATIENCE_S):
         """Returns how many QEMU took. It stops taking them while some models have no buffer."""
