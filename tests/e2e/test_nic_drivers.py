@@ -138,14 +138,15 @@ def test_a_frame_over_the_mtu_is_missed_and_no_error(service, fake_nic, model):
     assert (counts["received"], counts["missed"], counts["errors"]) == (1, 1, 0)
 
 
-@pytest.mark.parametrize("model", ["i40e", "ice", "iavf"])
+@pytest.mark.parametrize("model", ["i40e", "ice", "iavf", "mlx5"])
 def test_a_frame_that_would_hang_the_nic_is_padded(gpucap, fake_nic, capture, model):
     nic = fake_nic(model)
-    frames = [packets.numbered(size)[:size] for size in [14, 16, 17, 64]]
+    least = MODELS[model]["hangs_below"]
+    frames = [packets.numbered(size)[:size] for size in [14, least - 1, least, 64]]
     run = gpucap.start("-r", capture(frames), "--forward", ADDRESS, prefix=nic.prefix)
-    run.wait_for_message(f"net_{model}")
+    run.wait_for_message(MODELS[model]["driver"])
     nic.connect()
-    assert nic.receive(4) == [frame.ljust(60 * (len(frame) < 17), b"\0") for frame in frames]
+    assert nic.receive(4) == [frame.ljust(60 * (len(frame) < least), b"\0") for frame in frames]
     run.finish()
 
 

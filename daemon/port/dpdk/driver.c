@@ -45,7 +45,7 @@ static const struct driver drivers[] = {
     {"net_mana", .vendor = 0x1414, .module = "mana", .hides_losses = true},
     {"net_mlx4", .vendor = 0x15b3, .ids = IDS({0x1003, 0x1007}), .module = "mlx4_core",
      .whole_frames = true, .hides_losses = true, .errors_are_losses = true},
-    {"mlx5_pci", .vendor = 0x15b3, .module = "mlx5_core", .whole_frames = true,
+    {"mlx5_pci", .vendor = 0x15b3, .module = "mlx5_core", .least_frame = 19, .whole_frames = true,
      .steers_tunnels = true, .stamps_rightly = true, .errors_are_losses = true,
      .missed_xstat = "rx_phy_discard_packets", .too_long_ethtool = "rx_oversize_pkts_phy",
      .error_xstats = {"rx_phy_crc_errors", "rx_phy_in_range_len_errors", "rx_phy_symbol_errors"}},

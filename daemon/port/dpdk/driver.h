@@ -25,7 +25,7 @@ struct driver {
     /* Its rings and frames. */
     uint16_t longest_ring;
     uint8_t extra_rings; /* as many buffers again as fill the receive ring, so many times */
-    uint8_t least_frame; /* sending a shorter one hangs the NIC */
+    uint8_t least_frame; /* sending a shorter one hangs the NIC, or blocks the queue */
     bool whole_frames;   /* chained buffers would cost it most of its ring and its vector code */
     bool power_of_two;   /* older devices take only such a number of queues */
     bool takes_rss_key;  /* though it gives the key's size as 0 */

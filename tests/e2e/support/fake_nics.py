@@ -18,7 +18,7 @@ OVERSIZE = dict(too_long_xstat="rx_oversize_errors")
 MODELS = dict(
     mlx5=dict(ids=(0x15B3, 0x1017), driver="mlx5_pci", max_queues=1024, max_mtu=9978,
               max_rx_pktlen=10000, hash_key_size=40, has_stamps=1, has_flow_rules=1,
-              tells_removal=1, pause=PAUSE_FULL, interface="shared",
+              tells_removal=1, pause=PAUSE_FULL, interface="shared", hangs_below=19,
               too_long_ethtool="rx_oversize_pkts_phy",
               xstats=dict(rx_out_of_buffer=0, rx_phy_discard_packets=0, rx_phy_crc_errors=0)),
     i40e=INTEL | OVERSIZE | dict(ids=(0x8086, 0x1583), driver="net_i40e", hangs_below=17,
