@@ -36,6 +36,11 @@ def test_jumbo_frames_are_recorded_and_forwarded(service, fake_nic, model):
     pcap.assert_same(service.frames("all"), frames)
 
 
+def test_a_port_is_found_by_its_device_if_it_has_another_name(gpucap, fake_nic):
+    nic = fake_nic("unlisted", driver="net_mlx4", renames_port=1)
+    assert "net_mlx4, MTU" in configure(gpucap, nic).stderr
+
+
 def test_mlx5_gets_whole_frames_a_whole_ring_and_no_stamps(gpucap, fake_nic):
     nic = fake_nic("mlx5")
     assert "mlx5_pci, MTU 9600, host timestamps" in configure(gpucap, nic, "--queues", 1).stderr

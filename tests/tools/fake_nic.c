@@ -24,6 +24,8 @@
 
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name) */
 
+#define ADDRESS "0000:3b:00.0"
+
 /* DPDK's own calls of these get the real ones. */
 static __thread bool is_inside;
 #define REAL(function, ...)                                                                        \
@@ -177,8 +179,15 @@ int rte_eal_init(int count, char **arguments)
 
 int rte_eth_dev_get_port_by_name(const char *name, uint16_t *id)
 {
-    name = is_inside ? name : "net_memif0";
+    STATE;
+    name = is_inside || NUMBER("renames_port") ? name : "net_memif0";
     return REAL(rte_eth_dev_get_port_by_name, name, id);
+}
+
+const char *rte_dev_name(const struct rte_device *device)
+{
+    __typeof__(rte_dev_name) *real = dlsym(RTLD_NEXT, "rte_dev_name");
+    return is_inside ? real(device) : ADDRESS;
 }
 
 int rte_eth_dev_info_get(uint16_t id, struct rte_eth_dev_info *info)

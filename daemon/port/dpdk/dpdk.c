@@ -21,6 +21,19 @@ int dpdk_check(int status, const char *action, struct error *error)
     return status ? fail(error, "DPDK cannot %s: %s", action, rte_strerror(abs(status))) : 0;
 }
 
+/* mlx4 and mana give their ports other names than their devices'. It takes the first. */
+static bool find_port(const char *address, uint16_t *id)
+{
+    struct rte_eth_dev_info info;
+    if (rte_eth_dev_get_port_by_name(address, id) == 0)
+        return true;
+    for (*id = rte_eth_find_next(0); *id < RTE_MAX_ETHPORTS; *id = rte_eth_find_next(*id + 1))
+        if (rte_eth_dev_info_get(*id, &info) == 0 &&
+            strcmp(rte_dev_name(info.device), address) == 0)
+            return true;
+    return false;
+}
+
 /* EAL probed it as it started. After a loss it must be probed again. */
 static int find_nic(struct dpdk_port *dpdk, const char *address, struct error *error)
 {
@@ -28,7 +41,7 @@ static int find_nic(struct dpdk_port *dpdk, const char *address, struct error *e
     struct pci_device pci;
     if (dpdk->port.state == PORT_OPENING)
         rte_dev_probe(device);
-    if (rte_eth_dev_get_port_by_name(address, &dpdk->id))
+    if (!find_port(address, &dpdk->id))
         return host_explain_nic(device, error);
     pci_describe(device, &pci);
     TEXT_SET(dpdk->nic.address, pci.address);
