@@ -180,10 +180,11 @@ def assert_resumes(service, cause):
     assert service.status()["state"] == "running"
 
 
-@pytest.mark.parametrize("model", ["iavf", "ixgbevf", "ena"])
-def test_a_nic_that_is_reset_is_opened_again(service, fake_nic, model):
+@pytest.mark.parametrize("model, device", [("iavf", ADDRESS), ("ixgbevf", "3B:00.0"),
+                                           ("ena", ADDRESS)])
+def test_a_nic_that_is_reset_is_opened_again(service, fake_nic, model, device):
     nic = fake_nic(model)
-    start(service, nic, to=["tap"])
+    start(service, nic, to=["tap"], device=device)
     nic.set(imissed=4)
     before = service.stats()["missed"]
     nic.raise_event("reset")

@@ -137,6 +137,8 @@ int rte_dev_probe(const char *device)
         return REAL(rte_dev_probe, device);
     note(json_pack("{ss}", "call", "probe"));
     nic.pause = (int)NUMBER("pause");
+    if (strncmp(device, ADDRESS, strlen(ADDRESS)) != 0)
+        return -ENODEV;
     return NUMBER("refuses_probe") ? -ENODEV : REAL(rte_dev_probe, TEXT("memif"));
 }
 
@@ -172,7 +174,7 @@ int rte_eal_init(int count, char **arguments)
     pthread_detach(thread);
     if (REAL(rte_eal_init, RTE_DIM(own), own) < 0)
         return -1;
-    int result = rte_dev_probe("") ? -1 : count - 1;
+    int result = rte_dev_probe(ADDRESS) ? -1 : count - 1;
     rte_errno = ENOTSUP;
     return result;
 }

@@ -39,8 +39,12 @@ static int find_nic(struct dpdk_port *dpdk, const char *address, struct error *e
 {
     const char *device = dpdk->port.settings->device;
     struct pci_device pci;
-    if (dpdk->port.state == PORT_OPENING)
-        rte_dev_probe(device);
+    if (dpdk->port.state == PORT_OPENING) {
+        /* Unlike EAL's start, this knows an address only in full and in lower case. */
+        char *in_full = text_format("%s%s", address, strchrnul(device, ','));
+        rte_dev_probe(in_full);
+        free(in_full);
+    }
     if (!find_port(address, &dpdk->id))
         return host_explain_nic(device, error);
     pci_describe(device, &pci);
