@@ -105,6 +105,12 @@ def test_mlx5_raises_the_kernels_mtu_or_counts_what_it_loses(service, fake_nic, 
     assert nic.kernel_mtu == found
 
 
+def test_a_virtual_function_falls_back_if_its_host_refuses_jumbo_frames(gpucap, fake_nic):
+    told = configure(gpucap, fake_nic("ixgbevf", host_mtu=1500), "--queues", 3).stderr
+    assert "it refuses jumbo frames" in told and "net_ixgbe_vf, MTU 1500" in told
+    assert "so it has 2" in told
+
+
 def test_a_frame_over_the_mtu_in_force_is_not_sent(gpucap, fake_nic, capture):
     nic = fake_nic("mlx5")
     nic.drop("net_admin")

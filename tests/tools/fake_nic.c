@@ -221,7 +221,7 @@ int rte_eth_dev_set_mtu(uint16_t id, uint16_t mtu)
 {
     STATE;
     (void)id;
-    if (mtu > NUMBER("max_mtu"))
+    if (mtu > NUMBER("max_mtu") || (NUMBER("host_mtu") && mtu > NUMBER("host_mtu")))
         return -EINVAL;
     int result = TEXT("interface") && kernel_mtu(state, SIOCGIFMTU, 0) != mtu
                      ? kernel_mtu(state, SIOCSIFMTU, mtu)
@@ -251,7 +251,7 @@ int rte_eth_dev_configure(uint16_t id, uint16_t queues, uint16_t transmit_queues
         return -EINVAL;
     int result = rte_eth_dev_set_mtu(
         id, NUMBER("configure_ignores_mtu") ? (uint16_t)kernel_mtu(state, SIOCGIFMTU, 0) : mtu);
-    if (result)
+    if (result && !NUMBER("host_mtu"))
         return result;
     nic.conf = *conf;
     nic.tells_removal = conf->intr_conf.rmv;

@@ -41,7 +41,7 @@ static const struct driver drivers[] = {
      .too_long_xstat = OVERSIZE},
     {"net_igc", .pauses_unasked = true, .too_long_xstat = OVERSIZE},
     {"net_ixgbe", .too_long_xstat = OVERSIZE},
-    {"net_ixgbe_vf", .hides_losses = true},
+    {"net_ixgbe_vf", .power_of_two = true, .host_limits_mtu = true, .hides_losses = true},
     {"net_mana", .vendor = 0x1414, .module = "mana", .hides_losses = true},
     {"net_mlx4", .vendor = 0x15b3, .ids = IDS({0x1003, 0x1007}), .module = "mlx4_core",
      .whole_frames = true, .hides_losses = true, .errors_are_losses = true},

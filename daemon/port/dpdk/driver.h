@@ -24,15 +24,16 @@ struct driver {
 
     /* Its rings and frames. */
     uint16_t longest_ring;
-    uint8_t extra_rings; /* as many buffers again as fill the receive ring, so many times */
-    uint8_t least_frame; /* sending a shorter one hangs the NIC, or blocks the queue */
-    bool whole_frames;   /* chained buffers would cost it most of its ring and its vector code */
-    bool power_of_two;   /* older devices take only such a number of queues */
-    bool takes_rss_key;  /* though it gives the key's size as 0 */
-    bool steers_tunnels; /* it hashes inner headers only by flow rules */
-    bool pauses_unasked; /* it turns flow control on as it starts, and says so only with a link */
-    bool stamps_rightly; /* its stamps and rte_eth_read_clock come from one clock */
-    bool needs_timers;   /* it notices a reset only if the program runs DPDK's timers */
+    uint8_t extra_rings;  /* as many buffers again as fill the receive ring, so many times */
+    uint8_t least_frame;  /* sending a shorter one hangs the NIC, or blocks the queue */
+    bool whole_frames;    /* chained buffers would cost it most of its ring and its vector code */
+    bool power_of_two;    /* some or all of its devices take only such a number of queues */
+    bool host_limits_mtu; /* only rte_eth_dev_set_mtu tells if the host refuses it */
+    bool takes_rss_key;   /* though it gives the key's size as 0 */
+    bool steers_tunnels;  /* it hashes inner headers only by flow rules */
+    bool pauses_unasked;  /* it turns flow control on as it starts, and says so only with a link */
+    bool stamps_rightly;  /* its stamps and rte_eth_read_clock come from one clock */
+    bool needs_timers;    /* it notices a reset only if the program runs DPDK's timers */
 
     /* Its counts. */
     bool hides_losses;            /* it never sets `imissed` */

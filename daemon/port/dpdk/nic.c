@@ -42,21 +42,30 @@ static int configure_shared(struct dpdk_port *dpdk, const char *interface, uint1
     return status;
 }
 
+static int configure_own(const struct dpdk_port *dpdk, uint16_t transmit_queues,
+                         const struct rte_eth_conf *conf)
+{
+    int status = rte_eth_dev_configure(dpdk->id, (uint16_t)dpdk->port.source.queue_count,
+                                       transmit_queues, conf);
+    if (status || !dpdk->driver->host_limits_mtu)
+        return status;
+    return rte_eth_dev_set_mtu(dpdk->id, (uint16_t)conf->rxmode.mtu);
+}
+
 int nic_configure(struct dpdk_port *dpdk, const struct rte_eth_dev_info *info,
                   uint16_t transmit_queues, struct rte_eth_conf *conf)
 {
     const struct port_settings *settings = dpdk->port.settings;
-    uint16_t queues = (uint16_t)dpdk->port.source.queue_count;
     char interface[IF_NAMESIZE];
     dpdk->nic.mtu = conf->rxmode.mtu =
         settings->mtu ? settings->mtu : MIN(nic_most_mtu(info), DEFAULT_MTU);
     if (nic_interface(dpdk, interface))
         return configure_shared(dpdk, interface, transmit_queues, conf);
-    int status = rte_eth_dev_configure(dpdk->id, queues, transmit_queues, conf);
+    int status = configure_own(dpdk, transmit_queues, conf);
     if (status == 0 || settings->mtu || conf->rxmode.mtu == RTE_ETHER_MTU)
         return status;
     dpdk->nic.mtu = conf->rxmode.mtu = RTE_ETHER_MTU;
-    status = rte_eth_dev_configure(dpdk->id, queues, transmit_queues, conf);
+    status = configure_own(dpdk, transmit_queues, conf);
     if (status == 0)
         log_warning(
             "%s: it refuses jumbo frames, so those are lost; set mtu to the most that it takes",
