@@ -277,7 +277,8 @@ def test_live_packets_for_a_nic_with_no_link_are_counted(service, fake_nic):
 @pytest.mark.parametrize("model, changes, told", [
     ("i40e", {}, "symmetric RSS on outer headers"), ("bnxt", {}, "on the inner headers"),
     ("mlx5", {}, "on the inner headers"), ("mlx5", dict(has_flow_rules=0), "on outer headers"),
-    ("ena", dict(keeps_its_key=1), "the device's own key"), ("vmxnet3", {}, "symmetric RSS"),
+    ("unlisted", dict(keeps_its_key=1), "the device's own key"),
+    ("ena", dict(hides_key=1), "the device's own key"), ("vmxnet3", {}, "symmetric RSS"),
 ])
 def test_the_start_says_which_rss_is_in_force(gpucap, fake_nic, model, changes, told):
     nic = fake_nic(model, **changes)

@@ -309,6 +309,8 @@ int rte_eth_dev_rss_hash_conf_get(uint16_t id, struct rte_eth_rss_conf *conf)
 {
     STATE;
     (void)id;
+    if (NUMBER("hides_key"))
+        return -ENOTSUP;
     conf->rss_hf = nic.conf.rx_adv_conf.rss_conf.rss_hf;
     conf->rss_key[0] += (uint8_t)NUMBER("keeps_its_key");
     return 0;

@@ -30,7 +30,7 @@ static const struct driver drivers[] = {
     {"net_e1000_em", .pauses_unasked = true},
     {"net_e1000_igb", .pauses_unasked = true, .too_long_xstat = OVERSIZE},
     {"net_e1000_igb_vf", .hides_losses = true},
-    {"net_ena", .needs_timers = true},
+    {"net_ena", .hides_own_key = true, .needs_timers = true},
     {"net_i40e", .least_frame = 17, .too_long_xstat = OVERSIZE},
     {"net_iavf", .least_frame = 17},
     {"net_ice", .vendor = 0x8086,

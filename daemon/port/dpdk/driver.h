@@ -30,6 +30,7 @@ struct driver {
     bool power_of_two;    /* some or all of its devices take only such a number of queues */
     bool host_limits_mtu; /* only rte_eth_dev_set_mtu tells if the host refuses it */
     bool takes_rss_key;   /* though it gives the key's size as 0 */
+    bool hides_own_key;   /* a device that keeps its own RSS key fails when asked for it */
     bool steers_tunnels;  /* it hashes inner headers only by flow rules */
     bool pauses_unasked;  /* it turns flow control on as it starts, and says so only with a link */
     bool stamps_rightly;  /* its stamps and rte_eth_read_clock come from one clock */

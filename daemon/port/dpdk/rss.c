@@ -84,10 +84,11 @@ const char *rss_start(const struct dpdk_port *dpdk, const struct rte_eth_dev_inf
     if (!(info->flow_type_rss_offloads & FIELDS))
         return "no RSS, so the device picks the queues, and may part a flow's directions";
     /* Some devices keep their own key, or their own level, without a word. */
-    if (rte_eth_dev_rss_hash_conf_get(dpdk->id, &found))
+    bool is_told = rte_eth_dev_rss_hash_conf_get(dpdk->id, &found) == 0;
+    if (!is_told)
         found.rss_hf = 0;
     if ((!info->hash_key_size && !dpdk->driver->takes_rss_key) ||
-        memcmp(key, symmetric_key(), sizeof key) != 0)
+        (!is_told && dpdk->driver->hides_own_key) || memcmp(key, symmetric_key(), sizeof key) != 0)
         return "RSS with the device's own key, which may part a flow's directions";
     /* Flow rules would let in frames for other hosts. */
     if ((found.rss_hf & RTE_ETH_RSS_LEVEL_MASK) == RTE_ETH_RSS_LEVEL_INNERMOST ||

@@ -38,7 +38,7 @@ MODELS = dict(
     bnxt=dict(ids=(0x14E4, 0x1750), driver="net_bnxt", max_queues=32, max_mtu=9574,
               max_rx_pktlen=9600, hash_key_size=40, has_rss_level=1, rings=5),
     vmxnet3=dict(ids=(0x15AD, 0x07B0), driver="net_vmxnet3", max_queues=16, max_mtu=9000,
-                 max_rx_pktlen=16384, hash_key_size=0, rings=2, power_of_two=1),
+                 max_rx_pktlen=16384, hash_key_size=0, rings=2, power_of_two=1, hides_key=1),
     unlisted=INTEL | dict(ids=(0x1234, 0x5678), driver="net_other"),
 )
 
