@@ -228,11 +228,15 @@ def test_the_counters_of_a_nic_that_was_pulled_out_are_not_believed(fake_nic, ou
 def test_a_driver_that_recovers_by_itself_is_left_to_it(service, fake_nic):
     nic = fake_nic("bnxt")
     start(service, nic)
+    nic.set(imissed=100)
+    assert service.stats()["missed"] == 100
     nic.raise_event("recovering")
     service.wait_for_events("port_lost")
+    nic.set(imissed=7)
     nic.raise_event("recovered")
     assert_resumes(service, "its driver is restarting it")
     assert len(nic.asked("probe")) == 1
+    assert service.stop().stats["missed"] == 107
 
 
 def test_a_link_that_cannot_be_read_is_down_and_degraded(service, fake_nic):

@@ -78,6 +78,9 @@ static void follow_device(struct dpdk_port *dpdk, bool with_transmit)
     uint64_t readings[DEVICE_COUNT_KINDS];
     if (!counts->is_started || (!counts->is_receiving && !with_transmit) || nic_is_troubled(dpdk))
         return;
+    if (atomic_exchange(&dpdk->nic.has_recovered, false))
+        for (int kind = 0; kind < DEVICE_COUNT_KINDS; kind++)
+            rise_begin(&counts->rises[kind], 0);
     counts->is_unknown = !read_device(dpdk, readings);
     /* A NIC that is pulled out reads as all ones. */
     if (counts->is_unknown || nic_is_troubled(dpdk))

@@ -23,6 +23,7 @@ struct nic {
     bool is_watched;
     int link_failure; /* the errno of the latest query, or 0 */
     _Atomic enum nic_trouble trouble;
+    atomic_bool has_recovered; /* and so its counters have started again; the counts clear it */
 };
 
 struct dpdk_port;

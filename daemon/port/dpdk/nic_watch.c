@@ -24,6 +24,8 @@ static int on_driver_event(uint16_t id, enum rte_eth_event_type event, void *con
     struct nic *nic = context;
     (void)id;
     (void)unused;
+    if (event == RTE_ETH_EVENT_RECOVERY_SUCCESS)
+        nic->has_recovered = true;
     for (size_t i = 0; i < COUNT_OF(warnings); i++)
         if (warnings[i].event == event &&
             (nic->trouble < NIC_RESET || warnings[i].trouble == NIC_REMOVED))
@@ -43,6 +45,7 @@ void nic_watch(struct dpdk_port *dpdk)
 {
     struct nic *nic = &dpdk->nic;
     nic->trouble = NIC_SOUND;
+    nic->has_recovered = false;
     nic->link_failure = 0;
     nic->is_watched = true;
     for (size_t i = 0; i < COUNT_OF(warnings); i++)
