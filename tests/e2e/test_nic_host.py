@@ -156,6 +156,14 @@ def test_huge_pages_are_taken_from_the_nics_node_or_not_at_all(gpucap, host, fak
     assert "warning" not in told
 
 
+def test_memory_is_planned_for_an_mtu_that_cannot_be_lowered(gpucap, fake_nic, namespace):
+    nic = fake_nic("mlx5")
+    nic.drop("net_admin")
+    namespace.ip("link", "set", "shared", "mtu", 9600)
+    told, _ = eal_arguments(gpucap, nic, "--queues", 4, "--mtu", 1500)
+    assert "mlx5_pci, MTU 9600" in told and "longer frames are missed" not in told
+
+
 @pytest.mark.parametrize("pages", [0, 1000])
 def test_locked_memory_is_checked_first(gpucap, check, host, fake_nic, pages):
     nic = fake_nic("i40e")

@@ -14,6 +14,7 @@
 #include "base/user.h"
 #include "port/check.h"
 #include "port/device.h"
+#include "port/kernel/interface.h"
 #include "port/pci.h"
 #include "port/port.h"
 
@@ -71,6 +72,13 @@ static size_t pool_bytes(unsigned mbuf_count, unsigned data_bytes)
     return (size_t)(mbuf_count + POOL_SPARE) * (data_bytes + MBUF_OVERHEAD);
 }
 
+/* The kernel's stays if gpucap may not change it. */
+static unsigned expected_mtu(const struct port_settings *port, const struct pci_device *pci)
+{
+    int kept = user_is_capable(CAP_NET_ADMIN) ? 0 : interface_mtu(pci->interface);
+    return MAX(port->mtu ? port->mtu : DEFAULT_MTU, (unsigned)MAX(kept, 0));
+}
+
 static void add_nic(struct memory_plan *plan, const struct port_settings *port, struct port_use use)
 {
     struct pci_device pci;
@@ -79,7 +87,7 @@ static void add_nic(struct memory_plan *plan, const struct port_settings *port, 
         &plan->nodes[pci.node > 0 && pci.node < RTE_MAX_NUMA_NODES ? pci.node : 0];
     unsigned queues = !use.receives ? 1 : port->queues ? port->queues : plan->queues;
     unsigned data_bytes = pci.driver->whole_frames
-                              ? memory_whole_frame_bytes(port->mtu ? port->mtu : DEFAULT_MTU)
+                              ? memory_whole_frame_bytes(expected_mtu(port, &pci))
                               : RTE_MBUF_DEFAULT_DATAROOM;
     size_t receiving =
         DRIVER_BYTES +

@@ -35,10 +35,9 @@ static int configure_shared(struct dpdk_port *dpdk, const char *interface, uint1
     nic->mtu = refusal ? found : wanted;
     nic->found_mtu = status || nic->mtu == found ? 0 : found;
     if (refusal)
-        log_warning("%s: cannot change its MTU from %u (%s), so longer frames are missed; run ip "
-                    "link set %s mtu %u",
-                    dpdk->port.settings->name, found, rte_strerror(abs(refusal)), interface,
-                    wanted);
+        log_warning("%s: cannot change its MTU from %u (%s)%s; run ip link set %s mtu %u",
+                    dpdk->port.settings->name, found, rte_strerror(abs(refusal)),
+                    wanted > found ? ", so longer frames are missed" : "", interface, wanted);
     return status;
 }
 
