@@ -155,6 +155,11 @@ void examine_shared_interface(const struct pci_device *pci, unsigned mtu, struct
     int found = interface_mtu(name);
     if (!pci->driver->module || found < 0)
         return;
+    if (!(interface_flags(name) & IFF_UP))
+        findings_add(
+            findings, EFFECT_HARMS,
+            "its interface is down, and only CAP_NET_ADMIN may set that up; run ip link set %s up",
+            name);
     if ((unsigned)found < (mtu ? mtu : DEFAULT_MTU))
         findings_add(findings, EFFECT_HARMS,
                      "its MTU is %d, and only CAP_NET_ADMIN may raise that for longer frames; run "

@@ -89,6 +89,14 @@ def test_check_tells_what_the_unit_cannot_change_on_mlx5(check, host, fake_nic):
     assert nic.kernel_mtu == 1500
 
 
+def test_an_mlx5_whose_interface_is_down_is_told(gpucap, check, fake_nic, namespace):
+    nic = fake_nic("mlx5")
+    nic.drop("net_admin")
+    namespace.ip("link", "set", "shared", "down")
+    assert all("run ip link set shared up" in warnings[0] for warnings in check(nic.prefix))
+    assert "run ip link set shared up" in eal_arguments(gpucap, nic)[0]
+
+
 @two_nodes
 @pytest.mark.parametrize("pages", [(0, 0), (1000, 1)])
 def test_the_advised_number_of_huge_pages_is_enough(check, host, pages):

@@ -105,6 +105,11 @@ static bool stop_pausing(struct dpdk_port *dpdk)
 
 void nic_start(struct dpdk_port *dpdk, const struct rte_eth_dev_info *info)
 {
+    char interface[IF_NAMESIZE];
+    /* The driver has tried to set it up, and says nothing if it may not. */
+    if (nic_interface(dpdk, interface) && !(interface_flags(interface) & IFF_UP))
+        log_warning("%s: its interface is down, so it has no link; run ip link set %s up",
+                    dpdk->port.settings->name, interface);
     bool is_off = stop_pausing(dpdk);
     log_info("%s: %s, MTU %u, %s timestamps, flow control %s, %s pages, %s",
              dpdk->port.settings->name, info->driver_name, dpdk->nic.mtu,
