@@ -97,6 +97,8 @@ static int apply(struct dpdk_port *dpdk, const struct rte_eth_dev_info *info,
     uint16_t queues = (uint16_t)dpdk->port.source.queue_count;
     uint16_t pairs =
         (uint16_t)MIN(MAX(queues, dpdk->port.destination.queue_count), info->max_tx_queues);
+    if (dpdk->driver->refuses_late && !rte_is_power_of_2(queues))
+        return -EINVAL;
     if (queues > 1)
         rss_configure(dpdk->driver, info, &conf);
     return dpdk_is_nic(dpdk) ? nic_configure(dpdk, info, pairs, &conf)

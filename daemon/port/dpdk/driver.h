@@ -28,6 +28,7 @@ struct driver {
     uint8_t least_frame;  /* sending a shorter one hangs the NIC, or blocks the queue */
     bool whole_frames;    /* chained buffers would cost it most of its ring and its vector code */
     bool power_of_two;    /* some or all of its devices take only such a number of queues */
+    bool refuses_late;    /* all do, and refuse another only as they start */
     bool host_limits_mtu; /* only rte_eth_dev_set_mtu tells if the host refuses it */
     bool takes_rss_key;   /* though it gives the key's size as 0 */
     bool hides_own_key;   /* a device that keeps its own RSS key fails when asked for it */

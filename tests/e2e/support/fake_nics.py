@@ -30,7 +30,7 @@ MODELS = dict(
     ixgbe=OVERSIZE | dict(ids=(0x8086, 0x1528), driver="net_ixgbe", max_queues=128, max_mtu=15854,
                           max_rx_pktlen=15872, hash_key_size=40, pause=PAUSE_OFF),
     ixgbevf=dict(ids=(0x8086, 0x1515), driver="net_ixgbe_vf", max_queues=8, max_mtu=9710,
-                 max_rx_pktlen=9728, hash_key_size=40, power_of_two=1),
+                 max_rx_pktlen=9728, hash_key_size=40),
     igb=OVERSIZE | dict(ids=(0x8086, 0x1521), driver="net_e1000_igb", max_queues=8, max_mtu=16361,
                         max_rx_pktlen=16383, hash_key_size=40, pause=PAUSE_FULL, hides_pause=1),
     ena=dict(ids=(0x1D0F, 0xEC20), driver="net_ena", max_queues=8, max_mtu=9216, max_rx_pktlen=9234,
