@@ -18,6 +18,7 @@ target_compile_options(dpdk INTERFACE "SHELL:${dpdk_flags}")
 target_compile_definitions(dpdk INTERFACE ALLOW_EXPERIMENTAL_API)
 target_link_libraries(dpdk INTERFACE "$<TARGET_PROPERTY:GPUCAP_DPDK>")
 list(JOIN DPDK_LDFLAGS " " DPDK_SHARED)
+string(APPEND DPDK_SHARED " -lrte_bus_vdev")
 
 add_custom_target(bundle)
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/empty.c CONTENT "typedef int nothing;\n")

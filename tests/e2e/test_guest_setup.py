@@ -113,7 +113,7 @@ def test_the_package_runs_as_the_manual_sets_it_up(guest, tmp_path_factory):
     (work / "build").mkdir(parents=True)
     (work / "scripts").mkdir()
     shutil.copy(package.build(tmp_path_factory), work / "build")
-    # The package has been built on the host, and the editor is `cp`.
+    # The package has been built on the host, the editor is `cp`, and apt asks and fetches nothing.
     (work / "scripts" / "package").symlink_to("/bin/true")
     guest.run(f"""
         cd /sys/bus/pci/devices/{NIC}
@@ -122,7 +122,7 @@ def test_the_package_runs_as_the_manual_sets_it_up(guest, tmp_path_factory):
         echo {NIC} >/sys/bus/pci/drivers_probe
         echo 'APT {{ Get::Assume-Yes "1"; Install-Recommends "0"; }}' >/etc/apt/apt.conf.d/y
         mount -t tmpfs lists /var/lib/apt/lists
-        mount -t tmpfs hooks /var/lib/dpkg/triggers
+        : >/var/lib/dpkg/triggers/File
         cd {work}
         export SUDO_EDITOR='cp {settings(guest)}'
         {steps("Installing")}

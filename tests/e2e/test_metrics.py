@@ -96,9 +96,9 @@ def sample_key(keys):
     words, labels, keys = ["gpucap"], [], list(keys)
     while keys:
         key = keys.pop(0)
-        if key in ("ports", "rules", "destinations", "dropped", "reloads"):
+        if key in ("ports", "queues", "rules", "destinations", "dropped", "reloads"):
             labels.append(keys.pop(0))
-        words.append(key[:-1] if key in ("ports", "rules", "destinations") else key)
+        words.append(key[:-1] if key in ("ports", "queues", "rules", "destinations") else key)
     name = re.sub("^gpucap_flows_(?!tracked)", "gpucap_flow_", "_".join(words))
     return without_units(name), *labels
 

@@ -9,7 +9,7 @@ import time
 import pytest
 
 from support import packets, pcap, processes
-from support.programs import KERNELS
+from support.programs import KERNELS, LIBEXEC
 from support.service import captures, render, rule
 
 FRAMES = [packets.numbered(number, size=200, port=53 + number % 2) for number in range(20)]
@@ -142,6 +142,8 @@ def test_check_compiles_every_kernel(service, backend, tmp_path):
 
 @pytest.mark.parametrize("chosen", ["auto", "cpu", "cuda"])
 def test_check_takes_every_key_and_touches_no_port_or_file(service, tmp_path, chosen):
+    if chosen == "cuda" and not (LIBEXEC / "gpucap-worker-cuda").exists():
+        pytest.skip("gpucap was built without CUDA")
     made = tmp_path / "made"
     made.mkdir()
     (made / "old.pcap").write_text("from an earlier run")

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include <pcap/dlt.h>
+#include <rte_bus_vdev.h>
 #include <rte_dev.h>
 #include <rte_ethdev.h>
 
@@ -56,10 +57,12 @@ static int find_nic(struct dpdk_port *dpdk, const char *address, struct error *e
 static int create_virtual(struct dpdk_port *dpdk, const char *device, struct error *error)
 {
     char *name = device_dpdk_name(device);
+    /* From 24.11, rte_dev_probe refuses arguments of more than 128 bytes. */
+    const char *arguments = device + strlen(name) + (strchr(device, ',') != NULL);
     int result = 0;
     if (rte_eth_dev_get_port_by_name(name, &dpdk->id) == 0)
         result = fail_usage(error, "there is a device named %s already", name);
-    else if (rte_dev_probe(device) || rte_eth_dev_get_port_by_name(name, &dpdk->id))
+    else if (rte_vdev_init(name, arguments) || rte_eth_dev_get_port_by_name(name, &dpdk->id))
         result = fail(error, "DPDK cannot create this device; check its arguments, and that its "
                              "driver is installed");
     free(name);
