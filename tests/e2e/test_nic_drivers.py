@@ -162,7 +162,7 @@ def test_a_frame_that_would_hang_the_nic_is_padded(gpucap, fake_nic, capture, mo
 
 
 @pytest.mark.parametrize("model, modes", [("mlx5", [PAUSE_OFF, PAUSE_FULL]), ("igb", [PAUSE_OFF]),
-                                          ("i40e", [])])
+                                          ("bnxt", [PAUSE_OFF]), ("i40e", [])])
 @pytest.mark.parametrize("receives", [True, False])
 def test_flow_control_is_off_while_it_runs(gpucap, fake_nic, mixed, model, modes, receives):
     nic = fake_nic(model)

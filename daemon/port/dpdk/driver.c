@@ -26,7 +26,7 @@ static const struct driver drivers[] = {
      .refusal = "this driver alters fragments and tags, and cuts long frames; give the "
                 "interface's own name in its place"},
 
-    {"net_bnxt", .vendor = 0x14e4, .longest_ring = 1024, .extra_rings = 4},
+    {"net_bnxt", .vendor = 0x14e4, .longest_ring = 1024, .extra_rings = 4, .pauses_unasked = true},
     {"net_e1000_em", .pauses_unasked = true},
     {"net_e1000_igb", .pauses_unasked = true, .too_long_xstat = OVERSIZE},
     {"net_e1000_igb_vf", .hides_losses = true},

@@ -33,7 +33,7 @@ struct driver {
     bool takes_rss_key;   /* though it gives the key's size as 0 */
     bool hides_own_key;   /* a device that keeps its own RSS key fails when asked for it */
     bool steers_tunnels;  /* it hashes inner headers only by flow rules */
-    bool pauses_unasked;  /* it turns flow control on as it starts, and says so only with a link */
+    bool pauses_unasked;  /* flow control may be on, though it says so only with a link */
     bool stamps_rightly;  /* its stamps and rte_eth_read_clock come from one clock */
     bool needs_timers;    /* it notices a reset only if the program runs DPDK's timers */
 

@@ -92,7 +92,8 @@ static bool stop_pausing(struct dpdk_port *dpdk)
         return true;
     int status = set_pause(dpdk, RTE_ETH_FC_NONE);
     dpdk->nic.found_pause = status ? RTE_ETH_FC_NONE : (int)found.mode;
-    if (status == 0)
+    /* A virtual function has no say in it. */
+    if (status == 0 || (status == -ENOTSUP && found.mode == RTE_ETH_FC_NONE))
         return true;
     bool is_shared = nic_interface(dpdk, interface);
     log_warning("%s: cannot turn flow control off (%s), so packets may be lost uncounted at the "
