@@ -52,13 +52,16 @@ def test_check_names_each_remedy_and_changes_nothing(guest):
 
     guest.run(remedy(told, "bound to") + "\n" + remedy(told, "would be slow"))
     assert guest.run(f"{GPUCAP} --check -i {NIC}").stderr.count("warning") == 0
-    guest.run(f"echo 0 >{NODE_PAGES.format(1, 'nr')}")
 
 
-def test_a_low_limit_on_locked_memory_is_refused_with_its_remedy(guest):
-    told = guest.run(f"ulimit -l 8192; setpriv --bounding-set=-ipc_lock {GPUCAP} -i {NIC}",
-                     status=1).stderr
+def test_it_says_how_much_locked_memory_it_needs_and_runs_within_that(guest):
+    command = f"setpriv --bounding-set=-ipc_lock {GPUCAP} -i {NIC} --duration 1s"
+    told = guest.run(f"ulimit -l 8192; {command}", status=1).stderr
     assert "may lock 8 MiB" in told and "ulimit -l" in told and "DPDK:" not in told
+    needed_mib = int(re.search(r"needs (\d+) MiB of locked", told)[1])
+    told = guest.run(f"ulimit -l {needed_mib * 1024}; {command}").stderr
+    assert "huge pages, one queue" in told and "DPDK:" not in told
+    guest.run(f"echo 0 >{NODE_PAGES.format(1, 'nr')}")
 
 
 def test_huge_pages_on_the_other_node_only_do_not_stop_it_and_no_first_frame_is_lost(guest):
