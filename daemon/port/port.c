@@ -1,7 +1,6 @@
 #include "port/port.h"
 
 #include "base/clock.h"
-#include "base/log.h"
 #include "base/signals.h"
 #include "port/check.h"
 #include "port/device.h"
@@ -10,6 +9,7 @@
 #include "port/host.h"
 #include "port/kernel/kernel.h"
 #include "port/placement.h"
+#include "port/watch.h"
 
 #define REST_NS MS
 /* 10GBASE-T takes several seconds to train. */
@@ -97,14 +97,13 @@ static int start_those(struct port *ports[MAX_PORTS], bool that_receive, struct 
 /* A NIC resets its link as it starts. Live packets count as `link_down` until that is back. */
 static int await_link(struct port *port, uint64_t deadline_ns, struct error *error)
 {
-    while ((port->link_was_down = !port->ops->link_is_up(port)) && clock_now() < deadline_ns &&
-           !signals_stop_requested())
+    while (port->link_was_down && clock_now() < deadline_ns && !signals_stop_requested()) {
         clock_sleep(LINK_LOOK_NS);
+        port_watch_link(port);
+    }
     if (port->link_was_down && port->use.patient)
         return fail(error, "%s: it has no link after %d s; check its cable and the far end",
                     port->settings->device, LINK_PATIENCE_S);
-    if (port->link_was_down)
-        log_info("%s: link is down", port->settings->name);
     return 0;
 }
 

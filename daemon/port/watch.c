@@ -46,7 +46,7 @@ static void watch_closed(struct port *port)
     port->retry_ns = clock_now() + port->retry_delay_ns;
 }
 
-static void watch_link(struct port *port)
+void port_watch_link(struct port *port)
 {
     bool down = port->state != PORT_OPEN || !port->ops->link_is_up(port);
     if (down != port->link_was_down)
@@ -67,7 +67,7 @@ enum port_news port_watch(struct port *port, bool stopping)
     } else if (port->state == PORT_CLOSED && port->use.resumes && !stopping) {
         watch_closed(port);
     }
-    watch_link(port);
+    port_watch_link(port);
 
     /* Such a port's receive thread ends the run, with the reason. */
     if (!port->use.resumes && port->state != PORT_OPEN)

@@ -12,3 +12,6 @@ enum port_news {
 /* Main thread, regularly, holding the pipeline's lock. Keeps `problem` and the link up to date,
  * closes a device that is lost, and unless the run is `stopping`, opens it again when it can. */
 enum port_news port_watch(struct port *port, bool stopping);
+
+/* The part of that which looks at the link, and logs a change. */
+void port_watch_link(struct port *port);

@@ -42,7 +42,7 @@ def daemon(guest):
                 "to": [name, *[f"{name}-port"] * (name in MODELS)]} for name in guest.nics]))))
     job = guest.start(f"echo 400 >/proc/sys/vm/nr_hugepages\n"
                       f"exec {BIN}/gpucapd -c {guest.folder}/settings")
-    job.wait_for(lambda: "listening on" in job.stderr, "the start")
+    job.wait_until_listening()
     daemon = Daemon(guest, f"{BIN}/gpucapctl -s /run/control")
     daemon.job = job
     yield daemon
@@ -72,6 +72,18 @@ def assert_passes(daemon, name, frames):
 
 def to_address(frame, address):
     return bytes.fromhex(address) + frame[6:]
+
+
+@each_model
+def test_with_no_huge_pages(guest, name):
+    """It comes before the daemon has the NICs."""
+    nic, frames = guest.nics[name], packets.series(200, size=1500)
+    job = guest.start(f"exec {BIN}/gpucap --backend cpu --filter-timeout 60s --buffer 16M "
+                      f"-i {nic.address} --forward {nic.address} -c {len(frames)}")
+    job.wait_until_listening()
+    nic.send(frames)
+    assert "small pages, one queue" in job.finish().stderr
+    nic.assert_transmits(frames)
 
 
 def test_the_start_says_what_is_in_force(daemon):

@@ -78,9 +78,7 @@ def test_huge_pages_on_the_other_node_only_do_not_stop_it_and_no_first_frame_is_
 def test_with_no_huge_pages_it_captures(guest):
     frames, out = packets.series(100, size=3000), guest.folder / "out.pcap"
     job = guest.start(f"exec {GPUCAP} -i {NIC} -c {len(frames)} -w {out}")
-    job.wait_for(lambda: "listening on" in job.stderr, "the start")
-    job.wait_for(lambda: job.stderr.count("link is up") >= job.stderr.count("link is down"),
-                 "a link")
+    job.wait_until_listening()
     guest.nics["tap"].send(frames)
     assert "small pages" in job.finish().stderr
     pcap.assert_same(pcap.frames(out), frames)

@@ -168,7 +168,8 @@ static int start(struct port *port, struct error *error)
     struct rte_eth_dev_info info;
     if (dpdk_is_nic(dpdk) && rte_eth_dev_info_get(dpdk->id, &info) == 0) {
         nic_start(dpdk, &info);
-        port->link_was_down |= !nic_link_is_up(dpdk);
+        if (!port->link_was_down && (port->link_was_down = !nic_link_is_up(dpdk)))
+            log_info("%s: link is down", port->settings->name);
     }
     dpdk_open_staging(dpdk);
     if (dpdk->is_xdp)

@@ -109,6 +109,12 @@ class Job:
 
         return wait_for(check, what)
 
+    def wait_until_listening(self):
+        """For gpucap or gpucapd, with every link up."""
+        self.wait_for(lambda: "listening on" in self.stderr, "the start")
+        self.wait_for(lambda: self.stderr.count("link is up") >= self.stderr.count("link is down"),
+                      "the links")
+
     def finish(self, status=0):
         actual = int(self.wait_for(lambda: self._read(".status"), "its end"))
         assert status in (None, actual), f"{self._read('.sh')}\n{self.stdout}{self.stderr}"
