@@ -221,7 +221,6 @@ int pipeline_reload(struct pipeline *pipeline, const struct settings *settings,
         flow_memory_release(memory, pipeline->flow_memory);
     else
         pipeline->flow_memory = memory;
-    counter_add(result ? &pipeline->reloads_failed : &pipeline->reloads_succeeded, 1);
     return result;
 }
 

@@ -31,8 +31,6 @@ struct pipeline {
     struct taps taps;
     struct flow_memory flow_memory; /* the reloading thread's; others use the rule set's copy */
     atomic_bool stopping;
-    counter reloads_succeeded; /* the reloading thread's */
-    counter reloads_failed;
     char problems[PROBLEM_COUNT][STATS_TEXT_BYTES]; /* under the lock; empty for none */
 
     /* The main thread's. */
