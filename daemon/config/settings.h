@@ -70,6 +70,9 @@ static inline bool list_reads_payloads(enum list_kind kind)
     return kind == LIST_STRINGS || kind == LIST_REGEXES;
 }
 
+/* What gpucapd creates has no more than the mode 0640, or for a folder 0750. */
+#define SERVICE_UMASK 0027
+
 #define LEAST_MTU 576
 #define MOST_MTU 16000
 

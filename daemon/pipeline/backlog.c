@@ -23,7 +23,7 @@ static uint64_t oldest_in(const struct lane *lane)
  * same turn. */
 static uint64_t find_judged(struct pipeline *pipeline, uint64_t now_ns)
 {
-    struct judged_mark *mark = &pipeline->supervisor.ledger.judged;
+    struct judged_mark *mark = &pipeline->judged;
     struct forwarder *forwarder = &pipeline->forwarder;
     if (counter_get(&forwarder->turns) > mark->seen_turn || forwarder->ended) {
         mark->sure_ns = mark->seen_ns;

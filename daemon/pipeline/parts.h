@@ -1,9 +1,10 @@
 /* What a pipeline consists of; shared by the files that build it, run it and count for it. */
 #pragma once
 
+#include "datapath/taps.h"
+#include "pipeline/backlog.h"
 #include "pipeline/pipeline.h"
-#include "pipeline/supervisor.h"
-#include "pipeline/taps.h"
+#include "supervisor/supervisor.h"
 
 struct receiver {
     struct pipeline *pipeline;
@@ -35,6 +36,7 @@ struct pipeline {
 
     /* The main thread's. */
     counter reloads[2]; /* failed, and succeeded */
+    struct judged_mark judged;
     uint64_t started_ns;
     uint64_t hurried_ns;  /* since when a signal or a failure has called for an end; else 0 */
     uint64_t progress_ns; /* when a destination last moved, or had nothing to move */

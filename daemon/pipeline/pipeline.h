@@ -5,11 +5,8 @@
 #pragma once
 
 #include "base/file.h"
-#include "block/shared.h"
-#include "pipeline/stats.h"
-
-/* What gpucapd creates has no more than the mode 0640, or for a folder 0750. */
-#define SERVICE_UMASK 0027
+#include "stats/stats.h"
+#include "supervisor/requests.h"
 
 struct events;
 struct lane;
@@ -54,7 +51,6 @@ int pipeline_reload(struct pipeline *pipeline, const struct settings *settings,
 
 /* Before the first reload. Each calls `check` when it has read all its files and changed nothing
  * yet, and fails if that does. */
-typedef int reload_check(void *context, struct error *error);
 void pipeline_set_reload_check(struct pipeline *pipeline, reload_check *check, void *context);
 
 /* Main thread. Not every attempt counts: one may only have met a file that was being written. */
@@ -95,15 +91,6 @@ bool pipeline_find_file(struct pipeline *pipeline, struct event_filing filing, c
  * pcapng until its reader leaves. */
 int pipeline_check_tap(struct pipeline *pipeline, struct error *error);
 int pipeline_tap(struct pipeline *pipeline, int fd, struct error *error);
-
-struct buffer_move {
-    char rule[NAME_MAX_BYTES + 2]; /* room to tell a name that is too long */
-    char name[NAME_MAX_BYTES + 2];
-    size_t size_bytes;
-    bool fetches;
-    struct shared
-        content; /* to be stored, if not zeros; or what was fetched. The caller releases it. */
-};
 
 /* The first fills in a user buffer's size. The second is for any thread but the main one, and
  * returns when the move has been made, between two blocks. */

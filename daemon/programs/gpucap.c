@@ -8,7 +8,6 @@
 #include "base/signals.h"
 #include "capture/input/reader.h"
 #include "capture/store/place.h"
-#include "pipeline/child.h"
 #include "pipeline/pipeline.h"
 #include "port/device.h"
 #include "port/port.h"
@@ -18,6 +17,7 @@
 #include "rules/expression.h"
 #include "service/herald.h"
 #include "service/watch.h"
+#include "worker/child.h"
 #include "worker/cpu/sanitizer.h"
 #include "worker/worker.h"
 

@@ -7,8 +7,8 @@
 #include "base/json.h"
 #include "base/log.h"
 #include "base/signals.h"
-#include "service/event_journal.h"
-#include "service/event_json.h"
+#include "events/journal.h"
+#include "events/json.h"
 
 /* How long an event waits to learn which file its packet went to. */
 #define FILING_NS SECOND

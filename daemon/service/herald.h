@@ -2,9 +2,9 @@
  * journal. Main thread only, and it never waits long. */
 #pragma once
 
+#include "events/file.h"
 #include "pipeline/pipeline.h"
 #include "service/control.h"
-#include "service/event_file.h"
 
 #define HERALD_RECENT 1000
 

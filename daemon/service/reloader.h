@@ -6,8 +6,8 @@
 #include "base/bell.h"
 #include "base/thread.h"
 #include "config/file/load.h"
+#include "events/file.h"
 #include "pipeline/pipeline.h"
-#include "service/event_file.h"
 #include "service/watch.h"
 
 enum reload_outcome {

@@ -2,9 +2,9 @@
 
 #include "base/json.h"
 #include "bench.h"
-#include "pipeline/stats.h"
 #include "sink.h"
 #include "stages.h"
+#include "stats/stats.h"
 
 #define PORT_NOTE "in-process, not a NIC"
 

@@ -1,8 +1,8 @@
 /* Where the time goes between receive and the destinations. */
 #pragma once
 
+#include "datapath/journey.h"
 #include "histogram.h"
-#include "pipeline/journey.h"
 
 struct stages {
     struct observer observer;

@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "check.h"
-#include "pipeline/forwarder.h"
+#include "datapath/forwarder.h"
 
 #define LANES 3
 #define MANY_LANES 18 /* which make some slices too long for one load */

@@ -1,0 +1,131 @@
+#include "datapath/alarm.h"
+
+#include <sys/eventfd.h>
+
+#include "base/clock.h"
+#include "flow/community.h"
+#include "flow/device/marker.h"
+
+static_assert(MAX_RECORDS_BYTES <= EVENT_RECORD_BYTES, "an event has room for any record");
+
+/* Repeats leave the rest of the queue to first events. */
+#define REPEATS_QUEUED_MOST (EVENT_RING * 3 / 4)
+
+/* Frames without IP go by their link's header, and a block's events by their line. */
+static uint64_t hash_source(const struct incident *incident)
+{
+    const struct packet *packet = incident->packet;
+    struct flow_key key = {{packet ? 0 : incident->number}};
+    struct gpucap_layers layers;
+    if (packet) {
+        gpucap_parse(packet->data, packet->size, incident->link_type, &layers);
+        if (incident->pick->borrowed)
+            key = *incident->pick->borrowed;
+        else if (layers.ip_count)
+            flow_key_of(packet->data, &layers, &key);
+        else
+            memcpy(&key, packet->data, MIN(layers.payload, sizeof key));
+    }
+    uint64_t hash =
+        table_hash(flow_seed() ^ ((uintptr_t)incident->route->account + incident->type));
+    for (int i = 0; i < KEY_WORDS; i++)
+        hash = table_hash(hash ^ key.words[i]);
+    return hash;
+}
+
+/* Each event books an interval, and a second's worth may be booked ahead. First events have a book
+ * of their own too, and only that one limits them; repeats then wait until they are paid for. */
+static bool is_within_rate(const struct alarm *alarm, const struct incident *incident,
+                           bool is_first)
+{
+    struct rule_tally *tally = &incident->route->account->tally;
+    uint64_t interval_ns = incident->ruleset->event_interval_ns;
+    uint64_t all_ns = MAX(tally->events_booked_ns, alarm->now_ns) + interval_ns;
+    uint64_t first_ns = MAX(tally->first_events_booked_ns, alarm->now_ns) + interval_ns;
+    if ((is_first ? first_ns : all_ns) > alarm->now_ns + SECOND)
+        return false;
+    tally->events_booked_ns = all_ns;
+    tally->first_events_booked_ns = is_first ? first_ns : tally->first_events_booked_ns;
+    return true;
+}
+
+static struct event *find_room_live(const struct alarm *alarm, const struct incident *incident)
+{
+    struct event_ring *ring = &alarm->events->packets;
+    struct repeat *repeat = repeats_find(alarm->repeats, hash_source(incident), alarm->now_ns,
+                                         incident->ruleset->flows.timeouts.counted_ns);
+    bool has_room = !repeat->is_told ||
+                    counter_get(&ring->filled) - counter_get(&ring->taken) < REPEATS_QUEUED_MOST;
+    struct event *event =
+        has_room && is_within_rate(alarm, incident, !repeat->is_told) ? event_reserve(ring) : NULL;
+    if (!event && !repeat->is_told && !repeat->is_suppressed) {
+        counter_add(&incident->route->account->tally.counts[RULE_FIRST_EVENTS_SUPPRESSED], 1);
+        repeat->is_suppressed = true;
+    }
+    repeat->is_told |= event != NULL;
+    return event;
+}
+
+static struct event *wait_for_room(const struct alarm *alarm)
+{
+    struct event *event;
+    while (!(event = event_reserve(&alarm->events->packets)) && !*alarm->given_up) {
+        eventfd_write(alarm->listener_fd, 1);
+        clock_sleep(MS);
+    }
+    return event;
+}
+
+/* For the rule's first capture. One that is written late can only tell where its next packet goes,
+ * which is not worth waiting for. */
+static struct event_filing filing_of(const struct incident *incident)
+{
+    const struct route *route = incident->route;
+    for (unsigned bit = 0; route->granted >> bit & 1; bit++) {
+        unsigned number = route->outlet_of_bit[bit];
+        const struct outlet *outlet = incident->ruleset->outlets[number];
+        if (!outlet->writer)
+            continue;
+        uint64_t next = writer_taken(outlet->writer) + outlet->waiting;
+        bool is_sent = incident->served >> number & 1;
+        if (!is_sent && incident->pick->cut >> (route - incident->ruleset->routes) & 1)
+            break;
+        return outlet->delay ? (struct event_filing){outlet->serial, next + 1, 0}
+                             : (struct event_filing){outlet->serial, next + !is_sent, clock_now()};
+    }
+    return (struct event_filing){0};
+}
+
+void alarm_raise(const struct alarm *alarm, const struct incident *incident)
+{
+    if (!alarm->events)
+        return;
+    struct event *event = alarm->patient ? wait_for_room(alarm) : find_room_live(alarm, incident);
+    if (!event) {
+        counter_add(&incident->route->account->tally.counts[RULE_EVENTS_SUPPRESSED], 1);
+        return;
+    }
+    event->type = incident->type;
+    event->port = incident->port;
+    event->link_type = incident->link_type;
+    event->time_ns = incident->time_ns;
+    event->generation = incident->ruleset->number;
+    event->number = incident->number;
+    TEXT_SET(event->rule, incident->route->account->name);
+    if (incident->packet) {
+        event->head_size = MIN(incident->packet->size, sizeof event->head);
+        memcpy(event->head, incident->packet->data, event->head_size);
+        community_id(incident->packet, incident->link_type, incident->pick->borrowed,
+                     event->community_id);
+    }
+    event->match_count = 0;
+    event->filing = incident->packet ? filing_of(incident) : (struct event_filing){0};
+    event->record_size = incident->record_size;
+    if (incident->record)
+        memcpy(event->record, incident->record, incident->record_size);
+    if (incident->type == EVENT_MATCH && incident->packet)
+        list_set_explain(&incident->ruleset->lists,
+                         (unsigned)(incident->route - incident->ruleset->routes), incident->packet,
+                         incident->pick->finds, event);
+    event_commit(&alarm->events->packets);
+}

@@ -1,0 +1,94 @@
+#include "datapath/cuts.h"
+
+static size_t first_milestone(const struct cuts *cuts, unsigned run)
+{
+    return (size_t)run * (ROUND_PACKETS / cuts->round->run_count / MILESTONE_PACKETS + 1);
+}
+
+static void set_milestones(void *context, unsigned number)
+{
+    struct cuts *cuts = context;
+    const struct run *run = &cuts->round->runs[number];
+    struct milestone *milestone = &cuts->milestones[first_milestone(cuts, number)];
+    uint32_t count = 0;
+    for (const struct span *span = run->spans;
+         span < run->spans + run->span_count && span->before < run->taken; span++) {
+        uint32_t end = run_taken_end(run, span);
+        uint32_t first = span_first_verdict(span, span->first);
+        uint32_t stop = span->verdict_count;
+        if (stop && READ_ONCE(span->verdicts[stop - 1].index) >= end)
+            stop = span_first_verdict(span, end);
+        stop = MIN(MAX(stop, first), first + end - span->first);
+        for (uint32_t verdict = first + -count % MILESTONE_PACKETS; verdict < stop;
+             verdict += MILESTONE_PACKETS)
+            *milestone++ = (struct milestone){span_time(span, span_verdict_index(span, verdict)),
+                                              span->number, verdict};
+        count += stop - first;
+    }
+    cuts->counts[number] = count;
+}
+
+void cuts_make(struct cuts *cuts, const struct round *round, struct gang *gang)
+{
+    cuts->round = round;
+    gang_run(gang, set_milestones, cuts, round->run_count);
+    struct cursor cursors[MAX_QUEUES]; /* with a run for an index, and a milestone for a verdict */
+    unsigned count = 0;
+    for (unsigned i = 0; i < round->run_count; i++) {
+        uint32_t first = (uint32_t)first_milestone(cuts, i);
+        cursors[count] =
+            (struct cursor){NULL, i, first, howmany(cuts->counts[i], MILESTONE_PACKETS),
+                            cuts->milestones[first].time_ns};
+        count += cuts->counts[i] != 0;
+    }
+    struct border border = cuts->borders[0] = (struct border){0};
+    cuts->slice_count = 0;
+    for (unsigned passed = 1; count; passed++) {
+        uint64_t next_ns;
+        struct cursor *oldest = cursor_oldest(cursors, count, &next_ns);
+        border.time_ns = MAX(border.time_ns, oldest->time_ns);
+        border.passed[oldest->index]++;
+        if (--oldest->left)
+            oldest->time_ns = cuts->milestones[++oldest->verdict].time_ns;
+        else
+            *oldest = cursors[--count];
+        border.time_ns = count ? border.time_ns : UINT64_MAX;
+        if (!count || passed % SLICE_MILESTONES == 0)
+            cuts->borders[++cuts->slice_count] = border;
+    }
+}
+
+/* Returns how many of the run's packets lie before the border. If there are more, the cursor is at
+ * the next. */
+static uint32_t find_border(const struct cuts *cuts, const struct border *border, unsigned run,
+                            struct cursor *cursor)
+{
+    uint32_t passed = border->passed[run];
+    uint32_t last = MAX(passed, 1) - 1;
+    const struct milestone *milestone = &cuts->milestones[first_milestone(cuts, run) + last];
+    uint32_t end = MIN(passed * MILESTONE_PACKETS, cuts->counts[run]);
+    uint32_t place = last * MILESTONE_PACKETS;
+    *cursor = (struct cursor){&cuts->round->spans[milestone->span], .verdict = milestone->verdict,
+                              .time_ns = milestone->time_ns};
+    while (place < end && cursor->time_ns <= border->time_ns && ++place < cuts->counts[run]) {
+        cursor->verdict++;
+        cursor_settle(cursor);
+    }
+    return place;
+}
+
+unsigned cuts_open(const struct cuts *cuts, unsigned slice, struct cursor cursors[])
+{
+    const struct border *border = &cuts->borders[slice];
+    unsigned count = 0;
+    for (unsigned i = 0; i < cuts->round->run_count; i++) {
+        struct cursor after;
+        if (!cuts->counts[i])
+            continue;
+        uint32_t start = find_border(cuts, border, i, &cursors[count]);
+        uint32_t end = find_border(cuts, border + 1, i, &after);
+        cursors[count].left = end - start;
+        count += end > start;
+    }
+    return count;
+}

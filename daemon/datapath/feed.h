@@ -1,0 +1,113 @@
+/* A lane as the forwarder sees it. Its blocks go to the worker in batches, which are its jobs; the
+ * judged ones then yield their kept packets one by one. Forwarder thread only. */
+#pragma once
+
+#include "block/lane.h"
+#include "datapath/alarm.h"
+#include "datapath/generation.h"
+#include "datapath/journey.h"
+#include "flow/round.h"
+
+#define FEED_JOBS 128
+
+struct job {
+    struct batch batch;
+    struct feed *feed;
+    struct generation *generation; /* NULL if the job was given up */
+    enum drop cause;               /* and then, why */
+    uint64_t results_end;          /* in the feed's share of the results, over all laps */
+    struct journey journey;        /* only if the feed has an observer */
+};
+
+struct kept {
+    struct packet packet;
+    uint64_t rules;
+    uint32_t index; /* in its block */
+    uint32_t interface;
+};
+
+/* A judged block. */
+struct origin {
+    const struct job *job;
+    uint32_t block_in_job;
+    uint32_t link_type;
+};
+
+struct feed {
+    struct lane *lane;
+    unsigned number;
+    struct observer *observer; /* or NULL */
+
+    uint64_t blocks_dispatched;
+    uint64_t jobs_dispatched;
+    uint64_t jobs_judged;
+    uint64_t jobs_finished;
+    uint64_t jobs_released;
+    struct job jobs[FEED_JOBS];
+
+    /* The block being read is the first unfinished one, in the first unfinished job. */
+    uint64_t blocks_finished;
+    uint32_t block_in_job;
+    uint32_t passed; /* its first packets, which have been dealt with and counted */
+    bool is_reported;
+    bool reading;
+    uint32_t unsent; /* its packets that have not been kept, so far */
+    uint32_t next;
+    uint32_t count;
+    struct kept kept[BLOCK_PACKETS];
+};
+
+enum feed_state {
+    FEED_READY,   /* it has a kept packet */
+    FEED_JUDGING, /* its next block is not judged yet */
+    FEED_QUIET,   /* it has no sealed block */
+    FEED_ENDED,
+};
+
+/* Moves past blocks that hold nothing more, counting their packets. `earliest_ns` gets the time,
+ * on the monotonic clock, before which the feed will yield nothing. */
+enum feed_state feed_advance(struct feed *feed, struct tally *tally, const struct alarm *alarm,
+                             uint64_t *earliest_ns);
+
+static inline const struct job *feed_job(const struct feed *feed)
+{
+    return &feed->jobs[feed->jobs_finished % FEED_JOBS];
+}
+
+static inline unsigned origin_queue(const struct origin *origin)
+{
+    return origin->job->feed->lane->settings.queue;
+}
+
+/* Of the block being read. */
+static inline struct origin feed_origin(const struct feed *feed)
+{
+    return (struct origin){feed_job(feed), feed->block_in_job,
+                           lane_block(feed->lane, feed->blocks_finished)->link_type};
+}
+
+/* The other way to read a feed, which shows every packet. The first offers up to `most` of them in
+ * the run's spans, each with an origin, and says of the rest what feed_advance would. The second
+ * moves past those that were taken, which the caller counts. */
+enum feed_state feed_offer(struct feed *feed, struct tally *tally, uint32_t most, struct run *run,
+                           struct origin origins[], uint64_t *earliest_ns);
+void feed_pass(struct feed *feed, uint32_t count, const struct alarm *alarm);
+
+struct answer {
+    uint32_t send_to;
+    uint32_t record_count;
+    uint32_t records_lost;
+    uint32_t record_size;
+    const uint8_t *records;
+};
+
+/* A kept packet as a kernel left it, and what else that says of it. */
+struct answer origin_answer(const struct origin *origin, const struct kept *kept, unsigned kernel,
+                            struct packet *packet);
+
+/* Gives finished blocks back to the lane. Nothing may point into them any more. */
+void feed_release(struct feed *feed);
+
+/* Whether a finished batch's results make sense. The worker could still change them afterwards, so
+ * reading them stays within bounds whatever they hold. */
+enum fault results_check(const struct generation *generation, const struct batch *batch);

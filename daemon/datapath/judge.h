@@ -1,0 +1,49 @@
+/* Hands sealed blocks to the worker and takes the results back. It sends whatever a lane has as
+ * soon as the worker has room, so batches are single blocks on a quiet link and grow with load.
+ *
+ * After a fault it takes back every block that has no verdict yet, and they wait in the arena for
+ * the next generation. Forwarder thread only, but for the atomic fields. */
+#pragma once
+
+#include "base/clock.h"
+#include "datapath/feed.h"
+
+#define NOT_ABANDONED DROP_COUNT
+
+struct judge {
+    struct generation *generation; /* and through next_live, the earlier ones still being merged */
+    struct feed *feeds;
+    unsigned feed_count;
+    bool block_by_block;
+    _Atomic(struct generation *) offered; /* whoever clears this has it */
+    _Atomic enum drop abandoned;          /* once set, what is not judged yet is dropped */
+
+    /* The supervisor's. While it is odd no batch is sent, and once none is in flight, `held`
+     * follows. */
+    _Atomic uint64_t hold;
+    _Atomic uint64_t held;
+
+    unsigned next_feed;
+    uint64_t collected;
+    struct job *flying[EXCHANGE_SLOTS];
+    uint64_t waited_ns; /* for the oldest job in flight */
+    uint64_t looked_ns;
+    bool has_recovered; /* the offer that it took replaced a generation with a fault */
+    bool has_news;      /* it has halted, taken an offer or retired a generation */
+};
+
+/* Collects, then dispatches. Returns whether anything moved. */
+bool judge_step(struct judge *judge, uint64_t now_ns);
+
+/* Lets go of generations that have nothing left in the merge. No outlet may hold their packets. */
+void judge_retire(struct judge *judge);
+
+/* Any thread. The first cause stands. */
+void judge_abandon(struct judge *judge, enum drop cause);
+
+/* Adds up how long a worker has been waited for. A long gap between two looks means that this
+ * thread was held up, or the whole process, and is not held against the worker. */
+static inline uint64_t judge_time_waited(uint64_t looked_ns, uint64_t now_ns)
+{
+    return MIN(now_ns - looked_ns, 200 * MS);
+}

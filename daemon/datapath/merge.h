@@ -1,0 +1,41 @@
+/* Puts the kept packets of all feeds in time order. A packet goes once no other feed can still
+ * yield an older one, which a quiet feed shows by its watermark. A single feed keeps its own order,
+ * whatever its times. Forwarder thread only. */
+#pragma once
+
+#include "datapath/outlets.h"
+
+#define MERGE_STEP_PACKETS 512
+
+struct merge {
+    struct feed *feeds;
+    unsigned feed_count;
+    uint64_t patience_ns; /* for a stalled queue; what it yields afterwards counts as late */
+    uint64_t latest_ns;   /* of the packets passed on so far */
+};
+
+enum merge_result {
+    MERGE_MORE,    /* it stopped to let other work in */
+    MERGE_HOLDING, /* a packet waits for a watermark, and no bell will ring for that */
+    MERGE_IDLE,
+    MERGE_ENDED,
+};
+
+/* The time before which a feed is taken to yield nothing more. */
+static inline uint64_t merge_stop_waiting(const struct merge *merge, enum feed_state state,
+                                          uint64_t earliest_ns, uint64_t now_ns)
+{
+    return state == FEED_QUIET ? MAX(earliest_ns, now_ns - MIN(now_ns, merge->patience_ns))
+                               : earliest_ns;
+}
+
+/* For each packet that is passed on. */
+static inline void merge_note_time(struct merge *merge, struct tally *tally, uint64_t time_ns)
+{
+    if (merge->feed_count > 1 && time_ns < merge->latest_ns)
+        counter_add(&tally->late, 1);
+    merge->latest_ns = MAX(merge->latest_ns, time_ns);
+}
+
+/* Passes on a bounded number of packets, then releases the blocks that are finished. */
+enum merge_result merge_step(struct merge *merge, struct outlets *outlets, uint64_t now_ns);

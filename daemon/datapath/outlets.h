@@ -1,0 +1,65 @@
+/* Sends a judged packet to the destinations of the rules that it met. Packets are gathered for
+ * each destination and offered together. Forwarder thread only. */
+#pragma once
+
+#include "datapath/catchup.h"
+#include "flow/history.h"
+
+#define MAX_TAPS 8
+
+struct outlets {
+    struct generation *const *live; /* the judge's list, whose rule sets have the outlets */
+    struct tally *tally;
+    struct history_ring *history; /* once a pick has a place in it */
+    struct alarm alarm;
+    struct catchup catchup;
+    uint64_t packet_limit;       /* 0 is none */
+    bool patient;                /* wait for room rather than drop */
+    const atomic_bool *given_up; /* but not once this is set */
+
+    /* Taps get every kept packet but those from history. The main thread fills the slots, and the
+     * rest follows those. */
+    _Atomic(struct outlet *) plugged[MAX_TAPS];
+    struct outlet *taps[MAX_TAPS];
+    unsigned tap_count;
+};
+
+/* Any thread. */
+static inline bool outlets_reached_limit(const struct outlets *outlets)
+{
+    return outlets->packet_limit && counter_get(&outlets->tally->kept) >= outlets->packet_limit;
+}
+
+/* Call at the start of each turn. */
+void outlets_find_taps(struct outlets *outlets);
+
+/* The packet's block is in use until outlets_flush. It is counted, unless it stays open. Without
+ * flows, the pick is zeros. */
+enum outcome outlets_take(struct outlets *outlets, const struct origin *origin,
+                          const struct kept *kept, const struct pick *pick);
+
+/* Where a flow goes that the pick says a rule follows. */
+uint32_t outlets_of_flow(const struct ruleset *ruleset, unsigned rule, const struct pick *pick);
+
+/* Call before a pick is taken. The probe saw a kernel's code for the CPU, so this looks for changes
+ * that it makes only on another back end. */
+void outlets_watch_kernels(const struct ruleset *ruleset, const struct span *span,
+                           const struct kept *kept);
+
+/* Whether a rule that follows flows may send only what its kernel has sent. */
+static inline bool outlets_need_edits(const struct ruleset *ruleset, unsigned rule)
+{
+    return ruleset->flows.editing >> rule & 1 ||
+           ruleset->routes[rule].account->tally.edited_in == ruleset->number;
+}
+
+/* Before so many staged packets are sent, which go after what the outlet has gathered. */
+void outlets_announce(struct outlets *outlets, struct outlet *outlet, size_t count);
+
+void outlets_flush(struct outlets *outlets);
+
+/* See destination_ops.push. */
+bool outlets_push(struct outlets *outlets, bool now);
+
+/* Whether every destination has sent or lost all that it was given. */
+bool outlets_are_empty(const struct outlets *outlets);

@@ -1,0 +1,114 @@
+#include "events/json.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "base/json.h"
+#include "capture/summary.h"
+
+const char *const event_type_names[EVENT_TYPE_COUNT] = {
+    [EVENT_MATCH] = "match",
+    [EVENT_PACKET] = "packet",
+    [EVENT_BUFFER] = "buffer",
+    [EVENT_ASSERT] = "assert",
+    [EVENT_RECORD] = "record",
+    [EVENT_BUFFERS_RESET] = "buffers_reset",
+    [EVENT_SUPPRESSED] = "suppressed",
+    [EVENT_RELOAD] = "reload",
+    [EVENT_RELOAD_FAILED] = "reload_failed",
+    [EVENT_WORKER_FAULT] = "worker_fault",
+    [EVENT_RULE_SET_ASIDE] = "rule_set_aside",
+    [EVENT_BACKEND_CHANGED] = "backend_changed",
+    [EVENT_DESTINATION_FAILED] = "destination_failed",
+    [EVENT_PORT_LOST] = "port_lost",
+    [EVENT_PORT_RESUMED] = "port_resumed",
+    [EVENT_LIST_EMPTY] = "list_empty",
+    [EVENT_FILE_INCOMPLETE] = "file_incomplete",
+    [EVENT_EVENTS_LOST] = "events_lost",
+};
+
+static json_t *time_json(uint64_t time_ns)
+{
+    time_t seconds = (time_t)(time_ns / SECOND);
+    struct tm utc;
+    char date[32];
+    strftime(date, sizeof date, "%FT%T", gmtime_r(&seconds, &utc));
+    return json_sprintf("%s.%09" PRIu64 "Z", date, time_ns % SECOND);
+}
+
+/* Addresses and numbers only: none of a packet's own bytes reach an event. */
+static void put_packet(json_t *json, const struct event *event)
+{
+    struct summary summary;
+    summary_of(event->head, event->head_size, event->link_type, &summary);
+    json_put(json, "length", json_count(event->number));
+    if (*event->community_id)
+        json_put(json, "community_id", json_string(event->community_id));
+    if (!summary.ip_version)
+        return;
+    json_put(json, "src", json_string(summary.addresses[0]));
+    json_put(json, "dst", json_string(summary.addresses[1]));
+    json_put(json, "protocol", json_count(summary.protocol));
+    if (!summary.has_ports)
+        return;
+    json_put(json, "src_port", json_count(summary.ports[0]));
+    json_put(json, "dst_port", json_count(summary.ports[1]));
+}
+
+static void put_matches(json_t *json, const struct event *event)
+{
+    json_t *matched = must(json_array());
+    for (uint32_t i = 0; i < event->match_count; i++) {
+        const struct event_match *match = &event->matches[i];
+        json_array_append_new(matched,
+                              json_pack("{ss so so}", "list", match->list, "line",
+                                        json_count(match->line), "entry", json_text(match->entry)));
+    }
+    json_put(json, "matched", matched);
+}
+
+static void put_record(json_t *json, const struct event *event)
+{
+    char digits[2 * EVENT_RECORD_BYTES + 1];
+    for (size_t i = 0; i < event->record_size; i++)
+        snprintf(digits + 2 * i, 3, "%02x", event->record[i]);
+    json_put(json, "data", json_stringn(digits, 2 * (size_t)event->record_size));
+}
+
+json_t *event_json(const struct event *event, const struct settings *settings)
+{
+    json_t *json = must(json_object());
+    json_put(json, "time", time_json(event->time_ns));
+    json_put(json, "type", json_string(event_type_names[event->type]));
+    json_put(json, "generation", json_count(event->generation));
+    if (*event->rule)
+        json_put(json, "rule", json_text(event->rule));
+    if (event->type < EVENT_SUPPRESSED)
+        json_put(json, "port",
+                 json_text(settings->input ? settings->input : settings->ports[event->port].name));
+    if (event->type == EVENT_MATCH || event->type == EVENT_PACKET || event->type == EVENT_RECORD)
+        put_packet(json, event);
+    else if (event->type == EVENT_ASSERT)
+        json_put(json, "line", json_count(event->number));
+    else if (event->type == EVENT_SUPPRESSED)
+        json_put(json, "suppressed", json_count(event->number));
+    else if (event->type == EVENT_EVENTS_LOST)
+        json_put(json, "lost", json_count(event->number));
+    else if (event->type > EVENT_SUPPRESSED)
+        json_put(json, "message", json_text(event->message));
+    if (event->type == EVENT_MATCH && event->match_count)
+        put_matches(json, event);
+    if (event->type == EVENT_RECORD)
+        put_record(json, event);
+    return json;
+}
+
+char *event_loss_line(uint64_t generation, uint64_t count)
+{
+    struct event event = {.type = EVENT_EVENTS_LOST,
+                          .time_ns = clock_read(CLOCK_REALTIME),
+                          .generation = generation,
+                          .number = count};
+    return json_line(event_json(&event, NULL));
+}

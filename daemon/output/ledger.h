@@ -1,0 +1,84 @@
+/* What outlasts a set of rules: the totals under each name, and the open destinations. Any thread
+ * but the forwarder, holding the pipeline's lock. */
+#pragma once
+
+#include <pthread.h>
+
+#include "capture/write/writer.h"
+#include "stats/tally.h"
+
+#define OUTLET_BURST 64
+
+struct account {
+    char *name;
+    bool is_rule;
+    unsigned users;
+    struct rule_tally tally;
+    struct destination_counts closed; /* of the outlets under this name that are gone */
+    struct account *next;
+};
+
+/* A destination in use. Once no rule set has it, a capture's is emptied and closed. */
+struct outlet {
+    struct account *account;
+    struct destination *destination;
+    struct writer *writer; /* NULL for a port */
+    uint64_t serial;       /* from 1 */
+    uint32_t link_type;
+    bool is_tap;
+    unsigned users;
+    uint64_t failures_told;
+    uint64_t moved_ns; /* while it is being emptied: when it last sent, and its count then */
+    uint64_t moved_count;
+    struct outlet *next;
+
+    /* The forwarder's. */
+    struct delay *delay; /* or NULL */
+    uint64_t stalled_ns; /* since when it has taken nothing, or 0 */
+    size_t waiting;      /* packets gathered for one offer */
+    struct packet packets[OUTLET_BURST];
+    struct note notes[OUTLET_BURST];
+};
+
+struct ledger {
+    pthread_mutex_t *lock; /* the pipeline's */
+    /* It lets go of the lock while it waits for a disk. No outlet is removed meanwhile. */
+    bool is_waiting;
+    const struct paths *inputs; /* files that no capture may touch */
+    struct account *accounts;
+    struct outlet *outlets;
+    uint64_t outlets_opened;
+};
+
+/* Each of these raises `users`, which the caller lowers. */
+struct account *ledger_rule(struct ledger *ledger, const char *name);
+struct outlet *ledger_port(struct ledger *ledger, const char *name,
+                           struct destination *destination);
+/* Keeps an open file if nothing about the capture has changed, and it has not been moved, or
+ * failed for any reason but a full disk. */
+struct outlet *ledger_capture(struct ledger *ledger, const struct capture_settings *capture,
+                              const struct supply *supply, struct error *error);
+
+/* What ledger_capture would do, from the least effect on files to the most. */
+enum opening {
+    OPENING_FAILS = -1,
+    OPENING_KEEPS,
+    OPENING_CREATES,
+    OPENING_DISPLACES,
+    OPENING_COUNT,
+};
+enum opening ledger_probe(struct ledger *ledger, const struct capture_settings *capture,
+                          const struct supply *supply, struct error *error);
+
+/* Over all the outlets that have had the account's name. */
+struct destination_counts ledger_count(const struct ledger *ledger, const struct account *account);
+
+/* Ends a destination, counting what it still holds. Logs any trouble, and returns whether there
+ * was none. */
+bool outlet_finish(struct outlet *outlet);
+
+/* Moves unused captures towards their close, giving up on a pipe that is stuck for
+ * `patience_ns`; and if that is 0, on any. */
+void ledger_tidy(struct ledger *ledger, uint64_t now_ns, uint64_t patience_ns);
+
+void ledger_clear(struct ledger *ledger);

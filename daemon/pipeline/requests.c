@@ -1,0 +1,134 @@
+/* What an operator may ask of a running pipeline's captures and user buffers. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "pipeline/parts.h"
+
+/* The first capture of that name, or of any, from `*at` on. */
+static struct outlet *next_capture(struct pipeline *pipeline, const char *name, size_t *at)
+{
+    const struct ruleset *ruleset = pipeline->supervisor.standing.ruleset;
+    while (*at < ruleset->outlet_count) {
+        struct outlet *outlet = ruleset->outlets[(*at)++];
+        if (outlet->writer && (!name || strcmp(outlet->account->name, name) == 0))
+            return outlet;
+    }
+    return NULL;
+}
+
+static int fail_unknown(struct pipeline *pipeline, const char *name, struct error *error)
+{
+    struct paths known = {0};
+    struct outlet *each;
+    for (size_t at = 0; (each = next_capture(pipeline, NULL, &at));)
+        paths_append(&known, each->account->name);
+    capture_fail_unknown(name, &known, error);
+    paths_clear(&known);
+    return -1;
+}
+
+int pipeline_find_capture(struct pipeline *pipeline, const char *name,
+                          struct capture_settings *capture, struct error *error)
+{
+    int result = -1;
+    struct outlet *each;
+    pipeline_lock(pipeline);
+    for (size_t at = 0; (each = next_capture(pipeline, name, &at));) {
+        *capture = capture_copy(writer_settings(each->writer));
+        result = 0;
+    }
+    if (result)
+        fail_unknown(pipeline, name, error);
+    pipeline_unlock(pipeline);
+    return result;
+}
+
+int pipeline_rotate(struct pipeline *pipeline, const char *name, struct error *error)
+{
+    unsigned found = 0;
+    unsigned rotated = 0;
+    struct outlet *each;
+    pipeline_lock(pipeline);
+    pipeline_count_interfaces(pipeline);
+    for (size_t at = 0; (each = next_capture(pipeline, name, &at));) {
+        writer_rotate(each->writer);
+        found++;
+        rotated += writer_has_files(each->writer);
+    }
+    if (name && !found)
+        fail_unknown(pipeline, name, error);
+    else if (!rotated)
+        fail_usage(error, "there is nothing to rotate: only ordinary files can be");
+    pipeline_unlock(pipeline);
+    return rotated ? 0 : -1;
+}
+
+int pipeline_await_rotation(struct pipeline *pipeline, const char *name, struct paths *opened,
+                            struct error *error)
+{
+    int result = 1;
+    struct outlet *each;
+    pipeline_lock(pipeline);
+    for (size_t at = 0; (each = next_capture(pipeline, name, &at));)
+        result &= !writer_is_rotating(each->writer);
+    for (size_t at = 0; (each = next_capture(pipeline, name, &at));) {
+        if (!result || !writer_has_files(each->writer))
+            continue;
+        char *path = writer_path(each->writer);
+        if (path) {
+            paths_append(opened, path);
+        } else {
+            *error = destination_error(each->destination);
+            result = -1;
+        }
+        free(path);
+    }
+    pipeline_unlock(pipeline);
+    return result;
+}
+
+bool pipeline_find_file(struct pipeline *pipeline, struct event_filing filing, char **capture,
+                        char **path)
+{
+    pipeline_lock(pipeline);
+    struct outlet *outlet = pipeline->supervisor.ledger.outlets;
+    while (outlet && outlet->serial != filing.outlet)
+        outlet = outlet->next;
+    *capture = outlet ? text_copy(outlet->account->name) : NULL;
+    *path = NULL;
+    bool is_known = !outlet || writer_find_file(outlet->writer, filing.packet, path);
+    pipeline_unlock(pipeline);
+    return is_known;
+}
+
+int pipeline_check_tap(struct pipeline *pipeline, struct error *error)
+{
+    if (taps_count(&pipeline->taps) == MAX_TAPS)
+        return fail(error, "there are %d live readers already, which is the limit", MAX_TAPS);
+    return pipeline->forwarder.ended ? fail(error, "gpucapd is stopping") : 0;
+}
+
+int pipeline_tap(struct pipeline *pipeline, int fd, struct error *error)
+{
+    pipeline_lock(pipeline);
+    int result =
+        taps_add(&pipeline->taps, &pipeline->forwarder, fd, pipeline->inputs.interfaces, error);
+    pipeline_unlock(pipeline);
+    return result;
+}
+
+int pipeline_move_buffer(struct pipeline *pipeline, struct buffer_move *order, struct error *error)
+{
+    return supervisor_ask(&pipeline->supervisor, custody_move, order, error);
+}
+
+int pipeline_measure_buffer(struct pipeline *pipeline, struct buffer_move *order,
+                            struct error *error)
+{
+    pipeline_lock(pipeline);
+    const struct user_buffer *buffer = buffer_set_find(
+        &pipeline->supervisor.standing.ruleset->buffers, order->rule, order->name, error);
+    order->size_bytes = buffer ? buffer->size_bytes : 0;
+    pipeline_unlock(pipeline);
+    return order->size_bytes ? 0 : -1;
+}

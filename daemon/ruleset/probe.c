@@ -1,0 +1,106 @@
+#include "ruleset/probe.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include <xxhash.h>
+
+#include "flow/plan.h"
+#include "ruleset/compiler.h"
+
+static const struct finding {
+    const char *text;
+    enum kernel_effect effect;
+} findings[] = {
+    {"gpucap finding: cuts", KERNEL_CUTS},
+    {"gpucap finding: rewrites", KERNEL_REWRITES},
+    {"gpucap finding: writes buffers", KERNEL_WRITES_BUFFERS},
+    {"gpucap finding: raises events", KERNEL_RAISES_EVENTS},
+};
+
+/* Adds the effects that the kernel has with that back end's macros, or on failure `assumed`. */
+static int probe_as(struct program *program, unsigned kernel, enum backend backend,
+                    unsigned assumed, uint64_t *fingerprint, struct error *error)
+{
+    struct pass *pass = &program->passes[1 + kernel];
+    struct bytes image;
+    int result = compiler_probe(program, kernel, backend, &image, fingerprint, error);
+    pass->effects |= result ? assumed : 0;
+    for (const struct finding *each = findings; each < findings + COUNT_OF(findings); each++)
+        if (memmem(image.data, image.size, each->text, strlen(each->text)))
+            pass->effects |= each->effect;
+    free(image.data);
+    return result;
+}
+
+/* On failure, it is taken to cut packets. */
+static int probe(struct program *program, unsigned kernel, const struct settings *settings,
+                 struct error *error)
+{
+    struct pass *pass = &program->passes[1 + kernel];
+    const struct rule_settings *rule = &settings->rules[pass->owner];
+    uint64_t fingerprint;
+    pass->effects = 0;
+    int result = probe_as(program, kernel, BACKEND_CPU, KERNEL_CUTS, &fingerprint, error);
+    pass->fingerprint = XXH3_64bits_withSeed(rule->name, strlen(rule->name), fingerprint) | 1;
+    if (result == 0 && settings->backend != BACKEND_CPU)
+        probe_as(program, kernel,
+                 settings->backend == BACKEND_AUTO ? BACKEND_CUDA : settings->backend,
+                 KERNEL_REWRITES, &fingerprint, &(struct error){0});
+    if (rule->readonly)
+        pass->effects &= ~KERNEL_REWRITES;
+    return result;
+}
+
+static int give_bit(struct pass *pass, const struct rule_settings *rule, unsigned bit,
+                    struct error *error)
+{
+    const char *objection = pass->effects & KERNEL_WRITES_BUFFERS  ? "writes to its buffers"
+                            : pass->effects & KERNEL_RAISES_EVENTS ? "sets lEvents"
+                                                                   : NULL;
+    if (objection)
+        return fail_usage(
+            error,
+            "flow cannot be used here: %s may change packets, so it would have to see those that "
+            "do not meet the rule's other conditions, and it also %s. Move the conditions into "
+            "the kernel%s",
+            rule->kernel, objection,
+            pass->effects & KERNEL_CUTS ? "" : ", or if it only selects, declare it readonly");
+    if (bit == MAX_RULES)
+        return fail_usage(error,
+                          "there can be at most %d rules, and one with flow, other conditions and "
+                          "a kernel that changes packets counts as two",
+                          MAX_RULES);
+    pass->rule = bit;
+    return 0;
+}
+
+int probe_kernels(struct program *program, const struct settings *settings, struct error *error)
+{
+    unsigned next_bit = settings->rule_count;
+    unsigned held_edits = 0;
+    for (unsigned kernel = 0; kernel < program->shape.kernel_count; kernel++) {
+        struct pass *pass = &program->passes[1 + kernel];
+        const struct rule_settings *rule = &settings->rules[pass->owner];
+        if (!rule->flow || !rule->to_count) {
+            if (settings->service && rule->readonly && !rule->on_fault && rule_has_a_capture(rule))
+                probe(program, kernel, settings, &(struct error){0});
+            continue;
+        }
+        if (probe(program, kernel, settings, error))
+            return fail_within(error, "with flow, a kernel is also compiled for the CPU, to learn "
+                                      "whether it changes packets");
+        if (!(pass->effects & KERNEL_EDITS))
+            continue;
+        if (rule->history_ns && ++held_edits > HELD_EDITS_MOST) {
+            fail_usage(error,
+                       "at most %d rules can have both history and a kernel that changes "
+                       "packets",
+                       HELD_EDITS_MOST);
+            return fail_from(error, rule->kernel_origin);
+        }
+        if (rule_has_conditions(rule) && give_bit(pass, rule, next_bit++, error))
+            return fail_from(error, rule->kernel_origin);
+    }
+    return (int)(next_bit - settings->rule_count);
+}

@@ -1,0 +1,349 @@
+#include "ruleset/ruleset.h"
+
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "block/link.h"
+#include "ruleset/probe.h"
+
+static bool can_reach(const struct settings *settings, const struct interface *interface,
+                      struct target target)
+{
+    bool can = false;
+    for (const struct rule_settings *rule = settings->rules;
+         rule < settings->rules + settings->rule_count; rule++)
+        can |= rule_sends_to(rule, target) &&
+               (settings->input || rule_listens(rule, interface->link_number));
+    return can;
+}
+
+/* What rules can send to the target. Fails if it cannot take all of that. */
+static int find_supply(const struct settings *settings, const struct inputs *inputs,
+                       struct target target, struct supply *supply, struct error *error)
+{
+    const struct interfaces *interfaces = inputs->interfaces;
+    const char *name = settings_target_name(settings, target);
+    bool is_first = true;
+    *supply = (struct supply){interfaces, .link = interfaces->items[0].link};
+    for (unsigned i = 0; i < interfaces_count(interfaces); i++) {
+        const struct link *link = &interfaces->items[i].link;
+        if (!can_reach(settings, &interfaces->items[i], target))
+            continue;
+        if (target.is_port && link->type != LINK_TYPE_ETHERNET)
+            return fail_usage(error,
+                              "cannot forward to %s: the link type of %s is %s, not Ethernet", name,
+                              inputs->list[interfaces->live ? i : 0].name, link_name(link));
+        supply->link = is_first ? *link : supply->link;
+        supply->link.snaplen = MAX(supply->link.snaplen, link->snaplen);
+        supply->ports |= interfaces->live ? 1u << i : 0;
+        is_first = false;
+        if (!target.is_port && settings->captures[target.index].format == FORMAT_PCAP &&
+            link_check_same(&supply->link, link, name, error))
+            return -1;
+    }
+    return 0;
+}
+
+/* Returns their number. */
+static int check_targets(const struct settings *settings, const struct inputs *inputs,
+                         struct target targets[MAX_DESTINATIONS], struct error *error)
+{
+    int count = settings_list_targets(settings, targets, error);
+    for (int i = 0; i < count; i++)
+        if (find_supply(settings, inputs, targets[i], &(struct supply){0}, error))
+            return -1;
+    return count;
+}
+
+void route_add(struct route *route, unsigned outlet)
+{
+    route->outlet_of_bit[__builtin_popcount(route->granted)] = (uint8_t)outlet;
+    route->granted = route->granted << 1 | 1;
+    route->outlets |= 1u << outlet;
+}
+
+static void lay_route(struct route *route, const struct settings *settings,
+                      const struct rule_settings *rule, const struct target targets[],
+                      unsigned target_count)
+{
+    route->kernel = NO_KERNEL;
+    route->event = rule->event;
+    for (unsigned bit = 0; bit < rule->to_count; bit++)
+        for (unsigned i = 0; i < target_count; i++)
+            if (target_equals(targets[i], rule->to[bit]))
+                route_add(route, i);
+    route->captures = route->outlets & (uint32_t)bits_below(settings->capture_count);
+}
+
+/* One that changes packets may be there to hide something. */
+static void route_kernel(struct ruleset *ruleset, const struct settings *settings, unsigned kernel)
+{
+    const struct pass *pass = program_kernel(ruleset->program, kernel);
+    const struct rule_settings *rule = &settings->rules[pass->owner];
+    struct route *route = &ruleset->routes[pass->owner];
+    bool keeps = rule->on_fault ? rule->on_fault == FAULT_ACTION_KEEP
+                                : rule->readonly && !(pass->effects & KERNEL_EDITS);
+    route->kernel = (int)kernel;
+    route->unjudged_outlets = keeps ? route->captures : 0;
+}
+
+static void plan_flows(struct ruleset *ruleset, const struct settings *settings)
+{
+    ruleset->program->shape.marking.seed = flow_seed();
+    flow_plan_make(&ruleset->flows, settings, ruleset->program, &ruleset->lists);
+    for (unsigned i = 0; i < settings->rule_count; i++) {
+        for (uint64_t captures = ruleset->routes[i].captures; captures;) {
+            uint64_t *delay_ns = &ruleset->delays_ns[take_lowest_bit(&captures)];
+            *delay_ns = MAX(*delay_ns, settings->rules[i].history_ns);
+        }
+    }
+}
+
+static int generate(struct ruleset *ruleset, const struct settings *settings,
+                    struct program_input links[], unsigned link_count, struct error *error)
+{
+    struct program *first = ruleset->program =
+        program_generate(settings->rules, settings->rule_count, links, link_count, error);
+    if (!first)
+        return -1;
+    int own_bits = probe_kernels(first, settings, &ruleset->refusal);
+    ruleset->is_refused = own_bits < 0;
+    if (own_bits <= 0)
+        return 0;
+    for (unsigned i = 0; i < link_count; i++)
+        links[i].is_known = true;
+    ruleset->program =
+        program_extend(first, settings->rules, settings->rule_count, links, link_count, error);
+    free(first);
+    return ruleset->program ? 0 : -1;
+}
+
+struct ruleset *ruleset_new(const struct settings *settings, const struct inputs *inputs,
+                            struct error *error)
+{
+    struct target targets[MAX_DESTINATIONS];
+    int target_count = check_targets(settings, inputs, targets, error);
+    if (target_count < 0)
+        return NULL;
+    for (unsigned i = 0; i < settings->capture_count; i++)
+        if (settings_protect_inputs(settings, settings->captures[i].path, error))
+            return NULL;
+
+    struct program_input links[MAX_PROGRAM_INPUTS];
+    unsigned link_count = inputs_list_links(inputs, links);
+    struct ruleset *ruleset = allocate(sizeof *ruleset);
+    ruleset->number = ruleset->users = 1;
+    ruleset->link_count = link_count;
+    if (generate(ruleset, settings, links, link_count, error) ||
+        list_set_load(&ruleset->lists, settings, error) ||
+        buffer_set_load(&ruleset->buffers, settings, error)) {
+        ruleset_release(ruleset);
+        return NULL;
+    }
+    ruleset->program->debugging = settings->debugging;
+    ruleset->timeout_ns = settings->filter_timeout_ns;
+    ruleset->event_interval_ns = SECOND / settings->event_rate;
+    ruleset->rule_count = settings->rule_count;
+    ruleset->named_count = (unsigned)target_count;
+    for (unsigned i = 0; i < settings->rule_count; i++)
+        lay_route(&ruleset->routes[i], settings, &settings->rules[i], targets,
+                  ruleset->named_count);
+    for (unsigned kernel = 0; kernel < ruleset->program->shape.kernel_count; kernel++)
+        route_kernel(ruleset, settings, kernel);
+    plan_flows(ruleset, settings);
+    return ruleset;
+}
+
+struct ruleset *ruleset_extend(const struct ruleset *previous, const struct settings *settings,
+                               const struct inputs *inputs, struct error *error)
+{
+    struct target targets[MAX_DESTINATIONS];
+    if (check_targets(settings, inputs, targets, error) < 0)
+        return NULL;
+    struct ruleset *base = previous->base ? previous->base : (struct ruleset *)previous;
+    struct program_input links[MAX_PROGRAM_INPUTS];
+    unsigned link_count = inputs_list_links(inputs, links);
+    for (unsigned i = 0; i < previous->link_count; i++)
+        links[i].is_known = true;
+    struct program *program = program_extend(base->program, settings->rules, settings->rule_count,
+                                             links, link_count, error);
+    if (!program)
+        return NULL;
+    struct ruleset *ruleset = allocate(sizeof *ruleset);
+    *ruleset = *previous;
+    ruleset->users = 1;
+    ruleset->base = base;
+    ruleset->program = program;
+    program->shape.marking = base->program->shape.marking;
+    ruleset->link_count = link_count;
+    ruleset->build = (struct build){0};
+    base->users++;
+    return ruleset;
+}
+
+int ruleset_build(struct ruleset *ruleset, struct machine machine, struct paths *includes,
+                  struct error *error)
+{
+    struct build *build = &ruleset->build;
+    if (build->bytes.data && build->machine.backend == machine.backend &&
+        build->machine.architecture == machine.architecture)
+        return 0;
+    struct paths unwanted = {0};
+    if (machine.backend != BACKEND_CPU && !ruleset->base)
+        list_set_warn_of_slow(&ruleset->lists);
+    int result =
+        compiler_build(ruleset->program, machine, build, includes ? includes : &unwanted, error);
+    paths_clear(&unwanted);
+    if (result || !ruleset->is_refused)
+        return result;
+    *error = ruleset->refusal;
+    error->status = STATUS_USAGE;
+    return -1;
+}
+
+static struct outlet *open_outlet(const struct settings *settings, const struct inputs *inputs,
+                                  struct ledger *ledger, struct target target,
+                                  const struct supply *supply, struct error *error)
+{
+    if (!target.is_port)
+        return ledger_capture(ledger, &settings->captures[target.index], supply, error);
+    struct port *port = inputs->ports[target.index];
+    return port_open_transmit(port, error)
+               ? NULL
+               : ledger_port(ledger, port->settings->name, &port->destination);
+}
+
+/* Whether no earlier rules have sent a packet to a capture of this name, or still can. */
+static bool is_unused(const struct outlet *outlet)
+{
+    const struct account *account = outlet->account;
+    return outlet->users == 1 && account->users == 1 && !account->closed.sent &&
+           !destination_counts_lost(account->closed);
+}
+
+int ruleset_connect(struct ruleset *ruleset, const struct settings *settings,
+                    const struct inputs *inputs, struct ledger *ledger, struct error *error)
+{
+    struct target targets[MAX_DESTINATIONS + MAX_PORTS];
+    unsigned count = (unsigned)settings_list_targets(settings, targets, error);
+    for (unsigned i = 0; i < settings->port_count; i++)
+        if (inputs->ports[i] && inputs->ports[i]->transmits &&
+            !settings_port_transmits(settings, i))
+            targets[count++] = (struct target){true, i};
+    /* A failure should leave the files as they were. So what has no effect on them comes first,
+     * then new files, and last those that take an earlier one's name. */
+    enum opening rounds[MAX_DESTINATIONS + MAX_PORTS] = {OPENING_KEEPS};
+    struct supply supplies[MAX_DESTINATIONS + MAX_PORTS];
+    for (unsigned i = 0; i < settings->capture_count; i++)
+        if (find_supply(settings, inputs, targets[i], &supplies[i], error) ||
+            (rounds[i] = ledger_probe(ledger, &settings->captures[i], &supplies[i], error)) ==
+                OPENING_FAILS)
+            return -1;
+    ruleset->outlet_count = count;
+    for (int round = OPENING_KEEPS; round < OPENING_COUNT; round++)
+        for (unsigned i = 0; i < count; i++)
+            if (rounds[i] == round &&
+                !(ruleset->outlets[i] =
+                      open_outlet(settings, inputs, ledger, targets[i], &supplies[i], error)))
+                return -1;
+    for (unsigned i = 0; i < settings->capture_count; i++)
+        ruleset->unused_captures |= (uint32_t)is_unused(ruleset->outlets[i]) << i;
+    for (unsigned i = settings->capture_count; i < ruleset->named_count; i++)
+        inputs->ports[targets[i].index]->forwarded_to = true;
+    for (unsigned i = 0; i < settings->rule_count; i++) {
+        ruleset->routes[i].account = ledger_rule(ledger, settings->rules[i].name);
+        ruleset->rule_names[i] = ruleset->routes[i].account->name;
+    }
+    return 0;
+}
+
+static const struct account *destination_at(const struct ruleset *ruleset, unsigned rule,
+                                            unsigned bit)
+{
+    const struct route *route = &ruleset->routes[rule];
+    return route->granted >> bit & 1 ? ruleset->outlets[route->outlet_of_bit[bit]]->account : NULL;
+}
+
+static void give_id(struct flow_rule *rule, uint64_t *bits, unsigned bit, unsigned id)
+{
+    if (!(*bits >> bit & 1) || rule->destinations >> id & 1)
+        return;
+    rule->destination_ids[bit] = (uint8_t)id;
+    rule->destinations |= 1u << id;
+    *bits &= ~(UINT64_C(1) << bit);
+}
+
+/* A destination keeps the flows that it had under the same name. A new name takes over those of one
+ * that it has replaced in `to`. `previous` is NULL if the rule is new. */
+static void adopt_destinations(struct ruleset *ruleset, unsigned number,
+                               const struct ruleset *previous, unsigned earlier)
+{
+    struct flow_rule *rule = &ruleset->flows.rules[number];
+    const struct flow_rule *before = previous ? &previous->flows.rules[earlier] : NULL;
+    unsigned count = before ? (unsigned)__builtin_popcount(before->destinations) : 0;
+    uint64_t bits = ruleset->routes[number].granted;
+    for (unsigned bit = 0; bit < MAX_DESTINATIONS; bit++)
+        for (unsigned old = 0; old < count; old++)
+            if (destination_at(previous, earlier, old) == destination_at(ruleset, number, bit))
+                give_id(rule, &bits, bit, before->destination_ids[old]);
+    for (unsigned bit = 0; bit < count; bit++)
+        give_id(rule, &bits, bit, before->destination_ids[bit]);
+    for (uint32_t spared = before ? before->destinations : 0; bits; spared = 0)
+        for (unsigned i = 0; i < MAX_DESTINATIONS * 32; i++)
+            if (!(spared >> i % 32 & 1))
+                give_id(rule, &bits, i / 32, i % 32);
+}
+
+void ruleset_adopt_flows(struct ruleset *ruleset, const struct ruleset *previous)
+{
+    struct flow_plan *plan = &ruleset->flows;
+    plan->newest_id = previous ? previous->flows.newest_id : 0;
+    for (uint64_t rules = plan->claiming; rules;) {
+        unsigned number = take_lowest_bit(&rules);
+        struct flow_rule *rule = &plan->rules[number];
+        struct account *account = ruleset->routes[number].account;
+        unsigned earlier = 0;
+        while (previous && earlier < previous->rule_count &&
+               previous->routes[earlier].account != account)
+            earlier++;
+        if (previous && earlier < previous->rule_count)
+            rule->id = previous->flows.rules[earlier].id;
+        adopt_destinations(ruleset, number, rule->id ? previous : NULL, earlier);
+        rule->id = rule->id ? rule->id : ++plan->newest_id;
+        rule->matches = &account->tally.counts[RULE_PACKETS];
+        rule->cut_off = &account->tally.counts[RULE_CUT_OFF];
+    }
+}
+
+bool ruleset_has_outlet(const struct ruleset *ruleset, const struct outlet *outlet)
+{
+    bool found = false;
+    for (unsigned i = 0; i < ruleset->outlet_count; i++)
+        found |= ruleset->outlets[i] == outlet;
+    return found;
+}
+
+static void disconnect(struct ruleset *ruleset)
+{
+    for (unsigned i = 0; i < ruleset->outlet_count; i++)
+        if (ruleset->outlets[i])
+            ruleset->outlets[i]->users--;
+    for (unsigned i = 0; i < ruleset->rule_count; i++)
+        if (ruleset->routes[i].account)
+            ruleset->routes[i].account->users--;
+    list_set_clear(&ruleset->lists);
+    buffer_set_clear(&ruleset->buffers);
+}
+
+void ruleset_release(struct ruleset *ruleset)
+{
+    while (ruleset && --ruleset->users == 0) {
+        struct ruleset *base = ruleset->base;
+        if (!base)
+            disconnect(ruleset);
+        free(ruleset->build.bytes.data);
+        free(ruleset->program);
+        free(ruleset);
+        ruleset = base;
+    }
+}

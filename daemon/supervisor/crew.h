@@ -1,0 +1,40 @@
+/* Provides workers: the warm standby if there is one, or else a new one. Supervisor only. */
+#pragma once
+
+#include "base/event.h"
+#include "datapath/generation.h"
+
+struct crew {
+    const struct settings *settings;
+    const struct shared *arena;
+    const struct shared *bell;
+    unsigned lane_count;
+    size_t lane_bytes;
+    struct events *events;
+
+    enum backend backend; /* of new workers; never `auto` */
+    char no_gpu[512];     /* why `auto` is on the CPU */
+    bool lost_gpu;        /* after it had worked */
+    bool has_run;
+    struct child standby;
+    char no_standby[512];    /* why the latest could not start, or empty */
+    uint64_t standby_due_ns; /* none is started before this */
+    uint64_t standby_delay_ns;
+};
+
+/* The first six fields are set. */
+void crew_init(struct crew *crew);
+
+/* A worker with the rule set loaded. With `may_leave_gpu`, `auto` goes over to the CPU if the GPU
+ * cannot provide one. Returns NULL on failure. */
+struct generation *crew_provide(struct crew *crew, struct ruleset *ruleset, bool may_leave_gpu,
+                                struct paths *includes, struct error *error);
+
+/* Returns whether it did: only `auto` can, and only once. */
+bool crew_leave_gpu(struct crew *crew, const struct ruleset *ruleset, const char *why);
+
+/* For a sound worker with nothing in flight: it becomes the standby if it can, or else is ended. */
+void crew_dismiss(struct crew *crew, struct child *child);
+
+/* Replaces a standby that is missing or has died, at a pace that slows while that keeps failing. */
+void crew_keep_warm(struct crew *crew, uint64_t generation);

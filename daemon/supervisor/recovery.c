@@ -1,0 +1,180 @@
+/* What the supervisor does when a worker fails. gpucap gives up. A service has the standby judge
+ * the blocks that were in flight again, with one kernel at a time, and sets aside a kernel that
+ * faults again. Then the standby takes over. */
+#include <signal.h>
+
+#include "base/log.h"
+#include "base/signals.h"
+#include "supervisor/supervisor.h"
+
+#define MEMORY_NS (60 * SECOND)
+#define STRIKES 3
+#define FREE_SETBACKS 3
+#define DELAY_LEAST_NS (100 * MS)
+#define DELAY_MOST_NS (5 * SECOND)
+/* A file has nobody to mend things meanwhile. */
+#define FILE_SETBACKS 8
+#define LIST_TIMEOUT_MOST_NS (30 * SECOND)
+
+static void give_up(struct supervisor *supervisor)
+{
+    supervisor->gave_up = true;
+    judge_abandon(&supervisor->forwarder->judge, DROP_FILTER_FAULT);
+    bell_ring(supervisor->forwarder->bell);
+}
+
+static void note_down(struct supervisor *supervisor, const struct error *cause, bool is_fault)
+{
+    struct standing *standing = &supervisor->standing;
+    pthread_mutex_lock(&supervisor->lock);
+    standing->faults += is_fault;
+    standing->worker = 0;
+    standing->down_since_ns = standing->down_since_ns ? standing->down_since_ns : clock_now();
+    TEXT_SET(standing->down_cause, cause->text);
+    pthread_mutex_unlock(&supervisor->lock);
+}
+
+static void note_setback(struct supervisor *supervisor)
+{
+    struct history *history = &supervisor->history;
+    uint64_t now_ns = clock_now();
+    if (now_ns - history->latest_ns > MEMORY_NS)
+        *history = (struct history){0};
+    history->latest_ns = now_ns;
+    history->setbacks++;
+    unsigned excess = history->setbacks - MIN(history->setbacks, FREE_SETBACKS);
+    supervisor->retry_ns =
+        excess ? now_ns + MIN(DELAY_LEAST_NS << MIN(excess - 1, 8), DELAY_MOST_NS) : 0;
+}
+
+/* A list can be slow on some packets, but its search always ends. With no more time, the same
+ * packets would stop every worker in turn. Returns whether that may be what happened. */
+static bool allow_lists_more_time(struct supervisor *supervisor, const struct generation *failed)
+{
+    struct ruleset *ruleset = failed->ruleset;
+    if (failed->fault != FAULT_TIMEOUT || !ruleset->lists.count ||
+        generation_running_kernels(failed) || ruleset->timeout_ns >= LIST_TIMEOUT_MOST_NS)
+        return false;
+    pthread_mutex_lock(&supervisor->lock);
+    ruleset->timeout_ns *= 4;
+    pthread_mutex_unlock(&supervisor->lock);
+    log_warning("a list may be slow on these packets, so the timeout is %g s until the next reload",
+                (double)ruleset->timeout_ns / SECOND);
+    return true;
+}
+
+void recovery_acknowledge(struct supervisor *supervisor)
+{
+    struct generation *active = supervisor->active;
+    const struct program *program = generation_program(active);
+    struct error *fault = &supervisor->fault;
+    if (supervisor->fault_is_known)
+        return;
+    supervisor->fault_is_known = true;
+    generation_explain(active, fault);
+    supervisor->fault_is_a_strike = active->child.signal != SIGKILL;
+    note_down(supervisor, fault, true);
+    note_setback(supervisor);
+    if (supervisor->crew.settings->service) {
+        events_notify(supervisor->crew.events, EVENT_WORKER_FAULT, active->ruleset->number, NULL,
+                      "%s; another worker judges the waiting packets again", fault->text);
+        supervisor->fault_is_a_strike &= !allow_lists_more_time(supervisor, active);
+        return;
+    }
+    if (active->fault == FAULT_TIMEOUT && active->ruleset->lists.count)
+        fail(fault, "%s; if a list is slow on these packets, --filter-timeout allows more",
+             fault->text);
+    for (unsigned kernel = program->shape.kernel_count; kernel--;)
+        fail_within(fault, "kernel %s", pass_path(program, program_kernel(program, kernel)));
+    error_report(fault);
+    give_up(supervisor);
+}
+
+static void set_aside(struct supervisor *supervisor, unsigned kernel, const char *cause)
+{
+    const struct ruleset *ruleset = supervisor->active->ruleset;
+    const struct pass *pass = program_kernel(ruleset->program, kernel);
+    const struct route *route = &ruleset->routes[pass->owner];
+    pthread_mutex_lock(&supervisor->lock);
+    supervisor->standing.aside |= UINT64_C(1) << kernel;
+    TEXT_SET(supervisor->standing.aside_causes[kernel], cause);
+    pthread_mutex_unlock(&supervisor->lock);
+    events_notify(
+        supervisor->crew.events, EVENT_RULE_SET_ASIDE, ruleset->number, route->account->name,
+        "rule \"%s\" is set aside until the next reload, and its packets are %s: kernel %s: %s",
+        route->account->name, route->unjudged_outlets ? "recorded unjudged" : "dropped",
+        pass_path(ruleset->program, pass), cause);
+    /* An explained fault says nothing about the next one. */
+    supervisor->fault_is_a_strike = false;
+    supervisor->history = (struct history){0};
+    supervisor->retry_ns = 0;
+}
+
+/* For a fault that a replay did not bring back. Returns whether the worker in hand will still do.
+ */
+static bool count_strike(struct supervisor *supervisor)
+{
+    struct history *history = &supervisor->history;
+    const struct generation *failed = supervisor->active;
+    if (!supervisor->fault_is_a_strike)
+        return true;
+    supervisor->fault_is_a_strike = false;
+    history->suspects =
+        generation_running_kernels(failed) & (history->strikes ? history->suspects : UINT64_MAX);
+    if (++history->strikes < STRIKES)
+        return true;
+    history->strikes = 0;
+    uint64_t kernels = history->suspects;
+    if (!kernels && crew_leave_gpu(&supervisor->crew, failed->ruleset, supervisor->fault.text))
+        return false;
+    /* A kernel may have damaged the worker long before it fell. */
+    kernels = kernels ? kernels : program_kernels(generation_program(failed));
+    for (kernels &= ~supervisor->standing.aside; kernels;)
+        set_aside(supervisor, take_lowest_bit(&kernels), supervisor->fault.text);
+    return true;
+}
+
+/* Returns whether it is worth trying again at once. */
+static bool try_to_recover(struct supervisor *supervisor)
+{
+    const struct generation *failed = supervisor->active;
+    struct error error;
+    struct generation *next = crew_provide(&supervisor->crew, failed->ruleset, true, NULL, &error);
+    int outcome = TRIAL_FAILED;
+    if (next) {
+        next->aside = supervisor->standing.aside;
+        outcome = trial_run(next, failed->suspects, failed->suspect_count, &error);
+    }
+    if (outcome == TRIAL_PASSED && count_strike(supervisor)) {
+        next->aside = supervisor->standing.aside;
+        custody_tell_of_reset(supervisor, next->ruleset);
+        supervisor_swap(supervisor, next, &error);
+        return false;
+    }
+    if (outcome >= 0) {
+        note_down(supervisor, &error, true);
+        set_aside(supervisor, (unsigned)outcome, error.text);
+    } else if (outcome == TRIAL_FAILED && !signals_check_patience(&error)) {
+        events_notify(supervisor->crew.events, EVENT_WORKER_FAULT, failed->ruleset->number, NULL,
+                      "no worker could take over: %s", error.text);
+        note_down(supervisor, &error, next != NULL);
+        note_setback(supervisor);
+        /* Expressions alone cannot fault, unless the device is broken. */
+        if (next && !allow_lists_more_time(supervisor, next) && next->child.signal != SIGKILL)
+            crew_leave_gpu(&supervisor->crew, failed->ruleset, error.text);
+    }
+    if (next)
+        generation_free(next);
+    return outcome != TRIAL_FAILED;
+}
+
+void recovery_step(struct supervisor *supervisor)
+{
+    recovery_acknowledge(supervisor);
+    if (supervisor->crew.settings->input && supervisor->history.setbacks > FILE_SETBACKS)
+        give_up(supervisor);
+    while (supervisor->forwarder->judge.abandoned == NOT_ABANDONED &&
+           !supervisor->forwarder->ended && clock_now() >= supervisor->retry_ns &&
+           try_to_recover(supervisor))
+        continue;
+}
