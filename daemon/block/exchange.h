@@ -4,8 +4,8 @@
 
 #include <string.h>
 
-#include "base/bell.h"
 #include "base/counter.h"
+#include "base/doorbell.h"
 #include "block/batch.h"
 #include "block/mark.h"
 
@@ -17,7 +17,7 @@
 #define BATCH_MAX_BYTES (8 * MIB)
 
 struct exchange {
-    struct bell work;
+    struct doorbell work;
     counter submitted CACHE_ALIGNED; /* its release publishes `batch` */
     struct exchange_slot {
         struct batch batch;
@@ -38,7 +38,7 @@ static inline void exchange_submit(struct exchange *exchange, uint64_t number,
     memcpy(&exchange->slots[number % EXCHANGE_SLOTS].batch, batch,
            offsetof(struct batch, blocks) + batch->block_count * sizeof batch->blocks[0]);
     counter_set(&exchange->submitted, number + 1);
-    bell_ring(&exchange->work);
+    doorbell_ring(&exchange->work);
 }
 
 static inline bool exchange_is_done(const struct exchange *exchange, uint64_t number)

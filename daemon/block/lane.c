@@ -1,7 +1,7 @@
 #include "block/lane.h"
 
-#include "base/apart.h"
 #include "base/clock.h"
+#include "base/no_fork.h"
 #include "config/settings.h"
 
 /* Smaller blocks than this, on average, run out of descriptors before they run out of bytes. */
@@ -16,12 +16,12 @@ static size_t size_holding(size_t packet_size)
 
 struct lane *lane_new(const struct lane_settings *settings)
 {
-    struct lane *lane = apart_allocate(sizeof *lane);
+    struct lane *lane = no_fork_allocate(sizeof *lane);
     size_t descriptors = LEAST_DESCRIPTORS;
     while (descriptors * BYTES_PER_DESCRIPTOR < settings->size_bytes)
         descriptors *= 2;
     lane->settings = *settings;
-    lane->blocks = apart_allocate(descriptors * sizeof *lane->blocks);
+    lane->blocks = no_fork_allocate(descriptors * sizeof *lane->blocks);
     lane->block_mask = descriptors - 1;
     lane->link_number = settings->port;
     lane->link_type = settings->link_type;
@@ -34,8 +34,8 @@ struct lane *lane_new(const struct lane_settings *settings)
 void lane_free(struct lane *lane)
 {
     if (lane)
-        apart_unmap(lane->blocks, (lane->block_mask + 1) * sizeof *lane->blocks);
-    apart_unmap(lane, sizeof *lane);
+        no_fork_unmap(lane->blocks, (lane->block_mask + 1) * sizeof *lane->blocks);
+    no_fork_unmap(lane, sizeof *lane);
 }
 
 static bool try_open(struct lane *lane, size_t packet_size)
@@ -70,12 +70,12 @@ static bool try_open(struct lane *lane, size_t packet_size)
 static bool open_block(struct lane *lane, size_t packet_size)
 {
     for (;;) {
-        uint32_t ticket = lane->settings.waits ? bell_ticket(&lane->room) : 0;
+        uint32_t ticket = lane->settings.waits ? doorbell_ticket(&lane->room) : 0;
         if (try_open(lane, packet_size))
             return true;
         if (!lane->settings.waits)
             return false;
-        bell_wait(&lane->room, ticket, 0, SECOND);
+        doorbell_wait(&lane->room, ticket, 0, SECOND);
     }
 }
 
@@ -112,7 +112,7 @@ void lane_seal(struct lane *lane)
     draft->base = NULL;
     counter_set(&lane->sealed_bytes, lane->position);
     counter_add(&lane->sealed, 1);
-    bell_ring(settings->consumer);
+    doorbell_ring(settings->consumer);
 }
 
 void lane_switch(struct lane *lane, uint32_t interface, uint32_t link_number, uint32_t link_type)
@@ -178,7 +178,7 @@ void lane_end(struct lane *lane)
 {
     lane_seal(lane);
     lane->ended = true;
-    bell_ring(lane->settings.consumer);
+    doorbell_ring(lane->settings.consumer);
 }
 
 uint64_t lane_used_bytes(const struct lane *lane)
@@ -197,5 +197,5 @@ void lane_release(struct lane *lane, uint64_t number)
     counter_set(&lane->released_bytes, lane_block(lane, number - 1)->end);
     counter_set(&lane->released, number);
     if (lane->settings.waits)
-        bell_ring(&lane->room);
+        doorbell_ring(&lane->room);
 }

@@ -3,8 +3,8 @@
  * consumer) where they lie. Blocks are numbered from 0, and released in order. */
 #pragma once
 
-#include "base/bell.h"
 #include "base/counter.h"
+#include "base/doorbell.h"
 #include "block/pack.h"
 
 struct block {
@@ -28,7 +28,7 @@ struct lane_settings {
     uint64_t flush_ns;
     bool waits; /* for room, where a live queue drops */
     const struct packer *packer;
-    struct bell *consumer;
+    struct doorbell *consumer;
     unsigned queue; /* of the port */
 };
 
@@ -58,7 +58,7 @@ struct lane {
     /* The consumer writes these. */
     counter released CACHE_ALIGNED;
     counter released_bytes;
-    struct bell room;
+    struct doorbell room;
 };
 
 struct lane *lane_new(const struct lane_settings *settings);

@@ -10,7 +10,7 @@
 #include <sys/shm.h>
 #include <unistd.h>
 
-#include "base/apart.h"
+#include "base/no_fork.h"
 #include "base/thread.h"
 
 #define HUGE_WORTHWHILE (32 * MIB)

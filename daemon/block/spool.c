@@ -23,7 +23,7 @@ static void *run(void *argument)
     bool owes_tending = false;
     size_t touched = 0;
     uint64_t look_ns = clock_now() + SPOOL_DELAY_MS * MS;
-    for (uint32_t ticket; ticket = bell_ticket(&spool->bell), !spool->closing;) {
+    for (uint32_t ticket; ticket = doorbell_ticket(&spool->doorbell), !spool->closing;) {
         uint64_t now_ns = clock_now();
         if (!owes_tending && (atomic_exchange(&spool->nudged, false) || now_ns >= look_ns ||
                               counter_get(&spool->due) > overdue)) {
@@ -46,7 +46,7 @@ static void *run(void *argument)
             madvise(spool->ring + touched, piece, MADV_POPULATE_WRITE);
             touched += piece;
         } else {
-            bell_wait(&spool->bell, ticket, 0, look_ns - now_ns);
+            doorbell_wait(&spool->doorbell, ticket, 0, look_ns - now_ns);
         }
     }
     tend(settings, true);
@@ -70,19 +70,19 @@ void spool_publish(struct spool *spool, bool now)
         counter_set(&spool->due, spool->filled);
     if (hurry ||
         (fresh && spool->filled - counter_get(&spool->drained) >= spool->settings.batch_bytes))
-        bell_ring(&spool->bell);
+        doorbell_ring(&spool->doorbell);
 }
 
 void spool_nudge(struct spool *spool)
 {
     spool->nudged = true;
-    bell_ring(&spool->bell);
+    doorbell_ring(&spool->doorbell);
 }
 
 bool spool_close(struct spool *spool)
 {
     spool->closing = true;
-    bell_ring(&spool->bell);
+    doorbell_ring(&spool->doorbell);
     if (!thread_interrupt_and_join(&spool->thread, SECOND))
         return false;
     mirror_unmap(spool->ring, spool->settings.size_bytes);

@@ -2,8 +2,8 @@
  * block. The ring is mapped twice in a row, so every record and every backlog is contiguous. */
 #pragma once
 
-#include "base/bell.h"
 #include "base/counter.h"
+#include "base/doorbell.h"
 #include "base/thread.h"
 
 struct spool_settings {
@@ -33,7 +33,7 @@ struct spool {
     uint64_t room_end;
     counter published CACHE_ALIGNED;
     counter due; /* what lies before this waits no longer */
-    struct bell bell;
+    struct doorbell doorbell;
     counter drained CACHE_ALIGNED;
 };
 

@@ -1,7 +1,7 @@
 #include "datapath/convoy.h"
 
-#define GANG_PACKETS_LEAST 8192
-#define GANG_SLICES_LEAST 3
+#define THREAD_POOL_PACKETS_LEAST 8192
+#define THREAD_POOL_SLICES_LEAST 3
 /* Waiting for one port must never cost the other destinations a packet. */
 #define PATIENT_FILL_MOST 0.75
 
@@ -187,7 +187,7 @@ static void lead(const struct convoy *convoy, struct wagon *wagon, unsigned slic
     for (; stretch->end < wagon->cargo_count; measure_stretch(wagon, stretch->end + 1, stretch)) {
         /* What is not staged may use any gate, so the earlier slices must be through them all. If
          * it lingers in an outlet, it goes before that outlet's gates are next used. */
-        gang_await(&convoy->turns[convoy->gates.count - 1].slice, slice);
+        thread_pool_await(&convoy->turns[convoy->gates.count - 1].slice, slice);
         announce(convoy, stretch);
         for (uint64_t gates = stretch->gates; gates;) {
             unsigned gate = take_lowest_bit(&gates);
@@ -208,13 +208,13 @@ static void unload(struct convoy *convoy, struct wagon *wagon, unsigned slice, b
 {
     struct stretch stretch;
     measure_stretch(wagon, 0, &stretch);
-    gang_await(&convoy->lead.slice, slice);
+    thread_pool_await(&convoy->lead.slice, slice);
     if (wagon->count)
         lead(convoy, wagon, slice, &stretch);
     if (is_last)
         pass_turn(&convoy->lead, slice);
     for (unsigned gate = 0; gate < convoy->gates.count; gate++) {
-        gang_await(&convoy->turns[gate].slice, slice);
+        thread_pool_await(&convoy->turns[gate].slice, slice);
         if (stretch.gates >> gate & 1)
             send_through(convoy, wagon, gate, stretch.counts[gate]);
         if (is_last)
@@ -264,10 +264,11 @@ uint32_t convoy_run(struct convoy *convoy, const struct round *round, const stru
     for (unsigned gate = 0; gate < convoy->gates.count; gate++)
         convoy->turns[gate].slice = 0;
     cuts_make(&convoy->cuts, round,
-              round->packet_count >= GANG_PACKETS_LEAST ? convoy->gang : NULL);
-    struct gang *gang = convoy->cuts.slice_count >= GANG_SLICES_LEAST ? convoy->gang : NULL;
-    unsigned wagon_count = gang ? gang->member_count : 1;
-    gang_run(gang, drive, convoy, wagon_count);
+              round->packet_count >= THREAD_POOL_PACKETS_LEAST ? convoy->thread_pool : NULL);
+    struct thread_pool *thread_pool =
+        convoy->cuts.slice_count >= THREAD_POOL_SLICES_LEAST ? convoy->thread_pool : NULL;
+    unsigned wagon_count = thread_pool ? thread_pool->member_count : 1;
+    thread_pool_run(thread_pool, drive, convoy, wagon_count);
     uint32_t closed = 0;
     for (unsigned i = 0; i < wagon_count; i++)
         closed += count_wagon(convoy, &convoy->wagons[i]);

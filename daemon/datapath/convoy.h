@@ -34,7 +34,7 @@ struct wagon {
 } CACHE_ALIGNED;
 
 struct convoy {
-    struct gang *gang;
+    struct thread_pool *thread_pool;
 
     /* For this round. */
     struct merge *merge;
@@ -48,7 +48,7 @@ struct convoy {
         atomic_uint slice CACHE_ALIGNED;
     } lead, turns[GATES_MOST]; /* to stand in for the forwarder, and at each gate */
     struct cuts cuts CACHE_ALIGNED;
-    struct wagon wagons[GANG_MOST + 1];
+    struct wagon wagons[THREAD_POOL_MOST + 1];
 };
 
 /* Call before each run. Returns whether a convoy can take the merge's place just now, and would

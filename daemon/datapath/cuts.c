@@ -28,10 +28,10 @@ static void set_milestones(void *context, unsigned number)
     cuts->counts[number] = count;
 }
 
-void cuts_make(struct cuts *cuts, const struct round *round, struct gang *gang)
+void cuts_make(struct cuts *cuts, const struct round *round, struct thread_pool *thread_pool)
 {
     cuts->round = round;
-    gang_run(gang, set_milestones, cuts, round->run_count);
+    thread_pool_run(thread_pool, set_milestones, cuts, round->run_count);
     struct cursor cursors[MAX_QUEUES]; /* with a run for an index, and a milestone for a verdict */
     unsigned count = 0;
     for (unsigned i = 0; i < round->run_count; i++) {

@@ -2,7 +2,7 @@
  * however they bunch. Every so many of a run's are milestones, and only those are merged here. */
 #pragma once
 
-#include "base/gang.h"
+#include "base/thread_pool.h"
 #include "flow/round.h"
 
 #define MILESTONE_PACKETS 32
@@ -25,8 +25,8 @@ struct cuts {
     } borders[MILESTONES / SLICE_MILESTONES + 2];
 };
 
-/* For what the runs have had taken. The gang may be NULL. */
-void cuts_make(struct cuts *cuts, const struct round *round, struct gang *gang);
+/* For what the runs have had taken. The thread pool may be NULL. */
+void cuts_make(struct cuts *cuts, const struct round *round, struct thread_pool *thread_pool);
 
 /* Any thread. Gives a cursor for each run that has packets in the slice, and returns how many. */
 unsigned cuts_open(const struct cuts *cuts, unsigned slice, struct cursor cursors[]);

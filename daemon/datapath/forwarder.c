@@ -9,7 +9,7 @@
 #define RETRY_LEAST_NS (50 * US)
 #define RETRY_MOST_NS (2 * MS)
 
-/* How long to sleep before trying again at something that rings no bell. */
+/* How long to sleep before trying again at something that rings no doorbell. */
 static uint64_t retry_delay(uint64_t moved_ns)
 {
     return MAX(RETRY_LEAST_NS, clock_backoff(clock_now() - moved_ns, RETRY_MOST_NS));
@@ -19,7 +19,7 @@ static void forward(struct forwarder *forwarder)
 {
     bool notified = false;
     for (uint64_t moved_ns = clock_now();;) {
-        uint32_t ticket = bell_ticket(forwarder->bell);
+        uint32_t ticket = doorbell_ticket(forwarder->doorbell);
         uint64_t now_ns = clock_now();
         outlets_find_taps(&forwarder->outlets);
         judge_step(&forwarder->judge, now_ns);
@@ -45,11 +45,11 @@ static void forward(struct forwarder *forwarder)
         if (moved)
             continue;
         if (forwarder->spins)
-            bell_wait(forwarder->bell, ticket, UINT64_MAX, retry ? US : IDLE_NS);
+            doorbell_wait(forwarder->doorbell, ticket, UINT64_MAX, retry ? US : IDLE_NS);
         else if (retry)
-            bell_wait(forwarder->bell, ticket, 0, retry_delay(moved_ns));
+            doorbell_wait(forwarder->doorbell, ticket, 0, retry_delay(moved_ns));
         else
-            bell_wait(forwarder->bell, ticket, LINGER_NS, IDLE_NS);
+            doorbell_wait(forwarder->doorbell, ticket, LINGER_NS, IDLE_NS);
     }
 }
 
@@ -69,7 +69,7 @@ static void *run(void *argument)
 }
 
 void forwarder_init(struct forwarder *forwarder, struct feed *feeds, unsigned feed_count,
-                    struct generation *generation, struct bell *bell)
+                    struct generation *generation, struct doorbell *doorbell)
 {
     forwarder->judge.generation = generation;
     forwarder->judge.feeds = forwarder->merge.feeds = feeds;
@@ -83,7 +83,7 @@ void forwarder_init(struct forwarder *forwarder, struct feed *feeds, unsigned fe
     forwarder->outlets.given_up = forwarder->outlets.alarm.given_up = &forwarder->given_up;
     forwarder->outlets.alarm.listener_fd = forwarder->main_fd;
     forwarder->outlets.alarm.repeats = &forwarder->repeats;
-    forwarder->bell = bell;
+    forwarder->doorbell = doorbell;
 }
 
 int forwarder_start(struct forwarder *forwarder, struct error *error)

@@ -12,9 +12,9 @@ struct forwarder {
     struct merge merge;
     struct outlets outlets;
     struct tally tally;
-    struct bell *bell; /* lanes and the worker ring it */
-    int main_fd;       /* an eventfd: it has reached the packet limit, or has ended */
-    int supervisor_fd; /* another: the judge has news */
+    struct doorbell *doorbell; /* lanes and the worker ring it */
+    int main_fd;               /* an eventfd: it has reached the packet limit, or has ended */
+    int supervisor_fd;         /* another: the judge has news */
     bool spins;
     atomic_bool given_up; /* the main thread's: wait for no destination any more */
     atomic_bool ended;
@@ -27,6 +27,6 @@ struct forwarder {
 /* Joins the parts of a forwarder that has only its descriptors. Its limits are the caller's to fill
  * in. */
 void forwarder_init(struct forwarder *forwarder, struct feed *feeds, unsigned feed_count,
-                    struct generation *generation, struct bell *bell);
+                    struct generation *generation, struct doorbell *doorbell);
 
 int forwarder_start(struct forwarder *forwarder, struct error *error);

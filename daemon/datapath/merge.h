@@ -16,7 +16,7 @@ struct merge {
 
 enum merge_result {
     MERGE_MORE,    /* it stopped to let other work in */
-    MERGE_HOLDING, /* a packet waits for a watermark, and no bell will ring for that */
+    MERGE_HOLDING, /* a packet waits for a watermark, and no doorbell will ring for that */
     MERGE_IDLE,
     MERGE_ENDED,
 };

@@ -33,7 +33,7 @@ int taps_add(struct taps *taps, struct forwarder *forwarder, int fd,
     tap->outlet.destination = writer_destination(writer);
     tap->outlet.is_tap = true;
     forwarder->outlets.plugged[slot] = &tap->outlet;
-    bell_ring(forwarder->bell);
+    doorbell_ring(forwarder->doorbell);
     return 0;
 }
 

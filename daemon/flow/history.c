@@ -5,7 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/apart.h"
+#include "base/no_fork.h"
 #include "block/layout.h"
 #include "config/settings.h"
 
@@ -26,7 +26,7 @@ struct history_ring *history_new(size_t size_bytes, size_t round_bytes, bool res
         return NULL;
     }
     size_t ring_bytes = align_up(size_bytes + round_bytes, page_bytes);
-    uint8_t *ring = apart_map(ring_bytes + OVERHANG_BYTES);
+    uint8_t *ring = no_fork_map(ring_bytes + OVERHANG_BYTES);
     if (!ring) {
         fail_errno(error, "there is no memory for the history buffer");
         return NULL;
@@ -44,7 +44,7 @@ struct history_ring *history_new(size_t size_bytes, size_t round_bytes, bool res
 void history_free(struct history_ring *history)
 {
     if (history)
-        apart_unmap(history->ring, history->ring_bytes + OVERHANG_BYTES);
+        no_fork_unmap(history->ring, history->ring_bytes + OVERHANG_BYTES);
     free(history);
 }
 

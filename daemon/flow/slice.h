@@ -2,10 +2,10 @@
  * packets and sorts them into buckets. */
 #pragma once
 
-#include "base/gang.h"
+#include "base/thread_pool.h"
 #include "flow/round.h"
 
-#define SLICES_MOST (GANG_MOST + 1)
+#define SLICES_MOST (THREAD_POOL_MOST + 1)
 #define SHARDS_MOST 32
 #define FRAGMENT_BUCKET SHARDS_MOST /* the others are the shards' */
 #define BUCKETS (SHARDS_MOST + 1)
@@ -44,7 +44,7 @@ static inline unsigned item_shard(const struct item *item, unsigned shard_count)
 }
 
 /* The context is a struct slicing. */
-gang_task slice_fill;
+thread_pool_task slice_fill;
 
 uint32_t slicing_count(const struct slicing *slicing, unsigned bucket);
 

@@ -3,7 +3,7 @@
 #include <assert.h>
 #include <stdlib.h>
 
-#include "base/apart.h"
+#include "base/no_fork.h"
 
 static_assert(sizeof(struct flow) == 2 * (size_t)CACHE_LINE, "two cache lines");
 
@@ -31,8 +31,8 @@ int flow_table_init(struct flow_table *table, uint32_t capacity, size_t piece_bu
     table->capacity = capacity;
     table->piece_budget = piece_budget;
     table->slot_bits = SLOT_BITS_LEAST;
-    table->slots = must(apart_map(sizeof *table->slots << table->slot_bits));
-    table->flows = apart_map(flows_bytes(table));
+    table->slots = must(no_fork_map(sizeof *table->slots << table->slot_bits));
+    table->flows = no_fork_map(flows_bytes(table));
     return table->flows
                ? 0
                : fail_errno(error, "there is no memory for so many flows; lower max_flows");
@@ -42,8 +42,8 @@ void flow_table_clear(struct flow_table *table)
 {
     for (uint32_t number = 1; table->piece_bytes && number <= table->ever_used; number++)
         flow_restart(table, &table->flows[number]);
-    apart_unmap(table->flows, flows_bytes(table));
-    apart_unmap(table->slots, sizeof *table->slots << table->slot_bits);
+    no_fork_unmap(table->flows, flows_bytes(table));
+    no_fork_unmap(table->slots, sizeof *table->slots << table->slot_bits);
 }
 
 static size_t piece_cost(uint32_t size)
@@ -130,11 +130,11 @@ static void grow_slots(struct flow_table *table)
 {
     struct flow_slot *before = table->slots;
     size_t count = (size_t)1 << table->slot_bits++;
-    table->slots = must(apart_map(2 * count * sizeof *before));
+    table->slots = must(no_fork_map(2 * count * sizeof *before));
     for (size_t i = 0; i < count; i++)
         if (before[i].flow)
             put_slot(table, before[i]);
-    apart_unmap(before, count * sizeof *before);
+    no_fork_unmap(before, count * sizeof *before);
 }
 
 static unsigned rank_of(const struct flow *flow)

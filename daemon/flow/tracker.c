@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "base/apart.h"
+#include "base/no_fork.h"
 #include "flow/device/marker.h"
 #include "flow/fragments.h"
 #include "flow/history.h"
@@ -13,15 +13,15 @@
 #define SHARD_FLOWS_LEAST 4096
 #define PIECE_BYTES_PER_FLOW 128
 #define PIECE_BYTES_LEAST (16 * MIB)
-#define GANG_PACKETS_LEAST 2048
-#define GANG_ITEMS_LEAST 128
+#define THREAD_POOL_PACKETS_LEAST 2048
+#define THREAD_POOL_ITEMS_LEAST 128
 #define SWEEP_FLOWS 256
 #define LOOK_AHEAD 8
 #define DESTINATIONS_BYTES (sizeof(uint32_t) * ROUND_PACKETS * MAX_RULES)
 
 struct tracker {
     uint64_t max_flows;
-    struct gang *gang;
+    struct thread_pool *thread_pool;
     struct shard shards[SHARDS_MOST];
     uint32_t stray_count;
     uint64_t picked[ROUND_PACKETS / 64];
@@ -36,7 +36,8 @@ struct tracker {
     struct fragments fragments;
 };
 
-struct tracker *tracker_new(uint64_t max_flows, bool exact, struct gang *gang, struct error *error)
+struct tracker *tracker_new(uint64_t max_flows, bool exact, struct thread_pool *thread_pool,
+                            struct error *error)
 {
     struct tracker *tracker = allocate(sizeof *tracker);
     unsigned count = exact ? 1 : SHARDS_MOST;
@@ -47,8 +48,8 @@ struct tracker *tracker_new(uint64_t max_flows, bool exact, struct gang *gang, s
     tracker->triage.shards = tracker->shards;
     tracker->triage.fragments = &tracker->fragments;
     tracker->triage.is_exact = exact;
-    tracker->gang = gang;
-    tracker->destinations = must(apart_map(DESTINATIONS_BYTES));
+    tracker->thread_pool = thread_pool;
+    tracker->destinations = must(no_fork_map(DESTINATIONS_BYTES));
     int result = 0;
     for (unsigned i = 0; i < count && !result; i++)
         result = flow_table_init(&tracker->shards[i].table, (uint32_t)((max_flows + i) / count),
@@ -76,7 +77,7 @@ void tracker_free(struct tracker *tracker)
         drop_picks(&tracker->shards[i]);
         flow_table_clear(&tracker->shards[i].table);
     }
-    apart_unmap(tracker->destinations, DESTINATIONS_BYTES);
+    no_fork_unmap(tracker->destinations, DESTINATIONS_BYTES);
     free(tracker);
 }
 
@@ -168,16 +169,17 @@ void tracker_run(struct tracker *tracker, struct round *round)
 {
     struct slicing *slicing = &tracker->slicing;
     uint64_t first_ns = round_take(round);
-    struct gang *gang = round->packet_count >= GANG_PACKETS_LEAST ? tracker->gang : NULL;
-    const struct run *excerpts = triage_run(&tracker->triage, round, gang);
+    struct thread_pool *thread_pool =
+        round->packet_count >= THREAD_POOL_PACKETS_LEAST ? tracker->thread_pool : NULL;
+    const struct run *excerpts = triage_run(&tracker->triage, round, thread_pool);
     slicing->round = round;
     slicing->runs = excerpts ? excerpts : round->runs;
     uint32_t left = 0;
     for (unsigned i = 0; i < round->run_count; i++)
         left += slicing->runs[i].taken;
-    struct gang *slicers = left >= GANG_PACKETS_LEAST ? gang : NULL;
+    struct thread_pool *slicers = left >= THREAD_POOL_PACKETS_LEAST ? thread_pool : NULL;
     slicing->slice_count = slicers ? slicers->member_count : 1;
-    gang_run(slicers, slice_fill, slicing, slicing->slice_count);
+    thread_pool_run(slicers, slice_fill, slicing, slicing->slice_count);
 
     uint32_t held_bytes = 0;
     round->held_count = 0;
@@ -192,7 +194,8 @@ void tracker_run(struct tracker *tracker, struct round *round)
     }
     deal(tracker, round);
     /* Helpers that are still awake from the triage are worth having for few packets. */
-    gang_run(left >= GANG_ITEMS_LEAST ? gang : NULL, run_shard, tracker, slicing->shard_count);
+    thread_pool_run(left >= THREAD_POOL_ITEMS_LEAST ? thread_pool : NULL, run_shard, tracker,
+                    slicing->shard_count);
     order_picks(tracker, round, left);
     if (held_bytes)
         history_extend(

@@ -1,16 +1,17 @@
 /* Keeps the state of all flows, and takes it through each round. Forwarder thread only, unless
- * noted; the gang helps with large rounds. */
+ * noted; the thread pool helps with large rounds. */
 #pragma once
 
-#include "base/gang.h"
+#include "base/thread_pool.h"
 #include "flow/round.h"
 #include "flow/table.h"
 
 struct tracker;
 
 /* With `exact`, which is for files, even which flows are evicted depends on nothing but the
- * packets. The gang may be NULL. Returns NULL on failure. */
-struct tracker *tracker_new(uint64_t max_flows, bool exact, struct gang *gang, struct error *error);
+ * packets. The thread pool may be NULL. Returns NULL on failure. */
+struct tracker *tracker_new(uint64_t max_flows, bool exact, struct thread_pool *thread_pool,
+                            struct error *error);
 void tracker_free(struct tracker *tracker);
 
 /* Any thread. */

@@ -253,7 +253,8 @@ static void gather_excerpts(struct triage *triage)
     }
 }
 
-const struct run *triage_run(struct triage *triage, const struct round *round, struct gang *gang)
+const struct run *triage_run(struct triage *triage, const struct round *round,
+                             struct thread_pool *thread_pool)
 {
     triage->round = round;
     if (!divide(triage, round))
@@ -262,10 +263,10 @@ const struct run *triage_run(struct triage *triage, const struct round *round, s
         triage->indexes_by_hash[i] =
             flow_table_index(&triage->shards[i & (triage->shard_count - 1)].table);
     memset(triage->stirred, 0, sizeof triage->stirred);
-    gang_run(gang, survey, triage, triage->part_count);
+    thread_pool_run(thread_pool, survey, triage, triage->part_count);
     if (needs_order(triage))
         return NULL;
-    gang_run(gang, settle, triage, triage->part_count);
+    thread_pool_run(thread_pool, settle, triage, triage->part_count);
     gather_excerpts(triage);
     return triage->runs;
 }

@@ -5,7 +5,7 @@
  * flows, which are either unknown or past a cutoff, and makes excerpts of the rest. */
 #pragma once
 
-#include "base/gang.h"
+#include "base/thread_pool.h"
 #include "flow/fragments.h"
 #include "flow/shard.h"
 #include "flow/slice.h"
@@ -46,4 +46,5 @@ struct triage {
 
 /* Returns runs of the packets that are left, and sets `latest_ns` to the time of the round's last.
  * Returns NULL, having changed nothing, if all must go the long way. */
-const struct run *triage_run(struct triage *triage, const struct round *round, struct gang *gang);
+const struct run *triage_run(struct triage *triage, const struct round *round,
+                             struct thread_pool *thread_pool);

@@ -6,7 +6,7 @@
 #include <hs.h>
 
 #include "base/clock.h"
-#include "base/isolate.h"
+#include "base/subprocess.h"
 
 struct request {
     const struct draft *draft;
@@ -81,15 +81,15 @@ int hyperscan_add(struct draft *draft, char *const patterns[], struct error *err
 {
     const char *path = draft->lines->path;
     struct bytes output;
-    switch (isolate(compile, &(struct request){draft, patterns}, HYPERSCAN_TIME_LIMIT_S * SECOND,
-                    &output, error)) {
-    case ISOLATED_DONE:
+    switch (subprocess_run(compile, &(struct request){draft, patterns},
+                           HYPERSCAN_TIME_LIMIT_S * SECOND, &output, error)) {
+    case SUBPROCESS_DONE:
         break;
-    case ISOLATED_FAILED:
+    case SUBPROCESS_FAILED:
         return -1;
-    case ISOLATED_DIED:
+    case SUBPROCESS_DIED:
         return fail_usage(error, "%s: Hyperscan crashed or ran out of memory on the list", path);
-    case ISOLATED_TOO_SLOW:
+    case SUBPROCESS_TOO_SLOW:
         return fail_usage(error, "%s: Hyperscan needs more than %d s to compile the list", path,
                           HYPERSCAN_TIME_LIMIT_S);
     }

@@ -34,7 +34,7 @@ static uint64_t find_judged(struct pipeline *pipeline, uint64_t now_ns)
         }
         mark->seen_turn = counter_get(&forwarder->turns);
     }
-    bell_ring(forwarder->bell);
+    doorbell_ring(forwarder->doorbell);
     return mark->sure_ns;
 }
 

@@ -22,7 +22,7 @@ static int make_arena(struct pipeline *pipeline, struct error *error)
     if (shared_create(&pipeline->arena, "buffer",
                       lanes_bytes + pipeline->inputs.count * SAMPLE_BYTES, SHARED_READ_ONLY,
                       error) ||
-        shared_create(&pipeline->bell, "bell", sizeof(struct bell), SHARED_WRITABLE, error))
+        shared_create(&pipeline->doorbell, "bell", sizeof(struct doorbell), SHARED_WRITABLE, error))
         return -1;
     sample_make(&pipeline->supervisor.sample, &pipeline->inputs, pipeline->arena.data, lanes_bytes);
     return 0;
@@ -50,7 +50,7 @@ static void make_lanes(struct pipeline *pipeline)
                 .flush_ns = settings->flush_us * US,
                 .waits = settings->input != NULL,
                 .packer = input->source->in_cache ? &packer_plain : packer_streaming(),
-                .consumer = pipeline->bell.data,
+                .consumer = pipeline->doorbell.data,
                 .queue = queue,
             });
             if (!settings->input)
@@ -77,7 +77,7 @@ static int make_first_generation(struct pipeline *pipeline, struct paths *includ
         return -1;
     }
     supervisor->crew = (struct crew){pipeline->settings,   &pipeline->arena,
-                                     &pipeline->bell,      pipeline->inputs.queue_count,
+                                     &pipeline->doorbell,  pipeline->inputs.queue_count,
                                      pipeline->lane_bytes, .events = pipeline->events};
     supervisor->forwarder = &pipeline->forwarder;
     supervisor->inputs = &pipeline->inputs;
@@ -91,14 +91,14 @@ static void wire_forwarder(struct pipeline *pipeline)
     const struct settings *settings = pipeline->settings;
     struct forwarder *forwarder = &pipeline->forwarder;
     forwarder_init(forwarder, pipeline->feeds, pipeline->inputs.queue_count,
-                   pipeline->supervisor.active, pipeline->bell.data);
+                   pipeline->supervisor.active, pipeline->doorbell.data);
     forwarder->judge.block_by_block = settings->block_by_block;
     forwarder->merge.patience_ns = settings->flush_us * US + MERGE_PATIENCE_NS;
     forwarder->outlets.packet_limit = settings->packet_limit;
     forwarder->outlets.patient = forwarder->outlets.alarm.patient = settings->input != NULL;
     forwarder->outlets.alarm.events = pipeline->events;
     forwarder->rounds.own_time = settings->input != NULL;
-    forwarder->rounds.convoy.gang = &pipeline->gang;
+    forwarder->rounds.convoy.thread_pool = &pipeline->thread_pool;
     forwarder->spins = settings->idle == IDLE_POLL;
 }
 
@@ -151,7 +151,7 @@ static int assemble(struct pipeline *pipeline, struct paths *includes, struct er
         return -1;
     struct ruleset *ruleset = supervisor->active->ruleset;
     if (flow_memory_provide(&pipeline->flow_memory, &ruleset->flows, pipeline->settings,
-                            pipeline->inputs.queue_count, &pipeline->gang, error))
+                            pipeline->inputs.queue_count, &pipeline->thread_pool, error))
         return -1;
     ruleset->memory = pipeline->flow_memory;
     make_lanes(pipeline);
@@ -189,7 +189,7 @@ void pipeline_free(struct pipeline *pipeline)
     if (!pipeline)
         return;
     supervisor_clear(&pipeline->supervisor);
-    gang_stop(&pipeline->gang);
+    thread_pool_stop(&pipeline->thread_pool);
     flow_memory_release(pipeline->flow_memory, (struct flow_memory){0});
     inputs_close(&pipeline->inputs);
     for (unsigned i = 0; pipeline->receivers && i < pipeline->inputs.queue_count; i++)
@@ -198,7 +198,7 @@ void pipeline_free(struct pipeline *pipeline)
     free(pipeline->feeds);
     free(pipeline->events);
     shared_release(&pipeline->arena);
-    shared_release(&pipeline->bell);
+    shared_release(&pipeline->doorbell);
     close(pipeline->forwarder.main_fd);
     close(pipeline->supervisor.wake_fd);
     free(pipeline);
@@ -209,8 +209,9 @@ int pipeline_reload(struct pipeline *pipeline, const struct settings *settings,
 {
     struct ruleset *ruleset = settings ? ruleset_new(settings, &pipeline->inputs, error) : NULL;
     struct flow_memory memory = pipeline->flow_memory;
-    if (ruleset && flow_memory_provide(&memory, &ruleset->flows, settings,
-                                       pipeline->inputs.queue_count, &pipeline->gang, error)) {
+    if (ruleset &&
+        flow_memory_provide(&memory, &ruleset->flows, settings, pipeline->inputs.queue_count,
+                            &pipeline->thread_pool, error)) {
         ruleset_release(ruleset);
         ruleset = NULL;
     }

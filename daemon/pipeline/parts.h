@@ -21,12 +21,12 @@ struct pipeline {
     const struct settings *settings;
     struct inputs inputs;
     struct shared arena;
-    struct shared bell; /* the forwarder's, on a page of its own that a worker may write */
+    struct shared doorbell; /* the forwarder's, on a page of its own that a worker may write */
     size_t lane_bytes;
     struct receiver *receivers;
     struct feed *feeds;
     struct events *events;
-    struct gang gang; /* the forwarder's helpers */
+    struct thread_pool thread_pool; /* the forwarder's helpers */
     struct forwarder forwarder;
     struct supervisor supervisor;
     struct taps taps;

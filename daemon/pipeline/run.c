@@ -3,8 +3,8 @@
 #include <sched.h>
 #include <sys/eventfd.h>
 
-#include "base/apart.h"
 #include "base/log.h"
+#include "base/no_fork.h"
 #include "base/signals.h"
 #include "block/link.h"
 #include "pipeline/parts.h"
@@ -72,7 +72,7 @@ static void *receive(void *argument)
     if (receiver->pipeline->settings->input)
         fill_lane(argument);
     else
-        apart_call(fill_lane, argument);
+        no_fork_call(fill_lane, argument);
     return NULL;
 }
 
@@ -94,7 +94,7 @@ static unsigned spare_cores(const struct pipeline *pipeline)
 
 int pipeline_start(struct pipeline *pipeline, struct error *error)
 {
-    if (gang_start(&pipeline->gang, "helper", spare_cores(pipeline), error) ||
+    if (thread_pool_start(&pipeline->thread_pool, "helper", spare_cores(pipeline), error) ||
         supervisor_start(&pipeline->supervisor, error) ||
         forwarder_start(&pipeline->forwarder, error))
         return -1;
@@ -199,7 +199,7 @@ static void enforce_ending(struct pipeline *pipeline, bool failed, uint64_t now_
         forwarder->given_up = true;
     if (overdue) {
         judge_abandon(&forwarder->judge, DROP_SHUTDOWN);
-        bell_ring(forwarder->bell);
+        doorbell_ring(forwarder->doorbell);
     }
 }
 

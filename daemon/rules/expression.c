@@ -5,8 +5,8 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "base/isolate.h"
 #include "base/log.h"
+#include "base/subprocess.h"
 #include "config/settings.h"
 
 /* Linux gives loads from here on a meaning of their own, such as a packet's direction. */
@@ -50,15 +50,15 @@ int expression_compile(const char *text, pcap_t *file, int dlt, struct bpf_progr
                        struct error *error)
 {
     struct bytes output;
-    switch (isolate(compile, &(struct request){text, file, dlt}, EXPRESSION_TIME_LIMIT_S * SECOND,
-                    &output, error)) {
-    case ISOLATED_DONE:
+    switch (subprocess_run(compile, &(struct request){text, file, dlt},
+                           EXPRESSION_TIME_LIMIT_S * SECOND, &output, error)) {
+    case SUBPROCESS_DONE:
         break;
-    case ISOLATED_FAILED:
+    case SUBPROCESS_FAILED:
         return -1;
-    case ISOLATED_DIED:
+    case SUBPROCESS_DIED:
         return fail_usage(error, "libpcap crashed on the expression");
-    case ISOLATED_TOO_SLOW:
+    case SUBPROCESS_TOO_SLOW:
         return fail_usage(error,
                           "libpcap needs more than %d s to compile the expression; "
                           "put many hosts or networks in an addresses list",

@@ -1,12 +1,12 @@
 #include "ruleset/flow_memory.h"
 
 int flow_memory_provide(struct flow_memory *memory, const struct flow_plan *plan,
-                        const struct settings *settings, unsigned queue_count, struct gang *gang,
-                        struct error *error)
+                        const struct settings *settings, unsigned queue_count,
+                        struct thread_pool *thread_pool, struct error *error)
 {
     bool is_live = !settings->input;
     if (plan->claiming && !memory->tracker &&
-        !(memory->tracker = tracker_new(settings->max_flows, !is_live, gang, error)))
+        !(memory->tracker = tracker_new(settings->max_flows, !is_live, thread_pool, error)))
         return -1;
     if (plan->recalling && !memory->history &&
         !(memory->history =

@@ -13,8 +13,8 @@ struct flow_memory {
 
 /* Adds what the plan needs and it lacks. On failure, what it has added stays. */
 int flow_memory_provide(struct flow_memory *memory, const struct flow_plan *plan,
-                        const struct settings *settings, unsigned queue_count, struct gang *gang,
-                        struct error *error);
+                        const struct settings *settings, unsigned queue_count,
+                        struct thread_pool *thread_pool, struct error *error);
 
 /* Frees those that `spared` does not have. */
 void flow_memory_release(struct flow_memory memory, struct flow_memory spared);

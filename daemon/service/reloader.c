@@ -155,7 +155,7 @@ static void *run(void *argument)
 {
     struct reloader *reloader = argument;
     for (;;) {
-        uint32_t ticket = bell_ticket(&reloader->bell);
+        uint32_t ticket = doorbell_ticket(&reloader->doorbell);
         if (atomic_exchange(&reloader->is_ordered, false)) {
             reloader->is_due = false;
             reloader->outcome = reload(reloader);
@@ -166,7 +166,7 @@ static void *run(void *argument)
         } else if (!reloader->is_due) {
             look(reloader);
         }
-        bell_wait(&reloader->bell, ticket, 0, reloader->is_quitting ? 0 : WATCH_NS);
+        doorbell_wait(&reloader->doorbell, ticket, 0, reloader->is_quitting ? 0 : WATCH_NS);
     }
 }
 
@@ -196,13 +196,13 @@ void reloader_order(struct reloader *reloader, bool was_asked_for)
     reloader->was_asked_for = was_asked_for;
     reloader->done = false;
     reloader->is_ordered = true;
-    bell_ring(&reloader->bell);
+    doorbell_ring(&reloader->doorbell);
 }
 
 bool reloader_stop(struct reloader *reloader)
 {
     reloader->is_quitting = true;
-    bell_ring(&reloader->bell);
+    doorbell_ring(&reloader->doorbell);
     return thread_join_within(&reloader->thread, STOP_NS);
 }
 

@@ -3,7 +3,7 @@
  * compiling takes long and a disk may stall. These calls are for the main thread. */
 #pragma once
 
-#include "base/bell.h"
+#include "base/doorbell.h"
 #include "base/thread.h"
 #include "config/file/load.h"
 #include "events/file.h"
@@ -21,7 +21,7 @@ struct reloader {
     struct thread thread;
     uint64_t started_ns; /* 0 unless a reload is under way */
     bool was_asked_for;  /* rather than called for by the watch */
-    struct bell bell;
+    struct doorbell doorbell;
     atomic_bool is_ordered;
     atomic_bool is_due; /* the watch calls for a reload */
     atomic_bool is_quitting;

@@ -32,7 +32,7 @@ static struct generation *try_to_provide(struct crew *crew, struct ruleset *rule
 {
     struct child *child = &crew->standby;
     if (!child->pid &&
-        child_open(child, crew->backend, crew->settings, crew->arena, crew->bell, error)) {
+        child_open(child, crew->backend, crew->settings, crew->arena, crew->doorbell, error)) {
         if (crew->settings->backend != BACKEND_AUTO)
             fail_within(error, "the %s back end cannot start", backend_names[crew->backend]);
         return NULL;
@@ -93,7 +93,7 @@ void crew_keep_warm(struct crew *crew, uint64_t generation)
         put_off_standby(crew, generation, "is gone", &error);
     }
     if (!crew->standby.pid && clock_now() >= crew->standby_due_ns &&
-        child_open(&crew->standby, crew->backend, crew->settings, crew->arena, crew->bell,
+        child_open(&crew->standby, crew->backend, crew->settings, crew->arena, crew->doorbell,
                    &error) &&
         !signals_check_patience(&error)) {
         TEXT_SET(crew->no_standby, error.text);

@@ -7,7 +7,7 @@
 struct crew {
     const struct settings *settings;
     const struct shared *arena;
-    const struct shared *bell;
+    const struct shared *doorbell;
     unsigned lane_count;
     size_t lane_bytes;
     struct events *events;

@@ -12,7 +12,7 @@ static void note_trouble(struct supervisor *supervisor)
     if (active->child.pid && !child_has_failed(&active->child))
         return;
     generation_fail(active, FAULT_WORKER_GONE);
-    bell_ring(supervisor->forwarder->bell);
+    doorbell_ring(supervisor->forwarder->doorbell);
 }
 
 void custody_tell_of_reset(const struct supervisor *supervisor, struct ruleset *ruleset)

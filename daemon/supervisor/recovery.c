@@ -20,7 +20,7 @@ static void give_up(struct supervisor *supervisor)
 {
     supervisor->gave_up = true;
     judge_abandon(&supervisor->forwarder->judge, DROP_FILTER_FAULT);
-    bell_ring(supervisor->forwarder->bell);
+    doorbell_ring(supervisor->forwarder->doorbell);
 }
 
 static void note_down(struct supervisor *supervisor, const struct error *cause, bool is_fault)

@@ -67,7 +67,7 @@ static void wait_for_news(struct supervisor *supervisor, bool watch_standby)
     eventfd_read(supervisor->wake_fd, &(eventfd_t){0});
     if (events[1].revents) {
         generation_fail(active, FAULT_WORKER_GONE);
-        bell_ring(supervisor->forwarder->bell);
+        doorbell_ring(supervisor->forwarder->doorbell);
     }
 }
 
@@ -85,7 +85,7 @@ int supervisor_swap(struct supervisor *supervisor, struct generation *next, stru
     struct forwarder *forwarder = supervisor->forwarder;
     struct judge *judge = &forwarder->judge;
     judge->offered = next;
-    bell_ring(forwarder->bell);
+    doorbell_ring(forwarder->doorbell);
     while (judge->offered) {
         bool over = forwarder->ended || judge->abandoned != NOT_ABANDONED;
         if (over && atomic_exchange(&judge->offered, NULL)) {
@@ -117,7 +117,7 @@ int supervisor_hold(struct supervisor *supervisor, struct error *error)
     struct forwarder *forwarder = supervisor->forwarder;
     struct judge *judge = &forwarder->judge;
     judge->hold |= 1;
-    bell_ring(forwarder->bell);
+    doorbell_ring(forwarder->doorbell);
     while (judge->held != judge->hold && !forwarder->ended && judge->abandoned == NOT_ABANDONED)
         wait_for_news(supervisor, false);
     if (supervisor->active->fault || judge->abandoned != NOT_ABANDONED)
@@ -196,7 +196,7 @@ static void take_order(struct supervisor *supervisor, bool is_last)
     int result = is_last ? fail(order->error, "the run is ending")
                          : order->task(supervisor, order->context, order->error);
     judge->hold += judge->hold % 2;
-    bell_ring(supervisor->forwarder->bell);
+    doorbell_ring(supervisor->forwarder->doorbell);
     pthread_mutex_lock(&supervisor->lock);
     order->result = result;
     order->done = true;

@@ -58,7 +58,7 @@ static struct batch make_block(const struct input *input, uint8_t *arena, size_t
         {ETHERTYPE_IPV6, IPPROTO_TCP, 80, 200},
         {ETHERTYPE_ARP, 0, 0, 60},
     };
-    struct bell unheard = {0};
+    struct doorbell unheard = {0};
     uint32_t link_type = input->source->link.type;
     struct lane *lane =
         lane_new(&(struct lane_settings){arena, offset, SAMPLE_BYTES, input->port, link_type,

@@ -193,7 +193,7 @@ static int start_inside(struct child *child, struct error *error)
 }
 
 int child_open(struct child *child, enum backend backend, const struct settings *settings,
-               const struct shared *arena, const struct shared *bell, struct error *error)
+               const struct shared *arena, const struct shared *doorbell, struct error *error)
 {
     struct request request = {.kind = REQUEST_OPEN,
                               .memory_count = 2,
@@ -202,8 +202,8 @@ int child_open(struct child *child, enum backend backend, const struct settings 
     TEXT_SET(request.device, settings->opencl_device ? settings->opencl_device : "");
     if ((settings->debugging ? start_inside(child, error) : child_start(child, backend, error)) ||
         (backend == BACKEND_OPENCL && child_provide_folder(child, &request, error)) ||
-        child_ask(child, &request, (const struct shared *[]){arena, bell}, (struct bytes){0}, NULL,
-                  error)) {
+        child_ask(child, &request, (const struct shared *[]){arena, doorbell}, (struct bytes){0},
+                  NULL, error)) {
         child_kill(child);
         return -1;
     }

@@ -31,7 +31,7 @@ int child_provide_folder(struct child *child, struct request *request, struct er
 
 /* Starts a worker and opens its device. On failure there is no worker. */
 int child_open(struct child *child, enum backend backend, const struct settings *settings,
-               const struct shared *arena, const struct shared *bell, struct error *error);
+               const struct shared *arena, const struct shared *doorbell, struct error *error);
 
 /* Whether a worker that owes no reply has spoken or died, which means that it has failed. */
 bool child_has_failed(const struct child *child);

@@ -15,13 +15,13 @@
 static struct {
     struct engine engine;
     struct exchange *exchange;
-    struct bell *daemon_bell;
+    struct doorbell *daemon_doorbell;
     bool spin;
     atomic_bool stopping;
     _Atomic uint64_t claimed;
     bool in_turn;
     counter turn; /* the number of the batch whose it is */
-    struct bell turn_bell;
+    struct doorbell turn_doorbell;
     struct server {
         struct thread thread;
         uint64_t started; /* these two count batches */
@@ -72,15 +72,16 @@ void serve_take_turn(unsigned slot)
 {
     unsigned slot_count = pool.engine.slot_count;
     uint64_t number = pool.servers[slot / slot_count].numbers[slot % slot_count];
-    for (uint32_t ticket; ticket = bell_ticket(&pool.turn_bell), counter_get(&pool.turn) != number;)
-        bell_wait(&pool.turn_bell, ticket, LINGER_NS, SECOND);
+    for (uint32_t ticket;
+         ticket = doorbell_ticket(&pool.turn_doorbell), counter_get(&pool.turn) != number;)
+        doorbell_wait(&pool.turn_doorbell, ticket, LINGER_NS, SECOND);
 }
 
 static void pass_turn(unsigned slot)
 {
     serve_take_turn(slot);
     counter_add(&pool.turn, 1);
-    bell_ring_all(&pool.turn_bell);
+    doorbell_ring_all(&pool.turn_doorbell);
 }
 
 /* Returns whether anything moved. */
@@ -117,7 +118,7 @@ static bool step(struct server *server)
         slots[number % EXCHANGE_SLOTS].times = server->times[slot];
         serve_hand_to_daemon();
         counter_set(&slots[number % EXCHANGE_SLOTS].done, number + 1);
-        bell_ring(pool.daemon_bell);
+        doorbell_ring(pool.daemon_doorbell);
         moved = true;
     }
     return moved;
@@ -126,27 +127,27 @@ static bool step(struct server *server)
 static void *run(void *argument)
 {
     struct server *server = argument;
-    struct bell *work = &pool.exchange->work;
+    struct doorbell *work = &pool.exchange->work;
     bool spin = pool.spin && server == pool.servers;
     for (uint64_t moved_ns = clock_now();;) {
-        uint32_t ticket = bell_ticket(work);
+        uint32_t ticket = doorbell_ticket(work);
         if (pool.stopping)
             return NULL;
         if (step(server))
             moved_ns = clock_now();
         else if (server->started == server->finished)
-            bell_wait(work, ticket, spin ? SECOND : LINGER_NS, SECOND);
+            doorbell_wait(work, ticket, spin ? SECOND : LINGER_NS, SECOND);
         else if (!spin && clock_now() - moved_ns > DEVICE_PATIENCE_NS)
-            bell_wait(work, ticket, 0, clock_backoff(clock_now() - moved_ns, MS));
+            doorbell_wait(work, ticket, 0, clock_backoff(clock_now() - moved_ns, MS));
     }
 }
 
 int serve_start(const struct engine *engine, bool in_turn, struct exchange *exchange,
-                struct bell *daemon_bell, bool spin, struct error *error)
+                struct doorbell *daemon_doorbell, bool spin, struct error *error)
 {
     pool.engine = *engine;
     pool.exchange = exchange;
-    pool.daemon_bell = daemon_bell;
+    pool.daemon_doorbell = daemon_doorbell;
     pool.spin = spin;
     pool.stopping = false;
     pool.claimed = pool.turn = 0;
@@ -160,7 +161,7 @@ int serve_start(const struct engine *engine, bool in_turn, struct exchange *exch
 void serve_stop(void)
 {
     pool.stopping = true;
-    bell_ring_all(&pool.exchange->work);
+    doorbell_ring_all(&pool.exchange->work);
     for (unsigned i = 0; i < pool.engine.thread_count; i++)
         thread_join(&pool.servers[i].thread);
 }

@@ -5,7 +5,7 @@
 
 /* A back end's error is sent to the daemon, and ends the process. */
 int serve_start(const struct engine *engine, bool in_turn, struct exchange *exchange,
-                struct bell *daemon_bell, bool spin, struct error *error);
+                struct doorbell *daemon_doorbell, bool spin, struct error *error);
 
 /* Ends the threads. No batch is in flight. */
 void serve_stop(void);

@@ -15,7 +15,7 @@ static struct {
     bool compiling;
     bool is_inside;
     struct shared arena;
-    struct shared bell;
+    struct shared doorbell;
     struct load load;
 } worker;
 
@@ -38,7 +38,7 @@ static int open_device(const struct request *request, const int fds[], struct re
         backend.prepare();
     if ((!worker.is_inside && sandbox_enter(backend.confinement, request->folder, error)) ||
         shared_attach(&worker.arena, request->memories[0], fds[0], SHARED_READ_ONLY, error) ||
-        shared_attach(&worker.bell, request->memories[1], fds[1], SHARED_WRITABLE, error) ||
+        shared_attach(&worker.doorbell, request->memories[1], fds[1], SHARED_WRITABLE, error) ||
         backend.open(&worker.arena, request, &reply->capacity, error))
         return -1;
     return 0;
@@ -69,7 +69,8 @@ static int load(const struct request *request, const int fds[], struct program *
     bool in_turn = false;
     for (unsigned i = 0; i < program->pass_count; i++)
         in_turn |= program->passes[i].serial;
-    return serve_start(&engine, in_turn, exchange->data, worker.bell.data, request->spin, error);
+    return serve_start(&engine, in_turn, exchange->data, worker.doorbell.data, request->spin,
+                       error);
 }
 
 static int unload(struct error *error)

@@ -90,7 +90,7 @@ static void compete(const struct scene *scene, struct entrant *entrant)
     entrant->result = measure(scene, &entrant->report, &entrant->error);
 }
 
-static void run_apart(const struct scene *scene, struct entrant *entrant)
+static void run_on_own_stack(const struct scene *scene, struct entrant *entrant)
 {
     entrant->report = scene_report(scene);
     entrant->result = RUN_FAILED;
@@ -166,7 +166,7 @@ enum status contest_run(const struct scene *scene)
     int done = 0;
     for (; done < count && !signals_stop_requested(); done++) {
         struct entrant *entrant = &entrants[done];
-        run_apart(scene, entrant);
+        run_on_own_stack(scene, entrant);
         if (entrant->result == RUN_RIGHT ||
             (entrant->result == RUN_IMPOSSIBLE && strcmp(list, "all") == 0))
             continue;

@@ -2,8 +2,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "base/apart.h"
 #include "base/clock.h"
+#include "base/no_fork.h"
 #include "contenders.h"
 #include "reloader.h"
 
@@ -186,13 +186,13 @@ enum run_result measure_gpucap(const struct scene *scene, struct report *report,
     struct run *run = allocate(sizeof *run);
     run->bench = scene->bench;
     run->report = report;
-    run->wires = apart_allocate(report->queues * sizeof *run->wires);
+    run->wires = no_fork_allocate(report->queues * sizeof *run->wires);
     enum run_result result = set_up(run, scene, error) ? RUN_IMPOSSIBLE : conclude(run, error);
     pipeline_free(run->pipeline);
     temporary_remove(run->temporary);
     for (unsigned queue = 0; queue < report->queues; queue++)
         crowd_clear(&run->wires[queue].crowd);
-    apart_unmap(run->wires, report->queues * sizeof *run->wires);
+    no_fork_unmap(run->wires, report->queues * sizeof *run->wires);
     free(run->stopwatch.waits);
     free(run->stages);
     free(run);

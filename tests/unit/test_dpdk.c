@@ -9,7 +9,7 @@
 static struct settings *settings;
 static struct port *ports[MAX_PORTS];
 static struct dpdk_port *dpdk;
-static struct bell bell;
+static struct doorbell doorbell;
 static uint8_t buffer[MAX_PACKET_BYTES];
 
 static int open_port(void **state)
@@ -53,7 +53,7 @@ static struct packet receive_all(uint64_t *accepted)
 {
     static uint8_t arena[8 * MIB] CACHE_ALIGNED;
     struct lane *lane = lane_new(&(struct lane_settings){arena, 0, sizeof arena, 0, 1, MS, false,
-                                                         packer_streaming(), &bell, 0});
+                                                         packer_streaming(), &doorbell, 0});
     atomic_bool stop = true;
     struct source *source = &ports[0]->source;
     struct error error;

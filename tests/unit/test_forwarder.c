@@ -19,7 +19,7 @@ struct rig {
     struct ruleset ruleset;
     struct account rule;
     struct outlet outlet;
-    struct bell bell;
+    struct doorbell doorbell;
     struct destination destination;
     uint8_t *arena;
     uint64_t start_ns;
@@ -129,12 +129,12 @@ static int set_up(void **state)
     rig->serving = &rig->generation;
     for (unsigned i = 0; i < MANY_LANES; i++) {
         rig->feeds[i].number = i;
-        rig->feeds[i].lane = lane_new(&(struct lane_settings){rig->arena, i * MIB, MIB, 0, 1, MS,
-                                                              true, &packer_plain, &rig->bell, i});
+        rig->feeds[i].lane = lane_new(&(struct lane_settings){
+            rig->arena, i * MIB, MIB, 0, 1, MS, true, &packer_plain, &rig->doorbell, i});
     }
     rig->start_ns = clock_now();
     struct forwarder *forwarder = &rig->forwarder;
-    forwarder_init(forwarder, rig->feeds, LANES, &rig->generation, &rig->bell);
+    forwarder_init(forwarder, rig->feeds, LANES, &rig->generation, &rig->doorbell);
     forwarder->merge.patience_ns = PATIENCE_NS;
     forwarder->main_fd = forwarder->supervisor_fd = eventfd(0, 0);
     return 0;
@@ -173,7 +173,7 @@ static void judge_batch(struct rig *rig, uint64_t number)
         ((uint32_t *)(results + RESULTS_COUNTS))[b] = count;
     }
     counter_set(&slot->done, number + 1);
-    bell_ring(&rig->bell);
+    doorbell_ring(&rig->doorbell);
 }
 
 /* Newest first, as several streams may finish. */
@@ -307,7 +307,7 @@ static void replace_generation(struct rig *rig, bool fault)
     if (fault)
         generation_fail(rig->serving, FAULT_WORKER_GONE);
     judge->offered = next;
-    bell_ring(&rig->bell);
+    doorbell_ring(&rig->doorbell);
     for (; judge->offered && !rig->forwarder.ended; clock_sleep(10 * US))
         if (!fault)
             serve(rig);
@@ -329,13 +329,13 @@ static void racing_queues_come_out_in_time_order_across_reloads_and_faults(void 
     }
     unsigned replaced = 0;
     while (!rig->forwarder.ended) {
-        struct bell *work = &generation_exchange(rig->serving)->work;
-        uint32_t ticket = bell_ticket(work);
+        struct doorbell *work = &generation_exchange(rig->serving)->work;
+        uint32_t ticket = doorbell_ticket(work);
         if (rig->served > 8)
             replace_generation(rig, replaced++ % 2);
         else
             serve(rig);
-        bell_wait(work, ticket, 0, MS);
+        doorbell_wait(work, ticket, 0, MS);
     }
     thread_join(&rig->forwarder.thread);
     for (unsigned i = 0; i < LANES; i++)
@@ -358,11 +358,11 @@ static void check_convoy(struct rig *rig, unsigned lane_count, unsigned queue_co
 {
     struct forwarder *forwarder = &rig->forwarder;
     struct account telling = {0};
-    struct gang gang = {0};
+    struct thread_pool thread_pool = {0};
     struct error error;
-    assert_int_equal(gang_start(&gang, "helper", 3, &error), 0);
-    forwarder_init(forwarder, rig->feeds, lane_count, &rig->generation, &rig->bell);
-    forwarder->rounds.convoy.gang = &gang;
+    assert_int_equal(thread_pool_start(&thread_pool, "helper", 3, &error), 0);
+    forwarder_init(forwarder, rig->feeds, lane_count, &rig->generation, &rig->doorbell);
+    forwarder->rounds.convoy.thread_pool = &thread_pool;
     rig->destination.ops = &staging_destination;
     rig->destination.queue_count = queue_count;
     rig->ruleset.named_count = 1;
@@ -384,7 +384,7 @@ static void check_convoy(struct rig *rig, unsigned lane_count, unsigned queue_co
                                  rig->start_ns);
         }
     }
-    gang_stop(&gang);
+    thread_pool_stop(&thread_pool);
     uint64_t kept = LANES * PACKETS_PER_LANE / 3;
     assert_in_range(rig->staged, kept / 4, kept - 1);
     assert_int_equal(rig->destination.sent, kept);

@@ -8,13 +8,13 @@
 #include "check.h"
 #include "config/settings.h"
 
-static struct bell bell;
+static struct doorbell doorbell;
 static uint8_t buffer[MAX_PACKET_BYTES + 1];
 
 static struct lane *new_lane(const struct packer *packer, bool waits)
 {
     uint8_t *arena = memset(allocate(MIB), 0xee, MIB);
-    return lane_new(&(struct lane_settings){arena, 0, MIB, 3, 1, MS, waits, packer, &bell, 0});
+    return lane_new(&(struct lane_settings){arena, 0, MIB, 3, 1, MS, waits, packer, &doorbell, 0});
 }
 
 static void free_lane(struct lane *lane)
@@ -154,10 +154,10 @@ TEST(a_waiting_producer_loses_nothing_over_many_laps)
     assert_int_equal(thread_start(&thread, "producer", produce, lane, &error), 0);
     uint32_t next = 0;
     for (bool ended = false; !ended;) {
-        uint32_t ticket = bell_ticket(&bell);
+        uint32_t ticket = doorbell_ticket(&doorbell);
         ended = lane->ended;
         next = consume(lane, next);
-        bell_wait(&bell, ticket, 0, ended ? 0 : SECOND);
+        doorbell_wait(&doorbell, ticket, 0, ended ? 0 : SECOND);
     }
     thread_join(&thread);
     assert_int_equal(next, STRESS_PACKETS);

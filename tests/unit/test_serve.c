@@ -8,7 +8,7 @@
 #define SLOTS 8
 
 static struct {
-    struct bell daemon_bell;
+    struct doorbell daemon_doorbell;
     struct exchange *exchange;
     uint64_t submitted;
     uint64_t done;
@@ -47,18 +47,19 @@ static void submit(uint64_t count)
 static void begin(struct engine engine)
 {
     struct error error;
-    assert_int_equal(serve_start(&engine, false, rig.exchange, &rig.daemon_bell, false, &error), 0);
+    assert_int_equal(serve_start(&engine, false, rig.exchange, &rig.daemon_doorbell, false, &error),
+                     0);
 }
 
 /* Waits until at most so many batches are in flight. One that is held for ever fails it. */
 static void drain(uint64_t most)
 {
     for (uint64_t deadline = clock_now() + 20 * SECOND; rig.submitted - rig.done > most;) {
-        uint32_t ticket = bell_ticket(&rig.daemon_bell);
+        uint32_t ticket = doorbell_ticket(&rig.daemon_doorbell);
         if (exchange_is_done(rig.exchange, rig.done))
             rig.done++;
         else
-            bell_wait(&rig.daemon_bell, ticket, 0, SECOND);
+            doorbell_wait(&rig.daemon_doorbell, ticket, 0, SECOND);
         assert_true(clock_now() < deadline);
     }
 }

@@ -178,14 +178,14 @@ static void any_rounds_queues_and_helpers_give_what_the_model_does(void **state)
     model(rig);
     assert_in_range(rig->expected.cut_off[1], PACKETS / 100, PACKETS / 2);
     const uint32_t sizes[] = {3, 200, 4000, 20000};
-    struct gang gang = {0};
-    assert_int_equal(gang_start(&gang, "helper", 3, &error), 0);
+    struct thread_pool thread_pool = {0};
+    assert_int_equal(thread_pool_start(&thread_pool, "helper", 3, &error), 0);
     for (unsigned i = 0; i < 2 * COUNT_OF(sizes); i++) {
-        struct tracker *tracker = tracker_new(1000000, false, i % 2 ? &gang : NULL, &error);
+        struct tracker *tracker = tracker_new(1000000, false, i % 2 ? &thread_pool : NULL, &error);
         assert_int_equal(track(rig, tracker, 1 + i % QUEUES, sizes[i / 2], false), 0);
         assert_memory_equal(&rig->got, &rig->expected, sizeof rig->got);
     }
-    gang_stop(&gang);
+    thread_pool_stop(&thread_pool);
 }
 
 static void an_exact_table_evicts_the_same_flows_wherever_rounds_end(void **state)

@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "base/bell.h"
 #include "base/clock.h"
+#include "base/doorbell.h"
 #include "base/thread.h"
 #include "capture/store/listing.h"
 #include "capture/store/mend.h"
@@ -23,7 +23,7 @@ struct janitor {
     const struct capture_settings *capture;
     struct destination *destination;
     struct thread thread;
-    struct bell bell;
+    struct doorbell doorbell;
     struct output queue[QUEUE_FILES];
     counter taken;
     counter closed;
@@ -134,7 +134,7 @@ static void *run(void *argument)
 {
     struct janitor *janitor = argument;
     for (bool is_last = false; !is_last;) {
-        uint32_t ticket = bell_ticket(&janitor->bell);
+        uint32_t ticket = doorbell_ticket(&janitor->doorbell);
         bool ending = janitor->ending;
         take_up_queue(janitor);
         uint64_t closed = counter_get(&janitor->closed);
@@ -151,8 +151,8 @@ static void *run(void *argument)
         is_last = ending && !is_behind && (janitor->hurried || post_is_idle(&janitor->post));
         tidy(janitor, is_behind, is_last);
         if (!is_behind && !is_last)
-            bell_wait(&janitor->bell, ticket, 0,
-                      janitor->post.running_count ? COMMAND_LOOK_NS : IDLE_NS);
+            doorbell_wait(&janitor->doorbell, ticket, 0,
+                          janitor->post.running_count ? COMMAND_LOOK_NS : IDLE_NS);
     }
     post_abandon(&janitor->post);
     paths_clear(&janitor->inherited);
@@ -187,13 +187,13 @@ void janitor_take(struct janitor *janitor, struct output output)
         clock_sleep(MS);
     janitor->queue[taken % QUEUE_FILES] = output;
     counter_add(&janitor->taken, 1);
-    bell_ring(&janitor->bell);
+    doorbell_ring(&janitor->doorbell);
 }
 
 bool janitor_await(struct janitor *janitor, const char *path, const atomic_bool *closing)
 {
     janitor->awaited = text_copy(path);
-    bell_ring(&janitor->bell);
+    doorbell_ring(&janitor->doorbell);
     while (janitor->awaited && !*closing)
         clock_sleep(MS);
     return !janitor->awaited;
@@ -208,19 +208,19 @@ void janitor_note_new_file(struct janitor *janitor)
 {
     janitor_note_size(janitor, 0);
     janitor->untidy = true;
-    bell_ring(&janitor->bell);
+    doorbell_ring(&janitor->doorbell);
 }
 
 void janitor_set_in_force(struct janitor *janitor, bool in_force)
 {
     if (atomic_exchange(&janitor->in_force, in_force) != in_force)
-        bell_ring(&janitor->bell);
+        doorbell_ring(&janitor->doorbell);
 }
 
 void janitor_note_end(struct janitor *janitor)
 {
     janitor->ending = true;
-    bell_ring(&janitor->bell);
+    doorbell_ring(&janitor->doorbell);
 }
 
 uint64_t janitor_taken(const struct janitor *janitor)

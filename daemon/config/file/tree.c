@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "base/isolate.h"
 #include "base/json.h"
+#include "base/subprocess.h"
 #include "config/file/expand.h"
 
 #define PARSE_LIMIT_S 5
@@ -89,13 +89,13 @@ static json_t *parse_expansion(const struct expansion *expansion, const char *pa
                                struct error *error)
 {
     struct bytes output;
-    enum isolated outcome =
-        isolate(parse_in_child, expansion, PARSE_LIMIT_S * SECOND, &output, error);
-    if (outcome == ISOLATED_DIED)
+    enum subprocess_end outcome =
+        subprocess_run(parse_in_child, expansion, PARSE_LIMIT_S * SECOND, &output, error);
+    if (outcome == SUBPROCESS_DIED)
         fail_usage(error, "%s: libconfig crashed on it", path);
-    if (outcome == ISOLATED_TOO_SLOW)
+    if (outcome == SUBPROCESS_TOO_SLOW)
         fail_usage(error, "%s: libconfig needs more than %d s to read it", path, PARSE_LIMIT_S);
-    if (outcome != ISOLATED_DONE)
+    if (outcome != SUBPROCESS_DONE)
         return NULL;
     json_t *answer = must(json_loadb(output.data, output.size, JSON_DECODE_ANY, NULL));
     free(output.data);

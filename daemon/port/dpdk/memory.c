@@ -7,10 +7,10 @@
 #include <rte_mbuf.h>
 #include <rte_version.h>
 
-#include "base/gang.h"
 #include "base/huge_pages.h"
 #include "base/sysfs.h"
 #include "base/thread.h"
+#include "base/thread_pool.h"
 #include "base/user.h"
 #include "port/check.h"
 #include "port/device.h"
@@ -58,7 +58,7 @@ unsigned memory_receive_mbufs(const struct driver *driver, bool receives)
 unsigned memory_staging_mbufs(unsigned transmit_queues)
 {
     /* Each thread may have a load in hand, and a cache and a half. */
-    return (GANG_MOST + 1) * (STAGED_MOST * 5 / 2) +
+    return (THREAD_POOL_MOST + 1) * (STAGED_MOST * 5 / 2) +
            transmit_queues * (DPDK_BACKLOG + TRANSMIT_RING);
 }
 

@@ -3,8 +3,8 @@
 #include <rte_ethdev.h>
 #include <rte_mbuf_dyn.h>
 
-#include "base/apart.h"
 #include "base/clock.h"
+#include "base/no_fork.h"
 #include "port/dpdk/dpdk.h"
 #include "port/dpdk/eal.h"
 #include "port/dpdk/nic_clock.h"
@@ -134,7 +134,7 @@ static void doze(const struct dpdk_port *dpdk, const struct lane *lane, uint64_t
 void dpdk_receive(struct port *port, unsigned queue, struct lane *lane, const atomic_bool *stop)
 {
     struct dpdk_port *dpdk = CONTAINER_OF(port, struct dpdk_port, port);
-    struct reception *reception = apart_allocate(sizeof *reception);
+    struct reception *reception = no_fork_allocate(sizeof *reception);
     reception->dpdk = dpdk;
     reception->lane = lane;
     reception->nic_stamps = dpdk->stamp_flag;
@@ -176,5 +176,5 @@ void dpdk_receive(struct port *port, unsigned queue, struct lane *lane, const at
             doze(dpdk, lane, now_ns - busy_ns);
     }
     dpdk_counts_end_receive(dpdk);
-    apart_unmap(reception, sizeof *reception);
+    no_fork_unmap(reception, sizeof *reception);
 }

@@ -13,7 +13,7 @@
 #define RESULTS_BYTES (2 * MIB)
 
 static struct {
-    struct bell bell;
+    struct doorbell doorbell;
     struct lane *lane;
     uint8_t *arena;
     uint8_t *device_arena; /* the same memory, at another address */
@@ -99,7 +99,7 @@ static int set_up(void **state)
     while (!(*packer)->usable())
         packer++;
     rig.lane = lane_new(&(struct lane_settings){rig.arena, 0, ARENA_BYTES, 0, 1, SECOND, false,
-                                                *packer, &rig.bell, 0});
+                                                *packer, &rig.doorbell, 0});
     for (struct slot *slot = rig.slots; slot < rig.slots + STREAMS; slot++)
         *slot = (struct slot){.stream = (cudaStream_t)slot,
                               .pristine = allocate(BATCH_MAX_BYTES),

@@ -1,4 +1,4 @@
-#include "base/isolate.h"
+#include "base/subprocess.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -27,27 +27,28 @@ static void run_child(void (*work)(FILE *out, const void *context), const void *
     _exit(0);
 }
 
-enum isolated isolate(void (*work)(FILE *out, const void *context), const void *context,
-                      uint64_t limit_ns, struct bytes *output, struct error *error)
+enum subprocess_end subprocess_run(void (*work)(FILE *out, const void *context),
+                                   const void *context, uint64_t limit_ns, struct bytes *output,
+                                   struct error *error)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC)) {
         fail_errno(error, "cannot make a pipe");
-        return ISOLATED_FAILED;
+        return SUBPROCESS_FAILED;
     }
     pid_t child = fork();
     if (child == 0)
         run_child(work, context, ends[1]);
-    enum isolated outcome = ISOLATED_FAILED;
+    enum subprocess_end outcome = SUBPROCESS_FAILED;
     if (child < 0)
         fail_errno(error, "cannot start a process");
     close(ends[1]);
     if (child > 0) {
         int ready = signals_wait_readable(ends[0], clock_now() + limit_ns, error);
         if (ready == 0)
-            outcome = ISOLATED_TOO_SLOW;
+            outcome = SUBPROCESS_TOO_SLOW;
         if (ready > 0)
-            outcome = fd_read_bytes(ends[0], output) ? ISOLATED_DONE : ISOLATED_DIED;
+            outcome = fd_read_bytes(ends[0], output) ? SUBPROCESS_DONE : SUBPROCESS_DIED;
         kill(child, SIGKILL);
         while (waitpid(child, NULL, 0) < 0 && errno == EINTR)
             continue;

@@ -6,13 +6,13 @@
 
 /* Zeros, which take memory only once they are touched, and in huge pages if there are many.
  * Returns NULL, with errno, on failure. */
-void *apart_map(size_t size_bytes);
+void *no_fork_map(size_t size_bytes);
 
 /* The same on the terms of `allocate`. */
-void *apart_allocate(size_t size_bytes);
+void *no_fork_allocate(size_t size_bytes);
 
 /* For either. Accepts NULL. */
-void apart_unmap(void *memory, size_t size_bytes);
+void no_fork_unmap(void *memory, size_t size_bytes);
 
 /* Makes a call whose stack is such memory. It must not fork. Not for the main thread. */
-void apart_call(void (*function)(void *), void *argument);
+void no_fork_call(void (*function)(void *), void *argument);

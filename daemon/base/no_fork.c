@@ -1,4 +1,4 @@
-#include "base/apart.h"
+#include "base/no_fork.h"
 
 #include <alloca.h>
 #include <pthread.h>
@@ -15,7 +15,7 @@ static size_t mapped_bytes(size_t size_bytes)
                                                               : HUGE_PAGE_BYTES);
 }
 
-void *apart_map(size_t size_bytes)
+void *no_fork_map(size_t size_bytes)
 {
     size_t kept = mapped_bytes(size_bytes);
     uint8_t *start = mmap(NULL, kept + HUGE_PAGE_BYTES, PROT_READ | PROT_WRITE,
@@ -31,19 +31,19 @@ void *apart_map(size_t size_bytes)
     return start + before;
 }
 
-void *apart_allocate(size_t size_bytes)
+void *no_fork_allocate(size_t size_bytes)
 {
-    return memset(must(apart_map(size_bytes)), 0, size_bytes);
+    return memset(must(no_fork_map(size_bytes)), 0, size_bytes);
 }
 
-void apart_unmap(void *memory, size_t size_bytes)
+void no_fork_unmap(void *memory, size_t size_bytes)
 {
     if (memory)
         munmap(memory, mapped_bytes(size_bytes));
 }
 
 /* The top of the stack stays, since a child's C library reads every thread's record there. */
-void apart_call(void (*function)(void *), void *argument)
+void no_fork_call(void (*function)(void *), void *argument)
 {
     pthread_attr_t attributes;
     void *bottom = NULL;
