@@ -68,7 +68,7 @@ static void leave_out_checksum(struct origin *origin)
     origin->ranges = ranges;
 }
 
-/* A mended file's header has no real times. */
+/* A repaired file's header has no real times. */
 static void note_latest(const struct index *index, uint64_t *latest_ns)
 {
     if (!(index->header.flags & INDEX_OPEN) && index->header.last_ns != UINT64_MAX)

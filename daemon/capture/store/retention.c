@@ -69,8 +69,8 @@ static void deduct(struct usage *usage, const struct listed *file)
 static bool is_in_use(const struct retention *retention, const struct listed *file)
 {
     char *original = listing_original(file);
-    bool is = post_is_working_on(retention->post, file->path) || file_is_locked(file->path) ||
-              index_is_locked(original);
+    bool is = post_rotate_is_working_on(retention->post_rotate, file->path) ||
+              file_is_locked(file->path) || index_is_locked(original);
     free(original);
     return is;
 }
@@ -80,7 +80,7 @@ static bool is_queued(const struct retention *retention, const struct listed *fi
     if (!retention->capture->post_rotate.count || file->is_repacked)
         return false;
     return index_flags(file->path) & INDEX_QUEUED ||
-           (!file->index_bytes && post_has(retention->post, file->path));
+           (!file->index_bytes && post_rotate_has(retention->post_rotate, file->path));
 }
 
 static void remove_queued(struct retention *retention, const struct listed *file,

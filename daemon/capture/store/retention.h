@@ -2,13 +2,13 @@
 #pragma once
 
 #include "block/destination.h"
-#include "capture/store/post.h"
+#include "capture/store/post_rotate.h"
 #include "config/capture.h"
 
 struct retention {
     const struct capture_settings *capture;
     const struct paths *spared;
-    const struct post *post;
+    const struct post_rotate *post_rotate;
     struct destination *destination;
     uint64_t quiet_until_ns; /* it warns once an hour */
 

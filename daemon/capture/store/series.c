@@ -15,7 +15,7 @@
 #include "base/log.h"
 #include "capture/store/listing.h"
 #include "capture/store/place.h"
-#include "capture/store/post.h"
+#include "capture/store/post_rotate.h"
 #include "config/pattern.h"
 
 #define CREATE (O_CREAT | O_CLOEXEC)
@@ -196,7 +196,7 @@ static int open_preserving(struct series *series, time_t time, struct output *ou
     struct stat status;
     output->path = pattern_expand(pattern, series->named);
     if (!index_is_locked(output->path))
-        post_undo(output->path);
+        post_rotate_undo(output->path);
     if (place_clear(output->path, "", error))
         return -1;
     /* The command would overwrite what it made of the last run's file. */

@@ -21,10 +21,10 @@ static void lose(struct recording *recording, struct time_range lost)
     enum loss cause = failure == ENOSPC || failure == EDQUOT ? LOSS_DISK_FULL
                       : failure == ECANCELED                 ? LOSS_SHUTDOWN
                                                              : LOSS_WRITE_ERROR;
-    recording->volume.encoding.lost_before += lost.count;
+    recording->encoder.encoding.lost_before += lost.count;
     loss_log_add(&recording->loss_log, loss_names[cause], lost);
     if (lost.count)
-        counter_set(&recording->volume.reached_ns, lost.last_ns);
+        counter_set(&recording->encoder.reached_ns, lost.last_ns);
     destination_lose(recording->destination, cause, lost.count);
 }
 
@@ -44,13 +44,13 @@ static void note_failure(struct recording *recording, int cause, const struct er
 }
 
 /* Returns whether writing can go on. */
-static bool check_volume(struct recording *recording)
+static bool check_encoder(struct recording *recording)
 {
-    int cause = volume_failure(&recording->volume);
+    int cause = encoder_failure(&recording->encoder);
     if (!cause)
         return !recording->failure;
     struct error error;
-    struct time_range lost = volume_cut_back(&recording->volume);
+    struct time_range lost = encoder_cut_back(&recording->encoder);
     errno = cause;
     fail_errno(&error, "cannot write %s", recording->output.path);
     note_failure(recording, cause, &error);
@@ -72,8 +72,8 @@ static void finish_output(struct recording *recording)
 {
     if (recording->failure || recording->output.fd < 0)
         return;
-    volume_end(&recording->volume);
-    check_volume(recording);
+    encoder_end(&recording->encoder);
+    check_encoder(recording);
 }
 
 static void discard(struct recording *recording)
@@ -92,8 +92,8 @@ static void discard(struct recording *recording)
 
 static void release(struct recording *recording, struct output output)
 {
-    if (output.is_file && recording->janitor) {
-        janitor_take(recording->janitor, output);
+    if (output.is_file && recording->housekeeping) {
+        housekeeping_take(recording->housekeeping, output);
         return;
     }
     if (output.fd >= 0 && close(output.fd) && errno != EINTR) {
@@ -108,9 +108,9 @@ static void release(struct recording *recording, struct output output)
 static void begin_output(struct recording *recording)
 {
     recording->failure = 0;
-    volume_begin(&recording->volume, &recording->output);
-    volume_flush(&recording->volume);
-    check_volume(recording);
+    encoder_begin(&recording->encoder, &recording->output);
+    encoder_flush(&recording->encoder);
+    check_encoder(recording);
 }
 
 static void close_output(struct recording *recording)
@@ -127,7 +127,7 @@ static void await_command(struct recording *recording, time_t time, bool is_new_
     if (!name)
         return;
     close_output(recording);
-    if (!janitor_await(recording->janitor, name, recording->volume.disk.closing))
+    if (!housekeeping_await(recording->housekeeping, name, recording->encoder.disk.closing))
         recording->failure = ECANCELED;
     free(name);
 }
@@ -145,7 +145,7 @@ static void next_output(struct recording *recording, uint64_t time_ns, bool is_n
     if (recording->failure && !recording->capture->preserving)
         return;
     /* A service leaves no file that lacks even a header. */
-    if (!recording->volume.whole_bytes)
+    if (!recording->encoder.whole_bytes)
         discard(recording);
     bool is_vain = recording->failure == ENOSPC && !series_has_room(&recording->series);
     if (!is_vain && series_open_next(&recording->series, time, is_new_period, &next, &error))
@@ -153,7 +153,7 @@ static void next_output(struct recording *recording, uint64_t time_ns, bool is_n
     release(recording, swap_output(recording, next));
     if (next.fd >= 0)
         begin_output(recording);
-    janitor_note_new_file(recording->janitor);
+    housekeeping_note_new_file(recording->housekeeping);
 }
 
 /* For a file that is sound, and has only reached its size or its time. */
@@ -170,9 +170,9 @@ static void plan_period(struct recording *recording, uint64_t now_ns)
 {
     const struct capture_settings *capture = recording->capture;
     uint64_t period_ns = capture->rotate_ns;
-    uint64_t origin_ns = capture->preserving ? 0 : recording->volume.encoding.started_ns;
+    uint64_t origin_ns = capture->preserving ? 0 : recording->encoder.encoding.started_ns;
     bool is_last = ++recording->periods == capture->file_limit && !capture->rotate_bytes;
-    recording->due_ns = period_ns && !is_last && recording->janitor
+    recording->due_ns = period_ns && !is_last && recording->housekeeping
                             ? now_ns - (now_ns - MIN(origin_ns, now_ns)) % period_ns + period_ns
                             : NEVER;
 }
@@ -202,7 +202,7 @@ static uint64_t time_for(const struct recording *recording, const struct record 
 
 void recording_rotate(struct recording *recording)
 {
-    if (recording->janitor)
+    if (recording->housekeeping)
         next_output(recording, clock_read(CLOCK_REALTIME), false);
 }
 
@@ -210,7 +210,7 @@ void recording_rotate(struct recording *recording)
 static void check_for_meddling(struct recording *recording)
 {
     const struct output *output = &recording->output;
-    uint64_t whole_bytes = recording->volume.whole_bytes;
+    uint64_t whole_bytes = recording->encoder.whole_bytes;
     struct stat status;
     if (output->fd < 0 || fstat(output->fd, &status))
         return;
@@ -239,7 +239,7 @@ static void try_again(struct recording *recording)
         return;
     }
     recording->failure = 0;
-    volume_resume(&recording->volume);
+    encoder_resume(&recording->encoder);
     recording_push(recording, true);
 }
 
@@ -260,11 +260,11 @@ static void note_recovery(struct recording *recording)
 void recording_look(struct recording *recording)
 {
     if (counter_get(&recording->inherited_losses))
-        recording->volume.encoding.lost_before += atomic_exchange(&recording->inherited_losses, 0);
+        recording->encoder.encoding.lost_before += atomic_exchange(&recording->inherited_losses, 0);
     if (recording->owes_header)
         begin_output(recording);
     recording->owes_header = false;
-    if (!recording->janitor)
+    if (!recording->housekeeping)
         return;
     if (recording->capture->preserving)
         check_for_meddling(recording);
@@ -275,7 +275,7 @@ void recording_look(struct recording *recording)
 void recording_put(struct recording *recording, const struct record *record)
 {
     const struct capture_settings *capture = recording->capture;
-    struct volume *volume = &recording->volume;
+    struct encoder *encoder = &recording->encoder;
     if (succession_begin(&recording->succession) && !recording->failure) {
         discard(recording);
         next_output(recording, time_for(recording, record), false);
@@ -287,34 +287,35 @@ void recording_put(struct recording *recording, const struct record *record)
     if (recording->unopened_ns)
         next_output(recording, recording->unopened_ns, true);
     /* tcpdump lets a file pass its limit first. */
-    if (capture->rotate_bytes && volume->has_packets && !recording->failure && recording->janitor &&
+    if (capture->rotate_bytes && encoder->has_packets && !recording->failure &&
+        recording->housekeeping &&
         (capture->preserving || capture->compressed
-             ? volume_lacks_room(volume, record, capture->rotate_bytes)
-             : volume_size(volume) > capture->rotate_bytes))
+             ? encoder_lacks_room(encoder, record, capture->rotate_bytes)
+             : encoder_size(encoder) > capture->rotate_bytes))
         rotate_in_turn(recording, time_for(recording, record), false);
-    if (!recording->failure && volume_put(volume, record))
+    if (!recording->failure && encoder_put(encoder, record))
         return;
-    check_volume(recording);
+    check_encoder(recording);
     /* Another folder may take over at once. */
     if (capture_path_count(capture) > 1 && !recording->retry_ns) {
         recording->retry_ns = 1;
         try_again(recording);
-        if (!recording->failure && volume_put(volume, record))
+        if (!recording->failure && encoder_put(encoder, record))
             return;
     }
-    volume->encoding.lost_before += record->lost_before;
+    encoder->encoding.lost_before += record->lost_before;
     lose(recording, time_range_of(record->time_ns));
 }
 
 void recording_push(struct recording *recording, bool all)
 {
     if (!recording->failure && !recording->unopened_ns)
-        (all ? volume_flush : volume_push)(&recording->volume);
-    check_volume(recording);
+        (all ? encoder_flush : encoder_push)(&recording->encoder);
+    check_encoder(recording);
     note_recovery(recording);
-    if (!recording->janitor)
+    if (!recording->housekeeping)
         return;
-    janitor_note_size(recording->janitor, volume_size(&recording->volume));
+    housekeeping_note_size(recording->housekeeping, encoder_size(&recording->encoder));
     uint64_t now_ns = clock_read(CLOCK_REALTIME);
     if (recording->due_ns == NEVER || (recording->live && !all))
         return;
@@ -337,13 +338,13 @@ void recording_end(struct recording *recording, bool was_wanted)
                     " packets were lost meanwhile",
                     recording->output.path ? recording->output.path : recording->capture->path,
                     lost - recording->lost_then);
-    if (!recording->volume.whole_bytes || (!was_wanted && !recording->volume.has_packets))
+    if (!recording->encoder.whole_bytes || (!was_wanted && !recording->encoder.has_packets))
         discard(recording);
     close_output(recording);
     succession_leave(&recording->succession);
     recording->failure = ECANCELED;
-    if (recording->janitor)
-        janitor_note_end(recording->janitor);
+    if (recording->housekeeping)
+        housekeeping_note_end(recording->housekeeping);
 }
 
 static int check_kind(const struct recording *recording, struct error *error)
@@ -364,7 +365,7 @@ int recording_open(struct recording *recording, struct output given, const struc
 {
     const struct capture_settings *capture = recording->capture;
     struct output *output = &recording->output;
-    uint64_t now_ns = recording->volume.encoding.started_ns = clock_read(CLOCK_REALTIME);
+    uint64_t now_ns = recording->encoder.encoding.started_ns = clock_read(CLOCK_REALTIME);
     pthread_mutex_init(&recording->lock, NULL);
     series_init(&recording->series, capture);
     *output = given;
@@ -372,12 +373,12 @@ int recording_open(struct recording *recording, struct output given, const struc
          (place_check_folders(capture, error) ||
           series_open_next(&recording->series, (time_t)(now_ns / SECOND), true, output, error))) ||
         check_kind(recording, error) ||
-        volume_init(&recording->volume, output, capture->compressed, closing, error) ||
-        (output->is_file &&
-         !(recording->janitor = janitor_start(capture, spared, recording->destination, error))))
+        encoder_init(&recording->encoder, output, capture->compressed, closing, error) ||
+        (output->is_file && !(recording->housekeeping = housekeeping_start(
+                                  capture, spared, recording->destination, error))))
         return -1;
     if (output->is_file && capture->preserving)
-        loss_log_open(&recording->loss_log, capture, &recording->volume.encoding.supply);
+        loss_log_open(&recording->loss_log, capture, &recording->encoder.encoding.supply);
     plan_period(recording, now_ns);
     /* A failure here is reported like any later one, with the packets that it costs. A pipe may
      * block, so its header is left to the thread. */
@@ -391,7 +392,7 @@ bool recording_clear(struct recording *recording)
 {
     succession_leave(&recording->succession);
     close_output(recording);
-    volume_clear(&recording->volume);
+    encoder_clear(&recording->encoder);
     series_clear(&recording->series);
-    return janitor_free(recording->janitor);
+    return housekeeping_free(recording->housekeeping);
 }

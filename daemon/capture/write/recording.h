@@ -5,10 +5,10 @@
 
 #include <pthread.h>
 
-#include "capture/store/janitor.h"
+#include "capture/store/housekeeping.h"
+#include "capture/write/encoder.h"
 #include "capture/write/loss_log.h"
 #include "capture/write/succession.h"
-#include "capture/write/volume.h"
 
 struct recording {
     const struct capture_settings *capture;
@@ -16,8 +16,8 @@ struct recording {
     bool live;
     struct series series;
     struct succession succession;
-    struct janitor *janitor; /* NULL for a pipe or a device */
-    struct volume volume;
+    struct housekeeping *housekeeping; /* NULL for a pipe or a device */
+    struct encoder encoder;
     struct loss_log loss_log;
 
     bool owes_header;
@@ -39,12 +39,12 @@ struct recording {
     struct output output; /* its descriptor is -1 if there is none */
 };
 
-/* Before the thread starts. The first three fields are set, as is what volume_init asks for. With a
- * descriptor in `given`, it takes that over instead of opening anything. */
+/* Before the thread starts. The first three fields are set, as is what encoder_init asks for. With
+ * a descriptor in `given`, it takes that over instead of opening anything. */
 int recording_open(struct recording *recording, struct output given, const struct paths *spared,
                    const atomic_bool *closing, struct error *error);
 
-/* After the thread has ended. Returns as janitor_free does. */
+/* After the thread has ended. Returns as housekeeping_free does. */
 bool recording_clear(struct recording *recording);
 
 /* Call before each run of records, and regularly when there are none. */

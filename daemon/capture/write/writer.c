@@ -7,8 +7,8 @@
 
 #include "base/clock.h"
 #include "block/spool.h"
+#include "capture/write/file_map.h"
 #include "capture/write/recording.h"
-#include "capture/write/trail.h"
 
 /* A live capture has to ride out a pause of the disk; a file can simply wait. */
 #define LIVE_SPOOL_BYTES (64 * MIB)
@@ -29,7 +29,7 @@ struct writer {
     counter rotations_asked;
     counter rotate_after; /* this much of the spool */
     counter rotations_done;
-    counter files_then; /* given to the janitor, by the end of the last one */
+    counter files_then; /* given to the housekeeping thread, by the end of the last one */
     bool has_reader;
     uint64_t noticed_losses; /* the thread's: those that the reader has been told of */
     atomic_bool was_in_force;
@@ -38,9 +38,10 @@ struct writer {
     bool finished;
     bool stuck;
     struct recording recording CACHE_ALIGNED;
-    counter put;              /* the thread's: packets */
-    uint64_t trailed_changes; /* likewise: the recording's, plus 1, when the trail was last told */
-    struct trail trail;
+    counter put; /* the thread's: packets */
+    uint64_t
+        mapped_changes; /* likewise: the recording's, plus 1, when the file map was last told */
+    struct file_map file_map;
 };
 
 static size_t drain(void *context, const uint8_t *records, size_t size)
@@ -55,9 +56,9 @@ static size_t drain(void *context, const uint8_t *records, size_t size)
         __builtin_prefetch(records + done);
         recording_put(&writer->recording, record);
         put++;
-        if (writer->trailed_changes <= writer->recording.changes)
-            trail_add(&writer->trail, put, writer->recording.output.path);
-        writer->trailed_changes = writer->recording.changes + 1;
+        if (writer->mapped_changes <= writer->recording.changes)
+            file_map_add(&writer->file_map, put, writer->recording.output.path);
+        writer->mapped_changes = writer->recording.changes + 1;
     }
     counter_set(&writer->put, put);
     recording_push(&writer->recording, writer->capture.unbuffered && done == size);
@@ -119,7 +120,7 @@ static void tend(void *context, bool idle)
     uint64_t losses = counter_get(&writer->destination.lost[LOSS_QUEUE_FULL]);
     if (writer->has_reader && !writer->recording.failure &&
         (ending || losses != writer->noticed_losses))
-        volume_put_notice(&writer->recording.volume, writer->noticed_losses = losses, ending);
+        encoder_put_notice(&writer->recording.encoder, writer->noticed_losses = losses, ending);
     if (ending || spool->closing) {
         end(writer);
         return;
@@ -127,7 +128,7 @@ static void tend(void *context, bool idle)
     if (asked > counter_get(&writer->rotations_done) &&
         counter_get(&spool->drained) >= counter_get(&writer->rotate_after)) {
         recording_rotate(&writer->recording);
-        counter_set(&writer->files_then, janitor_taken(writer->recording.janitor));
+        counter_set(&writer->files_then, housekeeping_taken(writer->recording.housekeeping));
         counter_set(&writer->rotations_done, asked);
     } else {
         recording_push(&writer->recording, idle);
@@ -164,7 +165,7 @@ static size_t offer(struct destination *destination, const struct packet *packet
     size_t taken = 0;
     date_losses(writer);
     if (count && !has_backlog(writer))
-        counter_set(&writer->recording.volume.reached_ns, packets[0].time_ns);
+        counter_set(&writer->recording.encoder.reached_ns, packets[0].time_ns);
     for (; taken < count; taken++) {
         const struct packet *packet = &packets[taken];
         uint32_t size = MIN(packet->size, writer->snaplen);
@@ -227,7 +228,7 @@ static struct writer *start(struct output given, const struct capture_settings *
     struct recording *recording = &writer->recording;
     bool live = supply->interfaces->live;
     writer->capture = capture_copy(capture);
-    trail_init(&writer->trail);
+    file_map_init(&writer->file_map);
     writer->has_reader = given.fd >= 0;
     writer->destination.ops = &ops;
     writer->destination.place =
@@ -236,17 +237,17 @@ static struct writer *start(struct output given, const struct capture_settings *
                       : capture->snaplen             ? MIN(supply->link.snaplen, capture->snaplen)
                                                      : supply->link.snaplen;
     recording->capture = &writer->capture;
-    recording->destination = recording->volume.destination = &writer->destination;
+    recording->destination = recording->encoder.destination = &writer->destination;
     recording->live = live;
-    recording->volume.format = formats[capture->format];
-    recording->volume.encoding = (struct encoding){
+    recording->encoder.format = formats[capture->format];
+    recording->encoder.encoding = (struct encoding){
         .supply = *supply,
         .destination = &writer->destination,
         .nanoseconds = capture->nanoseconds,
         .warn_of_lost_digits =
             !live && !capture->nanoseconds && !capture->preserving && !supply->is_relayed,
     };
-    recording->volume.encoding.supply.link.snaplen = writer->snaplen;
+    recording->encoder.encoding.supply.link.snaplen = writer->snaplen;
     struct spool_settings spool = {
         .thread_name = "writer",
         .size_bytes = given.fd >= 0 ? READER_SPOOL_BYTES
@@ -289,7 +290,7 @@ void writer_free(struct writer *writer)
     if (writer->stuck)
         return;
     capture_clear(&writer->capture);
-    trail_clear(&writer->trail);
+    file_map_clear(&writer->file_map);
     free(writer);
 }
 
@@ -307,12 +308,12 @@ void writer_set_in_force(struct writer *writer, bool in_force)
 {
     writer->was_in_force |= in_force;
     if (writer_has_files(writer) && !writer->finished)
-        janitor_set_in_force(writer->recording.janitor, in_force);
+        housekeeping_set_in_force(writer->recording.housekeeping, in_force);
 }
 
 bool writer_has_files(const struct writer *writer)
 {
-    return writer->recording.janitor != NULL;
+    return writer->recording.housekeeping != NULL;
 }
 
 char *writer_path(struct writer *writer)
@@ -335,7 +336,7 @@ uint64_t writer_hasten(struct writer *writer)
         return UINT64_MAX;
     const struct recording *recording = &writer->recording;
     uint64_t oldest_ns =
-        has_backlog(writer) ? counter_get(&recording->volume.reached_ns) : UINT64_MAX;
+        has_backlog(writer) ? counter_get(&recording->encoder.reached_ns) : UINT64_MAX;
     uint64_t unsaved_ns = counter_get(&recording->loss_log.unsaved_from_ns);
     spool_nudge(&writer->spool);
     return unsaved_ns ? MIN(oldest_ns, unsaved_ns) : oldest_ns;
@@ -350,7 +351,7 @@ void writer_inherit(struct writer *writer, const struct writer *earlier)
 {
     if (earlier->ended)
         atomic_fetch_add(&writer->recording.inherited_losses,
-                         earlier->recording.volume.encoding.lost_before +
+                         earlier->recording.encoder.encoding.lost_before +
                              counter_get(&earlier->destination.lost[LOSS_QUEUE_FULL]) -
                              earlier->told_losses);
 }
@@ -365,7 +366,7 @@ bool writer_find_file(struct writer *writer, uint64_t packet, char **path)
     if (!packet || !rotates || !is_put)
         *path = writer_path(writer);
     if (!*path)
-        *path = trail_find(&writer->trail, MAX(packet, 1));
+        *path = file_map_find(&writer->file_map, MAX(packet, 1));
     if (!rotates || is_put || writer->finished)
         return true;
     spool_nudge(&writer->spool);
@@ -386,7 +387,7 @@ bool writer_is_rotating(const struct writer *writer)
     if (writer->finished || writer->ended || !writer_has_files(writer))
         return false;
     return counter_get(&writer->rotations_done) < counter_get(&writer->rotations_asked) ||
-           janitor_closed(writer->recording.janitor) < counter_get(&writer->files_then);
+           housekeeping_closed(writer->recording.housekeeping) < counter_get(&writer->files_then);
 }
 
 bool writer_wind_down(struct writer *writer)
@@ -397,7 +398,7 @@ bool writer_wind_down(struct writer *writer)
     spool_publish(&writer->spool, true);
     spool_nudge(&writer->spool);
     return writer->ended &&
-           (!writer_has_files(writer) || janitor_has_ended(writer->recording.janitor));
+           (!writer_has_files(writer) || housekeeping_has_ended(writer->recording.housekeeping));
 }
 
 bool writer_is_at(struct writer *writer, const char *path)

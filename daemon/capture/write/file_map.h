@@ -5,23 +5,23 @@
 
 #include "base/common.h"
 
-#define TRAIL_FILES 4096
+#define FILE_MAP_FILES 4096
 
-struct trail {
+struct file_map {
     pthread_mutex_t lock;
     uint64_t count;
-    struct trail_file {
+    struct file_map_file {
         uint64_t first_packet;
         char *path; /* NULL while there was no file */
-    } files[TRAIL_FILES];
+    } files[FILE_MAP_FILES];
 };
 
 /* It starts as zeros. */
-void trail_init(struct trail *trail);
-void trail_clear(struct trail *trail);
+void file_map_init(struct file_map *file_map);
+void file_map_clear(struct file_map *file_map);
 
 /* The rest is for any thread. */
-void trail_add(struct trail *trail, uint64_t first_packet, const char *path);
+void file_map_add(struct file_map *file_map, uint64_t first_packet, const char *path);
 
 /* The caller frees it. NULL if it is not known. */
-char *trail_find(struct trail *trail, uint64_t packet);
+char *file_map_find(struct file_map *file_map, uint64_t packet);

@@ -1,5 +1,5 @@
-/* Fills one output at a time. Records are encoded into pieces, which pass through the press, if
- * there is one, and into the disk's ring. Once a piece is in the file its packets count as sent,
+/* Fills one output at a time. Records are encoded into pieces, which pass through the compressor,
+ * if there is one, and into the disk's ring. Once a piece is in the file its packets count as sent,
  * and a span that ends with it goes into the index. One thread at a time. */
 #pragma once
 
@@ -7,12 +7,12 @@
 #include <xxhash.h>
 
 #include "capture/store/series.h"
+#include "capture/write/compressor.h"
 #include "capture/write/disk.h"
 #include "capture/write/format.h"
-#include "capture/write/press.h"
 #include "capture/write/time_range.h"
 
-#define VOLUME_PIECES 64
+#define ENCODER_PIECES 64
 
 struct piece {
     uint32_t size_bytes; /* before compression */
@@ -24,12 +24,12 @@ struct piece {
     XXH64_state_t checksum; /* of a compressed file, as far as this */
 };
 
-struct volume {
+struct encoder {
     const struct format *format;
     struct encoding encoding;
     struct destination *destination;
     struct disk disk;
-    struct press *press;
+    struct compressor *compressor;
     struct index *index;
     size_t piece_bytes;
     /* Between writes, a compressed file ends its frame with this many bytes. */
@@ -43,11 +43,11 @@ struct volume {
     struct digest digest;
 
     /* Pieces are made, then placed in the ring, and then settled. */
-    struct piece pieces[VOLUME_PIECES];
+    struct piece pieces[ENCODER_PIECES];
     uint64_t made;
     uint64_t placed;
     uint64_t settled;
-    uint64_t pressing_bytes; /* the most that those not yet placed may take */
+    uint64_t compressing_bytes; /* the most that those not yet placed may take */
     uint64_t span_start;
     uint64_t whole_bytes; /* the end of the last settled one */
     bool has_packets;
@@ -56,42 +56,42 @@ struct volume {
 };
 
 /* The first three fields are set. Later outputs must be of the same kind as `first`. */
-int volume_init(struct volume *volume, const struct output *first, bool compressed,
-                const atomic_bool *closing, struct error *error);
-void volume_clear(struct volume *volume);
+int encoder_init(struct encoder *encoder, const struct output *first, bool compressed,
+                 const atomic_bool *closing, struct error *error);
+void encoder_clear(struct encoder *encoder);
 
 /* Starts on an output, with its header. */
-void volume_begin(struct volume *volume, const struct output *output);
+void encoder_begin(struct encoder *encoder, const struct output *output);
 
 /* Returns false, without the record, once writing has failed. */
-bool volume_put(struct volume *volume, const struct record *record);
+bool encoder_put(struct encoder *encoder, const struct record *record);
 
 /* See format_pcapng_notice. */
-void volume_put_notice(struct volume *volume, uint64_t lost, bool is_last);
+void encoder_put_notice(struct encoder *encoder, uint64_t lost, bool is_last);
 
 /* Whether the finished file could be larger than `limit_bytes` if it had this record too. */
-bool volume_lacks_room(struct volume *volume, const struct record *record, uint64_t limit_bytes);
+bool encoder_lacks_room(struct encoder *encoder, const struct record *record, uint64_t limit_bytes);
 
 /* With compression, only what has been compressed so far. */
-static inline uint64_t volume_size(const struct volume *volume)
+static inline uint64_t encoder_size(const struct encoder *encoder)
 {
-    return volume->disk.filled + (volume->press ? 0 : volume->filling.size_bytes);
+    return encoder->disk.filled + (encoder->compressor ? 0 : encoder->filling.size_bytes);
 }
 
 /* Moves things along without waiting; or writes everything; or that and the trailer. */
-void volume_push(struct volume *volume);
-void volume_flush(struct volume *volume);
-void volume_end(struct volume *volume);
+void encoder_push(struct encoder *encoder);
+void encoder_flush(struct encoder *encoder);
+void encoder_end(struct encoder *encoder);
 
 /* An errno value, or 0. */
-static inline int volume_failure(const struct volume *volume)
+static inline int encoder_failure(const struct encoder *encoder)
 {
-    return volume->disk.failure;
+    return encoder->disk.failure;
 }
 
 /* After a failure. Leaves the output ending on a whole record, and returns the packets that
  * did not reach it. */
-struct time_range volume_cut_back(struct volume *volume);
+struct time_range encoder_cut_back(struct encoder *encoder);
 
 /* After that, goes on in the same file. */
-void volume_resume(struct volume *volume);
+void encoder_resume(struct encoder *encoder);

@@ -1,4 +1,4 @@
-#include "capture/store/mend.h"
+#include "capture/store/repair.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -43,8 +43,8 @@ static int64_t trim(const struct listed *file, int fd, struct index *index, stru
     return (int64_t)(whole.end + added);
 }
 
-static int mend_open(const struct capture_settings *capture, const struct listed *file, int fd,
-                     struct error *error)
+static int repair_open(const struct capture_settings *capture, const struct listed *file, int fd,
+                       struct error *error)
 {
     struct index *index = index_open(file->path, true);
     int64_t size = trim(file, fd, index, error);
@@ -74,20 +74,20 @@ static bool may_be_torn(const struct listed *file, bool is_latest)
     return may;
 }
 
-static void mend_file(const struct capture_settings *capture, const struct listed *file)
+static void repair_file(const struct capture_settings *capture, const struct listed *file)
 {
     struct error error;
     int fd = open(file->path, O_RDWR | O_CLOEXEC);
     if (fd < 0)
         return;
     if (!(flock(fd, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK) &&
-        mend_open(capture, file, fd, &error))
+        repair_open(capture, file, fd, &error))
         log_warning("%s", error.text);
     close(fd);
 }
 
-void mend_capture(const struct capture_settings *capture, const struct paths *spared,
-                  struct paths *queued)
+void repair_capture(const struct capture_settings *capture, const struct paths *spared,
+                    struct paths *queued)
 {
     struct listing listing;
     struct error error;
@@ -103,7 +103,7 @@ void mend_capture(const struct capture_settings *capture, const struct paths *sp
             continue;
         if (may_be_torn(file, i + 1 == end) && !paths_have_file(spared, file->path) &&
             !index_is_locked(file->path))
-            mend_file(capture, file);
+            repair_file(capture, file);
         if (capture->post_rotate.count && index_flags(file->path) & INDEX_QUEUED &&
             !paths_have_file(spared, file->path))
             paths_append(queued, file->path);

@@ -4,21 +4,21 @@
 
 #include "base/error.h"
 
-struct press;
+struct compressor;
 
 /* No piece is larger than `piece_bytes`. Returns NULL on failure. */
-struct press *press_new(size_t piece_bytes, struct error *error);
-void press_free(struct press *press);
+struct compressor *compressor_new(size_t piece_bytes, struct error *error);
+void compressor_free(struct compressor *compressor);
 
 /* The most that a piece of this size may become. */
-size_t press_bound(size_t size_bytes);
+size_t compressor_bound(size_t size_bytes);
 
 /* Where the next piece goes; NULL until another has been collected. */
-uint8_t *press_input(struct press *press);
+uint8_t *compressor_input(struct compressor *compressor);
 
 /* An empty piece stays empty. */
-void press_submit(struct press *press, size_t size_bytes);
+void compressor_submit(struct compressor *compressor, size_t size_bytes);
 
 /* The oldest piece, of which there must be one. It lasts until the next is submitted. NULL if it is
  * not ready and `waits` is false. */
-const uint8_t *press_collect(struct press *press, bool waits, size_t *size_bytes);
+const uint8_t *compressor_collect(struct compressor *compressor, bool waits, size_t *size_bytes);

@@ -6,45 +6,45 @@
 
 #include "base/file.h"
 
-#define POST_USUAL 4
-#define POST_MOST 64
+#define POST_ROTATE_USUAL 4
+#define POST_ROTATE_MOST 64
 
 /* It starts as zeros, but for the first two. The command may be empty. */
-struct post {
+struct post_rotate {
     const struct paths *command;
     bool has_indexes;
     struct paths waiting;
     size_t started;         /* of those */
     struct paths postponed; /* another command has them */
     size_t running_count;
-    struct post_job {
+    struct post_rotate_job {
         pid_t pid;
         int lock_fd; /* the index; or -1 */
         char *path;
-    } running[POST_MOST];
+    } running[POST_ROTATE_MOST];
 };
 
 /* Warns if the program cannot be found. */
-void post_check(const struct paths *command);
+void post_rotate_check(const struct paths *command);
 
-void post_add(struct post *post, const char *path);
+void post_rotate_add(struct post_rotate *post_rotate, const char *path);
 
 /* Removes what an interrupted command has repacked from a file that is still there. No command may
  * be running on it. */
-void post_undo(const char *path);
+void post_rotate_undo(const char *path);
 
 /* Keeps up to `width` running. Never waits; returns whether any has ended. */
-bool post_advance(struct post *post, size_t width);
+bool post_rotate_advance(struct post_rotate *post_rotate, size_t width);
 
-bool post_is_working_on(const struct post *post, const char *path);
+bool post_rotate_is_working_on(const struct post_rotate *post_rotate, const char *path);
 
 /* Whether the command is running on that very file, or has yet to. */
-bool post_has(const struct post *post, const char *path);
+bool post_rotate_has(const struct post_rotate *post_rotate, const char *path);
 
-static inline bool post_is_idle(const struct post *post)
+static inline bool post_rotate_is_idle(const struct post_rotate *post_rotate)
 {
-    return !post->running_count && !post->waiting.count;
+    return !post_rotate->running_count && !post_rotate->waiting.count;
 }
 
 /* Leaves the commands running, and logs what is unfinished. */
-void post_abandon(struct post *post);
+void post_rotate_abandon(struct post_rotate *post_rotate);

@@ -1,4 +1,4 @@
-#include "capture/write/press.h"
+#include "capture/write/compressor.h"
 
 #include <stdlib.h>
 
@@ -18,11 +18,11 @@ struct job {
     bool done;
 };
 
-struct press {
+struct compressor {
     unsigned job_count;
     struct job jobs[JOBS_MOST];
     struct hand {
-        struct press *press;
+        struct compressor *compressor;
         ZSTD_CCtx *context;
         struct thread thread;
     } hands[THREADS_MOST];
@@ -36,7 +36,7 @@ struct press {
     bool ending;
 };
 
-size_t press_bound(size_t size_bytes)
+size_t compressor_bound(size_t size_bytes)
 {
     return ZSTD_COMPRESSBOUND(size_bytes) + FRAME_SEAM_BYTES;
 }
@@ -96,94 +96,94 @@ static int make_context(struct hand *hand, size_t piece_bytes, struct job *spare
 static void *run(void *argument)
 {
     const struct hand *hand = argument;
-    struct press *press = hand->press;
-    pthread_mutex_lock(&press->lock);
-    while (!press->ending) {
-        if (press->started == press->submitted) {
-            pthread_cond_wait(&press->has_work, &press->lock);
+    struct compressor *compressor = hand->compressor;
+    pthread_mutex_lock(&compressor->lock);
+    while (!compressor->ending) {
+        if (compressor->started == compressor->submitted) {
+            pthread_cond_wait(&compressor->has_work, &compressor->lock);
             continue;
         }
-        struct job *job = &press->jobs[press->started++ % press->job_count];
-        pthread_mutex_unlock(&press->lock);
+        struct job *job = &compressor->jobs[compressor->started++ % compressor->job_count];
+        pthread_mutex_unlock(&compressor->lock);
         compress(hand->context, job);
-        pthread_mutex_lock(&press->lock);
+        pthread_mutex_lock(&compressor->lock);
         job->done = true;
-        pthread_cond_signal(&press->has_result);
+        pthread_cond_signal(&compressor->has_result);
     }
-    pthread_mutex_unlock(&press->lock);
+    pthread_mutex_unlock(&compressor->lock);
     return NULL;
 }
 
-struct press *press_new(size_t piece_bytes, struct error *error)
+struct compressor *compressor_new(size_t piece_bytes, struct error *error)
 {
-    struct press *press = allocate(sizeof *press);
+    struct compressor *compressor = allocate(sizeof *compressor);
     unsigned thread_count = MIN(MAX(thread_core_count() / 2, 2), THREADS_MOST);
-    pthread_mutex_init(&press->lock, NULL);
-    pthread_cond_init(&press->has_work, NULL);
-    pthread_cond_init(&press->has_result, NULL);
-    press->job_count = 2 * thread_count;
-    for (unsigned i = 0; i < press->job_count; i++) {
-        press->jobs[i].input = must(malloc(piece_bytes));
-        press->jobs[i].output = must(malloc(press_bound(piece_bytes)));
+    pthread_mutex_init(&compressor->lock, NULL);
+    pthread_cond_init(&compressor->has_work, NULL);
+    pthread_cond_init(&compressor->has_result, NULL);
+    compressor->job_count = 2 * thread_count;
+    for (unsigned i = 0; i < compressor->job_count; i++) {
+        compressor->jobs[i].input = must(malloc(piece_bytes));
+        compressor->jobs[i].output = must(malloc(compressor_bound(piece_bytes)));
     }
     for (unsigned i = 0; i < thread_count; i++) {
-        struct hand *hand = &press->hands[i];
-        hand->press = press;
-        if (make_context(hand, piece_bytes, &press->jobs[0], error) ||
+        struct hand *hand = &compressor->hands[i];
+        hand->compressor = compressor;
+        if (make_context(hand, piece_bytes, &compressor->jobs[0], error) ||
             thread_start(&hand->thread, "compress", run, hand, error)) {
-            press_free(press);
+            compressor_free(compressor);
             return NULL;
         }
     }
-    return press;
+    return compressor;
 }
 
-void press_free(struct press *press)
+void compressor_free(struct compressor *compressor)
 {
-    if (!press)
+    if (!compressor)
         return;
-    pthread_mutex_lock(&press->lock);
-    press->ending = true;
-    pthread_cond_broadcast(&press->has_work);
-    pthread_mutex_unlock(&press->lock);
+    pthread_mutex_lock(&compressor->lock);
+    compressor->ending = true;
+    pthread_cond_broadcast(&compressor->has_work);
+    pthread_mutex_unlock(&compressor->lock);
     for (size_t i = 0; i < THREADS_MOST; i++) {
-        thread_join(&press->hands[i].thread);
-        ZSTD_freeCCtx(press->hands[i].context);
+        thread_join(&compressor->hands[i].thread);
+        ZSTD_freeCCtx(compressor->hands[i].context);
     }
-    for (unsigned i = 0; i < press->job_count; i++) {
-        free(press->jobs[i].input);
-        free(press->jobs[i].output);
+    for (unsigned i = 0; i < compressor->job_count; i++) {
+        free(compressor->jobs[i].input);
+        free(compressor->jobs[i].output);
     }
-    free(press);
+    free(compressor);
 }
 
-uint8_t *press_input(struct press *press)
+uint8_t *compressor_input(struct compressor *compressor)
 {
-    bool is_full = press->submitted - press->collected == press->job_count;
-    return is_full ? NULL : press->jobs[press->submitted % press->job_count].input;
+    bool is_full = compressor->submitted - compressor->collected == compressor->job_count;
+    return is_full ? NULL : compressor->jobs[compressor->submitted % compressor->job_count].input;
 }
 
-void press_submit(struct press *press, size_t size_bytes)
+void compressor_submit(struct compressor *compressor, size_t size_bytes)
 {
-    pthread_mutex_lock(&press->lock);
-    struct job *job = &press->jobs[press->submitted++ % press->job_count];
+    pthread_mutex_lock(&compressor->lock);
+    struct job *job = &compressor->jobs[compressor->submitted++ % compressor->job_count];
     job->size_bytes = size_bytes;
     job->done = false;
-    pthread_cond_signal(&press->has_work);
-    pthread_mutex_unlock(&press->lock);
+    pthread_cond_signal(&compressor->has_work);
+    pthread_mutex_unlock(&compressor->lock);
 }
 
-const uint8_t *press_collect(struct press *press, bool waits, size_t *size_bytes)
+const uint8_t *compressor_collect(struct compressor *compressor, bool waits, size_t *size_bytes)
 {
-    const struct job *job = &press->jobs[press->collected % press->job_count];
-    pthread_mutex_lock(&press->lock);
+    const struct job *job = &compressor->jobs[compressor->collected % compressor->job_count];
+    pthread_mutex_lock(&compressor->lock);
     while (waits && !job->done)
-        pthread_cond_wait(&press->has_result, &press->lock);
+        pthread_cond_wait(&compressor->has_result, &compressor->lock);
     bool done = job->done;
-    pthread_mutex_unlock(&press->lock);
+    pthread_mutex_unlock(&compressor->lock);
     if (!done)
         return NULL;
-    press->collected++;
+    compressor->collected++;
     *size_bytes = job->size_bytes;
     return job->output;
 }

@@ -1,4 +1,4 @@
-#include "capture/store/post.h"
+#include "capture/store/post_rotate.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -19,7 +19,7 @@
 #define NEXT_START "; the next start will see to it"
 #define NICENESS 19
 
-void post_check(const struct paths *command)
+void post_rotate_check(const struct paths *command)
 {
     const char *program = command->count ? command->items[0] : NULL;
     if (!program)
@@ -37,13 +37,13 @@ void post_check(const struct paths *command)
         log_warning("the post-rotation command \"%s\" is not a program that can be run", program);
 }
 
-void post_add(struct post *post, const char *path)
+void post_rotate_add(struct post_rotate *post_rotate, const char *path)
 {
-    if (post->command->count)
-        paths_append(&post->waiting, path);
+    if (post_rotate->command->count)
+        paths_append(&post_rotate->waiting, path);
 }
 
-void post_undo(const char *path)
+void post_rotate_undo(const char *path)
 {
     if (!(index_flags(path) & INDEX_STARTED) || access(path, F_OK))
         return;
@@ -123,19 +123,19 @@ static void set_flags(const char *path, uint32_t flags)
 }
 
 /* Returns whether it is running, and has taken over the lock. */
-static bool run_on(struct post *post, const char *path, int lock_fd)
+static bool run_on(struct post_rotate *post_rotate, const char *path, int lock_fd)
 {
-    const struct paths *command = post->command;
+    const struct paths *command = post_rotate->command;
     if (access(path, F_OK)) {
         /* Retention takes the index too, and tells of that itself. */
         if (index_flags(path) & INDEX_STARTED)
             hand_on_index(path);
-        else if (lock_fd >= 0 || !post->has_indexes)
+        else if (lock_fd >= 0 || !post_rotate->has_indexes)
             log_warning("%s was deleted before %s could be run on it", path, command->items[0]);
         return false;
     }
     if (lock_fd >= 0) {
-        post_undo(path);
+        post_rotate_undo(path);
         set_flags(path, INDEX_QUEUED | INDEX_STARTED);
     }
     /* A name must not pass for an option. */
@@ -154,20 +154,22 @@ static bool run_on(struct post *post, const char *path, int lock_fd)
         return false;
     }
     setpriority(PRIO_PROCESS, (id_t)pid, NICENESS);
-    post->running[post->running_count++] = (struct post_job){pid, lock_fd, text_copy(path)};
+    post_rotate->running[post_rotate->running_count++] =
+        (struct post_rotate_job){pid, lock_fd, text_copy(path)};
     return true;
 }
 
 /* A command from before a restart may still have the file, and so may the writer from before a
  * reload. */
-static void start(struct post *post, const char *path)
+static void start(struct post_rotate *post_rotate, const char *path)
 {
-    struct index *index = post->has_indexes ? index_open(path, false) : NULL;
+    struct index *index = post_rotate->has_indexes ? index_open(path, false) : NULL;
     if (index && flock(index->fd, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK)
-        paths_append(&post->postponed, path);
+        paths_append(&post_rotate->postponed, path);
     else if (!index)
-        run_on(post, path, -1);
-    else if (index_flags(path) & (INDEX_QUEUED | INDEX_OPEN) && run_on(post, path, index->fd))
+        run_on(post_rotate, path, -1);
+    else if (index_flags(path) & (INDEX_QUEUED | INDEX_OPEN) &&
+             run_on(post_rotate, path, index->fd))
         index->fd = -1;
     index_free(index);
 }
@@ -179,9 +181,9 @@ static bool was_interrupted(int status)
     return number == SIGTERM || number == SIGKILL || number == SIGHUP || number == SIGINT;
 }
 
-static void conclude(const struct post *post, struct post_job job, int status)
+static void conclude(const struct post_rotate *post_rotate, struct post_rotate_job job, int status)
 {
-    const char *program = post->command->items[0];
+    const char *program = post_rotate->command->items[0];
     bool is_there = access(job.path, F_OK) == 0;
     bool stays_queued = is_there && job.lock_fd >= 0 && was_interrupted(status);
     if (WIFSIGNALED(status))
@@ -201,64 +203,64 @@ static void conclude(const struct post *post, struct post_job job, int status)
     free(job.path);
 }
 
-bool post_advance(struct post *post, size_t width)
+bool post_rotate_advance(struct post_rotate *post_rotate, size_t width)
 {
     bool ended = false;
-    for (size_t i = post->running_count; i--;) {
+    for (size_t i = post_rotate->running_count; i--;) {
         int status = 0;
-        if (waitpid(post->running[i].pid, &status, WNOHANG) == 0)
+        if (waitpid(post_rotate->running[i].pid, &status, WNOHANG) == 0)
             continue;
-        conclude(post, post->running[i], status);
-        post->running[i] = post->running[--post->running_count];
+        conclude(post_rotate, post_rotate->running[i], status);
+        post_rotate->running[i] = post_rotate->running[--post_rotate->running_count];
         ended = true;
     }
-    while (post->started < post->waiting.count && post->running_count < width)
-        start(post, post->waiting.items[post->started++]);
-    if (post->started == post->waiting.count) {
-        paths_clear(&post->waiting);
-        post->waiting = post->postponed;
-        post->postponed = (struct paths){0};
-        post->started = 0;
+    while (post_rotate->started < post_rotate->waiting.count && post_rotate->running_count < width)
+        start(post_rotate, post_rotate->waiting.items[post_rotate->started++]);
+    if (post_rotate->started == post_rotate->waiting.count) {
+        paths_clear(&post_rotate->waiting);
+        post_rotate->waiting = post_rotate->postponed;
+        post_rotate->postponed = (struct paths){0};
+        post_rotate->started = 0;
     }
     return ended;
 }
 
-bool post_is_working_on(const struct post *post, const char *path)
+bool post_rotate_is_working_on(const struct post_rotate *post_rotate, const char *path)
 {
     /* What it makes of the file usually has a longer name. */
     const char *name = basename(path);
-    for (size_t i = 0; i < post->running_count; i++) {
-        const char *given = basename(post->running[i].path);
+    for (size_t i = 0; i < post_rotate->running_count; i++) {
+        const char *given = basename(post_rotate->running[i].path);
         if (strncmp(name, given, strlen(given)) == 0)
             return true;
     }
     return false;
 }
 
-bool post_has(const struct post *post, const char *path)
+bool post_rotate_has(const struct post_rotate *post_rotate, const char *path)
 {
     bool has = false;
-    for (size_t i = 0; i < post->running_count; i++)
-        has |= strcmp(post->running[i].path, path) == 0;
-    for (size_t i = post->started; i < post->waiting.count; i++)
-        has |= strcmp(post->waiting.items[i], path) == 0;
+    for (size_t i = 0; i < post_rotate->running_count; i++)
+        has |= strcmp(post_rotate->running[i].path, path) == 0;
+    for (size_t i = post_rotate->started; i < post_rotate->waiting.count; i++)
+        has |= strcmp(post_rotate->waiting.items[i], path) == 0;
     return has;
 }
 
-void post_abandon(struct post *post)
+void post_rotate_abandon(struct post_rotate *post_rotate)
 {
-    const char *outlook = post->has_indexes ? NEXT_START : "";
-    while (post->running_count) {
-        struct post_job job = post->running[--post->running_count];
-        log_warning("%s has not finished with %s, and is left running%s", post->command->items[0],
-                    job.path, outlook);
+    const char *outlook = post_rotate->has_indexes ? NEXT_START : "";
+    while (post_rotate->running_count) {
+        struct post_rotate_job job = post_rotate->running[--post_rotate->running_count];
+        log_warning("%s has not finished with %s, and is left running%s",
+                    post_rotate->command->items[0], job.path, outlook);
         if (job.lock_fd >= 0)
             close(job.lock_fd);
         free(job.path);
     }
-    for (; post->started < post->waiting.count; post->started++)
-        log_warning("%s has not been run on %s%s", post->command->items[0],
-                    post->waiting.items[post->started], outlook);
-    paths_clear(&post->waiting);
-    paths_clear(&post->postponed);
+    for (; post_rotate->started < post_rotate->waiting.count; post_rotate->started++)
+        log_warning("%s has not been run on %s%s", post_rotate->command->items[0],
+                    post_rotate->waiting.items[post_rotate->started], outlook);
+    paths_clear(&post_rotate->waiting);
+    paths_clear(&post_rotate->postponed);
 }

@@ -1,0 +1,351 @@
+#include "capture/write/encoder.h"
+
+#include <endian.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "capture/frame.h"
+
+#define FILE_RING_BYTES (16 * MIB)
+#define STREAM_RING_BYTES (4 * MIB)
+/* Small, so that a slow reader's progress shows in the counts and is not taken for a stall. */
+#define PIPE_PIECE_BYTES (64 * KIB)
+
+int encoder_init(struct encoder *encoder, const struct output *first, bool compressed,
+                 const atomic_bool *closing, struct error *error)
+{
+    bool is_pipe = lseek(first->fd, 0, SEEK_CUR) < 0;
+    encoder->piece_bytes = is_pipe && !compressed ? PIPE_PIECE_BYTES : SPAN_BYTES;
+    encoder->cap_bytes = compressed && first->is_file ? sizeof frame_end : 0;
+    digest_reset(&encoder->digest);
+    if (compressed &&
+        !(encoder->compressor = compressor_new(encoder->piece_bytes + FORMAT_MAX_BYTES, error)))
+        return -1;
+    return disk_init(&encoder->disk, first->is_file ? FILE_RING_BYTES : STREAM_RING_BYTES, closing,
+                     error);
+}
+
+void encoder_clear(struct encoder *encoder)
+{
+    compressor_free(encoder->compressor);
+    disk_clear(&encoder->disk);
+}
+
+static struct piece *piece_at(struct encoder *encoder, uint64_t number)
+{
+    return &encoder->pieces[number % ENCODER_PIECES];
+}
+
+static void settle(struct encoder *encoder)
+{
+    for (; encoder->settled < encoder->placed; encoder->settled++) {
+        struct piece *piece = piece_at(encoder, encoder->settled);
+        /* So a cut always leaves room for the cap. */
+        if (piece->end + encoder->cap_bytes > encoder->disk.written)
+            return;
+        if (piece->digest)
+            index_append(encoder->index, piece->digest);
+        free(piece->digest);
+        encoder->whole_bytes = piece->end;
+        encoder->settled_checksum = piece->checksum;
+        if (piece->packets.count)
+            counter_set(&encoder->reached_ns, piece->packets.last_ns);
+        counter_add(&encoder->destination->sent, piece->packets.count);
+    }
+}
+
+/* The ring keeps what is not settled and a little more, for fingerprints and for going on after a
+ * failure. Returns where the bytes go, or NULL after a failure. */
+static uint8_t *find_room(struct encoder *encoder, size_t size_bytes)
+{
+    struct disk *disk = &encoder->disk;
+    for (; settle(encoder), !disk->failure; disk_wait(disk))
+        if (disk->filled - encoder->whole_bytes + size_bytes + FINGERPRINT_BYTES +
+                DISK_PAGE_BYTES <=
+            disk->size_bytes)
+            return disk_at(disk, disk->filled);
+    return NULL;
+}
+
+/* The next piece's bytes are in the ring. */
+static void place(struct encoder *encoder, size_t size_bytes)
+{
+    struct piece *piece = piece_at(encoder, encoder->placed++);
+    uint64_t end = piece->end = encoder->disk.filled += size_bytes;
+    if (piece->digest) {
+        size_t size = MIN(end, FINGERPRINT_BYTES);
+        piece->digest->span.start = encoder->span_start;
+        piece->digest->span.end = end;
+        piece->digest->span.fingerprint =
+            index_fingerprint(disk_at(&encoder->disk, end - size), size);
+    }
+    if (piece->ends_span)
+        encoder->span_start = end;
+    disk_push(&encoder->disk);
+    settle(encoder);
+}
+
+/* Returns whether it placed one. */
+static bool collect(struct encoder *encoder, bool waits)
+{
+    if (encoder->placed == encoder->made)
+        return false;
+    size_t bound = compressor_bound(piece_at(encoder, encoder->placed)->size_bytes);
+    size_t size;
+    uint8_t *to = find_room(encoder, bound);
+    const uint8_t *frame = to ? compressor_collect(encoder->compressor, waits, &size) : NULL;
+    if (!frame)
+        return false;
+    memcpy(to, frame, size);
+    encoder->compressing_bytes -= bound;
+    place(encoder, size);
+    return true;
+}
+
+static void put_raw(struct encoder *encoder, const uint8_t *data, size_t size_bytes)
+{
+    uint8_t *to = find_room(encoder, size_bytes);
+    if (to) {
+        memcpy(to, data, size_bytes);
+        encoder->disk.filled += size_bytes;
+    }
+}
+
+static void write_pieces(struct encoder *encoder)
+{
+    if (encoder->settled == encoder->made)
+        return;
+    while (collect(encoder, true))
+        continue;
+    put_raw(encoder, frame_end, encoder->cap_bytes);
+    disk_flush(&encoder->disk);
+    settle(encoder);
+    if (!encoder_failure(encoder))
+        disk_back_up(&encoder->disk, encoder->cap_bytes);
+}
+
+static bool open_draft(struct encoder *encoder)
+{
+    if (encoder->made - encoder->settled == ENCODER_PIECES)
+        write_pieces(encoder);
+    if (!encoder->compressor)
+        return (encoder->draft = find_room(encoder, encoder->piece_bytes + FORMAT_MAX_BYTES));
+    if (!compressor_input(encoder->compressor))
+        collect(encoder, true);
+    return (encoder->draft =
+                encoder_failure(encoder) ? NULL : compressor_input(encoder->compressor));
+}
+
+static void close_draft(struct encoder *encoder)
+{
+    if (!encoder->draft)
+        return;
+    size_t size = encoder->filling.size_bytes;
+    if (encoder->compressor)
+        XXH64_update(&encoder->checksum, encoder->draft, size);
+    encoder->filling.checksum = encoder->checksum;
+    *piece_at(encoder, encoder->made++) = encoder->filling;
+    encoder->filling = (struct piece){0};
+    encoder->draft = NULL;
+    if (encoder->compressor) {
+        encoder->compressing_bytes += compressor_bound(size);
+        compressor_submit(encoder->compressor, size);
+        encoder_push(encoder);
+    } else {
+        place(encoder, size);
+    }
+}
+
+/* Returns the span's digest, if it is to be indexed. */
+static struct digest *end_digest(struct encoder *encoder)
+{
+    uint64_t size_bytes = encoder->span_bytes;
+    encoder->span_bytes = 0;
+    if (!encoder->index)
+        return NULL;
+    index_cover(encoder->index, encoder->digest.span.first_ns, encoder->digest.span.last_ns);
+    return digest_seal(&encoder->digest, size_bytes);
+}
+
+static void end_span(struct encoder *encoder)
+{
+    if (!encoder->span_bytes || (!encoder->draft && !open_draft(encoder)))
+        return;
+    encoder->filling.ends_span = true;
+    encoder->filling.digest = end_digest(encoder);
+    close_draft(encoder);
+}
+
+/* What packets depend on is a piece of its own, in no span, so that a query never skips it. */
+static bool open_structure(struct encoder *encoder)
+{
+    end_span(encoder);
+    return open_draft(encoder);
+}
+
+static void close_structure(struct encoder *encoder, size_t size_bytes)
+{
+    encoder->filling = (struct piece){(uint32_t)size_bytes, .ends_span = true};
+    close_draft(encoder);
+}
+
+static void put_header(struct encoder *encoder)
+{
+    uint8_t start[sizeof frame_start];
+    memcpy(start, frame_start, sizeof start);
+    start[FRAME_FLAGS_AT] |= encoder->cap_bytes ? 0 : FRAME_HAS_CHECKSUM;
+    if (encoder->compressor && !encoder->disk.filled)
+        put_raw(encoder, start, sizeof start);
+    if (encoder->format->header && open_structure(encoder))
+        close_structure(encoder, encoder->format->header(&encoder->encoding, encoder->draft));
+}
+
+void encoder_begin(struct encoder *encoder, const struct output *output)
+{
+    disk_begin(&encoder->disk, output->fd, output->is_file);
+    encoder->index = output->index;
+    encoder->encoding.path = output->path;
+    encoder->span_start = encoder->whole_bytes = 0;
+    encoder->has_packets = false;
+    XXH64_reset(&encoder->checksum, 0);
+    encoder->settled_checksum = encoder->checksum;
+    put_header(encoder);
+}
+
+bool encoder_put(struct encoder *encoder, const struct record *record)
+{
+    const struct format *format = encoder->format;
+    struct encoding *encoding = &encoder->encoding;
+    if (format->describe && !encoding->numbers[record->interface] && open_structure(encoder))
+        close_structure(encoder, format->describe(encoding, record->interface, encoder->draft));
+    uint64_t lost_before = format->describe ? encoding->lost_before + record->lost_before : 0;
+    if (lost_before)
+        close_draft(encoder);
+    if (encoder_failure(encoder) || (!encoder->draft && !open_draft(encoder)))
+        return false;
+    size_t size = format->record(encoding, record, encoder->draft + encoder->filling.size_bytes);
+    if (encoder->index)
+        digest_add(&encoder->digest,
+                   encoding->supply.interfaces->items[record->interface].link.type,
+                   &(struct packet){record->data, record->size, .time_ns = record->time_ns});
+    if (lost_before)
+        encoder->digest.span.families |= SPAN_HAS_LOSSES;
+    encoder->filling.lost_before += lost_before;
+    encoding->lost_before = 0;
+    encoder->has_packets = true;
+    time_range_add(&encoder->filling.packets, time_range_of(record->time_ns));
+    encoder->filling.size_bytes += (uint32_t)size;
+    if ((encoder->span_bytes += size) >= SPAN_BYTES)
+        end_span(encoder);
+    else if (encoder->filling.size_bytes >= encoder->piece_bytes)
+        close_draft(encoder);
+    return true;
+}
+
+void encoder_put_notice(struct encoder *encoder, uint64_t lost, bool is_last)
+{
+    if (open_structure(encoder))
+        close_structure(encoder, format_pcapng_notice(lost, is_last, encoder->draft));
+}
+
+bool encoder_lacks_room(struct encoder *encoder, const struct record *record, uint64_t limit_bytes)
+{
+    size_t wanted = encoder->format->record_overhead + record->size + record->comment_size +
+                    encoder->encoding.reserved_bytes;
+    if (!encoder->compressor)
+        return encoder_size(encoder) + wanted > limit_bytes;
+    /* The packet, a description and the trailer may each start a piece. */
+    wanted += 3 * compressor_bound(0);
+    if (encoder_size(encoder) + encoder->compressing_bytes +
+            compressor_bound(encoder->filling.size_bytes + wanted) <=
+        limit_bytes)
+        return false;
+    /* Only compressing tells. To fill the very last of the room would take ever smaller pieces. */
+    close_draft(encoder);
+    while (collect(encoder, true))
+        continue;
+    return encoder_size(encoder) + compressor_bound(wanted) > limit_bytes - limit_bytes / 16;
+}
+
+void encoder_push(struct encoder *encoder)
+{
+    while (collect(encoder, false))
+        continue;
+    disk_push(&encoder->disk);
+    settle(encoder);
+}
+
+void encoder_flush(struct encoder *encoder)
+{
+    close_draft(encoder);
+    write_pieces(encoder);
+}
+
+static void end_frame(struct encoder *encoder)
+{
+    struct disk *disk = &encoder->disk;
+    uint32_t checksum = htole32((uint32_t)XXH64_digest(&encoder->checksum));
+    put_raw(encoder, frame_end, sizeof frame_end);
+    put_raw(encoder, (const uint8_t *)&checksum, sizeof checksum);
+    disk_flush(disk);
+    if (encoder->cap_bytes && !disk->failure &&
+        pwrite(disk->fd, &(uint8_t){FRAME_HAS_CHECKSUM}, 1, FRAME_FLAGS_AT) < 0)
+        disk->failure = errno;
+}
+
+void encoder_end(struct encoder *encoder)
+{
+    end_span(encoder);
+    if (encoder->format->trailer && open_structure(encoder))
+        close_structure(encoder, encoder->format->trailer(&encoder->encoding, encoder->draft));
+    write_pieces(encoder);
+    if (encoder->compressor)
+        end_frame(encoder);
+}
+
+/* Settles those records of the first unsettled piece that did reach the file. */
+static void salvage(struct encoder *encoder)
+{
+    struct piece *piece = piece_at(encoder, encoder->settled);
+    for (; piece->packets.count; piece->packets.count--) {
+        size_t size = encoder->format->record_size(disk_at(&encoder->disk, encoder->whole_bytes));
+        if (encoder->whole_bytes + size > encoder->disk.written)
+            return;
+        encoder->whole_bytes += size;
+        piece->lost_before = 0;
+        counter_add(&encoder->destination->sent, 1);
+    }
+}
+
+struct time_range encoder_cut_back(struct encoder *encoder)
+{
+    settle(encoder);
+    if (!encoder->compressor && encoder->settled < encoder->placed)
+        salvage(encoder);
+    for (; encoder->placed < encoder->made; encoder->placed++)
+        compressor_collect(encoder->compressor, true, &(size_t){0});
+    struct time_range lost = encoder->filling.packets;
+    encoder->encoding.lost_before += encoder->filling.lost_before;
+    for (; encoder->settled < encoder->made; encoder->settled++) {
+        time_range_add(&lost, piece_at(encoder, encoder->settled)->packets);
+        encoder->encoding.lost_before += piece_at(encoder, encoder->settled)->lost_before;
+        free(piece_at(encoder, encoder->settled)->digest);
+    }
+    free(end_digest(encoder));
+    encoder->draft = NULL;
+    encoder->filling = (struct piece){0};
+    encoder->compressing_bytes = 0;
+    encoder->checksum = encoder->settled_checksum;
+    encoder->span_start = encoder->whole_bytes;
+    disk_cut(&encoder->disk, encoder->whole_bytes, frame_end,
+             encoder->whole_bytes ? encoder->cap_bytes : 0);
+    return lost;
+}
+
+void encoder_resume(struct encoder *encoder)
+{
+    /* Descriptions may have been cut off, so such a format starts a new section. */
+    if (!encoder->whole_bytes || encoder->format->describe)
+        put_header(encoder);
+}
