@@ -38,14 +38,14 @@ static uint64_t hash_source(const struct incident *incident)
 static bool is_within_rate(const struct alarm *alarm, const struct incident *incident,
                            bool is_first)
 {
-    struct rule_tally *tally = &incident->route->account->tally;
+    struct rule_counters *counters = &incident->route->account->counters;
     uint64_t interval_ns = incident->ruleset->event_interval_ns;
-    uint64_t all_ns = MAX(tally->events_booked_ns, alarm->now_ns) + interval_ns;
-    uint64_t first_ns = MAX(tally->first_events_booked_ns, alarm->now_ns) + interval_ns;
+    uint64_t all_ns = MAX(counters->events_booked_ns, alarm->now_ns) + interval_ns;
+    uint64_t first_ns = MAX(counters->first_events_booked_ns, alarm->now_ns) + interval_ns;
     if ((is_first ? first_ns : all_ns) > alarm->now_ns + SECOND)
         return false;
-    tally->events_booked_ns = all_ns;
-    tally->first_events_booked_ns = is_first ? first_ns : tally->first_events_booked_ns;
+    counters->events_booked_ns = all_ns;
+    counters->first_events_booked_ns = is_first ? first_ns : counters->first_events_booked_ns;
     return true;
 }
 
@@ -59,7 +59,7 @@ static struct event *find_room_live(const struct alarm *alarm, const struct inci
     struct event *event =
         has_room && is_within_rate(alarm, incident, !repeat->is_told) ? event_reserve(ring) : NULL;
     if (!event && !repeat->is_told && !repeat->is_suppressed) {
-        counter_add(&incident->route->account->tally.counts[RULE_FIRST_EVENTS_SUPPRESSED], 1);
+        counter_add(&incident->route->account->counters.counts[RULE_FIRST_EVENTS_SUPPRESSED], 1);
         repeat->is_suppressed = true;
     }
     repeat->is_told |= event != NULL;
@@ -102,7 +102,7 @@ void alarm_raise(const struct alarm *alarm, const struct incident *incident)
         return;
     struct event *event = alarm->patient ? wait_for_room(alarm) : find_room_live(alarm, incident);
     if (!event) {
-        counter_add(&incident->route->account->tally.counts[RULE_EVENTS_SUPPRESSED], 1);
+        counter_add(&incident->route->account->counters.counts[RULE_EVENTS_SUPPRESSED], 1);
         return;
     }
     event->type = incident->type;

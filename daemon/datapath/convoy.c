@@ -144,7 +144,7 @@ static void note_times(const struct convoy *convoy, const struct wagon *wagon)
     bool is_late = time_of(convoy, wagon, wagon->cargoes, 0) < convoy->merge->latest_ns;
     for (const struct cargo *cargo = is_late ? wagon->cargoes : last; cargo <= last; cargo++)
         for (uint32_t i = is_late ? 0 : cargo->count - 1u; i < cargo->count; i++)
-            merge_note_time(convoy->merge, convoy->outlets->tally,
+            merge_note_time(convoy->merge, convoy->outlets->counters,
                             time_of(convoy, wagon, cargo, i));
 }
 
@@ -241,10 +241,10 @@ static void drive(void *context, unsigned number)
 static uint32_t count_wagon(const struct convoy *convoy, struct wagon *wagon)
 {
     uint32_t closed = wagon->staged + wagon->closed;
-    counter_add(&convoy->outlets->tally->kept, wagon->staged);
+    counter_add(&convoy->outlets->counters->kept, wagon->staged);
     for (uint64_t rules = convoy->gates.rules; rules;) {
         unsigned rule = take_lowest_bit(&rules);
-        counter_add(&convoy->gates.ruleset->routes[rule].account->tally.counts[RULE_PACKETS],
+        counter_add(&convoy->gates.ruleset->routes[rule].account->counters.counts[RULE_PACKETS],
                     wagon->matches[rule]);
         wagon->matches[rule] = 0;
     }
@@ -272,6 +272,7 @@ uint32_t convoy_run(struct convoy *convoy, const struct round *round, const stru
     uint32_t closed = 0;
     for (unsigned i = 0; i < wagon_count; i++)
         closed += count_wagon(convoy, &convoy->wagons[i]);
-    counter_add(&outlets->tally->filtered, round->packet_count - MIN(closed, round->packet_count));
+    counter_add(&outlets->counters->filtered,
+                round->packet_count - MIN(closed, round->packet_count));
     return closed;
 }

@@ -92,12 +92,12 @@ static void take_reports(struct feed *feed, const struct block *block, const str
                                     block->first_ns + block->wall_offset,
                                     .number = report.assert_line};
         if (report.events & OPEN_NET_BUFFER_EVENT) {
-            counter_add(&rule->tally.counts[RULE_BUFFER_EVENTS], 1);
+            counter_add(&rule->counters.counts[RULE_BUFFER_EVENTS], 1);
             alarm_raise(alarm, &incident);
         }
         if (report.events & OPEN_NET_BUFFER_ASSERT_FAILURE) {
-            counter_set(&rule->tally.assert_line, report.assert_line);
-            counter_add(&rule->tally.counts[RULE_ASSERT_FAILURES], 1);
+            counter_set(&rule->counters.assert_line, report.assert_line);
+            counter_add(&rule->counters.counts[RULE_ASSERT_FAILURES], 1);
             incident.type = EVENT_ASSERT;
             alarm_raise(alarm, &incident);
         }
@@ -152,10 +152,10 @@ static void finish_block(struct feed *feed)
     }
 }
 
-static void drop_given_up(struct feed *feed, struct tally *tally)
+static void drop_given_up(struct feed *feed, struct counters *counters)
 {
     while (feed->jobs_finished < feed->jobs_judged && !feed_job(feed)->generation) {
-        counter_add(&tally->unjudged[feed_job(feed)->cause],
+        counter_add(&counters->unjudged[feed_job(feed)->cause],
                     lane_block(feed->lane, feed->blocks_finished)->packet_count);
         finish_block(feed);
     }
@@ -177,14 +177,14 @@ static enum feed_state look_ahead(const struct feed *feed, uint64_t number, uint
     return ended ? FEED_ENDED : FEED_QUIET;
 }
 
-enum feed_state feed_advance(struct feed *feed, struct tally *tally, const struct alarm *alarm,
-                             uint64_t *earliest_ns)
+enum feed_state feed_advance(struct feed *feed, struct counters *counters,
+                             const struct alarm *alarm, uint64_t *earliest_ns)
 {
     while (feed->jobs_finished < feed->jobs_judged) {
         const struct job *job = feed_job(feed);
         const struct block *block = lane_block(feed->lane, feed->blocks_finished);
         if (!job->generation) {
-            drop_given_up(feed, tally);
+            drop_given_up(feed, counters);
             continue;
         }
         if (!feed->reading) {
@@ -195,7 +195,7 @@ enum feed_state feed_advance(struct feed *feed, struct tally *tally, const struc
             *earliest_ns = feed->kept[feed->next].packet.time_ns - block->wall_offset;
             return FEED_READY;
         }
-        counter_add(&tally->filtered, feed->unsent);
+        counter_add(&counters->filtered, feed->unsent);
         finish_block(feed);
     }
     return look_ahead(feed, feed->blocks_finished, earliest_ns);
@@ -234,11 +234,11 @@ static struct span span_of(const struct feed *feed, const struct job *job, uint3
 }
 
 /* It has a kept packet left, or feed_advance would have finished the block. */
-static void stop_reading(struct feed *feed, struct tally *tally)
+static void stop_reading(struct feed *feed, struct counters *counters)
 {
     feed->passed = feed->kept[feed->next].index;
     uint32_t left = lane_block(feed->lane, feed->blocks_finished)->packet_count - feed->passed;
-    counter_add(&tally->filtered, feed->unsent - MIN(left, feed->unsent));
+    counter_add(&counters->filtered, feed->unsent - MIN(left, feed->unsent));
     feed->reading = false;
 }
 
@@ -258,12 +258,12 @@ static size_t fit_history(struct span *span, const struct block *block, size_t r
     return span->end == span->first ? taken : MIN(taken, room);
 }
 
-enum feed_state feed_offer(struct feed *feed, struct tally *tally, uint32_t most, struct run *run,
-                           struct origin origins[], uint64_t *earliest_ns)
+enum feed_state feed_offer(struct feed *feed, struct counters *counters, uint32_t most,
+                           struct run *run, struct origin origins[], uint64_t *earliest_ns)
 {
     if (feed->reading)
-        stop_reading(feed, tally);
-    drop_given_up(feed, tally);
+        stop_reading(feed, counters);
+    drop_given_up(feed, counters);
     uint64_t number = feed->blocks_finished;
     uint32_t block_in_job = feed->block_in_job;
     size_t held_bytes = 0;

@@ -66,8 +66,8 @@ enum feed_state {
 
 /* Moves past blocks that hold nothing more, counting their packets. `earliest_ns` gets the time,
  * on the monotonic clock, before which the feed will yield nothing. */
-enum feed_state feed_advance(struct feed *feed, struct tally *tally, const struct alarm *alarm,
-                             uint64_t *earliest_ns);
+enum feed_state feed_advance(struct feed *feed, struct counters *counters,
+                             const struct alarm *alarm, uint64_t *earliest_ns);
 
 static inline const struct job *feed_job(const struct feed *feed)
 {
@@ -89,8 +89,8 @@ static inline struct origin feed_origin(const struct feed *feed)
 /* The other way to read a feed, which shows every packet. The first offers up to `most` of them in
  * the run's spans, each with an origin, and says of the rest what feed_advance would. The second
  * moves past those that were taken, which the caller counts. */
-enum feed_state feed_offer(struct feed *feed, struct tally *tally, uint32_t most, struct run *run,
-                           struct origin origins[], uint64_t *earliest_ns);
+enum feed_state feed_offer(struct feed *feed, struct counters *counters, uint32_t most,
+                           struct run *run, struct origin origins[], uint64_t *earliest_ns);
 void feed_pass(struct feed *feed, uint32_t count, const struct alarm *alarm);
 
 struct answer {

@@ -76,7 +76,7 @@ void forwarder_init(struct forwarder *forwarder, struct feed *feeds, unsigned fe
     forwarder->judge.feed_count = forwarder->merge.feed_count = feed_count;
     forwarder->outlets.catchup.feeds = feeds;
     forwarder->outlets.catchup.feed_count = feed_count;
-    forwarder->outlets.tally = &forwarder->tally;
+    forwarder->outlets.counters = &forwarder->counters;
     forwarder->judge.collected = generation->submitted;
     forwarder->judge.abandoned = NOT_ABANDONED;
     forwarder->outlets.live = &forwarder->judge.generation;

@@ -11,7 +11,7 @@ struct forwarder {
     struct judge judge;
     struct merge merge;
     struct outlets outlets;
-    struct tally tally;
+    struct counters counters;
     struct doorbell *doorbell; /* lanes and the worker ring it */
     int main_fd;               /* an eventfd: it has reached the packet limit, or has ended */
     int supervisor_fd;         /* another: the judge has news */

@@ -36,20 +36,22 @@ static int send_lists(struct generation *generation, struct error *error)
                                   .memory_count = 1,
                                   .list_kind = use->list->kind,
                                   .list_rules = use->rules};
-        if (child_ask(&generation->child, &request, (const struct shared *[]){&use->list->table},
-                      (struct bytes){0}, NULL, error))
+        if (worker_process_ask(&generation->process, &request,
+                               (const struct shared *[]){&use->list->table}, (struct bytes){0},
+                               NULL, error))
             return -1;
     }
     return 0;
 }
 
-struct generation *generation_new(struct ruleset *ruleset, struct child *child, unsigned lane_count,
-                                  size_t lane_bytes, bool spin, struct error *error)
+struct generation *generation_new(struct ruleset *ruleset, struct worker_process *process,
+                                  unsigned lane_count, size_t lane_bytes, bool spin,
+                                  struct error *error)
 {
     struct generation *generation = allocate(sizeof *generation);
     generation->ruleset = ruleset;
-    generation->child = child_take(child);
-    generation->capacity = generation->child.capacity;
+    generation->process = worker_process_take(process);
+    generation->capacity = generation->process.capacity;
     generation->results_bytes = size_results(generation, lane_count, lane_bytes);
 
     struct request request = {.kind = REQUEST_LOAD, .spin = spin, .memory_count = 1};
@@ -58,9 +60,10 @@ struct generation *generation_new(struct ruleset *ruleset, struct child *child, 
                       sizeof(struct exchange) + lane_count * generation->results_bytes,
                       SHARED_WRITABLE, error) ||
         send_lists(generation, error) ||
-        child_ask(&generation->child, &request, (const struct shared *[]){&generation->exchange},
-                  ruleset->build.bytes, NULL, error) ||
-        buffer_set_reset(&ruleset->buffers, &generation->child, error)) {
+        worker_process_ask(&generation->process, &request,
+                           (const struct shared *[]){&generation->exchange}, ruleset->build.bytes,
+                           NULL, error) ||
+        buffer_set_reset(&ruleset->buffers, &generation->process, error)) {
         generation_free(generation);
         return NULL;
     }
@@ -69,7 +72,7 @@ struct generation *generation_new(struct ruleset *ruleset, struct child *child, 
 
 void generation_free(struct generation *generation)
 {
-    child_kill(&generation->child);
+    worker_process_kill(&generation->process);
     shared_release(&generation->exchange);
     free(generation);
 }
@@ -77,7 +80,7 @@ void generation_free(struct generation *generation)
 void generation_explain(struct generation *generation, struct error *error)
 {
     if (generation->fault == FAULT_WORKER_GONE)
-        child_explain(&generation->child, error);
+        worker_process_explain(&generation->process, error);
     else if (generation->fault == FAULT_TIMEOUT)
         fail(error, "the filter hangs: it gave no result within its timeout of %g s",
              (double)generation->ruleset->timeout_ns / SECOND);
@@ -85,7 +88,7 @@ void generation_explain(struct generation *generation, struct error *error)
         fail(error, "the filter overwrote its block's header");
     else
         fail(error, "the filter damaged its own results");
-    child_kill(&generation->child);
+    worker_process_kill(&generation->process);
 }
 
 uint64_t generation_running_kernels(const struct generation *generation)

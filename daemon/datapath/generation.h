@@ -18,7 +18,7 @@ enum fault {
 struct generation {
     /* The supervisor's, and constant once offered, but for the worker. */
     struct ruleset *ruleset;
-    struct child child;
+    struct worker_process process;
     struct capacity capacity;
     struct shared exchange;
     size_t results_bytes; /* each lane's share of the exchange's results */
@@ -59,8 +59,9 @@ static inline void generation_fail(struct generation *generation, enum fault fau
 
 /* Takes over an open worker and has it load the rule set, which has been built for it. The caller
  * accounts for the rule set's users. Returns NULL on failure, and the worker is then ended. */
-struct generation *generation_new(struct ruleset *ruleset, struct child *child, unsigned lane_count,
-                                  size_t lane_bytes, bool spin, struct error *error);
+struct generation *generation_new(struct ruleset *ruleset, struct worker_process *process,
+                                  unsigned lane_count, size_t lane_bytes, bool spin,
+                                  struct error *error);
 void generation_free(struct generation *generation);
 
 /* Ends the worker of a generation that has a fault, and puts the cause in `error`. */

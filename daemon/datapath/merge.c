@@ -9,7 +9,7 @@ static void look(const struct merge *merge, unsigned feed, struct outlets *outle
                  struct front *front)
 {
     front->state =
-        feed_advance(&merge->feeds[feed], outlets->tally, &outlets->alarm, &front->earliest_ns);
+        feed_advance(&merge->feeds[feed], outlets->counters, &outlets->alarm, &front->earliest_ns);
     front->earliest_ns = merge_stop_waiting(merge, front->state, front->earliest_ns, now_ns);
 }
 
@@ -62,7 +62,7 @@ enum merge_result merge_step(struct merge *merge, struct outlets *outlets, uint6
     unsigned oldest = find_oldest(fronts, count, &next_ns);
     for (unsigned left = MERGE_STEP_PACKETS; left && fronts[oldest].state == FEED_READY; left--) {
         struct front *front = &fronts[oldest];
-        merge_note_time(merge, outlets->tally, front->earliest_ns);
+        merge_note_time(merge, outlets->counters, front->earliest_ns);
         pass_on(&merge->feeds[oldest], outlets);
         look(merge, oldest, outlets, now_ns, front);
         if (front->state != FEED_READY || front->earliest_ns > next_ns)

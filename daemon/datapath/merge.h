@@ -30,10 +30,10 @@ static inline uint64_t merge_stop_waiting(const struct merge *merge, enum feed_s
 }
 
 /* For each packet that is passed on. */
-static inline void merge_note_time(struct merge *merge, struct tally *tally, uint64_t time_ns)
+static inline void merge_note_time(struct merge *merge, struct counters *counters, uint64_t time_ns)
 {
     if (merge->feed_count > 1 && time_ns < merge->latest_ns)
-        counter_add(&tally->late, 1);
+        counter_add(&counters->late, 1);
     merge->latest_ns = MAX(merge->latest_ns, time_ns);
 }
 

@@ -136,8 +136,8 @@ static void tell_records(const struct passage *passage, const struct route *rout
                          struct answer answer)
 {
     struct incident incident = incident_of(EVENT_RECORD, passage, route);
-    counter_add(&route->account->tally.counts[RULE_RECORDS], answer.record_count);
-    counter_add(&route->account->tally.counts[RULE_RECORDS_OVERFLOWED], answer.records_lost);
+    counter_add(&route->account->counters.counts[RULE_RECORDS], answer.record_count);
+    counter_add(&route->account->counters.counts[RULE_RECORDS_OVERFLOWED], answer.records_lost);
     incident.record_size = answer.record_size;
     for (size_t i = 0; i < answer.record_count; i++) {
         incident.record = answer.records + i * answer.record_size;
@@ -148,7 +148,7 @@ static void tell_records(const struct passage *passage, const struct route *rout
 /* For a packet that has met the rule's other conditions. Returns whether it meets the rule. */
 static bool heed_kernel(const struct passage *passage, const struct route *route, uint32_t send_to)
 {
-    counter *counts = route->account->tally.counts;
+    counter *counts = route->account->counters.counts;
     if (send_to & OPEN_NET_PACKET_EVENT) {
         counter_add(&counts[RULE_PACKET_EVENTS], 1);
         tell(passage, EVENT_PACKET, route);
@@ -162,7 +162,7 @@ static bool heed_kernel(const struct passage *passage, const struct route *route
 static void take_unjudged(struct passage *passage, unsigned rule, bool is_followed)
 {
     const struct route *route = &passage->ruleset->routes[rule];
-    counter_add(&route->account->tally.counts[RULE_UNJUDGED], 1);
+    counter_add(&route->account->counters.counts[RULE_UNJUDGED], 1);
     if (passage->pick->cut >> rule & 1)
         return;
     passage->is_unjudged = true;
@@ -177,7 +177,7 @@ static void take_for_rule(struct passage *passage, unsigned rule)
     const struct ruleset *ruleset = passage->ruleset;
     const struct route *route = &ruleset->routes[rule];
     const struct pick *pick = passage->pick;
-    counter *counts = route->account->tally.counts;
+    counter *counts = route->account->counters.counts;
     struct packet packet = passage->kept->packet;
     struct answer answer = {0};
     bool is_met = passage->kept->rules >> rule & 1;
@@ -233,7 +233,7 @@ void outlets_watch_kernels(const struct ruleset *ruleset, const struct span *spa
             (left.size != kept->packet.size ||
              (left.data != kept->packet.data &&
               memcmp(left.data, kept->packet.data, left.size) != 0)))
-            ruleset->routes[rule].account->tally.edited_in = ruleset->number;
+            ruleset->routes[rule].account->counters.edited_in = ruleset->number;
     }
 }
 
@@ -259,8 +259,9 @@ enum outcome outlets_take(struct outlets *outlets, const struct origin *origin,
         take_for_rule(&passage, take_lowest_bit(&rules));
     if (!passage.served && !passage.is_unjudged)
         return OUTCOME_OPEN;
-    counter_add(
-        passage.served ? &outlets->tally->kept : &outlets->tally->unjudged[DROP_FILTER_FAULT], 1);
+    counter_add(passage.served ? &outlets->counters->kept
+                               : &outlets->counters->unjudged[DROP_FILTER_FAULT],
+                1);
     return passage.served ? OUTCOME_KEPT : OUTCOME_DROPPED;
 }
 

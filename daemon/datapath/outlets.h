@@ -9,7 +9,7 @@
 
 struct outlets {
     struct generation *const *live; /* the judge's list, whose rule sets have the outlets */
-    struct tally *tally;
+    struct counters *counters;
     struct history_ring *history; /* once a pick has a place in it */
     struct alarm alarm;
     struct catchup catchup;
@@ -27,7 +27,7 @@ struct outlets {
 /* Any thread. */
 static inline bool outlets_reached_limit(const struct outlets *outlets)
 {
-    return outlets->packet_limit && counter_get(&outlets->tally->kept) >= outlets->packet_limit;
+    return outlets->packet_limit && counter_get(&outlets->counters->kept) >= outlets->packet_limit;
 }
 
 /* Call at the start of each turn. */
@@ -50,7 +50,7 @@ void outlets_watch_kernels(const struct ruleset *ruleset, const struct span *spa
 static inline bool outlets_need_edits(const struct ruleset *ruleset, unsigned rule)
 {
     return ruleset->flows.editing >> rule & 1 ||
-           ruleset->routes[rule].account->tally.edited_in == ruleset->number;
+           ruleset->routes[rule].account->counters.edited_in == ruleset->number;
 }
 
 /* Before so many staged packets are sent, which go after what the outlet has gathered. */

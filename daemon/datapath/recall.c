@@ -82,10 +82,10 @@ static void recall_packet(struct outlets *outlets, struct walk *walk, uint64_t c
                   walk->edited.data ? &walk->edited : NULL);
         is_kept = true;
     }
-    counter_add(&ruleset->routes[walk->rule].account->tally.counts[RULE_RECALLED], is_kept);
+    counter_add(&ruleset->routes[walk->rule].account->counters.counts[RULE_RECALLED], is_kept);
     if (is_kept && held->outcome == OUTCOME_OPEN) {
         history_decide(outlets->history, place, OUTCOME_KEPT);
-        counter_add(&outlets->tally->kept, 1);
+        counter_add(&outlets->counters->kept, 1);
     }
 }
 
@@ -109,9 +109,9 @@ void recall_flow(struct outlets *outlets, const struct ruleset *ruleset, unsigne
         .wants_only_syns = pick->apart >> rule & 1,
     };
     if (outlets->packet_limit)
-        skip_surplus(&walk, outlets->packet_limit - counter_get(&outlets->tally->kept));
+        skip_surplus(&walk, outlets->packet_limit - counter_get(&outlets->counters->kept));
     for (uint64_t place; (place = step_back(&walk));)
         recall_packet(outlets, &walk, captures, place);
-    counter_add(&route->account->tally.counts[RULE_SHORT_HISTORIES], walk.is_short);
-    counter_add(&route->account->tally.counts[RULE_WITHHELD], walk.withheld);
+    counter_add(&route->account->counters.counts[RULE_SHORT_HISTORIES], walk.is_short);
+    counter_add(&route->account->counters.counts[RULE_WITHHELD], walk.withheld);
 }

@@ -73,7 +73,7 @@ static bool gather(struct step *step, uint64_t now_ns)
         uint64_t earliest_ns;
         run->spans = rounds->spans + i * RUN_SPANS;
         enum feed_state state =
-            feed_offer(&merge->feeds[i], step->outlets->tally, ROUND_PACKETS / merge->feed_count,
+            feed_offer(&merge->feeds[i], step->outlets->counters, ROUND_PACKETS / merge->feed_count,
                        run, rounds->origins + i * RUN_SPANS, &earliest_ns);
         prepare_spans(step, run);
         earliest_ns = MAX(merge_stop_waiting(merge, state, earliest_ns, now_ns), run->last_ns);
@@ -120,7 +120,7 @@ static void deliver(struct step *step)
         struct kept kept = {span_packet(span, pick->index), pick->rules, pick->index,
                             span->infos[pick->index].send_to};
         ask_for_packets(round, i);
-        merge_note_time(step->merge, outlets->tally, kept.packet.time_ns - span->clock_offset);
+        merge_note_time(step->merge, outlets->counters, kept.packet.time_ns - span->clock_offset);
         const struct ruleset *ruleset = origin->job->generation->ruleset;
         if (span->plan->choosing)
             outlets_watch_kernels(ruleset, span, &kept);
@@ -132,7 +132,7 @@ static void deliver(struct step *step)
         else if (outcome != OUTCOME_OPEN)
             filtered--;
     }
-    counter_add(&outlets->tally->filtered, filtered);
+    counter_add(&outlets->counters->filtered, filtered);
 }
 
 /* A file waits for its destinations, as ever. */
@@ -161,7 +161,7 @@ static enum merge_result tend_history(struct step *step, enum merge_result resul
     struct rounds *rounds = step->rounds;
     struct history_ring *history = rounds->round.history;
     bool has_ended = result == MERGE_ENDED;
-    counter_add(&step->outlets->tally->filtered,
+    counter_add(&step->outlets->counters->filtered,
                 history_settle(history, rounds->round.clock_ns, rounds->round.stamp_count,
                                has_ended || !history->length_ns));
     for (uint64_t slots = rounds->delays.used; slots;) {

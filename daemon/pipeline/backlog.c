@@ -47,7 +47,7 @@ struct backlog pipeline_backlog(struct pipeline *pipeline, const char *capture)
     pipeline_count_interfaces(pipeline);
     struct backlog backlog = {now_ns + wall_offset,
                               .written_to_ns = find_judged(pipeline, now_ns) + wall_offset};
-    const struct outlet *outlets = pipeline->supervisor.ledger.outlets;
+    const struct outlet *outlets = pipeline->supervisor.sink_registry.outlets;
     for (const struct outlet *each = outlets; each; each = each->next) {
         if (!each->writer || strcmp(each->account->name, capture) != 0)
             continue;

@@ -76,13 +76,13 @@ static int make_first_generation(struct pipeline *pipeline, struct paths *includ
         ruleset_release(ruleset);
         return -1;
     }
-    supervisor->crew = (struct crew){pipeline->settings,   &pipeline->arena,
-                                     &pipeline->doorbell,  pipeline->inputs.queue_count,
-                                     pipeline->lane_bytes, .events = pipeline->events};
+    supervisor->standby = (struct standby){pipeline->settings,   &pipeline->arena,
+                                           &pipeline->doorbell,  pipeline->inputs.queue_count,
+                                           pipeline->lane_bytes, .events = pipeline->events};
     supervisor->forwarder = &pipeline->forwarder;
     supervisor->inputs = &pipeline->inputs;
-    supervisor->ledger.inputs = &pipeline->settings->inputs;
-    supervisor->ledger.lock = &supervisor->lock;
+    supervisor->sink_registry.inputs = &pipeline->settings->inputs;
+    supervisor->sink_registry.lock = &supervisor->lock;
     return supervisor_open(supervisor, ruleset, includes, error);
 }
 
@@ -159,8 +159,8 @@ static int assemble(struct pipeline *pipeline, struct paths *includes, struct er
     if (start_inputs(pipeline, error))
         return -1;
     pipeline_lock(pipeline);
-    int result =
-        ruleset_connect(ruleset, pipeline->settings, &pipeline->inputs, &supervisor->ledger, error);
+    int result = ruleset_connect(ruleset, pipeline->settings, &pipeline->inputs,
+                                 &supervisor->sink_registry, error);
     pipeline_unlock(pipeline);
     if (result == 0)
         ruleset_adopt_flows(ruleset, NULL);
@@ -232,19 +232,19 @@ static struct machine machine_to_check(const struct settings *settings)
     if (chosen.backend != BACKEND_AUTO && (chosen.backend != BACKEND_CUDA || !settings->service))
         return chosen;
     struct shared page = {0};
-    struct child child = {0};
+    struct worker_process process = {0};
     struct error error;
     bool gpu = shared_create(&page, "check", 1, SHARED_WRITABLE, &error) == 0 &&
-               child_open(&child, BACKEND_CUDA, settings, &page, &page, &error) == 0;
-    child_kill(&child);
+               worker_process_open(&process, BACKEND_CUDA, settings, &page, &page, &error) == 0;
+    worker_process_kill(&process);
     shared_release(&page);
-    if (gpu && child.capacity.is_exclusive && settings->service)
+    if (gpu && process.capacity.is_exclusive && settings->service)
         log_warning(
             "the GPU is in exclusive-process mode, so without MPS no standby worker can start, "
             "and every reload fails; run nvidia-smi -c DEFAULT");
     if (chosen.backend == BACKEND_CUDA)
         return chosen;
-    return (struct machine){gpu ? BACKEND_CUDA : BACKEND_CPU, child.capacity.architecture, NULL};
+    return (struct machine){gpu ? BACKEND_CUDA : BACKEND_CPU, process.capacity.architecture, NULL};
 }
 
 int pipeline_check(const struct settings *settings, struct error *error)

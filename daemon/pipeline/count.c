@@ -18,13 +18,13 @@ static void count_lane(const struct lane *lane, struct port_stats *port, struct 
 static void count_packets(const struct pipeline *pipeline, struct stats *stats)
 {
     /* Outcomes first: a packet is accepted before it has one, so `in_flight` cannot go negative. */
-    const struct tally *tally = &pipeline->forwarder.tally;
-    stats->kept = counter_get(&tally->kept);
-    stats->filtered = counter_get(&tally->filtered);
-    stats->late = counter_get(&tally->late);
+    const struct counters *counters = &pipeline->forwarder.counters;
+    stats->kept = counter_get(&counters->kept);
+    stats->filtered = counter_get(&counters->filtered);
+    stats->late = counter_get(&counters->late);
     stats->events_lost = events_lost(pipeline->events);
     for (int cause = 0; cause < DROP_COUNT; cause++)
-        stats->dropped[cause] = counter_get(&tally->unjudged[cause]);
+        stats->dropped[cause] = counter_get(&counters->unjudged[cause]);
     struct port_stats by_index[MAX_PORTS] = {0};
     for (unsigned i = 0; i < pipeline->inputs.queue_count; i++)
         count_lane(pipeline->receivers[i].lane, &by_index[pipeline->receivers[i].input->port],
@@ -58,7 +58,7 @@ void pipeline_count_interfaces(struct pipeline *pipeline)
     const struct receiver *receiver = pipeline->receivers;
     uint64_t unjudged = 0;
     for (int cause = 0; cause < DROP_COUNT; cause++)
-        unjudged += counter_get(&pipeline->forwarder.tally.unjudged[cause]);
+        unjudged += counter_get(&pipeline->forwarder.counters.unjudged[cause]);
     if (!interfaces->live)
         unjudged += counter_get(&receiver->lane->too_long);
     counter_set(&interfaces->unjudged, unjudged);
@@ -86,8 +86,8 @@ static void count_rules(const struct standing *standing, struct stats *stats)
         struct rule_stats *rule = &stats->rules[stats->rule_count];
         TEXT_SET(rule->name, route->account->name);
         for (int kind = 0; kind < RULE_COUNT_KINDS; kind++)
-            rule->counts[kind] = counter_get(&route->account->tally.counts[kind]);
-        rule->assert_line = counter_get(&route->account->tally.assert_line);
+            rule->counts[kind] = counter_get(&route->account->counters.counts[kind]);
+        rule->assert_line = counter_get(&route->account->counters.assert_line);
         if (route->kernel == NO_KERNEL)
             continue;
         TEXT_SET(
@@ -120,7 +120,7 @@ static void count_destinations(const struct supervisor *supervisor, struct stats
         const struct outlet *outlet = ruleset->outlets[stats->destination_count];
         struct destination_stats *destination = &stats->destinations[stats->destination_count];
         TEXT_SET(destination->name, outlet->account->name);
-        destination->counts = ledger_count(&supervisor->ledger, outlet->account);
+        destination->counts = sink_registry_count(&supervisor->sink_registry, outlet->account);
         if (outlet->destination->failed)
             stats_add_problem(stats, "destination \"%s\" has failed: %s", destination->name,
                               destination_error(outlet->destination).text);
@@ -131,10 +131,10 @@ static void count_destinations(const struct supervisor *supervisor, struct stats
 static void count_former_destinations(const struct supervisor *supervisor, struct stats *stats)
 {
     const struct ruleset *ruleset = supervisor->standing.ruleset;
-    for (const struct account *account = supervisor->ledger.accounts;
+    for (const struct account *account = supervisor->sink_registry.accounts;
          account && stats->destination_count < COUNT_OF(stats->destinations);
          account = account->next) {
-        struct destination_counts counts = ledger_count(&supervisor->ledger, account);
+        struct destination_counts counts = sink_registry_count(&supervisor->sink_registry, account);
         bool shown = destination_counts_lost(counts);
         for (unsigned i = 0; i < ruleset->named_count; i++)
             shown &= ruleset->outlets[i]->account != account;

@@ -91,7 +91,7 @@ bool pipeline_find_file(struct pipeline *pipeline, struct event_filing filing, c
                         char **path)
 {
     pipeline_lock(pipeline);
-    struct outlet *outlet = pipeline->supervisor.ledger.outlets;
+    struct outlet *outlet = pipeline->supervisor.sink_registry.outlets;
     while (outlet && outlet->serial != filing.outlet)
         outlet = outlet->next;
     *capture = outlet ? text_copy(outlet->account->name) : NULL;
@@ -119,7 +119,7 @@ int pipeline_tap(struct pipeline *pipeline, int fd, struct error *error)
 
 int pipeline_move_buffer(struct pipeline *pipeline, struct buffer_move *order, struct error *error)
 {
-    return supervisor_ask(&pipeline->supervisor, custody_move, order, error);
+    return supervisor_ask(&pipeline->supervisor, buffer_transfer_move, order, error);
 }
 
 int pipeline_measure_buffer(struct pipeline *pipeline, struct buffer_move *order,

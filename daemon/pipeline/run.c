@@ -138,7 +138,7 @@ static bool watch_outlets(struct pipeline *pipeline, uint64_t now_ns)
     bool failed = false;
     uint64_t sent = 0;
     uint64_t queued = 0;
-    for (struct outlet *outlet = supervisor->ledger.outlets; outlet; outlet = outlet->next) {
+    for (struct outlet *outlet = supervisor->sink_registry.outlets; outlet; outlet = outlet->next) {
         struct destination_counts counts = destination_count(outlet->destination);
         if (outlet->writer)
             writer_set_in_force(outlet->writer,
@@ -156,7 +156,8 @@ static bool watch_outlets(struct pipeline *pipeline, uint64_t now_ns)
     if (!pipeline->stopping || sent != pipeline->sent || !queued)
         pipeline->progress_ns = now_ns;
     pipeline->sent = sent;
-    ledger_tidy(&supervisor->ledger, now_ns, pipeline->forwarder.given_up ? 0 : STUCK_NS);
+    sink_registry_tidy(&supervisor->sink_registry, now_ns,
+                       pipeline->forwarder.given_up ? 0 : STUCK_NS);
     return failed && !pipeline->settings->service;
 }
 
@@ -207,7 +208,7 @@ static void enforce_ending(struct pipeline *pipeline, bool failed, uint64_t now_
 static bool outlets_are_closing(const struct pipeline *pipeline)
 {
     bool closing = false;
-    for (const struct outlet *outlet = pipeline->supervisor.ledger.outlets; outlet;
+    for (const struct outlet *outlet = pipeline->supervisor.sink_registry.outlets; outlet;
          outlet = outlet->next)
         closing |= outlet->writer && !writer_wind_down(outlet->writer);
     return closing && !pipeline->forwarder.given_up;
@@ -320,7 +321,7 @@ static bool save_buffers(struct pipeline *pipeline)
         return true;
     struct error error;
     signals_set_patience(PATIENCE_FULL);
-    return supervisor_ask(&pipeline->supervisor, custody_save, NULL, &error) == 0 ||
+    return supervisor_ask(&pipeline->supervisor, buffer_transfer_save, NULL, &error) == 0 ||
            !error_report(&error);
 }
 
@@ -333,12 +334,12 @@ enum status pipeline_finish(struct pipeline *pipeline)
     supervisor_stop(supervisor);
     sound &= !supervisor->gave_up;
     pipeline_lock(pipeline);
-    for (struct outlet *outlet = supervisor->ledger.outlets; outlet; outlet = outlet->next)
+    for (struct outlet *outlet = supervisor->sink_registry.outlets; outlet; outlet = outlet->next)
         sound &= outlet_finish(outlet);
     taps_close(&pipeline->taps);
     pipeline_unlock(pipeline);
     sound &= finish_receivers(pipeline);
-    if (counter_get(&pipeline->forwarder.tally.unjudged[DROP_SHUTDOWN])) {
+    if (counter_get(&pipeline->forwarder.counters.unjudged[DROP_SHUTDOWN])) {
         log_error("gave up waiting for the filter to judge the last packets");
         sound = false;
     }

@@ -15,10 +15,10 @@
 #include "programs/options.h"
 #include "programs/stats_file.h"
 #include "rules/expression.h"
-#include "service/herald.h"
+#include "service/event_log.h"
 #include "service/watch.h"
-#include "worker/child.h"
 #include "worker/cpu/sanitizer.h"
+#include "worker/process.h"
 #include "worker/worker.h"
 
 #define PROGRESS_NS (500 * MS)
@@ -43,12 +43,13 @@ static int dump_expression(const struct command *command, struct error *error)
     return result;
 }
 
-static void watch_to_the_end(struct pipeline *pipeline, struct herald *herald, bool show_progress)
+static void watch_to_the_end(struct pipeline *pipeline, struct event_log *event_log,
+                             bool show_progress)
 {
     struct events *events = pipeline_events(pipeline);
     for (uint64_t shown_ns = clock_now(); pipeline_watch(pipeline);) {
         if (events)
-            herald_drain(herald, pipeline);
+            event_log_drain(event_log, pipeline);
         if (!show_progress || pipeline_progress(pipeline) < 0 ||
             clock_now() - shown_ns < PROGRESS_NS)
             continue;
@@ -60,7 +61,8 @@ static void watch_to_the_end(struct pipeline *pipeline, struct herald *herald, b
     }
 }
 
-static int open_events(const struct settings *settings, struct herald *herald, struct error *error)
+static int open_events(const struct settings *settings, struct event_log *event_log,
+                       struct error *error)
 {
     const char *path = settings->events;
     struct event_file *file = NULL;
@@ -71,14 +73,14 @@ static int open_events(const struct settings *settings, struct herald *herald, s
             strcmp(path, "/dev/null") != 0)
             return fail_usage(error, "--events and -w cannot both go to standard output");
         file = event_file_adopt("-", place_open_stdout(), error);
-        return file ? herald_start(herald, file, error) : -1;
+        return file ? event_log_start(event_log, file, error) : -1;
     }
     if (path && settings->capture_count && file_is_same(path, settings->captures[0].path))
         return fail_usage(error, "--events and -w name the same file, %s", path);
     if (path &&
         (settings_protect_inputs(settings, path, error) || !(file = event_file_open(path, error))))
         return -1;
-    return path ? herald_start(herald, file, error) : 0;
+    return path ? event_log_start(event_log, file, error) : 0;
 }
 
 static void await_writers(const struct settings *settings)
@@ -102,16 +104,16 @@ static void await_writers(const struct settings *settings)
     paths_clear(&files);
 }
 
-static enum status finish(struct pipeline *pipeline, struct herald *herald)
+static enum status finish(struct pipeline *pipeline, struct event_log *event_log)
 {
     enum status status = pipeline_finish(pipeline);
-    bool has_all_events = herald_finish(herald, pipeline);
+    bool has_all_events = event_log_finish(event_log, pipeline);
     if (sanitizer_count())
         log_error("--sanitize found %" PRIu64 " bad accesses", sanitizer_count());
     return sanitizer_count() || !has_all_events ? STATUS_FAILURE : status;
 }
 
-static enum status capture(const struct command *command, struct herald *herald)
+static enum status capture(const struct command *command, struct event_log *event_log)
 {
     struct settings *settings = command->settings;
     bool prints = settings->capture_count && settings->captures[0].format == FORMAT_TEXT;
@@ -119,11 +121,11 @@ static enum status capture(const struct command *command, struct herald *herald)
     struct error error;
     struct stats_file stats;
     await_writers(settings);
-    if (open_events(settings, herald, &error) ||
+    if (open_events(settings, event_log, &error) ||
         stats_file_open(&stats, command->stats_path, settings, &error))
         return error_report(&error);
     place_claim_stdout(settings);
-    child_inside = worker_run_inside;
+    worker_process_inside = worker_run_inside;
     struct pipeline *pipeline = pipeline_open(settings, NULL, &error);
     if (!pipeline || pipeline_start(pipeline, &error)) {
         stats_file_abandon(&stats);
@@ -131,9 +133,9 @@ static enum status capture(const struct command *command, struct herald *herald)
         return error_report(&error);
     }
     pipeline_announce(pipeline);
-    watch_to_the_end(pipeline, herald, show_progress);
+    watch_to_the_end(pipeline, event_log, show_progress);
     enum status status =
-        stats_file_conclude(&stats, pipeline, !settings->input, finish(pipeline, herald));
+        stats_file_conclude(&stats, pipeline, !settings->input, finish(pipeline, event_log));
     pipeline_free(pipeline);
     return status;
 }
@@ -145,8 +147,8 @@ int main(int count, char *arguments[])
     enum status status = STATUS_OK;
     int result = command_parse(&command, count, arguments, &error);
     if (result == 0) {
-        struct herald herald;
-        herald_init(&herald, command.settings);
+        struct event_log event_log;
+        event_log_init(&event_log, command.settings);
         signals_catch();
         if (command.list_devices)
             result = device_list(stdout, &error);
@@ -155,8 +157,8 @@ int main(int count, char *arguments[])
         else if (command.check)
             result = pipeline_check(command.settings, &error);
         else
-            status = capture(&command, &herald);
-        herald_clear(&herald);
+            status = capture(&command, &event_log);
+        event_log_clear(&event_log);
     }
     settings_free(command.settings);
     return (int)options_conclude(result, status, &error);

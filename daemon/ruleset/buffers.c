@@ -143,37 +143,38 @@ void buffer_remember(struct user_buffer *buffer, struct shared *content)
     *content = (struct shared){0};
 }
 
-static int ask(enum request_kind kind, const struct user_buffer *buffer, struct child *child,
-               const struct shared *content, struct error *error)
+static int ask(enum request_kind kind, const struct user_buffer *buffer,
+               struct worker_process *process, const struct shared *content, struct error *error)
 {
     struct request request = {.kind = kind,
                               .pass = buffer->pass,
                               .buffer = buffer->number,
                               .memory_count = content != NULL};
-    if (!child->pid)
+    if (!process->pid)
         return fail(error, "the filter worker is gone");
-    return child_ask(child, &request, &content, (struct bytes){0}, NULL, error);
+    return worker_process_ask(process, &request, &content, (struct bytes){0}, NULL, error);
 }
 
-int buffer_fetch(const struct user_buffer *buffer, struct child *child, struct shared *content,
-                 struct error *error)
+int buffer_fetch(const struct user_buffer *buffer, struct worker_process *process,
+                 struct shared *content, struct error *error)
 {
     *content = (struct shared){0};
     if (shared_create(content, "user buffer", buffer->size_bytes, SHARED_WRITABLE, error))
         return -1;
-    return ask(REQUEST_FETCH, buffer, child, content, error);
+    return ask(REQUEST_FETCH, buffer, process, content, error);
 }
 
-int buffer_store(const struct user_buffer *buffer, struct child *child,
+int buffer_store(const struct user_buffer *buffer, struct worker_process *process,
                  const struct shared *content, struct error *error)
 {
-    return ask(REQUEST_STORE, buffer, child, content->data ? content : NULL, error);
+    return ask(REQUEST_STORE, buffer, process, content->data ? content : NULL, error);
 }
 
-int buffer_set_reset(const struct buffer_set *set, struct child *child, struct error *error)
+int buffer_set_reset(const struct buffer_set *set, struct worker_process *process,
+                     struct error *error)
 {
     for (const struct user_buffer *buffer = set->items; buffer < set->items + set->count; buffer++)
-        if (ask(REQUEST_STORE, buffer, child,
+        if (ask(REQUEST_STORE, buffer, process,
                 buffer->given && buffer->given->bytes.data ? &buffer->given->bytes : NULL, error))
             return -1;
     return 0;

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/event.h"
-#include "worker/child.h"
+#include "worker/process.h"
 
 /* A buffer's bytes as the operator gave them. Rule sets share it across reloads. */
 struct buffer_content {
@@ -51,10 +51,11 @@ void buffer_inherit(struct user_buffer *buffer, const struct user_buffer *foreru
 void buffer_remember(struct user_buffer *buffer, struct shared *content);
 
 /* Gives each what the operator last put in it. */
-int buffer_set_reset(const struct buffer_set *set, struct child *child, struct error *error);
+int buffer_set_reset(const struct buffer_set *set, struct worker_process *process,
+                     struct error *error);
 
 /* The caller releases what is fetched. To store no data is to store zeros. */
-int buffer_fetch(const struct user_buffer *buffer, struct child *child, struct shared *content,
-                 struct error *error);
-int buffer_store(const struct user_buffer *buffer, struct child *child,
+int buffer_fetch(const struct user_buffer *buffer, struct worker_process *process,
+                 struct shared *content, struct error *error);
+int buffer_store(const struct user_buffer *buffer, struct worker_process *process,
                  const struct shared *content, struct error *error);

@@ -23,7 +23,7 @@ struct session {
     const struct program *program;
     struct machine machine;
     struct paths *includes;
-    struct child child;
+    struct worker_process process;
     FILE *out;
 };
 
@@ -87,15 +87,16 @@ static int compile(struct session *session, unsigned pass, struct bytes *image, 
 {
     struct request request = {
         .kind = REQUEST_COMPILE, .pass = pass, .architecture = session->machine.architecture};
-    if (!session->child.pid && child_start(&session->child, session->machine.backend, error))
+    if (!session->process.pid &&
+        worker_process_start(&session->process, session->machine.backend, error))
         return -1;
     /* NVRTC needs no files. */
     if (session->machine.backend != BACKEND_CUDA &&
-        child_provide_folder(&session->child, &request, error))
+        worker_process_provide_folder(&session->process, &request, error))
         return -1;
     TEXT_SET(request.device, session->machine.device ? session->machine.device : "");
     struct bytes program = {(char *)session->program, session->program->size_bytes};
-    return child_ask(&session->child, &request, NULL, program, image, error);
+    return worker_process_ask(&session->process, &request, NULL, program, image, error);
 }
 
 static int write_image(struct session *session, unsigned number, struct error *error)
@@ -134,7 +135,7 @@ int compiler_build(const struct program *program, struct machine machine, struct
         fresh.image_bytes[pass] = (uint64_t)(ftell(session.out) - start);
     }
     fclose(session.out);
-    child_kill(&session.child);
+    worker_process_kill(&session.process);
 
     free(result ? fresh.bytes.data : build->bytes.data);
     if (result == 0)
@@ -159,7 +160,7 @@ int compiler_probe(struct program *program, unsigned kernel, enum backend backen
     int result = write_image(&session, 1 + kernel, error);
     program->probed = 0;
     fclose(session.out);
-    child_kill(&session.child);
+    worker_process_kill(&session.process);
     paths_clear(&includes);
     free(key.data);
     return result;

@@ -2,7 +2,7 @@
  * includes and target. Any thread. */
 #pragma once
 
-#include "worker/child.h"
+#include "worker/process.h"
 
 struct machine {
     enum backend backend;

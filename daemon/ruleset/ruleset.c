@@ -202,15 +202,16 @@ int ruleset_build(struct ruleset *ruleset, struct machine machine, struct paths 
 }
 
 static struct outlet *open_outlet(const struct settings *settings, const struct inputs *inputs,
-                                  struct ledger *ledger, struct target target,
+                                  struct sink_registry *sink_registry, struct target target,
                                   const struct supply *supply, struct error *error)
 {
     if (!target.is_port)
-        return ledger_capture(ledger, &settings->captures[target.index], supply, error);
+        return sink_registry_capture(sink_registry, &settings->captures[target.index], supply,
+                                     error);
     struct port *port = inputs->ports[target.index];
     return port_open_transmit(port, error)
                ? NULL
-               : ledger_port(ledger, port->settings->name, &port->destination);
+               : sink_registry_port(sink_registry, port->settings->name, &port->destination);
 }
 
 /* Whether no earlier rules have sent a packet to a capture of this name, or still can. */
@@ -222,7 +223,8 @@ static bool is_unused(const struct outlet *outlet)
 }
 
 int ruleset_connect(struct ruleset *ruleset, const struct settings *settings,
-                    const struct inputs *inputs, struct ledger *ledger, struct error *error)
+                    const struct inputs *inputs, struct sink_registry *sink_registry,
+                    struct error *error)
 {
     struct target targets[MAX_DESTINATIONS + MAX_PORTS];
     unsigned count = (unsigned)settings_list_targets(settings, targets, error);
@@ -236,22 +238,22 @@ int ruleset_connect(struct ruleset *ruleset, const struct settings *settings,
     struct supply supplies[MAX_DESTINATIONS + MAX_PORTS];
     for (unsigned i = 0; i < settings->capture_count; i++)
         if (find_supply(settings, inputs, targets[i], &supplies[i], error) ||
-            (rounds[i] = ledger_probe(ledger, &settings->captures[i], &supplies[i], error)) ==
-                OPENING_FAILS)
+            (rounds[i] = sink_registry_probe(sink_registry, &settings->captures[i], &supplies[i],
+                                             error)) == OPENING_FAILS)
             return -1;
     ruleset->outlet_count = count;
     for (int round = OPENING_KEEPS; round < OPENING_COUNT; round++)
         for (unsigned i = 0; i < count; i++)
             if (rounds[i] == round &&
-                !(ruleset->outlets[i] =
-                      open_outlet(settings, inputs, ledger, targets[i], &supplies[i], error)))
+                !(ruleset->outlets[i] = open_outlet(settings, inputs, sink_registry, targets[i],
+                                                    &supplies[i], error)))
                 return -1;
     for (unsigned i = 0; i < settings->capture_count; i++)
         ruleset->unused_captures |= (uint32_t)is_unused(ruleset->outlets[i]) << i;
     for (unsigned i = settings->capture_count; i < ruleset->named_count; i++)
         inputs->ports[targets[i].index]->forwarded_to = true;
     for (unsigned i = 0; i < settings->rule_count; i++) {
-        ruleset->routes[i].account = ledger_rule(ledger, settings->rules[i].name);
+        ruleset->routes[i].account = sink_registry_rule(sink_registry, settings->rules[i].name);
         ruleset->rule_names[i] = ruleset->routes[i].account->name;
     }
     return 0;
@@ -310,8 +312,8 @@ void ruleset_adopt_flows(struct ruleset *ruleset, const struct ruleset *previous
             rule->id = previous->flows.rules[earlier].id;
         adopt_destinations(ruleset, number, rule->id ? previous : NULL, earlier);
         rule->id = rule->id ? rule->id : ++plan->newest_id;
-        rule->matches = &account->tally.counts[RULE_PACKETS];
-        rule->cut_off = &account->tally.counts[RULE_CUT_OFF];
+        rule->matches = &account->counters.counts[RULE_PACKETS];
+        rule->cut_off = &account->counters.counts[RULE_CUT_OFF];
     }
 }
 

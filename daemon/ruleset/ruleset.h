@@ -3,7 +3,7 @@
 #pragma once
 
 #include "lists/set.h"
-#include "output/ledger.h"
+#include "output/sink_registry.h"
 #include "ruleset/buffers.h"
 #include "ruleset/compiler.h"
 #include "ruleset/flow_memory.h"
@@ -67,7 +67,8 @@ int ruleset_build(struct ruleset *ruleset, struct machine machine, struct paths 
 
 /* Opens the destinations. This and ruleset_release need the pipeline's lock. */
 int ruleset_connect(struct ruleset *ruleset, const struct settings *settings,
-                    const struct inputs *inputs, struct ledger *ledger, struct error *error);
+                    const struct inputs *inputs, struct sink_registry *sink_registry,
+                    struct error *error);
 
 /* Once it is connected. Rules that `previous` has under the same names keep their flows; it may be
  * NULL. */

@@ -51,9 +51,9 @@ static enum audience send_counts(struct service *service, struct client *client,
 {
     struct stats stats;
     /* So that a client also finds the events of what it is told. */
-    herald_drain(&service->herald, service->pipeline);
-    herald_flush(&service->herald);
-    herald_report(&service->herald, service->pipeline);
+    event_log_drain(&service->event_log, service->pipeline);
+    event_log_flush(&service->event_log);
+    event_log_report(&service->event_log, service->pipeline);
     pipeline_stats(service->pipeline, &stats);
     return command_answer(
         client, json_line(json_pack("{sb so so*}", "ok", true, "stats", stats_json(&stats),
@@ -72,9 +72,9 @@ static COMMAND(on_stats)
 
 static COMMAND(on_events)
 {
-    herald_drain(&service->herald, service->pipeline);
+    event_log_drain(&service->event_log, service->pipeline);
     command_answer(client, json_line(json_pack("{sb}", "ok", true)));
-    herald_send_recent(&service->herald, client);
+    event_log_send_recent(&service->event_log, client);
     return json_is_true(json_object_get(request, "follow")) ? AUDIENCE_EVENTS : AUDIENCE_NONE;
 }
 
@@ -88,7 +88,8 @@ static COMMAND(on_reload)
 
 static COMMAND(on_buffer)
 {
-    int begun = errand_start(&service->errand, service->pipeline, client, request, error);
+    int begun =
+        buffer_request_start(&service->buffer_request, service->pipeline, client, request, error);
     return begun < 0 ? -1 : begun ? AUDIENCE_NONE : AUDIENCE_BUFFER;
 }
 

@@ -17,7 +17,7 @@ int service_load(struct service *service, const char *path, const struct paths *
 {
     *service = (struct service){.path = path};
     service->settings = reloader_load(&service->reloader, path, inputs, !is_check, error);
-    herald_init(&service->herald, service->settings);
+    event_log_init(&service->event_log, service->settings);
     return service->settings ? 0 : -1;
 }
 
@@ -40,9 +40,9 @@ int service_start(struct service *service, struct error *error)
     if ((live && settings->control &&
          !(service->control = control_open(settings->control, service_answer, service, error))) ||
         (settings->events && !(events = event_file_open(settings->events, error))) ||
-        herald_start(&service->herald, events, error))
+        event_log_start(&service->event_log, events, error))
         return -1;
-    service->herald.control = service->control;
+    service->event_log.control = service->control;
     place_claim_stdout(settings);
     if (!(service->pipeline = pipeline_open(settings, &reloader->files, error)) ||
         (has_metrics &&
@@ -61,9 +61,9 @@ int service_start(struct service *service, struct error *error)
 static void report(struct service *service)
 {
     struct stats stats;
-    herald_report(&service->herald, service->pipeline);
+    event_log_report(&service->event_log, service->pipeline);
     pipeline_stats(service->pipeline, &stats);
-    herald_tell_suppressed(&service->herald, &stats);
+    event_log_tell_suppressed(&service->event_log, &stats);
     systemd_tell_status(&service->systemd, &stats);
     service->reported_ns = clock_now();
 }
@@ -72,7 +72,7 @@ static char *accept_reload(struct service *service, uint64_t generation, double 
 {
     struct reloader *reloader = &service->reloader;
     if (reloader->changes_events)
-        herald_use_file(&service->herald, reloader->events);
+        event_log_use_file(&service->event_log, reloader->events);
     pipeline_set_problem(service->pipeline, PROBLEM_RELOAD, NULL);
     events_notify(pipeline_events(service->pipeline), EVENT_RELOAD, generation, NULL,
                   "reloaded %s: generation %" PRIu64 " is live", service->path, generation);
@@ -108,8 +108,8 @@ static void conclude_reload(struct service *service)
                          : reject_reload(service, stats.generation);
     pipeline_count_reload(service->pipeline, is_live);
     /* So that a client that has its answer also finds the event. */
-    herald_drain(&service->herald, service->pipeline);
-    herald_flush(&service->herald);
+    event_log_drain(&service->event_log, service->pipeline);
+    event_log_flush(&service->event_log);
     report(service);
     control_tell(service->control, AUDIENCE_THIS_RELOAD, line, AUDIENCE_NONE);
     free(line);
@@ -136,7 +136,7 @@ static void tend_reloads(struct service *service)
 static bool turn(struct service *service)
 {
     struct pollfd fds[1 + CONTROL_FDS] = {{.fd = pipeline_fd(service->pipeline), .events = POLLIN}};
-    bool more_events = herald_drain(&service->herald, service->pipeline);
+    bool more_events = event_log_drain(&service->event_log, service->pipeline);
     poll(fds, 1 + control_fds(service->control, fds + 1),
          more_events ? 0 : pipeline_pause_ms(service->pipeline));
     bool running = pipeline_look(service->pipeline);
@@ -171,8 +171,8 @@ enum status service_run(struct service *service)
     free(line);
 
     enum status status = pipeline_finish(service->pipeline);
-    errand_stop(&service->errand);
-    return herald_finish(&service->herald, service->pipeline) ? status : STATUS_FAILURE;
+    buffer_request_stop(&service->buffer_request);
+    return event_log_finish(&service->event_log, service->pipeline) ? status : STATUS_FAILURE;
 }
 
 void service_close(struct service *service)
@@ -182,7 +182,7 @@ void service_close(struct service *service)
     if (!service->is_stuck)
         pipeline_free(service->pipeline);
     control_close(service->control);
-    herald_clear(&service->herald);
+    event_log_clear(&service->event_log);
     free(service->reload_error);
     if (service->is_stuck)
         return;

@@ -1,8 +1,8 @@
 /* The daemon around a pipeline: its control socket, reloads, events, metrics and systemd. */
 #pragma once
 
-#include "service/errand.h"
-#include "service/herald.h"
+#include "service/buffer_request.h"
+#include "service/event_log.h"
 #include "service/reloader.h"
 #include "service/systemd.h"
 
@@ -12,8 +12,8 @@ struct service {
     struct pipeline *pipeline;
     struct control *control;
     struct metrics *metrics;
-    struct errand errand;
-    struct herald herald;
+    struct buffer_request buffer_request;
+    struct event_log event_log;
     struct reloader reloader;
     struct systemd systemd;
     bool is_stuck; /* the reloader, at the end */

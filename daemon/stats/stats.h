@@ -10,7 +10,7 @@
 #include "block/source.h"
 #include "config/settings.h"
 #include "flow/table.h"
-#include "stats/tally.h"
+#include "stats/counters.h"
 
 #define STATS_TEXT_BYTES 512
 #define STATS_PROBLEMS 16

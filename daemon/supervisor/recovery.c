@@ -72,11 +72,11 @@ void recovery_acknowledge(struct supervisor *supervisor)
         return;
     supervisor->fault_is_known = true;
     generation_explain(active, fault);
-    supervisor->fault_is_a_strike = active->child.signal != SIGKILL;
+    supervisor->fault_is_a_strike = active->process.signal != SIGKILL;
     note_down(supervisor, fault, true);
     note_setback(supervisor);
-    if (supervisor->crew.settings->service) {
-        events_notify(supervisor->crew.events, EVENT_WORKER_FAULT, active->ruleset->number, NULL,
+    if (supervisor->standby.settings->service) {
+        events_notify(supervisor->standby.events, EVENT_WORKER_FAULT, active->ruleset->number, NULL,
                       "%s; another worker judges the waiting packets again", fault->text);
         supervisor->fault_is_a_strike &= !allow_lists_more_time(supervisor, active);
         return;
@@ -100,7 +100,7 @@ static void set_aside(struct supervisor *supervisor, unsigned kernel, const char
     TEXT_SET(supervisor->standing.aside_causes[kernel], cause);
     pthread_mutex_unlock(&supervisor->lock);
     events_notify(
-        supervisor->crew.events, EVENT_RULE_SET_ASIDE, ruleset->number, route->account->name,
+        supervisor->standby.events, EVENT_RULE_SET_ASIDE, ruleset->number, route->account->name,
         "rule \"%s\" is set aside until the next reload, and its packets are %s: kernel %s: %s",
         route->account->name, route->unjudged_outlets ? "recorded unjudged" : "dropped",
         pass_path(ruleset->program, pass), cause);
@@ -125,7 +125,8 @@ static bool count_strike(struct supervisor *supervisor)
         return true;
     history->strikes = 0;
     uint64_t kernels = history->suspects;
-    if (!kernels && crew_leave_gpu(&supervisor->crew, failed->ruleset, supervisor->fault.text))
+    if (!kernels &&
+        standby_leave_gpu(&supervisor->standby, failed->ruleset, supervisor->fault.text))
         return false;
     /* A kernel may have damaged the worker long before it fell. */
     kernels = kernels ? kernels : program_kernels(generation_program(failed));
@@ -139,39 +140,40 @@ static bool try_to_recover(struct supervisor *supervisor)
 {
     const struct generation *failed = supervisor->active;
     struct error error;
-    struct generation *next = crew_provide(&supervisor->crew, failed->ruleset, true, NULL, &error);
-    int outcome = TRIAL_FAILED;
+    struct generation *next =
+        standby_provide(&supervisor->standby, failed->ruleset, true, NULL, &error);
+    int outcome = DRY_RUN_FAILED;
     if (next) {
         next->aside = supervisor->standing.aside;
-        outcome = trial_run(next, failed->suspects, failed->suspect_count, &error);
+        outcome = dry_run(next, failed->suspects, failed->suspect_count, &error);
     }
-    if (outcome == TRIAL_PASSED && count_strike(supervisor)) {
+    if (outcome == DRY_RUN_PASSED && count_strike(supervisor)) {
         next->aside = supervisor->standing.aside;
-        custody_tell_of_reset(supervisor, next->ruleset);
+        buffer_transfer_tell_of_reset(supervisor, next->ruleset);
         supervisor_swap(supervisor, next, &error);
         return false;
     }
     if (outcome >= 0) {
         note_down(supervisor, &error, true);
         set_aside(supervisor, (unsigned)outcome, error.text);
-    } else if (outcome == TRIAL_FAILED && !signals_check_patience(&error)) {
-        events_notify(supervisor->crew.events, EVENT_WORKER_FAULT, failed->ruleset->number, NULL,
+    } else if (outcome == DRY_RUN_FAILED && !signals_check_patience(&error)) {
+        events_notify(supervisor->standby.events, EVENT_WORKER_FAULT, failed->ruleset->number, NULL,
                       "no worker could take over: %s", error.text);
         note_down(supervisor, &error, next != NULL);
         note_setback(supervisor);
         /* Expressions alone cannot fault, unless the device is broken. */
-        if (next && !allow_lists_more_time(supervisor, next) && next->child.signal != SIGKILL)
-            crew_leave_gpu(&supervisor->crew, failed->ruleset, error.text);
+        if (next && !allow_lists_more_time(supervisor, next) && next->process.signal != SIGKILL)
+            standby_leave_gpu(&supervisor->standby, failed->ruleset, error.text);
     }
     if (next)
         generation_free(next);
-    return outcome != TRIAL_FAILED;
+    return outcome != DRY_RUN_FAILED;
 }
 
 void recovery_step(struct supervisor *supervisor)
 {
     recovery_acknowledge(supervisor);
-    if (supervisor->crew.settings->input && supervisor->history.setbacks > FILE_SETBACKS)
+    if (supervisor->standby.settings->input && supervisor->history.setbacks > FILE_SETBACKS)
         give_up(supervisor);
     while (supervisor->forwarder->judge.abandoned == NOT_ABANDONED &&
            !supervisor->forwarder->ended && clock_now() >= supervisor->retry_ns &&

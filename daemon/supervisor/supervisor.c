@@ -15,12 +15,12 @@ static void publish_workers(struct supervisor *supervisor)
     pthread_mutex_lock(&supervisor->lock);
     standing->ruleset = active->ruleset;
     standing->machine = active->ruleset->build.machine;
-    standing->worker = active->child.pid;
-    standing->standby = supervisor->crew.standby.pid;
-    standing->lost_gpu = supervisor->crew.lost_gpu;
+    standing->worker = active->process.pid;
+    standing->standby = supervisor->standby.process.pid;
+    standing->lost_gpu = supervisor->standby.lost_gpu;
     TEXT_SET(standing->device, active->capacity.device);
-    TEXT_SET(standing->no_standby, standing->standby ? "" : supervisor->crew.no_standby);
-    TEXT_SET(standing->no_gpu, supervisor->crew.no_gpu);
+    TEXT_SET(standing->no_standby, standing->standby ? "" : supervisor->standby.no_standby);
+    TEXT_SET(standing->no_gpu, supervisor->standby.no_gpu);
     pthread_mutex_unlock(&supervisor->lock);
 }
 
@@ -28,10 +28,9 @@ static void publish_workers(struct supervisor *supervisor)
 static int try_on_sample(struct supervisor *supervisor, struct generation *generation,
                          struct error *error)
 {
-    int outcome =
-        trial_run(generation, supervisor->sample.batches, supervisor->sample.count, error);
+    int outcome = dry_run(generation, supervisor->sample.batches, supervisor->sample.count, error);
     if (outcome < 0)
-        return outcome == TRIAL_PASSED ? 0 : -1;
+        return outcome == DRY_RUN_PASSED ? 0 : -1;
     const struct program *program = generation_program(generation);
     const struct pass *pass = program_kernel(program, (unsigned)outcome);
     fail_usage(error, "the kernel %s failed on a sample block: %s", pass_path(program, pass),
@@ -42,25 +41,27 @@ static int try_on_sample(struct supervisor *supervisor, struct generation *gener
 int supervisor_open(struct supervisor *supervisor, struct ruleset *ruleset, struct paths *includes,
                     struct error *error)
 {
-    crew_init(&supervisor->crew);
-    supervisor->active = crew_provide(&supervisor->crew, ruleset, true, includes, error);
+    standby_init(&supervisor->standby);
+    supervisor->active = standby_provide(&supervisor->standby, ruleset, true, includes, error);
     if (!supervisor->active) {
         ruleset_release(ruleset);
         return -1;
     }
     publish_workers(supervisor);
-    return supervisor->crew.settings->service ? try_on_sample(supervisor, supervisor->active, error)
-                                              : 0;
+    return supervisor->standby.settings->service
+               ? try_on_sample(supervisor, supervisor->active, error)
+               : 0;
 }
 
 /* Also notices the death of the active worker, which the forwarder cannot see. */
 static void wait_for_news(struct supervisor *supervisor, bool watch_standby)
 {
     struct generation *active = supervisor->active;
-    const struct child *standby = &supervisor->crew.standby;
+    const struct worker_process *standby = &supervisor->standby.process;
     struct pollfd events[] = {
         {.fd = supervisor->wake_fd, .events = POLLIN},
-        {.fd = active->child.pid && !active->fault ? active->child.socket : -1, .events = POLLIN},
+        {.fd = active->process.pid && !active->fault ? active->process.socket : -1,
+         .events = POLLIN},
         {.fd = watch_standby && standby->pid ? standby->socket : -1, .events = POLLIN},
     };
     poll(events, COUNT_OF(events), LOOK_MS);
@@ -133,7 +134,7 @@ struct installation {
 
 static void dismiss(struct supervisor *supervisor, struct generation *generation)
 {
-    crew_dismiss(&supervisor->crew, &generation->child);
+    standby_dismiss(&supervisor->standby, &generation->process);
     generation_free(generation);
 }
 
@@ -141,7 +142,7 @@ static int prepare(struct supervisor *supervisor, void *context, struct error *e
 {
     struct installation *installation = context;
     struct ruleset *ruleset = installation->ruleset;
-    struct generation *next = crew_provide(&supervisor->crew, ruleset, false, NULL, error);
+    struct generation *next = standby_provide(&supervisor->standby, ruleset, false, NULL, error);
     if (!next)
         return -1;
     if (!ruleset->base && try_on_sample(supervisor, next, error)) {
@@ -159,7 +160,7 @@ static int take_over(struct supervisor *supervisor, void *context, struct error 
     struct ruleset *ruleset = installation->ruleset;
     /* A fault may have taken the service off the GPU since. */
     if (installation->connected == 0 &&
-        installation->next->child.backend != supervisor->crew.backend) {
+        installation->next->process.backend != supervisor->standby.backend) {
         generation_free(installation->next);
         installation->next = NULL;
         installation->connected = prepare(supervisor, installation, error);
@@ -175,7 +176,7 @@ static int take_over(struct supervisor *supervisor, void *context, struct error 
         ruleset->number = supervisor->active->ruleset->number + 1;
         ruleset_adopt_flows(ruleset, supervisor->active->ruleset);
     }
-    if (installation->connected || custody_hand_over(supervisor, next, error)) {
+    if (installation->connected || buffer_transfer_hand_over(supervisor, next, error)) {
         dismiss(supervisor, next);
         return -1;
     }
@@ -210,7 +211,7 @@ static void clear_away(struct supervisor *supervisor, bool all)
     for (struct generation **link = &supervisor->retiring; *link;) {
         struct generation *generation = *link;
         if (!all)
-            crew_dismiss(&supervisor->crew, &generation->child);
+            standby_dismiss(&supervisor->standby, &generation->process);
         if (!all && !generation->retired) {
             link = &generation->next_retiring;
             continue;
@@ -223,20 +224,20 @@ static void clear_away(struct supervisor *supervisor, bool all)
 static void *run(void *argument)
 {
     struct supervisor *supervisor = argument;
-    const struct settings *settings = supervisor->crew.settings;
+    const struct settings *settings = supervisor->standby.settings;
     while (!supervisor->quitting) {
         const struct generation *active = supervisor->active;
         if (active->fault && active->halted)
             recovery_step(supervisor);
         take_order(supervisor, false);
-        /* The ledger's outlets keep their users while another thread looks through them. */
+        /* The sink registry's outlets keep their users while another thread looks through them. */
         if (!supervisor->is_installing)
             clear_away(supervisor, false);
         bool warm = settings->service && !settings->input && !supervisor->active->fault &&
                     !supervisor->is_installing && !signals_stop_requested();
         publish_workers(supervisor);
         if (warm) {
-            crew_keep_warm(&supervisor->crew, supervisor->active->ruleset->number);
+            standby_keep_warm(&supervisor->standby, supervisor->active->ruleset->number);
             publish_workers(supervisor);
         }
         wait_for_news(supervisor, warm);
@@ -277,8 +278,8 @@ int supervisor_install(struct supervisor *supervisor, struct ruleset *ruleset,
         return -1;
     pthread_mutex_lock(&supervisor->lock);
     if (!ruleset->base)
-        installation.connected =
-            ruleset_connect(ruleset, settings, supervisor->inputs, &supervisor->ledger, error);
+        installation.connected = ruleset_connect(ruleset, settings, supervisor->inputs,
+                                                 &supervisor->sink_registry, error);
     pthread_mutex_unlock(&supervisor->lock);
     int result = supervisor_ask(supervisor, take_over, &installation, error);
     if (installation.next)
@@ -291,9 +292,9 @@ void supervisor_stop(struct supervisor *supervisor)
     supervisor->quitting = true;
     eventfd_write(supervisor->wake_fd, 1);
     thread_join(&supervisor->thread);
-    child_kill(&supervisor->crew.standby);
+    worker_process_kill(&supervisor->standby.process);
     if (supervisor->active)
-        child_kill(&supervisor->active->child);
+        worker_process_kill(&supervisor->active->process);
 }
 
 void supervisor_clear(struct supervisor *supervisor)
@@ -302,5 +303,5 @@ void supervisor_clear(struct supervisor *supervisor)
     clear_away(supervisor, true);
     if (supervisor->active)
         discard(supervisor, supervisor->active);
-    ledger_clear(&supervisor->ledger);
+    sink_registry_clear(&supervisor->sink_registry);
 }

@@ -3,9 +3,9 @@
 #pragma once
 
 #include "datapath/forwarder.h"
-#include "supervisor/crew.h"
+#include "supervisor/dry_run.h"
 #include "supervisor/requests.h"
-#include "supervisor/trial.h"
+#include "supervisor/standby.h"
 
 /* What other threads may read, under the lock. */
 struct standing {
@@ -44,7 +44,7 @@ struct order {
 };
 
 struct supervisor {
-    struct crew crew;
+    struct standby standby;
     struct forwarder *forwarder;
     const struct inputs *inputs;
     struct sample sample;
@@ -68,13 +68,13 @@ struct supervisor {
     pthread_mutex_t lock; /* the pipeline's: for all of the below, and rule sets' users */
     pthread_cond_t order_done;
     struct standing standing;
-    struct ledger ledger;
+    struct sink_registry sink_registry;
     struct order *order;
     bool takes_orders;
 };
 
-/* Main thread, with the crew, the forwarder and the inputs set. Makes the first generation, which
- * takes over the rule set; that is not connected yet. */
+/* Main thread, with the standby, the forwarder and the inputs set. Makes the first generation,
+ * which takes over the rule set; that is not connected yet. */
 int supervisor_open(struct supervisor *supervisor, struct ruleset *ruleset, struct paths *includes,
                     struct error *error);
 int supervisor_start(struct supervisor *supervisor, struct error *error);
@@ -95,22 +95,23 @@ void supervisor_stop(struct supervisor *supervisor);
 void supervisor_clear(struct supervisor *supervisor);
 
 /* For supervisor_ask, at the end: writes the user buffers that are to be saved. */
-supervisor_task custody_save;
+supervisor_task buffer_transfer_save;
 
 /* For supervisor_ask, with a struct buffer_move. */
-supervisor_task custody_move;
+supervisor_task buffer_transfer_move;
 
-/* The rest is between supervisor.c, recovery.c and custody.c. */
+/* The rest is between supervisor.c, recovery.c and buffer_transfer.c. */
 
 /* For a task: returns once the active worker is idle, as it then stays until the task ends. Fails
  * if it has a fault. */
 int supervisor_hold(struct supervisor *supervisor, struct error *error);
 
 /* For a task: gives `next` the content of those user buffers that it shares with the active one. */
-int custody_hand_over(struct supervisor *supervisor, struct generation *next, struct error *error);
+int buffer_transfer_hand_over(struct supervisor *supervisor, struct generation *next,
+                              struct error *error);
 
 /* Records, and raises the event, that a fault has undone what kernels did to their buffers. */
-void custody_tell_of_reset(const struct supervisor *supervisor, struct ruleset *ruleset);
+void buffer_transfer_tell_of_reset(const struct supervisor *supervisor, struct ruleset *ruleset);
 
 /* Makes `next` the active generation. On failure the run is over, and `next` has been freed. */
 int supervisor_swap(struct supervisor *supervisor, struct generation *next, struct error *error);

@@ -218,7 +218,7 @@ static void a_packet_waits_for_every_watermark(void **state)
     assert_int_equal(step(rig, 7 * MS), MERGE_IDLE);
     assert_int_equal(rig->destination.sent, 2);
     assert_int_equal(rig->disorders, 0);
-    assert_int_equal(rig->forwarder.tally.late, 0);
+    assert_int_equal(rig->forwarder.counters.late, 0);
 }
 
 static void a_stalled_queue_is_passed_and_its_packets_count_as_late(void **state)
@@ -234,7 +234,7 @@ static void a_stalled_queue_is_passed_and_its_packets_count_as_late(void **state
     lane_end(rig->feeds[2].lane);
     assert_int_equal(step(rig, PATIENCE_NS + 6 * MS), MERGE_ENDED);
     assert_int_equal(rig->destination.sent, 2);
-    assert_int_equal(rig->forwarder.tally.late, 1);
+    assert_int_equal(rig->forwarder.counters.late, 1);
 }
 
 static void results_that_make_no_sense_are_a_fault(void **state)
@@ -256,10 +256,10 @@ static void results_that_make_no_sense_are_a_fault(void **state)
     }
     step(rig, 0);
     assert_int_equal(rig->generation.fault, FAULT_NONSENSE);
-    assert_int_equal(rig->forwarder.tally.unjudged[DROP_FILTER_FAULT], 0);
+    assert_int_equal(rig->forwarder.counters.unjudged[DROP_FILTER_FAULT], 0);
     judge_abandon(&rig->forwarder.judge, DROP_FILTER_FAULT);
     step(rig, 0);
-    assert_int_equal(rig->forwarder.tally.unjudged[DROP_FILTER_FAULT], 2);
+    assert_int_equal(rig->forwarder.counters.unjudged[DROP_FILTER_FAULT], 2);
     assert_int_equal(rig->destination.sent, 0);
 }
 
@@ -347,8 +347,8 @@ static void racing_queues_come_out_in_time_order_across_reloads_and_faults(void 
     }
     assert_true(replaced >= 2);
     assert_int_equal(rig->destination.sent, LANES * PACKETS_PER_LANE / 3);
-    assert_int_equal(rig->forwarder.tally.kept, LANES * PACKETS_PER_LANE / 3);
-    assert_int_equal(rig->forwarder.tally.filtered, LANES * PACKETS_PER_LANE / 3 * 2);
+    assert_int_equal(rig->forwarder.counters.kept, LANES * PACKETS_PER_LANE / 3);
+    assert_int_equal(rig->forwarder.counters.filtered, LANES * PACKETS_PER_LANE / 3 * 2);
     assert_int_equal(rig->disorders, 0);
     assert_int_equal(rig->damaged, 0);
 }
@@ -389,11 +389,11 @@ static void check_convoy(struct rig *rig, unsigned lane_count, unsigned queue_co
     assert_in_range(rig->staged, kept / 4, kept - 1);
     assert_int_equal(rig->destination.sent, kept);
     assert_int_equal(rig->destination.addressed, kept);
-    assert_int_equal(forwarder->tally.kept, kept);
-    assert_int_equal(forwarder->tally.filtered, 2 * kept);
-    assert_int_equal(rig->rule.tally.counts[RULE_PACKETS], kept);
-    assert_int_equal(telling.tally.counts[RULE_PACKETS], kept / 1000);
-    assert_int_equal(rig->disorders + rig->damaged + forwarder->tally.late + rig->frames, 0);
+    assert_int_equal(forwarder->counters.kept, kept);
+    assert_int_equal(forwarder->counters.filtered, 2 * kept);
+    assert_int_equal(rig->rule.counters.counts[RULE_PACKETS], kept);
+    assert_int_equal(telling.counters.counts[RULE_PACKETS], kept / 1000);
+    assert_int_equal(rig->disorders + rig->damaged + forwarder->counters.late + rig->frames, 0);
 }
 
 static void a_convoy_keeps_the_merges_order(void **state)

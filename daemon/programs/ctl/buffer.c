@@ -1,4 +1,4 @@
-/* gpucapctl buffer read|write|clear RULE NAME. service/errand.h has the conversation. */
+/* gpucapctl buffer read|write|clear RULE NAME. service/buffer_request.h has the conversation. */
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "output/ledger.h"
+#include "output/sink_registry.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -13,9 +13,10 @@
 #define UNUSED_ACCOUNTS 128
 
 /* The latest used comes first. */
-static struct account *use_account(struct ledger *ledger, const char *name, bool is_rule)
+static struct account *use_account(struct sink_registry *sink_registry, const char *name,
+                                   bool is_rule)
 {
-    struct account **link = &ledger->accounts;
+    struct account **link = &sink_registry->accounts;
     while (*link && ((*link)->is_rule != is_rule || strcmp((*link)->name, name) != 0))
         link = &(*link)->next;
     struct account *account = *link;
@@ -26,33 +27,34 @@ static struct account *use_account(struct ledger *ledger, const char *name, bool
         account->name = text_copy(name);
         account->is_rule = is_rule;
     }
-    account->next = ledger->accounts;
+    account->next = sink_registry->accounts;
     account->users++;
-    return ledger->accounts = account;
+    return sink_registry->accounts = account;
 }
 
-struct account *ledger_rule(struct ledger *ledger, const char *name)
+struct account *sink_registry_rule(struct sink_registry *sink_registry, const char *name)
 {
-    return use_account(ledger, name, true);
+    return use_account(sink_registry, name, true);
 }
 
-static struct outlet *add_outlet(struct ledger *ledger, const char *name,
+static struct outlet *add_outlet(struct sink_registry *sink_registry, const char *name,
                                  struct destination *destination)
 {
     struct outlet *outlet = allocate(sizeof *outlet);
-    outlet->account = use_account(ledger, name, false);
+    outlet->account = use_account(sink_registry, name, false);
     outlet->destination = destination;
-    outlet->serial = ++ledger->outlets_opened;
-    outlet->next = ledger->outlets;
-    return ledger->outlets = outlet;
+    outlet->serial = ++sink_registry->outlets_opened;
+    outlet->next = sink_registry->outlets;
+    return sink_registry->outlets = outlet;
 }
 
-struct outlet *ledger_port(struct ledger *ledger, const char *name, struct destination *destination)
+struct outlet *sink_registry_port(struct sink_registry *sink_registry, const char *name,
+                                  struct destination *destination)
 {
-    struct outlet *outlet = ledger->outlets;
+    struct outlet *outlet = sink_registry->outlets;
     while (outlet && outlet->destination != destination)
         outlet = outlet->next;
-    outlet = outlet ? outlet : add_outlet(ledger, name, destination);
+    outlet = outlet ? outlet : add_outlet(sink_registry, name, destination);
     outlet->users++;
     return outlet;
 }
@@ -76,11 +78,11 @@ static bool serves(const struct outlet *outlet, const struct capture_settings *c
            capture_equals(writer_settings(outlet->writer), capture) && is_sound(outlet);
 }
 
-static struct outlet *find_capture(const struct ledger *ledger,
+static struct outlet *find_capture(const struct sink_registry *sink_registry,
                                    const struct capture_settings *capture,
                                    const struct supply *supply)
 {
-    struct outlet *outlet = ledger->outlets;
+    struct outlet *outlet = sink_registry->outlets;
     while (outlet && !serves(outlet, capture, supply))
         outlet = outlet->next;
     return outlet;
@@ -101,10 +103,11 @@ static bool is_rotating_there(const struct outlet *outlet, const char *path)
            pattern_claims(writer_settings(outlet->writer), path);
 }
 
-static enum opening probe(const struct ledger *ledger, const struct capture_settings *capture,
-                          const struct supply *supply, struct error *error)
+static enum opening probe(const struct sink_registry *sink_registry,
+                          const struct capture_settings *capture, const struct supply *supply,
+                          struct error *error)
 {
-    if (find_capture(ledger, capture, supply))
+    if (find_capture(sink_registry, capture, supply))
         return OPENING_KEEPS;
     if (!capture->preserving)
         return OPENING_CREATES;
@@ -112,7 +115,8 @@ static enum opening probe(const struct ledger *ledger, const struct capture_sett
         return OPENING_FAILS;
     char *path = place_present(capture);
     bool is_ours = false;
-    for (const struct outlet *outlet = ledger->outlets; outlet && path; outlet = outlet->next)
+    for (const struct outlet *outlet = sink_registry->outlets; outlet && path;
+         outlet = outlet->next)
         is_ours |= is_writing(outlet, path) || is_rotating_there(outlet, path);
     int in_the_way = path ? place_probe(path, is_ours, error) : 0;
     free(path);
@@ -120,38 +124,41 @@ static enum opening probe(const struct ledger *ledger, const struct capture_sett
     return in_the_way < 0 ? OPENING_FAILS : in_the_way ? OPENING_DISPLACES : OPENING_CREATES;
 }
 
-static void begin_waiting(struct ledger *ledger)
+static void begin_waiting(struct sink_registry *sink_registry)
 {
-    ledger->is_waiting = true;
-    pthread_mutex_unlock(ledger->lock);
+    sink_registry->is_waiting = true;
+    pthread_mutex_unlock(sink_registry->lock);
 }
 
-static void end_waiting(struct ledger *ledger)
+static void end_waiting(struct sink_registry *sink_registry)
 {
-    pthread_mutex_lock(ledger->lock);
-    ledger->is_waiting = false;
+    pthread_mutex_lock(sink_registry->lock);
+    sink_registry->is_waiting = false;
 }
 
-enum opening ledger_probe(struct ledger *ledger, const struct capture_settings *capture,
-                          const struct supply *supply, struct error *error)
+enum opening sink_registry_probe(struct sink_registry *sink_registry,
+                                 const struct capture_settings *capture,
+                                 const struct supply *supply, struct error *error)
 {
-    begin_waiting(ledger);
-    enum opening opening = probe(ledger, capture, supply, error);
-    end_waiting(ledger);
+    begin_waiting(sink_registry);
+    enum opening opening = probe(sink_registry, capture, supply, error);
+    end_waiting(sink_registry);
     return opening;
 }
 
-struct outlet *ledger_capture(struct ledger *ledger, const struct capture_settings *capture,
-                              const struct supply *supply, struct error *error)
+struct outlet *sink_registry_capture(struct sink_registry *sink_registry,
+                                     const struct capture_settings *capture,
+                                     const struct supply *supply, struct error *error)
 {
-    begin_waiting(ledger);
-    struct outlet *outlet = find_capture(ledger, capture, supply);
-    struct writer *writer = outlet ? NULL : writer_open(capture, supply, ledger->inputs, error);
-    end_waiting(ledger);
+    begin_waiting(sink_registry);
+    struct outlet *outlet = find_capture(sink_registry, capture, supply);
+    struct writer *writer =
+        outlet ? NULL : writer_open(capture, supply, sink_registry->inputs, error);
+    end_waiting(sink_registry);
     if (!outlet) {
         if (!writer)
             return NULL;
-        outlet = add_outlet(ledger, capture->name, writer_destination(writer));
+        outlet = add_outlet(sink_registry, capture->name, writer_destination(writer));
         outlet->writer = writer;
         outlet->link_type = supply->link.type;
     }
@@ -159,10 +166,11 @@ struct outlet *ledger_capture(struct ledger *ledger, const struct capture_settin
     return outlet;
 }
 
-struct destination_counts ledger_count(const struct ledger *ledger, const struct account *account)
+struct destination_counts sink_registry_count(const struct sink_registry *sink_registry,
+                                              const struct account *account)
 {
     struct destination_counts counts = account->closed;
-    for (const struct outlet *outlet = ledger->outlets; outlet; outlet = outlet->next)
+    for (const struct outlet *outlet = sink_registry->outlets; outlet; outlet = outlet->next)
         if (outlet->account == account)
             destination_counts_add(&counts, destination_count(outlet->destination));
     return counts;
@@ -208,10 +216,10 @@ static bool has_emptied(struct outlet *outlet, uint64_t now_ns, uint64_t patienc
                                             : now_ns - outlet->moved_ns > patience_ns;
 }
 
-static void forget_accounts(struct ledger *ledger, unsigned spared)
+static void forget_accounts(struct sink_registry *sink_registry, unsigned spared)
 {
     unsigned unused = 0;
-    for (struct account **link = &ledger->accounts; *link;) {
+    for (struct account **link = &sink_registry->accounts; *link;) {
         struct account *account = *link;
         if (account->users || ++unused <= spared) {
             link = &account->next;
@@ -223,32 +231,32 @@ static void forget_accounts(struct ledger *ledger, unsigned spared)
     }
 }
 
-static void hand_on_losses(const struct ledger *ledger, const struct outlet *closed)
+static void hand_on_losses(const struct sink_registry *sink_registry, const struct outlet *closed)
 {
-    const struct outlet *heir = ledger->outlets;
+    const struct outlet *heir = sink_registry->outlets;
     while (heir && !(heir->account == closed->account && heir->users && heir->writer))
         heir = heir->next;
     if (heir)
         writer_inherit(heir->writer, closed->writer);
 }
 
-void ledger_tidy(struct ledger *ledger, uint64_t now_ns, uint64_t patience_ns)
+void sink_registry_tidy(struct sink_registry *sink_registry, uint64_t now_ns, uint64_t patience_ns)
 {
-    for (struct outlet **link = &ledger->outlets; *link && !ledger->is_waiting;) {
+    for (struct outlet **link = &sink_registry->outlets; *link && !sink_registry->is_waiting;) {
         if ((*link)->users || !(*link)->writer || !has_emptied(*link, now_ns, patience_ns)) {
             link = &(*link)->next;
             continue;
         }
         outlet_finish(*link);
-        hand_on_losses(ledger, *link);
+        hand_on_losses(sink_registry, *link);
         remove_outlet(link);
     }
-    forget_accounts(ledger, UNUSED_ACCOUNTS);
+    forget_accounts(sink_registry, UNUSED_ACCOUNTS);
 }
 
-void ledger_clear(struct ledger *ledger)
+void sink_registry_clear(struct sink_registry *sink_registry)
 {
-    while (ledger->outlets)
-        remove_outlet(&ledger->outlets);
-    forget_accounts(ledger, 0);
+    while (sink_registry->outlets)
+        remove_outlet(&sink_registry->outlets);
+    forget_accounts(sink_registry, 0);
 }

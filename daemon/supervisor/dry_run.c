@@ -1,4 +1,4 @@
-#include "supervisor/trial.h"
+#include "supervisor/dry_run.h"
 
 #include <net/ethernet.h>
 #include <netinet/in.h>
@@ -100,10 +100,10 @@ static int judge_once(struct generation *generation, const struct batch *batch, 
     exchange_submit(exchange, number, batch);
     for (uint64_t waited_ns = 0; !exchange_is_done(exchange, number) && !generation->fault;) {
         if (signals_check_patience(error)) {
-            child_kill(&generation->child);
+            worker_process_kill(&generation->process);
             return -1;
         }
-        if (child_has_failed(&generation->child))
+        if (worker_process_has_failed(&generation->process))
             generation_fail(generation, FAULT_WORKER_GONE);
         if (waited_ns > generation->ruleset->timeout_ns)
             generation_fail(generation, FAULT_TIMEOUT);
@@ -137,20 +137,20 @@ static int judge_all(struct generation *generation, const struct batch batches[]
     return 0;
 }
 
-int trial_run(struct generation *generation, const struct batch batches[], unsigned count,
-              struct error *error)
+int dry_run(struct generation *generation, const struct batch batches[], unsigned count,
+            struct error *error)
 {
     if (judge_all(generation, batches, count, 0, error))
-        return TRIAL_FAILED;
+        return DRY_RUN_FAILED;
     for (uint64_t left = program_kernels(generation_program(generation)) & ~generation->aside;
          left;) {
         unsigned kernel = take_lowest_bit(&left);
         /* No kernel can raise SIGKILL: that came from outside. */
         if (judge_all(generation, batches, count, UINT64_C(1) << kernel, error))
-            return generation->fault && generation->child.signal != SIGKILL ? (int)kernel
-                                                                            : TRIAL_FAILED;
+            return generation->fault && generation->process.signal != SIGKILL ? (int)kernel
+                                                                              : DRY_RUN_FAILED;
     }
-    return buffer_set_reset(&generation->ruleset->buffers, &generation->child, error)
-               ? TRIAL_FAILED
-               : TRIAL_PASSED;
+    return buffer_set_reset(&generation->ruleset->buffers, &generation->process, error)
+               ? DRY_RUN_FAILED
+               : DRY_RUN_PASSED;
 }

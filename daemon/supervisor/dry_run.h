@@ -14,11 +14,11 @@ struct sample {
 
 void sample_make(struct sample *sample, const struct inputs *inputs, uint8_t *arena, size_t offset);
 
-#define TRIAL_PASSED (-1)
-#define TRIAL_FAILED (-2) /* with no kernel to blame */
+#define DRY_RUN_PASSED (-1)
+#define DRY_RUN_FAILED (-2) /* with no kernel to blame */
 
 /* Runs the expressions alone on the batches, and then with each kernel that is not set aside.
  * Returns the number of the first kernel that faults. Unless it has passed, the worker has been
  * ended and `error` has the cause. */
-int trial_run(struct generation *generation, const struct batch batches[], unsigned count,
-              struct error *error);
+int dry_run(struct generation *generation, const struct batch batches[], unsigned count,
+            struct error *error);

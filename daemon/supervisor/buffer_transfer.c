@@ -9,18 +9,18 @@
 static void note_trouble(struct supervisor *supervisor)
 {
     struct generation *active = supervisor->active;
-    if (active->child.pid && !child_has_failed(&active->child))
+    if (active->process.pid && !worker_process_has_failed(&active->process))
         return;
     generation_fail(active, FAULT_WORKER_GONE);
     doorbell_ring(supervisor->forwarder->doorbell);
 }
 
-void custody_tell_of_reset(const struct supervisor *supervisor, struct ruleset *ruleset)
+void buffer_transfer_tell_of_reset(const struct supervisor *supervisor, struct ruleset *ruleset)
 {
     for (unsigned i = 0; i < ruleset->buffers.count; i++)
         ruleset->buffers.items[i].was_reset = true;
     if (ruleset->buffers.count)
-        events_notify(supervisor->crew.events, EVENT_BUFFERS_RESET, ruleset->number, NULL,
+        events_notify(supervisor->standby.events, EVENT_BUFFERS_RESET, ruleset->number, NULL,
                       "the user buffers were lost with their worker, and each is as it was last "
                       "loaded, written or cleared");
 }
@@ -31,7 +31,7 @@ static int save(struct supervisor *supervisor, struct user_buffer *buffer, struc
     struct generation *active = supervisor->active;
     struct shared content = {0};
     if (supervisor_hold(supervisor, error) == 0 &&
-        buffer_fetch(buffer, &active->child, &content, error) == 0)
+        buffer_fetch(buffer, &active->process, &content, error) == 0)
         return buffer_save(buffer, &content, error);
     shared_release(&content);
     note_trouble(supervisor);
@@ -71,7 +71,8 @@ static int save_those_that_end(struct supervisor *supervisor, const struct buffe
     return 0;
 }
 
-int custody_hand_over(struct supervisor *supervisor, struct generation *next, struct error *error)
+int buffer_transfer_hand_over(struct supervisor *supervisor, struct generation *next,
+                              struct error *error)
 {
     const struct buffer_set *set = &next->ruleset->buffers;
     struct generation *active = supervisor->active;
@@ -86,8 +87,8 @@ int custody_hand_over(struct supervisor *supervisor, struct generation *next, st
         if (forerunner != buffer)
             buffer_inherit(buffer, forerunner);
         bool fetched = supervisor_hold(supervisor, error) == 0 &&
-                       buffer_fetch(forerunner, &active->child, &content, error) == 0;
-        int result = fetched ? buffer_store(buffer, &next->child, &content, error) : -1;
+                       buffer_fetch(forerunner, &active->process, &content, error) == 0;
+        int result = fetched ? buffer_store(buffer, &next->process, &content, error) : -1;
         shared_release(&content);
         note_trouble(supervisor);
         if (!fetched && active->fault)
@@ -99,11 +100,11 @@ int custody_hand_over(struct supervisor *supervisor, struct generation *next, st
         return -1;
     if (!are_lost)
         return 0;
-    custody_tell_of_reset(supervisor, next->ruleset);
-    return buffer_set_reset(set, &next->child, error);
+    buffer_transfer_tell_of_reset(supervisor, next->ruleset);
+    return buffer_set_reset(set, &next->process, error);
 }
 
-int custody_move(struct supervisor *supervisor, void *context, struct error *error)
+int buffer_transfer_move(struct supervisor *supervisor, void *context, struct error *error)
 {
     struct buffer_move *order = context;
     struct generation *active = supervisor->active;
@@ -114,15 +115,15 @@ int custody_move(struct supervisor *supervisor, void *context, struct error *err
     if (buffer->size_bytes != order->size_bytes)
         return fail(error, "a reload has changed the buffer's size meanwhile");
     int result = supervisor_hold(supervisor, error) ? -1
-                 : order->fetches ? buffer_fetch(buffer, &active->child, &order->content, error)
-                                  : buffer_store(buffer, &active->child, &order->content, error);
+                 : order->fetches ? buffer_fetch(buffer, &active->process, &order->content, error)
+                                  : buffer_store(buffer, &active->process, &order->content, error);
     if (result == 0 && !order->fetches)
         buffer_remember(buffer, &order->content);
     note_trouble(supervisor);
     return result;
 }
 
-int custody_save(struct supervisor *supervisor, void *unused, struct error *error)
+int buffer_transfer_save(struct supervisor *supervisor, void *unused, struct error *error)
 {
     const struct buffer_set *set = &supervisor->active->ruleset->buffers;
     bool failed = false;
@@ -133,7 +134,7 @@ int custody_save(struct supervisor *supervisor, void *unused, struct error *erro
             continue;
         int result = save(supervisor, buffer, &own);
         /* A file can be read again, so a result that covers only part of it is a failure. */
-        if (result == 0 && buffer->was_reset && supervisor->crew.settings->input)
+        if (result == 0 && buffer->was_reset && supervisor->standby.settings->input)
             result = fail(&own, "%s does not cover all of the input", buffer->save_path);
         if (result && failed)
             error_report(error);

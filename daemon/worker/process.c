@@ -1,4 +1,4 @@
-#include "worker/child.h"
+#include "worker/process.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -23,7 +23,7 @@
 #define EXIT_PATIENCE_NS SECOND
 #define STATUS_NO_LIBRARY 127
 
-void *(*child_inside)(void *unused);
+void *(*worker_process_inside)(void *unused);
 
 /* Returns an errno value. The worker inherits nothing but its socket and standard error. */
 static int spawn(pid_t *pid, char *path, int socket)
@@ -54,7 +54,7 @@ static char *find_worker(enum backend backend)
     return path;
 }
 
-int child_start(struct child *child, enum backend backend, struct error *error)
+int worker_process_start(struct worker_process *process, enum backend backend, struct error *error)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
@@ -69,7 +69,7 @@ int child_start(struct child *child, enum backend backend, struct error *error)
     int refusal = spawn(&pid, path, ends[1]);
     close(ends[1]);
     if (refusal == 0)
-        *child = (struct child){.pid = pid, .socket = ends[0], .backend = backend};
+        *process = (struct worker_process){.pid = pid, .socket = ends[0], .backend = backend};
     else if (refusal == ENOENT && backend != BACKEND_CPU)
         fail(error, "gpucap was built without %s", backend == BACKEND_CUDA ? "CUDA" : "OpenCL");
     else
@@ -80,75 +80,78 @@ int child_start(struct child *child, enum backend backend, struct error *error)
     return refusal ? -1 : 0;
 }
 
-static int kill_and_reap(struct child *child)
+static int kill_and_reap(struct worker_process *process)
 {
     int status = 0;
-    if (!child->is_inside)
-        kill(-child->pid, SIGKILL);
-    while (!child->is_inside && waitpid(child->pid, &status, 0) < 0 && errno == EINTR)
+    if (!process->is_inside)
+        kill(-process->pid, SIGKILL);
+    while (!process->is_inside && waitpid(process->pid, &status, 0) < 0 && errno == EINTR)
         continue;
-    close(child->socket);
-    if (child->folder)
-        file_remove_folder(child->folder);
-    free(child->folder);
-    child->folder = NULL;
-    child->pid = 0;
+    close(process->socket);
+    if (process->folder)
+        file_remove_folder(process->folder);
+    free(process->folder);
+    process->folder = NULL;
+    process->pid = 0;
     return status;
 }
 
-void child_kill(struct child *child)
+void worker_process_kill(struct worker_process *process)
 {
-    if (child->pid)
-        kill_and_reap(child);
+    if (process->pid)
+        kill_and_reap(process);
 }
 
 /* The socket closes before the exit status is settled, and a kill then could replace it. */
-static int explain_exit(struct child *child, struct error *error)
+static int explain_exit(struct worker_process *process, struct error *error)
 {
     siginfo_t ending = {0};
     for (uint64_t start_ns = clock_now(); clock_now() - start_ns < EXIT_PATIENCE_NS;
          clock_sleep(MS))
-        if (waitid(P_PID, (id_t)child->pid, &ending, WEXITED | WNOHANG | WNOWAIT) || ending.si_pid)
+        if (waitid(P_PID, (id_t)process->pid, &ending, WEXITED | WNOHANG | WNOWAIT) ||
+            ending.si_pid)
             break;
-    int status = kill_and_reap(child);
-    child->signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
-    if (child->signal == SIGKILL)
+    int status = kill_and_reap(process);
+    process->signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+    if (process->signal == SIGKILL)
         return fail(error, "the filter worker was killed");
-    if (child->signal)
-        return fail(error, "the filter worker crashed: %s", strsignal(child->signal));
+    if (process->signal)
+        return fail(error, "the filter worker crashed: %s", strsignal(process->signal));
     if (WEXITSTATUS(status) == STATUS_NO_LIBRARY)
         return fail(error, "the filter worker lacks a shared library");
     return fail(error, "the filter worker exited with status %d", WEXITSTATUS(status));
 }
 
-static int await_reply(const struct child *child, struct error *error)
+static int await_reply(const struct worker_process *process, struct error *error)
 {
     for (uint64_t start_ns = clock_now(); clock_now() - start_ns < REPLY_TIME_LIMIT_NS;) {
         siginfo_t change = {0};
-        int ready = signals_wait_readable(child->socket, clock_now() + LOOK_NS, error);
+        int ready = signals_wait_readable(process->socket, clock_now() + LOOK_NS, error);
         if (ready)
             return ready < 0 ? -1 : 0;
-        if (waitid(P_PID, (id_t)child->pid, &change, WSTOPPED | WNOHANG | WNOWAIT) == 0 &&
+        if (waitid(P_PID, (id_t)process->pid, &change, WSTOPPED | WNOHANG | WNOWAIT) == 0 &&
             change.si_pid)
             return fail(error, "the filter worker has been stopped");
     }
     return fail(error, "the filter worker gave no answer in two minutes");
 }
 
-static int read_reply(struct child *child, bool opening, struct bytes *answer, struct error *error)
+static int read_reply(struct worker_process *process, bool opening, struct bytes *answer,
+                      struct error *error)
 {
     struct reply reply;
     struct bytes bytes;
-    if (await_reply(child, error))
+    if (await_reply(process, error))
         return -1;
-    if (!fd_read_all(child->socket, &reply, sizeof reply) || !fd_read_bytes(child->socket, &bytes))
-        return explain_exit(child, error);
+    if (!fd_read_all(process->socket, &reply, sizeof reply) ||
+        !fd_read_bytes(process->socket, &bytes))
+        return explain_exit(process, error);
     if (reply.result == 0 && answer)
         *answer = bytes;
     else
         free(bytes.data);
     if (reply.result == 0 && opening)
-        child->capacity = reply.capacity;
+        process->capacity = reply.capacity;
     if (reply.result == 0)
         return 0;
     reply.error.text[sizeof reply.error.text - 1] = '\0';
@@ -158,69 +161,74 @@ static int read_reply(struct child *child, bool opening, struct bytes *answer, s
     return -1;
 }
 
-int child_ask(struct child *child, struct request *request, const struct shared *const memories[],
-              struct bytes bytes, struct bytes *answer, struct error *error)
+int worker_process_ask(struct worker_process *process, struct request *request,
+                       const struct shared *const memories[], struct bytes bytes,
+                       struct bytes *answer, struct error *error)
 {
-    request_send(child->socket, request, memories, bytes);
-    return read_reply(child, request->kind == REQUEST_OPEN, answer, error);
+    request_send(process->socket, request, memories, bytes);
+    return read_reply(process, request->kind == REQUEST_OPEN, answer, error);
 }
 
-int child_provide_folder(struct child *child, struct request *request, struct error *error)
+int worker_process_provide_folder(struct worker_process *process, struct request *request,
+                                  struct error *error)
 {
-    if (!child->folder && !(child->folder = file_make_folder(error)))
+    if (!process->folder && !(process->folder = file_make_folder(error)))
         return -1;
-    char *whole = realpath(child->folder, NULL);
-    TEXT_SET(request->folder, whole ? whole : child->folder);
+    char *whole = realpath(process->folder, NULL);
+    TEXT_SET(request->folder, whole ? whole : process->folder);
     free(whole);
     return 0;
 }
 
 /* A worker keeps its state in its files, so a process can hold only one. */
-static int start_inside(struct child *child, struct error *error)
+static int start_inside(struct worker_process *process, struct error *error)
 {
     static struct thread thread;
     int ends[2];
-    if (thread.running || !child_inside)
+    if (thread.running || !worker_process_inside)
         return fail_usage(error, "a filter that is being debugged cannot be loaded again, as a new "
                                  "link type would need");
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
         return fail_errno(error, "cannot make a socket for the filter worker");
-    *child = (struct child){getpid(), ends[0], BACKEND_CPU, .is_inside = true};
+    *process = (struct worker_process){getpid(), ends[0], BACKEND_CPU, .is_inside = true};
     worker_socket = ends[1];
-    if (thread_start(&thread, "worker", child_inside, NULL, error))
+    if (thread_start(&thread, "worker", worker_process_inside, NULL, error))
         return -1;
     return pthread_detach(thread.id);
 }
 
-int child_open(struct child *child, enum backend backend, const struct settings *settings,
-               const struct shared *arena, const struct shared *doorbell, struct error *error)
+int worker_process_open(struct worker_process *process, enum backend backend,
+                        const struct settings *settings, const struct shared *arena,
+                        const struct shared *doorbell, struct error *error)
 {
     struct request request = {.kind = REQUEST_OPEN,
                               .memory_count = 2,
                               .one_thread = settings->debugging,
                               .in_place = settings->block_by_block};
     TEXT_SET(request.device, settings->opencl_device ? settings->opencl_device : "");
-    if ((settings->debugging ? start_inside(child, error) : child_start(child, backend, error)) ||
-        (backend == BACKEND_OPENCL && child_provide_folder(child, &request, error)) ||
-        child_ask(child, &request, (const struct shared *[]){arena, doorbell}, (struct bytes){0},
-                  NULL, error)) {
-        child_kill(child);
+    if ((settings->debugging ? start_inside(process, error)
+                             : worker_process_start(process, backend, error)) ||
+        (backend == BACKEND_OPENCL && worker_process_provide_folder(process, &request, error)) ||
+        worker_process_ask(process, &request, (const struct shared *[]){arena, doorbell},
+                           (struct bytes){0}, NULL, error)) {
+        worker_process_kill(process);
         return -1;
     }
     return 0;
 }
 
-bool child_has_failed(const struct child *child)
+bool worker_process_has_failed(const struct worker_process *process)
 {
-    return child->pid && poll(&(struct pollfd){.fd = child->socket, .events = POLLIN}, 1, 0) > 0;
+    return process->pid &&
+           poll(&(struct pollfd){.fd = process->socket, .events = POLLIN}, 1, 0) > 0;
 }
 
-void child_explain(struct child *child, struct error *error)
+void worker_process_explain(struct worker_process *process, struct error *error)
 {
-    if (!child->pid)
+    if (!process->pid)
         fail(error, "the filter worker is gone");
-    else if (read_reply(child, false, NULL, error) == 0)
+    else if (read_reply(process, false, NULL, error) == 0)
         fail(error, "the filter worker spoke out of turn");
     error->status = STATUS_FAILURE;
-    child_kill(child);
+    worker_process_kill(process);
 }

@@ -5,7 +5,7 @@
 #include <pthread.h>
 
 #include "capture/write/writer.h"
-#include "stats/tally.h"
+#include "stats/counters.h"
 
 #define OUTLET_BURST 64
 
@@ -13,7 +13,7 @@ struct account {
     char *name;
     bool is_rule;
     unsigned users;
-    struct rule_tally tally;
+    struct rule_counters counters;
     struct destination_counts closed; /* of the outlets under this name that are gone */
     struct account *next;
 };
@@ -40,7 +40,7 @@ struct outlet {
     struct note notes[OUTLET_BURST];
 };
 
-struct ledger {
+struct sink_registry {
     pthread_mutex_t *lock; /* the pipeline's */
     /* It lets go of the lock while it waits for a disk. No outlet is removed meanwhile. */
     bool is_waiting;
@@ -51,15 +51,16 @@ struct ledger {
 };
 
 /* Each of these raises `users`, which the caller lowers. */
-struct account *ledger_rule(struct ledger *ledger, const char *name);
-struct outlet *ledger_port(struct ledger *ledger, const char *name,
-                           struct destination *destination);
+struct account *sink_registry_rule(struct sink_registry *sink_registry, const char *name);
+struct outlet *sink_registry_port(struct sink_registry *sink_registry, const char *name,
+                                  struct destination *destination);
 /* Keeps an open file if nothing about the capture has changed, and it has not been moved, or
  * failed for any reason but a full disk. */
-struct outlet *ledger_capture(struct ledger *ledger, const struct capture_settings *capture,
-                              const struct supply *supply, struct error *error);
+struct outlet *sink_registry_capture(struct sink_registry *sink_registry,
+                                     const struct capture_settings *capture,
+                                     const struct supply *supply, struct error *error);
 
-/* What ledger_capture would do, from the least effect on files to the most. */
+/* What sink_registry_capture would do, from the least effect on files to the most. */
 enum opening {
     OPENING_FAILS = -1,
     OPENING_KEEPS,
@@ -67,11 +68,13 @@ enum opening {
     OPENING_DISPLACES,
     OPENING_COUNT,
 };
-enum opening ledger_probe(struct ledger *ledger, const struct capture_settings *capture,
-                          const struct supply *supply, struct error *error);
+enum opening sink_registry_probe(struct sink_registry *sink_registry,
+                                 const struct capture_settings *capture,
+                                 const struct supply *supply, struct error *error);
 
 /* Over all the outlets that have had the account's name. */
-struct destination_counts ledger_count(const struct ledger *ledger, const struct account *account);
+struct destination_counts sink_registry_count(const struct sink_registry *sink_registry,
+                                              const struct account *account);
 
 /* Ends a destination, counting what it still holds. Logs any trouble, and returns whether there
  * was none. */
@@ -79,6 +82,6 @@ bool outlet_finish(struct outlet *outlet);
 
 /* Moves unused captures towards their close, giving up on a pipe that is stuck for
  * `patience_ns`; and if that is 0, on any. */
-void ledger_tidy(struct ledger *ledger, uint64_t now_ns, uint64_t patience_ns);
+void sink_registry_tidy(struct sink_registry *sink_registry, uint64_t now_ns, uint64_t patience_ns);
 
-void ledger_clear(struct ledger *ledger);
+void sink_registry_clear(struct sink_registry *sink_registry);

@@ -8,7 +8,7 @@
 #include "pipeline/pipeline.h"
 #include "service/control.h"
 
-struct errand {
+struct buffer_request {
     struct pipeline *pipeline;
     struct thread thread;
     atomic_bool done;
@@ -18,8 +18,8 @@ struct errand {
 };
 
 /* Returns 1 once it has begun, and 0 while the one before it is still under way. */
-int errand_start(struct errand *errand, struct pipeline *pipeline, struct client *client,
-                 const json_t *request, struct error *error);
+int buffer_request_start(struct buffer_request *buffer_request, struct pipeline *pipeline,
+                         struct client *client, const json_t *request, struct error *error);
 
 /* Cuts any short. The pipeline has finished. */
-void errand_stop(struct errand *errand);
+void buffer_request_stop(struct buffer_request *buffer_request);

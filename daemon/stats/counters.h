@@ -12,7 +12,7 @@ enum drop {
     DROP_COUNT,
 };
 
-struct tally {
+struct counters {
     counter kept;
     counter filtered;
     counter late;
@@ -39,7 +39,7 @@ enum rule_count {
     RULE_COUNT_KINDS,
 };
 
-struct rule_tally {
+struct rule_counters {
     counter counts[RULE_COUNT_KINDS];
     counter assert_line; /* of the latest failure */
     /* The forwarder's own. */

@@ -4,7 +4,7 @@
 #include "base/event.h"
 #include "datapath/generation.h"
 
-struct crew {
+struct standby {
     const struct settings *settings;
     const struct shared *arena;
     const struct shared *doorbell;
@@ -16,25 +16,25 @@ struct crew {
     char no_gpu[512];     /* why `auto` is on the CPU */
     bool lost_gpu;        /* after it had worked */
     bool has_run;
-    struct child standby;
-    char no_standby[512];    /* why the latest could not start, or empty */
-    uint64_t standby_due_ns; /* none is started before this */
-    uint64_t standby_delay_ns;
+    struct worker_process process;
+    char no_standby[512]; /* why the latest could not start, or empty */
+    uint64_t due_ns;      /* none is started before this */
+    uint64_t delay_ns;
 };
 
 /* The first six fields are set. */
-void crew_init(struct crew *crew);
+void standby_init(struct standby *standby);
 
 /* A worker with the rule set loaded. With `may_leave_gpu`, `auto` goes over to the CPU if the GPU
  * cannot provide one. Returns NULL on failure. */
-struct generation *crew_provide(struct crew *crew, struct ruleset *ruleset, bool may_leave_gpu,
-                                struct paths *includes, struct error *error);
+struct generation *standby_provide(struct standby *standby, struct ruleset *ruleset,
+                                   bool may_leave_gpu, struct paths *includes, struct error *error);
 
 /* Returns whether it did: only `auto` can, and only once. */
-bool crew_leave_gpu(struct crew *crew, const struct ruleset *ruleset, const char *why);
+bool standby_leave_gpu(struct standby *standby, const struct ruleset *ruleset, const char *why);
 
 /* For a sound worker with nothing in flight: it becomes the standby if it can, or else is ended. */
-void crew_dismiss(struct crew *crew, struct child *child);
+void standby_dismiss(struct standby *standby, struct worker_process *process);
 
 /* Replaces a standby that is missing or has died, at a pace that slows while that keeps failing. */
-void crew_keep_warm(struct crew *crew, uint64_t generation);
+void standby_keep_warm(struct standby *standby, uint64_t generation);
