@@ -13,7 +13,7 @@
 #define COMMUNITY_ID_BYTES 32
 
 enum event_type {
-    EVENT_MATCH, /* these five come from the forwarder */
+    EVENT_MATCH, /* these five come from the datapath */
     EVENT_PACKET,
     EVENT_BUFFER,
     EVENT_ASSERT,
@@ -79,7 +79,7 @@ struct event_ring {
     struct event events[EVENT_RING];
 };
 
-/* The forwarder has a ring to itself, so it takes no lock and cannot crowd a notice out. */
+/* The datapath has a ring to itself, so it takes no lock and cannot crowd a notice out. */
 struct events {
     struct event_ring packets;
     struct event_ring notices;
@@ -109,7 +109,7 @@ static inline void event_commit(struct event_ring *ring)
     counter_add(&ring->filled, 1);
 }
 
-/* Any thread but the forwarder. Logs the message, and queues it too unless `events` is NULL.
+/* Any thread but the datapath. Logs the message, and queues it too unless `events` is NULL.
  * `rule` may be NULL. */
 void events_notify(struct events *events, enum event_type type, uint64_t generation,
                    const char *rule, const char *format, ...) PRINTF_LIKE(5);

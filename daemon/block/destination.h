@@ -22,8 +22,8 @@ struct destination {
     const struct destination_ops *ops;
     const char *place;       /* its path or device, for messages */
     unsigned queue_count;    /* only with staging */
-    counter addressed;       /* raised by the forwarder before it offers them */
-    counter delay_ns;        /* for which the forwarder holds packets back */
+    counter addressed;       /* raised by the datapath before it offers them */
+    counter delay_ns;        /* for which the datapath holds packets back */
     counter delayed_from_ns; /* the time, since 1970, of the oldest that it holds back; or 0 */
     counter sent CACHE_ALIGNED;
     counter lost[LOSS_COUNT];
@@ -40,14 +40,14 @@ static inline unsigned destination_queue(const struct destination *destination, 
 }
 
 struct destination_ops {
-    /* Forwarder. Never waits: returns how many of the leading packets it has queued or counted as
+    /* Datapath. Never waits: returns how many of the leading packets it has queued or counted as
      * lost. It has no room for the next one. */
     size_t (*offer)(struct destination *destination, const struct packet *packets,
                     const struct note *notes, size_t count);
-    /* Forwarder. Moves queued packets along, and with `now` holds none back to make a larger write.
+    /* Datapath. Moves queued packets along, and with `now` holds none back to make a larger write.
      * Returns whether it depends on being called again soon. */
     bool (*push)(struct destination *destination, bool now);
-    /* Main thread, once the forwarder has ended. Sends nothing more. */
+    /* Main thread, once the datapath has ended. Sends nothing more. */
     void (*finish)(struct destination *destination);
     const struct staging_ops *staging; /* or NULL */
 };
@@ -62,7 +62,7 @@ struct staging_ops {
                   void *frames[]);
     /* Any thread. */
     void (*discard)(void *frames[], size_t count);
-    /* In the forwarder's stead, one thread at a time for each queue. With `may_wait` it waits for
+    /* In the datapath's stead, one thread at a time for each queue. With `may_wait` it waits for
      * room, for about as long as one thread would have taken to copy them. The rest are lost. */
     void (*send)(struct destination *destination, unsigned queue, void *frames[], size_t count,
                  bool may_wait);

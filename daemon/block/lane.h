@@ -1,5 +1,5 @@
 /* A lane is one receive queue's share of the arena: a ring of bytes, in which the queue's thread
- * (the producer) packs blocks end to end, and a ring of descriptors that tell the forwarder (the
+ * (the producer) packs blocks end to end, and a ring of descriptors that tell the datapath (the
  * consumer) where they lie. Blocks are numbered from 0, and released in order. */
 #pragma once
 

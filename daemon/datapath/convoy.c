@@ -8,8 +8,8 @@
 bool convoy_prepare(struct convoy *convoy, const struct outlets *outlets, uint64_t now_ns)
 {
     const struct generation *live = *outlets->live;
-    if (outlets->patient || outlets->packet_limit || outlets->tap_count || live->next_live ||
-        now_ns < outlets->catchup.end_ns)
+    if (outlets->patient || outlets->packet_limit || outlets->tail_client_count ||
+        live->next_live || now_ns < outlets->backpressure.end_ns)
         return false;
     gates_arrange(&convoy->gates, live->ruleset);
     return convoy->gates.count;
@@ -259,7 +259,7 @@ uint32_t convoy_run(struct convoy *convoy, const struct round *round, const stru
     convoy->outlets = outlets;
     convoy->round = round;
     convoy->origins = origins;
-    convoy->may_wait = catchup_fullest(&outlets->catchup) < PATIENT_FILL_MOST;
+    convoy->may_wait = backpressure_fullest(&outlets->backpressure) < PATIENT_FILL_MOST;
     convoy->next_slice = convoy->lead.slice = 0;
     for (unsigned gate = 0; gate < convoy->gates.count; gate++)
         convoy->turns[gate].slice = 0;

@@ -1,6 +1,6 @@
 /* Forwards a round's packets on several threads, in the order that the merge would give. The round
  * is cut into slices of time. Each thread merges one and copies its packets for the ports. It waits
- * its turn to stand in for the forwarder, and deals with the packets that need more than a copy.
+ * its turn to stand in for the datapath, and deals with the packets that need more than a copy.
  * Then it waits its turn at each gate, to send the rest. */
 #pragma once
 
@@ -46,7 +46,7 @@ struct convoy {
     atomic_uint next_slice CACHE_ALIGNED;
     struct turn {
         atomic_uint slice CACHE_ALIGNED;
-    } lead, turns[GATES_MOST]; /* to stand in for the forwarder, and at each gate */
+    } lead, turns[GATES_MOST]; /* to stand in for the datapath, and at each gate */
     struct cuts cuts CACHE_ALIGNED;
     struct wagon wagons[THREAD_POOL_MOST + 1];
 };

@@ -67,7 +67,7 @@ static struct delay *find_kindred(const struct delays *delays, const struct outl
     return NULL;
 }
 
-/* History that is still to be recalled must take its turn among what waits, so all that goes to the
+/* History that is still to be replayed must take its turn among what waits, so all that goes to the
  * capture's new file. */
 static void hand_over(struct delay *delay, struct outlet *outlet)
 {

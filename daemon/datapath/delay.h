@@ -1,5 +1,5 @@
-/* A capture that gets history is written late, so that a recalled packet can still take its turn.
- * Its packets wait in the history's ring, and count as queued. Forwarder thread only. */
+/* A capture that gets history is written late, so that a replayed packet can still take its turn.
+ * Its packets wait in the history's ring, and count as queued. Datapath thread only. */
 #pragma once
 
 #include "base/heap.h"

@@ -1,8 +1,8 @@
 /* A rule set as one worker runs it. Each block is judged by exactly one generation. A reload brings
  * a new one, and so does a fault, though that keeps the rule set and its number.
  *
- * The supervisor makes it and offers it to the forwarder, which takes it between two blocks. Once
- * the forwarder has moved on, and has merged all that this one judged, it is retired. */
+ * The supervisor makes it and offers it to the datapath, which takes it between two blocks. Once
+ * the datapath has moved on, and has merged all that this one judged, it is retired. */
 #pragma once
 
 #include "ruleset/ruleset.h"
@@ -25,7 +25,7 @@ struct generation {
     uint64_t aside;       /* a bit for each kernel that has been set aside */
     struct generation *next_retiring;
 
-    /* The supervisor's until it is offered, and then the forwarder's. */
+    /* The supervisor's until it is offered, and then the datapath's. */
     uint64_t submitted; /* batches */
     struct {
         uint64_t used; /* over all laps */

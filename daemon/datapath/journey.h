@@ -5,11 +5,11 @@
 
 enum stage {
     STAGE_FILL,    /* from its oldest packet's arrival until that packet's block is sealed */
-    STAGE_WAIT,    /* until the judge sends it, which takes room in the worker */
+    STAGE_WAIT,    /* until dispatch sends it, which takes room in the worker */
     STAGE_QUEUE,   /* until a thread of the worker takes it up */
     STAGE_START,   /* until that thread has done its part */
     STAGE_DEVICE,  /* until the worker finds it finished */
-    STAGE_COLLECT, /* until the judge does */
+    STAGE_COLLECT, /* until dispatch does */
     STAGE_MERGE,   /* until all its kept packets have gone to their outlets or delays */
     STAGE_COUNT,
 };
@@ -21,6 +21,6 @@ struct journey {
 };
 
 struct observer {
-    /* On the forwarder's thread, once for each batch that was judged. */
+    /* On the datapath's thread, once for each batch that was judged. */
     void (*see)(struct observer *observer, const struct journey *journey, uint32_t packet_count);
 };

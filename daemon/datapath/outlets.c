@@ -14,9 +14,9 @@
 static bool may_wait(const struct outlets *outlets, struct outlet *outlet, size_t taken)
 {
     outlet->stalled_ns = outlet->stalled_ns ? outlet->stalled_ns : clock_now();
-    return !*outlets->given_up && !outlet->is_tap &&
-           (outlets->patient || catchup_allows(&outlets->catchup, &outlet->packets[taken],
-                                               clock_now() - outlet->stalled_ns));
+    return !*outlets->given_up && !outlet->is_tail_client &&
+           (outlets->patient || backpressure_allows(&outlets->backpressure, &outlet->packets[taken],
+                                                    clock_now() - outlet->stalled_ns));
 }
 
 /* Takes out the packet at `first`, and the later ones for its queue. Returns how many they were. */
@@ -87,12 +87,12 @@ static void send_to(struct passage *passage, uint64_t chosen, unsigned rule,
     const struct packet *original = &passage->kept->packet;
     struct note note = {passage->kept->interface, origin_queue(passage->origin), 0,
                         UINT64_C(1) << rule, ruleset->rule_names};
-    for (unsigned i = 0; chosen && i < outlets->tap_count; i++) {
-        struct outlet *tap = outlets->taps[i];
+    for (unsigned i = 0; chosen && i < outlets->tail_client_count; i++) {
+        struct outlet *tail_client = outlets->tail_clients[i];
         if (passage->served)
-            tap->notes[tap->waiting - 1].rules |= note.rules;
+            tail_client->notes[tail_client->waiting - 1].rules |= note.rules;
         else
-            add(outlets, tap, packet, &note);
+            add(outlets, tail_client, packet, &note);
     }
     while (chosen) {
         unsigned number = take_lowest_bit(&chosen);
@@ -117,7 +117,7 @@ static struct incident incident_of(enum event_type type, const struct passage *p
     return (struct incident){type,
                              passage->ruleset,
                              route,
-                             passage->origin->job->feed->lane->settings.port,
+                             passage->origin->job->rx_queue->lane->settings.port,
                              passage->origin->link_type,
                              packet->time_ns,
                              packet->wire_length,
@@ -129,7 +129,7 @@ static struct incident incident_of(enum event_type type, const struct passage *p
 static void tell(const struct passage *passage, enum event_type type, const struct route *route)
 {
     struct incident incident = incident_of(type, passage, route);
-    alarm_raise(&passage->outlets->alarm, &incident);
+    event_raise(&passage->outlets->event_rate, &incident);
 }
 
 static void tell_records(const struct passage *passage, const struct route *route,
@@ -141,7 +141,7 @@ static void tell_records(const struct passage *passage, const struct route *rout
     incident.record_size = answer.record_size;
     for (size_t i = 0; i < answer.record_count; i++) {
         incident.record = answer.records + i * answer.record_size;
-        alarm_raise(&passage->outlets->alarm, &incident);
+        event_raise(&passage->outlets->event_rate, &incident);
     }
 }
 
@@ -237,13 +237,13 @@ void outlets_watch_kernels(const struct ruleset *ruleset, const struct span *spa
     }
 }
 
-void outlets_find_taps(struct outlets *outlets)
+void outlets_find_tail_clients(struct outlets *outlets)
 {
-    outlets->tap_count = 0;
-    for (size_t slot = 0; slot < MAX_TAPS; slot++) {
-        struct outlet *tap = outlets->plugged[slot];
-        if (tap)
-            outlets->taps[outlets->tap_count++] = tap;
+    outlets->tail_client_count = 0;
+    for (size_t slot = 0; slot < MAX_TAIL_CLIENTS; slot++) {
+        struct outlet *tail_client = outlets->plugged[slot];
+        if (tail_client)
+            outlets->tail_clients[outlets->tail_client_count++] = tail_client;
     }
 }
 
@@ -277,9 +277,9 @@ void outlets_flush(struct outlets *outlets)
     FOR_EACH_OUTLET (outlets)
         if ((*each)->waiting)
             flush(outlets, *each);
-    for (unsigned i = 0; i < outlets->tap_count; i++)
-        if (outlets->taps[i]->waiting)
-            flush(outlets, outlets->taps[i]);
+    for (unsigned i = 0; i < outlets->tail_client_count; i++)
+        if (outlets->tail_clients[i]->waiting)
+            flush(outlets, outlets->tail_clients[i]);
 }
 
 bool outlets_push(struct outlets *outlets, bool now)

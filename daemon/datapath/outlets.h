@@ -1,27 +1,27 @@
 /* Sends a judged packet to the destinations of the rules that it met. Packets are gathered for
- * each destination and offered together. Forwarder thread only. */
+ * each destination and offered together. Datapath thread only. */
 #pragma once
 
-#include "datapath/catchup.h"
+#include "datapath/backpressure.h"
 #include "flow/history.h"
 
-#define MAX_TAPS 8
+#define MAX_TAIL_CLIENTS 8
 
 struct outlets {
-    struct generation *const *live; /* the judge's list, whose rule sets have the outlets */
+    struct generation *const *live; /* dispatch's list, whose rule sets have the outlets */
     struct counters *counters;
     struct history_ring *history; /* once a pick has a place in it */
-    struct alarm alarm;
-    struct catchup catchup;
+    struct event_rate event_rate;
+    struct backpressure backpressure;
     uint64_t packet_limit;       /* 0 is none */
     bool patient;                /* wait for room rather than drop */
     const atomic_bool *given_up; /* but not once this is set */
 
-    /* Taps get every kept packet but those from history. The main thread fills the slots, and the
-     * rest follows those. */
-    _Atomic(struct outlet *) plugged[MAX_TAPS];
-    struct outlet *taps[MAX_TAPS];
-    unsigned tap_count;
+    /* Tail clients get every kept packet but those from history. The main thread fills the slots,
+     * and the rest follows those. */
+    _Atomic(struct outlet *) plugged[MAX_TAIL_CLIENTS];
+    struct outlet *tail_clients[MAX_TAIL_CLIENTS];
+    unsigned tail_client_count;
 };
 
 /* Any thread. */
@@ -31,7 +31,7 @@ static inline bool outlets_reached_limit(const struct outlets *outlets)
 }
 
 /* Call at the start of each turn. */
-void outlets_find_taps(struct outlets *outlets);
+void outlets_find_tail_clients(struct outlets *outlets);
 
 /* The packet's block is in use until outlets_flush. It is counted, unless it stays open. Without
  * flows, the pick is zeros. */

@@ -1,7 +1,7 @@
 #include "datapath/rounds.h"
 
 #include "base/clock.h"
-#include "datapath/recall.h"
+#include "datapath/history_replay.h"
 
 #define LOOK_AHEAD 8
 
@@ -11,8 +11,8 @@ struct step {
     struct outlets *outlets;
     bool tracks;
     bool holds_all; /* around a reload, any packet may have to wait in a delay */
-    unsigned in_state[FEED_ENDED + 1];
-    enum feed_state limit; /* of the feed that sets the horizon */
+    unsigned in_state[RX_QUEUE_ENDED + 1];
+    enum rx_queue_state limit; /* of the receive queue that sets the horizon */
 };
 
 /* Returns whether any generation that can still yield packets has flows. */
@@ -55,29 +55,29 @@ static void prepare_spans(const struct step *step, struct run *run)
     run->last_ns = run->count ? end[-1].times[end[-1].end - 1] - end[-1].clock_offset : 0;
 }
 
-/* Returns whether any packet is due. The feed that sets the horizon gives all that it has offered,
- * even if its times are out of order. */
+/* Returns whether any packet is due. The receive queue that sets the horizon gives all that it has
+ * offered, even if its times are out of order. */
 static bool gather(struct step *step, uint64_t now_ns)
 {
     struct rounds *rounds = step->rounds;
     struct round *round = &rounds->round;
     const struct merge *merge = step->merge;
     round->spans = rounds->spans;
-    round->run_count = merge->feed_count;
+    round->run_count = merge->rx_queue_count;
     round->horizon_ns = UINT64_MAX;
     round->own_time = rounds->own_time;
     round->now_ns = now_ns;
-    step->limit = FEED_ENDED;
-    for (size_t i = 0; i < merge->feed_count; i++) {
+    step->limit = RX_QUEUE_ENDED;
+    for (size_t i = 0; i < merge->rx_queue_count; i++) {
         struct run *run = &round->runs[i];
         uint64_t earliest_ns;
         run->spans = rounds->spans + i * RUN_SPANS;
-        enum feed_state state =
-            feed_offer(&merge->feeds[i], step->outlets->counters, ROUND_PACKETS / merge->feed_count,
-                       run, rounds->origins + i * RUN_SPANS, &earliest_ns);
+        enum rx_queue_state state = rx_queue_offer(&merge->rx_queues[i], step->outlets->counters,
+                                                   ROUND_PACKETS / merge->rx_queue_count, run,
+                                                   rounds->origins + i * RUN_SPANS, &earliest_ns);
         prepare_spans(step, run);
         earliest_ns = MAX(merge_stop_waiting(merge, state, earliest_ns, now_ns), run->last_ns);
-        step->in_state[run->count ? FEED_READY : state]++;
+        step->in_state[run->count ? RX_QUEUE_READY : state]++;
         if (earliest_ns < round->horizon_ns) {
             round->horizon_ns = earliest_ns;
             step->limit = state;
@@ -124,8 +124,8 @@ static void deliver(struct step *step)
         const struct ruleset *ruleset = origin->job->generation->ruleset;
         if (span->plan->choosing)
             outlets_watch_kernels(ruleset, span, &kept);
-        for (uint64_t rules = pick->held ? pick->begun & span->plan->recalling : 0; rules;)
-            recall_flow(outlets, ruleset, take_lowest_bit(&rules), pick);
+        for (uint64_t rules = pick->held ? pick->begun & span->plan->replaying : 0; rules;)
+            history_replay_flow(outlets, ruleset, take_lowest_bit(&rules), pick);
         enum outcome outcome = outlets_take(outlets, origin, &kept, pick);
         if (outcome != OUTCOME_OPEN && pick->held)
             history_decide(round->history, pick->held, outcome);
@@ -183,7 +183,7 @@ static enum merge_result run_round(struct step *step, uint64_t now_ns)
     struct rounds *rounds = step->rounds;
     struct round *round = &rounds->round;
     bool is_due = gather(step, now_ns);
-    step->outlets->alarm.now_ns = now_ns;
+    step->outlets->event_rate.now_ns = now_ns;
     rounds->is_behind = false;
     if (is_due && step->tracks) {
         tracker_run(rounds->tracker, round);
@@ -194,16 +194,17 @@ static enum merge_result run_round(struct step *step, uint64_t now_ns)
                                        step->outlets) >= MERGE_STEP_PACKETS;
     }
     outlets_flush(step->outlets);
-    for (unsigned i = 0; i < step->merge->feed_count; i++) {
-        feed_pass(&step->merge->feeds[i], is_due ? round->runs[i].taken : 0, &step->outlets->alarm);
-        feed_release(&step->merge->feeds[i]);
+    for (unsigned i = 0; i < step->merge->rx_queue_count; i++) {
+        rx_queue_pass(&step->merge->rx_queues[i], is_due ? round->runs[i].taken : 0,
+                      &step->outlets->event_rate);
+        rx_queue_release(&step->merge->rx_queues[i]);
     }
     if (!rounds->own_time && round->horizon_ns != UINT64_MAX)
         round->clock_ns = round_time(round, round->clock_ns, round->horizon_ns);
-    return is_due                                                    ? MERGE_MORE
-           : step->in_state[FEED_ENDED] == step->merge->feed_count   ? MERGE_ENDED
-           : step->in_state[FEED_READY] && step->limit == FEED_QUIET ? MERGE_HOLDING
-                                                                     : MERGE_IDLE;
+    return is_due                                                            ? MERGE_MORE
+           : step->in_state[RX_QUEUE_ENDED] == step->merge->rx_queue_count   ? MERGE_ENDED
+           : step->in_state[RX_QUEUE_READY] && step->limit == RX_QUEUE_QUIET ? MERGE_HOLDING
+                                                                             : MERGE_IDLE;
 }
 
 enum merge_result rounds_step(struct rounds *rounds, struct merge *merge, struct outlets *outlets,

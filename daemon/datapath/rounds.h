@@ -1,6 +1,6 @@
 /* Takes the merge's place while any rule has to do with flows, since then every packet may matter,
  * kept or not; and while the merge cannot keep up with forwarding. It keeps the same order.
- * Forwarder thread only. */
+ * Datapath thread only. */
 #pragma once
 
 #include "datapath/convoy.h"

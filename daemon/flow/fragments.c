@@ -31,7 +31,7 @@ static const struct datagram *numbered(const struct fragments *fragments, uint64
                : NULL;
 }
 
-static bool recall(const struct fragments *fragments, const struct flow_key *name, uint64_t now_ns,
+static bool replay(const struct fragments *fragments, const struct flow_key *name, uint64_t now_ns,
                    struct flow_key *key)
 {
     const struct datagram *datagram = numbered(fragments, fragments->newest[hash_of(name)]);
@@ -90,7 +90,7 @@ bool fragments_take(struct fragments *fragments, const struct span *span, const 
     struct names names;
     read_names(span, item->index, &names);
     *key = span->marks[item->index].key;
-    bool is_known = names.has_later && recall(fragments, &names.later, item->clock_ns, key);
+    bool is_known = names.has_later && replay(fragments, &names.later, item->clock_ns, key);
     for (unsigned i = 0; i < names.first_count; i++)
         remember(fragments, (struct datagram){names.firsts[i], *key, item->clock_ns, 0});
     return is_known;
@@ -101,5 +101,5 @@ bool fragments_peek(const struct fragments *fragments, const struct span *span, 
 {
     struct names names;
     read_names(span, index, &names);
-    return names.has_later && recall(fragments, &names.later, 0, key);
+    return names.has_later && replay(fragments, &names.later, 0, key);
 }

@@ -2,7 +2,7 @@
  * Places count bytes over all laps, and none is 0.
  *
  * The ring is larger than its size by what a round can add. So a packet can reach back by exactly
- * that size, wherever rounds end. Forwarder thread only, unless noted. */
+ * that size, wherever rounds end. Datapath thread only, unless noted. */
 #pragma once
 
 #include "base/clock.h"

@@ -83,7 +83,7 @@ void flow_plan_make(struct flow_plan *plan, const struct settings *settings,
         plan->claiming |= (uint64_t)rule_has_flows(rule) << i;
         plan->following |= (uint64_t)rule->flow << i;
         plan->cutting |= (uint64_t)(rule->cutoff_bytes != 0) << i;
-        plan->recalling |= (uint64_t)(rule->history_ns != 0) << i;
+        plan->replaying |= (uint64_t)(rule->history_ns != 0) << i;
         plan->with_kernel |= (uint64_t)(rule->kernel != NULL) << i;
         plan->telling |= (uint64_t)(rule->kernel || rule->event) << i;
         plan->history_ns = MAX(plan->history_ns, rule->history_ns);

@@ -32,7 +32,7 @@ struct flow_plan {
     uint64_t following;
     uint64_t cutting;
     uint64_t splitting;
-    uint64_t recalling;
+    uint64_t replaying;
     uint64_t with_kernel;
     uint64_t choosing;  /* they follow, and a kernel chooses where to */
     uint64_t editing;   /* and that kernel changes packets, so it judges every one */

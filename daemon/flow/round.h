@@ -69,7 +69,7 @@ uint32_t span_ask_kernel(const struct span *span, uint32_t index, uint64_t rules
 /* The rules whose versions of the span's packets go into the history too. */
 static inline uint64_t span_held_edits(const struct span *span)
 {
-    return span->plan->editing & span->plan->recalling & span->plan->listening[span->port];
+    return span->plan->editing & span->plan->replaying & span->plan->listening[span->port];
 }
 
 /* What a packet of that size takes in the history. */

@@ -126,7 +126,7 @@ static inline void owe_counts(struct shard *shard, const struct flow_plan *plan,
     }
 }
 
-/* The forwarder is spared the packets that are only counted. */
+/* The datapath is spared the packets that are only counted. */
 static void pass_on(struct shard *shard, const struct flow_plan *plan, const struct pick *pick)
 {
     bool is_picked = pick->followed || pick->begun || pick->finds ||

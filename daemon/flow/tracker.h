@@ -1,4 +1,4 @@
-/* Keeps the state of all flows, and takes it through each round. Forwarder thread only, unless
+/* Keeps the state of all flows, and takes it through each round. Datapath thread only, unless
  * noted; the thread pool helps with large rounds. */
 #pragma once
 

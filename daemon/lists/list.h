@@ -13,7 +13,7 @@ struct list {
     struct lines lines;
     struct shared table;      /* workers map it read-only */
     bool *slow;               /* as in struct draft */
-    struct searcher searcher; /* the forwarder's */
+    struct searcher searcher; /* the datapath's */
     unsigned users;
     struct list *next;
 };

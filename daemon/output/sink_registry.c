@@ -202,7 +202,7 @@ static void remove_outlet(struct outlet **link)
     free(outlet);
 }
 
-/* The forwarder has let go of it, so this thread may push. */
+/* The datapath has let go of it, so this thread may push. */
 static bool has_emptied(struct outlet *outlet, uint64_t now_ns, uint64_t patience_ns)
 {
     outlet->destination->ops->push(outlet->destination, true);

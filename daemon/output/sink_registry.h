@@ -1,5 +1,5 @@
 /* What outlasts a set of rules: the totals under each name, and the open destinations. Any thread
- * but the forwarder, holding the pipeline's lock. */
+ * but the datapath, holding the pipeline's lock. */
 #pragma once
 
 #include <pthread.h>
@@ -25,14 +25,14 @@ struct outlet {
     struct writer *writer; /* NULL for a port */
     uint64_t serial;       /* from 1 */
     uint32_t link_type;
-    bool is_tap;
+    bool is_tail_client;
     unsigned users;
     uint64_t failures_told;
     uint64_t moved_ns; /* while it is being emptied: when it last sent, and its count then */
     uint64_t moved_count;
     struct outlet *next;
 
-    /* The forwarder's. */
+    /* The datapath's. */
     struct delay *delay; /* or NULL */
     uint64_t stalled_ns; /* since when it has taken nothing, or 0 */
     size_t waiting;      /* packets gathered for one offer */

@@ -19,22 +19,22 @@ static uint64_t oldest_in(const struct lane *lane)
     }
 }
 
-/* The forwarder releases a block before it shows what the delays have taken from it, but in the
+/* The datapath releases a block before it shows what the delays have taken from it, but in the
  * same turn. */
 static uint64_t find_judged(struct pipeline *pipeline, uint64_t now_ns)
 {
     struct judged_mark *mark = &pipeline->judged;
-    struct forwarder *forwarder = &pipeline->forwarder;
-    if (counter_get(&forwarder->turns) > mark->seen_turn || forwarder->ended) {
+    struct datapath *datapath = &pipeline->datapath;
+    if (counter_get(&datapath->turns) > mark->seen_turn || datapath->ended) {
         mark->sure_ns = mark->seen_ns;
         mark->seen_ns = now_ns;
         for (unsigned i = 0; i < pipeline->inputs.queue_count; i++) {
             uint64_t oldest_ns = oldest_in(pipeline->receivers[i].lane);
             mark->seen_ns = MIN(mark->seen_ns, oldest_ns);
         }
-        mark->seen_turn = counter_get(&forwarder->turns);
+        mark->seen_turn = counter_get(&datapath->turns);
     }
-    doorbell_ring(forwarder->doorbell);
+    doorbell_ring(datapath->doorbell);
     return mark->sure_ns;
 }
 

@@ -9,7 +9,7 @@ struct pipeline;
 struct judged_mark {
     uint64_t
         sure_ns; /* every older packet has been given to its destinations, or to their delays */
-    uint64_t seen_ns; /* likewise, once the forwarder has ended the turn below */
+    uint64_t seen_ns; /* likewise, once the datapath has ended the turn below */
     uint64_t seen_turn;
 };
 

@@ -33,7 +33,7 @@ static void make_lanes(struct pipeline *pipeline)
     const struct settings *settings = pipeline->settings;
     unsigned count = pipeline->inputs.queue_count;
     pipeline->receivers = allocate(count * sizeof *pipeline->receivers);
-    pipeline->feeds = allocate(count * sizeof *pipeline->feeds);
+    pipeline->rx_queues = allocate(count * sizeof *pipeline->rx_queues);
     unsigned number = 0;
     for (const struct input *input = pipeline->inputs.list; number < count; input++) {
         for (unsigned queue = 0; queue < input->source->queue_count; queue++, number++) {
@@ -60,8 +60,8 @@ static void make_lanes(struct pipeline *pipeline)
                                       pipeline->lane_bytes);
             lane_switch(receiver->lane, (uint32_t)(input - pipeline->inputs.list), input->port,
                         input->source->link.type);
-            pipeline->feeds[number].lane = receiver->lane;
-            pipeline->feeds[number].number = number;
+            pipeline->rx_queues[number].lane = receiver->lane;
+            pipeline->rx_queues[number].number = number;
         }
     }
 }
@@ -79,27 +79,27 @@ static int make_first_generation(struct pipeline *pipeline, struct paths *includ
     supervisor->standby = (struct standby){pipeline->settings,   &pipeline->arena,
                                            &pipeline->doorbell,  pipeline->inputs.queue_count,
                                            pipeline->lane_bytes, .events = pipeline->events};
-    supervisor->forwarder = &pipeline->forwarder;
+    supervisor->datapath = &pipeline->datapath;
     supervisor->inputs = &pipeline->inputs;
     supervisor->sink_registry.inputs = &pipeline->settings->inputs;
     supervisor->sink_registry.lock = &supervisor->lock;
     return supervisor_open(supervisor, ruleset, includes, error);
 }
 
-static void wire_forwarder(struct pipeline *pipeline)
+static void wire_datapath(struct pipeline *pipeline)
 {
     const struct settings *settings = pipeline->settings;
-    struct forwarder *forwarder = &pipeline->forwarder;
-    forwarder_init(forwarder, pipeline->feeds, pipeline->inputs.queue_count,
-                   pipeline->supervisor.active, pipeline->doorbell.data);
-    forwarder->judge.block_by_block = settings->block_by_block;
-    forwarder->merge.patience_ns = settings->flush_us * US + MERGE_PATIENCE_NS;
-    forwarder->outlets.packet_limit = settings->packet_limit;
-    forwarder->outlets.patient = forwarder->outlets.alarm.patient = settings->input != NULL;
-    forwarder->outlets.alarm.events = pipeline->events;
-    forwarder->rounds.own_time = settings->input != NULL;
-    forwarder->rounds.convoy.thread_pool = &pipeline->thread_pool;
-    forwarder->spins = settings->idle == IDLE_POLL;
+    struct datapath *datapath = &pipeline->datapath;
+    datapath_init(datapath, pipeline->rx_queues, pipeline->inputs.queue_count,
+                  pipeline->supervisor.active, pipeline->doorbell.data);
+    datapath->dispatch.block_by_block = settings->block_by_block;
+    datapath->merge.patience_ns = settings->flush_us * US + MERGE_PATIENCE_NS;
+    datapath->outlets.packet_limit = settings->packet_limit;
+    datapath->outlets.patient = datapath->outlets.event_rate.patient = settings->input != NULL;
+    datapath->outlets.event_rate.events = pipeline->events;
+    datapath->rounds.own_time = settings->input != NULL;
+    datapath->rounds.convoy.thread_pool = &pipeline->thread_pool;
+    datapath->spins = settings->idle == IDLE_POLL;
 }
 
 /* Builds the rule set and has it take over. Either way the caller's use of it ends. */
@@ -141,10 +141,9 @@ static int start_inputs(struct pipeline *pipeline, struct error *error)
 static int assemble(struct pipeline *pipeline, struct paths *includes, struct error *error)
 {
     struct supervisor *supervisor = &pipeline->supervisor;
-    pipeline->forwarder.main_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    pipeline->forwarder.supervisor_fd = supervisor->wake_fd =
-        eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if (pipeline->forwarder.main_fd < 0 || supervisor->wake_fd < 0)
+    pipeline->datapath.main_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    pipeline->datapath.supervisor_fd = supervisor->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (pipeline->datapath.main_fd < 0 || supervisor->wake_fd < 0)
         return fail_errno(error, "cannot make an eventfd");
     if (inputs_open(&pipeline->inputs, pipeline->settings, error) ||
         make_first_generation(pipeline, includes, error))
@@ -155,7 +154,7 @@ static int assemble(struct pipeline *pipeline, struct paths *includes, struct er
         return -1;
     ruleset->memory = pipeline->flow_memory;
     make_lanes(pipeline);
-    wire_forwarder(pipeline);
+    wire_datapath(pipeline);
     if (start_inputs(pipeline, error))
         return -1;
     pipeline_lock(pipeline);
@@ -195,11 +194,11 @@ void pipeline_free(struct pipeline *pipeline)
     for (unsigned i = 0; pipeline->receivers && i < pipeline->inputs.queue_count; i++)
         lane_free(pipeline->receivers[i].lane);
     free(pipeline->receivers);
-    free(pipeline->feeds);
+    free(pipeline->rx_queues);
     free(pipeline->events);
     shared_release(&pipeline->arena);
     shared_release(&pipeline->doorbell);
-    close(pipeline->forwarder.main_fd);
+    close(pipeline->datapath.main_fd);
     close(pipeline->supervisor.wake_fd);
     free(pipeline);
 }

@@ -18,7 +18,7 @@ static void count_lane(const struct lane *lane, struct port_stats *port, struct 
 static void count_packets(const struct pipeline *pipeline, struct stats *stats)
 {
     /* Outcomes first: a packet is accepted before it has one, so `in_flight` cannot go negative. */
-    const struct counters *counters = &pipeline->forwarder.counters;
+    const struct counters *counters = &pipeline->datapath.counters;
     stats->kept = counter_get(&counters->kept);
     stats->filtered = counter_get(&counters->filtered);
     stats->late = counter_get(&counters->late);
@@ -58,7 +58,7 @@ void pipeline_count_interfaces(struct pipeline *pipeline)
     const struct receiver *receiver = pipeline->receivers;
     uint64_t unjudged = 0;
     for (int cause = 0; cause < DROP_COUNT; cause++)
-        unjudged += counter_get(&pipeline->forwarder.counters.unjudged[cause]);
+        unjudged += counter_get(&pipeline->datapath.counters.unjudged[cause]);
     if (!interfaces->live)
         unjudged += counter_get(&receiver->lane->too_long);
     counter_set(&interfaces->unjudged, unjudged);
@@ -173,7 +173,7 @@ void pipeline_stats(struct pipeline *pipeline, struct stats *stats)
     count_destinations(&pipeline->supervisor, stats);
     count_former_destinations(&pipeline->supervisor, stats);
     pipeline_list_problems(pipeline, stats);
-    stats->tail_readers = taps_count(&pipeline->taps);
-    stats->tail = taps_total(&pipeline->taps);
+    stats->tail_readers = tail_clients_count(&pipeline->tail_clients);
+    stats->tail = tail_clients_total(&pipeline->tail_clients);
     pipeline_unlock(pipeline);
 }

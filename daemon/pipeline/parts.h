@@ -1,7 +1,7 @@
 /* What a pipeline consists of; shared by the files that build it, run it and count for it. */
 #pragma once
 
-#include "datapath/taps.h"
+#include "datapath/tail_clients.h"
 #include "pipeline/backlog.h"
 #include "pipeline/pipeline.h"
 #include "supervisor/supervisor.h"
@@ -21,15 +21,15 @@ struct pipeline {
     const struct settings *settings;
     struct inputs inputs;
     struct shared arena;
-    struct shared doorbell; /* the forwarder's, on a page of its own that a worker may write */
+    struct shared doorbell; /* the datapath's, on a page of its own that a worker may write */
     size_t lane_bytes;
     struct receiver *receivers;
-    struct feed *feeds;
+    struct rx_queue *rx_queues;
     struct events *events;
-    struct thread_pool thread_pool; /* the forwarder's helpers */
-    struct forwarder forwarder;
+    struct thread_pool thread_pool; /* the datapath's helpers */
+    struct datapath datapath;
     struct supervisor supervisor;
-    struct taps taps;
+    struct tail_clients tail_clients;
     struct flow_memory flow_memory; /* the reloading thread's; others use the rule set's copy */
     atomic_bool stopping;
     char problems[PROBLEM_COUNT][STATS_TEXT_BYTES]; /* under the lock; empty for none */
@@ -42,8 +42,8 @@ struct pipeline {
     uint64_t progress_ns; /* when a destination last moved, or had nothing to move */
     uint64_t sent;        /* by all destinations, then */
     uint64_t counted_ns;  /* when the interfaces last got their counts */
-    uint64_t ended_ns;    /* when it found that the forwarder had ended; else 0 */
-    uint64_t seen_turns;  /* the forwarder's, when it last looked */
+    uint64_t ended_ns;    /* when it found that the datapath had ended; else 0 */
+    uint64_t seen_turns;  /* the datapath's, when it last looked */
 };
 
 /* Brings the counts in the table of interfaces up to date. Main thread, holding the lock. */

@@ -39,7 +39,7 @@ int pipeline_pause_ms(const struct pipeline *pipeline);
 int pipeline_fd(const struct pipeline *pipeline);
 bool pipeline_look(struct pipeline *pipeline);
 
-/* Whether every receive thread and the forwarder have advanced since this last returned true, and
+/* Whether every receive thread and the datapath have advanced since this last returned true, and
  * a worker is judging or has only lately failed. */
 bool pipeline_has_advanced(struct pipeline *pipeline);
 
@@ -89,8 +89,8 @@ bool pipeline_find_file(struct pipeline *pipeline, struct event_filing filing, c
 
 /* Once the first has passed, the second takes over a descriptor, and sends it the kept packets as
  * pcapng until its reader leaves. */
-int pipeline_check_tap(struct pipeline *pipeline, struct error *error);
-int pipeline_tap(struct pipeline *pipeline, int fd, struct error *error);
+int pipeline_check_tail_client(struct pipeline *pipeline, struct error *error);
+int pipeline_tail_client(struct pipeline *pipeline, int fd, struct error *error);
 
 /* The first fills in a user buffer's size. The second is for any thread but the main one, and
  * returns when the move has been made, between two blocks. */

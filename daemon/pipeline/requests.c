@@ -101,18 +101,19 @@ bool pipeline_find_file(struct pipeline *pipeline, struct event_filing filing, c
     return is_known;
 }
 
-int pipeline_check_tap(struct pipeline *pipeline, struct error *error)
+int pipeline_check_tail_client(struct pipeline *pipeline, struct error *error)
 {
-    if (taps_count(&pipeline->taps) == MAX_TAPS)
-        return fail(error, "there are %d live readers already, which is the limit", MAX_TAPS);
-    return pipeline->forwarder.ended ? fail(error, "gpucapd is stopping") : 0;
+    if (tail_clients_count(&pipeline->tail_clients) == MAX_TAIL_CLIENTS)
+        return fail(error, "there are %d live readers already, which is the limit",
+                    MAX_TAIL_CLIENTS);
+    return pipeline->datapath.ended ? fail(error, "gpucapd is stopping") : 0;
 }
 
-int pipeline_tap(struct pipeline *pipeline, int fd, struct error *error)
+int pipeline_tail_client(struct pipeline *pipeline, int fd, struct error *error)
 {
     pipeline_lock(pipeline);
-    int result =
-        taps_add(&pipeline->taps, &pipeline->forwarder, fd, pipeline->inputs.interfaces, error);
+    int result = tail_clients_add(&pipeline->tail_clients, &pipeline->datapath, fd,
+                                  pipeline->inputs.interfaces, error);
     pipeline_unlock(pipeline);
     return result;
 }

@@ -12,7 +12,7 @@
 #include "port/watch.h"
 
 #define WATCH_MS 50
-/* For the forwarder and the worker. */
+/* For the datapath and the worker. */
 #define SPARED_CORES 2
 #define COUNT_NS (200 * MS)
 /* At the end, destinations that have not moved for this long are given up. */
@@ -96,7 +96,7 @@ int pipeline_start(struct pipeline *pipeline, struct error *error)
 {
     if (thread_pool_start(&pipeline->thread_pool, "helper", spare_cores(pipeline), error) ||
         supervisor_start(&pipeline->supervisor, error) ||
-        forwarder_start(&pipeline->forwarder, error))
+        datapath_start(&pipeline->datapath, error))
         return -1;
     signals_set_patience(PATIENCE_FULL);
     pipeline->started_ns = pipeline->progress_ns = clock_now();
@@ -157,7 +157,7 @@ static bool watch_outlets(struct pipeline *pipeline, uint64_t now_ns)
         pipeline->progress_ns = now_ns;
     pipeline->sent = sent;
     sink_registry_tidy(&supervisor->sink_registry, now_ns,
-                       pipeline->forwarder.given_up ? 0 : STUCK_NS);
+                       pipeline->datapath.given_up ? 0 : STUCK_NS);
     return failed && !pipeline->settings->service;
 }
 
@@ -182,12 +182,12 @@ static uint64_t hurry_limit(struct pipeline *pipeline)
 static void enforce_ending(struct pipeline *pipeline, bool failed, uint64_t now_ns)
 {
     const struct settings *settings = pipeline->settings;
-    struct forwarder *forwarder = &pipeline->forwarder;
+    struct datapath *datapath = &pipeline->datapath;
     bool time_is_up =
         settings->duration_ns && now_ns - pipeline->started_ns >= settings->duration_ns;
     if (!pipeline->hurried_ns && (signals_stop_requested() || failed))
         pipeline->hurried_ns = now_ns;
-    if (pipeline->hurried_ns || time_is_up || outlets_reached_limit(&forwarder->outlets))
+    if (pipeline->hurried_ns || time_is_up || outlets_reached_limit(&datapath->outlets))
         pipeline_stop(pipeline);
 
     /* A file's reader may be a pager, and gets all the time that it wants. */
@@ -195,34 +195,34 @@ static void enforce_ending(struct pipeline *pipeline, bool failed, uint64_t now_
     uint64_t hurried_for_ns = pipeline->hurried_ns ? now_ns - pipeline->hurried_ns : 0;
     uint64_t limit_ns = hurry_limit(pipeline);
     bool overdue = hurried_for_ns > limit_ns;
-    forwarder->outlets.catchup.hurried = hurried_for_ns > limit_ns - 2 * SECOND;
+    datapath->outlets.backpressure.hurried = hurried_for_ns > limit_ns - 2 * SECOND;
     if (overdue || (!may_wait && now_ns - pipeline->progress_ns > STUCK_NS))
-        forwarder->given_up = true;
+        datapath->given_up = true;
     if (overdue) {
-        judge_abandon(&forwarder->judge, DROP_SHUTDOWN);
-        doorbell_ring(forwarder->doorbell);
+        dispatch_abandon(&datapath->dispatch, DROP_SHUTDOWN);
+        doorbell_ring(datapath->doorbell);
     }
 }
 
-/* Once the forwarder has ended. Captures that a reload has left behind may still be emptying. */
+/* Once the datapath has ended. Captures that a reload has left behind may still be emptying. */
 static bool outlets_are_closing(const struct pipeline *pipeline)
 {
     bool closing = false;
     for (const struct outlet *outlet = pipeline->supervisor.sink_registry.outlets; outlet;
          outlet = outlet->next)
         closing |= outlet->writer && !writer_wind_down(outlet->writer);
-    return closing && !pipeline->forwarder.given_up;
+    return closing && !pipeline->datapath.given_up;
 }
 
 int pipeline_fd(const struct pipeline *pipeline)
 {
-    return pipeline->forwarder.main_fd;
+    return pipeline->datapath.main_fd;
 }
 
 bool pipeline_look(struct pipeline *pipeline)
 {
     eventfd_read(pipeline_fd(pipeline), &(eventfd_t){0});
-    bool ended = pipeline->forwarder.ended;
+    bool ended = pipeline->datapath.ended;
     uint64_t now_ns = clock_now();
     clock_follow_wall();
     pipeline_lock(pipeline);
@@ -233,7 +233,7 @@ bool pipeline_look(struct pipeline *pipeline)
     }
     if (ended && !pipeline->ended_ns)
         pipeline->ended_ns = now_ns;
-    taps_tend(&pipeline->taps, &pipeline->forwarder);
+    tail_clients_tend(&pipeline->tail_clients, &pipeline->datapath);
     bool failed = watch_outlets(pipeline, now_ns);
     ended = ended && !outlets_are_closing(pipeline);
     pipeline_unlock(pipeline);
@@ -268,7 +268,7 @@ bool pipeline_has_advanced(struct pipeline *pipeline)
     bool advanced = !standing->down_since_ns || clock_now() - standing->down_since_ns <
                                                     RECOVERY_NS + 2 * standing->ruleset->timeout_ns;
     pipeline_unlock(pipeline);
-    uint64_t turns = counter_get(&pipeline->forwarder.turns);
+    uint64_t turns = counter_get(&pipeline->datapath.turns);
     struct receiver *end = pipeline->receivers + pipeline->inputs.queue_count;
     for (const struct receiver *receiver = pipeline->receivers; receiver < end; receiver++)
         advanced &= receiver->lane->ended ||
@@ -285,7 +285,7 @@ static bool finish_receivers(struct pipeline *pipeline)
 {
     /* Damage beyond the last packet wanted was only found by reading ahead. */
     bool read_enough =
-        pipeline->inputs.reader && outlets_reached_limit(&pipeline->forwarder.outlets);
+        pipeline->inputs.reader && outlets_reached_limit(&pipeline->datapath.outlets);
     bool sound = true;
     for (unsigned i = 0; i < pipeline->inputs.queue_count; i++) {
         struct receiver *receiver = &pipeline->receivers[i];
@@ -328,7 +328,7 @@ static bool save_buffers(struct pipeline *pipeline)
 enum status pipeline_finish(struct pipeline *pipeline)
 {
     struct supervisor *supervisor = &pipeline->supervisor;
-    thread_join(&pipeline->forwarder.thread);
+    thread_join(&pipeline->datapath.thread);
     bool sound = save_buffers(pipeline);
     signals_set_patience(PATIENCE_NONE);
     supervisor_stop(supervisor);
@@ -336,10 +336,10 @@ enum status pipeline_finish(struct pipeline *pipeline)
     pipeline_lock(pipeline);
     for (struct outlet *outlet = supervisor->sink_registry.outlets; outlet; outlet = outlet->next)
         sound &= outlet_finish(outlet);
-    taps_close(&pipeline->taps);
+    tail_clients_close(&pipeline->tail_clients);
     pipeline_unlock(pipeline);
     sound &= finish_receivers(pipeline);
-    if (counter_get(&pipeline->forwarder.counters.unjudged[DROP_SHUTDOWN])) {
+    if (counter_get(&pipeline->datapath.counters.unjudged[DROP_SHUTDOWN])) {
         log_error("gave up waiting for the filter to judge the last packets");
         sound = false;
     }
@@ -361,7 +361,7 @@ const struct lane *pipeline_lane(const struct pipeline *pipeline, unsigned numbe
 void pipeline_observe(struct pipeline *pipeline, struct observer *observer)
 {
     for (unsigned i = 0; i < pipeline->inputs.queue_count; i++)
-        pipeline->feeds[i].observer = observer;
+        pipeline->rx_queues[i].observer = observer;
 }
 
 double pipeline_progress(const struct pipeline *pipeline)

@@ -8,13 +8,13 @@ int flow_memory_provide(struct flow_memory *memory, const struct flow_plan *plan
     if (plan->claiming && !memory->tracker &&
         !(memory->tracker = tracker_new(settings->max_flows, !is_live, thread_pool, error)))
         return -1;
-    if (plan->recalling && !memory->history &&
+    if (plan->replaying && !memory->history &&
         !(memory->history =
               history_new(settings->history_buffer_bytes, queue_count * RUN_BYTES, is_live, error)))
         return -1;
     const char *key =
         plan->claiming && tracker_max_flows(memory->tracker) != settings->max_flows ? "max_flows"
-        : plan->recalling && memory->history->size_bytes != settings->history_buffer_bytes
+        : plan->replaying && memory->history->size_bytes != settings->history_buffer_bytes
             ? "history_buffer"
             : NULL;
     return key ? fail_usage(error, "a change to \"%s\" needs a restart, now that it is in use", key)

@@ -1,5 +1,5 @@
 /* One version of the rules, as the start or a reload gave it: its program, and where each rule
- * sends packets. Once it is connected, the forwarder only reads it. */
+ * sends packets. Once it is connected, the datapath only reads it. */
 #pragma once
 
 #include "lists/set.h"

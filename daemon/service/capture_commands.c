@@ -81,10 +81,10 @@ COMMAND(on_capture)
 
 COMMAND(on_tail)
 {
-    if (pipeline_check_tap(service->pipeline, error))
+    if (pipeline_check_tail_client(service->pipeline, error))
         return -1;
     int fd = client_hand_over(client, "{\"ok\":true}\n");
-    if (fd >= 0 && pipeline_tap(service->pipeline, fd, error))
+    if (fd >= 0 && pipeline_tail_client(service->pipeline, fd, error))
         error_report(error);
     return AUDIENCE_NONE;
 }

@@ -1,4 +1,4 @@
-/* The counts that the forwarder keeps and any thread reads. */
+/* The counts that the datapath keeps and any thread reads. */
 #pragma once
 
 #include "base/counter.h"
@@ -31,7 +31,7 @@ enum rule_count {
     RULE_RECORDS_OVERFLOWED,
     RULE_FLOWS,
     RULE_FOLLOWED, /* taken only for their flow */
-    RULE_RECALLED,
+    RULE_FROM_HISTORY,
     RULE_SHORT_HISTORIES,
     RULE_CUT_OFF,
     RULE_WITHHELD, /* of a followed flow, but its kernel changes packets and did not send them */
@@ -42,7 +42,7 @@ enum rule_count {
 struct rule_counters {
     counter counts[RULE_COUNT_KINDS];
     counter assert_line; /* of the latest failure */
-    /* The forwarder's own. */
+    /* The datapath's own. */
     uint64_t events_booked_ns; /* for the rate limit */
     uint64_t first_events_booked_ns;
     uint64_t

@@ -29,7 +29,7 @@ static const char *const rule_count_names[RULE_COUNT_KINDS] = {
     [RULE_RECORDS_OVERFLOWED] = "records_overflowed",
     [RULE_FLOWS] = "flows",
     [RULE_FOLLOWED] = "followed",
-    [RULE_RECALLED] = "from_history",
+    [RULE_FROM_HISTORY] = "from_history",
     [RULE_SHORT_HISTORIES] = "short_histories",
     [RULE_CUT_OFF] = "cut_off",
     [RULE_WITHHELD] = "withheld",
@@ -218,7 +218,7 @@ static void log_flows(const struct stats *stats)
         log_info("%" PRIu64 " flow%s followed: %" PRIu64 " packet%s after a match, %" PRIu64
                  " from history",
                  counts[RULE_FLOWS], counts[RULE_FLOWS] == 1 ? "" : "s", counts[RULE_FOLLOWED],
-                 counts[RULE_FOLLOWED] == 1 ? "" : "s", counts[RULE_RECALLED]);
+                 counts[RULE_FOLLOWED] == 1 ? "" : "s", counts[RULE_FROM_HISTORY]);
     if (counts[RULE_CUT_OFF])
         log_info("packets past a cutoff: %" PRIu64, counts[RULE_CUT_OFF]);
     if (counts[RULE_SHORT_HISTORIES])

@@ -12,7 +12,7 @@ static void note_trouble(struct supervisor *supervisor)
     if (active->process.pid && !worker_process_has_failed(&active->process))
         return;
     generation_fail(active, FAULT_WORKER_GONE);
-    doorbell_ring(supervisor->forwarder->doorbell);
+    doorbell_ring(supervisor->datapath->doorbell);
 }
 
 void buffer_transfer_tell_of_reset(const struct supervisor *supervisor, struct ruleset *ruleset)

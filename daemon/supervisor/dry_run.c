@@ -5,7 +5,7 @@
 #include <signal.h>
 
 #include "base/signals.h"
-#include "datapath/judge.h"
+#include "datapath/dispatch.h"
 
 struct example {
     uint16_t type;
@@ -109,7 +109,7 @@ static int judge_once(struct generation *generation, const struct batch *batch, 
             generation_fail(generation, FAULT_TIMEOUT);
         clock_sleep(clock_backoff(waited_ns, 5 * MS));
         uint64_t now_ns = clock_now();
-        waited_ns += judge_time_waited(looked_ns, now_ns);
+        waited_ns += dispatch_time_waited(looked_ns, now_ns);
         looked_ns = now_ns;
     }
     if (!generation->fault)

@@ -19,8 +19,8 @@
 static void give_up(struct supervisor *supervisor)
 {
     supervisor->gave_up = true;
-    judge_abandon(&supervisor->forwarder->judge, DROP_FILTER_FAULT);
-    doorbell_ring(supervisor->forwarder->doorbell);
+    dispatch_abandon(&supervisor->datapath->dispatch, DROP_FILTER_FAULT);
+    doorbell_ring(supervisor->datapath->doorbell);
 }
 
 static void note_down(struct supervisor *supervisor, const struct error *cause, bool is_fault)
@@ -175,8 +175,8 @@ void recovery_step(struct supervisor *supervisor)
     recovery_acknowledge(supervisor);
     if (supervisor->standby.settings->input && supervisor->history.setbacks > FILE_SETBACKS)
         give_up(supervisor);
-    while (supervisor->forwarder->judge.abandoned == NOT_ABANDONED &&
-           !supervisor->forwarder->ended && clock_now() >= supervisor->retry_ns &&
+    while (supervisor->datapath->dispatch.abandoned == NOT_ABANDONED &&
+           !supervisor->datapath->ended && clock_now() >= supervisor->retry_ns &&
            try_to_recover(supervisor))
         continue;
 }

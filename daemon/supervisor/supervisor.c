@@ -53,7 +53,7 @@ int supervisor_open(struct supervisor *supervisor, struct ruleset *ruleset, stru
                : 0;
 }
 
-/* Also notices the death of the active worker, which the forwarder cannot see. */
+/* Also notices the death of the active worker, which the datapath cannot see. */
 static void wait_for_news(struct supervisor *supervisor, bool watch_standby)
 {
     struct generation *active = supervisor->active;
@@ -68,7 +68,7 @@ static void wait_for_news(struct supervisor *supervisor, bool watch_standby)
     eventfd_read(supervisor->wake_fd, &(eventfd_t){0});
     if (events[1].revents) {
         generation_fail(active, FAULT_WORKER_GONE);
-        doorbell_ring(supervisor->forwarder->doorbell);
+        doorbell_ring(supervisor->datapath->doorbell);
     }
 }
 
@@ -83,13 +83,13 @@ static void discard(struct supervisor *supervisor, struct generation *generation
 
 int supervisor_swap(struct supervisor *supervisor, struct generation *next, struct error *error)
 {
-    struct forwarder *forwarder = supervisor->forwarder;
-    struct judge *judge = &forwarder->judge;
-    judge->offered = next;
-    doorbell_ring(forwarder->doorbell);
-    while (judge->offered) {
-        bool over = forwarder->ended || judge->abandoned != NOT_ABANDONED;
-        if (over && atomic_exchange(&judge->offered, NULL)) {
+    struct datapath *datapath = supervisor->datapath;
+    struct dispatch *dispatch = &datapath->dispatch;
+    dispatch->offered = next;
+    doorbell_ring(datapath->doorbell);
+    while (dispatch->offered) {
+        bool over = datapath->ended || dispatch->abandoned != NOT_ABANDONED;
+        if (over && atomic_exchange(&dispatch->offered, NULL)) {
             generation_free(next);
             return fail(error, "the run is ending");
         }
@@ -115,13 +115,14 @@ int supervisor_swap(struct supervisor *supervisor, struct generation *next, stru
 
 int supervisor_hold(struct supervisor *supervisor, struct error *error)
 {
-    struct forwarder *forwarder = supervisor->forwarder;
-    struct judge *judge = &forwarder->judge;
-    judge->hold |= 1;
-    doorbell_ring(forwarder->doorbell);
-    while (judge->held != judge->hold && !forwarder->ended && judge->abandoned == NOT_ABANDONED)
+    struct datapath *datapath = supervisor->datapath;
+    struct dispatch *dispatch = &datapath->dispatch;
+    dispatch->hold |= 1;
+    doorbell_ring(datapath->doorbell);
+    while (dispatch->held != dispatch->hold && !datapath->ended &&
+           dispatch->abandoned == NOT_ABANDONED)
         wait_for_news(supervisor, false);
-    if (supervisor->active->fault || judge->abandoned != NOT_ABANDONED)
+    if (supervisor->active->fault || dispatch->abandoned != NOT_ABANDONED)
         return fail(error, "the filter worker has failed, and its user buffers are lost");
     return 0;
 }
@@ -187,7 +188,7 @@ static int take_over(struct supervisor *supervisor, void *context, struct error 
 
 static void take_order(struct supervisor *supervisor, bool is_last)
 {
-    struct judge *judge = &supervisor->forwarder->judge;
+    struct dispatch *dispatch = &supervisor->datapath->dispatch;
     pthread_mutex_lock(&supervisor->lock);
     struct order *order = supervisor->order;
     supervisor->takes_orders = !is_last;
@@ -196,8 +197,8 @@ static void take_order(struct supervisor *supervisor, bool is_last)
         return;
     int result = is_last ? fail(order->error, "the run is ending")
                          : order->task(supervisor, order->context, order->error);
-    judge->hold += judge->hold % 2;
-    doorbell_ring(supervisor->forwarder->doorbell);
+    dispatch->hold += dispatch->hold % 2;
+    doorbell_ring(supervisor->datapath->doorbell);
     pthread_mutex_lock(&supervisor->lock);
     order->result = result;
     order->done = true;

@@ -1,8 +1,8 @@
 /* The thread that does all the waiting on workers: it installs new rule sets, deals with faults
- * and keeps a standby warm. The main thread and the forwarder thus never block on one. */
+ * and keeps a standby warm. The main thread and the datapath thus never block on one. */
 #pragma once
 
-#include "datapath/forwarder.h"
+#include "datapath/datapath.h"
 #include "supervisor/dry_run.h"
 #include "supervisor/requests.h"
 #include "supervisor/standby.h"
@@ -45,7 +45,7 @@ struct order {
 
 struct supervisor {
     struct standby standby;
-    struct forwarder *forwarder;
+    struct datapath *datapath;
     const struct inputs *inputs;
     struct sample sample;
     struct thread thread;
@@ -73,7 +73,7 @@ struct supervisor {
     bool takes_orders;
 };
 
-/* Main thread, with the standby, the forwarder and the inputs set. Makes the first generation,
+/* Main thread, with the standby, the datapath and the inputs set. Makes the first generation,
  * which takes over the rule set; that is not connected yet. */
 int supervisor_open(struct supervisor *supervisor, struct ruleset *ruleset, struct paths *includes,
                     struct error *error);
@@ -90,7 +90,7 @@ int supervisor_ask(struct supervisor *supervisor, supervisor_task *task, void *c
 int supervisor_install(struct supervisor *supervisor, struct ruleset *ruleset,
                        const struct settings *settings, struct error *error);
 
-/* Main thread, once the forwarder has ended. Ends the thread and the workers. */
+/* Main thread, once the datapath has ended. Ends the thread and the workers. */
 void supervisor_stop(struct supervisor *supervisor);
 void supervisor_clear(struct supervisor *supervisor);
 

@@ -11,7 +11,7 @@ static const struct {
     [STAGE_QUEUE] = {"queue", "a thread there takes it"},
     [STAGE_START] = {"start", "that thread has done its part"},
     [STAGE_DEVICE] = {"device", "the worker finds it finished"},
-    [STAGE_COLLECT] = {"collect", "the forwarder does"},
+    [STAGE_COLLECT] = {"collect", "the datapath does"},
     [STAGE_MERGE] = {"merge", "its kept packets have been passed on"},
 };
 

@@ -23,7 +23,7 @@ struct loss_log {
     uint64_t early[EARLY_CAUSES]; /* the counts when it last looked */
     uint64_t marks_ns[2];         /* when it did so, a second or more apart */
 
-    /* The forwarder's, until it sets `is_posted`; and then the writer's, until it clears that. */
+    /* The datapath's, until it sets `is_posted`; and then the writer's, until it clears that. */
     struct time_range posted CACHE_ALIGNED;
     atomic_bool is_posted;
 };
@@ -34,7 +34,7 @@ void loss_log_open(struct loss_log *log, const struct capture_settings *capture,
 
 void loss_log_add(struct loss_log *log, const char *cause, struct time_range lost);
 
-/* The forwarder. Takes over packets that found the spool full, unless it still has the last. */
+/* The datapath. Takes over packets that found the spool full, unless it still has the last. */
 void loss_log_post(struct loss_log *log, struct time_range *lost);
 
 /* Call it regularly. What it cannot write is tried again next time. */

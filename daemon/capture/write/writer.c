@@ -21,7 +21,7 @@ struct writer {
     struct capture_settings capture;
     struct spool spool;
     uint32_t snaplen;
-    uint64_t told_losses;      /* the forwarder's: those that a record has mentioned */
+    uint64_t told_losses;      /* the datapath's: those that a record has mentioned */
     counter taken;             /* likewise, as are the next three */
     struct time_range refused; /* by the last offer; they may be lost, or offered again */
     uint64_t dated_losses;
@@ -65,7 +65,7 @@ static size_t drain(void *context, const uint8_t *records, size_t size)
     return done;
 }
 
-/* The forwarder, or the thread once that has let go. The caller of `offer` counts what is lost. */
+/* The datapath, or the thread once that has let go. The caller of `offer` counts what is lost. */
 static void date_losses(struct writer *writer)
 {
     if (!writer->refused.count)

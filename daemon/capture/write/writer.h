@@ -1,4 +1,4 @@
-/* Capture files, a pipe or printed lines as a destination. The forwarder copies packets into a
+/* Capture files, a pipe or printed lines as a destination. The datapath copies packets into a
  * spool, and a thread of the writer's own does all that may block. */
 #pragma once
 

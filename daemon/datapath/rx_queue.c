@@ -1,4 +1,4 @@
-#include "datapath/feed.h"
+#include "datapath/rx_queue.h"
 
 #include "base/clock.h"
 #include "flow/history.h"
@@ -70,12 +70,13 @@ enum fault results_check(const struct generation *generation, const struct batch
     return headers_are_whole(generation, batch) ? FAULT_NONE : FAULT_SCRIBBLE;
 }
 
-static void take_reports(struct feed *feed, const struct block *block, const struct alarm *alarm)
+static void take_reports(struct rx_queue *rx_queue, const struct block *block,
+                         const struct event_rate *event_rate)
 {
-    if (feed->is_reported)
+    if (rx_queue->is_reported)
         return;
-    feed->is_reported = true;
-    const struct job *job = feed_job(feed);
+    rx_queue->is_reported = true;
+    const struct job *job = rx_queue_job(rx_queue);
     const struct ruleset *ruleset = job->generation->ruleset;
     const struct program *program = ruleset->program;
     for (uint64_t kernels = program_kernels(program) & ~job->batch.skipped; kernels;) {
@@ -83,126 +84,128 @@ static void take_reports(struct feed *feed, const struct block *block, const str
         const struct route *route = &ruleset->routes[program_kernel(program, kernel)->owner];
         struct account *rule = route->account;
         struct kernel_report report =
-            report_of(job->generation, &job->batch, kernel, feed->block_in_job);
+            report_of(job->generation, &job->batch, kernel, rx_queue->block_in_job);
         struct incident incident = {EVENT_BUFFER,
                                     ruleset,
                                     route,
-                                    feed->lane->settings.port,
+                                    rx_queue->lane->settings.port,
                                     block->link_type,
                                     block->first_ns + block->wall_offset,
                                     .number = report.assert_line};
         if (report.events & OPEN_NET_BUFFER_EVENT) {
             counter_add(&rule->counters.counts[RULE_BUFFER_EVENTS], 1);
-            alarm_raise(alarm, &incident);
+            event_raise(event_rate, &incident);
         }
         if (report.events & OPEN_NET_BUFFER_ASSERT_FAILURE) {
             counter_set(&rule->counters.assert_line, report.assert_line);
             counter_add(&rule->counters.counts[RULE_ASSERT_FAILURES], 1);
             incident.type = EVENT_ASSERT;
-            alarm_raise(alarm, &incident);
+            event_raise(event_rate, &incident);
         }
     }
 }
 
 /* The block has left every cache, so the reads for all of its kept packets are started together. */
-static void read_block(struct feed *feed, const struct job *job, const struct block *block)
+static void read_block(struct rx_queue *rx_queue, const struct job *job, const struct block *block)
 {
-    const uint8_t *base = (const uint8_t *)lane_header(feed->lane, block);
+    const uint8_t *base = (const uint8_t *)lane_header(rx_queue->lane, block);
     const struct gpucap_info *infos = (const struct gpucap_info *)(base + block->info_offset);
     const uint64_t *times = (const uint64_t *)(infos + block->packet_count);
     uint32_t count;
     const struct verdict *verdicts =
-        verdicts_of(job->generation, &job->batch, feed->block_in_job, &count);
+        verdicts_of(job->generation, &job->batch, rx_queue->block_in_job, &count);
     uint64_t rules = bits_below(job->generation->ruleset->rule_count);
     count = MIN(count, block->packet_count);
     for (uint32_t i = 0; i < count; i++) {
         uint32_t index = READ_ONCE(verdicts[i].index);
-        feed->kept[i].index = MIN(index, block->packet_count - 1);
-        feed->kept[i].rules = READ_ONCE(verdicts[i].rules) & rules;
-        __builtin_prefetch(&infos[feed->kept[i].index]);
-        __builtin_prefetch(&times[feed->kept[i].index]);
+        rx_queue->kept[i].index = MIN(index, block->packet_count - 1);
+        rx_queue->kept[i].rules = READ_ONCE(verdicts[i].rules) & rules;
+        __builtin_prefetch(&infos[rx_queue->kept[i].index]);
+        __builtin_prefetch(&times[rx_queue->kept[i].index]);
     }
-    for (struct kept *kept = feed->kept; kept < feed->kept + count; kept++) {
+    for (struct kept *kept = rx_queue->kept; kept < rx_queue->kept + count; kept++) {
         struct gpucap_info info = infos[kept->index];
         kept->packet =
             (struct packet){base + info.offset, info.size, info.wire_length, times[kept->index]};
         kept->interface = info.send_to;
         __builtin_prefetch(kept->packet.data);
     }
-    feed->reading = true;
-    feed->unsent = block->packet_count - feed->passed;
-    feed->count = count;
-    for (feed->next = 0; feed->next < count && feed->kept[feed->next].index < feed->passed;)
-        feed->next++;
+    rx_queue->reading = true;
+    rx_queue->unsent = block->packet_count - rx_queue->passed;
+    rx_queue->count = count;
+    for (rx_queue->next = 0;
+         rx_queue->next < count && rx_queue->kept[rx_queue->next].index < rx_queue->passed;)
+        rx_queue->next++;
 }
 
-static void finish_block(struct feed *feed)
+static void finish_block(struct rx_queue *rx_queue)
 {
-    const struct job *job = feed_job(feed);
-    feed->reading = feed->is_reported = false;
-    feed->passed = 0;
-    feed->blocks_finished++;
-    if (++feed->block_in_job == job->batch.block_count) {
-        feed->block_in_job = 0;
-        feed->jobs_finished++;
+    const struct job *job = rx_queue_job(rx_queue);
+    rx_queue->reading = rx_queue->is_reported = false;
+    rx_queue->passed = 0;
+    rx_queue->blocks_finished++;
+    if (++rx_queue->block_in_job == job->batch.block_count) {
+        rx_queue->block_in_job = 0;
+        rx_queue->jobs_finished++;
         if (job->generation) {
-            job->generation->results[feed->number].freed = job->results_end;
+            job->generation->results[rx_queue->number].freed = job->results_end;
             job->generation->unfinished_jobs--;
         }
     }
 }
 
-static void drop_given_up(struct feed *feed, struct counters *counters)
+static void drop_given_up(struct rx_queue *rx_queue, struct counters *counters)
 {
-    while (feed->jobs_finished < feed->jobs_judged && !feed_job(feed)->generation) {
-        counter_add(&counters->unjudged[feed_job(feed)->cause],
-                    lane_block(feed->lane, feed->blocks_finished)->packet_count);
-        finish_block(feed);
+    while (rx_queue->jobs_finished < rx_queue->jobs_judged && !rx_queue_job(rx_queue)->generation) {
+        counter_add(&counters->unjudged[rx_queue_job(rx_queue)->cause],
+                    lane_block(rx_queue->lane, rx_queue->blocks_finished)->packet_count);
+        finish_block(rx_queue);
     }
 }
 
 /* From the block of that number on. */
-static enum feed_state look_ahead(const struct feed *feed, uint64_t number, uint64_t *earliest_ns)
+static enum rx_queue_state look_ahead(const struct rx_queue *rx_queue, uint64_t number,
+                                      uint64_t *earliest_ns)
 {
     /* In this order: a block that is sealed meanwhile is then either seen or above the watermark.
      */
-    const struct lane *lane = feed->lane;
+    const struct lane *lane = rx_queue->lane;
     bool ended = lane->ended;
     uint64_t watermark_ns = counter_get(&lane->watermark_ns);
     if (number < counter_get(&lane->sealed)) {
         *earliest_ns = lane_block(lane, number)->first_ns;
-        return FEED_JUDGING;
+        return RX_QUEUE_JUDGING;
     }
     *earliest_ns = ended ? UINT64_MAX : watermark_ns;
-    return ended ? FEED_ENDED : FEED_QUIET;
+    return ended ? RX_QUEUE_ENDED : RX_QUEUE_QUIET;
 }
 
-enum feed_state feed_advance(struct feed *feed, struct counters *counters,
-                             const struct alarm *alarm, uint64_t *earliest_ns)
+enum rx_queue_state rx_queue_advance(struct rx_queue *rx_queue, struct counters *counters,
+                                     const struct event_rate *event_rate, uint64_t *earliest_ns)
 {
-    while (feed->jobs_finished < feed->jobs_judged) {
-        const struct job *job = feed_job(feed);
-        const struct block *block = lane_block(feed->lane, feed->blocks_finished);
+    while (rx_queue->jobs_finished < rx_queue->jobs_judged) {
+        const struct job *job = rx_queue_job(rx_queue);
+        const struct block *block = lane_block(rx_queue->lane, rx_queue->blocks_finished);
         if (!job->generation) {
-            drop_given_up(feed, counters);
+            drop_given_up(rx_queue, counters);
             continue;
         }
-        if (!feed->reading) {
-            read_block(feed, job, block);
-            take_reports(feed, block, alarm);
+        if (!rx_queue->reading) {
+            read_block(rx_queue, job, block);
+            take_reports(rx_queue, block, event_rate);
         }
-        if (feed->next < feed->count) {
-            *earliest_ns = feed->kept[feed->next].packet.time_ns - block->wall_offset;
-            return FEED_READY;
+        if (rx_queue->next < rx_queue->count) {
+            *earliest_ns = rx_queue->kept[rx_queue->next].packet.time_ns - block->wall_offset;
+            return RX_QUEUE_READY;
         }
-        counter_add(&counters->filtered, feed->unsent);
-        finish_block(feed);
+        counter_add(&counters->filtered, rx_queue->unsent);
+        finish_block(rx_queue);
     }
-    return look_ahead(feed, feed->blocks_finished, earliest_ns);
+    return look_ahead(rx_queue, rx_queue->blocks_finished, earliest_ns);
 }
 
-static struct span span_of(const struct feed *feed, const struct job *job, uint32_t block_in_job,
-                           const struct block *block)
+static struct span span_of(const struct rx_queue *rx_queue, const struct job *job,
+                           uint32_t block_in_job, const struct block *block)
 {
     const struct results_shape *shape = &generation_program(job->generation)->shape;
     struct flow_places places = results_flows(shape, &job->batch);
@@ -213,11 +216,11 @@ static struct span span_of(const struct feed *feed, const struct job *job, uint3
         .results = results_of(job->generation, &job->batch),
         .first_packet = job->batch.blocks[block_in_job].first_packet,
         .block_offset = job->batch.blocks[block_in_job].offset,
-        .block = (const uint8_t *)lane_header(feed->lane, block),
+        .block = (const uint8_t *)lane_header(rx_queue->lane, block),
         .clock_offset = block->wall_offset,
         .first_ns = block->first_ns,
         .end = block->packet_count,
-        .port = feed->lane->settings.port,
+        .port = rx_queue->lane->settings.port,
         .link_type = block->link_type,
     };
     span.verdicts = verdicts_of(job->generation, &job->batch, block_in_job, &span.verdict_count);
@@ -233,13 +236,14 @@ static struct span span_of(const struct feed *feed, const struct job *job, uint3
     return span;
 }
 
-/* It has a kept packet left, or feed_advance would have finished the block. */
-static void stop_reading(struct feed *feed, struct counters *counters)
+/* It has a kept packet left, or rx_queue_advance would have finished the block. */
+static void stop_reading(struct rx_queue *rx_queue, struct counters *counters)
 {
-    feed->passed = feed->kept[feed->next].index;
-    uint32_t left = lane_block(feed->lane, feed->blocks_finished)->packet_count - feed->passed;
-    counter_add(&counters->filtered, feed->unsent - MIN(left, feed->unsent));
-    feed->reading = false;
+    rx_queue->passed = rx_queue->kept[rx_queue->next].index;
+    uint32_t left =
+        lane_block(rx_queue->lane, rx_queue->blocks_finished)->packet_count - rx_queue->passed;
+    counter_add(&counters->filtered, rx_queue->unsent - MIN(left, rx_queue->unsent));
+    rx_queue->reading = false;
 }
 
 /* Shortens a span to what takes no more than `room` in the history, and returns what it takes. */
@@ -258,24 +262,26 @@ static size_t fit_history(struct span *span, const struct block *block, size_t r
     return span->end == span->first ? taken : MIN(taken, room);
 }
 
-enum feed_state feed_offer(struct feed *feed, struct counters *counters, uint32_t most,
-                           struct run *run, struct origin origins[], uint64_t *earliest_ns)
+enum rx_queue_state rx_queue_offer(struct rx_queue *rx_queue, struct counters *counters,
+                                   uint32_t most, struct run *run, struct origin origins[],
+                                   uint64_t *earliest_ns)
 {
-    if (feed->reading)
-        stop_reading(feed, counters);
-    drop_given_up(feed, counters);
-    uint64_t number = feed->blocks_finished;
-    uint32_t block_in_job = feed->block_in_job;
+    if (rx_queue->reading)
+        stop_reading(rx_queue, counters);
+    drop_given_up(rx_queue, counters);
+    uint64_t number = rx_queue->blocks_finished;
+    uint32_t block_in_job = rx_queue->block_in_job;
     size_t held_bytes = 0;
     run->span_count = run->count = 0;
-    for (uint64_t job_number = feed->jobs_finished; job_number < feed->jobs_judged; number++) {
-        const struct job *job = &feed->jobs[job_number % FEED_JOBS];
-        const struct block *block = lane_block(feed->lane, number);
+    for (uint64_t job_number = rx_queue->jobs_finished; job_number < rx_queue->jobs_judged;
+         number++) {
+        const struct job *job = &rx_queue->jobs[job_number % RX_QUEUE_JOBS];
+        const struct block *block = lane_block(rx_queue->lane, number);
         if (!job->generation || run->count == most || run->span_count == RUN_SPANS)
             break;
         struct span *span = &run->spans[run->span_count];
-        *span = span_of(feed, job, block_in_job, block);
-        if (!run->span_count && (span->first = feed->passed))
+        *span = span_of(rx_queue, job, block_in_job, block);
+        if (!run->span_count && (span->first = rx_queue->passed))
             span->first_ns = span->times[span->first] - span->clock_offset;
         if ((held_bytes += fit_history(span, block, RUN_BYTES - held_bytes)) > RUN_BYTES)
             break;
@@ -285,25 +291,25 @@ enum feed_state feed_offer(struct feed *feed, struct counters *counters, uint32_
         run->count += span->end - span->first;
         if (span->end < block->packet_count) {
             *earliest_ns = span->times[span->end] - span->clock_offset;
-            return FEED_READY;
+            return RX_QUEUE_READY;
         }
         if (++block_in_job == job->batch.block_count) {
             block_in_job = 0;
             job_number++;
         }
     }
-    return look_ahead(feed, number, earliest_ns);
+    return look_ahead(rx_queue, number, earliest_ns);
 }
 
-void feed_pass(struct feed *feed, uint32_t count, const struct alarm *alarm)
+void rx_queue_pass(struct rx_queue *rx_queue, uint32_t count, const struct event_rate *event_rate)
 {
     while (count) {
-        const struct block *block = lane_block(feed->lane, feed->blocks_finished);
-        uint32_t step = MIN(count, block->packet_count - feed->passed);
-        take_reports(feed, block, alarm);
+        const struct block *block = lane_block(rx_queue->lane, rx_queue->blocks_finished);
+        uint32_t step = MIN(count, block->packet_count - rx_queue->passed);
+        take_reports(rx_queue, block, event_rate);
         count -= step;
-        if ((feed->passed += step) == block->packet_count)
-            finish_block(feed);
+        if ((rx_queue->passed += step) == block->packet_count)
+            finish_block(rx_queue);
     }
 }
 
@@ -321,8 +327,9 @@ struct answer origin_answer(const struct origin *origin, const struct kept *kept
     *packet = kept->packet;
     packet->size = MIN(size, packet->size);
     if (program_kernel_rewrites(program, kernel))
-        packet->data = results + places.edited +
-                       (packet->data - (job->feed->lane->settings.arena + job->batch.arena_offset));
+        packet->data =
+            results + places.edited +
+            (packet->data - (job->rx_queue->lane->settings.arena + job->batch.arena_offset));
     struct record_shape shape = program->shape.records[kernel];
     uint32_t emitted = shape.most ? READ_ONCE(answer->emitted) : 0;
     uint32_t first = READ_ONCE(answer->first_record);
@@ -332,15 +339,15 @@ struct answer origin_answer(const struct origin *origin, const struct kept *kept
                            results + places.records + (size_t)first * shape.size_bytes};
 }
 
-void feed_release(struct feed *feed)
+void rx_queue_release(struct rx_queue *rx_queue)
 {
-    for (; feed->jobs_released < feed->jobs_finished; feed->jobs_released++) {
-        struct job *job = &feed->jobs[feed->jobs_released % FEED_JOBS];
-        if (!feed->observer || !job->generation)
+    for (; rx_queue->jobs_released < rx_queue->jobs_finished; rx_queue->jobs_released++) {
+        struct job *job = &rx_queue->jobs[rx_queue->jobs_released % RX_QUEUE_JOBS];
+        if (!rx_queue->observer || !job->generation)
             continue;
         job->journey.ended_ns[STAGE_MERGE] = clock_now();
-        feed->observer->see(feed->observer, &job->journey, job->batch.packet_count);
+        rx_queue->observer->see(rx_queue->observer, &job->journey, job->batch.packet_count);
     }
-    if (feed->blocks_finished != counter_get(&feed->lane->released))
-        lane_release(feed->lane, feed->blocks_finished);
+    if (rx_queue->blocks_finished != counter_get(&rx_queue->lane->released))
+        lane_release(rx_queue->lane, rx_queue->blocks_finished);
 }

@@ -1,4 +1,4 @@
-/* The forwarder's events, held to each rule's rate. A flow's repeats are held back before any
+/* The datapath's events, held to each rule's rate. A flow's repeats are held back before any
  * flow's first, and all that is held back is counted. */
 #pragma once
 
@@ -7,7 +7,7 @@
 #include "flow/round.h"
 #include "ruleset/ruleset.h"
 
-struct alarm {
+struct event_rate {
     struct events *events; /* NULL if nobody listens */
     bool patient;          /* no limit, and wait for room: the packets come from a file */
     const atomic_bool *given_up;
@@ -31,4 +31,4 @@ struct incident {
     uint32_t record_size;
 };
 
-void alarm_raise(const struct alarm *alarm, const struct incident *incident);
+void event_raise(const struct event_rate *event_rate, const struct incident *incident);

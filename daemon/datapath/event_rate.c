@@ -1,4 +1,4 @@
-#include "datapath/alarm.h"
+#include "datapath/event_rate.h"
 
 #include <sys/eventfd.h>
 
@@ -35,29 +35,32 @@ static uint64_t hash_source(const struct incident *incident)
 
 /* Each event books an interval, and a second's worth may be booked ahead. First events have a book
  * of their own too, and only that one limits them; repeats then wait until they are paid for. */
-static bool is_within_rate(const struct alarm *alarm, const struct incident *incident,
+static bool is_within_rate(const struct event_rate *event_rate, const struct incident *incident,
                            bool is_first)
 {
     struct rule_counters *counters = &incident->route->account->counters;
     uint64_t interval_ns = incident->ruleset->event_interval_ns;
-    uint64_t all_ns = MAX(counters->events_booked_ns, alarm->now_ns) + interval_ns;
-    uint64_t first_ns = MAX(counters->first_events_booked_ns, alarm->now_ns) + interval_ns;
-    if ((is_first ? first_ns : all_ns) > alarm->now_ns + SECOND)
+    uint64_t all_ns = MAX(counters->events_booked_ns, event_rate->now_ns) + interval_ns;
+    uint64_t first_ns = MAX(counters->first_events_booked_ns, event_rate->now_ns) + interval_ns;
+    if ((is_first ? first_ns : all_ns) > event_rate->now_ns + SECOND)
         return false;
     counters->events_booked_ns = all_ns;
     counters->first_events_booked_ns = is_first ? first_ns : counters->first_events_booked_ns;
     return true;
 }
 
-static struct event *find_room_live(const struct alarm *alarm, const struct incident *incident)
+static struct event *find_room_live(const struct event_rate *event_rate,
+                                    const struct incident *incident)
 {
-    struct event_ring *ring = &alarm->events->packets;
-    struct repeat *repeat = repeats_find(alarm->repeats, hash_source(incident), alarm->now_ns,
-                                         incident->ruleset->flows.timeouts.counted_ns);
+    struct event_ring *ring = &event_rate->events->packets;
+    struct repeat *repeat =
+        repeats_find(event_rate->repeats, hash_source(incident), event_rate->now_ns,
+                     incident->ruleset->flows.timeouts.counted_ns);
     bool has_room = !repeat->is_told ||
                     counter_get(&ring->filled) - counter_get(&ring->taken) < REPEATS_QUEUED_MOST;
-    struct event *event =
-        has_room && is_within_rate(alarm, incident, !repeat->is_told) ? event_reserve(ring) : NULL;
+    struct event *event = has_room && is_within_rate(event_rate, incident, !repeat->is_told)
+                              ? event_reserve(ring)
+                              : NULL;
     if (!event && !repeat->is_told && !repeat->is_suppressed) {
         counter_add(&incident->route->account->counters.counts[RULE_FIRST_EVENTS_SUPPRESSED], 1);
         repeat->is_suppressed = true;
@@ -66,11 +69,11 @@ static struct event *find_room_live(const struct alarm *alarm, const struct inci
     return event;
 }
 
-static struct event *wait_for_room(const struct alarm *alarm)
+static struct event *wait_for_room(const struct event_rate *event_rate)
 {
     struct event *event;
-    while (!(event = event_reserve(&alarm->events->packets)) && !*alarm->given_up) {
-        eventfd_write(alarm->listener_fd, 1);
+    while (!(event = event_reserve(&event_rate->events->packets)) && !*event_rate->given_up) {
+        eventfd_write(event_rate->listener_fd, 1);
         clock_sleep(MS);
     }
     return event;
@@ -96,11 +99,12 @@ static struct event_filing filing_of(const struct incident *incident)
     return (struct event_filing){0};
 }
 
-void alarm_raise(const struct alarm *alarm, const struct incident *incident)
+void event_raise(const struct event_rate *event_rate, const struct incident *incident)
 {
-    if (!alarm->events)
+    if (!event_rate->events)
         return;
-    struct event *event = alarm->patient ? wait_for_room(alarm) : find_room_live(alarm, incident);
+    struct event *event =
+        event_rate->patient ? wait_for_room(event_rate) : find_room_live(event_rate, incident);
     if (!event) {
         counter_add(&incident->route->account->counters.counts[RULE_EVENTS_SUPPRESSED], 1);
         return;
@@ -127,5 +131,5 @@ void alarm_raise(const struct alarm *alarm, const struct incident *incident)
         list_set_explain(&incident->ruleset->lists,
                          (unsigned)(incident->route - incident->ruleset->routes), incident->packet,
                          incident->pick->finds, event);
-    event_commit(&alarm->events->packets);
+    event_commit(&event_rate->events->packets);
 }

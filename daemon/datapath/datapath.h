@@ -4,17 +4,17 @@
 #pragma once
 
 #include "base/thread.h"
-#include "datapath/judge.h"
+#include "datapath/dispatch.h"
 #include "datapath/rounds.h"
 
-struct forwarder {
-    struct judge judge;
+struct datapath {
+    struct dispatch dispatch;
     struct merge merge;
     struct outlets outlets;
     struct counters counters;
     struct doorbell *doorbell; /* lanes and the worker ring it */
     int main_fd;               /* an eventfd: it has reached the packet limit, or has ended */
-    int supervisor_fd;         /* another: the judge has news */
+    int supervisor_fd;         /* another: dispatch has news */
     bool spins;
     atomic_bool given_up; /* the main thread's: wait for no destination any more */
     atomic_bool ended;
@@ -24,9 +24,9 @@ struct forwarder {
     struct repeats repeats;
 };
 
-/* Joins the parts of a forwarder that has only its descriptors. Its limits are the caller's to fill
+/* Joins the parts of a datapath that has only its descriptors. Its limits are the caller's to fill
  * in. */
-void forwarder_init(struct forwarder *forwarder, struct feed *feeds, unsigned feed_count,
-                    struct generation *generation, struct doorbell *doorbell);
+void datapath_init(struct datapath *datapath, struct rx_queue *rx_queues, unsigned rx_queue_count,
+                   struct generation *generation, struct doorbell *doorbell);
 
-int forwarder_start(struct forwarder *forwarder, struct error *error);
+int datapath_start(struct datapath *datapath, struct error *error);

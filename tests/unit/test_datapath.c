@@ -1,11 +1,11 @@
-/* The judge, the merge and the outlets, with this file standing in for the worker and for a
+/* Dispatch, the merge and the outlets, with this file standing in for the worker and for a
  * destination. The stand-in keeps every packet whose number is a multiple of three. */
 #include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "check.h"
-#include "datapath/forwarder.h"
+#include "datapath/datapath.h"
 
 #define LANES 3
 #define MANY_LANES 18 /* which make some slices too long for one load */
@@ -13,8 +13,8 @@
 #define PATIENCE_NS (10 * SECOND)
 
 struct rig {
-    struct forwarder forwarder;
-    struct feed feeds[MANY_LANES];
+    struct datapath datapath;
+    struct rx_queue rx_queues[MANY_LANES];
     struct generation generation;
     struct ruleset ruleset;
     struct account rule;
@@ -128,15 +128,15 @@ static int set_up(void **state)
     init_generation(rig, &rig->generation);
     rig->serving = &rig->generation;
     for (unsigned i = 0; i < MANY_LANES; i++) {
-        rig->feeds[i].number = i;
-        rig->feeds[i].lane = lane_new(&(struct lane_settings){
+        rig->rx_queues[i].number = i;
+        rig->rx_queues[i].lane = lane_new(&(struct lane_settings){
             rig->arena, i * MIB, MIB, 0, 1, MS, true, &packer_plain, &rig->doorbell, i});
     }
     rig->start_ns = clock_now();
-    struct forwarder *forwarder = &rig->forwarder;
-    forwarder_init(forwarder, rig->feeds, LANES, &rig->generation, &rig->doorbell);
-    forwarder->merge.patience_ns = PATIENCE_NS;
-    forwarder->main_fd = forwarder->supervisor_fd = eventfd(0, 0);
+    struct datapath *datapath = &rig->datapath;
+    datapath_init(datapath, rig->rx_queues, LANES, &rig->generation, &rig->doorbell);
+    datapath->merge.patience_ns = PATIENCE_NS;
+    datapath->main_fd = datapath->supervisor_fd = eventfd(0, 0);
     return 0;
 }
 
@@ -144,8 +144,8 @@ static int tear_down(void **state)
 {
     struct rig *rig = *state;
     for (unsigned i = 0; i < MANY_LANES; i++)
-        lane_free(rig->feeds[i].lane);
-    close(rig->forwarder.main_fd);
+        lane_free(rig->rx_queues[i].lane);
+    close(rig->datapath.main_fd);
     free(rig->generation.exchange.data);
     free(rig->ruleset.program);
     free(rig->arena);
@@ -188,7 +188,7 @@ static void serve(struct rig *rig)
 static void put(struct rig *rig, unsigned lane_number, uint32_t number, uint64_t after_ns)
 {
     uint8_t buffer[300];
-    struct lane *lane = rig->feeds[lane_number].lane;
+    struct lane *lane = rig->rx_queues[lane_number].lane;
     lane_tick(lane, rig->start_ns + after_ns, rig->start_ns + after_ns);
     struct packet packet =
         numbered(buffer, number, 1 + number % 300, lane->wall_offset + lane->now_ns);
@@ -197,44 +197,44 @@ static void put(struct rig *rig, unsigned lane_number, uint32_t number, uint64_t
 
 static enum merge_result step(struct rig *rig, uint64_t after_ns)
 {
-    judge_step(&rig->forwarder.judge, rig->start_ns + after_ns);
+    dispatch_step(&rig->datapath.dispatch, rig->start_ns + after_ns);
     serve(rig);
-    judge_step(&rig->forwarder.judge, rig->start_ns + after_ns);
-    return merge_step(&rig->forwarder.merge, &rig->forwarder.outlets, rig->start_ns + after_ns);
+    dispatch_step(&rig->datapath.dispatch, rig->start_ns + after_ns);
+    return merge_step(&rig->datapath.merge, &rig->datapath.outlets, rig->start_ns + after_ns);
 }
 
 static void a_packet_waits_for_every_watermark(void **state)
 {
     struct rig *rig = *state;
     put(rig, 0, 3, 5 * MS);
-    lane_seal(rig->feeds[0].lane);
-    lane_end(rig->feeds[2].lane);
+    lane_seal(rig->rx_queues[0].lane);
+    lane_end(rig->rx_queues[2].lane);
     assert_int_equal(step(rig, 6 * MS), MERGE_HOLDING);
     put(rig, 1, 6, 4 * MS);
-    lane_tick(rig->feeds[1].lane, rig->start_ns + 4500 * US, rig->start_ns + 4500 * US);
+    lane_tick(rig->rx_queues[1].lane, rig->start_ns + 4500 * US, rig->start_ns + 4500 * US);
     assert_int_equal(step(rig, 6 * MS), MERGE_HOLDING);
     assert_int_equal(rig->destination.sent, 0);
-    lane_tick(rig->feeds[1].lane, rig->start_ns + 7 * MS, rig->start_ns + 7 * MS);
+    lane_tick(rig->rx_queues[1].lane, rig->start_ns + 7 * MS, rig->start_ns + 7 * MS);
     assert_int_equal(step(rig, 7 * MS), MERGE_IDLE);
     assert_int_equal(rig->destination.sent, 2);
     assert_int_equal(rig->disorders, 0);
-    assert_int_equal(rig->forwarder.counters.late, 0);
+    assert_int_equal(rig->datapath.counters.late, 0);
 }
 
 static void a_stalled_queue_is_passed_and_its_packets_count_as_late(void **state)
 {
     struct rig *rig = *state;
     put(rig, 0, 3, 5 * MS);
-    lane_end(rig->feeds[0].lane);
+    lane_end(rig->rx_queues[0].lane);
     assert_int_equal(step(rig, PATIENCE_NS), MERGE_HOLDING);
     assert_int_equal(step(rig, PATIENCE_NS + 5 * MS), MERGE_IDLE);
     assert_int_equal(rig->destination.sent, 1);
     put(rig, 1, 6, 2 * MS);
-    lane_end(rig->feeds[1].lane);
-    lane_end(rig->feeds[2].lane);
+    lane_end(rig->rx_queues[1].lane);
+    lane_end(rig->rx_queues[2].lane);
     assert_int_equal(step(rig, PATIENCE_NS + 6 * MS), MERGE_ENDED);
     assert_int_equal(rig->destination.sent, 2);
-    assert_int_equal(rig->forwarder.counters.late, 1);
+    assert_int_equal(rig->datapath.counters.late, 1);
 }
 
 static void results_that_make_no_sense_are_a_fault(void **state)
@@ -242,39 +242,39 @@ static void results_that_make_no_sense_are_a_fault(void **state)
     struct rig *rig = *state;
     put(rig, 0, 3, MS);
     put(rig, 0, 6, MS);
-    lane_end(rig->feeds[0].lane);
-    judge_step(&rig->forwarder.judge, rig->start_ns);
+    lane_end(rig->rx_queues[0].lane);
+    dispatch_step(&rig->datapath.dispatch, rig->start_ns);
     serve(rig);
     uint8_t *results = generation_exchange(rig->serving)->results;
     struct verdict *second = (struct verdict *)(results + RESULTS_VERDICTS) + 1;
     struct verdict wrong[] = {{1, 2, 0}, {1, 0, 0}, {2, 1, 0}};
-    assert_int_equal(results_check(&rig->generation, &rig->feeds[0].jobs[0].batch), FAULT_NONE);
+    assert_int_equal(results_check(&rig->generation, &rig->rx_queues[0].jobs[0].batch), FAULT_NONE);
     for (size_t i = 0; i < COUNT_OF(wrong); i++) {
         *second = wrong[i];
-        assert_int_equal(results_check(&rig->generation, &rig->feeds[0].jobs[0].batch),
+        assert_int_equal(results_check(&rig->generation, &rig->rx_queues[0].jobs[0].batch),
                          FAULT_NONSENSE);
     }
     step(rig, 0);
     assert_int_equal(rig->generation.fault, FAULT_NONSENSE);
-    assert_int_equal(rig->forwarder.counters.unjudged[DROP_FILTER_FAULT], 0);
-    judge_abandon(&rig->forwarder.judge, DROP_FILTER_FAULT);
+    assert_int_equal(rig->datapath.counters.unjudged[DROP_FILTER_FAULT], 0);
+    dispatch_abandon(&rig->datapath.dispatch, DROP_FILTER_FAULT);
     step(rig, 0);
-    assert_int_equal(rig->forwarder.counters.unjudged[DROP_FILTER_FAULT], 2);
+    assert_int_equal(rig->datapath.counters.unjudged[DROP_FILTER_FAULT], 2);
     assert_int_equal(rig->destination.sent, 0);
 }
 
-static void only_time_that_the_judge_saw_pass_counts_towards_the_timeout(void **state)
+static void only_time_that_dispatch_saw_pass_counts_towards_the_timeout(void **state)
 {
     struct rig *rig = *state;
-    struct judge *judge = &rig->forwarder.judge;
+    struct dispatch *dispatch = &rig->datapath.dispatch;
     rig->ruleset.timeout_ns = SECOND;
     put(rig, 0, 3, MS);
-    lane_end(rig->feeds[0].lane);
-    judge_step(judge, SECOND);
-    judge_step(judge, 100 * SECOND);
+    lane_end(rig->rx_queues[0].lane);
+    dispatch_step(dispatch, SECOND);
+    dispatch_step(dispatch, 100 * SECOND);
     assert_int_equal(rig->generation.fault, FAULT_NONE);
     for (uint64_t look = 1; look <= 10; look++)
-        judge_step(judge, 100 * SECOND + look * 100 * MS);
+        dispatch_step(dispatch, 100 * SECOND + look * 100 * MS);
     assert_int_equal(rig->generation.fault, FAULT_TIMEOUT);
 }
 
@@ -293,7 +293,7 @@ static void *produce(void *argument)
         after_ns += random_below(seed, number % 500 ? 4000 : 2000000);
         put(producer->rig, producer->lane, number, after_ns);
     }
-    lane_end(producer->rig->feeds[producer->lane].lane);
+    lane_end(producer->rig->rx_queues[producer->lane].lane);
     return NULL;
 }
 
@@ -301,14 +301,14 @@ static void *produce(void *argument)
 static void replace_generation(struct rig *rig, bool fault)
 {
     struct generation *next = allocate(sizeof *next);
-    struct judge *judge = &rig->forwarder.judge;
+    struct dispatch *dispatch = &rig->datapath.dispatch;
     init_generation(rig, next);
     next->next_retiring = rig->serving;
     if (fault)
         generation_fail(rig->serving, FAULT_WORKER_GONE);
-    judge->offered = next;
+    dispatch->offered = next;
     doorbell_ring(&rig->doorbell);
-    for (; judge->offered && !rig->forwarder.ended; clock_sleep(10 * US))
+    for (; dispatch->offered && !rig->datapath.ended; clock_sleep(10 * US))
         if (!fault)
             serve(rig);
     rig->serving = next;
@@ -320,15 +320,15 @@ static void racing_queues_come_out_in_time_order_across_reloads_and_faults(void 
     struct rig *rig = *state;
     struct producer producers[LANES];
     struct error error;
-    rig->forwarder.merge.patience_ns = UINT64_MAX;
-    assert_int_equal(forwarder_start(&rig->forwarder, &error), 0);
+    rig->datapath.merge.patience_ns = UINT64_MAX;
+    assert_int_equal(datapath_start(&rig->datapath, &error), 0);
     for (unsigned i = 0; i < LANES; i++) {
         producers[i] = (struct producer){.rig = rig, .lane = i};
         assert_int_equal(thread_start(&producers[i].thread, "put", produce, &producers[i], &error),
                          0);
     }
     unsigned replaced = 0;
-    while (!rig->forwarder.ended) {
+    while (!rig->datapath.ended) {
         struct doorbell *work = &generation_exchange(rig->serving)->work;
         uint32_t ticket = doorbell_ticket(work);
         if (rig->served > 8)
@@ -337,7 +337,7 @@ static void racing_queues_come_out_in_time_order_across_reloads_and_faults(void 
             serve(rig);
         doorbell_wait(work, ticket, 0, MS);
     }
-    thread_join(&rig->forwarder.thread);
+    thread_join(&rig->datapath.thread);
     for (unsigned i = 0; i < LANES; i++)
         thread_join(&producers[i].thread);
     for (struct generation *earlier; (earlier = rig->serving->next_retiring);
@@ -347,8 +347,8 @@ static void racing_queues_come_out_in_time_order_across_reloads_and_faults(void 
     }
     assert_true(replaced >= 2);
     assert_int_equal(rig->destination.sent, LANES * PACKETS_PER_LANE / 3);
-    assert_int_equal(rig->forwarder.counters.kept, LANES * PACKETS_PER_LANE / 3);
-    assert_int_equal(rig->forwarder.counters.filtered, LANES * PACKETS_PER_LANE / 3 * 2);
+    assert_int_equal(rig->datapath.counters.kept, LANES * PACKETS_PER_LANE / 3);
+    assert_int_equal(rig->datapath.counters.filtered, LANES * PACKETS_PER_LANE / 3 * 2);
     assert_int_equal(rig->disorders, 0);
     assert_int_equal(rig->damaged, 0);
 }
@@ -356,13 +356,13 @@ static void racing_queues_come_out_in_time_order_across_reloads_and_faults(void 
 /* The second rule raises events, so its packets cannot be staged. */
 static void check_convoy(struct rig *rig, unsigned lane_count, unsigned queue_count)
 {
-    struct forwarder *forwarder = &rig->forwarder;
+    struct datapath *datapath = &rig->datapath;
     struct account telling = {0};
     struct thread_pool thread_pool = {0};
     struct error error;
     assert_int_equal(thread_pool_start(&thread_pool, "helper", 3, &error), 0);
-    forwarder_init(forwarder, rig->feeds, lane_count, &rig->generation, &rig->doorbell);
-    forwarder->rounds.convoy.thread_pool = &thread_pool;
+    datapath_init(datapath, rig->rx_queues, lane_count, &rig->generation, &rig->doorbell);
+    datapath->rounds.convoy.thread_pool = &thread_pool;
     rig->destination.ops = &staging_destination;
     rig->destination.queue_count = queue_count;
     rig->ruleset.named_count = 1;
@@ -376,12 +376,12 @@ static void check_convoy(struct rig *rig, unsigned lane_count, unsigned queue_co
         if (number <= LANES * PACKETS_PER_LANE)
             put(rig, number / 7 % lane_count, number, after_ns += random_below(seed, 50));
         for (unsigned i = 0; number == LANES * PACKETS_PER_LANE && i < lane_count; i++)
-            lane_end(rig->feeds[i].lane);
+            lane_end(rig->rx_queues[i].lane);
         for (unsigned turn = 0; number % 9000 == 0 && turn < 20; turn++) {
-            for (; judge_step(&forwarder->judge, rig->start_ns); serve(rig))
+            for (; dispatch_step(&datapath->dispatch, rig->start_ns); serve(rig))
                 continue;
-            result = rounds_step(&forwarder->rounds, &forwarder->merge, &forwarder->outlets,
-                                 rig->start_ns);
+            result =
+                rounds_step(&datapath->rounds, &datapath->merge, &datapath->outlets, rig->start_ns);
         }
     }
     thread_pool_stop(&thread_pool);
@@ -389,11 +389,11 @@ static void check_convoy(struct rig *rig, unsigned lane_count, unsigned queue_co
     assert_in_range(rig->staged, kept / 4, kept - 1);
     assert_int_equal(rig->destination.sent, kept);
     assert_int_equal(rig->destination.addressed, kept);
-    assert_int_equal(forwarder->counters.kept, kept);
-    assert_int_equal(forwarder->counters.filtered, 2 * kept);
+    assert_int_equal(datapath->counters.kept, kept);
+    assert_int_equal(datapath->counters.filtered, 2 * kept);
     assert_int_equal(rig->rule.counters.counts[RULE_PACKETS], kept);
     assert_int_equal(telling.counters.counts[RULE_PACKETS], kept / 1000);
-    assert_int_equal(rig->disorders + rig->damaged + forwarder->counters.late + rig->frames, 0);
+    assert_int_equal(rig->disorders + rig->damaged + datapath->counters.late + rig->frames, 0);
 }
 
 static void a_convoy_keeps_the_merges_order(void **state)
@@ -433,7 +433,7 @@ int main(void)
         WITH_RIG(a_packet_waits_for_every_watermark),
         WITH_RIG(a_stalled_queue_is_passed_and_its_packets_count_as_late),
         WITH_RIG(results_that_make_no_sense_are_a_fault),
-        WITH_RIG(only_time_that_the_judge_saw_pass_counts_towards_the_timeout),
+        WITH_RIG(only_time_that_dispatch_saw_pass_counts_towards_the_timeout),
         WITH_RIG(a_convoy_keeps_the_merges_order),
         WITH_RIG(a_convoy_keeps_the_order_on_each_transmit_queue),
         WITH_RIG(a_rule_whose_queues_are_too_many_has_no_gates),

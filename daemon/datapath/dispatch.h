@@ -2,18 +2,18 @@
  * soon as the worker has room, so batches are single blocks on a quiet link and grow with load.
  *
  * After a fault it takes back every block that has no verdict yet, and they wait in the arena for
- * the next generation. Forwarder thread only, but for the atomic fields. */
+ * the next generation. Datapath thread only, but for the atomic fields. */
 #pragma once
 
 #include "base/clock.h"
-#include "datapath/feed.h"
+#include "datapath/rx_queue.h"
 
 #define NOT_ABANDONED DROP_COUNT
 
-struct judge {
+struct dispatch {
     struct generation *generation; /* and through next_live, the earlier ones still being merged */
-    struct feed *feeds;
-    unsigned feed_count;
+    struct rx_queue *rx_queues;
+    unsigned rx_queue_count;
     bool block_by_block;
     _Atomic(struct generation *) offered; /* whoever clears this has it */
     _Atomic enum drop abandoned;          /* once set, what is not judged yet is dropped */
@@ -23,7 +23,7 @@ struct judge {
     _Atomic uint64_t hold;
     _Atomic uint64_t held;
 
-    unsigned next_feed;
+    unsigned next_rx_queue;
     uint64_t collected;
     struct job *flying[EXCHANGE_SLOTS];
     uint64_t waited_ns; /* for the oldest job in flight */
@@ -33,17 +33,17 @@ struct judge {
 };
 
 /* Collects, then dispatches. Returns whether anything moved. */
-bool judge_step(struct judge *judge, uint64_t now_ns);
+bool dispatch_step(struct dispatch *dispatch, uint64_t now_ns);
 
 /* Lets go of generations that have nothing left in the merge. No outlet may hold their packets. */
-void judge_retire(struct judge *judge);
+void dispatch_retire(struct dispatch *dispatch);
 
 /* Any thread. The first cause stands. */
-void judge_abandon(struct judge *judge, enum drop cause);
+void dispatch_abandon(struct dispatch *dispatch, enum drop cause);
 
 /* Adds up how long a worker has been waited for. A long gap between two looks means that this
  * thread was held up, or the whole process, and is not held against the worker. */
-static inline uint64_t judge_time_waited(uint64_t looked_ns, uint64_t now_ns)
+static inline uint64_t dispatch_time_waited(uint64_t looked_ns, uint64_t now_ns)
 {
     return MIN(now_ns - looked_ns, 200 * MS);
 }

@@ -1,4 +1,4 @@
-#include "datapath/recall.h"
+#include "datapath/history_replay.h"
 
 #include "datapath/delay.h"
 
@@ -66,7 +66,7 @@ static void skip_surplus(struct walk *walk, uint64_t room)
             step_back(walk);
 }
 
-static void recall_packet(struct outlets *outlets, struct walk *walk, uint64_t captures,
+static void replay_packet(struct outlets *outlets, struct walk *walk, uint64_t captures,
                           uint64_t place)
 {
     const struct ruleset *ruleset = walk->ruleset;
@@ -82,15 +82,15 @@ static void recall_packet(struct outlets *outlets, struct walk *walk, uint64_t c
                   walk->edited.data ? &walk->edited : NULL);
         is_kept = true;
     }
-    counter_add(&ruleset->routes[walk->rule].account->counters.counts[RULE_RECALLED], is_kept);
+    counter_add(&ruleset->routes[walk->rule].account->counters.counts[RULE_FROM_HISTORY], is_kept);
     if (is_kept && held->outcome == OUTCOME_OPEN) {
         history_decide(outlets->history, place, OUTCOME_KEPT);
         counter_add(&outlets->counters->kept, 1);
     }
 }
 
-void recall_flow(struct outlets *outlets, const struct ruleset *ruleset, unsigned rule,
-                 const struct pick *pick)
+void history_replay_flow(struct outlets *outlets, const struct ruleset *ruleset, unsigned rule,
+                         const struct pick *pick)
 {
     const struct route *route = &ruleset->routes[rule];
     uint32_t captures = route->captures & outlets_of_flow(ruleset, rule, pick);
@@ -111,7 +111,7 @@ void recall_flow(struct outlets *outlets, const struct ruleset *ruleset, unsigne
     if (outlets->packet_limit)
         skip_surplus(&walk, outlets->packet_limit - counter_get(&outlets->counters->kept));
     for (uint64_t place; (place = step_back(&walk));)
-        recall_packet(outlets, &walk, captures, place);
+        replay_packet(outlets, &walk, captures, place);
     counter_add(&route->account->counters.counts[RULE_SHORT_HISTORIES], walk.is_short);
     counter_add(&route->account->counters.counts[RULE_WITHHELD], walk.withheld);
 }

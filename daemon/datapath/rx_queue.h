@@ -1,22 +1,22 @@
-/* A lane as the forwarder sees it. Its blocks go to the worker in batches, which are its jobs; the
- * judged ones then yield their kept packets one by one. Forwarder thread only. */
+/* A lane as the datapath sees it. Its blocks go to the worker in batches, which are its jobs; the
+ * judged ones then yield their kept packets one by one. Datapath thread only. */
 #pragma once
 
 #include "block/lane.h"
-#include "datapath/alarm.h"
+#include "datapath/event_rate.h"
 #include "datapath/generation.h"
 #include "datapath/journey.h"
 #include "flow/round.h"
 
-#define FEED_JOBS 128
+#define RX_QUEUE_JOBS 128
 
 struct job {
     struct batch batch;
-    struct feed *feed;
+    struct rx_queue *rx_queue;
     struct generation *generation; /* NULL if the job was given up */
     enum drop cause;               /* and then, why */
-    uint64_t results_end;          /* in the feed's share of the results, over all laps */
-    struct journey journey;        /* only if the feed has an observer */
+    uint64_t results_end;          /* in the receive queue's share of the results, over all laps */
+    struct journey journey;        /* only if the receive queue has an observer */
 };
 
 struct kept {
@@ -33,7 +33,7 @@ struct origin {
     uint32_t link_type;
 };
 
-struct feed {
+struct rx_queue {
     struct lane *lane;
     unsigned number;
     struct observer *observer; /* or NULL */
@@ -43,7 +43,7 @@ struct feed {
     uint64_t jobs_judged;
     uint64_t jobs_finished;
     uint64_t jobs_released;
-    struct job jobs[FEED_JOBS];
+    struct job jobs[RX_QUEUE_JOBS];
 
     /* The block being read is the first unfinished one, in the first unfinished job. */
     uint64_t blocks_finished;
@@ -57,41 +57,42 @@ struct feed {
     struct kept kept[BLOCK_PACKETS];
 };
 
-enum feed_state {
-    FEED_READY,   /* it has a kept packet */
-    FEED_JUDGING, /* its next block is not judged yet */
-    FEED_QUIET,   /* it has no sealed block */
-    FEED_ENDED,
+enum rx_queue_state {
+    RX_QUEUE_READY,   /* it has a kept packet */
+    RX_QUEUE_JUDGING, /* its next block is not judged yet */
+    RX_QUEUE_QUIET,   /* it has no sealed block */
+    RX_QUEUE_ENDED,
 };
 
 /* Moves past blocks that hold nothing more, counting their packets. `earliest_ns` gets the time,
- * on the monotonic clock, before which the feed will yield nothing. */
-enum feed_state feed_advance(struct feed *feed, struct counters *counters,
-                             const struct alarm *alarm, uint64_t *earliest_ns);
+ * on the monotonic clock, before which the receive queue will yield nothing. */
+enum rx_queue_state rx_queue_advance(struct rx_queue *rx_queue, struct counters *counters,
+                                     const struct event_rate *event_rate, uint64_t *earliest_ns);
 
-static inline const struct job *feed_job(const struct feed *feed)
+static inline const struct job *rx_queue_job(const struct rx_queue *rx_queue)
 {
-    return &feed->jobs[feed->jobs_finished % FEED_JOBS];
+    return &rx_queue->jobs[rx_queue->jobs_finished % RX_QUEUE_JOBS];
 }
 
 static inline unsigned origin_queue(const struct origin *origin)
 {
-    return origin->job->feed->lane->settings.queue;
+    return origin->job->rx_queue->lane->settings.queue;
 }
 
 /* Of the block being read. */
-static inline struct origin feed_origin(const struct feed *feed)
+static inline struct origin rx_queue_origin(const struct rx_queue *rx_queue)
 {
-    return (struct origin){feed_job(feed), feed->block_in_job,
-                           lane_block(feed->lane, feed->blocks_finished)->link_type};
+    return (struct origin){rx_queue_job(rx_queue), rx_queue->block_in_job,
+                           lane_block(rx_queue->lane, rx_queue->blocks_finished)->link_type};
 }
 
-/* The other way to read a feed, which shows every packet. The first offers up to `most` of them in
- * the run's spans, each with an origin, and says of the rest what feed_advance would. The second
- * moves past those that were taken, which the caller counts. */
-enum feed_state feed_offer(struct feed *feed, struct counters *counters, uint32_t most,
-                           struct run *run, struct origin origins[], uint64_t *earliest_ns);
-void feed_pass(struct feed *feed, uint32_t count, const struct alarm *alarm);
+/* The other way to read a receive queue, which shows every packet. The first offers up to `most` of
+ * them in the run's spans, each with an origin, and says of the rest what rx_queue_advance would.
+ * The second moves past those that were taken, which the caller counts. */
+enum rx_queue_state rx_queue_offer(struct rx_queue *rx_queue, struct counters *counters,
+                                   uint32_t most, struct run *run, struct origin origins[],
+                                   uint64_t *earliest_ns);
+void rx_queue_pass(struct rx_queue *rx_queue, uint32_t count, const struct event_rate *event_rate);
 
 struct answer {
     uint32_t send_to;
@@ -106,7 +107,7 @@ struct answer origin_answer(const struct origin *origin, const struct kept *kept
                             struct packet *packet);
 
 /* Gives finished blocks back to the lane. Nothing may point into them any more. */
-void feed_release(struct feed *feed);
+void rx_queue_release(struct rx_queue *rx_queue);
 
 /* Whether a finished batch's results make sense. The worker could still change them afterwards, so
  * reading them stays within bounds whatever they hold. */

@@ -1,0 +1,92 @@
+#include "datapath/tail_clients.h"
+
+#include <poll.h>
+#include <stdlib.h>
+
+#define FAREWELL_NS SECOND
+
+unsigned tail_clients_count(const struct tail_clients *tail_clients)
+{
+    unsigned count = 0;
+    for (size_t i = 0; i < MAX_TAIL_CLIENTS; i++)
+        count += tail_clients->list[i] != NULL;
+    return count;
+}
+
+int tail_clients_add(struct tail_clients *tail_clients, struct datapath *datapath, int fd,
+                     const struct interfaces *interfaces, struct error *error)
+{
+    struct capture_settings capture = {
+        .name = "tail", .path = "a live reader", .format = FORMAT_PCAPNG, .comments = true};
+    struct supply supply = {interfaces,
+                            {.snaplen = MAX_PACKET_BYTES},
+                            .ports = (uint32_t)bits_below(interfaces_count(interfaces))};
+    struct writer *writer = writer_adopt(fd, &capture, &supply, error);
+    if (!writer)
+        return -1;
+    size_t slot = 0;
+    while (tail_clients->list[slot])
+        slot++;
+    struct tail_client *tail_client = tail_clients->list[slot] = allocate(sizeof *tail_client);
+    tail_client->fd = fd;
+    tail_client->outlet.writer = writer;
+    tail_client->outlet.destination = writer_destination(writer);
+    tail_client->outlet.is_tail_client = true;
+    datapath->outlets.plugged[slot] = &tail_client->outlet;
+    doorbell_ring(datapath->doorbell);
+    return 0;
+}
+
+static void remove_tail_client(struct tail_clients *tail_clients, size_t slot)
+{
+    struct tail_client *tail_client = tail_clients->list[slot];
+    struct destination *destination = tail_client->outlet.destination;
+    destination->ops->finish(destination);
+    destination_lose(destination, LOSS_SHUTDOWN, destination_count(destination).queued);
+    destination_counts_add(&tail_clients->closed, destination_count(destination));
+    writer_free(tail_client->outlet.writer);
+    free(tail_client);
+    tail_clients->list[slot] = NULL;
+}
+
+void tail_clients_tend(struct tail_clients *tail_clients, struct datapath *datapath)
+{
+    for (size_t slot = 0; slot < MAX_TAIL_CLIENTS; slot++) {
+        struct tail_client *tail_client = tail_clients->list[slot];
+        if (!tail_client)
+            continue;
+        if (tail_client->free_turn && counter_get(&datapath->turns) >= tail_client->free_turn) {
+            remove_tail_client(tail_clients, slot);
+        } else if (!tail_client->free_turn &&
+                   (tail_client->outlet.destination->failed ||
+                    poll(&(struct pollfd){.fd = tail_client->fd}, 1, 0) > 0)) {
+            datapath->outlets.plugged[slot] = NULL;
+            tail_client->free_turn = atomic_load(&datapath->turns) + 3;
+        }
+    }
+}
+
+void tail_clients_close(struct tail_clients *tail_clients)
+{
+    uint64_t start_ns = clock_now();
+    for (bool busy = true; busy && clock_now() - start_ns < FAREWELL_NS;) {
+        busy = false;
+        for (size_t slot = 0; slot < MAX_TAIL_CLIENTS; slot++)
+            busy |= tail_clients->list[slot] &&
+                    !writer_wind_down(tail_clients->list[slot]->outlet.writer);
+        clock_sleep(busy ? MS : 0);
+    }
+    for (size_t slot = 0; slot < MAX_TAIL_CLIENTS; slot++)
+        if (tail_clients->list[slot])
+            remove_tail_client(tail_clients, slot);
+}
+
+struct destination_counts tail_clients_total(const struct tail_clients *tail_clients)
+{
+    struct destination_counts total = tail_clients->closed;
+    for (size_t slot = 0; slot < MAX_TAIL_CLIENTS; slot++)
+        if (tail_clients->list[slot])
+            destination_counts_add(&total,
+                                   destination_count(tail_clients->list[slot]->outlet.destination));
+    return total;
+}
