@@ -22,7 +22,7 @@
 #include <rte_flow.h>
 #include <rte_timer.h>
 
-/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name) */
+/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name,bugprone-macro-parentheses) */
 
 #define ADDRESS "0000:3b:00.0"
 
@@ -439,4 +439,4 @@ int ioctl(int fd, unsigned long question, ...)
                : (int)syscall(SYS_ioctl, fd, question, argument);
 }
 
-/* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
+/* NOLINTEND(readability-inconsistent-declaration-parameter-name,bugprone-macro-parentheses) */

@@ -16,6 +16,7 @@
 #include "port/kernel/ethtool.h"
 #include "port/kernel/interface.h"
 #include "port/pci.h"
+#include "port/watch.h"
 
 int dpdk_check(int status, const char *action, struct error *error)
 {
@@ -168,8 +169,8 @@ static int start(struct port *port, struct error *error)
     struct rte_eth_dev_info info;
     if (dpdk_is_nic(dpdk) && rte_eth_dev_info_get(dpdk->id, &info) == 0) {
         nic_start(dpdk, &info);
-        if (!port->link_was_down && (port->link_was_down = !nic_link_is_up(dpdk)))
-            log_info("%s: link is down", port->settings->name);
+        if (port->state == PORT_OPEN)
+            port_watch_link(port);
     }
     dpdk_open_staging(dpdk);
     if (dpdk->is_xdp)
