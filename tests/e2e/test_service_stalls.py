@@ -97,6 +97,8 @@ def test_events_file_whose_folder_is_deleted_is_a_loss(service, memif, tmp_path)
 
 
 def test_stop_gives_up_on_a_frozen_disk_and_finishes_the_rest(service, memif, disk):
+    # What a thread that was given up on may still use is never freed.
+    service.gpucap.environment["ASAN_OPTIONS"] = "detect_leaks=0"
     slow = disk("ext4", 16)
     service.start(memif, events=slow.path / "events", captures=captures("out"), rules=[
         rule("out", event=True, kernel=KERNELS / "count.c", defines=dict(STEP=1),

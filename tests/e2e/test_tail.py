@@ -119,10 +119,9 @@ def test_tshark_captures_through_extcap(keeping_udp, memif, tmp_path):
         pytest.skip("tshark is not installed")
     service = keeping_udp
     service.gpucap.environment |= dict(HOME=str(tmp_path), XDG_CONFIG_HOME=str(tmp_path))
-    folders = Run(service.gpucap, ["tshark", "-G", "folders"]).finish().stdout.decode()
-    folder = tmp_path / folders.split("Personal Extcap path:")[1].split()[0]
-    folder.mkdir(parents=True)
-    (folder / "gpucap-extcap").symlink_to(BIN / "gpucap-extcap")
+    for folder in tmp_path / "wireshark/extcap", tmp_path / ".local/lib/wireshark/extcap":
+        folder.mkdir(parents=True)
+        (folder / "gpucap-extcap").symlink_to(BIN / "gpucap-extcap")
     tshark = Run(service.gpucap, [
         "tshark", "-n", "-i", "gpucap", "-o", f"extcap.gpucap.socket:{service.control}",
         "-f", "port 53", "-c", len(DNS), "-T", "fields",
