@@ -26,8 +26,7 @@ if(TARGET backend_cuda)
   target_include_directories(lesser-gpu-worker SYSTEM PRIVATE ${CUDA_INCLUDE})
   target_link_libraries(lesser-gpu-worker -Wl,--as-needed backend_cuda
                         -Wl,--wrap=cudaHostRegister,--wrap=cudaSetDevice,--wrap=cudaDeviceGetAttribute)
-  set_target_properties(lesser-gpu-worker PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${GPUCAP_LIBEXEC}
-                        OUTPUT_NAME gpucap-worker-lesser)
+  set_target_properties(lesser-gpu-worker PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${GPUCAP_LIBEXEC})
   add_dependencies(bundle lesser-gpu-worker)
 endif()
 
@@ -45,6 +44,9 @@ foreach(source IN LISTS unit_sources)
                         RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/unit)
   target_compile_definitions(${name} PRIVATE SOURCE_ROOT="${PROJECT_SOURCE_DIR}")
   add_dependencies(unit-tests ${name})
+  if(GPUCAP_SANITIZE STREQUAL thread AND name MATCHES "^test_(query|sieve|strings)$")
+    continue() # They have one thread, and are slow.
+  endif()
   add_test(NAME ${name} COMMAND ${name})
   set_tests_properties(${name} PROPERTIES LABELS unit TIMEOUT 120)
 endforeach()
@@ -60,6 +62,12 @@ set(selection -m "not gpu and not guest")
 if(GPUCAP_SANITIZE STREQUAL thread)
   # The rest would take too long. PoCL is not built with the sanitizer, which then misjudges it.
   set(selection -m "races and not gpu" -k "not pocl")
+elseif(GPUCAP_SANITIZE)
+  # All would take too long. Filters' own code is not instrumented, so their tests gain nothing.
+  set(spared pocl test_kernel_kit test_kernel_compile test_kernel_macros test_kernel_headers
+      test_kernel_helpers test_filters test_anonymize test_bench fifty_kills thousand_reloads)
+  list(JOIN spared " or " spared)
+  list(APPEND selection -k "not (${spared})" --most-cases=2)
 endif()
 add_test(NAME e2e COMMAND ${pytest} ${selection})
 add_test(NAME e2e_gpu COMMAND ${pytest} -m gpu)

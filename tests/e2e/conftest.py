@@ -8,6 +8,7 @@ GPUCAP_RELEASED     a folder of what earlier releases stored; likewise
 GPUCAP_REQUIRE_GPU  1 makes the GPU tests fail, instead of skip, where there is no GPU
 """
 
+import collections
 import contextlib
 import os
 
@@ -23,13 +24,26 @@ from support.service import Service  # noqa: E402
 
 OPENCL_DRIVERS = {"pocl": "pocl.icd", "nvidia_opencl": "libnvidia-opencl.so.1"}
 ON_GPU = ["cuda", "nvidia_opencl"]
+PARSERS = ("test_lists_files", "test_formats_in", "test_compressed_input")
 
 
-def pytest_collection_modifyitems(items):
+def pytest_addoption(parser):
+    parser.addoption("--most-cases", type=int, metavar="N",
+                     help="of each test, unless it is about reading damaged input")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
     """PoCL takes seconds over each compile, so it runs only the conformance tests."""
+    most = config.getoption("--most-cases")
+    cases = collections.Counter()
+
     def is_wanted(item):
         target = item.callspec.params.get("backend") if hasattr(item, "callspec") else None
-        return target != "pocl" or item.get_closest_marker("conformance")
+        if target == "pocl" and not item.get_closest_marker("conformance"):
+            return False
+        cases[item.function] += 1
+        return not most or cases[item.function] <= most or item.path.stem in PARSERS
 
     items[:] = filter(is_wanted, items)
 

@@ -17,7 +17,7 @@ def service(service, tmp_path):
     """A gpucapd that finds the worker of tests/tools/lesser_gpu.c."""
     workers = tmp_path / "libexec" / "gpucap"
     workers.mkdir(parents=True)
-    (workers / "gpucap-worker-cuda").symlink_to(LIBEXEC / "gpucap-worker-lesser")
+    (workers / "gpucap-worker-cuda").symlink_to(LIBEXEC / "lesser-gpu-worker")
     (tmp_path / "lib").symlink_to(BIN.parent / "lib")
     (tmp_path / "bin").mkdir()
     service.program = shutil.copy(BIN / "gpucapd", tmp_path / "bin")
