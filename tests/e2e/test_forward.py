@@ -264,6 +264,8 @@ def test_a_backlog_that_overruns_a_port_is_counted_and_leaks_nothing(memif, sink
     run = memif.listen("--forward", sink.device, "--filter-timeout", "60s", buffer="64M")
     connect(run, sink)
     hold_up(run.worker(), lambda: memif.flood(lap, 200))
+    # A reader that began at once might keep up.
+    time.sleep(0.5)
     sent = sink.drain()
     memif.send(later)
     pcap.assert_same(sink.receive(len(later)), later)
