@@ -43,7 +43,7 @@ struct event_match {
 
 /* Where a packet is on its way to. Which file that means is known only once it is written. */
 struct event_filing {
-    uint64_t outlet;    /* its serial number, or 0 */
+    uint64_t sink;      /* its serial number, or 0 */
     uint64_t packet;    /* among those that it has taken, from 1 */
     uint64_t raised_ns; /* 0 if the answer is not to be waited for */
 };

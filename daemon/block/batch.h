@@ -1,4 +1,4 @@
-/* A batch is a run of neighbouring blocks from one lane: one DMA, and one launch for each pass.
+/* A batch is a run of neighbouring blocks from one rx ring: one DMA, and one launch for each pass.
  * Device code includes this file too. */
 #ifndef GPUCAP_BATCH_H
 #define GPUCAP_BATCH_H
@@ -8,7 +8,7 @@
 
 #define BATCH_MAX_BLOCKS 64
 #define BATCH_MAX_PACKETS (BATCH_MAX_BLOCKS * GPUCAP_BLOCK_PACKETS)
-#define SEND_TO_DESTINATIONS 0x3fffffffu
+#define SEND_TO_SINKS 0x3fffffffu
 
 struct batch_block {
     uint32_t offset;       /* from the start of the batch */

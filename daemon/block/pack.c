@@ -7,14 +7,14 @@
 /* Copies `size` bytes and zeroes the rest of the last 16. */
 typedef void copy_function(uint8_t *to, const uint8_t *from, size_t size);
 
-INLINE size_t add_with(copy_function *copy, struct draft *draft, const struct packet *packets,
-                       size_t count)
+INLINE size_t add_with(copy_function *copy, struct block_builder *builder,
+                       const struct packet *packets, size_t count)
 {
-    uint8_t *base = draft->base;
-    uint32_t cursor = draft->cursor;
-    uint32_t limit = draft->limit;
-    uint32_t interface = draft->interface;
-    size_t first = draft->count;
+    uint8_t *base = builder->base;
+    uint32_t cursor = builder->cursor;
+    uint32_t limit = builder->limit;
+    uint32_t interface = builder->interface;
+    size_t first = builder->count;
     size_t taken = 0;
     for (count = MIN(count, BLOCK_PACKETS - first); taken < count; taken++) {
         struct packet packet = packets[taken];
@@ -22,24 +22,24 @@ INLINE size_t add_with(copy_function *copy, struct draft *draft, const struct pa
         if (block_size(end, first + taken + 1) > limit)
             break;
         copy(base + cursor, packet.data, packet.size);
-        draft->infos[first + taken] =
+        builder->infos[first + taken] =
             (struct gpucap_info){interface, cursor, packet.size, packet.wire_length};
-        draft->times[first + taken] = packet.time_ns;
+        builder->times[first + taken] = packet.time_ns;
         cursor = end;
     }
-    draft->cursor = cursor;
-    draft->count = (uint32_t)(first + taken);
+    builder->cursor = cursor;
+    builder->count = (uint32_t)(first + taken);
     return taken;
 }
 
-INLINE void finish_with(copy_function *copy, const struct draft *draft,
+INLINE void finish_with(copy_function *copy, const struct block_builder *builder,
                         const struct gpucap_header *header)
 {
-    copy(draft->base + header->info_offset, (const uint8_t *)draft->infos,
-         draft->count * sizeof draft->infos[0]);
-    copy(draft->base + header->times_offset, (const uint8_t *)draft->times,
-         draft->count * sizeof draft->times[0]);
-    copy(draft->base, (const uint8_t *)header, sizeof *header);
+    copy(builder->base + header->info_offset, (const uint8_t *)builder->infos,
+         builder->count * sizeof builder->infos[0]);
+    copy(builder->base + header->times_offset, (const uint8_t *)builder->times,
+         builder->count * sizeof builder->times[0]);
+    copy(builder->base, (const uint8_t *)header, sizeof *header);
 }
 
 INLINE void copy_plain(uint8_t *to, const uint8_t *from, size_t size)
@@ -54,14 +54,14 @@ static bool usable_plain(void)
     return true;
 }
 
-static size_t add_plain(struct draft *draft, const struct packet *packets, size_t count)
+static size_t add_plain(struct block_builder *builder, const struct packet *packets, size_t count)
 {
-    return add_with(copy_plain, draft, packets, count);
+    return add_with(copy_plain, builder, packets, count);
 }
 
-static void finish_plain(const struct draft *draft, const struct gpucap_header *header)
+static void finish_plain(const struct block_builder *builder, const struct gpucap_header *header)
 {
-    finish_with(copy_plain, draft, header);
+    finish_with(copy_plain, builder, header);
 }
 
 const struct packer packer_plain = {"plain", usable_plain, add_plain, finish_plain};
@@ -132,14 +132,16 @@ TARGET("avx512f") INLINE void line_avx512f(uint8_t *to, const uint8_t *from)
         return __builtin_cpu_supports(#isa);                                                       \
     }                                                                                              \
     TARGET(#isa)                                                                                   \
-    static size_t add_##isa(struct draft *draft, const struct packet *packets, size_t count)       \
+    static size_t add_##isa(struct block_builder *builder, const struct packet *packets,           \
+                            size_t count)                                                          \
     {                                                                                              \
-        return add_with(copy_##isa, draft, packets, count);                                        \
+        return add_with(copy_##isa, builder, packets, count);                                      \
     }                                                                                              \
     TARGET(#isa)                                                                                   \
-    static void finish_##isa(const struct draft *draft, const struct gpucap_header *header)        \
+    static void finish_##isa(const struct block_builder *builder,                                  \
+                             const struct gpucap_header *header)                                   \
     {                                                                                              \
-        finish_with(copy_##isa, draft, header);                                                    \
+        finish_with(copy_##isa, builder, header);                                                  \
         _mm_sfence();                                                                              \
     }                                                                                              \
     static const struct packer packer_##isa = {#isa, usable_##isa, add_##isa, finish_##isa}

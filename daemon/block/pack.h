@@ -7,7 +7,7 @@
 #include "block/packet.h"
 
 /* A block being filled. Its tables stay in cache until it is finished. */
-struct draft {
+struct block_builder {
     uint8_t *base;
     uint32_t cursor; /* where the next packet goes */
     uint32_t limit;  /* the finished block must fit in this */
@@ -20,10 +20,10 @@ struct draft {
 struct packer {
     const char *name;
     bool (*usable)(void);
-    /* Adds packets until the draft is full, and returns how many it took. */
-    size_t (*add)(struct draft *draft, const struct packet *packets, size_t count);
+    /* Adds packets until the builder is full, and returns how many it took. */
+    size_t (*add)(struct block_builder *builder, const struct packet *packets, size_t count);
     /* Writes the tables and `header`, and orders all the block's stores before later ones. */
-    void (*finish)(const struct draft *draft, const struct gpucap_header *header);
+    void (*finish)(const struct block_builder *builder, const struct gpucap_header *header);
 };
 
 /* Every packer in this build, best first, ending with the plain one and then NULL. */

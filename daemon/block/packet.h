@@ -12,8 +12,8 @@ struct packet {
 
 #define COMMENT_MAX_BYTES 4200 /* room for the names of all the rules */
 
-/* What a destination is told about a packet. */
-struct note {
+/* What a sink is told about a packet. */
+struct packet_metadata {
     uint32_t interface;
     uint32_t queue;       /* of its port, on which it arrived */
     uint64_t lost_before; /* packets that an earlier writer lost just before this one */

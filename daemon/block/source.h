@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 #include "block/interfaces.h"
-#include "block/lane.h"
+#include "block/rx_ring.h"
 
 struct source {
     const struct source_ops *ops;
@@ -20,9 +20,9 @@ struct source_counts {
 };
 
 struct source_ops {
-    /* A thread for each queue. Fills the lane until `stop` is set or the input ends; a live source
-     * then takes what has arrived already. */
-    int (*receive)(struct source *source, unsigned queue, struct lane *lane,
+    /* A thread for each queue. Fills the rx ring until `stop` is set or the input ends; a live
+     * source then takes what has arrived already. */
+    int (*receive)(struct source *source, unsigned queue, struct rx_ring *rx_ring,
                    const atomic_bool *stop, struct error *error);
     /* Main thread. NULL for a file. */
     struct source_counts (*count)(struct source *source);

@@ -1,4 +1,4 @@
-/* A bounded ring of records with a thread that drains it, for destinations whose system calls may
+/* A bounded ring of records with a thread that drains it, for sinks whose system calls may
  * block. The ring is mapped twice in a row, so every record and every backlog is contiguous. */
 #pragma once
 

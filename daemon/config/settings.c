@@ -112,7 +112,7 @@ void settings_add_input(struct settings *settings, const char *path)
 struct capture_settings *settings_add_capture(struct settings *settings, const char *name,
                                               const char *path, struct error *error)
 {
-    if (check_room(settings->capture_count, MAX_DESTINATIONS, "destinations", error))
+    if (check_room(settings->capture_count, MAX_SINKS, "destinations", error))
         return NULL;
     struct capture_settings *capture = &settings->captures[settings->capture_count++];
     *capture = (struct capture_settings){.name = text_copy(name)};
@@ -130,11 +130,11 @@ struct rule_settings *settings_add_rule(struct settings *settings, const char *n
     return rule;
 }
 
-int rule_add_target(struct rule_settings *rule, struct target target, struct error *error)
+int rule_add_sink(struct rule_settings *rule, struct sink_ref sink_ref, struct error *error)
 {
-    if (check_room(rule->to_count, MAX_DESTINATIONS, "destinations", error))
+    if (check_room(rule->to_count, MAX_SINKS, "destinations", error))
         return -1;
-    rule->to[rule->to_count++] = target;
+    rule->to[rule->to_count++] = sink_ref;
     return 0;
 }
 
@@ -231,10 +231,10 @@ bool rule_has_a_capture(const struct rule_settings *rule)
     return false;
 }
 
-bool rule_sends_to(const struct rule_settings *rule, struct target target)
+bool rule_sends_to(const struct rule_settings *rule, struct sink_ref sink_ref)
 {
     for (unsigned i = 0; i < rule->to_count; i++)
-        if (target_equals(rule->to[i], target))
+        if (sink_ref_equals(rule->to[i], sink_ref))
             return true;
     return false;
 }
@@ -242,23 +242,23 @@ bool rule_sends_to(const struct rule_settings *rule, struct target target)
 bool settings_port_transmits(const struct settings *settings, unsigned port)
 {
     for (unsigned i = 0; i < settings->rule_count; i++)
-        if (rule_sends_to(&settings->rules[i], (struct target){true, port}))
+        if (rule_sends_to(&settings->rules[i], (struct sink_ref){true, port}))
             return true;
     return false;
 }
 
-int settings_list_targets(const struct settings *settings, struct target targets[MAX_DESTINATIONS],
-                          struct error *error)
+int settings_list_sinks(const struct settings *settings, struct sink_ref sink_refs[MAX_SINKS],
+                        struct error *error)
 {
     unsigned count = 0;
     for (; count < settings->capture_count; count++)
-        targets[count] = (struct target){false, count};
+        sink_refs[count] = (struct sink_ref){false, count};
     for (unsigned port = 0; port < settings->port_count; port++) {
         if (!settings_port_transmits(settings, port))
             continue;
-        if (check_room(count, MAX_DESTINATIONS, "destinations", error))
+        if (check_room(count, MAX_SINKS, "destinations", error))
             return -1;
-        targets[count++] = (struct target){true, port};
+        sink_refs[count++] = (struct sink_ref){true, port};
     }
     return (int)count;
 }

@@ -10,7 +10,7 @@
 #define MAX_QUEUES 64         /* over all ports */
 #define MAX_TRANSMIT_QUEUES 8 /* for a port */
 #define MAX_RULES 64
-#define MAX_DESTINATIONS 30
+#define MAX_SINKS 30
 #define MAX_DEFINES 64
 #define MAX_BUFFERS 8 /* for a rule */
 #define MAX_BUFFER_BYTES GIB
@@ -96,7 +96,7 @@ struct port_settings {
 };
 
 /* Where a rule sends packets. */
-struct target {
+struct sink_ref {
     bool is_port;
     unsigned index; /* among the ports or among the captures */
 };
@@ -139,7 +139,7 @@ struct rule_settings {
     bool parallel;
     unsigned record_bytes; /* 0 if its kernel emits none */
     unsigned max_records;  /* 0 is the default */
-    struct target to[MAX_DESTINATIONS];
+    struct sink_ref to[MAX_SINKS];
     unsigned to_count;
 };
 
@@ -172,7 +172,7 @@ struct settings {
 
     struct port_settings ports[MAX_PORTS];
     unsigned port_count;
-    struct capture_settings captures[MAX_DESTINATIONS];
+    struct capture_settings captures[MAX_SINKS];
     unsigned capture_count;
     struct rule_settings rules[MAX_RULES];
     unsigned rule_count;
@@ -197,7 +197,7 @@ int settings_set_filter_timeout(struct settings *settings, const char *what, con
 /* "-" is standard input. */
 void settings_add_input(struct settings *settings, const char *path);
 
-int rule_add_target(struct rule_settings *rule, struct target target, struct error *error);
+int rule_add_sink(struct rule_settings *rule, struct sink_ref sink_ref, struct error *error);
 
 /* Refuses a name or a value that would spill out of its own #define line. */
 int rule_add_define(struct rule_settings *rule, const char *name, const char *value,
@@ -246,30 +246,30 @@ static inline bool rule_reads_payloads(const struct rule_settings *rule)
     return rule->lists[LIST_STRINGS] || rule->lists[LIST_REGEXES];
 }
 
-static inline bool target_equals(struct target one, struct target other)
+static inline bool sink_ref_equals(struct sink_ref one, struct sink_ref other)
 {
     return one.is_port == other.is_port && one.index == other.index;
 }
 
-static inline const char *settings_target_name(const struct settings *settings,
-                                               struct target target)
+static inline const char *settings_sink_name(const struct settings *settings,
+                                             struct sink_ref sink_ref)
 {
-    return target.is_port ? settings->ports[target.index].name
-                          : settings->captures[target.index].name;
+    return sink_ref.is_port ? settings->ports[sink_ref.index].name
+                            : settings->captures[sink_ref.index].name;
 }
 
 int rule_set_cutoff(struct rule_settings *rule, const char *what, const char *text,
                     struct error *error);
 
 bool rule_has_a_capture(const struct rule_settings *rule);
-bool rule_sends_to(const struct rule_settings *rule, struct target target);
+bool rule_sends_to(const struct rule_settings *rule, struct sink_ref sink_ref);
 
 /* Whether any rule sends to the port. */
 bool settings_port_transmits(const struct settings *settings, unsigned port);
 
 /* The destinations: the captures, and then the ports that rules send to. Returns their number. */
-int settings_list_targets(const struct settings *settings, struct target targets[MAX_DESTINATIONS],
-                          struct error *error);
+int settings_list_sinks(const struct settings *settings, struct sink_ref sink_refs[MAX_SINKS],
+                        struct error *error);
 
 /* Fails if writing `path` would destroy a file that this run reads, or a saved buffer. A buffer's
  * own `save`, given as that very pointer, may replace its own file. */

@@ -2,13 +2,13 @@
 
 #define THREAD_POOL_PACKETS_LEAST 8192
 #define THREAD_POOL_SLICES_LEAST 3
-/* Waiting for one port must never cost the other destinations a packet. */
+/* Waiting for one port must never cost the other sinks a packet. */
 #define PATIENT_FILL_MOST 0.75
 
 bool convoy_prepare(struct convoy *convoy, const struct outlets *outlets, uint64_t now_ns)
 {
-    const struct generation *live = *outlets->live;
-    if (outlets->patient || outlets->packet_limit || outlets->tail_client_count ||
+    const struct worker_instance *live = *outlets->live;
+    if (outlets->blocking || outlets->packet_limit || outlets->tail_client_count ||
         live->next_live || now_ns < outlets->backpressure.end_ns)
         return false;
     gates_arrange(&convoy->gates, live->ruleset);
@@ -66,9 +66,9 @@ static unsigned load(const struct convoy *convoy, struct wagon *wagon, struct cu
     return count;
 }
 
-static struct destination *destination_of(const struct convoy *convoy, unsigned gate)
+static struct sink *sink_of(const struct convoy *convoy, unsigned gate)
 {
-    return convoy->gates.list[gate].outlet->destination;
+    return convoy->gates.list[gate].sink_entry->sink;
 }
 
 /* Returns how many there are. */
@@ -82,24 +82,22 @@ static uint32_t choose(struct wagon *wagon, unsigned gate)
     return count;
 }
 
-/* If one destination cannot, the whole load is left to outlets_take. */
+/* If one sink cannot, the whole load is left to outlets_take. */
 static void stage(const struct convoy *convoy, struct wagon *wagon)
 {
     uint32_t counts[GATES_MOST] = {0};
     for (uint64_t gates = wagon->gates; gates;) {
         unsigned gate = take_lowest_bit(&gates);
         uint32_t count = choose(wagon, gate);
-        struct destination *destination = destination_of(convoy, gate);
+        struct sink *sink = sink_of(convoy, gate);
         wagon->sent[gate] = 0;
-        if (destination->ops->staging->stage(destination, wagon->chosen, count,
-                                             wagon->frames[gate])) {
+        if (sink->ops->staging->stage(sink, wagon->chosen, count, wagon->frames[gate])) {
             counts[gate] = count;
             continue;
         }
         while (gate--)
             if (counts[gate])
-                destination_of(convoy, gate)
-                    ->ops->staging->discard(wagon->frames[gate], counts[gate]);
+                sink_of(convoy, gate)->ops->staging->discard(wagon->frames[gate], counts[gate]);
         wagon->gates = gates = 0;
         for (uint32_t i = 0; i < wagon->cargo_count; i++)
             wagon->cargoes[i].gates = 0;
@@ -134,7 +132,7 @@ static uint64_t time_of(const struct convoy *convoy, const struct wagon *wagon,
                         const struct cargo *cargo, uint32_t nth)
 {
     return wagon->packets[cargo->first + nth].time_ns -
-           convoy->round->spans[cargo->span].clock_offset;
+           convoy->burst->spans[cargo->span].clock_offset;
 }
 
 /* Unless some are late, only the last one matters. */
@@ -155,7 +153,7 @@ static void take_plainly(const struct convoy *convoy, struct wagon *wagon,
     for (uint32_t place = cargo->first; place < cargo->first + cargo->count; place++) {
         uint32_t index = wagon->indexes[place];
         struct kept kept = {wagon->packets[place], cargo->rules, index,
-                            convoy->round->spans[cargo->span].infos[index].send_to};
+                            convoy->burst->spans[cargo->span].infos[index].send_to};
         wagon->closed += outlets_take(convoy->outlets, &convoy->origins[cargo->span], &kept,
                                       &plain) != OUTCOME_OPEN;
     }
@@ -165,17 +163,17 @@ static void announce(const struct convoy *convoy, const struct stretch *stretch)
 {
     for (uint64_t gates = stretch->gates; gates;) {
         unsigned gate = take_lowest_bit(&gates);
-        outlets_announce(convoy->outlets, convoy->gates.list[gate].outlet, stretch->counts[gate]);
+        outlets_announce(convoy->outlets, convoy->gates.list[gate].sink_entry,
+                         stretch->counts[gate]);
     }
 }
 
 static void send_through(const struct convoy *convoy, struct wagon *wagon, unsigned gate,
                          uint32_t count)
 {
-    struct destination *destination = destination_of(convoy, gate);
-    destination->ops->staging->send(destination, convoy->gates.list[gate].queue,
-                                    wagon->frames[gate] + wagon->sent[gate], count,
-                                    convoy->may_wait);
+    struct sink *sink = sink_of(convoy, gate);
+    sink->ops->staging->send(sink, convoy->gates.list[gate].queue,
+                             wagon->frames[gate] + wagon->sent[gate], count, convoy->may_wait);
     wagon->sent[gate] += count;
 }
 
@@ -186,7 +184,7 @@ static void lead(const struct convoy *convoy, struct wagon *wagon, unsigned slic
     note_times(convoy, wagon);
     for (; stretch->end < wagon->cargo_count; measure_stretch(wagon, stretch->end + 1, stretch)) {
         /* What is not staged may use any gate, so the earlier slices must be through them all. If
-         * it lingers in an outlet, it goes before that outlet's gates are next used. */
+         * it lingers in a sink, it goes before that sink's gates are next used. */
         thread_pool_await(&convoy->turns[convoy->gates.count - 1].slice, slice);
         announce(convoy, stretch);
         for (uint64_t gates = stretch->gates; gates;) {
@@ -252,19 +250,19 @@ static uint32_t count_wagon(const struct convoy *convoy, struct wagon *wagon)
     return closed;
 }
 
-uint32_t convoy_run(struct convoy *convoy, const struct round *round, const struct origin origins[],
+uint32_t convoy_run(struct convoy *convoy, const struct burst *burst, const struct origin origins[],
                     struct merge *merge, struct outlets *outlets)
 {
     convoy->merge = merge;
     convoy->outlets = outlets;
-    convoy->round = round;
+    convoy->burst = burst;
     convoy->origins = origins;
     convoy->may_wait = backpressure_fullest(&outlets->backpressure) < PATIENT_FILL_MOST;
     convoy->next_slice = convoy->lead.slice = 0;
     for (unsigned gate = 0; gate < convoy->gates.count; gate++)
         convoy->turns[gate].slice = 0;
-    cuts_make(&convoy->cuts, round,
-              round->packet_count >= THREAD_POOL_PACKETS_LEAST ? convoy->thread_pool : NULL);
+    cuts_make(&convoy->cuts, burst,
+              burst->packet_count >= THREAD_POOL_PACKETS_LEAST ? convoy->thread_pool : NULL);
     struct thread_pool *thread_pool =
         convoy->cuts.slice_count >= THREAD_POOL_SLICES_LEAST ? convoy->thread_pool : NULL;
     unsigned wagon_count = thread_pool ? thread_pool->member_count : 1;
@@ -273,6 +271,6 @@ uint32_t convoy_run(struct convoy *convoy, const struct round *round, const stru
     for (unsigned i = 0; i < wagon_count; i++)
         closed += count_wagon(convoy, &convoy->wagons[i]);
     counter_add(&outlets->counters->filtered,
-                round->packet_count - MIN(closed, round->packet_count));
+                burst->packet_count - MIN(closed, burst->packet_count));
     return closed;
 }

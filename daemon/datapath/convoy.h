@@ -1,4 +1,4 @@
-/* Forwards a round's packets on several threads, in the order that the merge would give. The round
+/* Forwards a burst's packets on several threads, in the order that the merge would give. The burst
  * is cut into slices of time. Each thread merges one and copies its packets for the ports. It waits
  * its turn to stand in for the datapath, and deals with the packets that need more than a copy.
  * Then it waits its turn at each gate, to send the rest. */
@@ -27,7 +27,7 @@ struct wagon {
     void *frames[GATES_MOST][STAGED_MOST];
     uint32_t sent[GATES_MOST];
 
-    /* For the whole round. */
+    /* For the whole burst. */
     uint32_t staged;
     uint32_t closed; /* by outlets_take */
     uint32_t matches[MAX_RULES];
@@ -36,10 +36,10 @@ struct wagon {
 struct convoy {
     struct thread_pool *thread_pool;
 
-    /* For this round. */
+    /* For this burst. */
     struct merge *merge;
     struct outlets *outlets;
-    const struct round *round;
+    const struct burst *burst;
     const struct origin *origins;
     struct gates gates;
     bool may_wait;
@@ -55,7 +55,7 @@ struct convoy {
  * have anything to stage. */
 bool convoy_prepare(struct convoy *convoy, const struct outlets *outlets, uint64_t now_ns);
 
-/* Delivers and counts the packets that the round's runs have had taken, but leaves the outlets to
+/* Delivers and counts the packets that the burst's runs have had taken, but leaves the sinks to
  * be flushed. Returns how many were kept. */
-uint32_t convoy_run(struct convoy *convoy, const struct round *round, const struct origin origins[],
+uint32_t convoy_run(struct convoy *convoy, const struct burst *burst, const struct origin origins[],
                     struct merge *merge, struct outlets *outlets);

@@ -2,13 +2,13 @@
 
 static size_t first_milestone(const struct cuts *cuts, unsigned run)
 {
-    return (size_t)run * (ROUND_PACKETS / cuts->round->run_count / MILESTONE_PACKETS + 1);
+    return (size_t)run * (BURST_PACKETS / cuts->burst->run_count / MILESTONE_PACKETS + 1);
 }
 
 static void set_milestones(void *context, unsigned number)
 {
     struct cuts *cuts = context;
-    const struct run *run = &cuts->round->runs[number];
+    const struct run *run = &cuts->burst->runs[number];
     struct milestone *milestone = &cuts->milestones[first_milestone(cuts, number)];
     uint32_t count = 0;
     for (const struct span *span = run->spans;
@@ -28,13 +28,13 @@ static void set_milestones(void *context, unsigned number)
     cuts->counts[number] = count;
 }
 
-void cuts_make(struct cuts *cuts, const struct round *round, struct thread_pool *thread_pool)
+void cuts_make(struct cuts *cuts, const struct burst *burst, struct thread_pool *thread_pool)
 {
-    cuts->round = round;
-    thread_pool_run(thread_pool, set_milestones, cuts, round->run_count);
+    cuts->burst = burst;
+    thread_pool_run(thread_pool, set_milestones, cuts, burst->run_count);
     struct cursor cursors[MAX_QUEUES]; /* with a run for an index, and a milestone for a verdict */
     unsigned count = 0;
-    for (unsigned i = 0; i < round->run_count; i++) {
+    for (unsigned i = 0; i < burst->run_count; i++) {
         uint32_t first = (uint32_t)first_milestone(cuts, i);
         cursors[count] =
             (struct cursor){NULL, i, first, howmany(cuts->counts[i], MILESTONE_PACKETS),
@@ -68,7 +68,7 @@ static uint32_t find_border(const struct cuts *cuts, const struct border *border
     const struct milestone *milestone = &cuts->milestones[first_milestone(cuts, run) + last];
     uint32_t end = MIN(passed * MILESTONE_PACKETS, cuts->counts[run]);
     uint32_t place = last * MILESTONE_PACKETS;
-    *cursor = (struct cursor){&cuts->round->spans[milestone->span], .verdict = milestone->verdict,
+    *cursor = (struct cursor){&cuts->burst->spans[milestone->span], .verdict = milestone->verdict,
                               .time_ns = milestone->time_ns};
     while (place < end && cursor->time_ns <= border->time_ns && ++place < cuts->counts[run]) {
         cursor->verdict++;
@@ -81,7 +81,7 @@ unsigned cuts_open(const struct cuts *cuts, unsigned slice, struct cursor cursor
 {
     const struct border *border = &cuts->borders[slice];
     unsigned count = 0;
-    for (unsigned i = 0; i < cuts->round->run_count; i++) {
+    for (unsigned i = 0; i < cuts->burst->run_count; i++) {
         struct cursor after;
         if (!cuts->counts[i])
             continue;

@@ -1,16 +1,16 @@
-/* Cuts the packets of a round that have verdicts into slices of time, with about as many in each
+/* Cuts the packets of a burst that have verdicts into slices of time, with about as many in each
  * however they bunch. Every so many of a run's are milestones, and only those are merged here. */
 #pragma once
 
 #include "base/thread_pool.h"
-#include "flow/round.h"
+#include "flow/burst.h"
 
 #define MILESTONE_PACKETS 32
 #define SLICE_MILESTONES 11
-#define MILESTONES (ROUND_PACKETS / MILESTONE_PACKETS + MAX_QUEUES)
+#define MILESTONES (BURST_PACKETS / MILESTONE_PACKETS + MAX_QUEUES)
 
 struct cuts {
-    const struct round *round;
+    const struct burst *burst;
     unsigned slice_count;
     uint32_t counts[MAX_QUEUES]; /* of each run's packets */
     struct milestone {
@@ -26,7 +26,7 @@ struct cuts {
 };
 
 /* For what the runs have had taken. The thread pool may be NULL. */
-void cuts_make(struct cuts *cuts, const struct round *round, struct thread_pool *thread_pool);
+void cuts_make(struct cuts *cuts, const struct burst *burst, struct thread_pool *thread_pool);
 
 /* Any thread. Gives a cursor for each run that has packets in the slice, and returns how many. */
 unsigned cuts_open(const struct cuts *cuts, unsigned slice, struct cursor cursors[]);

@@ -27,7 +27,7 @@ static void forward(struct datapath *datapath)
             backpressure_begin(&datapath->outlets.backpressure, now_ns);
         datapath->dispatch.has_recovered = false;
         enum merge_result merged =
-            rounds_step(&datapath->rounds, &datapath->merge, &datapath->outlets, now_ns);
+            bursts_step(&datapath->bursts, &datapath->merge, &datapath->outlets, now_ns);
         if (merged == MERGE_ENDED)
             return;
         /* The merge may have freed room for results. */
@@ -68,17 +68,17 @@ static void *run(void *argument)
 }
 
 void datapath_init(struct datapath *datapath, struct rx_queue *rx_queues, unsigned rx_queue_count,
-                   struct generation *generation, struct doorbell *doorbell)
+                   struct worker_instance *instance, struct doorbell *doorbell)
 {
-    datapath->dispatch.generation = generation;
+    datapath->dispatch.instance = instance;
     datapath->dispatch.rx_queues = datapath->merge.rx_queues = rx_queues;
     datapath->dispatch.rx_queue_count = datapath->merge.rx_queue_count = rx_queue_count;
     datapath->outlets.backpressure.rx_queues = rx_queues;
     datapath->outlets.backpressure.rx_queue_count = rx_queue_count;
     datapath->outlets.counters = &datapath->counters;
-    datapath->dispatch.collected = generation->submitted;
+    datapath->dispatch.collected = instance->submitted;
     datapath->dispatch.abandoned = NOT_ABANDONED;
-    datapath->outlets.live = &datapath->dispatch.generation;
+    datapath->outlets.live = &datapath->dispatch.instance;
     datapath->outlets.given_up = datapath->outlets.event_rate.given_up = &datapath->given_up;
     datapath->outlets.event_rate.listener_fd = datapath->main_fd;
     datapath->outlets.event_rate.repeats = &datapath->repeats;

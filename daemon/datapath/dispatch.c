@@ -1,6 +1,6 @@
 #include "datapath/dispatch.h"
 
-#include "datapath/delay.h"
+#include "datapath/history_queue.h"
 
 void dispatch_abandon(struct dispatch *dispatch, enum drop cause)
 {
@@ -15,9 +15,10 @@ static void note_departure(struct journey *journey, const struct block *first)
     journey->ended_ns[STAGE_WAIT] = clock_now();
 }
 
-static void note_return(struct journey *journey, const struct exchange *exchange, uint64_t number)
+static void note_return(struct journey *journey, const struct worker_ring *worker_ring,
+                        uint64_t number)
 {
-    struct work_times times = exchange->slots[number % EXCHANGE_SLOTS].times;
+    struct work_times times = worker_ring->slots[number % WORKER_RING_SLOTS].times;
     journey->ended_ns[STAGE_QUEUE] = times.taken_ns;
     journey->ended_ns[STAGE_START] = times.started_ns;
     journey->ended_ns[STAGE_DEVICE] = times.finished_ns;
@@ -26,25 +27,25 @@ static void note_return(struct journey *journey, const struct exchange *exchange
 
 static bool collect(struct dispatch *dispatch, uint64_t now_ns)
 {
-    struct generation *generation = dispatch->generation;
+    struct worker_instance *instance = dispatch->instance;
     uint64_t first = dispatch->collected;
-    if (first < generation->submitted)
+    if (first < instance->submitted)
         dispatch->waited_ns += dispatch_time_waited(dispatch->looked_ns, now_ns);
     dispatch->looked_ns = now_ns;
 
-    for (; dispatch->collected < generation->submitted; dispatch->collected++) {
-        struct job *job = dispatch->flying[dispatch->collected % EXCHANGE_SLOTS];
-        bool done = exchange_is_done(generation_exchange(generation), dispatch->collected);
-        bool overdue = dispatch->waited_ns > generation->ruleset->timeout_ns;
-        enum fault fault = done      ? results_check(generation, &job->batch)
+    for (; dispatch->collected < instance->submitted; dispatch->collected++) {
+        struct job *job = dispatch->flying[dispatch->collected % WORKER_RING_SLOTS];
+        bool done = worker_ring_is_done(worker_instance_worker_ring(instance), dispatch->collected);
+        bool overdue = dispatch->waited_ns > instance->ruleset->timeout_ns;
+        enum fault fault = done      ? results_check(instance, &job->batch)
                            : overdue ? FAULT_TIMEOUT
                                      : FAULT_NONE;
         if (fault)
-            generation_fail(generation, fault);
+            worker_instance_fail(instance, fault);
         if (fault || !done)
             break;
         if (job->rx_queue->observer)
-            note_return(&job->journey, generation_exchange(generation), dispatch->collected);
+            note_return(&job->journey, worker_instance_worker_ring(instance), dispatch->collected);
         job->rx_queue->jobs_judged++;
         dispatch->waited_ns = 0;
     }
@@ -54,26 +55,26 @@ static bool collect(struct dispatch *dispatch, uint64_t now_ns)
 /* Undoes every job in flight. */
 static void halt(struct dispatch *dispatch)
 {
-    struct generation *generation = dispatch->generation;
-    for (; dispatch->collected < generation->submitted; dispatch->collected++) {
-        const struct job *job = dispatch->flying[dispatch->collected % EXCHANGE_SLOTS];
-        generation->suspects[generation->suspect_count++] = job->batch;
-        generation->unfinished_jobs--;
+    struct worker_instance *instance = dispatch->instance;
+    for (; dispatch->collected < instance->submitted; dispatch->collected++) {
+        const struct job *job = dispatch->flying[dispatch->collected % WORKER_RING_SLOTS];
+        instance->suspects[instance->suspect_count++] = job->batch;
+        instance->unfinished_jobs--;
         job->rx_queue->jobs_dispatched--;
         job->rx_queue->blocks_dispatched -= job->batch.block_count;
     }
-    generation->halted = true;
+    instance->halted = true;
     dispatch->has_news = true;
 }
 
 static void take_offer(struct dispatch *dispatch)
 {
-    struct generation *next = atomic_exchange(&dispatch->offered, NULL);
+    struct worker_instance *next = atomic_exchange(&dispatch->offered, NULL);
     if (!next)
         return;
-    dispatch->has_recovered |= dispatch->generation->fault != FAULT_NONE;
-    next->next_live = dispatch->generation;
-    dispatch->generation = next;
+    dispatch->has_recovered |= dispatch->instance->fault != FAULT_NONE;
+    next->next_live = dispatch->instance;
+    dispatch->instance = next;
     dispatch->collected = next->submitted;
     dispatch->waited_ns = 0;
     dispatch->has_news = true;
@@ -81,14 +82,14 @@ static void take_offer(struct dispatch *dispatch)
 
 void dispatch_retire(struct dispatch *dispatch)
 {
-    for (struct generation **link = &dispatch->generation->next_live; *link;) {
-        struct generation *generation = *link;
-        if (generation->unfinished_jobs || delays_depend_on(generation, dispatch->generation)) {
-            link = &generation->next_live;
+    for (struct worker_instance **link = &dispatch->instance->next_live; *link;) {
+        struct worker_instance *instance = *link;
+        if (instance->unfinished_jobs || history_queues_depend_on(instance, dispatch->instance)) {
+            link = &instance->next_live;
             continue;
         }
-        *link = generation->next_live;
-        generation->retired = true;
+        *link = instance->next_live;
+        instance->retired = true;
         dispatch->has_news = true;
     }
 }
@@ -98,22 +99,22 @@ void dispatch_retire(struct dispatch *dispatch)
 static void gather(const struct dispatch *dispatch, const struct rx_queue *rx_queue, size_t room,
                    struct batch *batch)
 {
-    const struct generation *generation = dispatch->generation;
-    const struct lane *lane = rx_queue->lane;
-    size_t most_bytes = MIN(generation->capacity.batch_bytes, lane->settings.size_bytes / 4);
+    const struct worker_instance *instance = dispatch->instance;
+    const struct rx_ring *rx_ring = rx_queue->rx_ring;
+    size_t most_bytes = MIN(instance->capacity.batch_bytes, rx_ring->settings.size_bytes / 4);
     uint64_t end =
-        MIN(counter_get(&lane->sealed),
+        MIN(counter_get(&rx_ring->sealed),
             rx_queue->blocks_dispatched + (dispatch->block_by_block ? 1 : BATCH_MAX_BLOCKS));
-    batch->arena_offset = lane_block(lane, rx_queue->blocks_dispatched)->offset;
+    batch->arena_offset = rx_ring_block(rx_ring, rx_queue->blocks_dispatched)->offset;
     batch->size_bytes = batch->block_count = batch->packet_count = 0;
     for (uint64_t number = rx_queue->blocks_dispatched; number < end; number++) {
-        const struct block *block = lane_block(lane, number);
+        const struct block *block = rx_ring_block(rx_ring, number);
         struct batch_block place = {batch->size_bytes, batch->packet_count};
         batch->size_bytes += block->size_bytes;
         batch->packet_count += block->packet_count;
         if (block->offset != batch->arena_offset + place.offset ||
             (batch->block_count && batch->size_bytes > most_bytes) ||
-            results_size(&generation_program(generation)->shape, batch) > room) {
+            results_size(&worker_instance_program(instance)->shape, batch) > room) {
             batch->size_bytes = place.offset;
             batch->packet_count = place.first_packet;
             return;
@@ -125,16 +126,16 @@ static void gather(const struct dispatch *dispatch, const struct rx_queue *rx_qu
 /* NULL if the receive queue has no block to send, or no room for another job. */
 static struct job *next_job(struct rx_queue *rx_queue)
 {
-    if (rx_queue->blocks_dispatched == counter_get(&rx_queue->lane->sealed) ||
+    if (rx_queue->blocks_dispatched == counter_get(&rx_queue->rx_ring->sealed) ||
         rx_queue->jobs_dispatched - rx_queue->jobs_finished == RX_QUEUE_JOBS)
         return NULL;
     return &rx_queue->jobs[rx_queue->jobs_dispatched % RX_QUEUE_JOBS];
 }
 
-static void add_job(struct rx_queue *rx_queue, struct job *job, struct generation *generation)
+static void add_job(struct rx_queue *rx_queue, struct job *job, struct worker_instance *instance)
 {
     job->rx_queue = rx_queue;
-    job->generation = generation;
+    job->instance = instance;
     rx_queue->blocks_dispatched += job->batch.block_count;
     rx_queue->jobs_dispatched++;
 }
@@ -143,14 +144,14 @@ static void add_job(struct rx_queue *rx_queue, struct job *job, struct generatio
  * receive queue that it is waiting for. */
 static bool submit(struct dispatch *dispatch, struct rx_queue *rx_queue)
 {
-    struct generation *generation = dispatch->generation;
+    struct worker_instance *instance = dispatch->instance;
     struct job *job = next_job(rx_queue);
     if (!job)
         return false;
     struct batch *batch = &job->batch;
-    size_t ring = generation->results_bytes;
-    uint64_t start = generation->results[rx_queue->number].used;
-    size_t unused = generation->results[rx_queue->number].freed + ring - start;
+    size_t ring = instance->results_bytes;
+    uint64_t start = instance->results[rx_queue->number].used;
+    size_t unused = instance->results[rx_queue->number].freed + ring - start;
     size_t to_wrap = ring - start % ring;
     gather(dispatch, rx_queue, MIN(unused, to_wrap), batch);
     if (!batch->block_count && unused > to_wrap) {
@@ -160,34 +161,35 @@ static bool submit(struct dispatch *dispatch, struct rx_queue *rx_queue)
     if (!batch->block_count)
         return false;
 
-    struct exchange *exchange = generation_exchange(generation);
-    const struct results_shape *shape = &generation_program(generation)->shape;
+    struct worker_ring *worker_ring = worker_instance_worker_ring(instance);
+    const struct results_shape *shape = &worker_instance_program(instance)->shape;
     batch->results_offset = rx_queue->number * ring + start % ring;
-    batch->skipped = generation->aside;
+    batch->skipped = instance->aside;
     if (shape->kernel_count)
-        *(uint32_t *)(exchange->results + batch->results_offset + RESULTS_RUNNING) = 0;
-    job->results_end = generation->results[rx_queue->number].used =
+        *(uint32_t *)(worker_ring->results + batch->results_offset + RESULTS_RUNNING) = 0;
+    job->results_end = instance->results[rx_queue->number].used =
         start + results_size(shape, batch);
     if (rx_queue->observer)
-        note_departure(&job->journey, lane_block(rx_queue->lane, rx_queue->blocks_dispatched));
-    add_job(rx_queue, job, generation);
-    generation->unfinished_jobs++;
-    dispatch->flying[generation->submitted % EXCHANGE_SLOTS] = job;
-    exchange_submit(exchange, generation->submitted++, batch);
+        note_departure(&job->journey,
+                       rx_ring_block(rx_queue->rx_ring, rx_queue->blocks_dispatched));
+    add_job(rx_queue, job, instance);
+    instance->unfinished_jobs++;
+    dispatch->flying[instance->submitted % WORKER_RING_SLOTS] = job;
+    worker_ring_submit(worker_ring, instance->submitted++, batch);
     return true;
 }
 
 static bool send_batches(struct dispatch *dispatch)
 {
-    const struct generation *generation = dispatch->generation;
-    uint64_t first = generation->submitted;
-    unsigned depth = MIN(generation->capacity.depth, EXCHANGE_SLOTS);
+    const struct worker_instance *instance = dispatch->instance;
+    uint64_t first = instance->submitted;
+    unsigned depth = MIN(instance->capacity.depth, WORKER_RING_SLOTS);
     for (unsigned idle = 0;
-         idle < dispatch->rx_queue_count && generation->submitted - dispatch->collected < depth;) {
+         idle < dispatch->rx_queue_count && instance->submitted - dispatch->collected < depth;) {
         idle = submit(dispatch, &dispatch->rx_queues[dispatch->next_rx_queue]) ? 0 : idle + 1;
         dispatch->next_rx_queue = (dispatch->next_rx_queue + 1) % dispatch->rx_queue_count;
     }
-    return generation->submitted != first;
+    return instance->submitted != first;
 }
 
 /* The blocks pass through the merge all the same, to be counted and released in their turn. */
@@ -200,7 +202,7 @@ static bool discard(struct dispatch *dispatch)
         if (!job)
             continue;
         job->batch.block_count =
-            (uint32_t)(counter_get(&rx_queue->lane->sealed) - rx_queue->blocks_dispatched);
+            (uint32_t)(counter_get(&rx_queue->rx_ring->sealed) - rx_queue->blocks_dispatched);
         job->cause = dispatch->abandoned;
         add_job(rx_queue, job, NULL);
         rx_queue->jobs_judged++;
@@ -213,20 +215,20 @@ bool dispatch_step(struct dispatch *dispatch, uint64_t now_ns)
 {
     bool moved = collect(dispatch, now_ns);
     bool abandoned = dispatch->abandoned != NOT_ABANDONED;
-    if ((dispatch->generation->fault || abandoned) && !dispatch->generation->halted)
+    if ((dispatch->instance->fault || abandoned) && !dispatch->instance->halted)
         halt(dispatch);
     if (abandoned)
         return discard(dispatch) || moved;
     /* An offer waits for the batches in flight, and no more are sent meanwhile. */
-    if (dispatch->offered && dispatch->collected == dispatch->generation->submitted)
+    if (dispatch->offered && dispatch->collected == dispatch->instance->submitted)
         take_offer(dispatch);
     uint64_t hold = dispatch->hold;
     if (hold % 2 && hold != dispatch->held &&
-        dispatch->collected == dispatch->generation->submitted) {
+        dispatch->collected == dispatch->instance->submitted) {
         dispatch->held = hold;
         dispatch->has_news = true;
     }
-    return (hold % 2 == 0 && !dispatch->offered && !dispatch->generation->halted &&
+    return (hold % 2 == 0 && !dispatch->offered && !dispatch->instance->halted &&
             send_batches(dispatch)) ||
            moved;
 }

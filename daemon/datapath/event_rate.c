@@ -85,16 +85,17 @@ static struct event_filing filing_of(const struct incident *incident)
 {
     const struct route *route = incident->route;
     for (unsigned bit = 0; route->granted >> bit & 1; bit++) {
-        unsigned number = route->outlet_of_bit[bit];
-        const struct outlet *outlet = incident->ruleset->outlets[number];
-        if (!outlet->writer)
+        unsigned number = route->sink_of_bit[bit];
+        const struct sink_entry *sink_entry = incident->ruleset->entries[number];
+        if (!sink_entry->writer)
             continue;
-        uint64_t next = writer_taken(outlet->writer) + outlet->waiting;
+        uint64_t next = writer_taken(sink_entry->writer) + sink_entry->waiting;
         bool is_sent = incident->served >> number & 1;
         if (!is_sent && incident->pick->cut >> (route - incident->ruleset->routes) & 1)
             break;
-        return outlet->delay ? (struct event_filing){outlet->serial, next + 1, 0}
-                             : (struct event_filing){outlet->serial, next + !is_sent, clock_now()};
+        return sink_entry->history_queue
+                   ? (struct event_filing){sink_entry->serial, next + 1, 0}
+                   : (struct event_filing){sink_entry->serial, next + !is_sent, clock_now()};
     }
     return (struct event_filing){0};
 }
@@ -104,7 +105,7 @@ void event_raise(const struct event_rate *event_rate, const struct incident *inc
     if (!event_rate->events)
         return;
     struct event *event =
-        event_rate->patient ? wait_for_room(event_rate) : find_room_live(event_rate, incident);
+        event_rate->blocking ? wait_for_room(event_rate) : find_room_live(event_rate, incident);
     if (!event) {
         counter_add(&incident->route->account->counters.counts[RULE_EVENTS_SUPPRESSED], 1);
         return;

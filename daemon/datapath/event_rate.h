@@ -4,12 +4,12 @@
 
 #include "base/event.h"
 #include "datapath/repeats.h"
-#include "flow/round.h"
+#include "flow/burst.h"
 #include "ruleset/ruleset.h"
 
 struct event_rate {
     struct events *events; /* NULL if nobody listens */
-    bool patient;          /* no limit, and wait for room: the packets come from a file */
+    bool blocking;         /* no limit, and wait for room: the packets come from a file */
     const atomic_bool *given_up;
     int listener_fd; /* an eventfd, for when the ring is full */
     uint64_t now_ns;
@@ -26,7 +26,7 @@ struct incident {
     uint64_t number;
     const struct packet *packet; /* or NULL */
     const struct pick *pick;     /* with a packet */
-    uint32_t served;             /* the outlets that have it already */
+    uint32_t served;             /* the sinks that have it already */
     const uint8_t *record;       /* or NULL */
     uint32_t record_size;
 };

@@ -1,4 +1,4 @@
-/* A gate is one transmit queue of one destination that can stage. A convoy's slices go through each
+/* A gate is one transmit queue of one sink that can stage. A convoy's slices go through each
  * gate in turn, so each queue keeps their order, while several queues are served at once. */
 #pragma once
 
@@ -10,9 +10,9 @@ struct gates {
     const struct ruleset *ruleset;
     uint64_t rules; /* that need nothing more than gates */
     unsigned count;
-    uint8_t first[MAX_DESTINATIONS]; /* of each outlet that those rules name */
+    uint8_t first[MAX_SINKS]; /* of each sink that those rules name */
     struct gate {
-        struct outlet *outlet;
+        struct sink_entry *sink_entry;
         unsigned queue;
     } list[GATES_MOST];
 };

@@ -1,6 +1,6 @@
 #include "datapath/history_replay.h"
 
-#include "datapath/delay.h"
+#include "datapath/history_queue.h"
 
 /* Back through a flow's packets, for one rule. */
 struct walk {
@@ -73,13 +73,14 @@ static void replay_packet(struct outlets *outlets, struct walk *walk, uint64_t c
     const struct held *held = walk->held;
     bool is_kept = false;
     while (captures) {
-        struct delay *delay = ruleset->outlets[take_lowest_bit(&captures)]->delay;
-        if (!delay || place < delay->floor) {
-            walk->is_short |= !delay || !(held->delays & delay->bit);
+        struct history_queue *history_queue =
+            ruleset->entries[take_lowest_bit(&captures)]->history_queue;
+        if (!history_queue || place < history_queue->floor) {
+            walk->is_short |= !history_queue || !(held->history_queues & history_queue->bit);
             continue;
         }
-        delay_add(delay, outlets->history, place, ruleset, walk->rule,
-                  walk->edited.data ? &walk->edited : NULL);
+        history_queue_add(history_queue, outlets->history, place, ruleset, walk->rule,
+                          walk->edited.data ? &walk->edited : NULL);
         is_kept = true;
     }
     counter_add(&ruleset->routes[walk->rule].account->counters.counts[RULE_FROM_HISTORY], is_kept);

@@ -10,7 +10,7 @@ enum stage {
     STAGE_START,   /* until that thread has done its part */
     STAGE_DEVICE,  /* until the worker finds it finished */
     STAGE_COLLECT, /* until dispatch does */
-    STAGE_MERGE,   /* until all its kept packets have gone to their outlets or delays */
+    STAGE_MERGE,   /* until all its kept packets have gone to their sinks or history queues */
     STAGE_COUNT,
 };
 

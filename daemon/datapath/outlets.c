@@ -3,68 +3,69 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "datapath/delay.h"
+#include "datapath/history_queue.h"
 
-/* An outlet that several generations share comes up once for each. */
-#define FOR_EACH_OUTLET(outlets)                                                                   \
-    for (const struct generation *live = *(outlets)->live; live; live = live->next_live)           \
-        for (struct outlet *const *each = live->ruleset->outlets;                                  \
-             each < live->ruleset->outlets + live->ruleset->outlet_count; each++)
+/* A sink that several worker instances share comes up once for each. */
+#define FOR_EACH_SINK(outlets)                                                                     \
+    for (const struct worker_instance *live = *(outlets)->live; live; live = live->next_live)      \
+        for (struct sink_entry *const *each = live->ruleset->entries;                              \
+             each < live->ruleset->entries + live->ruleset->sink_count; each++)
 
-static bool may_wait(const struct outlets *outlets, struct outlet *outlet, size_t taken)
+static bool may_wait(const struct outlets *outlets, struct sink_entry *sink_entry, size_t taken)
 {
-    outlet->stalled_ns = outlet->stalled_ns ? outlet->stalled_ns : clock_now();
-    return !*outlets->given_up && !outlet->is_tail_client &&
-           (outlets->patient || backpressure_allows(&outlets->backpressure, &outlet->packets[taken],
-                                                    clock_now() - outlet->stalled_ns));
+    sink_entry->stalled_ns = sink_entry->stalled_ns ? sink_entry->stalled_ns : clock_now();
+    return !*outlets->given_up && !sink_entry->is_tail_client &&
+           (outlets->blocking ||
+            backpressure_allows(&outlets->backpressure, &sink_entry->packets[taken],
+                                clock_now() - sink_entry->stalled_ns));
 }
 
 /* Takes out the packet at `first`, and the later ones for its queue. Returns how many they were. */
-static size_t strike_queue(struct outlet *outlet, size_t first, size_t count)
+static size_t strike_queue(struct sink_entry *sink_entry, size_t first, size_t count)
 {
-    unsigned full = destination_queue(outlet->destination, outlet->notes[first].queue);
+    unsigned full = sink_queue(sink_entry->sink, sink_entry->metadata[first].queue);
     size_t end = first;
     for (size_t i = first; i < count; i++) {
-        if (destination_queue(outlet->destination, outlet->notes[i].queue) == full)
+        if (sink_queue(sink_entry->sink, sink_entry->metadata[i].queue) == full)
             continue;
-        outlet->packets[end] = outlet->packets[i];
-        outlet->notes[end++] = outlet->notes[i];
+        sink_entry->packets[end] = sink_entry->packets[i];
+        sink_entry->metadata[end++] = sink_entry->metadata[i];
     }
     return count - end;
 }
 
-static void flush(struct outlets *outlets, struct outlet *outlet)
+static void flush(struct outlets *outlets, struct sink_entry *sink_entry)
 {
-    struct destination *destination = outlet->destination;
-    size_t count = outlet->waiting;
+    struct sink *sink = sink_entry->sink;
+    size_t count = sink_entry->waiting;
     size_t taken = 0;
-    outlet->waiting = 0;
-    counter_add(&destination->addressed, count);
+    sink_entry->waiting = 0;
+    counter_add(&sink->addressed, count);
     while (taken < count) {
-        size_t more = destination->ops->offer(destination, outlet->packets + taken,
-                                              outlet->notes + taken, count - taken);
-        outlet->stalled_ns = more ? 0 : outlet->stalled_ns;
+        size_t more = sink->ops->offer(sink, sink_entry->packets + taken,
+                                       sink_entry->metadata + taken, count - taken);
+        sink_entry->stalled_ns = more ? 0 : sink_entry->stalled_ns;
         if ((taken += more) == count)
             return;
-        if (may_wait(outlets, outlet, taken)) {
-            clock_sleep(20 * US + clock_backoff(clock_now() - outlet->stalled_ns, 5 * MS));
+        if (may_wait(outlets, sink_entry, taken)) {
+            clock_sleep(20 * US + clock_backoff(clock_now() - sink_entry->stalled_ns, 5 * MS));
             outlets_push(outlets, false);
             continue;
         }
-        size_t lost = strike_queue(outlet, taken, count);
-        destination_lose(destination, outlets->patient ? LOSS_SHUTDOWN : LOSS_QUEUE_FULL, lost);
+        size_t lost = strike_queue(sink_entry, taken, count);
+        sink_lose(sink, outlets->blocking ? LOSS_SHUTDOWN : LOSS_QUEUE_FULL, lost);
         count -= lost;
     }
 }
 
-/* The packet stays the outlet's last until the next is added. */
-static void add(struct outlets *outlets, struct outlet *outlet, const struct packet *packet,
-                const struct note *note)
+/* The packet stays the sink's last until the next is added. */
+static void add(struct outlets *outlets, struct sink_entry *sink_entry, const struct packet *packet,
+                const struct packet_metadata *metadata)
 {
-    if (outlet->waiting == OUTLET_BURST)
-        flush(outlets, outlet);
-    outlet->packets[outlet->waiting] = *packet;
-    outlet->notes[outlet->waiting++] = *note;
+    if (sink_entry->waiting == SINK_BURST)
+        flush(outlets, sink_entry);
+    sink_entry->packets[sink_entry->waiting] = *packet;
+    sink_entry->metadata[sink_entry->waiting++] = *metadata;
 }
 
 /* A packet on its way through the rules that want it. */
@@ -74,37 +75,37 @@ struct passage {
     const struct kept *kept;
     const struct pick *pick;
     const struct ruleset *ruleset;
-    uint32_t served; /* the outlets that have it */
+    uint32_t served; /* the sinks that have it */
     bool is_unjudged;
 };
 
-/* Where two rules share a destination, it gets the first one's bytes, once. */
+/* Where two rules share a sink, it gets the first one's bytes, once. */
 static void send_to(struct passage *passage, uint64_t chosen, unsigned rule,
                     const struct packet *packet)
 {
     struct outlets *outlets = passage->outlets;
     const struct ruleset *ruleset = passage->ruleset;
     const struct packet *original = &passage->kept->packet;
-    struct note note = {passage->kept->interface, origin_queue(passage->origin), 0,
-                        UINT64_C(1) << rule, ruleset->rule_names};
+    struct packet_metadata metadata = {passage->kept->interface, origin_queue(passage->origin), 0,
+                                       UINT64_C(1) << rule, ruleset->rule_names};
     for (unsigned i = 0; chosen && i < outlets->tail_client_count; i++) {
-        struct outlet *tail_client = outlets->tail_clients[i];
+        struct sink_entry *tail_client = outlets->tail_clients[i];
         if (passage->served)
-            tail_client->notes[tail_client->waiting - 1].rules |= note.rules;
+            tail_client->metadata[tail_client->waiting - 1].rules |= metadata.rules;
         else
-            add(outlets, tail_client, packet, &note);
+            add(outlets, tail_client, packet, &metadata);
     }
     while (chosen) {
         unsigned number = take_lowest_bit(&chosen);
-        struct outlet *outlet = ruleset->outlets[number];
-        if (outlet->delay)
-            delay_add(outlet->delay, outlets->history, passage->pick->held, ruleset, rule,
-                      packet->data != original->data || packet->size != original->size ? packet
-                                                                                       : NULL);
+        struct sink_entry *sink_entry = ruleset->entries[number];
+        if (sink_entry->history_queue)
+            history_queue_add(
+                sink_entry->history_queue, outlets->history, passage->pick->held, ruleset, rule,
+                packet->data != original->data || packet->size != original->size ? packet : NULL);
         else if (passage->served >> number & 1)
-            outlet->notes[outlet->waiting - 1].rules |= note.rules;
+            sink_entry->metadata[sink_entry->waiting - 1].rules |= metadata.rules;
         else
-            add(outlets, outlet, packet, &note);
+            add(outlets, sink_entry, packet, &metadata);
         passage->served |= 1u << number;
     }
 }
@@ -117,7 +118,7 @@ static struct incident incident_of(enum event_type type, const struct passage *p
     return (struct incident){type,
                              passage->ruleset,
                              route,
-                             passage->origin->job->rx_queue->lane->settings.port,
+                             passage->origin->job->rx_queue->rx_ring->settings.port,
                              passage->origin->link_type,
                              packet->time_ns,
                              packet->wire_length,
@@ -153,7 +154,7 @@ static bool heed_kernel(const struct passage *passage, const struct route *route
         counter_add(&counts[RULE_PACKET_EVENTS], 1);
         tell(passage, EVENT_PACKET, route);
     }
-    send_to &= SEND_TO_DESTINATIONS;
+    send_to &= SEND_TO_SINKS;
     counter_add(&counts[RULE_UNROUTED], send_to && route->granted && !(send_to & route->granted));
     return send_to;
 }
@@ -167,7 +168,7 @@ static void take_unjudged(struct passage *passage, unsigned rule, bool is_follow
         return;
     passage->is_unjudged = true;
     send_to(passage,
-            route->unjudged_outlets &
+            route->unjudged_sinks &
                 (is_followed ? outlets_of_flow(passage->ruleset, rule, passage->pick) : UINT32_MAX),
             rule, &passage->kept->packet);
 }
@@ -182,7 +183,7 @@ static void take_for_rule(struct passage *passage, unsigned rule)
     struct answer answer = {0};
     bool is_met = passage->kept->rules >> rule & 1;
     bool is_followed = pick->followed >> rule & 1;
-    uint32_t chosen = route->outlets;
+    uint32_t chosen = route->sinks;
     if (route->kernel != NO_KERNEL) {
         unsigned kernel = (unsigned)route->kernel;
         if (passage->origin->job->batch.skipped >> kernel & 1) {
@@ -193,7 +194,7 @@ static void take_for_rule(struct passage *passage, unsigned rule)
             answer = origin_answer(passage->origin, passage->kept, kernel, &packet);
         answer.record_count *= is_met;
         is_met = is_met && heed_kernel(passage, route, answer.send_to);
-        chosen = route_outlets(route, answer.send_to);
+        chosen = route_sinks(route, answer.send_to);
     }
     if (is_met)
         counter_add(&counts[RULE_PACKETS], 1);
@@ -218,9 +219,8 @@ uint32_t outlets_of_flow(const struct ruleset *ruleset, unsigned rule, const str
     const struct flow_plan *plan = &ruleset->flows;
     const struct route *route = &ruleset->routes[rule];
     if (!(plan->choosing >> rule & 1))
-        return route->outlets;
-    return route_outlets(
-        route, flow_rule_send_to(&plan->rules[rule], *pick_destinations(pick, plan, rule)));
+        return route->sinks;
+    return route_sinks(route, flow_rule_send_to(&plan->rules[rule], *pick_sinks(pick, plan, rule)));
 }
 
 void outlets_watch_kernels(const struct ruleset *ruleset, const struct span *span,
@@ -241,7 +241,7 @@ void outlets_find_tail_clients(struct outlets *outlets)
 {
     outlets->tail_client_count = 0;
     for (size_t slot = 0; slot < MAX_TAIL_CLIENTS; slot++) {
-        struct outlet *tail_client = outlets->plugged[slot];
+        struct sink_entry *tail_client = outlets->plugged[slot];
         if (tail_client)
             outlets->tail_clients[outlets->tail_client_count++] = tail_client;
     }
@@ -253,7 +253,7 @@ enum outcome outlets_take(struct outlets *outlets, const struct origin *origin,
     if (outlets_reached_limit(outlets))
         return OUTCOME_OPEN;
     struct passage passage = {outlets, origin, kept, pick,
-                              .ruleset = origin->job->generation->ruleset};
+                              .ruleset = origin->job->instance->ruleset};
     for (uint64_t rules = (kept->rules & bits_below(passage.ruleset->rule_count)) | pick->followed;
          rules;)
         take_for_rule(&passage, take_lowest_bit(&rules));
@@ -265,18 +265,18 @@ enum outcome outlets_take(struct outlets *outlets, const struct origin *origin,
     return passage.served ? OUTCOME_KEPT : OUTCOME_DROPPED;
 }
 
-void outlets_announce(struct outlets *outlets, struct outlet *outlet, size_t count)
+void outlets_announce(struct outlets *outlets, struct sink_entry *sink_entry, size_t count)
 {
-    if (outlet->waiting)
-        flush(outlets, outlet);
-    counter_add(&outlet->destination->addressed, count);
+    if (sink_entry->waiting)
+        flush(outlets, sink_entry);
+    counter_add(&sink_entry->sink->addressed, count);
 }
 
 void outlets_flush(struct outlets *outlets)
 {
-    FOR_EACH_OUTLET (outlets)
-        if ((*each)->waiting)
-            flush(outlets, *each);
+    FOR_EACH_SINK(outlets)
+    if ((*each)->waiting)
+        flush(outlets, *each);
     for (unsigned i = 0; i < outlets->tail_client_count; i++)
         if (outlets->tail_clients[i]->waiting)
             flush(outlets, outlets->tail_clients[i]);
@@ -285,15 +285,15 @@ void outlets_flush(struct outlets *outlets)
 bool outlets_push(struct outlets *outlets, bool now)
 {
     bool again = false;
-    FOR_EACH_OUTLET (outlets)
-        again |= (*each)->destination->ops->push((*each)->destination, now);
+    FOR_EACH_SINK(outlets)
+    again |= (*each)->sink->ops->push((*each)->sink, now);
     return again;
 }
 
 bool outlets_are_empty(const struct outlets *outlets)
 {
-    FOR_EACH_OUTLET (outlets)
-        if (destination_count((*each)->destination).queued)
-            return false;
+    FOR_EACH_SINK(outlets)
+    if (sink_count((*each)->sink).queued)
+        return false;
     return true;
 }

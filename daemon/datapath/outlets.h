@@ -1,5 +1,5 @@
-/* Sends a judged packet to the destinations of the rules that it met. Packets are gathered for
- * each destination and offered together. Datapath thread only. */
+/* Sends a judged packet to the sinks of the rules that it met. Packets are gathered for
+ * each sink and offered together. Datapath thread only. */
 #pragma once
 
 #include "datapath/backpressure.h"
@@ -8,19 +8,19 @@
 #define MAX_TAIL_CLIENTS 8
 
 struct outlets {
-    struct generation *const *live; /* dispatch's list, whose rule sets have the outlets */
+    struct worker_instance *const *live; /* dispatch's list, whose rule sets have the sinks */
     struct counters *counters;
     struct history_ring *history; /* once a pick has a place in it */
     struct event_rate event_rate;
     struct backpressure backpressure;
     uint64_t packet_limit;       /* 0 is none */
-    bool patient;                /* wait for room rather than drop */
+    bool blocking;               /* wait for room rather than drop */
     const atomic_bool *given_up; /* but not once this is set */
 
     /* Tail clients get every kept packet but those from history. The main thread fills the slots,
      * and the rest follows those. */
-    _Atomic(struct outlet *) plugged[MAX_TAIL_CLIENTS];
-    struct outlet *tail_clients[MAX_TAIL_CLIENTS];
+    _Atomic(struct sink_entry *) plugged[MAX_TAIL_CLIENTS];
+    struct sink_entry *tail_clients[MAX_TAIL_CLIENTS];
     unsigned tail_client_count;
 };
 
@@ -53,13 +53,13 @@ static inline bool outlets_need_edits(const struct ruleset *ruleset, unsigned ru
            ruleset->routes[rule].account->counters.edited_in == ruleset->number;
 }
 
-/* Before so many staged packets are sent, which go after what the outlet has gathered. */
-void outlets_announce(struct outlets *outlets, struct outlet *outlet, size_t count);
+/* Before so many staged packets are sent, which go after what the sink has gathered. */
+void outlets_announce(struct outlets *outlets, struct sink_entry *sink_entry, size_t count);
 
 void outlets_flush(struct outlets *outlets);
 
-/* See destination_ops.push. */
+/* See sink_ops.push. */
 bool outlets_push(struct outlets *outlets, bool now);
 
-/* Whether every destination has sent or lost all that it was given. */
+/* Whether every sink has sent or lost all that it was given. */
 bool outlets_are_empty(const struct outlets *outlets);

@@ -5,53 +5,53 @@
 
 #define SAMPLED_VERDICTS 16
 
-static const uint8_t *results_of(const struct generation *generation, const struct batch *batch)
+static const uint8_t *results_of(const struct worker_instance *instance, const struct batch *batch)
 {
-    return generation_exchange(generation)->results + batch->results_offset;
+    return worker_instance_worker_ring(instance)->results + batch->results_offset;
 }
 
-static const struct verdict *verdicts_of(const struct generation *generation,
+static const struct verdict *verdicts_of(const struct worker_instance *instance,
                                          const struct batch *batch, uint32_t block, uint32_t *count)
 {
-    const uint8_t *results = results_of(generation, batch);
+    const uint8_t *results = results_of(instance, batch);
     *count = READ_ONCE(((const uint32_t *)(results + RESULTS_COUNTS))[block]);
     return (const struct verdict *)(results + RESULTS_VERDICTS) + batch->blocks[block].first_packet;
 }
 
-static struct kernel_report report_of(const struct generation *generation,
+static struct kernel_report report_of(const struct worker_instance *instance,
                                       const struct batch *batch, unsigned kernel, uint32_t block)
 {
-    size_t place = results_kernel(&generation_program(generation)->shape, batch, kernel).reports;
-    return ((const struct kernel_report *)(results_of(generation, batch) + place))[block];
+    size_t place = results_kernel(&worker_instance_program(instance)->shape, batch, kernel).reports;
+    return ((const struct kernel_report *)(results_of(instance, batch) + place))[block];
 }
 
-static bool headers_are_whole(const struct generation *generation, const struct batch *batch)
+static bool headers_are_whole(const struct worker_instance *instance, const struct batch *batch)
 {
     uint32_t events = 0;
-    for (uint64_t kernels = program_kernels(generation_program(generation)) & ~batch->skipped;
+    for (uint64_t kernels = program_kernels(worker_instance_program(instance)) & ~batch->skipped;
          kernels;) {
         unsigned kernel = take_lowest_bit(&kernels);
         for (uint32_t block = 0; block < batch->block_count; block++)
-            events |= report_of(generation, batch, kernel, block).events;
+            events |= report_of(instance, batch, kernel, block).events;
     }
     return !(events & REPORT_DAMAGED);
 }
 
 /* Where no user's code runs, a block's first few verdicts stand for all. */
-static bool verdicts_are_sound(const struct generation *generation, const struct batch *batch)
+static bool verdicts_are_sound(const struct worker_instance *instance, const struct batch *batch)
 {
     uint64_t rules =
-        bits_below(generation->ruleset->rule_count) | generation->ruleset->flows.verdict_bits;
+        bits_below(instance->ruleset->rule_count) | instance->ruleset->flows.verdict_bits;
     uint32_t most =
-        generation_program(generation)->shape.kernel_count ? BLOCK_PACKETS : SAMPLED_VERDICTS;
+        worker_instance_program(instance)->shape.kernel_count ? BLOCK_PACKETS : SAMPLED_VERDICTS;
     uint32_t count;
     for (uint32_t block = 0; block < batch->block_count; block++) {
-        const struct verdict *verdicts = verdicts_of(generation, batch, block, &count);
+        const struct verdict *verdicts = verdicts_of(instance, batch, block, &count);
         for (uint32_t i = 0; i < MIN(count, SAMPLED_VERDICTS); i += CACHE_LINE / sizeof *verdicts)
             __builtin_prefetch(&verdicts[i]);
     }
     for (uint32_t block = 0; block < batch->block_count; block++) {
-        const struct verdict *verdicts = verdicts_of(generation, batch, block, &count);
+        const struct verdict *verdicts = verdicts_of(instance, batch, block, &count);
         uint32_t packets = batch_packets_in(batch, block);
         if (count > packets)
             return false;
@@ -63,11 +63,11 @@ static bool verdicts_are_sound(const struct generation *generation, const struct
     return true;
 }
 
-enum fault results_check(const struct generation *generation, const struct batch *batch)
+enum fault results_check(const struct worker_instance *instance, const struct batch *batch)
 {
-    if (!verdicts_are_sound(generation, batch))
+    if (!verdicts_are_sound(instance, batch))
         return FAULT_NONSENSE;
-    return headers_are_whole(generation, batch) ? FAULT_NONE : FAULT_SCRIBBLE;
+    return headers_are_whole(instance, batch) ? FAULT_NONE : FAULT_SCRIBBLE;
 }
 
 static void take_reports(struct rx_queue *rx_queue, const struct block *block,
@@ -77,18 +77,18 @@ static void take_reports(struct rx_queue *rx_queue, const struct block *block,
         return;
     rx_queue->is_reported = true;
     const struct job *job = rx_queue_job(rx_queue);
-    const struct ruleset *ruleset = job->generation->ruleset;
+    const struct ruleset *ruleset = job->instance->ruleset;
     const struct program *program = ruleset->program;
     for (uint64_t kernels = program_kernels(program) & ~job->batch.skipped; kernels;) {
         unsigned kernel = take_lowest_bit(&kernels);
         const struct route *route = &ruleset->routes[program_kernel(program, kernel)->owner];
         struct account *rule = route->account;
         struct kernel_report report =
-            report_of(job->generation, &job->batch, kernel, rx_queue->block_in_job);
+            report_of(job->instance, &job->batch, kernel, rx_queue->block_in_job);
         struct incident incident = {EVENT_BUFFER,
                                     ruleset,
                                     route,
-                                    rx_queue->lane->settings.port,
+                                    rx_queue->rx_ring->settings.port,
                                     block->link_type,
                                     block->first_ns + block->wall_offset,
                                     .number = report.assert_line};
@@ -108,13 +108,13 @@ static void take_reports(struct rx_queue *rx_queue, const struct block *block,
 /* The block has left every cache, so the reads for all of its kept packets are started together. */
 static void read_block(struct rx_queue *rx_queue, const struct job *job, const struct block *block)
 {
-    const uint8_t *base = (const uint8_t *)lane_header(rx_queue->lane, block);
+    const uint8_t *base = (const uint8_t *)rx_ring_header(rx_queue->rx_ring, block);
     const struct gpucap_info *infos = (const struct gpucap_info *)(base + block->info_offset);
     const uint64_t *times = (const uint64_t *)(infos + block->packet_count);
     uint32_t count;
     const struct verdict *verdicts =
-        verdicts_of(job->generation, &job->batch, rx_queue->block_in_job, &count);
-    uint64_t rules = bits_below(job->generation->ruleset->rule_count);
+        verdicts_of(job->instance, &job->batch, rx_queue->block_in_job, &count);
+    uint64_t rules = bits_below(job->instance->ruleset->rule_count);
     count = MIN(count, block->packet_count);
     for (uint32_t i = 0; i < count; i++) {
         uint32_t index = READ_ONCE(verdicts[i].index);
@@ -147,18 +147,18 @@ static void finish_block(struct rx_queue *rx_queue)
     if (++rx_queue->block_in_job == job->batch.block_count) {
         rx_queue->block_in_job = 0;
         rx_queue->jobs_finished++;
-        if (job->generation) {
-            job->generation->results[rx_queue->number].freed = job->results_end;
-            job->generation->unfinished_jobs--;
+        if (job->instance) {
+            job->instance->results[rx_queue->number].freed = job->results_end;
+            job->instance->unfinished_jobs--;
         }
     }
 }
 
 static void drop_given_up(struct rx_queue *rx_queue, struct counters *counters)
 {
-    while (rx_queue->jobs_finished < rx_queue->jobs_judged && !rx_queue_job(rx_queue)->generation) {
+    while (rx_queue->jobs_finished < rx_queue->jobs_judged && !rx_queue_job(rx_queue)->instance) {
         counter_add(&counters->unjudged[rx_queue_job(rx_queue)->cause],
-                    lane_block(rx_queue->lane, rx_queue->blocks_finished)->packet_count);
+                    rx_ring_block(rx_queue->rx_ring, rx_queue->blocks_finished)->packet_count);
         finish_block(rx_queue);
     }
 }
@@ -169,11 +169,11 @@ static enum rx_queue_state look_ahead(const struct rx_queue *rx_queue, uint64_t 
 {
     /* In this order: a block that is sealed meanwhile is then either seen or above the watermark.
      */
-    const struct lane *lane = rx_queue->lane;
-    bool ended = lane->ended;
-    uint64_t watermark_ns = counter_get(&lane->watermark_ns);
-    if (number < counter_get(&lane->sealed)) {
-        *earliest_ns = lane_block(lane, number)->first_ns;
+    const struct rx_ring *rx_ring = rx_queue->rx_ring;
+    bool ended = rx_ring->ended;
+    uint64_t watermark_ns = counter_get(&rx_ring->watermark_ns);
+    if (number < counter_get(&rx_ring->sealed)) {
+        *earliest_ns = rx_ring_block(rx_ring, number)->first_ns;
         return RX_QUEUE_JUDGING;
     }
     *earliest_ns = ended ? UINT64_MAX : watermark_ns;
@@ -185,8 +185,8 @@ enum rx_queue_state rx_queue_advance(struct rx_queue *rx_queue, struct counters 
 {
     while (rx_queue->jobs_finished < rx_queue->jobs_judged) {
         const struct job *job = rx_queue_job(rx_queue);
-        const struct block *block = lane_block(rx_queue->lane, rx_queue->blocks_finished);
-        if (!job->generation) {
+        const struct block *block = rx_ring_block(rx_queue->rx_ring, rx_queue->blocks_finished);
+        if (!job->instance) {
             drop_given_up(rx_queue, counters);
             continue;
         }
@@ -207,23 +207,23 @@ enum rx_queue_state rx_queue_advance(struct rx_queue *rx_queue, struct counters 
 static struct span span_of(const struct rx_queue *rx_queue, const struct job *job,
                            uint32_t block_in_job, const struct block *block)
 {
-    const struct results_shape *shape = &generation_program(job->generation)->shape;
+    const struct results_shape *shape = &worker_instance_program(job->instance)->shape;
     struct flow_places places = results_flows(shape, &job->batch);
     struct span span = {
-        .plan = &job->generation->ruleset->flows,
+        .plan = &job->instance->ruleset->flows,
         .shape = shape,
         .batch = &job->batch,
-        .results = results_of(job->generation, &job->batch),
+        .results = results_of(job->instance, &job->batch),
         .first_packet = job->batch.blocks[block_in_job].first_packet,
         .block_offset = job->batch.blocks[block_in_job].offset,
-        .block = (const uint8_t *)lane_header(rx_queue->lane, block),
+        .block = (const uint8_t *)rx_ring_header(rx_queue->rx_ring, block),
         .clock_offset = block->wall_offset,
         .first_ns = block->first_ns,
         .end = block->packet_count,
-        .port = rx_queue->lane->settings.port,
+        .port = rx_queue->rx_ring->settings.port,
         .link_type = block->link_type,
     };
-    span.verdicts = verdicts_of(job->generation, &job->batch, block_in_job, &span.verdict_count);
+    span.verdicts = verdicts_of(job->instance, &job->batch, block_in_job, &span.verdict_count);
     span.verdict_count = MIN(span.verdict_count, block->packet_count);
     span.infos = (const struct gpucap_info *)(span.block + block->info_offset);
     span.times = (const uint64_t *)(span.infos + block->packet_count);
@@ -240,8 +240,8 @@ static struct span span_of(const struct rx_queue *rx_queue, const struct job *jo
 static void stop_reading(struct rx_queue *rx_queue, struct counters *counters)
 {
     rx_queue->passed = rx_queue->kept[rx_queue->next].index;
-    uint32_t left =
-        lane_block(rx_queue->lane, rx_queue->blocks_finished)->packet_count - rx_queue->passed;
+    uint32_t left = rx_ring_block(rx_queue->rx_ring, rx_queue->blocks_finished)->packet_count -
+                    rx_queue->passed;
     counter_add(&counters->filtered, rx_queue->unsent - MIN(left, rx_queue->unsent));
     rx_queue->reading = false;
 }
@@ -276,8 +276,8 @@ enum rx_queue_state rx_queue_offer(struct rx_queue *rx_queue, struct counters *c
     for (uint64_t job_number = rx_queue->jobs_finished; job_number < rx_queue->jobs_judged;
          number++) {
         const struct job *job = &rx_queue->jobs[job_number % RX_QUEUE_JOBS];
-        const struct block *block = lane_block(rx_queue->lane, number);
-        if (!job->generation || run->count == most || run->span_count == RUN_SPANS)
+        const struct block *block = rx_ring_block(rx_queue->rx_ring, number);
+        if (!job->instance || run->count == most || run->span_count == RUN_SPANS)
             break;
         struct span *span = &run->spans[run->span_count];
         *span = span_of(rx_queue, job, block_in_job, block);
@@ -304,7 +304,7 @@ enum rx_queue_state rx_queue_offer(struct rx_queue *rx_queue, struct counters *c
 void rx_queue_pass(struct rx_queue *rx_queue, uint32_t count, const struct event_rate *event_rate)
 {
     while (count) {
-        const struct block *block = lane_block(rx_queue->lane, rx_queue->blocks_finished);
+        const struct block *block = rx_ring_block(rx_queue->rx_ring, rx_queue->blocks_finished);
         uint32_t step = MIN(count, block->packet_count - rx_queue->passed);
         take_reports(rx_queue, block, event_rate);
         count -= step;
@@ -317,8 +317,8 @@ struct answer origin_answer(const struct origin *origin, const struct kept *kept
                             struct packet *packet)
 {
     const struct job *job = origin->job;
-    const struct program *program = generation_program(job->generation);
-    const uint8_t *results = results_of(job->generation, &job->batch);
+    const struct program *program = worker_instance_program(job->instance);
+    const uint8_t *results = results_of(job->instance, &job->batch);
     struct kernel_places places = results_kernel(&program->shape, &job->batch, kernel);
     const struct kernel_verdict *answer =
         (const struct kernel_verdict *)(results + places.answers) +
@@ -329,7 +329,7 @@ struct answer origin_answer(const struct origin *origin, const struct kept *kept
     if (program_kernel_rewrites(program, kernel))
         packet->data =
             results + places.edited +
-            (packet->data - (job->rx_queue->lane->settings.arena + job->batch.arena_offset));
+            (packet->data - (job->rx_queue->rx_ring->settings.arena + job->batch.arena_offset));
     struct record_shape shape = program->shape.records[kernel];
     uint32_t emitted = shape.most ? READ_ONCE(answer->emitted) : 0;
     uint32_t first = READ_ONCE(answer->first_record);
@@ -343,11 +343,11 @@ void rx_queue_release(struct rx_queue *rx_queue)
 {
     for (; rx_queue->jobs_released < rx_queue->jobs_finished; rx_queue->jobs_released++) {
         struct job *job = &rx_queue->jobs[rx_queue->jobs_released % RX_QUEUE_JOBS];
-        if (!rx_queue->observer || !job->generation)
+        if (!rx_queue->observer || !job->instance)
             continue;
         job->journey.ended_ns[STAGE_MERGE] = clock_now();
         rx_queue->observer->see(rx_queue->observer, &job->journey, job->batch.packet_count);
     }
-    if (rx_queue->blocks_finished != counter_get(&rx_queue->lane->released))
-        lane_release(rx_queue->lane, rx_queue->blocks_finished);
+    if (rx_queue->blocks_finished != counter_get(&rx_queue->rx_ring->released))
+        rx_ring_release(rx_queue->rx_ring, rx_queue->blocks_finished);
 }

@@ -1,22 +1,22 @@
-/* A lane as the datapath sees it. Its blocks go to the worker in batches, which are its jobs; the
- * judged ones then yield their kept packets one by one. Datapath thread only. */
+/* An rx ring as the datapath sees it. Its blocks go to the worker in batches, which are its jobs;
+ * the judged ones then yield their kept packets one by one. Datapath thread only. */
 #pragma once
 
-#include "block/lane.h"
+#include "block/rx_ring.h"
 #include "datapath/event_rate.h"
-#include "datapath/generation.h"
 #include "datapath/journey.h"
-#include "flow/round.h"
+#include "datapath/worker_instance.h"
+#include "flow/burst.h"
 
 #define RX_QUEUE_JOBS 128
 
 struct job {
     struct batch batch;
     struct rx_queue *rx_queue;
-    struct generation *generation; /* NULL if the job was given up */
-    enum drop cause;               /* and then, why */
-    uint64_t results_end;          /* in the receive queue's share of the results, over all laps */
-    struct journey journey;        /* only if the receive queue has an observer */
+    struct worker_instance *instance; /* NULL if the job was given up */
+    enum drop cause;                  /* and then, why */
+    uint64_t results_end;   /* in the receive queue's share of the results, over all laps */
+    struct journey journey; /* only if the receive queue has an observer */
 };
 
 struct kept {
@@ -34,7 +34,7 @@ struct origin {
 };
 
 struct rx_queue {
-    struct lane *lane;
+    struct rx_ring *rx_ring;
     unsigned number;
     struct observer *observer; /* or NULL */
 
@@ -76,14 +76,14 @@ static inline const struct job *rx_queue_job(const struct rx_queue *rx_queue)
 
 static inline unsigned origin_queue(const struct origin *origin)
 {
-    return origin->job->rx_queue->lane->settings.queue;
+    return origin->job->rx_queue->rx_ring->settings.queue;
 }
 
 /* Of the block being read. */
 static inline struct origin rx_queue_origin(const struct rx_queue *rx_queue)
 {
     return (struct origin){rx_queue_job(rx_queue), rx_queue->block_in_job,
-                           lane_block(rx_queue->lane, rx_queue->blocks_finished)->link_type};
+                           rx_ring_block(rx_queue->rx_ring, rx_queue->blocks_finished)->link_type};
 }
 
 /* The other way to read a receive queue, which shows every packet. The first offers up to `most` of
@@ -106,9 +106,9 @@ struct answer {
 struct answer origin_answer(const struct origin *origin, const struct kept *kept, unsigned kernel,
                             struct packet *packet);
 
-/* Gives finished blocks back to the lane. Nothing may point into them any more. */
+/* Gives finished blocks back to the rx ring. Nothing may point into them any more. */
 void rx_queue_release(struct rx_queue *rx_queue);
 
 /* Whether a finished batch's results make sense. The worker could still change them afterwards, so
  * reading them stays within bounds whatever they hold. */
-enum fault results_check(const struct generation *generation, const struct batch *batch);
+enum fault results_check(const struct worker_instance *instance, const struct batch *batch);

@@ -29,10 +29,10 @@ int tail_clients_add(struct tail_clients *tail_clients, struct datapath *datapat
         slot++;
     struct tail_client *tail_client = tail_clients->list[slot] = allocate(sizeof *tail_client);
     tail_client->fd = fd;
-    tail_client->outlet.writer = writer;
-    tail_client->outlet.destination = writer_destination(writer);
-    tail_client->outlet.is_tail_client = true;
-    datapath->outlets.plugged[slot] = &tail_client->outlet;
+    tail_client->sink_entry.writer = writer;
+    tail_client->sink_entry.sink = writer_sink(writer);
+    tail_client->sink_entry.is_tail_client = true;
+    datapath->outlets.plugged[slot] = &tail_client->sink_entry;
     doorbell_ring(datapath->doorbell);
     return 0;
 }
@@ -40,11 +40,11 @@ int tail_clients_add(struct tail_clients *tail_clients, struct datapath *datapat
 static void remove_tail_client(struct tail_clients *tail_clients, size_t slot)
 {
     struct tail_client *tail_client = tail_clients->list[slot];
-    struct destination *destination = tail_client->outlet.destination;
-    destination->ops->finish(destination);
-    destination_lose(destination, LOSS_SHUTDOWN, destination_count(destination).queued);
-    destination_counts_add(&tail_clients->closed, destination_count(destination));
-    writer_free(tail_client->outlet.writer);
+    struct sink *sink = tail_client->sink_entry.sink;
+    sink->ops->finish(sink);
+    sink_lose(sink, LOSS_SHUTDOWN, sink_count(sink).queued);
+    sink_counts_add(&tail_clients->closed, sink_count(sink));
+    writer_free(tail_client->sink_entry.writer);
     free(tail_client);
     tail_clients->list[slot] = NULL;
 }
@@ -58,7 +58,7 @@ void tail_clients_tend(struct tail_clients *tail_clients, struct datapath *datap
         if (tail_client->free_turn && counter_get(&datapath->turns) >= tail_client->free_turn) {
             remove_tail_client(tail_clients, slot);
         } else if (!tail_client->free_turn &&
-                   (tail_client->outlet.destination->failed ||
+                   (tail_client->sink_entry.sink->failed ||
                     poll(&(struct pollfd){.fd = tail_client->fd}, 1, 0) > 0)) {
             datapath->outlets.plugged[slot] = NULL;
             tail_client->free_turn = atomic_load(&datapath->turns) + 3;
@@ -73,7 +73,7 @@ void tail_clients_close(struct tail_clients *tail_clients)
         busy = false;
         for (size_t slot = 0; slot < MAX_TAIL_CLIENTS; slot++)
             busy |= tail_clients->list[slot] &&
-                    !writer_wind_down(tail_clients->list[slot]->outlet.writer);
+                    !writer_wind_down(tail_clients->list[slot]->sink_entry.writer);
         clock_sleep(busy ? MS : 0);
     }
     for (size_t slot = 0; slot < MAX_TAIL_CLIENTS; slot++)
@@ -81,12 +81,11 @@ void tail_clients_close(struct tail_clients *tail_clients)
             remove_tail_client(tail_clients, slot);
 }
 
-struct destination_counts tail_clients_total(const struct tail_clients *tail_clients)
+struct sink_counts tail_clients_total(const struct tail_clients *tail_clients)
 {
-    struct destination_counts total = tail_clients->closed;
+    struct sink_counts total = tail_clients->closed;
     for (size_t slot = 0; slot < MAX_TAIL_CLIENTS; slot++)
         if (tail_clients->list[slot])
-            destination_counts_add(&total,
-                                   destination_count(tail_clients->list[slot]->outlet.destination));
+            sink_counts_add(&total, sink_count(tail_clients->list[slot]->sink_entry.sink));
     return total;
 }

@@ -5,14 +5,14 @@
 #include "datapath/datapath.h"
 
 struct tail_client {
-    struct outlet outlet;
+    struct sink_entry sink_entry;
     int fd;
     uint64_t free_turn; /* once it is unplugged: the datapath's turn by which it has let go */
 };
 
 struct tail_clients {
     struct tail_client *list[MAX_TAIL_CLIENTS];
-    struct destination_counts closed; /* of those that are gone */
+    struct sink_counts closed; /* of those that are gone */
 };
 
 unsigned tail_clients_count(const struct tail_clients *tail_clients);
@@ -27,4 +27,4 @@ void tail_clients_tend(struct tail_clients *tail_clients, struct datapath *datap
 /* Once the datapath has ended. Readers get a moment to take the rest. */
 void tail_clients_close(struct tail_clients *tail_clients);
 
-struct destination_counts tail_clients_total(const struct tail_clients *tail_clients);
+struct sink_counts tail_clients_total(const struct tail_clients *tail_clients);

@@ -24,7 +24,7 @@ static void begin_following(struct claiming *claiming, struct claim *claim, unsi
     const struct span *span = claiming->span;
     struct pick *pick = claiming->pick;
     claim->follows = true;
-    claim->destinations =
+    claim->sinks =
         span->plan->choosing >> rule & 1
             ? flow_rule_ids_of(&span->plan->rules[rule],
                                span_ask_kernel(span, pick->index, pick->rules, rule, NULL))
@@ -42,15 +42,15 @@ static void serve(struct claiming *claiming, struct claim *claim, unsigned rule)
     claiming->seen |= bit;
     /* A reload may have taken away all that it was followed to. */
     if (claim->follows && (plan->choosing & bit))
-        claim->follows = !!(claim->destinations & plan->rules[rule].destinations);
+        claim->follows = !!(claim->sinks & plan->rules[rule].sinks);
     if ((claiming->met & plan->following & bit) && !claim->follows)
         begin_following(claiming, claim, rule);
     uint64_t followed = claim->follows ? plan->following & plan->listening[span->port] & bit : 0;
     if (!followed && !(claiming->met & bit))
         return;
     if (followed & plan->choosing) {
-        uint32_t *destinations = pick_destinations(pick, plan, rule);
-        *destinations = claim->destinations | (pick->followed & bit ? *destinations : 0);
+        uint32_t *sinks = pick_sinks(pick, plan, rule);
+        *sinks = claim->sinks | (pick->followed & bit ? *sinks : 0);
     }
     if (cutoff_bytes && claim->bytes >= cutoff_bytes) {
         pick->cut |= bit;

@@ -1,7 +1,7 @@
 /* What each rule has to do with a flow: whether it follows it, and how much it has had of it. */
 #pragma once
 
-#include "flow/round.h"
+#include "flow/burst.h"
 #include "flow/table.h"
 
 /* The claiming rules that the packet meets. A kernel must have sent it somewhere. */
@@ -10,7 +10,7 @@ uint64_t claims_met(const struct span *span, const struct item *item);
 /* Starts afresh the counts of the rules that do not follow it. */
 void claims_recount(struct flow *flow);
 
-/* Adds to the pick's `followed`, `begun` and `cut`, and sets its `destinations`. */
+/* Adds to the pick's `followed`, `begun` and `cut`, and sets its `sinks`. */
 void claims_apply(struct flow_table *table, struct flow *flow, const struct span *span,
                   uint64_t met, struct pick *pick);
 

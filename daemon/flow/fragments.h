@@ -1,7 +1,7 @@
 /* Remembers the flow of each fragmented datagram, which only its first fragment shows. */
 #pragma once
 
-#include "flow/round.h"
+#include "flow/burst.h"
 
 #define DATAGRAMS 65536
 

@@ -16,7 +16,7 @@ static_assert(sizeof(struct held) % PACKET_ALIGNMENT == 0, "packets stay aligned
 /* A packet that starts near the ring's end lies past it, and as much at the start stays unused. */
 #define OVERHANG_BYTES held_span(MAX_PACKET_BYTES)
 
-struct history_ring *history_new(size_t size_bytes, size_t round_bytes, bool resident,
+struct history_ring *history_new(size_t size_bytes, size_t burst_bytes, bool resident,
                                  struct error *error)
 {
     size_t page_bytes = (size_t)sysconf(_SC_PAGESIZE);
@@ -25,7 +25,7 @@ struct history_ring *history_new(size_t size_bytes, size_t round_bytes, bool res
                    size_bytes / MIB);
         return NULL;
     }
-    size_t ring_bytes = align_up(size_bytes + round_bytes, page_bytes);
+    size_t ring_bytes = align_up(size_bytes + burst_bytes, page_bytes);
     uint8_t *ring = no_fork_map(ring_bytes + OVERHANG_BYTES);
     if (!ring) {
         fail_errno(error, "there is no memory for the history buffer");

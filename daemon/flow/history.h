@@ -1,8 +1,8 @@
 /* Recent packets, in time order in one ring, each with a link to the one before it in its flow.
  * Places count bytes over all laps, and none is 0.
  *
- * The ring is larger than its size by what a round can add. So a packet can reach back by exactly
- * that size, wherever rounds end. Datapath thread only, unless noted. */
+ * The ring is larger than its size by what a burst can add. So a packet can reach back by exactly
+ * that size, wherever bursts end. Datapath thread only, unless noted. */
 #pragma once
 
 #include "base/clock.h"
@@ -28,7 +28,7 @@ struct held {
     uint64_t previous; /* or 0 */
     uint64_t time_ns;
     uint64_t clock_ns;
-    uint64_t delays; /* a bit for each that has been given it */
+    uint64_t history_queues; /* a bit for each that has been given it */
     uint32_t size;
     uint32_t wire_length;
     uint32_t gap; /* since the previous one; see held_gap */
@@ -101,7 +101,7 @@ struct history_ring {
 };
 
 /* With `resident`, no page is left to be found later. Returns NULL on failure. */
-struct history_ring *history_new(size_t size_bytes, size_t round_bytes, bool resident,
+struct history_ring *history_new(size_t size_bytes, size_t burst_bytes, bool resident,
                                  struct error *error);
 void history_free(struct history_ring *history);
 
@@ -121,7 +121,7 @@ static inline uint64_t history_floor(const struct history_ring *history, uint64_
 void history_put(struct held *to, const struct held *header, const uint8_t *data);
 void history_publish(void);
 
-/* Moves the head past a round's packets. */
+/* Moves the head past a burst's packets. */
 void history_extend(struct history_ring *history, struct parcel parcel);
 
 /* For a packet that is open and not settled. */

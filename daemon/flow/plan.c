@@ -53,7 +53,7 @@ static void plan_kernel(struct flow_plan *plan, const struct settings *settings,
     uint64_t bit = plan->following & UINT64_C(1) << pass->owner;
     rule->kernel = kernel;
     rule->kernel_bit = pass->rule;
-    rule->granted = to_count ? (uint32_t)bits_below(to_count) : SEND_TO_DESTINATIONS;
+    rule->granted = to_count ? (uint32_t)bits_below(to_count) : SEND_TO_SINKS;
     rule->fingerprint = pass->fingerprint;
     plan->verdict_bits |= UINT64_C(1) << pass->rule;
     plan->choosing |= to_count ? bit : 0;
@@ -107,7 +107,7 @@ uint32_t flow_rule_ids_of(const struct flow_rule *rule, uint32_t send_to)
 {
     uint32_t ids = 0;
     for (uint64_t bits = send_to & rule->granted; bits;)
-        ids |= 1u << rule->destination_ids[take_lowest_bit(&bits)];
+        ids |= 1u << rule->sink_ids[take_lowest_bit(&bits)];
     return ids;
 }
 
@@ -115,6 +115,6 @@ uint32_t flow_rule_send_to(const struct flow_rule *rule, uint32_t ids)
 {
     uint32_t send_to = 0;
     for (unsigned bit = 0; rule->granted >> bit & 1; bit++)
-        send_to |= (ids >> rule->destination_ids[bit] & 1) << bit;
+        send_to |= (ids >> rule->sink_ids[bit] & 1) << bit;
     return send_to;
 }

@@ -19,10 +19,10 @@ struct flow_rule {
     uint32_t kernel_bit; /* among a verdict's rules */
     uint32_t granted;    /* the bits of its mSendTo that can begin a flow */
     uint64_t fingerprint;
-    /* For each bit of its mSendTo: what flows know that destination by, whatever its place in `to`
+    /* For each bit of its mSendTo: what flows know that sink by, whatever its place in `to`
      * becomes. */
-    uint8_t destination_ids[MAX_DESTINATIONS];
-    uint32_t destinations; /* a bit for each of those ids */
+    uint8_t sink_ids[MAX_SINKS];
+    uint32_t sinks; /* a bit for each of those ids */
 };
 
 struct flow_plan {
@@ -54,7 +54,7 @@ struct flow_plan {
 void flow_plan_make(struct flow_plan *plan, const struct settings *settings,
                     const struct program *program, const struct list_set *lists);
 
-/* From a kernel's mSendTo to its rule's destination ids, and back. */
+/* From a kernel's mSendTo to its rule's sink ids, and back. */
 uint32_t flow_rule_ids_of(const struct flow_rule *rule, uint32_t send_to);
 uint32_t flow_rule_send_to(const struct flow_rule *rule, uint32_t ids);
 

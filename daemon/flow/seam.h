@@ -2,7 +2,7 @@
  * packet's mark is enough to rule that out for nearly all of them. */
 #pragma once
 
-#include "flow/round.h"
+#include "flow/burst.h"
 #include "flow/table.h"
 
 /* Takes a flow's packets in order. Adds to the pick the rules that this one completes a match for,

@@ -77,7 +77,7 @@ static void hold_edits(const struct history_ring *history, const struct span *sp
 static uint64_t hold(const struct shard *shard, const struct span *span, const struct item *item,
                      struct flow *flow, uint64_t pause_ns, unsigned role)
 {
-    struct history_ring *history = shard->round->history;
+    struct history_ring *history = shard->burst->history;
     struct gpucap_info info = span->infos[item->index];
     uint64_t place = history->head + item->held;
     struct held held = {
@@ -135,7 +135,7 @@ static void pass_on(struct shard *shard, const struct flow_plan *plan, const str
     if (is_picked)
         shard->picks[shard->pick_count++] = *pick;
     if (is_picked && plan->choosing)
-        shard->destinations += __builtin_popcountll(plan->choosing);
+        shard->sinks += __builtin_popcountll(plan->choosing);
     shard->find_count += pick->finds != NULL;
 }
 
@@ -170,8 +170,8 @@ static void take_in_both(struct shard *shard, const struct span *span, const str
 
 static void take(struct shard *shard, const struct span *span, const struct item *item)
 {
-    struct pick pick = {item->rules, .destinations = shard->destinations,
-                        .position = item->position, .span = item->span, .index = item->index};
+    struct pick pick = {item->rules, .sinks = shard->sinks, .position = item->position,
+                        .span = item->span, .index = item->index};
     uint64_t met = claims_met(span, item);
     struct flow *flow = item->tag ? find_flow(shard, span, item, met) : NULL;
     struct connection_step step = {0};
@@ -231,7 +231,7 @@ PREFETCHING void ask_late(const struct shard *shard, const struct span *span,
 
 void shard_run(struct shard *shard)
 {
-    const struct span *spans = shard->round->spans;
+    const struct span *spans = shard->burst->spans;
     const struct item *items = shard->items;
     uint32_t count = shard->item_count;
     for (uint32_t early = 0; early < count + 2 * LOOK_AHEAD; early++) {

@@ -1,20 +1,20 @@
-/* The last step of a round. Each shard has the flows with some of the hashes, and on any thread
+/* The last step of a burst. Each shard has the flows with some of the hashes, and on any thread
  * takes their packets in order. */
 #pragma once
 
-#include "flow/round.h"
+#include "flow/burst.h"
 #include "flow/table.h"
 
 struct shard {
     struct flow_table table;
 
-    /* For this round. */
-    const struct round *round;
+    /* For this burst. */
+    const struct burst *burst;
     const struct flow_mark *borrowed; /* by position */
     struct item *items;
     uint32_t item_count;
-    struct pick *picks;     /* as much room as for items */
-    uint32_t *destinations; /* the next pick's; there is room for MAX_RULES for each item */
+    struct pick *picks; /* as much room as for items */
+    uint32_t *sinks;    /* the next pick's; there is room for MAX_RULES for each item */
     uint32_t pick_count;
     uint32_t find_count; /* of picks that have finds, which the caller frees */
 

@@ -6,14 +6,14 @@
 static void find_cuts(const struct slicing *slicing, unsigned slice, uint32_t cuts[])
 {
     const struct run *runs = slicing->runs;
-    unsigned run_count = slicing->round->run_count;
+    unsigned run_count = slicing->burst->run_count;
     uint64_t first_ns = UINT64_MAX;
     uint64_t last_ns = 0;
     for (const struct run *run = runs; run < runs + run_count; run++) {
         first_ns = run->count ? MIN(first_ns, run->spans->first_ns) : first_ns;
         last_ns = run->count ? MAX(last_ns, run->last_ns) : last_ns;
     }
-    last_ns = MIN(last_ns, slicing->round->horizon_ns);
+    last_ns = MIN(last_ns, slicing->burst->horizon_ns);
     first_ns = MIN(first_ns, last_ns);
     uint64_t time_ns = first_ns + (last_ns - first_ns) / slicing->slice_count * slice;
     for (unsigned i = 0; i < run_count; i++)
@@ -55,7 +55,7 @@ static void take_some(struct slicing *slicing, struct slice *slice, struct curso
     uint32_t position = slice->position;
     do {
         __builtin_prefetch(&span->times[index + 64]);
-        item.clock_ns = round_time(slicing->round, item.clock_ns, span_time(span, index));
+        item.clock_ns = burst_time(slicing->burst, item.clock_ns, span_time(span, index));
         item.position = (uint16_t)position++;
         item.index = span->indexes ? span->indexes[index] : (uint16_t)index;
         item.tag = 0;
@@ -99,15 +99,15 @@ static void merge(struct slicing *slicing, struct slice *slice, struct cursor cu
 void slice_fill(void *context, unsigned number)
 {
     struct slicing *slicing = context;
-    const struct round *round = slicing->round;
-    struct slice slice = {.clock_ns = round->clock_ns};
+    const struct burst *burst = slicing->burst;
+    struct slice slice = {.clock_ns = burst->clock_ns};
     struct cursor cursors[MAX_QUEUES];
     uint32_t starts[MAX_QUEUES];
     uint32_t ends[MAX_QUEUES];
     unsigned count = 0;
     find_cuts(slicing, number, starts);
     find_cuts(slicing, number + 1, ends);
-    for (unsigned i = 0; i < round->run_count; i++) {
+    for (unsigned i = 0; i < burst->run_count; i++) {
         slice.position += starts[i];
         if (starts[i] == ends[i])
             continue;
@@ -145,7 +145,7 @@ uint32_t slicing_collect(const struct slicing *slicing, unsigned bucket, struct 
             item->held += slice->held_before;
             item->clock_ns = MAX(item->clock_ns, clock_ns);
         }
-        clock_ns = slicing->round->own_time ? 0 : MAX(clock_ns, slice->clock_ns);
+        clock_ns = slicing->burst->own_time ? 0 : MAX(clock_ns, slice->clock_ns);
     }
     return (uint32_t)(item - to);
 }

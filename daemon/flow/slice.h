@@ -1,9 +1,9 @@
-/* The second step of a round. Its time is cut into slices, and each, on any thread, merges its
+/* The second step of a burst. Its time is cut into slices, and each, on any thread, merges its
  * packets and sorts them into buckets. */
 #pragma once
 
 #include "base/thread_pool.h"
-#include "flow/round.h"
+#include "flow/burst.h"
 
 #define SLICES_MOST (THREAD_POOL_MOST + 1)
 #define SHARDS_MOST 32
@@ -11,7 +11,7 @@
 #define BUCKETS (SHARDS_MOST + 1)
 #define CHUNK_ITEMS 64
 #define SLICE_SPARE_CHUNKS (BUCKETS + 1)
-#define CHUNKS (ROUND_PACKETS / CHUNK_ITEMS + SLICES_MOST * SLICE_SPARE_CHUNKS)
+#define CHUNKS (BURST_PACKETS / CHUNK_ITEMS + SLICES_MOST * SLICE_SPARE_CHUNKS)
 
 struct slice {
     struct bucket {
@@ -28,8 +28,8 @@ struct slice {
 } CACHE_ALIGNED;
 
 struct slicing {
-    const struct round *round;
-    const struct run *runs; /* the round's, or excerpts of them */
+    const struct burst *burst;
+    const struct run *runs; /* the burst's, or excerpts of them */
     unsigned slice_count;
     unsigned shard_count; /* a power of two */
     struct slice slices[SLICES_MOST];

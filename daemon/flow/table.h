@@ -22,7 +22,7 @@ struct claim {
     uint64_t bytes;
     uint32_t id : 31; /* 0 if it is unused */
     uint32_t follows : 1;
-    uint32_t destinations; /* that it is followed to; see flow_rule.destination_ids */
+    uint32_t sinks; /* that it is followed to; see flow_rule.sink_ids */
 } __attribute__((packed, aligned(4)));
 
 /* Those that come in pairs are for the two directions. */

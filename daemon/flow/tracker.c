@@ -17,22 +17,22 @@
 #define THREAD_POOL_ITEMS_LEAST 128
 #define SWEEP_FLOWS 256
 #define LOOK_AHEAD 8
-#define DESTINATIONS_BYTES (sizeof(uint32_t) * ROUND_PACKETS * MAX_RULES)
+#define SINKS_BYTES (sizeof(uint32_t) * BURST_PACKETS * MAX_RULES)
 
 struct tracker {
     uint64_t max_flows;
     struct thread_pool *thread_pool;
     struct shard shards[SHARDS_MOST];
     uint32_t stray_count;
-    uint64_t picked[ROUND_PACKETS / 64];
+    uint64_t picked[BURST_PACKETS / 64];
     struct triage triage;
     struct slicing slicing;
-    struct item strays[ROUND_PACKETS]; /* the fragments, whose shards are known last */
-    struct flow_mark borrowed[ROUND_PACKETS];
-    struct item items[ROUND_PACKETS];
-    struct pick picks[ROUND_PACKETS];
-    uint32_t *destinations; /* for the picks; only what is used takes memory */
-    const struct pick *by_position[ROUND_PACKETS];
+    struct item strays[BURST_PACKETS]; /* the fragments, whose shards are known last */
+    struct flow_mark borrowed[BURST_PACKETS];
+    struct item items[BURST_PACKETS];
+    struct pick picks[BURST_PACKETS];
+    uint32_t *sinks; /* for the picks; only what is used takes memory */
+    const struct pick *by_position[BURST_PACKETS];
     struct fragments fragments;
 };
 
@@ -49,7 +49,7 @@ struct tracker *tracker_new(uint64_t max_flows, bool exact, struct thread_pool *
     tracker->triage.fragments = &tracker->fragments;
     tracker->triage.is_exact = exact;
     tracker->thread_pool = thread_pool;
-    tracker->destinations = must(no_fork_map(DESTINATIONS_BYTES));
+    tracker->sinks = must(no_fork_map(SINKS_BYTES));
     int result = 0;
     for (unsigned i = 0; i < count && !result; i++)
         result = flow_table_init(&tracker->shards[i].table, (uint32_t)((max_flows + i) / count),
@@ -77,7 +77,7 @@ void tracker_free(struct tracker *tracker)
         drop_picks(&tracker->shards[i]);
         flow_table_clear(&tracker->shards[i].table);
     }
-    no_fork_unmap(tracker->destinations, DESTINATIONS_BYTES);
+    no_fork_unmap(tracker->sinks, SINKS_BYTES);
     free(tracker);
 }
 
@@ -94,19 +94,19 @@ uint64_t tracker_count(const struct tracker *tracker, enum flow_count kind)
     return total;
 }
 
-static void resolve_fragments(struct tracker *tracker, const struct round *round)
+static void resolve_fragments(struct tracker *tracker, const struct burst *burst)
 {
     tracker->stray_count = slicing_collect(&tracker->slicing, FRAGMENT_BUCKET, tracker->strays);
     const struct item *end = tracker->strays + tracker->stray_count;
     for (struct item *item = tracker->strays; item < end; item++) {
         if (end - item > LOOK_AHEAD) {
             const struct item *ahead = item + LOOK_AHEAD;
-            __builtin_prefetch(span_packet(&round->spans[ahead->span], ahead->index).data);
-            __builtin_prefetch(&round->spans[ahead->span].marks[ahead->index]);
+            __builtin_prefetch(span_packet(&burst->spans[ahead->span], ahead->index).data);
+            __builtin_prefetch(&burst->spans[ahead->span].marks[ahead->index]);
         }
         struct flow_key *key = &tracker->borrowed[item->position].key;
         item->is_borrowed =
-            fragments_take(&tracker->fragments, &round->spans[item->span], item, key);
+            fragments_take(&tracker->fragments, &burst->spans[item->span], item, key);
         if (item->is_borrowed)
             item->tag = flow_tag_of(key, flow_seed());
         tracker->shards[item_shard(item, tracker->slicing.shard_count)].item_count++;
@@ -131,25 +131,25 @@ static void run_shard(void *context, unsigned number)
     shard_run(shard);
 }
 
-static void deal(struct tracker *tracker, const struct round *round)
+static void deal(struct tracker *tracker, const struct burst *burst)
 {
     unsigned count = tracker->slicing.shard_count;
     for (unsigned i = 0; i < count; i++) {
         drop_picks(&tracker->shards[i]);
         tracker->shards[i].item_count = slicing_count(&tracker->slicing, i);
     }
-    resolve_fragments(tracker, round);
+    resolve_fragments(tracker, burst);
     for (unsigned i = 0, dealt = 0; i < count; dealt += tracker->shards[i++].item_count) {
         struct shard *shard = &tracker->shards[i];
-        shard->round = round;
+        shard->burst = burst;
         shard->borrowed = tracker->borrowed;
         shard->items = tracker->items + dealt;
         shard->picks = tracker->picks + dealt;
-        shard->destinations = tracker->destinations + (size_t)dealt * MAX_RULES;
+        shard->sinks = tracker->sinks + (size_t)dealt * MAX_RULES;
     }
 }
 
-static void order_picks(struct tracker *tracker, struct round *round, uint32_t position_count)
+static void order_picks(struct tracker *tracker, struct burst *burst, uint32_t position_count)
 {
     for (unsigned i = 0; i < tracker->slicing.shard_count; i++) {
         const struct shard *shard = &tracker->shards[i];
@@ -159,50 +159,50 @@ static void order_picks(struct tracker *tracker, struct round *round, uint32_t p
             tracker->picked[pick->position / 64] |= UINT64_C(1) << pick->position % 64;
         }
     }
-    round->pick_count = 0;
+    burst->pick_count = 0;
     for (uint32_t first = 0; first < position_count; first += 64)
         for (uint64_t *word = &tracker->picked[first / 64]; *word;)
-            round->picks[round->pick_count++] = tracker->by_position[first + take_lowest_bit(word)];
+            burst->picks[burst->pick_count++] = tracker->by_position[first + take_lowest_bit(word)];
 }
 
-void tracker_run(struct tracker *tracker, struct round *round)
+void tracker_run(struct tracker *tracker, struct burst *burst)
 {
     struct slicing *slicing = &tracker->slicing;
-    uint64_t first_ns = round_take(round);
+    uint64_t first_ns = burst_take(burst);
     struct thread_pool *thread_pool =
-        round->packet_count >= THREAD_POOL_PACKETS_LEAST ? tracker->thread_pool : NULL;
-    const struct run *excerpts = triage_run(&tracker->triage, round, thread_pool);
-    slicing->round = round;
-    slicing->runs = excerpts ? excerpts : round->runs;
+        burst->packet_count >= THREAD_POOL_PACKETS_LEAST ? tracker->thread_pool : NULL;
+    const struct run *excerpts = triage_run(&tracker->triage, burst, thread_pool);
+    slicing->burst = burst;
+    slicing->runs = excerpts ? excerpts : burst->runs;
     uint32_t left = 0;
-    for (unsigned i = 0; i < round->run_count; i++)
+    for (unsigned i = 0; i < burst->run_count; i++)
         left += slicing->runs[i].taken;
     struct thread_pool *slicers = left >= THREAD_POOL_PACKETS_LEAST ? thread_pool : NULL;
     slicing->slice_count = slicers ? slicers->member_count : 1;
     thread_pool_run(slicers, slice_fill, slicing, slicing->slice_count);
 
     uint32_t held_bytes = 0;
-    round->held_count = 0;
+    burst->held_count = 0;
     for (struct slice *slice = slicing->slices; slice < slicing->slices + slicing->slice_count;
          slice++) {
         slice->held_before = held_bytes;
         held_bytes += slice->held_bytes;
-        round->held_count += slice->held_count;
-        if (!round->own_time)
-            round->clock_ns =
-                MAX(round->clock_ns, excerpts ? tracker->triage.latest_ns : slice->clock_ns);
+        burst->held_count += slice->held_count;
+        if (!burst->own_time)
+            burst->clock_ns =
+                MAX(burst->clock_ns, excerpts ? tracker->triage.latest_ns : slice->clock_ns);
     }
-    deal(tracker, round);
+    deal(tracker, burst);
     /* Helpers that are still awake from the triage are worth having for few packets. */
     thread_pool_run(left >= THREAD_POOL_ITEMS_LEAST ? thread_pool : NULL, run_shard, tracker,
                     slicing->shard_count);
-    order_picks(tracker, round, left);
+    order_picks(tracker, burst, left);
     if (held_bytes)
         history_extend(
-            round->history,
+            burst->history,
             (struct parcel){
-                round->history->head + held_bytes, first_ns, round->clock_ns, round->held_count,
-                .sure_stamps = round->own_time ? round->stamp_count + FILE_CLOCK_STAMPS : 0});
+                burst->history->head + held_bytes, first_ns, burst->clock_ns, burst->held_count,
+                .sure_stamps = burst->own_time ? burst->stamp_count + FILE_CLOCK_STAMPS : 0});
 }
 
 void tracker_sweep(struct tracker *tracker, uint64_t clock_ns, const struct flow_timeouts *timeouts)

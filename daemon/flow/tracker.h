@@ -1,9 +1,9 @@
-/* Keeps the state of all flows, and takes it through each round. Datapath thread only, unless
- * noted; the thread pool helps with large rounds. */
+/* Keeps the state of all flows, and takes it through each burst. Datapath thread only, unless
+ * noted; the thread pool helps with large bursts. */
 #pragma once
 
 #include "base/thread_pool.h"
-#include "flow/round.h"
+#include "flow/burst.h"
 #include "flow/table.h"
 
 struct tracker;
@@ -18,8 +18,8 @@ void tracker_free(struct tracker *tracker);
 uint64_t tracker_max_flows(const struct tracker *tracker);
 uint64_t tracker_count(const struct tracker *tracker, enum flow_count kind);
 
-/* Fills in what comes of the round, moves its clock on, and adds to its history. */
-void tracker_run(struct tracker *tracker, struct round *round);
+/* Fills in what comes of the burst, moves its clock on, and adds to its history. */
+void tracker_run(struct tracker *tracker, struct burst *burst);
 
 /* Live only. Forgets a bounded number of idle flows. */
 void tracker_sweep(struct tracker *tracker, uint64_t clock_ns,

@@ -89,7 +89,7 @@ static void survey(void *context, unsigned number)
         triage->latest_ns + 1 - MIN(triage->latest_ns + 1, span.plan->timeouts.counted_ns);
     /* No flow of a plain packet has had a later one. */
     uint64_t first_ns =
-        round_time(triage->round, triage->round->clock_ns, span_time(&span, span.first));
+        burst_time(triage->burst, triage->burst->clock_ns, span_time(&span, span.first));
     uint32_t verdict = span_first_verdict(&span, span.first);
     struct plain_cut plain = {0};
     part->stirring = 0;
@@ -179,7 +179,7 @@ static void settle(void *context, unsigned number)
     const struct span span = part->span;
     struct flow *const *flows = triage->flows + part->place;
     const uint8_t *fates = triage->fates + part->place;
-    uint64_t clock_ns = triage->round->clock_ns;
+    uint64_t clock_ns = triage->burst->clock_ns;
     uint16_t counts[FATE_UNKNOWN] = {0};
     uint32_t end = part->place + span.end - span.first;
     uint32_t place = end;
@@ -189,7 +189,7 @@ static void settle(void *context, unsigned number)
             triage->indexes[--place] = (uint16_t)index;
         } else if (fates[i] != FATE_UNKNOWN) {
             __builtin_prefetch(flows[i - MIN(i, LOOK_AHEAD)], 1);
-            touch(flows[i], round_time(triage->round, clock_ns, span_time(&span, index)));
+            touch(flows[i], burst_time(triage->burst, clock_ns, span_time(&span, index)));
             counts[fates[i]]++;
         }
     }
@@ -198,12 +198,12 @@ static void settle(void *context, unsigned number)
 }
 
 /* Returns false if most packets are bound to go the long way. */
-static bool divide(struct triage *triage, const struct round *round)
+static bool divide(struct triage *triage, const struct burst *burst)
 {
     uint32_t place = 0;
     triage->part_count = 0;
-    triage->latest_ns = round->clock_ns;
-    for (const struct run *run = round->runs; run < round->runs + round->run_count; run++) {
+    triage->latest_ns = burst->clock_ns;
+    for (const struct run *run = burst->runs; run < burst->runs + burst->run_count; run++) {
         struct part *part = NULL;
         for (const struct span *span = run->spans;
              span < run->spans + run->span_count && span->before < run->taken; span++) {
@@ -216,7 +216,7 @@ static bool divide(struct triage *triage, const struct round *round)
         }
         if (part)
             triage->latest_ns =
-                round_time(round, triage->latest_ns, span_time(&part->span, part->span.end - 1));
+                burst_time(burst, triage->latest_ns, span_time(&part->span, part->span.end - 1));
     }
     return true;
 }
@@ -240,7 +240,7 @@ static bool needs_order(const struct triage *triage)
 
 static void gather_excerpts(struct triage *triage)
 {
-    for (unsigned i = 0; i < triage->round->run_count; i++)
+    for (unsigned i = 0; i < triage->burst->run_count; i++)
         triage->runs[i] = (struct run){.spans = triage->excerpts + (size_t)i * RUN_SPANS};
     for (struct part *part = triage->parts; part < triage->parts + triage->part_count; part++) {
         struct run *run = &triage->runs[part->span.number / RUN_SPANS];
@@ -253,11 +253,11 @@ static void gather_excerpts(struct triage *triage)
     }
 }
 
-const struct run *triage_run(struct triage *triage, const struct round *round,
+const struct run *triage_run(struct triage *triage, const struct burst *burst,
                              struct thread_pool *thread_pool)
 {
-    triage->round = round;
-    if (!divide(triage, round))
+    triage->burst = burst;
+    if (!divide(triage, burst))
         return NULL;
     for (unsigned i = 0; i < SHARDS_MOST; i++)
         triage->indexes_by_hash[i] =

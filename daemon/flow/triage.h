@@ -1,4 +1,4 @@
-/* The first step of a round, which spares most packets the other two. Order matters only within a
+/* The first step of a burst, which spares most packets the other two. Order matters only within a
  * flow, and only if something happens to it. So each span, on any thread, looks its packets up
  * without changing anything, and notes the flows that are stirred: a rule wants one of their
  * packets, or they may begin or end. A second pass then finishes with the packets of all other
@@ -11,7 +11,7 @@
 #include "flow/slice.h"
 
 #define STIRRED_BITS (1 << 17)
-#define ROUND_SPANS (MAX_QUEUES * RUN_SPANS)
+#define BURST_SPANS (MAX_QUEUES * RUN_SPANS)
 
 struct triage {
     struct shard *shards;
@@ -19,8 +19,8 @@ struct triage {
     const struct fragments *fragments;
     bool is_exact; /* see tracker_new */
 
-    /* For this round. */
-    const struct round *round;
+    /* For this burst. */
+    const struct burst *burst;
     uint64_t latest_ns;
     struct flow_index indexes_by_hash[SHARDS_MOST];
     unsigned part_count;
@@ -29,22 +29,22 @@ struct triage {
         uint32_t place;   /* in the arrays by packet */
         uint32_t stirring;
         bool is_disordered;
-    } CACHE_ALIGNED parts[ROUND_SPANS];
+    } CACHE_ALIGNED parts[BURST_SPANS];
     _Atomic uint64_t stirred[STIRRED_BITS / 64]; /* by hash */
 
     /* By packet. */
-    uint8_t fates[ROUND_PACKETS];
-    struct flow *flows[ROUND_PACKETS];
-    uint16_t indexes[ROUND_PACKETS];
-    uint32_t tags[ROUND_PACKETS];
-    uint64_t times[ROUND_PACKETS];
-    struct verdict verdicts[ROUND_PACKETS];
+    uint8_t fates[BURST_PACKETS];
+    struct flow *flows[BURST_PACKETS];
+    uint16_t indexes[BURST_PACKETS];
+    uint32_t tags[BURST_PACKETS];
+    uint64_t times[BURST_PACKETS];
+    struct verdict verdicts[BURST_PACKETS];
 
-    struct span excerpts[ROUND_SPANS];
+    struct span excerpts[BURST_SPANS];
     struct run runs[MAX_QUEUES];
 };
 
-/* Returns runs of the packets that are left, and sets `latest_ns` to the time of the round's last.
+/* Returns runs of the packets that are left, and sets `latest_ns` to the time of the burst's last.
  * Returns NULL, having changed nothing, if all must go the long way. */
-const struct run *triage_run(struct triage *triage, const struct round *round,
+const struct run *triage_run(struct triage *triage, const struct burst *burst,
                              struct thread_pool *thread_pool);

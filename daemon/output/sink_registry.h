@@ -1,4 +1,4 @@
-/* What outlasts a set of rules: the totals under each name, and the open destinations. Any thread
+/* What outlasts a set of rules: the totals under each name, and the open sinks. Any thread
  * but the datapath, holding the pipeline's lock. */
 #pragma once
 
@@ -7,21 +7,21 @@
 #include "capture/write/writer.h"
 #include "stats/counters.h"
 
-#define OUTLET_BURST 64
+#define SINK_BURST 64
 
 struct account {
     char *name;
     bool is_rule;
     unsigned users;
     struct rule_counters counters;
-    struct destination_counts closed; /* of the outlets under this name that are gone */
+    struct sink_counts closed; /* of the sinks under this name that are gone */
     struct account *next;
 };
 
-/* A destination in use. Once no rule set has it, a capture's is emptied and closed. */
-struct outlet {
+/* A sink in use. Once no rule set has it, a capture's is emptied and closed. */
+struct sink_entry {
     struct account *account;
-    struct destination *destination;
+    struct sink *sink;
     struct writer *writer; /* NULL for a port */
     uint64_t serial;       /* from 1 */
     uint32_t link_type;
@@ -30,35 +30,35 @@ struct outlet {
     uint64_t failures_told;
     uint64_t moved_ns; /* while it is being emptied: when it last sent, and its count then */
     uint64_t moved_count;
-    struct outlet *next;
+    struct sink_entry *next;
 
     /* The datapath's. */
-    struct delay *delay; /* or NULL */
-    uint64_t stalled_ns; /* since when it has taken nothing, or 0 */
-    size_t waiting;      /* packets gathered for one offer */
-    struct packet packets[OUTLET_BURST];
-    struct note notes[OUTLET_BURST];
+    struct history_queue *history_queue; /* or NULL */
+    uint64_t stalled_ns;                 /* since when it has taken nothing, or 0 */
+    size_t waiting;                      /* packets gathered for one offer */
+    struct packet packets[SINK_BURST];
+    struct packet_metadata metadata[SINK_BURST];
 };
 
 struct sink_registry {
     pthread_mutex_t *lock; /* the pipeline's */
-    /* It lets go of the lock while it waits for a disk. No outlet is removed meanwhile. */
+    /* It lets go of the lock while it waits for a disk. No sink is removed meanwhile. */
     bool is_waiting;
     const struct paths *inputs; /* files that no capture may touch */
     struct account *accounts;
-    struct outlet *outlets;
-    uint64_t outlets_opened;
+    struct sink_entry *entries;
+    uint64_t sinks_opened;
 };
 
 /* Each of these raises `users`, which the caller lowers. */
-struct account *sink_registry_rule(struct sink_registry *sink_registry, const char *name);
-struct outlet *sink_registry_port(struct sink_registry *sink_registry, const char *name,
-                                  struct destination *destination);
+struct account *sink_registry_rule(struct sink_registry *registry, const char *name);
+struct sink_entry *sink_registry_port(struct sink_registry *registry, const char *name,
+                                      struct sink *sink);
 /* Keeps an open file if nothing about the capture has changed, and it has not been moved, or
  * failed for any reason but a full disk. */
-struct outlet *sink_registry_capture(struct sink_registry *sink_registry,
-                                     const struct capture_settings *capture,
-                                     const struct supply *supply, struct error *error);
+struct sink_entry *sink_registry_capture(struct sink_registry *registry,
+                                         const struct capture_settings *capture,
+                                         const struct supply *supply, struct error *error);
 
 /* What sink_registry_capture would do, from the least effect on files to the most. */
 enum opening {
@@ -68,20 +68,20 @@ enum opening {
     OPENING_DISPLACES,
     OPENING_COUNT,
 };
-enum opening sink_registry_probe(struct sink_registry *sink_registry,
+enum opening sink_registry_probe(struct sink_registry *registry,
                                  const struct capture_settings *capture,
                                  const struct supply *supply, struct error *error);
 
-/* Over all the outlets that have had the account's name. */
-struct destination_counts sink_registry_count(const struct sink_registry *sink_registry,
-                                              const struct account *account);
+/* Over all the sinks that have had the account's name. */
+struct sink_counts sink_registry_count(const struct sink_registry *registry,
+                                       const struct account *account);
 
-/* Ends a destination, counting what it still holds. Logs any trouble, and returns whether there
+/* Ends a sink, counting what it still holds. Logs any trouble, and returns whether there
  * was none. */
-bool outlet_finish(struct outlet *outlet);
+bool sink_entry_finish(struct sink_entry *entry);
 
 /* Moves unused captures towards their close, giving up on a pipe that is stuck for
  * `patience_ns`; and if that is 0, on any. */
-void sink_registry_tidy(struct sink_registry *sink_registry, uint64_t now_ns, uint64_t patience_ns);
+void sink_registry_tidy(struct sink_registry *registry, uint64_t now_ns, uint64_t patience_ns);
 
-void sink_registry_clear(struct sink_registry *sink_registry);
+void sink_registry_clear(struct sink_registry *registry);

@@ -11,24 +11,25 @@
 
 #define MERGE_PATIENCE_NS (200 * MS)
 
-/* The arena is the lanes, and then the sample blocks. */
+/* The arena is the rx rings, and then the sample blocks. */
 static int make_arena(struct pipeline *pipeline, struct error *error)
 {
     const struct settings *settings = pipeline->settings;
     unsigned count = pipeline->inputs.queue_count;
     size_t total = settings_buffer_bytes(settings, count);
-    pipeline->lane_bytes = total / count / (4 * KIB) * (4 * KIB);
-    size_t lanes_bytes = count * pipeline->lane_bytes;
+    pipeline->rx_ring_bytes = total / count / (4 * KIB) * (4 * KIB);
+    size_t rx_rings_bytes = count * pipeline->rx_ring_bytes;
     if (shared_create(&pipeline->arena, "buffer",
-                      lanes_bytes + pipeline->inputs.count * SAMPLE_BYTES, SHARED_READ_ONLY,
+                      rx_rings_bytes + pipeline->inputs.count * SAMPLE_BYTES, SHARED_READ_ONLY,
                       error) ||
         shared_create(&pipeline->doorbell, "bell", sizeof(struct doorbell), SHARED_WRITABLE, error))
         return -1;
-    sample_make(&pipeline->supervisor.sample, &pipeline->inputs, pipeline->arena.data, lanes_bytes);
+    sample_make(&pipeline->supervisor.sample, &pipeline->inputs, pipeline->arena.data,
+                rx_rings_bytes);
     return 0;
 }
 
-static void make_lanes(struct pipeline *pipeline)
+static void make_rx_rings(struct pipeline *pipeline)
 {
     const struct settings *settings = pipeline->settings;
     unsigned count = pipeline->inputs.queue_count;
@@ -41,10 +42,10 @@ static void make_lanes(struct pipeline *pipeline)
             receiver->pipeline = pipeline;
             receiver->input = input;
             receiver->queue = queue;
-            receiver->lane = lane_new(&(struct lane_settings){
+            receiver->rx_ring = rx_ring_new(&(struct rx_ring_settings){
                 .arena = pipeline->arena.data,
-                .offset = number * pipeline->lane_bytes,
-                .size_bytes = pipeline->lane_bytes,
+                .offset = number * pipeline->rx_ring_bytes,
+                .size_bytes = pipeline->rx_ring_bytes,
                 .port = input->port,
                 .link_type = input->source->link.type,
                 .flush_ns = settings->flush_us * US,
@@ -56,18 +57,18 @@ static void make_lanes(struct pipeline *pipeline)
             if (!settings->input)
                 placement_move_memory(&settings->ports[input->port],
                                       (uint8_t *)pipeline->arena.data +
-                                          number * pipeline->lane_bytes,
-                                      pipeline->lane_bytes);
-            lane_switch(receiver->lane, (uint32_t)(input - pipeline->inputs.list), input->port,
-                        input->source->link.type);
-            pipeline->rx_queues[number].lane = receiver->lane;
+                                          number * pipeline->rx_ring_bytes,
+                                      pipeline->rx_ring_bytes);
+            rx_ring_switch(receiver->rx_ring, (uint32_t)(input - pipeline->inputs.list),
+                           input->port, input->source->link.type);
+            pipeline->rx_queues[number].rx_ring = receiver->rx_ring;
             pipeline->rx_queues[number].number = number;
         }
     }
 }
 
-static int make_first_generation(struct pipeline *pipeline, struct paths *includes,
-                                 struct error *error)
+static int make_first_instance(struct pipeline *pipeline, struct paths *includes,
+                               struct error *error)
 {
     struct supervisor *supervisor = &pipeline->supervisor;
     struct ruleset *ruleset = ruleset_new(pipeline->settings, &pipeline->inputs, error);
@@ -76,9 +77,9 @@ static int make_first_generation(struct pipeline *pipeline, struct paths *includ
         ruleset_release(ruleset);
         return -1;
     }
-    supervisor->standby = (struct standby){pipeline->settings,   &pipeline->arena,
-                                           &pipeline->doorbell,  pipeline->inputs.queue_count,
-                                           pipeline->lane_bytes, .events = pipeline->events};
+    supervisor->standby = (struct standby){pipeline->settings,      &pipeline->arena,
+                                           &pipeline->doorbell,     pipeline->inputs.queue_count,
+                                           pipeline->rx_ring_bytes, .events = pipeline->events};
     supervisor->datapath = &pipeline->datapath;
     supervisor->inputs = &pipeline->inputs;
     supervisor->sink_registry.inputs = &pipeline->settings->inputs;
@@ -95,10 +96,10 @@ static void wire_datapath(struct pipeline *pipeline)
     datapath->dispatch.block_by_block = settings->block_by_block;
     datapath->merge.patience_ns = settings->flush_us * US + MERGE_PATIENCE_NS;
     datapath->outlets.packet_limit = settings->packet_limit;
-    datapath->outlets.patient = datapath->outlets.event_rate.patient = settings->input != NULL;
+    datapath->outlets.blocking = datapath->outlets.event_rate.blocking = settings->input != NULL;
     datapath->outlets.event_rate.events = pipeline->events;
-    datapath->rounds.own_time = settings->input != NULL;
-    datapath->rounds.convoy.thread_pool = &pipeline->thread_pool;
+    datapath->bursts.own_time = settings->input != NULL;
+    datapath->bursts.convoy.thread_pool = &pipeline->thread_pool;
     datapath->spins = settings->idle == IDLE_POLL;
 }
 
@@ -146,14 +147,14 @@ static int assemble(struct pipeline *pipeline, struct paths *includes, struct er
     if (pipeline->datapath.main_fd < 0 || supervisor->wake_fd < 0)
         return fail_errno(error, "cannot make an eventfd");
     if (inputs_open(&pipeline->inputs, pipeline->settings, error) ||
-        make_first_generation(pipeline, includes, error))
+        make_first_instance(pipeline, includes, error))
         return -1;
     struct ruleset *ruleset = supervisor->active->ruleset;
     if (flow_memory_provide(&pipeline->flow_memory, &ruleset->flows, pipeline->settings,
                             pipeline->inputs.queue_count, &pipeline->thread_pool, error))
         return -1;
     ruleset->memory = pipeline->flow_memory;
-    make_lanes(pipeline);
+    make_rx_rings(pipeline);
     wire_datapath(pipeline);
     if (start_inputs(pipeline, error))
         return -1;
@@ -192,7 +193,7 @@ void pipeline_free(struct pipeline *pipeline)
     flow_memory_release(pipeline->flow_memory, (struct flow_memory){0});
     inputs_close(&pipeline->inputs);
     for (unsigned i = 0; pipeline->receivers && i < pipeline->inputs.queue_count; i++)
-        lane_free(pipeline->receivers[i].lane);
+        rx_ring_free(pipeline->receivers[i].rx_ring);
     free(pipeline->receivers);
     free(pipeline->rx_queues);
     free(pipeline->events);

@@ -1,18 +1,19 @@
 /* Takes a snapshot of a pipeline's counters while it runs. */
 #include "pipeline/parts.h"
 
-static void count_lane(const struct lane *lane, struct port_stats *port, struct stats *stats)
+static void count_rx_ring(const struct rx_ring *rx_ring, struct port_stats *port,
+                          struct stats *stats)
 {
-    uint64_t no_block = counter_get(&lane->no_block);
-    uint64_t too_long = counter_get(&lane->too_long);
-    uint64_t received = counter_get(&lane->accepted) + no_block + too_long;
+    uint64_t no_block = counter_get(&rx_ring->no_block);
+    uint64_t too_long = counter_get(&rx_ring->too_long);
+    uint64_t received = counter_get(&rx_ring->accepted) + no_block + too_long;
     stats->dropped[DROP_NO_BLOCK] += no_block;
     stats->dropped[DROP_TOO_LONG] += too_long;
     stats->received += received;
     port->received += received;
     port->queues[port->queue_count++] = received;
-    stats->buffer_bytes += lane->settings.size_bytes;
-    stats->buffer_used_bytes += lane_used_bytes(lane);
+    stats->buffer_bytes += rx_ring->settings.size_bytes;
+    stats->buffer_used_bytes += rx_ring_used_bytes(rx_ring);
 }
 
 static void count_packets(const struct pipeline *pipeline, struct stats *stats)
@@ -27,8 +28,8 @@ static void count_packets(const struct pipeline *pipeline, struct stats *stats)
         stats->dropped[cause] = counter_get(&counters->unjudged[cause]);
     struct port_stats by_index[MAX_PORTS] = {0};
     for (unsigned i = 0; i < pipeline->inputs.queue_count; i++)
-        count_lane(pipeline->receivers[i].lane, &by_index[pipeline->receivers[i].input->port],
-                   stats);
+        count_rx_ring(pipeline->receivers[i].rx_ring, &by_index[pipeline->receivers[i].input->port],
+                      stats);
     stats->in_flight = stats->received - stats->kept - stats->filtered - stats_dropped(stats);
 
     for (unsigned i = 0; i < MAX_PORTS; i++) {
@@ -60,7 +61,7 @@ void pipeline_count_interfaces(struct pipeline *pipeline)
     for (int cause = 0; cause < DROP_COUNT; cause++)
         unjudged += counter_get(&pipeline->datapath.counters.unjudged[cause]);
     if (!interfaces->live)
-        unjudged += counter_get(&receiver->lane->too_long);
+        unjudged += counter_get(&receiver->rx_ring->too_long);
     counter_set(&interfaces->unjudged, unjudged);
 
     for (unsigned i = 0; interfaces->live && i < pipeline->inputs.count; i++) {
@@ -68,9 +69,9 @@ void pipeline_count_interfaces(struct pipeline *pipeline)
         uint64_t accepted = 0;
         uint64_t dropped = 0;
         for (unsigned queue = 0; queue < source->queue_count; queue++, receiver++) {
-            accepted += counter_get(&receiver->lane->accepted);
-            dropped +=
-                counter_get(&receiver->lane->no_block) + counter_get(&receiver->lane->too_long);
+            accepted += counter_get(&receiver->rx_ring->accepted);
+            dropped += counter_get(&receiver->rx_ring->no_block) +
+                       counter_get(&receiver->rx_ring->too_long);
         }
         counter_set(&interfaces->items[i].received, accepted + dropped);
         counter_set(&interfaces->items[i].dropped, dropped);
@@ -113,36 +114,35 @@ static void count_flows(const struct ruleset *ruleset, struct stats *stats)
     stats->history_reach_ns = counter_get(&memory->history->reach_ns);
 }
 
-static void count_destinations(const struct supervisor *supervisor, struct stats *stats)
+static void count_sinks(const struct supervisor *supervisor, struct stats *stats)
 {
     const struct ruleset *ruleset = supervisor->standing.ruleset;
-    for (; stats->destination_count < ruleset->named_count; stats->destination_count++) {
-        const struct outlet *outlet = ruleset->outlets[stats->destination_count];
-        struct destination_stats *destination = &stats->destinations[stats->destination_count];
-        TEXT_SET(destination->name, outlet->account->name);
-        destination->counts = sink_registry_count(&supervisor->sink_registry, outlet->account);
-        if (outlet->destination->failed)
-            stats_add_problem(stats, "destination \"%s\" has failed: %s", destination->name,
-                              destination_error(outlet->destination).text);
+    for (; stats->sink_count < ruleset->named_count; stats->sink_count++) {
+        const struct sink_entry *entry = ruleset->entries[stats->sink_count];
+        struct sink_stats *sink = &stats->sinks[stats->sink_count];
+        TEXT_SET(sink->name, entry->account->name);
+        sink->counts = sink_registry_count(&supervisor->sink_registry, entry->account);
+        if (entry->sink->failed)
+            stats_add_problem(stats, "destination \"%s\" has failed: %s", sink->name,
+                              sink_error(entry->sink).text);
     }
 }
 
 /* A reload must not take a loss out of sight. */
-static void count_former_destinations(const struct supervisor *supervisor, struct stats *stats)
+static void count_former_sinks(const struct supervisor *supervisor, struct stats *stats)
 {
     const struct ruleset *ruleset = supervisor->standing.ruleset;
     for (const struct account *account = supervisor->sink_registry.accounts;
-         account && stats->destination_count < COUNT_OF(stats->destinations);
-         account = account->next) {
-        struct destination_counts counts = sink_registry_count(&supervisor->sink_registry, account);
-        bool shown = destination_counts_lost(counts);
+         account && stats->sink_count < COUNT_OF(stats->sinks); account = account->next) {
+        struct sink_counts counts = sink_registry_count(&supervisor->sink_registry, account);
+        bool shown = sink_counts_lost(counts);
         for (unsigned i = 0; i < ruleset->named_count; i++)
-            shown &= ruleset->outlets[i]->account != account;
+            shown &= ruleset->entries[i]->account != account;
         if (!shown)
             continue;
-        struct destination_stats *destination = &stats->destinations[stats->destination_count++];
-        TEXT_SET(destination->name, account->name);
-        destination->counts = counts;
+        struct sink_stats *sink = &stats->sinks[stats->sink_count++];
+        TEXT_SET(sink->name, account->name);
+        sink->counts = counts;
     }
 }
 
@@ -170,8 +170,8 @@ void pipeline_stats(struct pipeline *pipeline, struct stats *stats)
     count_packets(pipeline, stats);
     count_rules(standing, stats);
     count_flows(standing->ruleset, stats);
-    count_destinations(&pipeline->supervisor, stats);
-    count_former_destinations(&pipeline->supervisor, stats);
+    count_sinks(&pipeline->supervisor, stats);
+    count_former_sinks(&pipeline->supervisor, stats);
     pipeline_list_problems(pipeline, stats);
     stats->tail_readers = tail_clients_count(&pipeline->tail_clients);
     stats->tail = tail_clients_total(&pipeline->tail_clients);

@@ -10,11 +10,11 @@ struct receiver {
     struct pipeline *pipeline;
     const struct input *input;
     unsigned queue;
-    struct lane *lane;
+    struct rx_ring *rx_ring;
     struct thread thread;
     atomic_bool failed; /* setting it publishes `error` */
     struct error error;
-    uint64_t seen_ns; /* the main thread's: the lane's watermark when it last looked */
+    uint64_t seen_ns; /* the main thread's: the rx ring's watermark when it last looked */
 };
 
 struct pipeline {
@@ -22,7 +22,7 @@ struct pipeline {
     struct inputs inputs;
     struct shared arena;
     struct shared doorbell; /* the datapath's, on a page of its own that a worker may write */
-    size_t lane_bytes;
+    size_t rx_ring_bytes;
     struct receiver *receivers;
     struct rx_queue *rx_queues;
     struct events *events;
@@ -38,9 +38,9 @@ struct pipeline {
     counter reloads[2]; /* failed, and succeeded */
     struct judged_mark judged;
     uint64_t started_ns;
-    uint64_t hurried_ns;  /* since when a signal or a failure has called for an end; else 0 */
-    uint64_t progress_ns; /* when a destination last moved, or had nothing to move */
-    uint64_t sent;        /* by all destinations, then */
+    uint64_t draining_ns; /* since when a signal or a failure has called for an end; else 0 */
+    uint64_t progress_ns; /* when a sink last moved, or had nothing to move */
+    uint64_t sent;        /* by all sinks, then */
     uint64_t counted_ns;  /* when the interfaces last got their counts */
     uint64_t ended_ns;    /* when it found that the datapath had ended; else 0 */
     uint64_t seen_turns;  /* the datapath's, when it last looked */

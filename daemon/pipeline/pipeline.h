@@ -9,7 +9,7 @@
 #include "supervisor/requests.h"
 
 struct events;
-struct lane;
+struct rx_ring;
 struct observer;
 struct pipeline;
 
@@ -101,7 +101,7 @@ int pipeline_move_buffer(struct pipeline *pipeline, struct buffer_move *order, s
 /* Ends receiving; what has been received still goes through. */
 void pipeline_stop(struct pipeline *pipeline);
 
-/* Closes the destinations, logs whatever went wrong in the run, and returns the exit status. */
+/* Closes the sinks, logs whatever went wrong in the run, and returns the exit status. */
 enum status pipeline_finish(struct pipeline *pipeline);
 
 /* Any thread. */
@@ -110,8 +110,8 @@ void pipeline_stats(struct pipeline *pipeline, struct stats *stats);
 /* NULL unless it is a service or has an events file. */
 struct events *pipeline_events(const struct pipeline *pipeline);
 
-/* Lanes are numbered by port, and then by queue. */
-const struct lane *pipeline_lane(const struct pipeline *pipeline, unsigned number);
+/* Rx rings are numbered by port, and then by queue. */
+const struct rx_ring *pipeline_rx_ring(const struct pipeline *pipeline, unsigned number);
 
 /* Before pipeline_start. */
 void pipeline_observe(struct pipeline *pipeline, struct observer *observer);

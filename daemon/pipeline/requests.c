@@ -5,13 +5,13 @@
 #include "pipeline/parts.h"
 
 /* The first capture of that name, or of any, from `*at` on. */
-static struct outlet *next_capture(struct pipeline *pipeline, const char *name, size_t *at)
+static struct sink_entry *next_capture(struct pipeline *pipeline, const char *name, size_t *at)
 {
     const struct ruleset *ruleset = pipeline->supervisor.standing.ruleset;
-    while (*at < ruleset->outlet_count) {
-        struct outlet *outlet = ruleset->outlets[(*at)++];
-        if (outlet->writer && (!name || strcmp(outlet->account->name, name) == 0))
-            return outlet;
+    while (*at < ruleset->sink_count) {
+        struct sink_entry *entry = ruleset->entries[(*at)++];
+        if (entry->writer && (!name || strcmp(entry->account->name, name) == 0))
+            return entry;
     }
     return NULL;
 }
@@ -19,7 +19,7 @@ static struct outlet *next_capture(struct pipeline *pipeline, const char *name, 
 static int fail_unknown(struct pipeline *pipeline, const char *name, struct error *error)
 {
     struct paths known = {0};
-    struct outlet *each;
+    struct sink_entry *each;
     for (size_t at = 0; (each = next_capture(pipeline, NULL, &at));)
         paths_append(&known, each->account->name);
     capture_fail_unknown(name, &known, error);
@@ -31,7 +31,7 @@ int pipeline_find_capture(struct pipeline *pipeline, const char *name,
                           struct capture_settings *capture, struct error *error)
 {
     int result = -1;
-    struct outlet *each;
+    struct sink_entry *each;
     pipeline_lock(pipeline);
     for (size_t at = 0; (each = next_capture(pipeline, name, &at));) {
         *capture = capture_copy(writer_settings(each->writer));
@@ -47,7 +47,7 @@ int pipeline_rotate(struct pipeline *pipeline, const char *name, struct error *e
 {
     unsigned found = 0;
     unsigned rotated = 0;
-    struct outlet *each;
+    struct sink_entry *each;
     pipeline_lock(pipeline);
     pipeline_count_interfaces(pipeline);
     for (size_t at = 0; (each = next_capture(pipeline, name, &at));) {
@@ -67,7 +67,7 @@ int pipeline_await_rotation(struct pipeline *pipeline, const char *name, struct 
                             struct error *error)
 {
     int result = 1;
-    struct outlet *each;
+    struct sink_entry *each;
     pipeline_lock(pipeline);
     for (size_t at = 0; (each = next_capture(pipeline, name, &at));)
         result &= !writer_is_rotating(each->writer);
@@ -78,7 +78,7 @@ int pipeline_await_rotation(struct pipeline *pipeline, const char *name, struct 
         if (path) {
             paths_append(opened, path);
         } else {
-            *error = destination_error(each->destination);
+            *error = sink_error(each->sink);
             result = -1;
         }
         free(path);
@@ -91,12 +91,12 @@ bool pipeline_find_file(struct pipeline *pipeline, struct event_filing filing, c
                         char **path)
 {
     pipeline_lock(pipeline);
-    struct outlet *outlet = pipeline->supervisor.sink_registry.outlets;
-    while (outlet && outlet->serial != filing.outlet)
-        outlet = outlet->next;
-    *capture = outlet ? text_copy(outlet->account->name) : NULL;
+    struct sink_entry *entry = pipeline->supervisor.sink_registry.entries;
+    while (entry && entry->serial != filing.sink)
+        entry = entry->next;
+    *capture = entry ? text_copy(entry->account->name) : NULL;
     *path = NULL;
-    bool is_known = !outlet || writer_find_file(outlet->writer, filing.packet, path);
+    bool is_known = !entry || writer_find_file(entry->writer, filing.packet, path);
     pipeline_unlock(pipeline);
     return is_known;
 }

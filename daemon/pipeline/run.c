@@ -15,12 +15,12 @@
 /* For the datapath and the worker. */
 #define SPARED_CORES 2
 #define COUNT_NS (200 * MS)
-/* At the end, destinations that have not moved for this long are given up. */
+/* At the end, sinks that have not moved for this long are given up. */
 #define STUCK_NS (5 * SECOND)
 /* After a signal or a failure, everything is given up after this long. */
-#define HURRY_NS (7 * SECOND)
+#define DRAIN_NS (7 * SECOND)
 /* A service may first have to find a kernel that hangs. systemd waits for 30 s. */
-#define HURRY_MOST_NS (25 * SECOND)
+#define DRAIN_MOST_NS (25 * SECOND)
 /* Finding the kernel that hangs takes a timeout or two on top of this. */
 #define RECOVERY_NS (30 * SECOND)
 
@@ -54,15 +54,15 @@ static int take_core(const struct receiver *receiver, struct error *error)
     return fail_within(error, "%s", port->name);
 }
 
-static void fill_lane(void *argument)
+static void fill_rx_ring(void *argument)
 {
     struct receiver *receiver = argument;
     struct source *source = receiver->input->source;
     if (take_core(receiver, &receiver->error) ||
-        source->ops->receive(source, receiver->queue, receiver->lane, &receiver->pipeline->stopping,
-                             &receiver->error))
+        source->ops->receive(source, receiver->queue, receiver->rx_ring,
+                             &receiver->pipeline->stopping, &receiver->error))
         receiver->failed = true;
-    lane_end(receiver->lane);
+    rx_ring_end(receiver->rx_ring);
 }
 
 /* A file's thread forks, when it meets a new link type. */
@@ -70,9 +70,9 @@ static void *receive(void *argument)
 {
     const struct receiver *receiver = argument;
     if (receiver->pipeline->settings->input)
-        fill_lane(argument);
+        fill_rx_ring(argument);
     else
-        no_fork_call(fill_lane, argument);
+        no_fork_call(fill_rx_ring, argument);
     return NULL;
 }
 
@@ -105,7 +105,7 @@ int pipeline_start(struct pipeline *pipeline, struct error *error)
         struct receiver *receiver = &pipeline->receivers[i];
         if (thread_start(&receiver->thread, "receive", receive, receiver, &receiver->error)) {
             receiver->failed = true;
-            lane_end(receiver->lane);
+            rx_ring_end(receiver->rx_ring);
         }
     }
     return 0;
@@ -132,26 +132,26 @@ static void watch_ports(struct pipeline *pipeline)
 }
 
 /* Returns whether a failure there should end the run. A service goes on with the others. */
-static bool watch_outlets(struct pipeline *pipeline, uint64_t now_ns)
+static bool watch_sinks(struct pipeline *pipeline, uint64_t now_ns)
 {
     struct supervisor *supervisor = &pipeline->supervisor;
     bool failed = false;
     uint64_t sent = 0;
     uint64_t queued = 0;
-    for (struct outlet *outlet = supervisor->sink_registry.outlets; outlet; outlet = outlet->next) {
-        struct destination_counts counts = destination_count(outlet->destination);
-        if (outlet->writer)
-            writer_set_in_force(outlet->writer,
-                                ruleset_has_outlet(supervisor->standing.ruleset, outlet));
+    for (struct sink_entry *entry = supervisor->sink_registry.entries; entry; entry = entry->next) {
+        struct sink_counts counts = sink_count(entry->sink);
+        if (entry->writer)
+            writer_set_in_force(entry->writer,
+                                ruleset_has_sink(supervisor->standing.ruleset, entry));
         sent += counts.sent;
         queued += counts.queued;
-        failed |= outlet->destination->failed;
-        uint64_t failures = counter_get(&outlet->destination->failures);
-        if (failures > outlet->failures_told)
+        failed |= entry->sink->failed;
+        uint64_t failures = counter_get(&entry->sink->failures);
+        if (failures > entry->failures_told)
             events_notify(pipeline->events, EVENT_DESTINATION_FAILED,
                           supervisor->standing.ruleset->number, NULL, "%s",
-                          destination_error(outlet->destination).text);
-        outlet->failures_told = failures;
+                          sink_error(entry->sink).text);
+        entry->failures_told = failures;
     }
     if (!pipeline->stopping || sent != pipeline->sent || !queued)
         pipeline->progress_ns = now_ns;
@@ -170,13 +170,13 @@ static bool has_lost_a_port(const struct pipeline *pipeline)
     return failed;
 }
 
-static uint64_t hurry_limit(struct pipeline *pipeline)
+static uint64_t drain_limit(struct pipeline *pipeline)
 {
     pipeline_lock(pipeline);
     uint64_t hang_ns = 2 * pipeline->supervisor.standing.ruleset->timeout_ns;
     pipeline_unlock(pipeline);
-    return pipeline->settings->service ? MIN(MAX(HURRY_NS, hang_ns + 3 * SECOND), HURRY_MOST_NS)
-                                       : HURRY_NS;
+    return pipeline->settings->service ? MIN(MAX(DRAIN_NS, hang_ns + 3 * SECOND), DRAIN_MOST_NS)
+                                       : DRAIN_NS;
 }
 
 static void enforce_ending(struct pipeline *pipeline, bool failed, uint64_t now_ns)
@@ -185,17 +185,17 @@ static void enforce_ending(struct pipeline *pipeline, bool failed, uint64_t now_
     struct datapath *datapath = &pipeline->datapath;
     bool time_is_up =
         settings->duration_ns && now_ns - pipeline->started_ns >= settings->duration_ns;
-    if (!pipeline->hurried_ns && (signals_stop_requested() || failed))
-        pipeline->hurried_ns = now_ns;
-    if (pipeline->hurried_ns || time_is_up || outlets_reached_limit(&datapath->outlets))
+    if (!pipeline->draining_ns && (signals_stop_requested() || failed))
+        pipeline->draining_ns = now_ns;
+    if (pipeline->draining_ns || time_is_up || outlets_reached_limit(&datapath->outlets))
         pipeline_stop(pipeline);
 
     /* A file's reader may be a pager, and gets all the time that it wants. */
-    bool may_wait = settings->input && !pipeline->hurried_ns && !time_is_up;
-    uint64_t hurried_for_ns = pipeline->hurried_ns ? now_ns - pipeline->hurried_ns : 0;
-    uint64_t limit_ns = hurry_limit(pipeline);
-    bool overdue = hurried_for_ns > limit_ns;
-    datapath->outlets.backpressure.hurried = hurried_for_ns > limit_ns - 2 * SECOND;
+    bool may_wait = settings->input && !pipeline->draining_ns && !time_is_up;
+    uint64_t draining_for_ns = pipeline->draining_ns ? now_ns - pipeline->draining_ns : 0;
+    uint64_t limit_ns = drain_limit(pipeline);
+    bool overdue = draining_for_ns > limit_ns;
+    datapath->outlets.backpressure.draining = draining_for_ns > limit_ns - 2 * SECOND;
     if (overdue || (!may_wait && now_ns - pipeline->progress_ns > STUCK_NS))
         datapath->given_up = true;
     if (overdue) {
@@ -205,12 +205,12 @@ static void enforce_ending(struct pipeline *pipeline, bool failed, uint64_t now_
 }
 
 /* Once the datapath has ended. Captures that a reload has left behind may still be emptying. */
-static bool outlets_are_closing(const struct pipeline *pipeline)
+static bool sinks_are_closing(const struct pipeline *pipeline)
 {
     bool closing = false;
-    for (const struct outlet *outlet = pipeline->supervisor.sink_registry.outlets; outlet;
-         outlet = outlet->next)
-        closing |= outlet->writer && !writer_wind_down(outlet->writer);
+    for (const struct sink_entry *entry = pipeline->supervisor.sink_registry.entries; entry;
+         entry = entry->next)
+        closing |= entry->writer && !writer_wind_down(entry->writer);
     return closing && !pipeline->datapath.given_up;
 }
 
@@ -234,8 +234,8 @@ bool pipeline_look(struct pipeline *pipeline)
     if (ended && !pipeline->ended_ns)
         pipeline->ended_ns = now_ns;
     tail_clients_tend(&pipeline->tail_clients, &pipeline->datapath);
-    bool failed = watch_outlets(pipeline, now_ns);
-    ended = ended && !outlets_are_closing(pipeline);
+    bool failed = watch_sinks(pipeline, now_ns);
+    ended = ended && !sinks_are_closing(pipeline);
     pipeline_unlock(pipeline);
     enforce_ending(pipeline, failed || pipeline->supervisor.gave_up || has_lost_a_port(pipeline),
                    now_ns);
@@ -271,13 +271,13 @@ bool pipeline_has_advanced(struct pipeline *pipeline)
     uint64_t turns = counter_get(&pipeline->datapath.turns);
     struct receiver *end = pipeline->receivers + pipeline->inputs.queue_count;
     for (const struct receiver *receiver = pipeline->receivers; receiver < end; receiver++)
-        advanced &= receiver->lane->ended ||
-                    counter_get(&receiver->lane->watermark_ns) != receiver->seen_ns;
+        advanced &= receiver->rx_ring->ended ||
+                    counter_get(&receiver->rx_ring->watermark_ns) != receiver->seen_ns;
     if (!advanced || turns == pipeline->seen_turns)
         return false;
     pipeline->seen_turns = turns;
     for (struct receiver *receiver = pipeline->receivers; receiver < end; receiver++)
-        receiver->seen_ns = counter_get(&receiver->lane->watermark_ns);
+        receiver->seen_ns = counter_get(&receiver->rx_ring->watermark_ns);
     return true;
 }
 
@@ -334,8 +334,8 @@ enum status pipeline_finish(struct pipeline *pipeline)
     supervisor_stop(supervisor);
     sound &= !supervisor->gave_up;
     pipeline_lock(pipeline);
-    for (struct outlet *outlet = supervisor->sink_registry.outlets; outlet; outlet = outlet->next)
-        sound &= outlet_finish(outlet);
+    for (struct sink_entry *entry = supervisor->sink_registry.entries; entry; entry = entry->next)
+        sound &= sink_entry_finish(entry);
     tail_clients_close(&pipeline->tail_clients);
     pipeline_unlock(pipeline);
     sound &= finish_receivers(pipeline);
@@ -353,9 +353,9 @@ struct events *pipeline_events(const struct pipeline *pipeline)
     return pipeline->events;
 }
 
-const struct lane *pipeline_lane(const struct pipeline *pipeline, unsigned number)
+const struct rx_ring *pipeline_rx_ring(const struct pipeline *pipeline, unsigned number)
 {
-    return pipeline->receivers[number].lane;
+    return pipeline->receivers[number].rx_ring;
 }
 
 void pipeline_observe(struct pipeline *pipeline, struct observer *observer)

@@ -33,7 +33,7 @@ struct port_use port_use_of(const struct settings *settings, unsigned index)
         .may_transmit = settings_port_transmits(settings, index) || reloads(settings),
         .prompt = forwards || reloads(settings),
         .spins = settings->idle == IDLE_POLL,
-        .patient = settings->input != NULL,
+        .blocking = settings->input != NULL,
         .resumes = settings->service || !receives,
     };
 }
@@ -78,7 +78,7 @@ int ports_open(const struct settings *settings, struct port *ports[MAX_PORTS], s
             continue;
         if (!(ports[i] = open_port(settings, i, error)))
             return fail_within(error, "%s", settings->ports[i].device);
-        ports[i]->destination.place = settings->ports[i].device;
+        ports[i]->sink.place = settings->ports[i].device;
         if (ports[i]->use.transmits && port_open_transmit(ports[i], error))
             return -1;
     }
@@ -101,7 +101,7 @@ static int await_link(struct port *port, uint64_t deadline_ns, struct error *err
         clock_sleep(LINK_LOOK_NS);
         port_watch_link(port);
     }
-    if (port->link_was_down && port->use.patient)
+    if (port->link_was_down && port->use.blocking)
         return fail(error, "%s: it has no link after %d s; check its cable and the far end",
                     port->settings->device, LINK_PATIENCE_S);
     return 0;
@@ -149,25 +149,25 @@ int port_expected_dlt(const char *device)
     return device_kind(device) == DEVICE_KERNEL ? kernel_expected_dlt(device) : DLT_EN10MB;
 }
 
-static void rest(struct port *port, struct lane *lane)
+static void rest(struct port *port, struct rx_ring *rx_ring)
 {
     /* A port that is being opened may have packets already. */
     uint64_t now_ns = clock_now();
     enum port_state state = port->state;
-    lane_tick(lane, now_ns, state == PORT_CLOSING || state == PORT_CLOSED ? now_ns : 0);
+    rx_ring_tick(rx_ring, now_ns, state == PORT_CLOSING || state == PORT_CLOSED ? now_ns : 0);
     clock_sleep(REST_NS);
 }
 
-static int receive(struct source *source, unsigned queue, struct lane *lane,
+static int receive(struct source *source, unsigned queue, struct rx_ring *rx_ring,
                    const atomic_bool *stop, struct error *error)
 {
     struct port *port = CONTAINER_OF(source, struct port, source);
     do {
         if (port_enter(port)) {
-            port->ops->receive(port, queue, lane, stop);
+            port->ops->receive(port, queue, rx_ring, stop);
             port_leave(port);
         } else {
-            rest(port, lane);
+            rest(port, rx_ring);
         }
         if (!port->use.resumes && port->state != PORT_OPEN)
             return queue ? 0 : fail(error, "%s: %s", port->settings->name, port->why_lost);

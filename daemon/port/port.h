@@ -1,7 +1,7 @@
-/* A live port, which may be a source, a destination or both. */
+/* A live port, which may be a source, a sink or both. */
 #pragma once
 
-#include "block/destination.h"
+#include "block/sink.h"
 #include "block/source.h"
 #include "config/settings.h"
 
@@ -12,7 +12,7 @@ struct port_use {
     bool may_transmit; /* then, or after a reload */
     bool prompt;       /* what it receives may be forwarded, and should not linger */
     bool spins;        /* receive never sleeps */
-    bool patient;      /* transmit may wait, because the packets come from a file */
+    bool blocking;     /* transmit may wait, because the packets come from a file */
     bool resumes;      /* the run goes on if the device is lost, and waits for it to return */
 };
 
@@ -31,7 +31,7 @@ struct port {
     atomic_bool transmits;    /* it is able to */
     atomic_bool forwarded_to; /* rules that were accepted have named it */
     struct source source;
-    struct destination destination;
+    struct sink sink;
     _Atomic enum port_state state;
     atomic_bool link_was_down; /* when port_watch last looked */
     char problem[256];         /* empty, or why it cannot work; under the pipeline's lock */
@@ -45,11 +45,12 @@ struct port {
 struct port_ops {
     /* Packets may arrive from here on. */
     int (*start)(struct port *port, struct error *error);
-    /* Makes the destination usable, before or after the start. */
+    /* Makes the sink usable, before or after the start. */
     int (*open_transmit)(struct port *port, struct error *error);
-    /* A thread for each queue. Fills the lane until port_is_ending, and then takes what has arrived
-     * already. */
-    void (*receive)(struct port *port, unsigned queue, struct lane *lane, const atomic_bool *stop);
+    /* A thread for each queue. Fills the rx ring until port_is_ending, and then takes what has
+     * arrived already. */
+    void (*receive)(struct port *port, unsigned queue, struct rx_ring *rx_ring,
+                    const atomic_bool *stop);
     /* As for a source. It is called in every state. */
     struct source_counts (*count)(struct port *port);
     bool (*link_is_up)(struct port *port);
@@ -83,7 +84,7 @@ int port_open_transmit(struct port *port, struct error *error);
 /* The link type that the device would have, learnt without opening it. */
 int port_expected_dlt(const char *device);
 
-/* The source of every port. While the device is lost it keeps the lane's time moving. */
+/* The source of every port. While the device is lost it keeps the rx ring's time moving. */
 extern const struct source_ops port_source_ops;
 
 /* Any thread. If this returns true, the device stays open until port_leave. */

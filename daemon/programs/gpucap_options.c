@@ -38,7 +38,7 @@ struct typed {
     struct paths inputs;
     struct output_options output;
     const char *expression_path;
-    const char *forwards[MAX_DESTINATIONS];
+    const char *forwards[MAX_SINKS];
     unsigned forward_count;
     uint64_t queues;
     uint64_t transmit_queues;
@@ -72,8 +72,8 @@ OPTION_HANDLER(set_stats_path, struct typed)
 
 OPTION_HANDLER(add_forward, struct typed)
 {
-    if (self->forward_count == MAX_DESTINATIONS)
-        return fail_usage(error, "there can be at most %d destinations", MAX_DESTINATIONS);
+    if (self->forward_count == MAX_SINKS)
+        return fail_usage(error, "there can be at most %d destinations", MAX_SINKS);
     return option_set_once(&self->forwards[self->forward_count++], typed, value, error);
 }
 
@@ -221,18 +221,18 @@ static int add_forward_port(const struct typed *typed, struct rule_settings *rul
                             const char *device, struct error *error)
 {
     struct settings *settings = typed->command->settings;
-    struct target target = {true, 0};
-    while (target.index < settings->port_count &&
-           strcmp(settings->ports[target.index].device, device) != 0)
-        target.index++;
-    if (target.index == settings->port_count) {
+    struct sink_ref sink_ref = {true, 0};
+    while (sink_ref.index < settings->port_count &&
+           strcmp(settings->ports[sink_ref.index].device, device) != 0)
+        sink_ref.index++;
+    if (sink_ref.index == settings->port_count) {
         struct port_settings *port = settings_add_port(settings, device, device, error);
         if (!port)
             return -1;
         port->receive = false;
     }
-    settings->ports[target.index].transmit_queues = (unsigned)MAX(typed->transmit_queues, 1);
-    return rule_add_target(rule, target, error);
+    settings->ports[sink_ref.index].transmit_queues = (unsigned)MAX(typed->transmit_queues, 1);
+    return rule_add_sink(rule, sink_ref, error);
 }
 
 static int apply_mtu(const struct typed *typed, struct error *error)
@@ -330,7 +330,7 @@ int command_parse(struct command *command, int count, char *arguments[], struct 
     if ((needs_port && add_source_port(&typed, error)) ||
         ((typed.output.path || !typed.forward_count) &&
          (output_options_apply(&typed.output, settings, error) ||
-          rule_add_target(rule, (struct target){false, 0}, error))))
+          rule_add_sink(rule, (struct sink_ref){false, 0}, error))))
         return -1;
     for (unsigned i = 0; i < typed.forward_count; i++)
         if (add_forward_port(&typed, rule, typed.forwards[i], error))

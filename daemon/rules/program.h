@@ -3,8 +3,8 @@
  * lists narrow that; and last, each user's kernel narrows its own rule's bit. */
 #pragma once
 
-#include "block/exchange.h"
 #include "block/layout.h"
+#include "block/worker_ring.h"
 #include "config/settings.h"
 
 #define MAX_PASSES (2 + MAX_RULES)

@@ -1,5 +1,5 @@
 /* Compiles a program's passes in a short-lived worker, and remembers the latest images by source,
- * includes and target. Any thread. */
+ * includes and sink. Any thread. */
 #pragma once
 
 #include "worker/process.h"

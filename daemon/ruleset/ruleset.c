@@ -7,29 +7,29 @@
 #include "ruleset/probe.h"
 
 static bool can_reach(const struct settings *settings, const struct interface *interface,
-                      struct target target)
+                      struct sink_ref sink_ref)
 {
     bool can = false;
     for (const struct rule_settings *rule = settings->rules;
          rule < settings->rules + settings->rule_count; rule++)
-        can |= rule_sends_to(rule, target) &&
+        can |= rule_sends_to(rule, sink_ref) &&
                (settings->input || rule_listens(rule, interface->link_number));
     return can;
 }
 
-/* What rules can send to the target. Fails if it cannot take all of that. */
+/* What rules can send to the sink. Fails if it cannot take all of that. */
 static int find_supply(const struct settings *settings, const struct inputs *inputs,
-                       struct target target, struct supply *supply, struct error *error)
+                       struct sink_ref sink_ref, struct supply *supply, struct error *error)
 {
     const struct interfaces *interfaces = inputs->interfaces;
-    const char *name = settings_target_name(settings, target);
+    const char *name = settings_sink_name(settings, sink_ref);
     bool is_first = true;
     *supply = (struct supply){interfaces, .link = interfaces->items[0].link};
     for (unsigned i = 0; i < interfaces_count(interfaces); i++) {
         const struct link *link = &interfaces->items[i].link;
-        if (!can_reach(settings, &interfaces->items[i], target))
+        if (!can_reach(settings, &interfaces->items[i], sink_ref))
             continue;
-        if (target.is_port && link->type != LINK_TYPE_ETHERNET)
+        if (sink_ref.is_port && link->type != LINK_TYPE_ETHERNET)
             return fail_usage(error,
                               "cannot forward to %s: the link type of %s is %s, not Ethernet", name,
                               inputs->list[interfaces->live ? i : 0].name, link_name(link));
@@ -37,7 +37,7 @@ static int find_supply(const struct settings *settings, const struct inputs *inp
         supply->link.snaplen = MAX(supply->link.snaplen, link->snaplen);
         supply->ports |= interfaces->live ? 1u << i : 0;
         is_first = false;
-        if (!target.is_port && settings->captures[target.index].format == FORMAT_PCAP &&
+        if (!sink_ref.is_port && settings->captures[sink_ref.index].format == FORMAT_PCAP &&
             link_check_same(&supply->link, link, name, error))
             return -1;
     }
@@ -45,34 +45,34 @@ static int find_supply(const struct settings *settings, const struct inputs *inp
 }
 
 /* Returns their number. */
-static int check_targets(const struct settings *settings, const struct inputs *inputs,
-                         struct target targets[MAX_DESTINATIONS], struct error *error)
+static int check_sinks(const struct settings *settings, const struct inputs *inputs,
+                       struct sink_ref sink_refs[MAX_SINKS], struct error *error)
 {
-    int count = settings_list_targets(settings, targets, error);
+    int count = settings_list_sinks(settings, sink_refs, error);
     for (int i = 0; i < count; i++)
-        if (find_supply(settings, inputs, targets[i], &(struct supply){0}, error))
+        if (find_supply(settings, inputs, sink_refs[i], &(struct supply){0}, error))
             return -1;
     return count;
 }
 
-void route_add(struct route *route, unsigned outlet)
+void route_add(struct route *route, unsigned entry)
 {
-    route->outlet_of_bit[__builtin_popcount(route->granted)] = (uint8_t)outlet;
+    route->sink_of_bit[__builtin_popcount(route->granted)] = (uint8_t)entry;
     route->granted = route->granted << 1 | 1;
-    route->outlets |= 1u << outlet;
+    route->sinks |= 1u << entry;
 }
 
 static void lay_route(struct route *route, const struct settings *settings,
-                      const struct rule_settings *rule, const struct target targets[],
-                      unsigned target_count)
+                      const struct rule_settings *rule, const struct sink_ref sink_refs[],
+                      unsigned sink_count)
 {
     route->kernel = NO_KERNEL;
     route->event = rule->event;
     for (unsigned bit = 0; bit < rule->to_count; bit++)
-        for (unsigned i = 0; i < target_count; i++)
-            if (target_equals(targets[i], rule->to[bit]))
+        for (unsigned i = 0; i < sink_count; i++)
+            if (sink_ref_equals(sink_refs[i], rule->to[bit]))
                 route_add(route, i);
-    route->captures = route->outlets & (uint32_t)bits_below(settings->capture_count);
+    route->captures = route->sinks & (uint32_t)bits_below(settings->capture_count);
 }
 
 /* One that changes packets may be there to hide something. */
@@ -84,7 +84,7 @@ static void route_kernel(struct ruleset *ruleset, const struct settings *setting
     bool keeps = rule->on_fault ? rule->on_fault == FAULT_ACTION_KEEP
                                 : rule->readonly && !(pass->effects & KERNEL_EDITS);
     route->kernel = (int)kernel;
-    route->unjudged_outlets = keeps ? route->captures : 0;
+    route->unjudged_sinks = keeps ? route->captures : 0;
 }
 
 static void plan_flows(struct ruleset *ruleset, const struct settings *settings)
@@ -121,9 +121,9 @@ static int generate(struct ruleset *ruleset, const struct settings *settings,
 struct ruleset *ruleset_new(const struct settings *settings, const struct inputs *inputs,
                             struct error *error)
 {
-    struct target targets[MAX_DESTINATIONS];
-    int target_count = check_targets(settings, inputs, targets, error);
-    if (target_count < 0)
+    struct sink_ref sink_refs[MAX_SINKS];
+    int sink_count = check_sinks(settings, inputs, sink_refs, error);
+    if (sink_count < 0)
         return NULL;
     for (unsigned i = 0; i < settings->capture_count; i++)
         if (settings_protect_inputs(settings, settings->captures[i].path, error))
@@ -144,9 +144,9 @@ struct ruleset *ruleset_new(const struct settings *settings, const struct inputs
     ruleset->timeout_ns = settings->filter_timeout_ns;
     ruleset->event_interval_ns = SECOND / settings->event_rate;
     ruleset->rule_count = settings->rule_count;
-    ruleset->named_count = (unsigned)target_count;
+    ruleset->named_count = (unsigned)sink_count;
     for (unsigned i = 0; i < settings->rule_count; i++)
-        lay_route(&ruleset->routes[i], settings, &settings->rules[i], targets,
+        lay_route(&ruleset->routes[i], settings, &settings->rules[i], sink_refs,
                   ruleset->named_count);
     for (unsigned kernel = 0; kernel < ruleset->program->shape.kernel_count; kernel++)
         route_kernel(ruleset, settings, kernel);
@@ -157,8 +157,8 @@ struct ruleset *ruleset_new(const struct settings *settings, const struct inputs
 struct ruleset *ruleset_extend(const struct ruleset *previous, const struct settings *settings,
                                const struct inputs *inputs, struct error *error)
 {
-    struct target targets[MAX_DESTINATIONS];
-    if (check_targets(settings, inputs, targets, error) < 0)
+    struct sink_ref sink_refs[MAX_SINKS];
+    if (check_sinks(settings, inputs, sink_refs, error) < 0)
         return NULL;
     struct ruleset *base = previous->base ? previous->base : (struct ruleset *)previous;
     struct program_input links[MAX_PROGRAM_INPUTS];
@@ -201,57 +201,57 @@ int ruleset_build(struct ruleset *ruleset, struct machine machine, struct paths 
     return -1;
 }
 
-static struct outlet *open_outlet(const struct settings *settings, const struct inputs *inputs,
-                                  struct sink_registry *sink_registry, struct target target,
-                                  const struct supply *supply, struct error *error)
+static struct sink_entry *open_sink(const struct settings *settings, const struct inputs *inputs,
+                                    struct sink_registry *sink_registry, struct sink_ref sink_ref,
+                                    const struct supply *supply, struct error *error)
 {
-    if (!target.is_port)
-        return sink_registry_capture(sink_registry, &settings->captures[target.index], supply,
+    if (!sink_ref.is_port)
+        return sink_registry_capture(sink_registry, &settings->captures[sink_ref.index], supply,
                                      error);
-    struct port *port = inputs->ports[target.index];
+    struct port *port = inputs->ports[sink_ref.index];
     return port_open_transmit(port, error)
                ? NULL
-               : sink_registry_port(sink_registry, port->settings->name, &port->destination);
+               : sink_registry_port(sink_registry, port->settings->name, &port->sink);
 }
 
 /* Whether no earlier rules have sent a packet to a capture of this name, or still can. */
-static bool is_unused(const struct outlet *outlet)
+static bool is_unused(const struct sink_entry *entry)
 {
-    const struct account *account = outlet->account;
-    return outlet->users == 1 && account->users == 1 && !account->closed.sent &&
-           !destination_counts_lost(account->closed);
+    const struct account *account = entry->account;
+    return entry->users == 1 && account->users == 1 && !account->closed.sent &&
+           !sink_counts_lost(account->closed);
 }
 
 int ruleset_connect(struct ruleset *ruleset, const struct settings *settings,
                     const struct inputs *inputs, struct sink_registry *sink_registry,
                     struct error *error)
 {
-    struct target targets[MAX_DESTINATIONS + MAX_PORTS];
-    unsigned count = (unsigned)settings_list_targets(settings, targets, error);
+    struct sink_ref sink_refs[MAX_SINKS + MAX_PORTS];
+    unsigned count = (unsigned)settings_list_sinks(settings, sink_refs, error);
     for (unsigned i = 0; i < settings->port_count; i++)
         if (inputs->ports[i] && inputs->ports[i]->transmits &&
             !settings_port_transmits(settings, i))
-            targets[count++] = (struct target){true, i};
+            sink_refs[count++] = (struct sink_ref){true, i};
     /* A failure should leave the files as they were. So what has no effect on them comes first,
      * then new files, and last those that take an earlier one's name. */
-    enum opening rounds[MAX_DESTINATIONS + MAX_PORTS] = {OPENING_KEEPS};
-    struct supply supplies[MAX_DESTINATIONS + MAX_PORTS];
+    enum opening rounds[MAX_SINKS + MAX_PORTS] = {OPENING_KEEPS};
+    struct supply supplies[MAX_SINKS + MAX_PORTS];
     for (unsigned i = 0; i < settings->capture_count; i++)
-        if (find_supply(settings, inputs, targets[i], &supplies[i], error) ||
+        if (find_supply(settings, inputs, sink_refs[i], &supplies[i], error) ||
             (rounds[i] = sink_registry_probe(sink_registry, &settings->captures[i], &supplies[i],
                                              error)) == OPENING_FAILS)
             return -1;
-    ruleset->outlet_count = count;
+    ruleset->sink_count = count;
     for (int round = OPENING_KEEPS; round < OPENING_COUNT; round++)
         for (unsigned i = 0; i < count; i++)
             if (rounds[i] == round &&
-                !(ruleset->outlets[i] = open_outlet(settings, inputs, sink_registry, targets[i],
-                                                    &supplies[i], error)))
+                !(ruleset->entries[i] = open_sink(settings, inputs, sink_registry, sink_refs[i],
+                                                  &supplies[i], error)))
                 return -1;
     for (unsigned i = 0; i < settings->capture_count; i++)
-        ruleset->unused_captures |= (uint32_t)is_unused(ruleset->outlets[i]) << i;
+        ruleset->unused_captures |= (uint32_t)is_unused(ruleset->entries[i]) << i;
     for (unsigned i = settings->capture_count; i < ruleset->named_count; i++)
-        inputs->ports[targets[i].index]->forwarded_to = true;
+        inputs->ports[sink_refs[i].index]->forwarded_to = true;
     for (unsigned i = 0; i < settings->rule_count; i++) {
         ruleset->routes[i].account = sink_registry_rule(sink_registry, settings->rules[i].name);
         ruleset->rule_names[i] = ruleset->routes[i].account->name;
@@ -259,39 +259,38 @@ int ruleset_connect(struct ruleset *ruleset, const struct settings *settings,
     return 0;
 }
 
-static const struct account *destination_at(const struct ruleset *ruleset, unsigned rule,
-                                            unsigned bit)
+static const struct account *sink_at(const struct ruleset *ruleset, unsigned rule, unsigned bit)
 {
     const struct route *route = &ruleset->routes[rule];
-    return route->granted >> bit & 1 ? ruleset->outlets[route->outlet_of_bit[bit]]->account : NULL;
+    return route->granted >> bit & 1 ? ruleset->entries[route->sink_of_bit[bit]]->account : NULL;
 }
 
 static void give_id(struct flow_rule *rule, uint64_t *bits, unsigned bit, unsigned id)
 {
-    if (!(*bits >> bit & 1) || rule->destinations >> id & 1)
+    if (!(*bits >> bit & 1) || rule->sinks >> id & 1)
         return;
-    rule->destination_ids[bit] = (uint8_t)id;
-    rule->destinations |= 1u << id;
+    rule->sink_ids[bit] = (uint8_t)id;
+    rule->sinks |= 1u << id;
     *bits &= ~(UINT64_C(1) << bit);
 }
 
-/* A destination keeps the flows that it had under the same name. A new name takes over those of one
+/* A sink keeps the flows that it had under the same name. A new name takes over those of one
  * that it has replaced in `to`. `previous` is NULL if the rule is new. */
-static void adopt_destinations(struct ruleset *ruleset, unsigned number,
-                               const struct ruleset *previous, unsigned earlier)
+static void adopt_sinks(struct ruleset *ruleset, unsigned number, const struct ruleset *previous,
+                        unsigned earlier)
 {
     struct flow_rule *rule = &ruleset->flows.rules[number];
     const struct flow_rule *before = previous ? &previous->flows.rules[earlier] : NULL;
-    unsigned count = before ? (unsigned)__builtin_popcount(before->destinations) : 0;
+    unsigned count = before ? (unsigned)__builtin_popcount(before->sinks) : 0;
     uint64_t bits = ruleset->routes[number].granted;
-    for (unsigned bit = 0; bit < MAX_DESTINATIONS; bit++)
+    for (unsigned bit = 0; bit < MAX_SINKS; bit++)
         for (unsigned old = 0; old < count; old++)
-            if (destination_at(previous, earlier, old) == destination_at(ruleset, number, bit))
-                give_id(rule, &bits, bit, before->destination_ids[old]);
+            if (sink_at(previous, earlier, old) == sink_at(ruleset, number, bit))
+                give_id(rule, &bits, bit, before->sink_ids[old]);
     for (unsigned bit = 0; bit < count; bit++)
-        give_id(rule, &bits, bit, before->destination_ids[bit]);
-    for (uint32_t spared = before ? before->destinations : 0; bits; spared = 0)
-        for (unsigned i = 0; i < MAX_DESTINATIONS * 32; i++)
+        give_id(rule, &bits, bit, before->sink_ids[bit]);
+    for (uint32_t spared = before ? before->sinks : 0; bits; spared = 0)
+        for (unsigned i = 0; i < MAX_SINKS * 32; i++)
             if (!(spared >> i % 32 & 1))
                 give_id(rule, &bits, i / 32, i % 32);
 }
@@ -310,26 +309,26 @@ void ruleset_adopt_flows(struct ruleset *ruleset, const struct ruleset *previous
             earlier++;
         if (previous && earlier < previous->rule_count)
             rule->id = previous->flows.rules[earlier].id;
-        adopt_destinations(ruleset, number, rule->id ? previous : NULL, earlier);
+        adopt_sinks(ruleset, number, rule->id ? previous : NULL, earlier);
         rule->id = rule->id ? rule->id : ++plan->newest_id;
         rule->matches = &account->counters.counts[RULE_PACKETS];
         rule->cut_off = &account->counters.counts[RULE_CUT_OFF];
     }
 }
 
-bool ruleset_has_outlet(const struct ruleset *ruleset, const struct outlet *outlet)
+bool ruleset_has_sink(const struct ruleset *ruleset, const struct sink_entry *entry)
 {
     bool found = false;
-    for (unsigned i = 0; i < ruleset->outlet_count; i++)
-        found |= ruleset->outlets[i] == outlet;
+    for (unsigned i = 0; i < ruleset->sink_count; i++)
+        found |= ruleset->entries[i] == entry;
     return found;
 }
 
 static void disconnect(struct ruleset *ruleset)
 {
-    for (unsigned i = 0; i < ruleset->outlet_count; i++)
-        if (ruleset->outlets[i])
-            ruleset->outlets[i]->users--;
+    for (unsigned i = 0; i < ruleset->sink_count; i++)
+        if (ruleset->entries[i])
+            ruleset->entries[i]->users--;
     for (unsigned i = 0; i < ruleset->rule_count; i++)
         if (ruleset->routes[i].account)
             ruleset->routes[i].account->users--;

@@ -14,11 +14,11 @@
 struct route {
     int kernel; /* its number in the program */
     bool event;
-    uint32_t outlets;          /* a bit for each of the outlets that the rule names */
-    uint32_t captures;         /* those that are not ports */
-    uint32_t unjudged_outlets; /* those that get its packets once its kernel is set aside */
-    uint32_t granted;          /* the bits of a kernel's mSendTo that have a destination */
-    uint8_t outlet_of_bit[MAX_DESTINATIONS];
+    uint32_t sinks;          /* a bit for each of the sinks that the rule names */
+    uint32_t captures;       /* those that are not ports */
+    uint32_t unjudged_sinks; /* those that get its packets once its kernel is set aside */
+    uint32_t granted;        /* the bits of a kernel's mSendTo that have a sink */
+    uint8_t sink_of_bit[MAX_SINKS];
     struct account *account;
 };
 
@@ -26,7 +26,7 @@ struct ruleset {
     uint64_t number; /* users know it as the generation */
     unsigned users;
     struct ruleset
-        *base; /* if set, the lists, the buffers, the outlets and the accounts are that one's */
+        *base; /* if set, the lists, the buffers, the sinks and the accounts are that one's */
     struct program *program;
     unsigned link_count; /* that its expressions were compiled for */
     struct list_set lists;
@@ -45,13 +45,13 @@ struct ruleset {
     /* The captures, then the ports that rules name. After those come the ports that only earlier
      * rules did, which may still have a backlog. */
     unsigned named_count;
-    unsigned outlet_count;
-    struct outlet *outlets[MAX_DESTINATIONS + MAX_PORTS];
-    uint64_t delays_ns[MAX_DESTINATIONS]; /* the longest history that each gets */
-    uint32_t unused_captures;             /* these are new, so any history is in time for them */
+    unsigned sink_count;
+    struct sink_entry *entries[MAX_SINKS + MAX_PORTS];
+    uint64_t delays_ns[MAX_SINKS]; /* the longest history that each gets */
+    uint32_t unused_captures;      /* these are new, so any history is in time for them */
 };
 
-/* Generates the program, loads the lists, and checks that each destination can take its packets. It
+/* Generates the program, loads the lists, and checks that each sink can take its packets. It
  * has no effect on any file. Returns NULL on failure. */
 struct ruleset *ruleset_new(const struct settings *settings, const struct inputs *inputs,
                             struct error *error);
@@ -65,7 +65,7 @@ struct ruleset *ruleset_extend(const struct ruleset *previous, const struct sett
 int ruleset_build(struct ruleset *ruleset, struct machine machine, struct paths *includes,
                   struct error *error);
 
-/* Opens the destinations. This and ruleset_release need the pipeline's lock. */
+/* Opens the sinks. This and ruleset_release need the pipeline's lock. */
 int ruleset_connect(struct ruleset *ruleset, const struct settings *settings,
                     const struct inputs *inputs, struct sink_registry *sink_registry,
                     struct error *error);
@@ -74,19 +74,19 @@ int ruleset_connect(struct ruleset *ruleset, const struct settings *settings,
  * NULL. */
 void ruleset_adopt_flows(struct ruleset *ruleset, const struct ruleset *previous);
 
-bool ruleset_has_outlet(const struct ruleset *ruleset, const struct outlet *outlet);
+bool ruleset_has_sink(const struct ruleset *ruleset, const struct sink_entry *entry);
 
 /* Frees it with its last user. It starts with one. */
 void ruleset_release(struct ruleset *ruleset);
 
-/* The outlets that a kernel's bits stand for. */
-static inline uint32_t route_outlets(const struct route *route, uint32_t send_to)
+/* The sinks that a kernel's bits stand for. */
+static inline uint32_t route_sinks(const struct route *route, uint32_t send_to)
 {
-    uint32_t outlets = 0;
+    uint32_t sinks = 0;
     for (uint64_t bits = send_to & route->granted; bits;)
-        outlets |= 1u << route->outlet_of_bit[take_lowest_bit(&bits)];
-    return outlets;
+        sinks |= 1u << route->sink_of_bit[take_lowest_bit(&bits)];
+    return sinks;
 }
 
-/* Appends an outlet to a rule's destinations. */
-void route_add(struct route *route, unsigned outlet);
+/* Appends a sink to a rule's sinks. */
+void route_add(struct route *route, unsigned sink);

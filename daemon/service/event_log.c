@@ -97,7 +97,7 @@ static bool tell_with_file(struct event_log *event_log, struct pipeline *pipelin
 {
     char *capture = NULL;
     char *path = NULL;
-    bool is_ready = event->type >= EVENT_SUPPRESSED || !event->filing.outlet ||
+    bool is_ready = event->type >= EVENT_SUPPRESSED || !event->filing.sink ||
                     pipeline_find_file(pipeline, event->filing, &capture, &path) ||
                     clock_now() - event->filing.raised_ns > FILING_NS;
     if (is_ready) {
@@ -207,14 +207,14 @@ void event_log_tell_suppressed(struct event_log *event_log, const struct stats *
     }
 }
 
-static bool is_patient(const struct event_log *event_log)
+static bool is_blocking(const struct event_log *event_log)
 {
     return event_log->settings->input && !signals_stop_requested();
 }
 
 static void await_end(const struct event_log *event_log, struct line_queue *queue)
 {
-    while (is_patient(event_log) && !line_queue_await_end(queue, PAUSE_NS))
+    while (is_blocking(event_log) && !line_queue_await_end(queue, PAUSE_NS))
         clock_sleep(MS);
     line_queue_await_end(queue, FINISH_NS);
 }
@@ -223,7 +223,7 @@ bool event_log_finish(struct event_log *event_log, struct pipeline *pipeline)
 {
     struct stats stats;
     while (pipeline_events(pipeline) && event_log_drain(event_log, pipeline))
-        event_log->has_given_up = !is_patient(event_log);
+        event_log->has_given_up = !is_blocking(event_log);
     pipeline_stats(pipeline, &stats);
     event_log_tell_suppressed(event_log, &stats);
     event_log_use_file(event_log, NULL);

@@ -3,7 +3,7 @@
 
 #include "base/counter.h"
 
-/* Why a packet was dropped before any destination was known. */
+/* Why a packet was dropped before any sink was known. */
 enum drop {
     DROP_NO_BLOCK,
     DROP_TOO_LONG,
@@ -21,7 +21,7 @@ struct counters {
 
 enum rule_count {
     RULE_PACKETS,
-    RULE_UNROUTED, /* the kernel set only bits that have no destination */
+    RULE_UNROUTED, /* the kernel set only bits that have no sink */
     RULE_PACKET_EVENTS,
     RULE_BUFFER_EVENTS,   /* in blocks */
     RULE_ASSERT_FAILURES, /* likewise */

@@ -70,8 +70,8 @@ uint64_t stats_dropped(const struct stats *stats)
 uint64_t stats_lost(const struct stats *stats)
 {
     uint64_t total = 0;
-    for (unsigned i = 0; i < stats->destination_count; i++)
-        total += destination_counts_lost(stats->destinations[i].counts);
+    for (unsigned i = 0; i < stats->sink_count; i++)
+        total += sink_counts_lost(stats->sinks[i].counts);
     return total;
 }
 
@@ -103,7 +103,7 @@ static json_t *port_json(const struct port_stats *port)
                      queues);
 }
 
-static json_t *counts_json(const struct destination_counts *counts)
+static json_t *counts_json(const struct sink_counts *counts)
 {
     return json_pack("{so so so}", "sent", json_count(counts->sent), "queued",
                      json_count(counts->queued), "dropped",
@@ -123,19 +123,19 @@ static void put_parts(json_t *json, const struct stats *stats)
         json_put(counts, "set_aside", json_boolean(rule->set_aside));
         json_put(rules, rule->name, counts);
     }
-    json_t *destinations = json_object();
-    for (unsigned i = 0; i < stats->destination_count; i++) {
-        const struct destination_counts *counts = &stats->destinations[i].counts;
+    json_t *sinks = json_object();
+    for (unsigned i = 0; i < stats->sink_count; i++) {
+        const struct sink_counts *counts = &stats->sinks[i].counts;
         json_t *each = counts_json(counts);
         json_put(each, "deleted_unprocessed", json_count(counts->deleted_unprocessed));
-        json_put(destinations, stats->destinations[i].name, each);
+        json_put(sinks, stats->sinks[i].name, each);
     }
     json_t *tail = counts_json(&stats->tail);
     json_put(tail, "readers", json_count(stats->tail_readers));
     json_put(json, "tail", tail);
     json_put(json, "ports", ports);
     json_put(json, "rules", rules);
-    json_put(json, "destinations", destinations);
+    json_put(json, "destinations", sinks);
 }
 
 json_t *stats_json(const struct stats *stats)
@@ -272,10 +272,10 @@ void stats_log(const struct stats *stats, bool live)
                         " flows were suppressed; raise the event rate",
                         rule->name, rule->counts[RULE_FIRST_EVENTS_SUPPRESSED]);
     }
-    for (unsigned i = 0; i < stats->destination_count; i++) {
-        const struct destination_stats *destination = &stats->destinations[i];
-        drops = describe_drops(loss_names, destination->counts.lost, LOSS_COUNT);
-        log_info("%s: %" PRIu64 " sent, %s", destination->name, destination->counts.sent, drops);
+    for (unsigned i = 0; i < stats->sink_count; i++) {
+        const struct sink_stats *sink = &stats->sinks[i];
+        drops = describe_drops(loss_names, sink->counts.lost, LOSS_COUNT);
+        log_info("%s: %" PRIu64 " sent, %s", sink->name, sink->counts.sent, drops);
         free(drops);
     }
 }

@@ -6,7 +6,7 @@
 #include <jansson.h>
 
 #include "base/event.h"
-#include "block/destination.h"
+#include "block/sink.h"
 #include "block/source.h"
 #include "config/settings.h"
 #include "flow/table.h"
@@ -64,21 +64,21 @@ struct stats {
         uint64_t assert_line;
     } rules[MAX_RULES];
 
-    unsigned destination_count;
-    struct destination_stats {
+    unsigned sink_count;
+    struct sink_stats {
         char name[STATS_TEXT_BYTES];
-        struct destination_counts counts;
-    } destinations[2 * MAX_DESTINATIONS]; /* then former ones that lost packets */
+        struct sink_counts counts;
+    } sinks[2 * MAX_SINKS]; /* then former ones that lost packets */
 
     unsigned tail_readers;
-    struct destination_counts tail; /* over all live readers, past ones too */
+    struct sink_counts tail; /* over all live readers, past ones too */
 };
 
 void stats_add_problem(struct stats *stats, const char *format, ...) PRINTF_LIKE(2);
 
 uint64_t stats_dropped(const struct stats *stats);
 
-/* Over all destinations. */
+/* Over all sinks. */
 uint64_t stats_lost(const struct stats *stats);
 
 /* The caller releases it. */

@@ -8,10 +8,10 @@
 
 static void note_trouble(struct supervisor *supervisor)
 {
-    struct generation *active = supervisor->active;
+    struct worker_instance *active = supervisor->active;
     if (active->process.pid && !worker_process_has_failed(&active->process))
         return;
-    generation_fail(active, FAULT_WORKER_GONE);
+    worker_instance_fail(active, FAULT_WORKER_GONE);
     doorbell_ring(supervisor->datapath->doorbell);
 }
 
@@ -28,7 +28,7 @@ void buffer_transfer_tell_of_reset(const struct supervisor *supervisor, struct r
 /* Returns 1 if its worker has failed, and there is nothing to save in its place. */
 static int save(struct supervisor *supervisor, struct user_buffer *buffer, struct error *error)
 {
-    struct generation *active = supervisor->active;
+    struct worker_instance *active = supervisor->active;
     struct shared content = {0};
     if (supervisor_hold(supervisor, error) == 0 &&
         buffer_fetch(buffer, &active->process, &content, error) == 0)
@@ -71,11 +71,11 @@ static int save_those_that_end(struct supervisor *supervisor, const struct buffe
     return 0;
 }
 
-int buffer_transfer_hand_over(struct supervisor *supervisor, struct generation *next,
+int buffer_transfer_hand_over(struct supervisor *supervisor, struct worker_instance *next,
                               struct error *error)
 {
     const struct buffer_set *set = &next->ruleset->buffers;
-    struct generation *active = supervisor->active;
+    struct worker_instance *active = supervisor->active;
     bool are_lost = false;
     for (struct user_buffer *buffer = set->items; buffer < set->items + set->count; buffer++) {
         const struct user_buffer *forerunner =
@@ -107,7 +107,7 @@ int buffer_transfer_hand_over(struct supervisor *supervisor, struct generation *
 int buffer_transfer_move(struct supervisor *supervisor, void *context, struct error *error)
 {
     struct buffer_move *order = context;
-    struct generation *active = supervisor->active;
+    struct worker_instance *active = supervisor->active;
     struct user_buffer *buffer =
         buffer_set_find(&active->ruleset->buffers, order->rule, order->name, error);
     if (!buffer)

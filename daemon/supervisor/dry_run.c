@@ -60,9 +60,9 @@ static struct batch make_block(const struct input *input, uint8_t *arena, size_t
     };
     struct doorbell unheard = {0};
     uint32_t link_type = input->source->link.type;
-    struct lane *lane =
-        lane_new(&(struct lane_settings){arena, offset, SAMPLE_BYTES, input->port, link_type,
-                                         .packer = &packer_plain, .consumer = &unheard});
+    struct rx_ring *rx_ring =
+        rx_ring_new(&(struct rx_ring_settings){arena, offset, SAMPLE_BYTES, input->port, link_type,
+                                               .packer = &packer_plain, .consumer = &unheard});
     struct batch batch = {.arena_offset = offset};
     /* Any other link type gets the bare IP packets, which a filter must survive as well. */
     uint32_t skipped = link_type == LINK_TYPE_ETHERNET ? 0 : ETHER_HDR_LEN;
@@ -70,18 +70,18 @@ static struct batch make_block(const struct input *input, uint8_t *arena, size_t
         uint8_t frame[ETHER_MAX_LEN];
         uint32_t size = examples[i].size - skipped;
         make_frame(frame, examples[i]);
-        lane_put(lane, &(struct packet){frame + skipped, size, size, clock_read(CLOCK_REALTIME)},
-                 1);
+        rx_ring_put(rx_ring,
+                    &(struct packet){frame + skipped, size, size, clock_read(CLOCK_REALTIME)}, 1);
     }
-    lane_seal(lane);
-    for (; batch.block_count < counter_get(&lane->sealed); batch.block_count++) {
-        const struct block *block = lane_block(lane, batch.block_count);
+    rx_ring_seal(rx_ring);
+    for (; batch.block_count < counter_get(&rx_ring->sealed); batch.block_count++) {
+        const struct block *block = rx_ring_block(rx_ring, batch.block_count);
         batch.blocks[batch.block_count] =
             (struct batch_block){batch.size_bytes, batch.packet_count};
         batch.size_bytes += block->size_bytes;
         batch.packet_count += block->packet_count;
     }
-    lane_free(lane);
+    rx_ring_free(rx_ring);
     return batch;
 }
 
@@ -92,35 +92,36 @@ void sample_make(struct sample *sample, const struct inputs *inputs, uint8_t *ar
             make_block(&inputs->list[sample->count], arena, offset + sample->count * SAMPLE_BYTES);
 }
 
-static int judge_once(struct generation *generation, const struct batch *batch, struct error *error)
+static int judge_once(struct worker_instance *instance, const struct batch *batch,
+                      struct error *error)
 {
-    struct exchange *exchange = generation_exchange(generation);
-    uint64_t number = generation->submitted++;
+    struct worker_ring *worker_ring = worker_instance_worker_ring(instance);
+    uint64_t number = instance->submitted++;
     uint64_t looked_ns = clock_now();
-    exchange_submit(exchange, number, batch);
-    for (uint64_t waited_ns = 0; !exchange_is_done(exchange, number) && !generation->fault;) {
+    worker_ring_submit(worker_ring, number, batch);
+    for (uint64_t waited_ns = 0; !worker_ring_is_done(worker_ring, number) && !instance->fault;) {
         if (signals_check_patience(error)) {
-            worker_process_kill(&generation->process);
+            worker_process_kill(&instance->process);
             return -1;
         }
-        if (worker_process_has_failed(&generation->process))
-            generation_fail(generation, FAULT_WORKER_GONE);
-        if (waited_ns > generation->ruleset->timeout_ns)
-            generation_fail(generation, FAULT_TIMEOUT);
+        if (worker_process_has_failed(&instance->process))
+            worker_instance_fail(instance, FAULT_WORKER_GONE);
+        if (waited_ns > instance->ruleset->timeout_ns)
+            worker_instance_fail(instance, FAULT_TIMEOUT);
         clock_sleep(clock_backoff(waited_ns, 5 * MS));
         uint64_t now_ns = clock_now();
         waited_ns += dispatch_time_waited(looked_ns, now_ns);
         looked_ns = now_ns;
     }
-    if (!generation->fault)
-        generation_fail(generation, results_check(generation, batch));
-    if (generation->fault)
-        generation_explain(generation, error);
-    return generation->fault ? -1 : 0;
+    if (!instance->fault)
+        worker_instance_fail(instance, results_check(instance, batch));
+    if (instance->fault)
+        worker_instance_explain(instance, error);
+    return instance->fault ? -1 : 0;
 }
 
 /* Block by block, since any one block's results are sure to fit. */
-static int judge_all(struct generation *generation, const struct batch batches[], unsigned count,
+static int judge_all(struct worker_instance *instance, const struct batch batches[], unsigned count,
                      uint64_t kernels, struct error *error)
 {
     for (const struct batch *batch = batches; batch < batches + count; batch++) {
@@ -130,27 +131,27 @@ static int judge_all(struct generation *generation, const struct batch batches[]
                                    .size_bytes = batch_bytes_in(batch, i),
                                    .block_count = 1,
                                    .packet_count = batch_packets_in(batch, i)};
-            if (judge_once(generation, &single, error))
+            if (judge_once(instance, &single, error))
                 return -1;
         }
     }
     return 0;
 }
 
-int dry_run(struct generation *generation, const struct batch batches[], unsigned count,
+int dry_run(struct worker_instance *instance, const struct batch batches[], unsigned count,
             struct error *error)
 {
-    if (judge_all(generation, batches, count, 0, error))
+    if (judge_all(instance, batches, count, 0, error))
         return DRY_RUN_FAILED;
-    for (uint64_t left = program_kernels(generation_program(generation)) & ~generation->aside;
+    for (uint64_t left = program_kernels(worker_instance_program(instance)) & ~instance->aside;
          left;) {
         unsigned kernel = take_lowest_bit(&left);
         /* No kernel can raise SIGKILL: that came from outside. */
-        if (judge_all(generation, batches, count, UINT64_C(1) << kernel, error))
-            return generation->fault && generation->process.signal != SIGKILL ? (int)kernel
-                                                                              : DRY_RUN_FAILED;
+        if (judge_all(instance, batches, count, UINT64_C(1) << kernel, error))
+            return instance->fault && instance->process.signal != SIGKILL ? (int)kernel
+                                                                          : DRY_RUN_FAILED;
     }
-    return buffer_set_reset(&generation->ruleset->buffers, &generation->process, error)
+    return buffer_set_reset(&instance->ruleset->buffers, &instance->process, error)
                ? DRY_RUN_FAILED
                : DRY_RUN_PASSED;
 }

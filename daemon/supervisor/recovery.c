@@ -49,11 +49,12 @@ static void note_setback(struct supervisor *supervisor)
 
 /* A list can be slow on some packets, but its search always ends. With no more time, the same
  * packets would stop every worker in turn. Returns whether that may be what happened. */
-static bool allow_lists_more_time(struct supervisor *supervisor, const struct generation *failed)
+static bool allow_lists_more_time(struct supervisor *supervisor,
+                                  const struct worker_instance *failed)
 {
     struct ruleset *ruleset = failed->ruleset;
     if (failed->fault != FAULT_TIMEOUT || !ruleset->lists.count ||
-        generation_running_kernels(failed) || ruleset->timeout_ns >= LIST_TIMEOUT_MOST_NS)
+        worker_instance_running_kernels(failed) || ruleset->timeout_ns >= LIST_TIMEOUT_MOST_NS)
         return false;
     pthread_mutex_lock(&supervisor->lock);
     ruleset->timeout_ns *= 4;
@@ -65,13 +66,13 @@ static bool allow_lists_more_time(struct supervisor *supervisor, const struct ge
 
 void recovery_acknowledge(struct supervisor *supervisor)
 {
-    struct generation *active = supervisor->active;
-    const struct program *program = generation_program(active);
+    struct worker_instance *active = supervisor->active;
+    const struct program *program = worker_instance_program(active);
     struct error *fault = &supervisor->fault;
     if (supervisor->fault_is_known)
         return;
     supervisor->fault_is_known = true;
-    generation_explain(active, fault);
+    worker_instance_explain(active, fault);
     supervisor->fault_is_a_strike = active->process.signal != SIGKILL;
     note_down(supervisor, fault, true);
     note_setback(supervisor);
@@ -102,7 +103,7 @@ static void set_aside(struct supervisor *supervisor, unsigned kernel, const char
     events_notify(
         supervisor->standby.events, EVENT_RULE_SET_ASIDE, ruleset->number, route->account->name,
         "rule \"%s\" is set aside until the next reload, and its packets are %s: kernel %s: %s",
-        route->account->name, route->unjudged_outlets ? "recorded unjudged" : "dropped",
+        route->account->name, route->unjudged_sinks ? "recorded unjudged" : "dropped",
         pass_path(ruleset->program, pass), cause);
     /* An explained fault says nothing about the next one. */
     supervisor->fault_is_a_strike = false;
@@ -115,12 +116,12 @@ static void set_aside(struct supervisor *supervisor, unsigned kernel, const char
 static bool count_strike(struct supervisor *supervisor)
 {
     struct history *history = &supervisor->history;
-    const struct generation *failed = supervisor->active;
+    const struct worker_instance *failed = supervisor->active;
     if (!supervisor->fault_is_a_strike)
         return true;
     supervisor->fault_is_a_strike = false;
-    history->suspects =
-        generation_running_kernels(failed) & (history->strikes ? history->suspects : UINT64_MAX);
+    history->suspects = worker_instance_running_kernels(failed) &
+                        (history->strikes ? history->suspects : UINT64_MAX);
     if (++history->strikes < STRIKES)
         return true;
     history->strikes = 0;
@@ -129,7 +130,7 @@ static bool count_strike(struct supervisor *supervisor)
         standby_leave_gpu(&supervisor->standby, failed->ruleset, supervisor->fault.text))
         return false;
     /* A kernel may have damaged the worker long before it fell. */
-    kernels = kernels ? kernels : program_kernels(generation_program(failed));
+    kernels = kernels ? kernels : program_kernels(worker_instance_program(failed));
     for (kernels &= ~supervisor->standing.aside; kernels;)
         set_aside(supervisor, take_lowest_bit(&kernels), supervisor->fault.text);
     return true;
@@ -138,9 +139,9 @@ static bool count_strike(struct supervisor *supervisor)
 /* Returns whether it is worth trying again at once. */
 static bool try_to_recover(struct supervisor *supervisor)
 {
-    const struct generation *failed = supervisor->active;
+    const struct worker_instance *failed = supervisor->active;
     struct error error;
-    struct generation *next =
+    struct worker_instance *next =
         standby_provide(&supervisor->standby, failed->ruleset, true, NULL, &error);
     int outcome = DRY_RUN_FAILED;
     if (next) {
@@ -166,7 +167,7 @@ static bool try_to_recover(struct supervisor *supervisor)
             standby_leave_gpu(&supervisor->standby, failed->ruleset, error.text);
     }
     if (next)
-        generation_free(next);
+        worker_instance_free(next);
     return outcome != DRY_RUN_FAILED;
 }
 

@@ -27,8 +27,8 @@ bool standby_leave_gpu(struct standby *standby, const struct ruleset *ruleset, c
     return true;
 }
 
-static struct generation *try_to_provide(struct standby *standby, struct ruleset *ruleset,
-                                         struct paths *includes, struct error *error)
+static struct worker_instance *try_to_provide(struct standby *standby, struct ruleset *ruleset,
+                                              struct paths *includes, struct error *error)
 {
     struct worker_process *process = &standby->process;
     if (!process->pid && worker_process_open(process, standby->backend, standby->settings,
@@ -42,20 +42,21 @@ static struct generation *try_to_provide(struct standby *standby, struct ruleset
                                        standby->settings->opencl_device},
                       includes, error))
         return NULL;
-    return generation_new(ruleset, process, standby->lane_count, standby->lane_bytes,
-                          standby->settings->idle == IDLE_POLL, error);
+    return worker_instance_new(ruleset, process, standby->rx_ring_count, standby->rx_ring_bytes,
+                               standby->settings->idle == IDLE_POLL, error);
 }
 
-struct generation *standby_provide(struct standby *standby, struct ruleset *ruleset,
-                                   bool may_leave_gpu, struct paths *includes, struct error *error)
+struct worker_instance *standby_provide(struct standby *standby, struct ruleset *ruleset,
+                                        bool may_leave_gpu, struct paths *includes,
+                                        struct error *error)
 {
     for (;;) {
         /* The standby may have died unnoticed, so its failure proves nothing. */
         bool was_standby = standby->process.pid;
-        struct generation *generation = try_to_provide(standby, ruleset, includes, error);
-        standby->has_run |= generation != NULL;
-        if (generation || error->status == STATUS_USAGE || signals_check_patience(error))
-            return generation;
+        struct worker_instance *instance = try_to_provide(standby, ruleset, includes, error);
+        standby->has_run |= instance != NULL;
+        if (instance || error->status == STATUS_USAGE || signals_check_patience(error))
+            return instance;
         worker_process_kill(&standby->process);
         if (!was_standby && !(may_leave_gpu && standby_leave_gpu(standby, ruleset, error->text)))
             return NULL;

@@ -2,14 +2,14 @@
 #pragma once
 
 #include "base/event.h"
-#include "datapath/generation.h"
+#include "datapath/worker_instance.h"
 
 struct standby {
     const struct settings *settings;
     const struct shared *arena;
     const struct shared *doorbell;
-    unsigned lane_count;
-    size_t lane_bytes;
+    unsigned rx_ring_count;
+    size_t rx_ring_bytes;
     struct events *events;
 
     enum backend backend; /* of new workers; never `auto` */
@@ -27,8 +27,9 @@ void standby_init(struct standby *standby);
 
 /* A worker with the rule set loaded. With `may_leave_gpu`, `auto` goes over to the CPU if the GPU
  * cannot provide one. Returns NULL on failure. */
-struct generation *standby_provide(struct standby *standby, struct ruleset *ruleset,
-                                   bool may_leave_gpu, struct paths *includes, struct error *error);
+struct worker_instance *standby_provide(struct standby *standby, struct ruleset *ruleset,
+                                        bool may_leave_gpu, struct paths *includes,
+                                        struct error *error);
 
 /* Returns whether it did: only `auto` can, and only once. */
 bool standby_leave_gpu(struct standby *standby, const struct ruleset *ruleset, const char *why);

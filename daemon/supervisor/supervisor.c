@@ -10,7 +10,7 @@
 
 static void publish_workers(struct supervisor *supervisor)
 {
-    const struct generation *active = supervisor->active;
+    const struct worker_instance *active = supervisor->active;
     struct standing *standing = &supervisor->standing;
     pthread_mutex_lock(&supervisor->lock);
     standing->ruleset = active->ruleset;
@@ -25,13 +25,13 @@ static void publish_workers(struct supervisor *supervisor)
 }
 
 /* A kernel that fails on ordinary packets is refused like one that does not compile. */
-static int try_on_sample(struct supervisor *supervisor, struct generation *generation,
+static int try_on_sample(struct supervisor *supervisor, struct worker_instance *instance,
                          struct error *error)
 {
-    int outcome = dry_run(generation, supervisor->sample.batches, supervisor->sample.count, error);
+    int outcome = dry_run(instance, supervisor->sample.batches, supervisor->sample.count, error);
     if (outcome < 0)
         return outcome == DRY_RUN_PASSED ? 0 : -1;
-    const struct program *program = generation_program(generation);
+    const struct program *program = worker_instance_program(instance);
     const struct pass *pass = program_kernel(program, (unsigned)outcome);
     fail_usage(error, "the kernel %s failed on a sample block: %s", pass_path(program, pass),
                error->text);
@@ -56,7 +56,7 @@ int supervisor_open(struct supervisor *supervisor, struct ruleset *ruleset, stru
 /* Also notices the death of the active worker, which the datapath cannot see. */
 static void wait_for_news(struct supervisor *supervisor, bool watch_standby)
 {
-    struct generation *active = supervisor->active;
+    struct worker_instance *active = supervisor->active;
     const struct worker_process *standby = &supervisor->standby.process;
     struct pollfd events[] = {
         {.fd = supervisor->wake_fd, .events = POLLIN},
@@ -67,21 +67,22 @@ static void wait_for_news(struct supervisor *supervisor, bool watch_standby)
     poll(events, COUNT_OF(events), LOOK_MS);
     eventfd_read(supervisor->wake_fd, &(eventfd_t){0});
     if (events[1].revents) {
-        generation_fail(active, FAULT_WORKER_GONE);
+        worker_instance_fail(active, FAULT_WORKER_GONE);
         doorbell_ring(supervisor->datapath->doorbell);
     }
 }
 
-static void discard(struct supervisor *supervisor, struct generation *generation)
+static void discard(struct supervisor *supervisor, struct worker_instance *instance)
 {
-    struct ruleset *ruleset = generation->ruleset;
-    generation_free(generation);
+    struct ruleset *ruleset = instance->ruleset;
+    worker_instance_free(instance);
     pthread_mutex_lock(&supervisor->lock);
     ruleset_release(ruleset);
     pthread_mutex_unlock(&supervisor->lock);
 }
 
-int supervisor_swap(struct supervisor *supervisor, struct generation *next, struct error *error)
+int supervisor_swap(struct supervisor *supervisor, struct worker_instance *next,
+                    struct error *error)
 {
     struct datapath *datapath = supervisor->datapath;
     struct dispatch *dispatch = &datapath->dispatch;
@@ -90,13 +91,13 @@ int supervisor_swap(struct supervisor *supervisor, struct generation *next, stru
     while (dispatch->offered) {
         bool over = datapath->ended || dispatch->abandoned != NOT_ABANDONED;
         if (over && atomic_exchange(&dispatch->offered, NULL)) {
-            generation_free(next);
+            worker_instance_free(next);
             return fail(error, "the run is ending");
         }
         wait_for_news(supervisor, false);
     }
 
-    struct generation *previous = supervisor->active;
+    struct worker_instance *previous = supervisor->active;
     if (previous->fault)
         recovery_acknowledge(supervisor);
     previous->next_retiring = supervisor->retiring;
@@ -129,21 +130,22 @@ int supervisor_hold(struct supervisor *supervisor, struct error *error)
 
 struct installation {
     struct ruleset *ruleset;
-    struct generation *next; /* NULL once the supervisor has taken it back */
-    int connected;           /* 0, or -1 with the error set */
+    struct worker_instance *next; /* NULL once the supervisor has taken it back */
+    int connected;                /* 0, or -1 with the error set */
 };
 
-static void dismiss(struct supervisor *supervisor, struct generation *generation)
+static void dismiss(struct supervisor *supervisor, struct worker_instance *instance)
 {
-    standby_dismiss(&supervisor->standby, &generation->process);
-    generation_free(generation);
+    standby_dismiss(&supervisor->standby, &instance->process);
+    worker_instance_free(instance);
 }
 
 static int prepare(struct supervisor *supervisor, void *context, struct error *error)
 {
     struct installation *installation = context;
     struct ruleset *ruleset = installation->ruleset;
-    struct generation *next = standby_provide(&supervisor->standby, ruleset, false, NULL, error);
+    struct worker_instance *next =
+        standby_provide(&supervisor->standby, ruleset, false, NULL, error);
     if (!next)
         return -1;
     if (!ruleset->base && try_on_sample(supervisor, next, error)) {
@@ -162,11 +164,11 @@ static int take_over(struct supervisor *supervisor, void *context, struct error 
     /* A fault may have taken the service off the GPU since. */
     if (installation->connected == 0 &&
         installation->next->process.backend != supervisor->standby.backend) {
-        generation_free(installation->next);
+        worker_instance_free(installation->next);
         installation->next = NULL;
         installation->connected = prepare(supervisor, installation, error);
     }
-    struct generation *next = installation->next;
+    struct worker_instance *next = installation->next;
     installation->next = NULL;
     supervisor->is_installing = false;
     if (!next)
@@ -209,16 +211,16 @@ static void take_order(struct supervisor *supervisor, bool is_last)
 
 static void clear_away(struct supervisor *supervisor, bool all)
 {
-    for (struct generation **link = &supervisor->retiring; *link;) {
-        struct generation *generation = *link;
+    for (struct worker_instance **link = &supervisor->retiring; *link;) {
+        struct worker_instance *instance = *link;
         if (!all)
-            standby_dismiss(&supervisor->standby, &generation->process);
-        if (!all && !generation->retired) {
-            link = &generation->next_retiring;
+            standby_dismiss(&supervisor->standby, &instance->process);
+        if (!all && !instance->retired) {
+            link = &instance->next_retiring;
             continue;
         }
-        *link = generation->next_retiring;
-        discard(supervisor, generation);
+        *link = instance->next_retiring;
+        discard(supervisor, instance);
     }
 }
 
@@ -227,11 +229,11 @@ static void *run(void *argument)
     struct supervisor *supervisor = argument;
     const struct settings *settings = supervisor->standby.settings;
     while (!supervisor->quitting) {
-        const struct generation *active = supervisor->active;
+        const struct worker_instance *active = supervisor->active;
         if (active->fault && active->halted)
             recovery_step(supervisor);
         take_order(supervisor, false);
-        /* The sink registry's outlets keep their users while another thread looks through them. */
+        /* The sink registry's sinks keep their users while another thread looks through them. */
         if (!supervisor->is_installing)
             clear_away(supervisor, false);
         bool warm = settings->service && !settings->input && !supervisor->active->fault &&
@@ -284,7 +286,7 @@ int supervisor_install(struct supervisor *supervisor, struct ruleset *ruleset,
     pthread_mutex_unlock(&supervisor->lock);
     int result = supervisor_ask(supervisor, take_over, &installation, error);
     if (installation.next)
-        generation_free(installation.next);
+        worker_instance_free(installation.next);
     return result;
 }
 

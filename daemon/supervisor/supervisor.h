@@ -56,10 +56,10 @@ struct supervisor {
     atomic_bool gave_up; /* a fault has ended the run */
 
     /* The thread's own, once it runs. */
-    struct generation *active;
-    struct generation *retiring;
+    struct worker_instance *active;
+    struct worker_instance *retiring;
     struct history history;
-    bool is_installing; /* another thread is opening the next generation's destinations */
+    bool is_installing; /* another thread is opening the next worker instance's sinks */
     bool fault_is_known;
     bool fault_is_a_strike;
     struct error fault;
@@ -73,7 +73,7 @@ struct supervisor {
     bool takes_orders;
 };
 
-/* Main thread, with the standby, the datapath and the inputs set. Makes the first generation,
+/* Main thread, with the standby, the datapath and the inputs set. Makes the first worker instance,
  * which takes over the rule set; that is not connected yet. */
 int supervisor_open(struct supervisor *supervisor, struct ruleset *ruleset, struct paths *includes,
                     struct error *error);
@@ -107,17 +107,19 @@ supervisor_task buffer_transfer_move;
 int supervisor_hold(struct supervisor *supervisor, struct error *error);
 
 /* For a task: gives `next` the content of those user buffers that it shares with the active one. */
-int buffer_transfer_hand_over(struct supervisor *supervisor, struct generation *next,
+int buffer_transfer_hand_over(struct supervisor *supervisor, struct worker_instance *next,
                               struct error *error);
 
 /* Records, and raises the event, that a fault has undone what kernels did to their buffers. */
 void buffer_transfer_tell_of_reset(const struct supervisor *supervisor, struct ruleset *ruleset);
 
-/* Makes `next` the active generation. On failure the run is over, and `next` has been freed. */
-int supervisor_swap(struct supervisor *supervisor, struct generation *next, struct error *error);
+/* Makes `next` the active worker instance. On failure the run is over, and `next` has been freed.
+ */
+int supervisor_swap(struct supervisor *supervisor, struct worker_instance *next,
+                    struct error *error);
 
-/* Takes one step towards replacing an active generation that has halted. */
+/* Takes one step towards replacing an active worker instance that has halted. */
 void recovery_step(struct supervisor *supervisor);
 
-/* Ends the worker of an active generation that has a fault, and reports that, once. */
+/* Ends the worker of an active worker instance that has a fault, and reports that, once. */
 void recovery_acknowledge(struct supervisor *supervisor);

@@ -15,7 +15,7 @@ struct engine {
 struct load {
     struct program *program;
     struct bytes images[MAX_PASSES];
-    struct shared exchange;
+    struct shared worker_ring;
     unsigned list_count;
     struct loaded_list {
         enum list_kind kind;
@@ -56,8 +56,8 @@ struct backend_ops {
     int (*move)(const struct move *move, struct error *error);
     /* Engine threads. A slot's number is unique over all threads. */
     int (*start)(unsigned slot, const struct batch *batch, struct error *error);
-    /* 1 once all of the slot's results are in the exchange, 0 until then. A thread asks only about
-     * its oldest batch. NULL if `start` sees to that. */
+    /* 1 once all of the slot's results are in the worker ring, 0 until then. A thread asks only
+     * about its oldest batch. NULL if `start` sees to that. */
     int (*finished)(unsigned slot, struct error *error);
 };
 

@@ -19,7 +19,7 @@ enum request_kind {
     REQUEST_COMPILE, /* bytes: a program. The reply's bytes are the image of one pass. */
     REQUEST_OPEN,    /* memory: the arena, and a page with the daemon's doorbell */
     REQUEST_LIST,    /* memory: a list's table, for the next load. They come in order of kind. */
-    REQUEST_LOAD,    /* memory: the exchange. Bytes: a program, and then its images. */
+    REQUEST_LOAD,    /* memory: the worker ring. Bytes: a program, and then its images. */
     REQUEST_UNLOAD,  /* no batch is in flight, and the worker is reusable */
     REQUEST_FETCH,   /* no batch is in flight. Memory: for a user buffer's content. */
     REQUEST_STORE,   /* likewise, with its new content; or none, for zeros */

@@ -14,7 +14,7 @@
 
 static struct {
     struct engine engine;
-    struct exchange *exchange;
+    struct worker_ring *worker_ring;
     struct doorbell *daemon_doorbell;
     bool spin;
     atomic_bool stopping;
@@ -26,22 +26,22 @@ static struct {
         struct thread thread;
         uint64_t started; /* these two count batches */
         uint64_t finished;
-        uint64_t numbers[EXCHANGE_SLOTS]; /* of the batch in each of its slots */
-        struct work_times times[EXCHANGE_SLOTS];
-    } CACHE_ALIGNED servers[EXCHANGE_SLOTS];
+        uint64_t numbers[WORKER_RING_SLOTS]; /* of the batch in each of its slots */
+        struct work_times times[WORKER_RING_SLOTS];
+    } CACHE_ALIGNED servers[WORKER_RING_SLOTS];
 } pool;
 
 void serve_hand_to_daemon(void)
 {
 #ifdef __SANITIZE_THREAD__
-    __tsan_release(&pool.exchange);
+    __tsan_release(&pool.worker_ring);
 #endif
 }
 
 void serve_take_from_daemon(void)
 {
 #ifdef __SANITIZE_THREAD__
-    __tsan_acquire(&pool.exchange);
+    __tsan_acquire(&pool.worker_ring);
 #endif
 }
 
@@ -54,7 +54,7 @@ static void give_up(const struct error *error)
 static bool claim(uint64_t *number)
 {
     *number = pool.claimed;
-    while (*number < counter_get(&pool.exchange->submitted))
+    while (*number < counter_get(&pool.worker_ring->submitted))
         if (atomic_compare_exchange_weak(&pool.claimed, number, *number + 1))
             return true;
     return false;
@@ -65,7 +65,7 @@ bool serve_has_more(void)
     const struct server *only = pool.servers;
     return pool.engine.thread_count == 1 &&
            only->started + 1 - only->finished < pool.engine.slot_count &&
-           pool.claimed < counter_get(&pool.exchange->submitted);
+           pool.claimed < counter_get(&pool.worker_ring->submitted);
 }
 
 void serve_take_turn(unsigned slot)
@@ -89,13 +89,13 @@ static bool step(struct server *server)
 {
     unsigned slot_count = pool.engine.slot_count;
     unsigned first_slot = (unsigned)(server - pool.servers) * slot_count;
-    struct exchange_slot *slots = pool.exchange->slots;
+    struct worker_ring_slot *slots = pool.worker_ring->slots;
     struct error error;
     bool moved = false;
 
     unsigned slot = server->started % slot_count;
     if (server->started - server->finished < slot_count && claim(&server->numbers[slot])) {
-        const struct batch *batch = &slots[server->numbers[slot] % EXCHANGE_SLOTS].batch;
+        const struct batch *batch = &slots[server->numbers[slot] % WORKER_RING_SLOTS].batch;
         serve_take_from_daemon();
         server->times[slot].taken_ns = clock_now();
         if (backend.start(first_slot + slot, batch, &error))
@@ -115,9 +115,9 @@ static bool step(struct server *server)
             break;
         uint64_t number = server->numbers[slot];
         server->times[slot].finished_ns = clock_now();
-        slots[number % EXCHANGE_SLOTS].times = server->times[slot];
+        slots[number % WORKER_RING_SLOTS].times = server->times[slot];
         serve_hand_to_daemon();
-        counter_set(&slots[number % EXCHANGE_SLOTS].done, number + 1);
+        counter_set(&slots[number % WORKER_RING_SLOTS].done, number + 1);
         doorbell_ring(pool.daemon_doorbell);
         moved = true;
     }
@@ -127,7 +127,7 @@ static bool step(struct server *server)
 static void *run(void *argument)
 {
     struct server *server = argument;
-    struct doorbell *work = &pool.exchange->work;
+    struct doorbell *work = &pool.worker_ring->work;
     bool spin = pool.spin && server == pool.servers;
     for (uint64_t moved_ns = clock_now();;) {
         uint32_t ticket = doorbell_ticket(work);
@@ -142,11 +142,11 @@ static void *run(void *argument)
     }
 }
 
-int serve_start(const struct engine *engine, bool in_turn, struct exchange *exchange,
+int serve_start(const struct engine *engine, bool in_turn, struct worker_ring *worker_ring,
                 struct doorbell *daemon_doorbell, bool spin, struct error *error)
 {
     pool.engine = *engine;
-    pool.exchange = exchange;
+    pool.worker_ring = worker_ring;
     pool.daemon_doorbell = daemon_doorbell;
     pool.spin = spin;
     pool.stopping = false;
@@ -161,7 +161,7 @@ int serve_start(const struct engine *engine, bool in_turn, struct exchange *exch
 void serve_stop(void)
 {
     pool.stopping = true;
-    doorbell_ring_all(&pool.exchange->work);
+    doorbell_ring_all(&pool.worker_ring->work);
     for (unsigned i = 0; i < pool.engine.thread_count; i++)
         thread_join(&pool.servers[i].thread);
 }

@@ -1,10 +1,10 @@
-/* The worker's fast path: threads that take batches from the exchange and drive the back end. */
+/* The worker's fast path: threads that take batches from the worker ring and drive the back end. */
 #pragma once
 
 #include "worker/backend.h"
 
 /* A back end's error is sent to the daemon, and ends the process. */
-int serve_start(const struct engine *engine, bool in_turn, struct exchange *exchange,
+int serve_start(const struct engine *engine, bool in_turn, struct worker_ring *worker_ring,
                 struct doorbell *daemon_doorbell, bool spin, struct error *error);
 
 /* Ends the threads. No batch is in flight. */

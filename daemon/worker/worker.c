@@ -56,20 +56,20 @@ static int add_list(const struct request *request, const int fds[], struct error
 static int load(const struct request *request, const int fds[], struct program *program,
                 struct error *error)
 {
-    struct shared *exchange = &worker.load.exchange;
+    struct shared *worker_ring = &worker.load.worker_ring;
     struct bytes *images = worker.load.images;
     struct engine engine;
     char *at = (char *)program + program->size_bytes;
     for (unsigned i = 0; i < program->pass_count; at += images[i++].size)
         images[i] = (struct bytes){at, request->image_bytes[i]};
     worker.load.program = program;
-    if (shared_attach(exchange, request->memories[0], fds[0], SHARED_WRITABLE, error) ||
+    if (shared_attach(worker_ring, request->memories[0], fds[0], SHARED_WRITABLE, error) ||
         backend.load(&worker.load, &engine, error))
         return -1;
     bool in_turn = false;
     for (unsigned i = 0; i < program->pass_count; i++)
         in_turn |= program->passes[i].serial;
-    return serve_start(&engine, in_turn, exchange->data, worker.doorbell.data, request->spin,
+    return serve_start(&engine, in_turn, worker_ring->data, worker.doorbell.data, request->spin,
                        error);
 }
 
@@ -80,7 +80,7 @@ static int unload(struct error *error)
         return -1;
     while (worker.load.list_count)
         shared_release(&worker.load.lists[--worker.load.list_count].table);
-    shared_release(&worker.load.exchange);
+    shared_release(&worker.load.worker_ring);
     free(worker.load.program);
     return 0;
 }

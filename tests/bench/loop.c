@@ -25,7 +25,7 @@
 struct loop {
     bool forwards;
     uint16_t wire_port;
-    uint16_t sink_port;
+    uint16_t null_port;
     struct rte_bpf_jit jit;
     hs_database_t *database;
     atomic_bool stopping;
@@ -84,13 +84,14 @@ static void *spin(void *argument)
             wanted[wanted_count] = mbufs[i];
             wanted_count += is_wanted(spinner, mbufs[i]);
         }
-        /* The wire needs its buffers back in order, so the sink may free only a whole burst. */
+        /* The wire needs its buffers back in order, so the null port may free only a whole burst.
+         */
         bool sends_all = loop->forwards && wanted_count == count;
         for (unsigned i = 0; loop->forwards && !sends_all && i < wanted_count; i++)
             rte_mbuf_refcnt_update(wanted[i], 1);
         if (loop->forwards)
             spinner->kept +=
-                rte_eth_tx_burst(loop->sink_port, spinner->queue, wanted, wanted_count);
+                rte_eth_tx_burst(loop->null_port, spinner->queue, wanted, wanted_count);
         else
             record(spinner, wanted, wanted_count);
         if (!sends_all)
@@ -129,7 +130,7 @@ static int open_ports(struct loop *loop, const struct scene *scene, unsigned que
         if (ports[i]->ops->start(ports[i], error))
             return -1;
     rte_eth_dev_get_port_by_name(WIRE_DEVICE, &loop->wire_port);
-    rte_eth_dev_get_port_by_name(SINK_DEVICE, &loop->sink_port);
+    rte_eth_dev_get_port_by_name(NULL_DEVICE, &loop->null_port);
     return 0;
 }
 

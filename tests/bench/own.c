@@ -48,7 +48,7 @@ static int set_up(struct run *run, const struct scene *scene, struct error *erro
         !(run->pipeline = pipeline_open(bench->settings, NULL, error)))
         return -1;
     for (unsigned queue = 0; queue < run->report->queues; queue++) {
-        run->wires[queue].lane = pipeline_lane(run->pipeline, queue);
+        run->wires[queue].rx_ring = pipeline_rx_ring(run->pipeline, queue);
         if (scene_attach(scene, &run->wires[queue], queue, run->report, error))
             return -1;
     }
@@ -66,9 +66,9 @@ static int set_up(struct run *run, const struct scene *scene, struct error *erro
 static bool arena_has_wrapped(const struct run *run)
 {
     for (unsigned queue = 0; queue < run->report->queues; queue++) {
-        const struct lane *lane = run->wires[queue].lane;
-        if ((double)counter_get(&lane->accepted) * run->report->frame_bytes <
-            (double)lane->settings.size_bytes)
+        const struct rx_ring *rx_ring = run->wires[queue].rx_ring;
+        if ((double)counter_get(&rx_ring->accepted) * run->report->frame_bytes <
+            (double)rx_ring->settings.size_bytes)
             return false;
     }
     return true;
@@ -166,7 +166,7 @@ static enum run_result conclude(struct run *run, struct error *error)
         report->profile = stages_read(run->stages, report->elapsed_ns);
     TEXT_SET(report->device, report->stats.device);
     uint64_t sent = report->stats.kept - stats_lost(&report->stats);
-    if (run->bench->forwards && sink_count() != sent) {
+    if (run->bench->forwards && null_port_count() != sent) {
         fail(error, "wrong result: the port did not get the %" PRIu64 " packets that were sent",
              sent);
         return RUN_WRONG;

@@ -2,7 +2,7 @@
 
 #include "base/json.h"
 #include "bench.h"
-#include "sink.h"
+#include "null_port.h"
 #include "stages.h"
 #include "stats/stats.h"
 

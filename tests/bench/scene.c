@@ -59,8 +59,8 @@ static int complete_rules(const struct bench *bench, struct error *error)
         free(name);
     }
     for (unsigned i = 0; i < settings->rule_count; i++)
-        if (rule_add_target(&settings->rules[i], (struct target){bench->forwards, bench->forwards},
-                            error))
+        if (rule_add_sink(&settings->rules[i], (struct sink_ref){bench->forwards, bench->forwards},
+                          error))
             return -1;
     return 0;
 }
@@ -110,19 +110,19 @@ struct report scene_report(const struct scene *scene)
     };
 }
 
-void scene_add_ports(const struct scene *scene, unsigned queues, unsigned sink_queues)
+void scene_add_ports(const struct scene *scene, unsigned queues, unsigned null_queues)
 {
     struct settings *settings = scene->bench->settings;
     struct error error;
     settings_add_port(settings, WIRE_DEVICE, WIRE_DEVICE, &error)->queues = queues;
     if (scene->bench->forwards) {
-        struct port_settings *sink = settings_add_port(settings, SINK_DEVICE, SINK_DEVICE, &error);
-        sink->queues = sink_queues;
-        sink->receive = sink_queues;
-        sink->transmit_queues = (unsigned)MAX(scene->bench->transmit_queues, 1);
+        struct port_settings *null = settings_add_port(settings, NULL_DEVICE, NULL_DEVICE, &error);
+        null->queues = null_queues;
+        null->receive = null_queues;
+        null->transmit_queues = (unsigned)MAX(scene->bench->transmit_queues, 1);
     }
     size_t memory = EAL_BASE_BYTES +
-                    (queues + sink_queues + 2 * scene->bench->transmit_queues) * EAL_QUEUE_BYTES +
+                    (queues + null_queues + 2 * scene->bench->transmit_queues) * EAL_QUEUE_BYTES +
                     queues * wire_memory_bytes(&scene->lap);
     char *eal = text_format("-m %zu %s", memory / MIB, settings->eal ? settings->eal : "");
     free(settings->eal);

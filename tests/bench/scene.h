@@ -21,10 +21,10 @@ void scene_clear(struct scene *scene);
 /* What is known before any run. */
 struct report scene_report(const struct scene *scene);
 
-/* Adds the wire to the settings, and then the sink if it forwards. Once for a process. */
-void scene_add_ports(const struct scene *scene, unsigned queues, unsigned sink_queues);
+/* Adds the wire to the settings, and then the null port if it forwards. Once for a process. */
+void scene_add_ports(const struct scene *scene, unsigned queues, unsigned null_queues);
 
-/* Fills in a wire but for its lane, and attaches it. */
+/* Fills in a wire but for its rx ring, and attaches it. */
 int scene_attach(const struct scene *scene, struct wire *wire, unsigned queue,
                  struct report *report, struct error *error);
 

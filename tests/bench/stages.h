@@ -1,4 +1,4 @@
-/* Where the time goes between receive and the destinations. */
+/* Where the time goes between receive and the sinks. */
 #pragma once
 
 #include "datapath/journey.h"

@@ -18,10 +18,10 @@ size_t wire_memory_bytes(const struct lap *lap)
     return lap->count * (data_bytes(lap) + KIB);
 }
 
-/* What a lane drops of a burst is always its end. */
+/* What a rx ring drops of a burst is always its end. */
 static void note_drops(struct wire *wire)
 {
-    uint64_t fresh = wire->lane ? counter_get(&wire->lane->no_block) - wire->dropped : 0;
+    uint64_t fresh = wire->rx_ring ? counter_get(&wire->rx_ring->no_block) - wire->dropped : 0;
     uint64_t delivered = counter_get(&wire->delivered);
     if (fresh)
         counter_add(&wire->kept_dropped, oracle_kept(wire->oracle, delivered) -

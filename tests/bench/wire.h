@@ -2,7 +2,7 @@
  * hands out a pool of filled mbufs in turn; the daemon frees them back into that pool. */
 #pragma once
 
-#include "block/lane.h"
+#include "block/rx_ring.h"
 #include "crowd.h"
 
 #define WIRE_DEVICE "net_ring0"
@@ -12,7 +12,7 @@
 
 struct wire {
     const struct oracle *oracle;
-    const struct lane *lane;             /* or NULL */
+    const struct rx_ring *rx_ring;       /* or NULL */
     const struct workload *readdressing; /* NULL unless each packet gets fresh addresses */
     double packets_per_ns;               /* 0 gives as many as are asked for */
     bool stamps; /* each frame starts with the time at which it is received */
@@ -22,7 +22,7 @@ struct wire {
     struct rte_mempool *pool;
     uint64_t random;
     uint64_t start_ns;
-    uint64_t dropped; /* by the lane, as last seen */
+    uint64_t dropped; /* by the rx ring, as last seen */
     counter delivered;
     counter missed;
     counter kept_dropped; /* dropped packets that the oracle would have kept */

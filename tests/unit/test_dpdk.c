@@ -18,7 +18,7 @@ static int open_port(void **state)
     (void)state;
     settings = settings_new();
     settings_add_port(settings, "ring", "net_ring0", &error);
-    rule_add_target(settings_add_rule(settings, "all", &error), (struct target){true, 0}, &error);
+    rule_add_sink(settings_add_rule(settings, "all", &error), (struct sink_ref){true, 0}, &error);
     if (ports_open(settings, ports, &error) || ports[0]->ops->start(ports[0], &error))
         return (int)error_report(&error);
     dpdk = CONTAINER_OF(ports[0], struct dpdk_port, port);
@@ -35,10 +35,10 @@ static int close_port(void **state)
 
 static void send_frame(uint32_t number, uint32_t size, uint64_t flags)
 {
-    struct destination *destination = &ports[0]->destination;
+    struct sink *sink = &ports[0]->sink;
     struct packet packet = numbered(buffer, number, size, 0);
     struct rte_mbuf *mbuf;
-    assert_int_equal(destination->ops->offer(destination, &packet, &(struct note){0}, 1), 1);
+    assert_int_equal(sink->ops->offer(sink, &packet, &(struct packet_metadata){0}, 1), 1);
     if (!flags)
         return;
     assert_int_equal(rte_eth_rx_burst(dpdk->id, 0, &mbuf, 1), 1);
@@ -48,19 +48,19 @@ static void send_frame(uint32_t number, uint32_t size, uint64_t flags)
     assert_int_equal(rte_eth_tx_burst(dpdk->id, 0, &mbuf, 1), 1);
 }
 
-/* Receives until the ring is empty, and returns the lane's first packet. */
+/* Receives until the ring is empty, and returns the rx ring's first packet. */
 static struct packet receive_all(uint64_t *accepted)
 {
     static uint8_t arena[8 * MIB] CACHE_ALIGNED;
-    struct lane *lane = lane_new(&(struct lane_settings){arena, 0, sizeof arena, 0, 1, MS, false,
-                                                         packer_streaming(), &doorbell, 0});
+    struct rx_ring *rx_ring = rx_ring_new(&(struct rx_ring_settings){
+        arena, 0, sizeof arena, 0, 1, MS, false, packer_streaming(), &doorbell, 0});
     atomic_bool stop = true;
     struct source *source = &ports[0]->source;
     struct error error;
-    assert_int_equal(source->ops->receive(source, 0, lane, &stop, &error), 0);
-    lane_end(lane);
-    *accepted = lane->accepted;
-    lane_free(lane);
+    assert_int_equal(source->ops->receive(source, 0, rx_ring, &stop, &error), 0);
+    rx_ring_end(rx_ring);
+    *accepted = rx_ring->accepted;
+    rx_ring_free(rx_ring);
     struct gpucap_info info = block_infos((const struct gpucap_header *)arena)[0];
     return (struct packet){arena + info.offset, info.size, info.wire_length, 0};
 }
@@ -87,15 +87,15 @@ TEST(stripped_tags_go_back_where_they_were)
 
 TEST(a_ring_that_nobody_drains_leaks_no_mbuf)
 {
-    struct destination *destination = &ports[0]->destination;
+    struct sink *sink = &ports[0]->sink;
     struct packet packet = numbered(buffer, 1, 3000, 0);
     uint64_t queued = 0;
     uint64_t received = 0;
     for (unsigned i = 0; i < 100 * dpdk->transmit_pool->size; i++)
-        queued += destination->ops->offer(destination, &packet, &(struct note){0}, 1);
+        queued += sink->ops->offer(sink, &packet, &(struct packet_metadata){0}, 1);
     assert_in_range(queued, 1024, dpdk->transmit_pool->size);
     for (uint64_t accepted = 1; accepted; received += accepted) {
-        destination->ops->push(destination, true);
+        sink->ops->push(sink, true);
         receive_all(&accepted);
     }
     assert_int_equal(received, queued);

@@ -9,7 +9,7 @@
 
 static struct {
     struct doorbell daemon_doorbell;
-    struct exchange *exchange;
+    struct worker_ring *worker_ring;
     uint64_t submitted;
     uint64_t done;
     _Atomic unsigned starts;
@@ -41,14 +41,14 @@ const struct backend_ops backend = {.start = start, .finished = finished};
 static void submit(uint64_t count)
 {
     while (count--)
-        exchange_submit(rig.exchange, rig.submitted++, &(struct batch){0});
+        worker_ring_submit(rig.worker_ring, rig.submitted++, &(struct batch){0});
 }
 
 static void begin(struct engine engine)
 {
     struct error error;
-    assert_int_equal(serve_start(&engine, false, rig.exchange, &rig.daemon_doorbell, false, &error),
-                     0);
+    assert_int_equal(
+        serve_start(&engine, false, rig.worker_ring, &rig.daemon_doorbell, false, &error), 0);
 }
 
 /* Waits until at most so many batches are in flight. One that is held for ever fails it. */
@@ -56,7 +56,7 @@ static void drain(uint64_t most)
 {
     for (uint64_t deadline = clock_now() + 20 * SECOND; rig.submitted - rig.done > most;) {
         uint32_t ticket = doorbell_ticket(&rig.daemon_doorbell);
-        if (exchange_is_done(rig.exchange, rig.done))
+        if (worker_ring_is_done(rig.worker_ring, rig.done))
             rig.done++;
         else
             doorbell_wait(&rig.daemon_doorbell, ticket, 0, SECOND);
@@ -68,8 +68,8 @@ static int set_up(void **state)
 {
     (void)state;
     memset(&rig, 0, sizeof rig);
-    rig.exchange = aligned_alloc(alignof(struct exchange), sizeof *rig.exchange);
-    memset(rig.exchange, 0, sizeof *rig.exchange);
+    rig.worker_ring = aligned_alloc(alignof(struct worker_ring), sizeof *rig.worker_ring);
+    memset(rig.worker_ring, 0, sizeof *rig.worker_ring);
     return 0;
 }
 
@@ -77,7 +77,7 @@ static int tear_down(void **state)
 {
     (void)state;
     serve_stop();
-    free(rig.exchange);
+    free(rig.worker_ring);
     return 0;
 }
 
@@ -91,7 +91,7 @@ TEST(the_last_batch_that_waits_is_told_of_no_more)
 
 TEST(nor_is_the_batch_that_takes_the_last_slot)
 {
-    submit(EXCHANGE_SLOTS);
+    submit(WORKER_RING_SLOTS);
     begin((struct engine){1, SLOTS});
     drain(0);
     assert_int_equal(rig.most_held, SLOTS - 1);
@@ -99,7 +99,7 @@ TEST(nor_is_the_batch_that_takes_the_last_slot)
 
 TEST(nor_is_any_if_another_thread_could_take_the_next)
 {
-    submit(EXCHANGE_SLOTS);
+    submit(WORKER_RING_SLOTS);
     begin((struct engine){2, SLOTS});
     drain(0);
     assert_int_equal(rig.most_held, 0);
@@ -111,8 +111,8 @@ TEST(no_batch_is_held_for_ever_however_they_come)
     submit(2);
     begin((struct engine){1, SLOTS});
     for (unsigned round = 0; round < 2000; round++) {
-        uint32_t burst = 1 + random_below(seed, EXCHANGE_SLOTS);
-        drain(random_below(seed, EXCHANGE_SLOTS - burst + 1));
+        uint32_t burst = 1 + random_below(seed, WORKER_RING_SLOTS);
+        drain(random_below(seed, WORKER_RING_SLOTS - burst + 1));
         submit(burst);
     }
     drain(0);

@@ -19,13 +19,13 @@ struct made {
     uint64_t time_ns;
 };
 
-/* What a queue offers in one round. */
+/* What a queue offers in one burst. */
 struct lot {
-    uint32_t numbers[ROUND_PACKETS];
-    uint32_t tags[ROUND_PACKETS];
-    uint64_t times[ROUND_PACKETS];
-    struct flow_mark marks[ROUND_PACKETS];
-    struct verdict verdicts[ROUND_PACKETS];
+    uint32_t numbers[BURST_PACKETS];
+    uint32_t tags[BURST_PACKETS];
+    uint64_t times[BURST_PACKETS];
+    struct flow_mark marks[BURST_PACKETS];
+    struct verdict verdicts[BURST_PACKETS];
 };
 
 struct results {
@@ -40,7 +40,7 @@ struct rig {
     struct gpucap_info infos[BLOCK_PACKETS];
     struct span spans[QUEUES * RUN_SPANS];
     struct flow_plan plan;
-    struct round round;
+    struct burst burst;
     struct results got;
     struct results expected;
 };
@@ -118,7 +118,7 @@ static void offer_packet(struct rig *rig, unsigned queue, uint32_t number, uint3
 {
     const struct made *made = &rig->made[number];
     struct lot *lot = &rig->lots[queue];
-    struct run *run = &rig->round.runs[queue];
+    struct run *run = &rig->burst.runs[queue];
     uint32_t at = run->count++;
     if (at % span_packets == 0)
         run->spans[run->span_count++] = (struct span){.plan = &rig->plan,
@@ -140,23 +140,23 @@ static void offer_packet(struct rig *rig, unsigned queue, uint32_t number, uint3
     span->end++;
 }
 
-/* A quarter of each round lies past its horizon, and is offered again. Returns the evictions. */
+/* A quarter of each burst lies past its horizon, and is offered again. Returns the evictions. */
 static uint64_t track(struct rig *rig, struct tracker *tracker, unsigned queues, uint32_t most,
                       bool is_file)
 {
-    struct round *round = &rig->round;
-    *round =
-        (struct round){rig->spans, .run_count = queues, .own_time = is_file, .now_ns = UINT64_MAX};
+    struct burst *burst = &rig->burst;
+    *burst =
+        (struct burst){rig->spans, .run_count = queues, .own_time = is_file, .now_ns = UINT64_MAX};
     memset(&rig->got, 0, sizeof rig->got);
-    for (uint32_t first = 0, latest = 0; first < PACKETS; first += round->packet_count) {
+    for (uint32_t first = 0, latest = 0; first < PACKETS; first += burst->packet_count) {
         for (size_t queue = 0; queue < queues; queue++)
-            round->runs[queue] = (struct run){.spans = rig->spans + queue * RUN_SPANS};
+            burst->runs[queue] = (struct run){.spans = rig->spans + queue * RUN_SPANS};
         for (uint32_t number = first; number < MIN(first + most, PACKETS); number++)
             offer_packet(rig, number / 5 % queues, number, 1 + most / 50);
-        round->horizon_ns = SECOND + (first + most * 3 / 4) * US;
-        tracker_run(tracker, round);
-        for (uint32_t i = 0; i < round->pick_count; i++) {
-            const struct pick *pick = round->picks[i];
+        burst->horizon_ns = SECOND + (first + most * 3 / 4) * US;
+        tracker_run(tracker, burst);
+        for (uint32_t i = 0; i < burst->pick_count; i++) {
+            const struct pick *pick = burst->picks[i];
             uint32_t number = rig->lots[pick->span / RUN_SPANS]
                                   .numbers[rig->spans[pick->span].before + pick->index];
             assert_true(number >= latest);
@@ -171,7 +171,7 @@ static uint64_t track(struct rig *rig, struct tracker *tracker, unsigned queues,
     return evictions;
 }
 
-static void any_rounds_queues_and_helpers_give_what_the_model_does(void **state)
+static void any_bursts_queues_and_helpers_give_what_the_model_does(void **state)
 {
     struct rig *rig = *state;
     struct error error;
@@ -188,7 +188,7 @@ static void any_rounds_queues_and_helpers_give_what_the_model_does(void **state)
     thread_pool_stop(&thread_pool);
 }
 
-static void an_exact_table_evicts_the_same_flows_wherever_rounds_end(void **state)
+static void an_exact_table_evicts_the_same_flows_wherever_bursts_end(void **state)
 {
     struct rig *rig = *state;
     struct error error;
@@ -209,8 +209,8 @@ static void an_exact_table_evicts_the_same_flows_wherever_rounds_end(void **stat
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        WITH_RIG(any_rounds_queues_and_helpers_give_what_the_model_does),
-        WITH_RIG(an_exact_table_evicts_the_same_flows_wherever_rounds_end),
+        WITH_RIG(any_bursts_queues_and_helpers_give_what_the_model_does),
+        WITH_RIG(an_exact_table_evicts_the_same_flows_wherever_bursts_end),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -18,12 +18,12 @@ static void write_packets(const struct capture_settings *capture)
                     &(struct paths){0}, &error);
     assert_non_null(writer);
     writer_set_in_force(writer, true);
-    struct destination *destination = writer_destination(writer);
+    struct sink *sink = writer_sink(writer);
     for (uint32_t number = 0; number < PACKETS; number++) {
         uint8_t data[PACKET_BYTES];
         struct packet packet = numbered(data, number, number % PACKET_BYTES, number * US);
-        counter_add(&destination->addressed, 1);
-        while (!destination->ops->offer(destination, &packet, &(struct note){0}, 1))
+        counter_add(&sink->addressed, 1);
+        while (!sink->ops->offer(sink, &packet, &(struct packet_metadata){0}, 1))
             clock_sleep(MS);
         if (number % 2000 == 1000)
             writer_rotate(writer);
@@ -32,7 +32,7 @@ static void write_packets(const struct capture_settings *capture)
     }
     while (!writer_wind_down(writer))
         clock_sleep(MS);
-    assert_int_equal(destination_count(destination).sent, PACKETS);
+    assert_int_equal(sink_count(sink).sent, PACKETS);
     writer_free(writer);
 }
 

@@ -16,7 +16,7 @@ struct reader {
     unsigned known_kinds; /* those that the rules have been compiled for */
     int (*adapt)(void *context, struct error *error);
     void *context;
-    struct lane *lane;       /* NULL until receiving */
+    struct rx_ring *rx_ring; /* NULL until receiving */
     const atomic_bool *stop; /* likewise */
 };
 
@@ -24,8 +24,8 @@ struct reader {
 static bool keeps_waiting(void *context)
 {
     struct reader *reader = context;
-    if (reader->lane)
-        lane_seal(reader->lane);
+    if (reader->rx_ring)
+        rx_ring_seal(reader->rx_ring);
     return !(reader->stop ? *reader->stop : signals_stop_requested());
 }
 
@@ -41,17 +41,18 @@ static int pass_on(struct reader *reader, const struct reading *reading, struct 
     packets[0] = reading->packet;
     size_t count = 1 + merger_take_ready(reader->merger, packets + 1, BURST - 1);
     counter_add(&interface->received, count);
-    lane_switch(reader->lane, reading->interface, interface->link_number, interface->link.type);
-    lane_put(reader->lane, packets, count);
+    rx_ring_switch(reader->rx_ring, reading->interface, interface->link_number,
+                   interface->link.type);
+    rx_ring_put(reader->rx_ring, packets, count);
     return 0;
 }
 
-static int receive(struct source *source, unsigned queue, struct lane *lane,
+static int receive(struct source *source, unsigned queue, struct rx_ring *rx_ring,
                    const atomic_bool *stop, struct error *error)
 {
     struct reader *reader = CONTAINER_OF(source, struct reader, source);
     (void)queue;
-    reader->lane = lane;
+    reader->rx_ring = rx_ring;
     reader->stop = stop;
     struct reading reading;
     struct error latest;

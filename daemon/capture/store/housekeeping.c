@@ -21,7 +21,7 @@
 
 struct housekeeping {
     const struct capture_settings *capture;
-    struct destination *destination;
+    struct sink *sink;
     struct thread thread;
     struct doorbell doorbell;
     struct output queue[QUEUE_FILES];
@@ -31,7 +31,7 @@ struct housekeeping {
     atomic_bool untidy; /* the files have changed since the last sweep */
     atomic_bool in_force;
     atomic_bool ending;
-    atomic_bool hurried;
+    atomic_bool draining;
     atomic_bool ended;
     _Atomic(char *)
         awaited; /* a path, which the thread takes away once the command is done there */
@@ -83,8 +83,7 @@ static void close_output(struct housekeeping *housekeeping, struct output *outpu
         struct error error;
         errno = cause;
         fail_errno(&error, "the end of %s may not have reached the disk", output->path);
-        (housekeeping->capture->preserving ? destination_complain
-                                           : destination_fail)(housekeeping->destination, &error);
+        (housekeeping->capture->preserving ? sink_complain : sink_fail)(housekeeping->sink, &error);
     }
     if (path)
         post_rotate_add(&housekeeping->post_rotate, path);
@@ -151,7 +150,7 @@ static void *run(void *argument)
         answer_writer(housekeeping);
         bool is_behind = housekeeping_closed(housekeeping) < housekeeping_taken(housekeeping);
         is_last = ending && !is_behind &&
-                  (housekeeping->hurried || post_rotate_is_idle(&housekeeping->post_rotate));
+                  (housekeeping->draining || post_rotate_is_idle(&housekeeping->post_rotate));
         tidy(housekeeping, is_behind, is_last);
         if (!is_behind && !is_last)
             doorbell_wait(&housekeeping->doorbell, ticket, 0,
@@ -164,16 +163,16 @@ static void *run(void *argument)
 }
 
 struct housekeeping *housekeeping_start(const struct capture_settings *capture,
-                                        const struct paths *spared, struct destination *destination,
+                                        const struct paths *spared, struct sink *sink,
                                         struct error *error)
 {
     struct housekeeping *housekeeping = allocate(sizeof *housekeeping);
     housekeeping->capture = capture;
-    housekeeping->destination = destination;
+    housekeeping->sink = sink;
     housekeeping->post_rotate.command = &capture->post_rotate;
     housekeeping->post_rotate.has_indexes = capture->preserving;
     housekeeping->retention =
-        (struct retention){capture, spared, &housekeeping->post_rotate, .destination = destination};
+        (struct retention){capture, spared, &housekeeping->post_rotate, .sink = sink};
     post_rotate_check(&capture->post_rotate);
     if (capture->preserving)
         repair_capture(capture, spared, &housekeeping->inherited);
@@ -247,7 +246,7 @@ bool housekeeping_free(struct housekeeping *housekeeping)
 {
     if (!housekeeping)
         return true;
-    housekeeping->hurried = true;
+    housekeeping->draining = true;
     housekeeping_note_end(housekeeping);
     for (uint64_t start_ns = clock_now(); !housekeeping->ended; clock_sleep(100 * US))
         if (clock_now() - start_ns > PATIENCE_NS)

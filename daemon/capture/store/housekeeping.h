@@ -2,7 +2,7 @@
  * and closes files, runs the post-rotation command, and applies retention. */
 #pragma once
 
-#include "block/destination.h"
+#include "block/sink.h"
 #include "capture/store/series.h"
 
 struct housekeeping;
@@ -10,7 +10,7 @@ struct housekeeping;
 /* First repairs what a crash left of a service's capture. `spared` are files that the run reads.
  * All three must outlive it. Returns NULL on failure. */
 struct housekeeping *housekeeping_start(const struct capture_settings *capture,
-                                        const struct paths *spared, struct destination *destination,
+                                        const struct paths *spared, struct sink *sink,
                                         struct error *error);
 
 /* The writer's thread. Takes over a file that is fully written. It waits only if dozens are ahead.

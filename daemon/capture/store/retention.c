@@ -90,7 +90,7 @@ static void remove_queued(struct retention *retention, const struct listed *file
     if (!try_to_remove(retention, file))
         return;
     deduct(usage, file);
-    counter_add(&retention->destination->deleted_unprocessed, 1);
+    counter_add(&retention->sink->deleted_unprocessed, 1);
     log_warning("deleted %s before %s had run on it, to keep capture \"%s\" within its limits",
                 file->path, capture->post_rotate.items[0], capture->name);
 }

@@ -1,7 +1,7 @@
 /* Deletes a capture's oldest files until it is within its limits. */
 #pragma once
 
-#include "block/destination.h"
+#include "block/sink.h"
 #include "capture/store/post_rotate.h"
 #include "config/capture.h"
 
@@ -9,7 +9,7 @@ struct retention {
     const struct capture_settings *capture;
     const struct paths *spared;
     const struct post_rotate *post_rotate;
-    struct destination *destination;
+    struct sink *sink;
     uint64_t quiet_until_ns; /* it warns once an hour */
 
     /* What a sweep leaves: another is needed at this time on the monotonic clock, or once the

@@ -51,7 +51,7 @@ static void settle(struct encoder *encoder)
         encoder->settled_checksum = piece->checksum;
         if (piece->packets.count)
             counter_set(&encoder->reached_ns, piece->packets.last_ns);
-        counter_add(&encoder->destination->sent, piece->packets.count);
+        counter_add(&encoder->sink->sent, piece->packets.count);
     }
 }
 
@@ -314,7 +314,7 @@ static void salvage(struct encoder *encoder)
             return;
         encoder->whole_bytes += size;
         piece->lost_before = 0;
-        counter_add(&encoder->destination->sent, 1);
+        counter_add(&encoder->sink->sent, 1);
     }
 }
 

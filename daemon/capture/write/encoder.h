@@ -27,7 +27,7 @@ struct piece {
 struct encoder {
     const struct format *format;
     struct encoding encoding;
-    struct destination *destination;
+    struct sink *sink;
     struct disk disk;
     struct compressor *compressor;
     struct index *index;

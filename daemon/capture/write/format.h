@@ -1,8 +1,8 @@
 /* How records become the bytes of a capture. */
 #pragma once
 
-#include "block/destination.h"
 #include "block/interfaces.h"
+#include "block/sink.h"
 #include "capture/write/record.h"
 #include "config/settings.h"
 
@@ -21,7 +21,7 @@ struct supply {
 struct encoding {
     const char *path;
     struct supply supply; /* its snaplen is the capture's */
-    const struct destination *destination;
+    const struct sink *sink;
     uint64_t started_ns;
     bool nanoseconds;
     bool warn_of_lost_digits;

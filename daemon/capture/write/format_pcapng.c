@@ -106,9 +106,9 @@ static size_t record(struct encoding *encoding, const struct record *packet, uin
 /* pcapng has no field for what is lost after an interface has delivered it. */
 static uint8_t *put_later_losses(const struct encoding *encoding, uint8_t *at)
 {
-    struct destination_counts counts = destination_count(encoding->destination);
+    struct sink_counts counts = sink_count(encoding->sink);
     uint64_t unjudged = counter_get(&encoding->supply.interfaces->unjudged);
-    if (!unjudged && !destination_counts_lost(counts))
+    if (!unjudged && !sink_counts_lost(counts))
         return at;
     char text[REMARK_BYTES];
     int size = snprintf(text, sizeof text, "Also dropped, from all interfaces: unjudged %" PRIu64,

@@ -25,22 +25,22 @@ static void lose(struct recording *recording, struct time_range lost)
     loss_log_add(&recording->loss_log, loss_names[cause], lost);
     if (lost.count)
         counter_set(&recording->encoder.reached_ns, lost.last_ns);
-    destination_lose(recording->destination, cause, lost.count);
+    sink_lose(recording->sink, cause, lost.count);
 }
 
 static void note_failure(struct recording *recording, int cause, const struct error *error)
 {
-    struct destination *destination = recording->destination;
+    struct sink *sink = recording->sink;
     recording->failure = cause;
     recording->awaits_room = cause == ENOSPC;
-    recording->sent_then = counter_get(&destination->sent);
+    recording->sent_then = counter_get(&sink->sent);
     /* Free space can be watched for, and other folders tried, unless that has just proved vain. */
     bool is_hopeful = cause == ENOSPC || capture_path_count(recording->capture) > 1;
-    recording->retry_ns = is_hopeful && !destination->failed ? 0 : clock_now() + RETRY_NS;
-    if (!destination->failed)
-        recording->lost_then = destination_counts_lost(destination_count(destination));
+    recording->retry_ns = is_hopeful && !sink->failed ? 0 : clock_now() + RETRY_NS;
+    if (!sink->failed)
+        recording->lost_then = sink_counts_lost(sink_count(sink));
     if (cause != ECANCELED)
-        destination_fail(destination, error);
+        sink_fail(sink, error);
 }
 
 /* Returns whether writing can go on. */
@@ -99,7 +99,7 @@ static void release(struct recording *recording, struct output output)
     if (output.fd >= 0 && close(output.fd) && errno != EINTR) {
         struct error error;
         fail_errno(&error, "cannot write %s", output.path);
-        destination_fail(recording->destination, &error);
+        sink_fail(recording->sink, &error);
     }
     index_free(output.index);
     free(output.path);
@@ -221,7 +221,7 @@ static void check_for_meddling(struct recording *recording)
     struct error error;
     fail(&error, "%s was %s while it was being written; a new file follows", output->path,
          status.st_nlink ? "truncated" : "deleted");
-    destination_complain(recording->destination, &error);
+    sink_complain(recording->sink, &error);
     if (!status.st_size)
         discard(recording);
     recording_rotate(recording);
@@ -246,15 +246,15 @@ static void try_again(struct recording *recording)
 /* Only a packet in the file shows that the trouble is over. */
 static void note_recovery(struct recording *recording)
 {
-    struct destination *destination = recording->destination;
-    if (!destination->failed || recording->failure || !recording->capture->preserving)
+    struct sink *sink = recording->sink;
+    if (!sink->failed || recording->failure || !recording->capture->preserving)
         return;
-    struct destination_counts counts = destination_count(destination);
+    struct sink_counts counts = sink_count(sink);
     if (counts.sent == recording->sent_then)
         return;
     log_info("writing %s again; %" PRIu64 " packets were lost meanwhile", recording->output.path,
-             destination_counts_lost(counts) - recording->lost_then);
-    destination->failed = false;
+             sink_counts_lost(counts) - recording->lost_then);
+    sink->failed = false;
 }
 
 void recording_look(struct recording *recording)
@@ -319,8 +319,7 @@ void recording_push(struct recording *recording, bool all)
     uint64_t now_ns = clock_read(CLOCK_REALTIME);
     if (recording->due_ns == NEVER || (recording->live && !all))
         return;
-    uint64_t delay_ns =
-        recording->live ? MIN(counter_get(&recording->destination->delay_ns), now_ns) : 0;
+    uint64_t delay_ns = recording->live ? MIN(counter_get(&recording->sink->delay_ns), now_ns) : 0;
     /* The second is for a clock that has been set back. */
     if (now_ns - delay_ns >= recording->due_ns + (recording->live ? GRACE_NS : 0) ||
         now_ns + 2 * recording->capture->rotate_ns < recording->due_ns)
@@ -331,9 +330,8 @@ void recording_end(struct recording *recording, bool was_wanted)
 {
     finish_output(recording);
     note_recovery(recording);
-    uint64_t lost = destination_counts_lost(destination_count(recording->destination));
-    if (recording->destination->failed && recording->capture->preserving &&
-        lost > recording->lost_then)
+    uint64_t lost = sink_counts_lost(sink_count(recording->sink));
+    if (recording->sink->failed && recording->capture->preserving && lost > recording->lost_then)
         log_warning("closing %s, which has not been written since it failed; %" PRIu64
                     " packets were lost meanwhile",
                     recording->output.path ? recording->output.path : recording->capture->path,
@@ -374,8 +372,8 @@ int recording_open(struct recording *recording, struct output given, const struc
           series_open_next(&recording->series, (time_t)(now_ns / SECOND), true, output, error))) ||
         check_kind(recording, error) ||
         encoder_init(&recording->encoder, output, capture->compressed, closing, error) ||
-        (output->is_file && !(recording->housekeeping = housekeeping_start(
-                                  capture, spared, recording->destination, error))))
+        (output->is_file &&
+         !(recording->housekeeping = housekeeping_start(capture, spared, recording->sink, error))))
         return -1;
     if (output->is_file && capture->preserving)
         loss_log_open(&recording->loss_log, capture, &recording->encoder.encoding.supply);

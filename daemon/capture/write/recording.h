@@ -12,7 +12,7 @@
 
 struct recording {
     const struct capture_settings *capture;
-    struct destination *destination;
+    struct sink *sink;
     bool live;
     struct series series;
     struct succession succession;

@@ -37,13 +37,13 @@ static uint64_t backlog_bytes(const struct spool *spool)
     return counter_get(&spool->published) - drained;
 }
 
-static bool must_wait(const struct succession *succession, bool is_patient)
+static bool must_wait(const struct succession *succession, bool is_blocking)
 {
     bool must = false;
     for (struct succession *each = succession->older; each; each = each->older) {
         if (strcmp(each->path, succession->path) != 0)
             continue;
-        must |= each->is_opening || (is_patient && backlog_bytes(each->spool));
+        must |= each->is_opening || (is_blocking && backlog_bytes(each->spool));
         spool_nudge(each->spool);
     }
     return must;

@@ -17,7 +17,7 @@
 #define BATCH_BYTES (512 * KIB)
 
 struct writer {
-    struct destination destination;
+    struct sink sink;
     struct capture_settings capture;
     struct spool spool;
     uint32_t snaplen;
@@ -70,7 +70,7 @@ static void date_losses(struct writer *writer)
 {
     if (!writer->refused.count)
         return;
-    uint64_t losses = counter_get(&writer->destination.lost[LOSS_QUEUE_FULL]);
+    uint64_t losses = counter_get(&writer->sink.lost[LOSS_QUEUE_FULL]);
     time_range_add(&writer->unposted,
                    (struct time_range){losses - writer->dated_losses, writer->refused.first_ns,
                                        writer->refused.last_ns});
@@ -90,8 +90,8 @@ static struct time_range find_abandoned(const struct writer *writer)
         at += record_span(record);
     }
     uint64_t now_ns = clock_read(CLOCK_REALTIME);
-    uint64_t queued = destination_count(&writer->destination).queued;
-    uint64_t delayed_ns = counter_get(&writer->destination.delayed_from_ns);
+    uint64_t queued = sink_count(&writer->sink).queued;
+    uint64_t delayed_ns = counter_get(&writer->sink.delayed_from_ns);
     time_range_add(&left, (struct time_range){queued - MIN(left.count, queued),
                                               delayed_ns ? delayed_ns : now_ns, now_ns});
     return left;
@@ -117,7 +117,7 @@ static void tend(void *context, bool idle)
     if (writer->ended)
         return;
     recording_look(&writer->recording);
-    uint64_t losses = counter_get(&writer->destination.lost[LOSS_QUEUE_FULL]);
+    uint64_t losses = counter_get(&writer->sink.lost[LOSS_QUEUE_FULL]);
     if (writer->has_reader && !writer->recording.failure &&
         (ending || losses != writer->noticed_losses))
         encoder_put_notice(&writer->recording.encoder, writer->noticed_losses = losses, ending);
@@ -136,11 +136,11 @@ static void tend(void *context, bool idle)
     loss_log_save(&writer->recording.loss_log);
 }
 
-static size_t put_comment(const struct note *note, char *to)
+static size_t put_comment(const struct packet_metadata *metadata, char *to)
 {
     char *at = to;
-    for (uint64_t rules = note->rules; rules;) {
-        const char *name = note->names[take_lowest_bit(&rules)];
+    for (uint64_t rules = metadata->rules; rules;) {
+        const char *name = metadata->names[take_lowest_bit(&rules)];
         at = at == to ? at : mempcpy(at, ", ", 2);
         at = mempcpy(at, name, strlen(name));
     }
@@ -149,19 +149,18 @@ static size_t put_comment(const struct note *note, char *to)
 
 static bool has_backlog(const struct writer *writer)
 {
-    const struct destination *destination = &writer->destination;
+    const struct sink *sink = &writer->sink;
     uint64_t taken = counter_get(&writer->taken);
-    return taken > counter_get(&destination->sent) +
-                       counter_get(&destination->lost[LOSS_DISK_FULL]) +
-                       counter_get(&destination->lost[LOSS_WRITE_ERROR]);
+    return taken > counter_get(&sink->sent) + counter_get(&sink->lost[LOSS_DISK_FULL]) +
+                       counter_get(&sink->lost[LOSS_WRITE_ERROR]);
 }
 
-static size_t offer(struct destination *destination, const struct packet *packets,
-                    const struct note *notes, size_t count)
+static size_t offer(struct sink *sink, const struct packet *packets,
+                    const struct packet_metadata *metadata, size_t count)
 {
-    struct writer *writer = CONTAINER_OF(destination, struct writer, destination);
+    struct writer *writer = CONTAINER_OF(sink, struct writer, sink);
     size_t comment_room = writer->capture.comments ? COMMENT_MAX_BYTES : 0;
-    uint64_t losses = counter_get(&destination->lost[LOSS_QUEUE_FULL]);
+    uint64_t losses = counter_get(&sink->lost[LOSS_QUEUE_FULL]);
     size_t taken = 0;
     date_losses(writer);
     if (count && !has_backlog(writer))
@@ -173,14 +172,14 @@ static size_t offer(struct destination *destination, const struct packet *packet
             &writer->spool, sizeof *record + size + comment_room + sizeof(uint64_t));
         if (!record)
             break;
-        uint64_t lost = notes[taken].lost_before + losses - writer->told_losses;
+        uint64_t lost = metadata[taken].lost_before + losses - writer->told_losses;
         writer->told_losses = losses;
         *record = (struct record){
-            packet->time_ns,    MIN(lost, RECORD_LOSS_MAX), notes[taken].interface, size, 0,
+            packet->time_ns,    MIN(lost, RECORD_LOSS_MAX), metadata[taken].interface, size, 0,
             packet->wire_length};
         memcpy(record->data, packet->data, size);
         if (comment_room)
-            record->comment_size = put_comment(&notes[taken], (char *)record->data + size);
+            record->comment_size = put_comment(&metadata[taken], (char *)record->data + size);
         spool_commit(&writer->spool, record_span(record));
     }
     counter_add(&writer->taken, taken);
@@ -191,9 +190,9 @@ static size_t offer(struct destination *destination, const struct packet *packet
     return taken;
 }
 
-static bool push(struct destination *destination, bool now)
+static bool push(struct sink *sink, bool now)
 {
-    struct writer *writer = CONTAINER_OF(destination, struct writer, destination);
+    struct writer *writer = CONTAINER_OF(sink, struct writer, sink);
     if (!writer->ending && !writer->finished) {
         date_losses(writer);
         loss_log_post(&writer->recording.loss_log, &writer->unposted);
@@ -202,17 +201,17 @@ static bool push(struct destination *destination, bool now)
     return false;
 }
 
-static void finish(struct destination *destination)
+static void finish(struct sink *sink)
 {
-    struct writer *writer = CONTAINER_OF(destination, struct writer, destination);
+    struct writer *writer = CONTAINER_OF(sink, struct writer, sink);
     if (writer->finished)
         return;
     writer->finished = true;
     writer->stuck = !spool_close(&writer->spool) || !recording_clear(&writer->recording);
     if (writer->stuck) {
         struct error error;
-        fail(&error, "gave up waiting for %s to be closed", destination->place);
-        destination_fail(destination, &error);
+        fail(&error, "gave up waiting for %s to be closed", sink->place);
+        sink_fail(sink, &error);
     }
 }
 
@@ -220,7 +219,7 @@ static struct writer *start(struct output given, const struct capture_settings *
                             const struct supply *supply, const struct paths *spared,
                             struct error *error)
 {
-    static const struct destination_ops ops = {offer, push, finish, NULL};
+    static const struct sink_ops ops = {offer, push, finish, NULL};
     static const struct format *const formats[] = {[FORMAT_PCAP] = &format_pcap,
                                                    [FORMAT_PCAPNG] = &format_pcapng,
                                                    [FORMAT_TEXT] = &format_text};
@@ -230,19 +229,18 @@ static struct writer *start(struct output given, const struct capture_settings *
     writer->capture = capture_copy(capture);
     file_map_init(&writer->file_map);
     writer->has_reader = given.fd >= 0;
-    writer->destination.ops = &ops;
-    writer->destination.place =
-        strcmp(capture->path, "-") ? writer->capture.path : "standard output";
+    writer->sink.ops = &ops;
+    writer->sink.place = strcmp(capture->path, "-") ? writer->capture.path : "standard output";
     writer->snaplen = capture->format == FORMAT_TEXT ? MAX_PACKET_BYTES
                       : capture->snaplen             ? MIN(supply->link.snaplen, capture->snaplen)
                                                      : supply->link.snaplen;
     recording->capture = &writer->capture;
-    recording->destination = recording->encoder.destination = &writer->destination;
+    recording->sink = recording->encoder.sink = &writer->sink;
     recording->live = live;
     recording->encoder.format = formats[capture->format];
     recording->encoder.encoding = (struct encoding){
         .supply = *supply,
-        .destination = &writer->destination,
+        .sink = &writer->sink,
         .nanoseconds = capture->nanoseconds,
         .warn_of_lost_digits =
             !live && !capture->nanoseconds && !capture->preserving && !supply->is_relayed,
@@ -286,7 +284,7 @@ void writer_free(struct writer *writer)
 {
     if (!writer)
         return;
-    finish(&writer->destination);
+    finish(&writer->sink);
     if (writer->stuck)
         return;
     capture_clear(&writer->capture);
@@ -294,9 +292,9 @@ void writer_free(struct writer *writer)
     free(writer);
 }
 
-struct destination *writer_destination(struct writer *writer)
+struct sink *writer_sink(struct writer *writer)
 {
-    return &writer->destination;
+    return &writer->sink;
 }
 
 const struct capture_settings *writer_settings(const struct writer *writer)
@@ -344,7 +342,7 @@ uint64_t writer_hasten(struct writer *writer)
 
 bool writer_awaits_room(const struct writer *writer)
 {
-    return writer->destination.failed && writer->recording.awaits_room && writer_has_files(writer);
+    return writer->sink.failed && writer->recording.awaits_room && writer_has_files(writer);
 }
 
 void writer_inherit(struct writer *writer, const struct writer *earlier)
@@ -352,7 +350,7 @@ void writer_inherit(struct writer *writer, const struct writer *earlier)
     if (earlier->ended)
         atomic_fetch_add(&writer->recording.inherited_losses,
                          earlier->recording.encoder.encoding.lost_before +
-                             counter_get(&earlier->destination.lost[LOSS_QUEUE_FULL]) -
+                             counter_get(&earlier->sink.lost[LOSS_QUEUE_FULL]) -
                              earlier->told_losses);
 }
 

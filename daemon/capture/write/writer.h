@@ -1,4 +1,4 @@
-/* Capture files, a pipe or printed lines as a destination. The datapath copies packets into a
+/* Capture files, a pipe or printed lines as a sink. The datapath copies packets into a
  * spool, and a thread of the writer's own does all that may block. */
 #pragma once
 
@@ -20,7 +20,7 @@ void writer_free(struct writer *writer);
 
 /* The rest is for any one thread at a time, and never waits for the disk. */
 
-struct destination *writer_destination(struct writer *writer);
+struct sink *writer_sink(struct writer *writer);
 const struct capture_settings *writer_settings(const struct writer *writer);
 
 /* Its retention applies only while this is so, and at first it is not. */
@@ -55,7 +55,7 @@ void writer_rotate(struct writer *writer);
 bool writer_is_rotating(const struct writer *writer);
 
 /* Once nothing more will be offered: has the last file closed, and returns whether that and any
- * post-rotation commands are over. The destination's `finish` need not wait then. */
+ * post-rotation commands are over. The sink's `finish` need not wait then. */
 bool writer_wind_down(struct writer *writer);
 
 /* Whether the path leads to its file; or with NULL, whether the one that it opened still does. This

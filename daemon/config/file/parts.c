@@ -17,35 +17,35 @@
 #define RULE(member) .offset = offsetof(struct rule_settings, member)
 
 /* Captures come first, as they do among the destinations. */
-static struct target nth_target(const struct settings *settings, unsigned number)
+static struct sink_ref nth_sink(const struct settings *settings, unsigned number)
 {
     bool is_port = number >= settings->capture_count;
-    return (struct target){is_port, is_port ? number - settings->capture_count : number};
+    return (struct sink_ref){is_port, is_port ? number - settings->capture_count : number};
 }
 
-static bool find_target(const struct settings *settings, const char *name, struct target *target)
+static bool find_sink(const struct settings *settings, const char *name, struct sink_ref *sink_ref)
 {
     for (unsigned i = 0; i < settings->capture_count + settings->port_count; i++) {
-        *target = nth_target(settings, i);
-        if (strcmp(settings_target_name(settings, *target), name) == 0)
+        *sink_ref = nth_sink(settings, i);
+        if (strcmp(settings_sink_name(settings, *sink_ref), name) == 0)
             return true;
     }
     return false;
 }
 
 static int find_or_explain(const struct settings *settings, node *item, bool ports_only,
-                           struct target *target, struct error *error)
+                           struct sink_ref *sink_ref, struct error *error)
 {
     if (check_kind(item, "each name", KIND_STRING, NULL, error))
         return -1;
-    if (find_target(settings, node_text(item), target) && (target->is_port || !ports_only))
+    if (find_sink(settings, node_text(item), sink_ref) && (sink_ref->is_port || !ports_only))
         return 0;
     char known[512] = "";
     for (unsigned i = ports_only ? settings->capture_count : 0;
          i < settings->capture_count + settings->port_count; i++) {
         size_t used = strlen(known);
         snprintf(known + used, sizeof known - used, "%s%s", used ? ", " : "",
-                 settings_target_name(settings, nth_target(settings, i)));
+                 settings_sink_name(settings, nth_sink(settings, i)));
     }
     fail_usage(error, "no %s \"%s\" (known: %s)", ports_only ? "port" : "destination",
                node_text(item), *known ? known : "none");
@@ -114,14 +114,14 @@ static int read_port(node *group, struct filling *filling, const char *name, str
 static KEY_READER(read_from)
 {
     struct rule_settings *rule = filling->part;
-    struct target target;
+    struct sink_ref sink_ref;
     node *name;
     for (size_t i = 0; (name = node_child(item, i)); i++) {
-        if (find_or_explain(filling->settings, name, true, &target, error))
+        if (find_or_explain(filling->settings, name, true, &sink_ref, error))
             return -1;
-        if (!filling->settings->ports[target.index].receive)
+        if (!filling->settings->ports[sink_ref.index].receive)
             return fail_usage(error, "port \"%s\" does not receive", node_text(name));
-        rule->from |= 1u << target.index;
+        rule->from |= 1u << sink_ref.index;
     }
     return rule->from ? 0
                       : fail_usage(error, "from names no port; leave it out to mean all of them");
@@ -129,13 +129,13 @@ static KEY_READER(read_from)
 
 static KEY_READER(read_to)
 {
-    struct target targets[MAX_DESTINATIONS];
+    struct sink_ref sink_refs[MAX_SINKS];
     node *name;
     for (size_t i = 0; (name = node_child(item, i)); i++)
-        if (find_or_explain(filling->settings, name, false, targets, error) ||
-            rule_add_target(filling->part, targets[0], error))
+        if (find_or_explain(filling->settings, name, false, sink_refs, error) ||
+            rule_add_sink(filling->part, sink_refs[0], error))
             return -1;
-    return settings_list_targets(filling->settings, targets, error) < 0 ? -1 : 0;
+    return settings_list_sinks(filling->settings, sink_refs, error) < 0 ? -1 : 0;
 }
 
 /* What a later message about this key's value starts with. The caller frees it. */
@@ -312,7 +312,7 @@ static int check_name(const struct settings *settings, const char *name, bool is
     if (!plain)
         return fail_usage(error, "a name must have 1 to %d bytes and no control character",
                           NAME_MAX_BYTES);
-    bool taken = !is_rule && find_target(settings, name, &(struct target){0});
+    bool taken = !is_rule && find_sink(settings, name, &(struct sink_ref){0});
     for (unsigned i = 0; is_rule && i < settings->rule_count; i++)
         taken |= strcmp(settings->rules[i].name, name) == 0;
     if (taken)

@@ -24,8 +24,8 @@ static int choose_queues(struct dpdk_port *dpdk, const struct rte_eth_dev_info *
     }
     if (!source->queue_count)
         source->queue_count = 1;
-    if (driver_check_queues("transmit", dpdk->port.destination.queue_count,
-                            MAX(info->max_tx_queues, 1), error))
+    if (driver_check_queues("transmit", dpdk->port.sink.queue_count, MAX(info->max_tx_queues, 1),
+                            error))
         return -1;
     return driver_check_queues("receive", source->queue_count, most, error);
 }
@@ -95,8 +95,7 @@ static int apply(struct dpdk_port *dpdk, const struct rte_eth_dev_info *info,
 {
     /* Several drivers insist on pairs, used or not. */
     uint16_t queues = (uint16_t)dpdk->port.source.queue_count;
-    uint16_t pairs =
-        (uint16_t)MIN(MAX(queues, dpdk->port.destination.queue_count), info->max_tx_queues);
+    uint16_t pairs = (uint16_t)MIN(MAX(queues, dpdk->port.sink.queue_count), info->max_tx_queues);
     if (dpdk->driver->refuses_late && !rte_is_power_of_2(queues))
         return -EINVAL;
     if (queues > 1)
@@ -179,11 +178,10 @@ int dpdk_set_up_queues(struct dpdk_port *dpdk, struct error *error)
 void dpdk_open_staging(struct dpdk_port *dpdk)
 {
     struct error error;
-    if (!dpdk->transmit_pool || dpdk->staging_pool || dpdk->port.use.patient)
+    if (!dpdk->transmit_pool || dpdk->staging_pool || dpdk->port.use.blocking)
         return;
-    dpdk->staging_pool =
-        make_transmit_pool(dpdk, memory_staging_mbufs(dpdk->port.destination.queue_count),
-                           STAGED_MOST, RTE_MBUF_DEFAULT_DATAROOM, &error);
+    dpdk->staging_pool = make_transmit_pool(dpdk, memory_staging_mbufs(dpdk->port.sink.queue_count),
+                                            STAGED_MOST, RTE_MBUF_DEFAULT_DATAROOM, &error);
     if (!dpdk->staging_pool)
         log_warning("%s: only one thread will forward to it: %s", dpdk->port.settings->name,
                     error.text);
@@ -212,7 +210,7 @@ int dpdk_open_transmit(struct port *port, struct error *error)
         : dpdk_is_nic(dpdk)
             ? dpdk->nic.mtu + FRAME_OVERHEAD - RTE_ETHER_CRC_LEN
             : MIN(driver_largest_frame(dpdk->driver, port->settings->device), MAX_PACKET_BYTES);
-    unsigned queues = port->destination.queue_count;
+    unsigned queues = port->sink.queue_count;
     dpdk->backlog_most = DPDK_BACKLOG;
     if (info.tx_offload_capa & RTE_ETH_TX_OFFLOAD_MULTI_SEGS) {
         dpdk->transmit_pool = make_transmit_pool(dpdk, queues * 2 * DPDK_BACKLOG, POOL_CACHE,

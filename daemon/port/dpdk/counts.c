@@ -65,11 +65,11 @@ static bool read_device(const struct dpdk_port *dpdk, uint64_t readings[])
     return !(driver->missed_xstat || driver->too_long_xstat) || add_xstats(dpdk, readings);
 }
 
-static void take_back_unsent(struct destination *destination, uint64_t count)
+static void take_back_unsent(struct sink *sink, uint64_t count)
 {
-    count = MIN(count, counter_get(&destination->sent));
-    destination->sent -= count;
-    destination_lose(destination, LOSS_WRITE_ERROR, count);
+    count = MIN(count, counter_get(&sink->sent));
+    sink->sent -= count;
+    sink_lose(sink, LOSS_WRITE_ERROR, count);
 }
 
 static void follow_device(struct dpdk_port *dpdk, bool with_transmit)
@@ -88,7 +88,7 @@ static void follow_device(struct dpdk_port *dpdk, bool with_transmit)
     for (int kind = 0; kind < DEVICE_UNSENT && counts->is_receiving; kind++)
         rise_follow(&counts->rises[kind], readings[kind]);
     if (with_transmit)
-        take_back_unsent(&dpdk->port.destination,
+        take_back_unsent(&dpdk->port.sink,
                          rise_follow(&counts->rises[DEVICE_UNSENT], readings[DEVICE_UNSENT]));
 }
 

@@ -255,7 +255,7 @@ static int reopen(struct port *port, struct error *error)
 static void free_port(struct port *port)
 {
     struct dpdk_port *dpdk = CONTAINER_OF(port, struct dpdk_port, port);
-    dpdk_destination_ops.finish(&port->destination);
+    dpdk_sink_ops.finish(&port->sink);
     close_port(port);
     rte_mempool_free(dpdk->transmit_pool);
     rte_mempool_free(dpdk->staging_pool);
@@ -292,8 +292,8 @@ struct port *dpdk_port_open(const struct port_settings *settings, struct port_us
         .link = {.dlt = DLT_EN10MB, .type = LINK_TYPE_ETHERNET, .snaplen = MAX_PACKET_BYTES},
         .queue_count = use.receives || dpdk->is_xdp ? settings->queues : 1,
     };
-    port->destination.ops = &dpdk_destination_ops;
-    port->destination.queue_count = settings->transmit_queues;
+    port->sink.ops = &dpdk_sink_ops;
+    port->sink.queue_count = settings->transmit_queues;
     for (unsigned queue = 0; queue < settings->transmit_queues; queue++)
         dpdk->senders[queue].queue = (uint16_t)queue;
     if (attach(dpdk, error) || dpdk_configure(dpdk, error)) {

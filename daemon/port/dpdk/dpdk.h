@@ -63,9 +63,10 @@ static inline bool dpdk_is_nic(const struct dpdk_port *dpdk)
 /* Fails unless a call of DPDK's gave 0. */
 int dpdk_check(int status, const char *action, struct error *error);
 
-extern const struct destination_ops dpdk_destination_ops;
+extern const struct sink_ops dpdk_sink_ops;
 
-void dpdk_receive(struct port *port, unsigned queue, struct lane *lane, const atomic_bool *stop);
+void dpdk_receive(struct port *port, unsigned queue, struct rx_ring *rx_ring,
+                  const atomic_bool *stop);
 
 /* How long an idle queue may sleep. `link_mbps` is 0 if no link limits the traffic. */
 uint64_t dpdk_longest_sleep(unsigned queue_count, unsigned ring_frames, unsigned link_mbps);

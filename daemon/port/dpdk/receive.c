@@ -27,7 +27,7 @@
 
 struct reception {
     struct dpdk_port *dpdk;
-    struct lane *lane;
+    struct rx_ring *rx_ring;
     struct nic_clock clock;
     bool nic_stamps;
     uint64_t last_ns; /* the latest stamp given, on the monotonic clock */
@@ -51,7 +51,7 @@ static struct packet rebuild(struct reception *reception, const struct rte_mbuf 
         tags_end = put_tag(tags_end, RTE_ETHER_TYPE_VLAN, mbuf->vlan_tci);
     uint32_t tags_size = (uint32_t)(tags_end - tags);
     uint32_t size = mbuf->pkt_len + tags_size;
-    /* The lane counts a frame that is too long without reading it. */
+    /* The rx ring counts a frame that is too long without reading it. */
     if (size <= MAX_PACKET_BYTES) {
         uint8_t *to = reception->frame + tags_size;
         for (; mbuf; mbuf = mbuf->next)
@@ -78,9 +78,9 @@ static uint64_t nic_stamp(struct reception *reception, const struct rte_mbuf *mb
 static void take_burst(struct reception *reception, struct rte_mbuf *mbufs[], unsigned count,
                        uint64_t now_ns)
 {
-    struct lane *lane = reception->lane;
+    struct rx_ring *rx_ring = reception->rx_ring;
     bool nic_stamps = reception->nic_stamps;
-    uint64_t wall_offset = lane->wall_offset;
+    uint64_t wall_offset = rx_ring->wall_offset;
     struct packet packets[BURST];
     size_t waiting = 0;
     for (unsigned i = 0; i < count; i++) {
@@ -94,10 +94,10 @@ static void take_burst(struct reception *reception, struct rte_mbuf *mbufs[], un
         }
         packets[waiting] = rebuild(reception, mbuf);
         packets[waiting].time_ns = time_ns;
-        lane_put(lane, packets, waiting + 1);
+        rx_ring_put(rx_ring, packets, waiting + 1);
         waiting = 0;
     }
-    lane_put(lane, packets, waiting);
+    rx_ring_put(rx_ring, packets, waiting);
     rte_pktmbuf_free_bulk(mbufs, count);
 }
 
@@ -121,22 +121,23 @@ uint64_t dpdk_longest_sleep(unsigned queue_count, unsigned ring_frames, unsigned
     return MIN(sleep_ns, ring_frames * frame_ns / 2);
 }
 
-static void doze(const struct dpdk_port *dpdk, const struct lane *lane, uint64_t idle_ns)
+static void doze(const struct dpdk_port *dpdk, const struct rx_ring *rx_ring, uint64_t idle_ns)
 {
     uint64_t sleep_ns = clock_backoff(idle_ns, UINT64_MAX);
     if (!sleep_ns)
         return;
     sleep_ns = MIN(sleep_ns, dpdk_longest_sleep(dpdk->port.source.queue_count, dpdk->receive_ring,
                                                 dpdk->link_mbps));
-    clock_sleep(MIN(sleep_ns, lane_time_to_flush(lane)));
+    clock_sleep(MIN(sleep_ns, rx_ring_time_to_flush(rx_ring)));
 }
 
-void dpdk_receive(struct port *port, unsigned queue, struct lane *lane, const atomic_bool *stop)
+void dpdk_receive(struct port *port, unsigned queue, struct rx_ring *rx_ring,
+                  const atomic_bool *stop)
 {
     struct dpdk_port *dpdk = CONTAINER_OF(port, struct dpdk_port, port);
     struct reception *reception = no_fork_allocate(sizeof *reception);
     reception->dpdk = dpdk;
-    reception->lane = lane;
+    reception->rx_ring = rx_ring;
     reception->nic_stamps = dpdk->stamp_flag;
     uint64_t now_ns = clock_now();
     uint64_t busy_ns = now_ns;
@@ -156,7 +157,7 @@ void dpdk_receive(struct port *port, unsigned queue, struct lane *lane, const at
             if (nic_clock_is_due(&reception->clock, now_ns))
                 follow_nic_clock(reception);
         }
-        lane_tick(lane, now_ns, horizon_ns);
+        rx_ring_tick(rx_ring, now_ns, horizon_ns);
         if (count) {
             take_burst(reception, mbufs, count, now_ns);
             busy_ns = now_ns;
@@ -173,7 +174,7 @@ void dpdk_receive(struct port *port, unsigned queue, struct lane *lane, const at
                 break;
         }
         if (!port->use.spins)
-            doze(dpdk, lane, now_ns - busy_ns);
+            doze(dpdk, rx_ring, now_ns - busy_ns);
     }
     dpdk_counts_end_receive(dpdk);
     no_fork_unmap(reception, sizeof *reception);

@@ -17,7 +17,7 @@
 
 #define FOR_EACH_SENDER(dpdk)                                                                      \
     for (struct dpdk_sender *sender = (dpdk)->senders;                                             \
-         sender < (dpdk)->senders + (dpdk)->port.destination.queue_count; sender++)
+         sender < (dpdk)->senders + (dpdk)->port.sink.queue_count; sender++)
 
 static uint64_t discard_backlog(struct dpdk_sender *sender)
 {
@@ -57,11 +57,11 @@ static size_t transmit(struct dpdk_port *dpdk, struct dpdk_sender *sender,
                        struct rte_mbuf *frames[], size_t count)
 {
     if (!count ||
-        (dpdk->port.use.patient && nic_has_no_link(dpdk) && dpdk->port.state == PORT_OPEN))
+        (dpdk->port.use.blocking && nic_has_no_link(dpdk) && dpdk->port.state == PORT_OPEN))
         return 0;
     if (!enter_to_send(dpdk)) {
         rte_pktmbuf_free_bulk(frames, (unsigned)count);
-        destination_lose(&dpdk->port.destination, LOSS_LINK_DOWN, count);
+        sink_lose(&dpdk->port.sink, LOSS_LINK_DOWN, count);
         return count;
     }
     size_t sent = 0;
@@ -70,7 +70,7 @@ static size_t transmit(struct dpdk_port *dpdk, struct dpdk_sender *sender,
                                  (uint16_t)MIN(count - sent, BURST));
     port_leave(&dpdk->port);
     if (sent) {
-        dpdk->port.destination.sent += sent;
+        dpdk->port.sink.sent += sent;
         sender->last_sent_ns = clock_now();
     }
     return sent;
@@ -89,14 +89,14 @@ static bool transmit_backlog(struct dpdk_port *dpdk, struct dpdk_sender *sender)
     }
     /* Live frames would be stale by the time that the link is back. The driver is asked first, as
      * the link may be up again already. */
-    if (sender->tail < sender->head && dpdk->port.link_was_down && !dpdk->port.use.patient)
-        destination_lose(&dpdk->port.destination, LOSS_LINK_DOWN, discard_backlog(sender));
+    if (sender->tail < sender->head && dpdk->port.link_was_down && !dpdk->port.use.blocking)
+        sink_lose(&dpdk->port.sink, LOSS_LINK_DOWN, discard_backlog(sender));
     return sender->tail < sender->head;
 }
 
-static bool push(struct destination *destination, bool now)
+static bool push(struct sink *sink, bool now)
 {
-    struct dpdk_port *dpdk = CONTAINER_OF(destination, struct dpdk_port, port.destination);
+    struct dpdk_port *dpdk = CONTAINER_OF(sink, struct dpdk_port, port.sink);
     bool again = false;
     (void)now;
     FOR_EACH_SENDER (dpdk)
@@ -144,23 +144,21 @@ static void reclaim_buffers(struct dpdk_port *dpdk)
     port_leave(&dpdk->port);
 }
 
-static size_t offer(struct destination *destination, const struct packet *packets,
-                    const struct note *notes, size_t count)
+static size_t offer(struct sink *sink, const struct packet *packets,
+                    const struct packet_metadata *metadata, size_t count)
 {
-    struct dpdk_port *dpdk = CONTAINER_OF(destination, struct dpdk_port, port.destination);
+    struct dpdk_port *dpdk = CONTAINER_OF(sink, struct dpdk_port, port.sink);
     eal_enter_thread();
-    push(destination, true);
+    push(sink, true);
     uint32_t largest = dpdk->largest_frame;
     size_t taken = 0;
     for (; taken < count; taken++) {
         const struct packet *packet = &packets[taken];
-        struct dpdk_sender *sender =
-            &dpdk->senders[destination_queue(destination, notes[taken].queue)];
+        struct dpdk_sender *sender = &dpdk->senders[sink_queue(sink, metadata[taken].queue)];
         if (sender->head - sender->tail == dpdk->backlog_most)
             break;
         if (packet->size < RTE_ETHER_HDR_LEN || packet->size > largest) {
-            destination_lose(destination,
-                             packet->size < RTE_ETHER_HDR_LEN ? LOSS_TOO_SHORT : LOSS_TOO_LONG, 1);
+            sink_lose(sink, packet->size < RTE_ETHER_HDR_LEN ? LOSS_TOO_SHORT : LOSS_TOO_LONG, 1);
             continue;
         }
         struct rte_mbuf *frame = copy_frame(dpdk->transmit_pool, packet);
@@ -172,13 +170,13 @@ static size_t offer(struct destination *destination, const struct packet *packet
             pad(frame);
         sender->backlog[sender->head++ % DPDK_BACKLOG] = frame;
     }
-    push(destination, true);
+    push(sink, true);
     return taken;
 }
 
-static void finish(struct destination *destination)
+static void finish(struct sink *sink)
 {
-    struct dpdk_port *dpdk = CONTAINER_OF(destination, struct dpdk_port, port.destination);
+    struct dpdk_port *dpdk = CONTAINER_OF(sink, struct dpdk_port, port.sink);
     FOR_EACH_SENDER (dpdk) {
         discard_backlog(sender);
         uint64_t quiet_ns = clock_now() - sender->last_sent_ns;
@@ -200,10 +198,9 @@ static bool take_buffers(struct rte_mempool *pool, void *frames[], size_t count)
     return taken >= count;
 }
 
-static bool stage(struct destination *destination, const struct packet *packets, size_t count,
-                  void *frames[])
+static bool stage(struct sink *sink, const struct packet *packets, size_t count, void *frames[])
 {
-    const struct dpdk_port *dpdk = CONTAINER_OF(destination, struct dpdk_port, port.destination);
+    const struct dpdk_port *dpdk = CONTAINER_OF(sink, struct dpdk_port, port.sink);
     uint32_t largest = dpdk->largest_frame;
     largest = MIN(largest, RTE_MBUF_DEFAULT_DATAROOM);
     uint32_t least = MAX(dpdk->driver->least_frame, RTE_ETHER_HDR_LEN);
@@ -240,10 +237,10 @@ static uint64_t patience_for(struct rte_mbuf *const frames[], size_t count)
     return patience_ns;
 }
 
-static void send_staged(struct destination *destination, unsigned queue, void *frames[],
-                        size_t count, bool may_wait)
+static void send_staged(struct sink *sink, unsigned queue, void *frames[], size_t count,
+                        bool may_wait)
 {
-    struct dpdk_port *dpdk = CONTAINER_OF(destination, struct dpdk_port, port.destination);
+    struct dpdk_port *dpdk = CONTAINER_OF(sink, struct dpdk_port, port.sink);
     struct dpdk_sender *sender = &dpdk->senders[queue];
     struct rte_mbuf **next = (struct rte_mbuf **)frames;
     struct rte_mbuf **end = next + count;
@@ -260,8 +257,8 @@ static void send_staged(struct destination *destination, unsigned queue, void *f
             break;
     }
     discard((void **)next, (size_t)(end - next));
-    destination_lose(destination, LOSS_QUEUE_FULL, (size_t)(end - next));
+    sink_lose(sink, LOSS_QUEUE_FULL, (size_t)(end - next));
 }
 
 static const struct staging_ops staging_ops = {stage, discard, send_staged};
-const struct destination_ops dpdk_destination_ops = {offer, push, finish, &staging_ops};
+const struct sink_ops dpdk_sink_ops = {offer, push, finish, &staging_ops};

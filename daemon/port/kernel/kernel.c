@@ -64,7 +64,7 @@ static void close_port(struct port *port)
 static void free_port(struct port *port)
 {
     struct kernel_port *kernel = CONTAINER_OF(port, struct kernel_port, port);
-    kernel_destination_ops.finish(&port->destination);
+    kernel_sink_ops.finish(&port->sink);
     close_port(port);
     if (!kernel->stuck)
         free(kernel);
@@ -101,7 +101,7 @@ struct port *kernel_port_open(const struct port_settings *settings, struct port_
     port->settings = settings;
     port->use = use;
     port->source = (struct source){.ops = &port_source_ops, .queue_count = 1, .in_cache = true};
-    port->destination.ops = &kernel_destination_ops;
+    port->sink.ops = &kernel_sink_ops;
     kernel->socket = -1;
     kernel->index = interface_index(settings->device);
     kernel->is_interface = kernel->index || !use.receives;

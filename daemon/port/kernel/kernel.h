@@ -30,8 +30,9 @@ struct kernel_port {
     bool stuck;
 };
 
-extern const struct destination_ops kernel_destination_ops;
+extern const struct sink_ops kernel_sink_ops;
 
-void kernel_receive(struct port *port, unsigned queue, struct lane *lane, const atomic_bool *stop);
+void kernel_receive(struct port *port, unsigned queue, struct rx_ring *rx_ring,
+                    const atomic_bool *stop);
 int kernel_transmit_check(const char *name, struct port_use use, struct error *error);
 int kernel_transmit_open(struct port *port, struct error *error);

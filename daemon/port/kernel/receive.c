@@ -23,7 +23,7 @@ struct cursor {
 
 struct reception {
     struct kernel_port *kernel;
-    struct lane *lane;
+    struct rx_ring *rx_ring;
     struct cursor main;
     struct cursor overflow;
     uint64_t overflowed_ns; /* when the overflow ring's count was last seen to rise */
@@ -39,7 +39,7 @@ static uint64_t time_of(struct reception *reception, const struct ring *ring,
 {
     uint64_t stamp_ns =
         (uint64_t)header->ts.tv_sec * SECOND + (uint64_t)header->ts.tv_usec * ring->fraction_ns;
-    int64_t time_ns = (int64_t)(stamp_ns - reception->lane->wall_offset);
+    int64_t time_ns = (int64_t)(stamp_ns - reception->rx_ring->wall_offset);
     if (time_ns > (int64_t)(reception->now_ns + AHEAD_NS))
         reception->now_ns = clock_now();
     if (time_ns > (int64_t)(reception->now_ns + AHEAD_NS) ||
@@ -53,8 +53,8 @@ static void put(struct reception *reception, const struct pcap_pkthdr *header, c
 {
     reception->last_ns = MAX(reception->last_ns, time_ns);
     struct packet packet = {data, header->caplen, header->len,
-                            reception->last_ns + reception->lane->wall_offset};
-    lane_put(reception->lane, &packet, 1);
+                            reception->last_ns + reception->rx_ring->wall_offset};
+    rx_ring_put(reception->rx_ring, &packet, 1);
 }
 
 /* A ring that has failed counts as empty: its last block is still handed over after the timeout. */
@@ -153,7 +153,8 @@ static void take_burst(struct reception *reception)
     }
     reception->horizon_ns = MAX(reception->horizon_ns, reception->last_ns);
     if (!moved && !reception->kernel->port.use.spins) {
-        struct timespec timeout = clock_timespec(MIN(POLL_NS, lane_time_to_flush(reception->lane)));
+        struct timespec timeout =
+            clock_timespec(MIN(POLL_NS, rx_ring_time_to_flush(reception->rx_ring)));
         ppoll(&ring, 1, &timeout, NULL);
     }
 }
@@ -164,15 +165,16 @@ static bool receive_only_incoming(const struct rings *rings)
            (!rings->overflow.handle || pcap_setdirection(rings->overflow.handle, PCAP_D_IN) == 0);
 }
 
-void kernel_receive(struct port *port, unsigned queue, struct lane *lane, const atomic_bool *stop)
+void kernel_receive(struct port *port, unsigned queue, struct rx_ring *rx_ring,
+                    const atomic_bool *stop)
 {
     struct kernel_port *kernel = CONTAINER_OF(port, struct kernel_port, port);
     struct rings *rings = &kernel->rings;
     struct reception reception = {.kernel = kernel,
-                                  .lane = lane,
+                                  .rx_ring = rx_ring,
                                   .main.ring = &rings->main,
                                   .overflow.ring = &rings->overflow,
-                                  .horizon_ns = counter_get(&lane->watermark_ns)};
+                                  .horizon_ns = counter_get(&rx_ring->watermark_ns)};
     uint64_t stop_ns = UINT64_MAX;
     uint64_t stats_ns = 0;
     bool incoming_only = false;
@@ -186,7 +188,7 @@ void kernel_receive(struct port *port, unsigned queue, struct lane *lane, const 
         /* Or it would receive what it forwards, and forward that again. */
         if (port->forwarded_to && !incoming_only)
             incoming_only = receive_only_incoming(rings);
-        lane_tick(lane, reception.now_ns, reception.horizon_ns);
+        rx_ring_tick(rx_ring, reception.now_ns, reception.horizon_ns);
         take_burst(&reception);
         if (reception.now_ns - stats_ns > STATS_NS) {
             stats_ns = reception.now_ns;

@@ -22,16 +22,16 @@ static size_t record_size(uint32_t frame_size)
     return align_up(sizeof frame_size + frame_size, sizeof frame_size);
 }
 
-static size_t offer(struct destination *destination, const struct packet *packets,
-                    const struct note *notes, size_t count)
+static size_t offer(struct sink *sink, const struct packet *packets,
+                    const struct packet_metadata *metadata, size_t count)
 {
-    (void)notes;
-    struct kernel_port *kernel = CONTAINER_OF(destination, struct kernel_port, port.destination);
+    (void)metadata;
+    struct kernel_port *kernel = CONTAINER_OF(sink, struct kernel_port, port.sink);
     size_t taken = 0;
     for (; taken < count; taken++) {
         const struct packet *packet = &packets[taken];
         if (packet->size < ETHER_HDR_LEN) {
-            destination_lose(destination, LOSS_TOO_SHORT, 1);
+            sink_lose(sink, LOSS_TOO_SHORT, 1);
             continue;
         }
         uint8_t *to = spool_reserve(&kernel->spool, record_size(packet->size));
@@ -55,31 +55,31 @@ static enum loss cause_of_refusal(struct kernel_port *kernel)
         return LOSS_LINK_DOWN;
     struct error error;
     fail_errno(&error, "cannot send on %s", kernel->port.settings->name);
-    destination_fail(&kernel->port.destination, &error);
+    sink_fail(&kernel->port.sink, &error);
     return LOSS_WRITE_ERROR;
 }
 
 /* Returns how many of the leading frames it has sent or counted as lost. */
 static unsigned send_frames(struct kernel_port *kernel, struct mmsghdr *frames, unsigned count)
 {
-    struct destination *destination = &kernel->port.destination;
+    struct sink *sink = &kernel->port.sink;
     const char *name = kernel->port.settings->device;
     /* The name may have passed to an interface of another kind. With no carrier the kernel would
      * discard the frames and report success. */
     if (!interface_is_ethernet(name) || !(interface_flags(name) & IFF_RUNNING)) {
-        destination_lose(destination, LOSS_LINK_DOWN, count);
+        sink_lose(sink, LOSS_LINK_DOWN, count);
         return count;
     }
     for (uint64_t start_ns = clock_now(); !kernel->spool.closing; clock_sleep(100 * US)) {
         int sent = sendmmsg(kernel->socket, frames, count, 0);
         if (sent > 0) {
-            counter_add(&destination->sent, (uint64_t)sent);
+            counter_add(&sink->sent, (uint64_t)sent);
             return (unsigned)sent;
         }
-        bool retry = errno == EINTR || (errno == ENOBUFS && kernel->port.use.patient &&
+        bool retry = errno == EINTR || (errno == ENOBUFS && kernel->port.use.blocking &&
                                         clock_now() - start_ns < PATIENCE_NS);
         if (!retry) {
-            destination_lose(destination, cause_of_refusal(kernel), 1);
+            sink_lose(sink, cause_of_refusal(kernel), 1);
             return 1;
         }
     }
@@ -110,16 +110,16 @@ static size_t drain(void *context, const uint8_t *records, size_t size_bytes)
     return starts[send_frames(kernel, frames, count)];
 }
 
-static bool push(struct destination *destination, bool now)
+static bool push(struct sink *sink, bool now)
 {
-    (void)destination;
+    (void)sink;
     (void)now;
     return false;
 }
 
-static void finish(struct destination *destination)
+static void finish(struct sink *sink)
 {
-    struct kernel_port *kernel = CONTAINER_OF(destination, struct kernel_port, port.destination);
+    struct kernel_port *kernel = CONTAINER_OF(sink, struct kernel_port, port.sink);
     if (kernel->socket < 0 || kernel->stuck)
         return;
     kernel->stuck = !spool_close(&kernel->spool);
@@ -149,7 +149,7 @@ int kernel_transmit_open(struct port *port, struct error *error)
         kernel->index = interface_index(name);
     if (!kernel->index)
         return fail(error, "no such device; -D lists them");
-    finish(&port->destination); /* of an earlier try */
+    finish(&port->sink); /* of an earlier try */
     /* Protocol 0: the socket receives nothing. */
     kernel->socket = socket(AF_PACKET, SOCK_RAW | SOCK_CLOEXEC, 0);
     if (kernel->socket < 0)
@@ -158,4 +158,4 @@ int kernel_transmit_open(struct port *port, struct error *error)
     return spool_open(&kernel->spool, &spool, error);
 }
 
-const struct destination_ops kernel_destination_ops = {offer, push, finish, NULL};
+const struct sink_ops kernel_sink_ops = {offer, push, finish, NULL};

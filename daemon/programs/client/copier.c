@@ -95,7 +95,7 @@ int copier_accepts(struct copier *copier, const struct reading *reading, struct 
 static bool wants_more(const struct copier *copier)
 {
     uint64_t limit = copier->selection->limit;
-    return !writer_destination(copier->writer)->failed && !signals_stop_requested() &&
+    return !writer_sink(copier->writer)->failed && !signals_stop_requested() &&
            (!limit || copier->written < limit);
 }
 
@@ -103,18 +103,17 @@ int copier_write(struct copier *copier, const struct reading *reading, struct er
 {
     if (!copier->writer && open_writer(copier, reading->interface, error))
         return -1;
-    struct destination *destination = writer_destination(copier->writer);
-    struct note note = {reading->interface, .lost_before = reading->lost_before, .rules = 1,
-                        .names = &reading->comment};
+    struct sink *sink = writer_sink(copier->writer);
+    struct packet_metadata metadata = {reading->interface, .lost_before = reading->lost_before,
+                                       .rules = 1, .names = &reading->comment};
     if (check_link(copier, reading->interface, error))
         return -1;
     if (reading->packet.size > MAX_PACKET_BYTES)
         return fail(error, "a packet is over the limit of %d bytes", MAX_PACKET_BYTES);
-    counter_add(&destination->addressed, 1);
-    for (uint64_t start_ns = 0;
-         !destination->ops->offer(destination, &reading->packet, &note, 1);) {
+    counter_add(&sink->addressed, 1);
+    for (uint64_t start_ns = 0; !sink->ops->offer(sink, &reading->packet, &metadata, 1);) {
         if (!wants_more(copier)) {
-            destination_lose(destination, LOSS_SHUTDOWN, 1);
+            sink_lose(sink, LOSS_SHUTDOWN, 1);
             return 0;
         }
         start_ns = start_ns ? start_ns : clock_now();
@@ -128,8 +127,8 @@ bool copier_push(struct copier *copier)
 {
     if (!copier->writer)
         return !signals_stop_requested();
-    struct destination *destination = writer_destination(copier->writer);
-    destination->ops->push(destination, true);
+    struct sink *sink = writer_sink(copier->writer);
+    sink->ops->push(sink, true);
     return wants_more(copier);
 }
 
@@ -147,17 +146,16 @@ int copier_close(struct copier *copier, struct error *error)
         clock_sleep(100 * US + clock_backoff(clock_now() - start_ns, 20 * MS));
         patient_ns = signals_stop_requested() ? patient_ns : clock_now();
     }
-    struct destination *destination = writer_destination(copier->writer);
-    destination->ops->finish(destination);
+    struct sink *sink = writer_sink(copier->writer);
+    sink->ops->finish(sink);
     int result = 0;
-    if (destination->failed) {
-        *error = destination_error(destination);
+    if (sink->failed) {
+        *error = sink_error(sink);
         result = -1;
-    } else if (counter_get(&destination->sent) < counter_get(&destination->addressed)) {
-        result =
-            fail(error, "%s: gave up waiting for it to take the last packets", destination->place);
+    } else if (counter_get(&sink->sent) < counter_get(&sink->addressed)) {
+        result = fail(error, "%s: gave up waiting for it to take the last packets", sink->place);
     }
-    copier->written = counter_get(&destination->sent);
+    copier->written = counter_get(&sink->sent);
     writer_free(copier->writer);
     return result;
 }

@@ -90,7 +90,7 @@ static int cpu_load(const struct load *load, struct engine *engine, struct error
 {
     const struct program *program = cpu.program = load->program;
     cpu.load = load;
-    cpu.results = ((struct exchange *)load->exchange.data)->results;
+    cpu.results = ((struct worker_ring *)load->worker_ring.data)->results;
     *engine = (struct engine){cpu.thread_count, 1};
     for (unsigned i = 0; i <= program->shape.kernel_count; i++)
         if (load_image(&load->images[i], &cpu.entries[i], error))

@@ -147,7 +147,7 @@ static int cuda_load(const struct load *load, struct engine *engine, struct erro
         [STEP_COLLECT] = "gpucap_collect",
     };
     const struct program *program = cuda.program = load->program;
-    const struct shared *exchange = &load->exchange;
+    const struct shared *worker_ring = &load->worker_ring;
     if (load_kernels(load->images[0], &cuda.libraries[0], steps, STEP_COUNT, cuda.steps, error) ||
         lists_load(load, &cuda.libraries[program->pass_count - 1], error) ||
         make_kernel_memory(program, error))
@@ -160,8 +160,8 @@ static int cuda_load(const struct load *load, struct engine *engine, struct erro
                          &cuda.kernels[kernel], error))
             return -1;
 
-    cuda.results = ((struct exchange *)exchange->data)->results;
-    size_t size = exchange->name.size_bytes - offsetof(struct exchange, results);
+    cuda.results = ((struct worker_ring *)worker_ring->data)->results;
+    size_t size = worker_ring->name.size_bytes - offsetof(struct worker_ring, results);
     TRY(cudaHostRegister(cuda.results, size, cudaHostRegisterMapped));
     TRY(cudaHostGetDevicePointer((void **)&cuda.device_results, cuda.results, 0));
     joint_load(&(struct joint_settings){cuda.steps[STEP_MATCH_AND_PACK], cuda.arena,

@@ -164,13 +164,13 @@ int opencl_judge(struct opencl *opencl, unsigned slot_number, const struct batch
                  struct error *error)
 {
     struct slot *slot = &opencl->slots[slot_number];
-    struct work work = {
-        opencl,
-        slot,
-        slot_number,
-        opencl->load->program,
-        batch,
-        ((struct exchange *)opencl->load->exchange.data)->results + batch->results_offset};
+    struct work work = {opencl,
+                        slot,
+                        slot_number,
+                        opencl->load->program,
+                        batch,
+                        ((struct worker_ring *)opencl->load->worker_ring.data)->results +
+                            batch->results_offset};
     uint64_t kernels = program_kernels(work.program) & ~batch->skipped;
     TRY(clEnqueueWriteBuffer(slot->queue, slot->pristine, CL_FALSE, 0, sizeof *batch, batch, 0,
                              NULL, NULL));

@@ -34,6 +34,6 @@ struct opencl {
     struct slot slots[SLOTS_MOST];
 };
 
-/* Returns once the batch's results are in the exchange. */
+/* Returns once the batch's results are in the worker ring. */
 int opencl_judge(struct opencl *opencl, unsigned slot_number, const struct batch *batch,
                  struct error *error);

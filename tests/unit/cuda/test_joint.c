@@ -3,7 +3,7 @@
 
 #include "../check.h"
 #include "base/clock.h"
-#include "block/lane.h"
+#include "block/rx_ring.h"
 #include "config/settings.h"
 #include "worker/cuda/device/joint.h"
 #include "worker/cuda/joint.h"
@@ -14,7 +14,7 @@
 
 static struct {
     struct doorbell doorbell;
-    struct lane *lane;
+    struct rx_ring *rx_ring;
     uint8_t *arena;
     uint8_t *device_arena; /* the same memory, at another address */
     uint8_t *results;
@@ -98,8 +98,8 @@ static int set_up(void **state)
     const struct packer *const *packer = packers;
     while (!(*packer)->usable())
         packer++;
-    rig.lane = lane_new(&(struct lane_settings){rig.arena, 0, ARENA_BYTES, 0, 1, SECOND, false,
-                                                *packer, &rig.doorbell, 0});
+    rig.rx_ring = rx_ring_new(&(struct rx_ring_settings){rig.arena, 0, ARENA_BYTES, 0, 1, SECOND,
+                                                         false, *packer, &rig.doorbell, 0});
     for (struct slot *slot = rig.slots; slot < rig.slots + STREAMS; slot++)
         *slot = (struct slot){.stream = (cudaStream_t)slot,
                               .pristine = allocate(BATCH_MAX_BYTES),
@@ -113,7 +113,7 @@ static int tear_down(void **state)
     (void)state;
     for (unsigned i = 0; i < STREAMS; i++)
         free(rig.slots[i].pristine);
-    lane_free(rig.lane);
+    rx_ring_free(rig.rx_ring);
     free(rig.results);
     munmap(rig.device_arena, ARENA_BYTES);
     munmap(rig.arena, ARENA_BYTES);
@@ -132,7 +132,7 @@ static void start(struct shape shape, bool has_more)
     static uint8_t buffer[MAX_PACKET_BYTES];
     unsigned number = rig.batch_count++;
     struct batch *batch = &rig.batches[number];
-    *batch = (struct batch){.arena_offset = rig.lane->position,
+    *batch = (struct batch){.arena_offset = rig.rx_ring->position,
                             .results_offset = number * RESULTS_BYTES};
     rig.first_numbers[number] = rig.numbered;
     while (batch->block_count < shape.blocks) {
@@ -140,10 +140,10 @@ static void start(struct shape shape, bool has_more)
             (struct batch_block){batch->size_bytes, batch->packet_count};
         for (uint32_t i = 0; i < shape.packets; i++) {
             struct packet packet = numbered(buffer, rig.numbered++, shape.size, 0);
-            lane_put(rig.lane, &packet, 1);
+            rx_ring_put(rig.rx_ring, &packet, 1);
         }
-        lane_seal(rig.lane);
-        batch->size_bytes = (uint32_t)(rig.lane->position - batch->arena_offset);
+        rx_ring_seal(rig.rx_ring);
+        batch->size_bytes = (uint32_t)(rig.rx_ring->position - batch->arena_offset);
         batch->packet_count += shape.packets;
     }
     struct error error;

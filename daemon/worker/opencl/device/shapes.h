@@ -18,7 +18,7 @@ enum step_kind {
 };
 
 /* For the steps around a user's kernel, which take one block each. `out` has the kernel's part of
- * the results as the exchange does, after a word that counts its records. */
+ * the results as the worker ring does, after a word that counts its records. */
 struct step_order {
     uint64_t rule_bit;
     uint32_t kind;

@@ -3,7 +3,7 @@
 
 #include "base/clock.h"
 #include "base/thread.h"
-#include "block/lane.h"
+#include "block/rx_ring.h"
 #include "block/shared.h"
 #include "check.h"
 #include "config/settings.h"
@@ -11,30 +11,31 @@
 static struct doorbell doorbell;
 static uint8_t buffer[MAX_PACKET_BYTES + 1];
 
-static struct lane *new_lane(const struct packer *packer, bool waits)
+static struct rx_ring *new_rx_ring(const struct packer *packer, bool waits)
 {
     uint8_t *arena = memset(allocate(MIB), 0xee, MIB);
-    return lane_new(&(struct lane_settings){arena, 0, MIB, 3, 1, MS, waits, packer, &doorbell, 0});
+    return rx_ring_new(
+        &(struct rx_ring_settings){arena, 0, MIB, 3, 1, MS, waits, packer, &doorbell, 0});
 }
 
-static void free_lane(struct lane *lane)
+static void free_rx_ring(struct rx_ring *rx_ring)
 {
-    free(lane->settings.arena);
-    lane_free(lane);
+    free(rx_ring->settings.arena);
+    rx_ring_free(rx_ring);
 }
 
-static void put(struct lane *lane, uint32_t number, uint32_t size)
+static void put(struct rx_ring *rx_ring, uint32_t number, uint32_t size)
 {
-    struct packet packet = numbered(buffer, number, size, lane->wall_offset + lane->now_ns);
-    lane_put(lane, &packet, 1);
+    struct packet packet = numbered(buffer, number, size, rx_ring->wall_offset + rx_ring->now_ns);
+    rx_ring_put(rx_ring, &packet, 1);
 }
 
 /* Checks and releases every sealed block. Returns the number that should come next. */
-static uint32_t consume(struct lane *lane, uint32_t next)
+static uint32_t consume(struct rx_ring *rx_ring, uint32_t next)
 {
-    for (uint64_t n = counter_get(&lane->released); n < counter_get(&lane->sealed); n++) {
-        const struct block *block = lane_block(lane, n);
-        const struct gpucap_header *header = lane_header(lane, block);
+    for (uint64_t n = counter_get(&rx_ring->released); n < counter_get(&rx_ring->sealed); n++) {
+        const struct block *block = rx_ring_block(rx_ring, n);
+        const struct gpucap_header *header = rx_ring_header(rx_ring, block);
         assert_in_range(block->offset + block->size_bytes, 1, MIB);
         assert_in_range(header->packet_count, 1, BLOCK_PACKETS);
         assert_int_equal(header->packet_count, block->packet_count);
@@ -51,7 +52,7 @@ static uint32_t consume(struct lane *lane, uint32_t next)
             for (uint32_t at = info.size; at % 16; at++)
                 assert_int_equal(data[at], 0);
         }
-        lane_release(lane, n + 1);
+        rx_ring_release(rx_ring, n + 1);
     }
     return next;
 }
@@ -63,73 +64,73 @@ TEST(every_packer_copies_every_size_and_reads_nothing_beyond_it)
             print_message("skipped the %s packer, which this CPU lacks\n", (*packer)->name);
             continue;
         }
-        struct lane *lane = new_lane(*packer, false);
+        struct rx_ring *rx_ring = new_rx_ring(*packer, false);
         uint8_t *pages = mmap(NULL, 8 * KIB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
         assert_int_equal(mprotect(pages + 4 * KIB, 4 * KIB, PROT_NONE), 0);
         uint32_t next = 0;
         for (uint32_t size = 0; size < 2000; size++) {
             struct packet packet = numbered(pages + 4 * KIB - size, size, size, size);
-            lane_put(lane, &packet, 1);
-            next = consume(lane, next);
+            rx_ring_put(rx_ring, &packet, 1);
+            next = consume(rx_ring, next);
         }
-        lane_end(lane);
-        assert_int_equal(consume(lane, next), 2000);
+        rx_ring_end(rx_ring);
+        assert_int_equal(consume(rx_ring, next), 2000);
         munmap(pages, 8 * KIB);
-        free_lane(lane);
+        free_rx_ring(rx_ring);
     }
 }
 
 TEST(a_block_is_sealed_when_full_or_when_due)
 {
-    struct lane *lane = new_lane(&packer_plain, false);
-    uint64_t start_ns = lane->now_ns;
+    struct rx_ring *rx_ring = new_rx_ring(&packer_plain, false);
+    uint64_t start_ns = rx_ring->now_ns;
     for (uint32_t number = 0; number <= BLOCK_PACKETS; number++)
-        put(lane, number, 64);
-    assert_int_equal(consume(lane, 0), BLOCK_PACKETS);
+        put(rx_ring, number, 64);
+    assert_int_equal(consume(rx_ring, 0), BLOCK_PACKETS);
 
-    lane_tick(lane, start_ns + MS - 1, start_ns + MS - 1);
-    assert_int_equal(lane->sealed, 1);
-    assert_int_equal(lane->watermark_ns, start_ns);
-    assert_int_equal(lane_time_to_flush(lane), 1);
+    rx_ring_tick(rx_ring, start_ns + MS - 1, start_ns + MS - 1);
+    assert_int_equal(rx_ring->sealed, 1);
+    assert_int_equal(rx_ring->watermark_ns, start_ns);
+    assert_int_equal(rx_ring_time_to_flush(rx_ring), 1);
 
-    lane_tick(lane, start_ns + MS, start_ns + MS);
-    assert_int_equal(consume(lane, BLOCK_PACKETS), BLOCK_PACKETS + 1);
-    assert_int_equal(lane->watermark_ns, start_ns + MS);
-    free_lane(lane);
+    rx_ring_tick(rx_ring, start_ns + MS, start_ns + MS);
+    assert_int_equal(consume(rx_ring, BLOCK_PACKETS), BLOCK_PACKETS + 1);
+    assert_int_equal(rx_ring->watermark_ns, start_ns + MS);
+    free_rx_ring(rx_ring);
 }
 
-TEST(a_full_lane_counts_drops_and_recovers)
+TEST(a_full_rx_ring_counts_drops_and_recovers)
 {
     /* The first runs out of bytes, the second of descriptors. */
     for (uint32_t size = 1500; size; size = size > 1 ? 1 : 0) {
-        struct lane *lane = new_lane(&packer_plain, false);
+        struct rx_ring *rx_ring = new_rx_ring(&packer_plain, false);
         for (uint32_t number = 0; number < 9000; number++) {
-            put(lane, number, size);
-            lane_seal(lane);
+            put(rx_ring, number, size);
+            rx_ring_seal(rx_ring);
         }
-        assert_int_equal(lane->accepted, size > 1 ? MIB / 1600 : lane->block_mask + 1);
-        assert_int_equal(lane->accepted + lane->no_block, 9000);
-        assert_int_equal(consume(lane, 0), lane->accepted);
-        put(lane, 5000, size);
-        lane_seal(lane);
-        assert_int_equal(consume(lane, 5000), 5001);
-        free_lane(lane);
+        assert_int_equal(rx_ring->accepted, size > 1 ? MIB / 1600 : rx_ring->block_mask + 1);
+        assert_int_equal(rx_ring->accepted + rx_ring->no_block, 9000);
+        assert_int_equal(consume(rx_ring, 0), rx_ring->accepted);
+        put(rx_ring, 5000, size);
+        rx_ring_seal(rx_ring);
+        assert_int_equal(consume(rx_ring, 5000), 5001);
+        free_rx_ring(rx_ring);
     }
 }
 
 TEST(a_packet_over_the_limit_is_counted_and_its_neighbours_pass)
 {
-    struct lane *lane = new_lane(&packer_plain, false);
+    struct rx_ring *rx_ring = new_rx_ring(&packer_plain, false);
     uint8_t small[2][60];
     struct packet packets[] = {numbered(small[0], 0, 60, 0),
                                {buffer, MAX_PACKET_BYTES + 1, 9, 0},
                                numbered(buffer, 1, MAX_PACKET_BYTES, 0),
                                numbered(small[1], 2, 60, 0)};
-    lane_put(lane, packets, COUNT_OF(packets));
-    lane_end(lane);
-    assert_int_equal(lane->too_long, 1);
-    assert_int_equal(consume(lane, 0), 3);
-    free_lane(lane);
+    rx_ring_put(rx_ring, packets, COUNT_OF(packets));
+    rx_ring_end(rx_ring);
+    assert_int_equal(rx_ring->too_long, 1);
+    assert_int_equal(consume(rx_ring, 0), 3);
+    free_rx_ring(rx_ring);
 }
 
 #define STRESS_PACKETS 40000
@@ -140,30 +141,30 @@ static void *produce(void *argument)
     for (uint32_t number = 0; number < STRESS_PACKETS; number++) {
         put(argument, number, random_below(seed, number % 1000 ? 400 : MAX_PACKET_BYTES));
         if (random_below(seed, 300) == 0)
-            lane_seal(argument);
+            rx_ring_seal(argument);
     }
-    lane_end(argument);
+    rx_ring_end(argument);
     return NULL;
 }
 
 TEST(a_waiting_producer_loses_nothing_over_many_laps)
 {
-    struct lane *lane = new_lane(&packer_plain, true);
+    struct rx_ring *rx_ring = new_rx_ring(&packer_plain, true);
     struct thread thread = {0};
     struct error error;
-    assert_int_equal(thread_start(&thread, "producer", produce, lane, &error), 0);
+    assert_int_equal(thread_start(&thread, "producer", produce, rx_ring, &error), 0);
     uint32_t next = 0;
     for (bool ended = false; !ended;) {
         uint32_t ticket = doorbell_ticket(&doorbell);
-        ended = lane->ended;
-        next = consume(lane, next);
+        ended = rx_ring->ended;
+        next = consume(rx_ring, next);
         doorbell_wait(&doorbell, ticket, 0, ended ? 0 : SECOND);
     }
     thread_join(&thread);
     assert_int_equal(next, STRESS_PACKETS);
-    assert_int_equal(lane->no_block, 0);
-    assert_true(lane->position > 10 * MIB);
-    free_lane(lane);
+    assert_int_equal(rx_ring->no_block, 0);
+    assert_true(rx_ring->position > 10 * MIB);
+    free_rx_ring(rx_ring);
 }
 
 TEST(nobody_else_can_write_the_arena)
@@ -188,7 +189,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_packer_copies_every_size_and_reads_nothing_beyond_it),
         cmocka_unit_test(a_block_is_sealed_when_full_or_when_due),
-        cmocka_unit_test(a_full_lane_counts_drops_and_recovers),
+        cmocka_unit_test(a_full_rx_ring_counts_drops_and_recovers),
         cmocka_unit_test(a_packet_over_the_limit_is_counted_and_its_neighbours_pass),
         cmocka_unit_test(a_waiting_producer_loses_nothing_over_many_laps),
         cmocka_unit_test(nobody_else_can_write_the_arena),

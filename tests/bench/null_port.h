@@ -4,12 +4,13 @@
 #include "base/error.h"
 #include "histogram.h"
 
-#define SINK_DEVICE "net_null0"
+#define NULL_DEVICE "net_null0"
 
 /* How many frames the driver says that it has sent. */
-uint64_t sink_count(void);
+uint64_t null_port_count(void);
 
-/* Times each frame from the wire's stamp until the sink's driver has it. It starts as zeros. */
+/* Times each frame from the wire's stamp until the null port's driver has it. It starts as zeros.
+ */
 struct stopwatch {
     _Atomic bool is_running;
     unsigned queue_count;

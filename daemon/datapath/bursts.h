@@ -4,21 +4,21 @@
 #pragma once
 
 #include "datapath/convoy.h"
-#include "datapath/delay.h"
+#include "datapath/history_queue.h"
 #include "datapath/merge.h"
 #include "flow/tracker.h"
 
-struct rounds {
+struct bursts {
     bool own_time; /* the packets come from a file, and no other clock counts */
     struct tracker *tracker;
-    struct delays delays;
+    struct history_queues history_queues;
     bool is_behind; /* the latest step had more packets than the merge takes in one */
     struct convoy convoy;
-    struct round round;
+    struct burst burst;
     struct span spans[MAX_QUEUES * RUN_SPANS];
     struct origin origins[MAX_QUEUES * RUN_SPANS];
 };
 
 /* Like merge_step, which it calls when it has nothing to do itself. */
-enum merge_result rounds_step(struct rounds *rounds, struct merge *merge, struct outlets *outlets,
+enum merge_result bursts_step(struct bursts *bursts, struct merge *merge, struct outlets *outlets,
                               uint64_t now_ns);

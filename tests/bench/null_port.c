@@ -1,12 +1,12 @@
-#include "sink.h"
+#include "null_port.h"
 
 #include <rte_ethdev.h>
 
-uint64_t sink_count(void)
+uint64_t null_port_count(void)
 {
     uint16_t port;
     struct rte_eth_stats stats;
-    return rte_eth_dev_get_port_by_name(SINK_DEVICE, &port) || rte_eth_stats_get(port, &stats)
+    return rte_eth_dev_get_port_by_name(NULL_DEVICE, &port) || rte_eth_stats_get(port, &stats)
                ? 0
                : stats.opackets;
 }
@@ -29,8 +29,8 @@ int stopwatch_attach(struct stopwatch *stopwatch, unsigned queue_count, struct e
     stopwatch->queue_count = queue_count;
     stopwatch->waits = allocate(queue_count * sizeof *stopwatch->waits);
     for (unsigned queue = 0; queue < queue_count; queue++)
-        if (rte_eth_dev_get_port_by_name(SINK_DEVICE, &port) ||
+        if (rte_eth_dev_get_port_by_name(NULL_DEVICE, &port) ||
             !rte_eth_add_tx_callback(port, (uint16_t)queue, observe, stopwatch))
-            return fail(error, "cannot attach to " SINK_DEVICE);
+            return fail(error, "cannot attach to " NULL_DEVICE);
     return 0;
 }

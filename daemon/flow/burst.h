@@ -1,4 +1,4 @@
-/* A round is the judged packets of all queues up to some time. Those that need it are put in time
+/* A burst is the judged packets of all queues up to some time. Those that need it are put in time
  * order, dealt out to shards by their flows' hashes, and come back as picks. */
 #pragma once
 
@@ -6,9 +6,9 @@
 #include "flow/history.h"
 #include "flow/plan.h"
 
-#define ROUND_PACKETS 65536
+#define BURST_PACKETS 65536
 #define RUN_SPANS 64
-#define RUN_BYTES (4 * MIB) /* the most that one queue adds to the history in a round */
+#define RUN_BYTES (4 * MIB) /* the most that one queue adds to the history in a burst */
 
 /* Neighbouring packets of one block. The worker can still write to its results, so whatever is read
  * there must do no harm. */
@@ -29,14 +29,14 @@ struct span {
     const struct gpucap_info *infos;
     const uint64_t *times;
     const uint16_t *indexes; /* in an excerpt, each packet's in the block; otherwise NULL */
-    uint64_t clock_offset;   /* take it from a packet's time to get the round's */
+    uint64_t clock_offset;   /* take it from a packet's time to get the burst's */
     uint64_t first_ns;
     uint32_t first; /* these two are indexes in the block */
     uint32_t end;
     uint32_t before; /* packets in the run's earlier spans */
     uint32_t port;
     uint32_t link_type;
-    uint16_t number; /* among the round's spans */
+    uint16_t number; /* among the burst's spans */
     bool is_held;    /* its packets go into the history */
 };
 
@@ -129,7 +129,7 @@ struct item {
     uint64_t clock_ns; /* from a file, its stamp; live, the latest time of any packet so far */
     uint64_t rules;
     uint32_t tag;
-    uint32_t held; /* where it goes in the history, from the round's start */
+    uint32_t held; /* where it goes in the history, from the burst's start */
     uint16_t position;
     uint16_t span;
     uint16_t index;
@@ -146,20 +146,20 @@ struct pick {
     uint64_t held;     /* its place in the history, or 0 */
     const struct flow_key *borrowed; /* or NULL */
     struct find *finds;              /* likewise */
-    uint32_t *destinations; /* of its flow, for each choosing rule; see pick_destinations */
+    uint32_t *sinks;                 /* of its flow, for each choosing rule; see pick_sinks */
     uint16_t position;
     uint16_t span;
     uint16_t index;
 };
 
 /* For a choosing rule that follows the packet's flow or has just begun to. */
-static inline uint32_t *pick_destinations(const struct pick *pick, const struct flow_plan *plan,
-                                          unsigned rule)
+static inline uint32_t *pick_sinks(const struct pick *pick, const struct flow_plan *plan,
+                                   unsigned rule)
 {
-    return &pick->destinations[__builtin_popcountll(plan->choosing & bits_below(rule))];
+    return &pick->sinks[__builtin_popcountll(plan->choosing & bits_below(rule))];
 }
 
-struct round {
+struct burst {
     struct span *spans; /* RUN_SPANS for each run */
     struct run runs[MAX_QUEUES];
     unsigned run_count;
@@ -176,15 +176,15 @@ struct round {
     uint32_t packet_count;
     uint32_t held_count;
     uint32_t pick_count;
-    const struct pick *picks[ROUND_PACKETS]; /* in time order */
+    const struct pick *picks[BURST_PACKETS]; /* in time order */
 };
 
 /* The time that a packet counts as having, after one that counted as `before_ns`. */
-static inline uint64_t round_time(const struct round *round, uint64_t before_ns, uint64_t time_ns)
+static inline uint64_t burst_time(const struct burst *burst, uint64_t before_ns, uint64_t time_ns)
 {
-    return round->own_time ? time_ns : MAX(before_ns, MIN(time_ns, round->now_ns));
+    return burst->own_time ? time_ns : MAX(before_ns, MIN(time_ns, burst->now_ns));
 }
 
 /* Takes each run's packets up to the horizon, and returns the clock at the first. For a file, it
  * also moves the clock past them. */
-uint64_t round_take(struct round *round);
+uint64_t burst_take(struct burst *burst);

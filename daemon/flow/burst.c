@@ -1,4 +1,4 @@
-#include "flow/round.h"
+#include "flow/burst.h"
 
 uint32_t run_count_until(const struct run *run, uint64_t time_ns)
 {
@@ -55,38 +55,38 @@ uint32_t span_ask_kernel(const struct span *span, uint32_t index, uint64_t rules
 }
 
 /* A file has one run. */
-static void move_file_clock(struct round *round)
+static void move_file_clock(struct burst *burst)
 {
-    const struct run *run = round->runs;
+    const struct run *run = burst->runs;
     uint32_t skipped = run->taken - MIN(run->taken, FILE_CLOCK_STAMPS);
-    round->stamp_count += skipped;
+    burst->stamp_count += skipped;
     for (const struct span *span = run->spans;
          span < run->spans + run->span_count && span->before < run->taken; span++)
         for (uint32_t index = span->first + skipped - MIN(skipped, span->before);
              index < run_taken_end(run, span); index++)
-            round->stamps[round->stamp_count++ % FILE_CLOCK_STAMPS] = span_time(span, index);
+            burst->stamps[burst->stamp_count++ % FILE_CLOCK_STAMPS] = span_time(span, index);
     struct stamp_range range = {0};
-    while (range.count < MIN(round->stamp_count, FILE_CLOCK_STAMPS))
-        stamp_range_add(&range, round->stamps[range.count]);
-    file_clock_move(&round->file_clock, range);
-    round->clock_ns = round->file_clock.elapsed_ns;
+    while (range.count < MIN(burst->stamp_count, FILE_CLOCK_STAMPS))
+        stamp_range_add(&range, burst->stamps[range.count]);
+    file_clock_move(&burst->file_clock, range);
+    burst->clock_ns = burst->file_clock.elapsed_ns;
 }
 
-uint64_t round_take(struct round *round)
+uint64_t burst_take(struct burst *burst)
 {
     uint64_t first_ns = UINT64_MAX;
-    round->packet_count = 0;
-    for (struct run *run = round->runs; run < round->runs + round->run_count; run++) {
-        run->taken = run_count_until(run, round->horizon_ns);
-        round->packet_count += run->taken;
+    burst->packet_count = 0;
+    for (struct run *run = burst->runs; run < burst->runs + burst->run_count; run++) {
+        run->taken = run_count_until(run, burst->horizon_ns);
+        burst->packet_count += run->taken;
         first_ns = run->count ? MIN(first_ns, run->spans->first_ns) : first_ns;
         for (struct span *span = run->spans; span < run->spans + run->span_count; span++)
-            span->number = (uint16_t)(span - round->spans);
+            span->number = (uint16_t)(span - burst->spans);
     }
-    first_ns = round_time(round, round->clock_ns, first_ns);
-    if (!round->own_time)
+    first_ns = burst_time(burst, burst->clock_ns, first_ns);
+    if (!burst->own_time)
         return first_ns;
-    first_ns = round->stamp_count ? round->clock_ns : first_ns;
-    move_file_clock(round);
-    return MIN(first_ns, round->clock_ns);
+    first_ns = burst->stamp_count ? burst->clock_ns : first_ns;
+    move_file_clock(burst);
+    return MIN(first_ns, burst->clock_ns);
 }

@@ -1,4 +1,4 @@
-/* Where kept packets go: a capture file, a DPDK port or a kernel interface. A destination copies
+/* Where kept packets go: a capture file, a DPDK port or a kernel interface. A sink copies
  * what it is given into a bounded buffer of its own, so a slow one holds up no block. */
 #pragma once
 
@@ -18,8 +18,8 @@ enum loss {
 };
 extern const char *const loss_names[LOSS_COUNT];
 
-struct destination {
-    const struct destination_ops *ops;
+struct sink {
+    const struct sink_ops *ops;
     const char *place;       /* its path or device, for messages */
     unsigned queue_count;    /* only with staging */
     counter addressed;       /* raised by the datapath before it offers them */
@@ -30,25 +30,25 @@ struct destination {
     counter deleted_unprocessed; /* files that retention took before post_rotate had them */
     atomic_bool failed;
     counter failures;   /* it may recover, and fail again */
-    struct error error; /* the latest; see destination_error */
+    struct error error; /* the latest; see sink_error */
 };
 
 /* The queue on which a packet from that receive queue leaves. */
-static inline unsigned destination_queue(const struct destination *destination, unsigned arrival)
+static inline unsigned sink_queue(const struct sink *sink, unsigned arrival)
 {
-    return destination->queue_count > 1 ? arrival % destination->queue_count : 0;
+    return sink->queue_count > 1 ? arrival % sink->queue_count : 0;
 }
 
-struct destination_ops {
+struct sink_ops {
     /* Datapath. Never waits: returns how many of the leading packets it has queued or counted as
      * lost. It has no room for the next one. */
-    size_t (*offer)(struct destination *destination, const struct packet *packets,
-                    const struct note *notes, size_t count);
+    size_t (*offer)(struct sink *sink, const struct packet *packets,
+                    const struct packet_metadata *metadata, size_t count);
     /* Datapath. Moves queued packets along, and with `now` holds none back to make a larger write.
      * Returns whether it depends on being called again soon. */
-    bool (*push)(struct destination *destination, bool now);
+    bool (*push)(struct sink *sink, bool now);
     /* Main thread, once the datapath has ended. Sends nothing more. */
-    void (*finish)(struct destination *destination);
+    void (*finish)(struct sink *sink);
     const struct staging_ops *staging; /* or NULL */
 };
 
@@ -58,17 +58,15 @@ struct destination_ops {
 struct staging_ops {
     /* Any thread. Copies up to STAGED_MOST packets into frames, or returns false and copies none.
      */
-    bool (*stage)(struct destination *destination, const struct packet *packets, size_t count,
-                  void *frames[]);
+    bool (*stage)(struct sink *sink, const struct packet *packets, size_t count, void *frames[]);
     /* Any thread. */
     void (*discard)(void *frames[], size_t count);
     /* In the datapath's stead, one thread at a time for each queue. With `may_wait` it waits for
      * room, for about as long as one thread would have taken to copy them. The rest are lost. */
-    void (*send)(struct destination *destination, unsigned queue, void *frames[], size_t count,
-                 bool may_wait);
+    void (*send)(struct sink *sink, unsigned queue, void *frames[], size_t count, bool may_wait);
 };
 
-struct destination_counts {
+struct sink_counts {
     uint64_t sent;
     uint64_t queued;
     uint64_t lost[LOSS_COUNT];
@@ -76,17 +74,17 @@ struct destination_counts {
 };
 
 /* Any thread. */
-void destination_lose(struct destination *destination, enum loss cause, uint64_t count);
-struct destination_counts destination_count(const struct destination *destination);
+void sink_lose(struct sink *sink, enum loss cause, uint64_t count);
+struct sink_counts sink_count(const struct sink *sink);
 
-void destination_counts_add(struct destination_counts *total, struct destination_counts more);
+void sink_counts_add(struct sink_counts *total, struct sink_counts more);
 
-uint64_t destination_counts_lost(struct destination_counts counts);
+uint64_t sink_counts_lost(struct sink_counts counts);
 
 /* Any thread. Both do nothing while it has failed already. The second is for a mishap that leaves
  * it working. */
-void destination_fail(struct destination *destination, const struct error *error);
-void destination_complain(struct destination *destination, const struct error *error);
+void sink_fail(struct sink *sink, const struct error *error);
+void sink_complain(struct sink *sink, const struct error *error);
 
 /* Any thread. */
-struct error destination_error(const struct destination *destination);
+struct error sink_error(const struct sink *sink);

@@ -12,14 +12,14 @@
 /* Reads a value once, whatever the worker is doing to it. */
 #define READ_ONCE(place) __atomic_load_n(&(place), __ATOMIC_RELAXED)
 
-#define EXCHANGE_SLOTS 64
+#define WORKER_RING_SLOTS 64
 #define RESULTS_KERNELS 64
 #define BATCH_MAX_BYTES (8 * MIB)
 
-struct exchange {
+struct worker_ring {
     struct doorbell work;
     counter submitted CACHE_ALIGNED; /* its release publishes `batch` */
-    struct exchange_slot {
+    struct worker_ring_slot {
         struct batch batch;
         counter done CACHE_ALIGNED; /* the batch's number plus 1; its release publishes results */
         struct work_times {
@@ -27,23 +27,23 @@ struct exchange {
             uint64_t started_ns;
             uint64_t finished_ns;
         } times;
-    } slots[EXCHANGE_SLOTS]; /* batch n is in slot n % EXCHANGE_SLOTS */
+    } slots[WORKER_RING_SLOTS]; /* batch n is in slot n % WORKER_RING_SLOTS */
     uint8_t results[] __attribute__((aligned(4096)));
 };
 
 /* The daemon's side. Batches are numbered from 0, with no gap. */
-static inline void exchange_submit(struct exchange *exchange, uint64_t number,
-                                   const struct batch *batch)
+static inline void worker_ring_submit(struct worker_ring *worker_ring, uint64_t number,
+                                      const struct batch *batch)
 {
-    memcpy(&exchange->slots[number % EXCHANGE_SLOTS].batch, batch,
+    memcpy(&worker_ring->slots[number % WORKER_RING_SLOTS].batch, batch,
            offsetof(struct batch, blocks) + batch->block_count * sizeof batch->blocks[0]);
-    counter_set(&exchange->submitted, number + 1);
-    doorbell_ring(&exchange->work);
+    counter_set(&worker_ring->submitted, number + 1);
+    doorbell_ring(&worker_ring->work);
 }
 
-static inline bool exchange_is_done(const struct exchange *exchange, uint64_t number)
+static inline bool worker_ring_is_done(const struct worker_ring *worker_ring, uint64_t number)
 {
-    return counter_get(&exchange->slots[number % EXCHANGE_SLOTS].done) == number + 1;
+    return counter_get(&worker_ring->slots[number % WORKER_RING_SLOTS].done) == number + 1;
 }
 
 /* What a program returns, apart from verdicts. */

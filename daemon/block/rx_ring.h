@@ -1,6 +1,6 @@
-/* A lane is one receive queue's share of the arena: a ring of bytes, in which the queue's thread
- * (the producer) packs blocks end to end, and a ring of descriptors that tell the datapath (the
- * consumer) where they lie. Blocks are numbered from 0, and released in order. */
+/* An rx ring is one receive queue's share of the arena: a ring of bytes, in which the queue's
+ * thread (the producer) packs blocks end to end, and a ring of descriptors that tell the datapath
+ * (the consumer) where they lie. Blocks are numbered from 0, and released in order. */
 #pragma once
 
 #include "base/counter.h"
@@ -19,9 +19,9 @@ struct block {
     uint64_t end;         /* bytes of the ring used up to here, over all laps */
 };
 
-struct lane_settings {
+struct rx_ring_settings {
     uint8_t *arena;
-    size_t offset;     /* of this lane's share; a multiple of BLOCK_ALIGNMENT */
+    size_t offset;     /* of this rx ring's share; a multiple of BLOCK_ALIGNMENT */
     size_t size_bytes; /* likewise, and at least MIN_QUEUE_BUFFER_BYTES */
     uint32_t port;
     uint32_t link_type;
@@ -32,14 +32,14 @@ struct lane_settings {
     unsigned queue; /* of the port */
 };
 
-struct lane {
-    struct lane_settings settings;
+struct rx_ring {
+    struct rx_ring_settings settings;
     struct block *blocks;
     uint64_t block_mask;
 
     /* The producer's own. */
-    struct draft draft; /* none is open while its base is NULL */
-    uint64_t position;  /* where the draft starts, over all laps */
+    struct block_builder builder; /* none is open while its base is NULL */
+    uint64_t position;            /* where the builder starts, over all laps */
     uint64_t opened_ns;
     uint64_t now_ns;
     uint64_t wall_offset;
@@ -61,43 +61,44 @@ struct lane {
     struct doorbell room;
 };
 
-struct lane *lane_new(const struct lane_settings *settings);
-void lane_free(struct lane *lane);
+struct rx_ring *rx_ring_new(const struct rx_ring_settings *settings);
+void rx_ring_free(struct rx_ring *rx_ring);
 
 /* Producer. The next packets are from this interface. A block has packets of one link number, which
  * at first is the port's. */
-void lane_switch(struct lane *lane, uint32_t interface, uint32_t link_number, uint32_t link_type);
+void rx_ring_switch(struct rx_ring *rx_ring, uint32_t interface, uint32_t link_number,
+                    uint32_t link_type);
 
 /* Producer. Copies packets in; those that cannot be are counted by cause. */
-void lane_put(struct lane *lane, const struct packet *packets, size_t count);
+void rx_ring_put(struct rx_ring *rx_ring, const struct packet *packets, size_t count);
 
 /* Producer; call it regularly, traffic or not. It seals a block that has waited for the flush time,
  * and promises that no packet put from now on is older than `horizon_ns` on the monotonic clock. */
-void lane_tick(struct lane *lane, uint64_t now_ns, uint64_t horizon_ns);
+void rx_ring_tick(struct rx_ring *rx_ring, uint64_t now_ns, uint64_t horizon_ns);
 
-/* Producer. How long until lane_tick has a block to seal; UINT64_MAX if none is open. */
-uint64_t lane_time_to_flush(const struct lane *lane);
+/* Producer. How long until rx_ring_tick has a block to seal; UINT64_MAX if none is open. */
+uint64_t rx_ring_time_to_flush(const struct rx_ring *rx_ring);
 
 /* Producer. Seals the open block, if there is one. */
-void lane_seal(struct lane *lane);
+void rx_ring_seal(struct rx_ring *rx_ring);
 
 /* Producer. Seals, and says that nothing more will come. */
-void lane_end(struct lane *lane);
+void rx_ring_end(struct rx_ring *rx_ring);
 
-/* Consumer. `number` is below `sealed`, whose release in lane_seal publishes the block. */
-static inline const struct block *lane_block(const struct lane *lane, uint64_t number)
+/* Consumer. `number` is below `sealed`, whose release in rx_ring_seal publishes the block. */
+static inline const struct block *rx_ring_block(const struct rx_ring *rx_ring, uint64_t number)
 {
-    return &lane->blocks[number & lane->block_mask];
+    return &rx_ring->blocks[number & rx_ring->block_mask];
 }
 
-static inline const struct gpucap_header *lane_header(const struct lane *lane,
-                                                      const struct block *block)
+static inline const struct gpucap_header *rx_ring_header(const struct rx_ring *rx_ring,
+                                                         const struct block *block)
 {
-    return (const struct gpucap_header *)(lane->settings.arena + block->offset);
+    return (const struct gpucap_header *)(rx_ring->settings.arena + block->offset);
 }
 
 /* Any thread. If descriptors are scarcer than bytes, this is their share of the size instead. */
-uint64_t lane_used_bytes(const struct lane *lane);
+uint64_t rx_ring_used_bytes(const struct rx_ring *rx_ring);
 
 /* Consumer. Gives back every block below `number`, which is above 0. */
-void lane_release(struct lane *lane, uint64_t number);
+void rx_ring_release(struct rx_ring *rx_ring, uint64_t number);
