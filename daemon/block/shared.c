@@ -17,7 +17,7 @@
 /* A worker maps more than this as it goes, so that it starts at once. */
 #define POPULATE_MOST (64 * MIB)
 #define TOUCH_THREADS 8
-#define TOUCH_SLICE_MIN (64 * MIB)
+#define TOUCH_REGION_MIN (64 * MIB)
 
 int shared_check_available(const char *purpose, size_t size_bytes, struct error *error)
 {
@@ -78,37 +78,37 @@ static int restrict_others(const struct shared *shared, enum sharing sharing)
     return shmctl((int)shared->name.segment, IPC_SET, &status);
 }
 
-struct slice {
+struct region {
     struct thread thread;
     volatile uint8_t *start;
     size_t size_bytes;
 };
 
-static void *touch_slice(void *argument)
+static void *touch_region(void *argument)
 {
-    const struct slice *slice = argument;
-    if (madvise((void *)slice->start, slice->size_bytes, MADV_POPULATE_WRITE))
-        for (size_t at = 0; at < slice->size_bytes; at += 4 * KIB)
-            slice->start[at] = 0;
+    const struct region *region = argument;
+    if (madvise((void *)region->start, region->size_bytes, MADV_POPULATE_WRITE))
+        for (size_t at = 0; at < region->size_bytes; at += 4 * KIB)
+            region->start[at] = 0;
     return NULL;
 }
 
 /* A page fault on the receive path would lose packets. One core needs seconds for a gigabyte. */
 static void touch(const struct shared *shared)
 {
-    struct slice slices[TOUCH_THREADS] = {0};
+    struct region regions[TOUCH_THREADS] = {0};
     size_t total = shared->name.size_bytes;
-    size_t step = align_up(MAX(total / TOUCH_THREADS + 1, TOUCH_SLICE_MIN), HUGE_PAGE_BYTES);
+    size_t step = align_up(MAX(total / TOUCH_THREADS + 1, TOUCH_REGION_MIN), HUGE_PAGE_BYTES);
     for (size_t i = 0; i * step < total; i++) {
         struct error ignored;
-        slices[i].start = (uint8_t *)shared->data + i * step;
-        slices[i].size_bytes = MIN(step, total - i * step);
+        regions[i].start = (uint8_t *)shared->data + i * step;
+        regions[i].size_bytes = MIN(step, total - i * step);
         if ((i + 1) * step >= total ||
-            thread_start(&slices[i].thread, "touch", touch_slice, &slices[i], &ignored))
-            touch_slice(&slices[i]);
+            thread_start(&regions[i].thread, "touch", touch_region, &regions[i], &ignored))
+            touch_region(&regions[i]);
     }
     for (size_t i = 0; i < TOUCH_THREADS; i++)
-        thread_join(&slices[i].thread);
+        thread_join(&regions[i].thread);
 }
 
 int shared_create(struct shared *shared, const char *purpose, size_t size_bytes,

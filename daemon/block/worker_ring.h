@@ -7,7 +7,7 @@
 #include "base/counter.h"
 #include "base/doorbell.h"
 #include "block/batch.h"
-#include "block/mark.h"
+#include "block/flow_metadata.h"
 
 /* Reads a value once, whatever the worker is doing to it. */
 #define READ_ONCE(place) __atomic_load_n(&(place), __ATOMIC_RELAXED)
@@ -48,7 +48,7 @@ static inline bool worker_ring_is_done(const struct worker_ring *worker_ring, ui
 
 /* What a program returns, apart from verdicts. */
 struct results_shape {
-    struct marking marking;
+    struct flow_request flow_request;
     uint32_t kernel_count;
     uint64_t rewriting; /* a bit for each kernel that is not read-only */
     struct record_shape records[RESULTS_KERNELS];
@@ -66,9 +66,9 @@ struct results_shape {
  *     answers   a kernel_verdict for each packet; valid if its verdict has the kernel's rule
  *     records   room for the most that it may emit; those that it did lie at the start
  *     edited    unless it is read-only: the packets that it sends on, placed as in the batch
- *   and if it marks flows, with an item in each for every packet:
- *     marks     a flow_mark, unless the tag is 0
- *     tags      a uint32_t
+ *   and if it flow metadata flows, with an item in each for every packet:
+ *     flow metadata     a flow_metadata, unless the flow hash is 0
+ *     flow hashes      a uint32_t
  *     expressed with split rules only: a uint64_t of the rules whose ports and expressions it met
  */
 #define RESULTS_RUNNING 0
@@ -101,23 +101,24 @@ static inline struct kernel_places results_kernel(const struct results_shape *sh
 }
 
 struct flow_places {
-    size_t marks;
-    size_t tags;
+    size_t metadata;
+    size_t flow_hashes;
     size_t expressed;
     size_t end;
 };
 
-#define FLOW_RESULT_BYTES (sizeof(struct flow_mark) + sizeof(uint32_t) + sizeof(uint64_t))
+#define FLOW_RESULT_BYTES (sizeof(struct flow_metadata) + sizeof(uint32_t) + sizeof(uint64_t))
 
 static inline struct flow_places results_flows(const struct results_shape *shape,
                                                const struct batch *batch)
 {
-    size_t count = shape->marking.wants ? align_up(batch->packet_count, CACHE_LINE / 4) : 0;
-    struct flow_places places = {.marks =
+    size_t count = shape->flow_request.wants ? align_up(batch->packet_count, CACHE_LINE / 4) : 0;
+    struct flow_places places = {.metadata =
                                      results_kernel(shape, batch, shape->kernel_count).reports};
-    places.tags = places.marks + count * sizeof(struct flow_mark);
-    places.expressed = places.tags + count * sizeof(uint32_t);
-    places.end = places.expressed + (shape->marking.split_rules ? count * sizeof(uint64_t) : 0);
+    places.flow_hashes = places.metadata + count * sizeof(struct flow_metadata);
+    places.expressed = places.flow_hashes + count * sizeof(uint32_t);
+    places.end =
+        places.expressed + (shape->flow_request.split_rules ? count * sizeof(uint64_t) : 0);
     return places;
 }
 

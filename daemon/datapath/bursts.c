@@ -26,7 +26,7 @@ static bool take_stock(struct step *step)
         const struct ruleset *ruleset = each->ruleset;
         if (each != live && !each->unfinished_jobs)
             continue;
-        has_flows |= ruleset->flows.claiming != 0;
+        has_flows |= ruleset->flows.stateful != 0;
         history_ns = MAX(history_ns, ruleset->flows.history_ns);
         step->holds_all |= each != live;
         if (ruleset->memory.tracker)
@@ -41,15 +41,15 @@ static bool take_stock(struct step *step)
     return has_flows;
 }
 
-static void prepare_spans(const struct step *step, struct run *run)
+static void prepare_views(const struct step *step, struct run *run)
 {
-    struct span *end = run->spans + run->span_count;
-    for (struct span *span = run->spans; span < end; span++) {
-        span->is_held = step->bursts->history_queues.used &&
-                        (step->holds_all || span->plan->held_ports >> span->port & 1);
+    struct block_view *end = run->views + run->view_count;
+    for (struct block_view *view = run->views; view < end; view++) {
+        view->is_held = step->bursts->history_queues.used &&
+                        (step->holds_all || view->plan->held_ports >> view->port & 1);
         if (step->bursts->own_time) {
-            span->first_ns += span->clock_offset;
-            span->clock_offset = 0;
+            view->first_ns += view->clock_offset;
+            view->clock_offset = 0;
         }
     }
     run->last_ns = run->count ? end[-1].times[end[-1].end - 1] - end[-1].clock_offset : 0;
@@ -62,7 +62,7 @@ static bool gather(struct step *step, uint64_t now_ns)
     struct bursts *bursts = step->bursts;
     struct burst *burst = &bursts->burst;
     const struct merge *merge = step->merge;
-    burst->spans = bursts->spans;
+    burst->views = bursts->views;
     burst->run_count = merge->rx_queue_count;
     burst->horizon_ns = UINT64_MAX;
     burst->own_time = bursts->own_time;
@@ -71,11 +71,11 @@ static bool gather(struct step *step, uint64_t now_ns)
     for (size_t i = 0; i < merge->rx_queue_count; i++) {
         struct run *run = &burst->runs[i];
         uint64_t earliest_ns;
-        run->spans = bursts->spans + i * RUN_SPANS;
+        run->views = bursts->views + i * RUN_VIEWS;
         enum rx_queue_state state = rx_queue_offer(&merge->rx_queues[i], step->outlets->counters,
                                                    BURST_PACKETS / merge->rx_queue_count, run,
-                                                   bursts->origins + i * RUN_SPANS, &earliest_ns);
-        prepare_spans(step, run);
+                                                   bursts->origins + i * RUN_VIEWS, &earliest_ns);
+        prepare_views(step, run);
         earliest_ns = MAX(merge_stop_waiting(merge, state, earliest_ns, now_ns), run->last_ns);
         step->in_state[run->count ? RX_QUEUE_READY : state]++;
         if (earliest_ns < burst->horizon_ns) {
@@ -85,9 +85,9 @@ static bool gather(struct step *step, uint64_t now_ns)
     }
     bool is_due = false;
     for (struct run *run = burst->runs; run < burst->runs + burst->run_count; run++) {
-        while (run->last_ns > burst->horizon_ns && run->span_count &&
-               run->spans[run->span_count - 1].first_ns > burst->horizon_ns)
-            run->count = run->spans[--run->span_count].before;
+        while (run->last_ns > burst->horizon_ns && run->view_count &&
+               run->views[run->view_count - 1].first_ns > burst->horizon_ns)
+            run->count = run->views[--run->view_count].before;
         is_due |= run->count != 0;
     }
     return is_due;
@@ -97,13 +97,13 @@ PREFETCHING void ask_for_packets(const struct burst *burst, uint32_t next)
 {
     if (next + 2 * LOOK_AHEAD < burst->pick_count) {
         const struct pick *pick = burst->picks[next + 2 * LOOK_AHEAD];
-        __builtin_prefetch(&burst->spans[pick->span].infos[pick->index]);
-        __builtin_prefetch(&burst->spans[pick->span].times[pick->index]);
+        __builtin_prefetch(&burst->views[pick->view].infos[pick->index]);
+        __builtin_prefetch(&burst->views[pick->view].times[pick->index]);
     }
     if (next + LOOK_AHEAD < burst->pick_count) {
         const struct pick *pick = burst->picks[next + LOOK_AHEAD];
         __builtin_prefetch(pick->held ? (const void *)history_at(burst->history, pick->held)
-                                      : span_packet(&burst->spans[pick->span], pick->index).data);
+                                      : view_packet(&burst->views[pick->view], pick->index).data);
     }
 }
 
@@ -115,16 +115,16 @@ static void deliver(struct step *step)
     outlets->history = burst->history;
     for (uint32_t i = 0; i < burst->pick_count; i++) {
         const struct pick *pick = burst->picks[i];
-        const struct span *span = &burst->spans[pick->span];
-        const struct origin *origin = &step->bursts->origins[pick->span];
-        struct kept kept = {span_packet(span, pick->index), pick->rules, pick->index,
-                            span->infos[pick->index].send_to};
+        const struct block_view *view = &burst->views[pick->view];
+        const struct origin *origin = &step->bursts->origins[pick->view];
+        struct kept kept = {view_packet(view, pick->index), pick->rules, pick->index,
+                            view->infos[pick->index].send_to};
         ask_for_packets(burst, i);
-        merge_note_time(step->merge, outlets->counters, kept.packet.time_ns - span->clock_offset);
+        merge_note_time(step->merge, outlets->counters, kept.packet.time_ns - view->clock_offset);
         const struct ruleset *ruleset = origin->job->instance->ruleset;
-        if (span->plan->choosing)
-            outlets_watch_kernels(ruleset, span, &kept);
-        for (uint64_t rules = pick->held ? pick->begun & span->plan->replaying : 0; rules;)
+        if (view->plan->choosing)
+            outlets_watch_kernels(ruleset, view, &kept);
+        for (uint64_t rules = pick->held ? pick->begun & view->plan->replaying : 0; rules;)
             history_replay_flow(outlets, ruleset, take_lowest_bit(&rules), pick);
         enum outcome outcome = outlets_take(outlets, origin, &kept, pick);
         if (outcome != OUTCOME_OPEN && pick->held)

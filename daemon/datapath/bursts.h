@@ -15,8 +15,8 @@ struct bursts {
     bool is_behind; /* the latest step had more packets than the merge takes in one */
     struct convoy convoy;
     struct burst burst;
-    struct span spans[MAX_QUEUES * RUN_SPANS];
-    struct origin origins[MAX_QUEUES * RUN_SPANS];
+    struct block_view views[MAX_QUEUES * RUN_VIEWS];
+    struct origin origins[MAX_QUEUES * RUN_VIEWS];
 };
 
 /* Like merge_step, which it calls when it has nothing to do itself. */

@@ -15,29 +15,29 @@ bool convoy_prepare(struct convoy *convoy, const struct outlets *outlets, uint64
     return convoy->gates.count;
 }
 
-/* Takes one packet, and then those in its span that are no later than `until_ns`. */
+/* Takes one packet, and then those in its view that are no later than `until_ns`. */
 static void load_some(const struct convoy *convoy, struct wagon *wagon, struct cursor *cursor,
                       uint64_t until_ns)
 {
-    const struct span *span = cursor->span;
+    const struct block_view *view = cursor->view;
     uint32_t most =
-        MIN(MIN(cursor->left, STAGED_MOST - wagon->count), span->verdict_count - cursor->verdict);
+        MIN(MIN(cursor->left, STAGED_MOST - wagon->count), view->verdict_count - cursor->verdict);
     uint64_t all = bits_below(convoy->gates.ruleset->rule_count);
-    unsigned queue = origin_queue(&convoy->origins[span->number]);
+    unsigned queue = origin_queue(&convoy->origins[view->number]);
     struct cargo *cargo = NULL;
     uint32_t taken = 0;
     for (; taken < most; taken++) {
-        uint32_t index = span_verdict_index(span, cursor->verdict + taken);
-        uint64_t rules = READ_ONCE(span->verdicts[cursor->verdict + taken].rules) & all;
-        struct packet packet = span_packet(span, index);
-        if (taken && packet.time_ns - span->clock_offset > until_ns)
+        uint32_t index = view_verdict_index(view, cursor->verdict + taken);
+        uint64_t rules = READ_ONCE(view->verdicts[cursor->verdict + taken].rules) & all;
+        struct packet packet = view_packet(view, index);
+        if (taken && packet.time_ns - view->clock_offset > until_ns)
             break;
-        __builtin_prefetch(&span->verdicts[cursor->verdict + taken + 16]);
-        __builtin_prefetch(&span->infos[index + 16]);
+        __builtin_prefetch(&view->verdicts[cursor->verdict + taken + 16]);
+        __builtin_prefetch(&view->infos[index + 16]);
         __builtin_prefetch(packet.data, 0, 2);
         if (!cargo || rules != cargo->rules) {
             cargo = &wagon->cargoes[wagon->cargo_count++];
-            *cargo = (struct cargo){rules, gates_for(&convoy->gates, rules, queue), span->number,
+            *cargo = (struct cargo){rules, gates_for(&convoy->gates, rules, queue), view->number,
                                     (uint16_t)(wagon->count + taken), 0};
             wagon->gates |= cargo->gates;
         }
@@ -132,7 +132,7 @@ static uint64_t time_of(const struct convoy *convoy, const struct wagon *wagon,
                         const struct cargo *cargo, uint32_t nth)
 {
     return wagon->packets[cargo->first + nth].time_ns -
-           convoy->burst->spans[cargo->span].clock_offset;
+           convoy->burst->views[cargo->view].clock_offset;
 }
 
 /* Unless some are late, only the last one matters. */
@@ -153,8 +153,8 @@ static void take_plainly(const struct convoy *convoy, struct wagon *wagon,
     for (uint32_t place = cargo->first; place < cargo->first + cargo->count; place++) {
         uint32_t index = wagon->indexes[place];
         struct kept kept = {wagon->packets[place], cargo->rules, index,
-                            convoy->burst->spans[cargo->span].infos[index].send_to};
-        wagon->closed += outlets_take(convoy->outlets, &convoy->origins[cargo->span], &kept,
+                            convoy->burst->views[cargo->view].infos[index].send_to};
+        wagon->closed += outlets_take(convoy->outlets, &convoy->origins[cargo->view], &kept,
                                       &plain) != OUTCOME_OPEN;
     }
 }

@@ -15,11 +15,11 @@ struct wagon {
     uint32_t gates; /* of all its cargoes */
     struct packet packets[STAGED_MOST];
     uint16_t indexes[STAGED_MOST]; /* in their blocks */
-    /* Packets that follow each other, from one span, and meet the same rules. */
+    /* Packets that follow each other, from one view, and meet the same rules. */
     struct cargo {
         uint64_t rules;
         uint32_t gates; /* for which they are staged; 0 leaves them to outlets_take */
-        uint16_t span;
+        uint16_t view;
         uint16_t first; /* among the wagon's packets */
         uint16_t count;
     } cargoes[STAGED_MOST];

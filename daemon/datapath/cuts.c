@@ -11,18 +11,18 @@ static void set_milestones(void *context, unsigned number)
     const struct run *run = &cuts->burst->runs[number];
     struct milestone *milestone = &cuts->milestones[first_milestone(cuts, number)];
     uint32_t count = 0;
-    for (const struct span *span = run->spans;
-         span < run->spans + run->span_count && span->before < run->taken; span++) {
-        uint32_t end = run_taken_end(run, span);
-        uint32_t first = span_first_verdict(span, span->first);
-        uint32_t stop = span->verdict_count;
-        if (stop && READ_ONCE(span->verdicts[stop - 1].index) >= end)
-            stop = span_first_verdict(span, end);
-        stop = MIN(MAX(stop, first), first + end - span->first);
+    for (const struct block_view *view = run->views;
+         view < run->views + run->view_count && view->before < run->taken; view++) {
+        uint32_t end = run_taken_end(run, view);
+        uint32_t first = view_first_verdict(view, view->first);
+        uint32_t stop = view->verdict_count;
+        if (stop && READ_ONCE(view->verdicts[stop - 1].index) >= end)
+            stop = view_first_verdict(view, end);
+        stop = MIN(MAX(stop, first), first + end - view->first);
         for (uint32_t verdict = first + -count % MILESTONE_PACKETS; verdict < stop;
              verdict += MILESTONE_PACKETS)
-            *milestone++ = (struct milestone){span_time(span, span_verdict_index(span, verdict)),
-                                              span->number, verdict};
+            *milestone++ = (struct milestone){view_time(view, view_verdict_index(view, verdict)),
+                                              view->number, verdict};
         count += stop - first;
     }
     cuts->counts[number] = count;
@@ -68,7 +68,7 @@ static uint32_t find_border(const struct cuts *cuts, const struct border *border
     const struct milestone *milestone = &cuts->milestones[first_milestone(cuts, run) + last];
     uint32_t end = MIN(passed * MILESTONE_PACKETS, cuts->counts[run]);
     uint32_t place = last * MILESTONE_PACKETS;
-    *cursor = (struct cursor){&cuts->burst->spans[milestone->span], .verdict = milestone->verdict,
+    *cursor = (struct cursor){&cuts->burst->views[milestone->view], .verdict = milestone->verdict,
                               .time_ns = milestone->time_ns};
     while (place < end && cursor->time_ns <= border->time_ns && ++place < cuts->counts[run]) {
         cursor->verdict++;

@@ -15,7 +15,7 @@ struct cuts {
     uint32_t counts[MAX_QUEUES]; /* of each run's packets */
     struct milestone {
         uint64_t time_ns;
-        uint32_t span;
+        uint32_t view;
         uint32_t verdict;
     } milestones[MILESTONES];
     /* Where each slice starts. */
@@ -32,17 +32,17 @@ void cuts_make(struct cuts *cuts, const struct burst *burst, struct thread_pool 
 unsigned cuts_open(const struct cuts *cuts, unsigned slice, struct cursor cursors[]);
 
 /* The packet that a verdict is for. */
-static inline uint32_t span_verdict_index(const struct span *span, uint32_t verdict)
+static inline uint32_t view_verdict_index(const struct block_view *view, uint32_t verdict)
 {
-    uint32_t index = READ_ONCE(span->verdicts[verdict].index);
-    return MIN(index, span->end - 1);
+    uint32_t index = READ_ONCE(view->verdicts[verdict].index);
+    return MIN(index, view->end - 1);
 }
 
 /* Once its verdict has moved on, in a run that has more. */
 static inline void cursor_settle(struct cursor *cursor)
 {
-    for (; cursor->verdict == cursor->span->verdict_count; cursor->span++)
+    for (; cursor->verdict == cursor->view->verdict_count; cursor->view++)
         cursor->verdict = 0;
-    cursor->index = span_verdict_index(cursor->span, cursor->verdict);
-    cursor->time_ns = span_time(cursor->span, cursor->index);
+    cursor->index = view_verdict_index(cursor->view, cursor->verdict);
+    cursor->time_ns = view_time(cursor->view, cursor->index);
 }

@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "flow/community.h"
-#include "flow/device/marker.h"
+#include "flow/device/describe.h"
 
 static_assert(MAX_RECORDS_BYTES <= EVENT_RECORD_BYTES, "an event has room for any record");
 

@@ -223,13 +223,13 @@ uint32_t outlets_of_flow(const struct ruleset *ruleset, unsigned rule, const str
     return route_sinks(route, flow_rule_send_to(&plan->rules[rule], *pick_sinks(pick, plan, rule)));
 }
 
-void outlets_watch_kernels(const struct ruleset *ruleset, const struct span *span,
+void outlets_watch_kernels(const struct ruleset *ruleset, const struct block_view *view,
                            const struct kept *kept)
 {
-    for (uint64_t rules = kept->rules & span->plan->choosing & ~span->plan->editing; rules;) {
+    for (uint64_t rules = kept->rules & view->plan->choosing & ~view->plan->editing; rules;) {
         unsigned rule = take_lowest_bit(&rules);
         struct packet left;
-        if (span_ask_kernel(span, kept->index, kept->rules, rule, &left) &&
+        if (view_ask_kernel(view, kept->index, kept->rules, rule, &left) &&
             (left.size != kept->packet.size ||
              (left.data != kept->packet.data &&
               memcmp(left.data, kept->packet.data, left.size) != 0)))

@@ -43,7 +43,7 @@ uint32_t outlets_of_flow(const struct ruleset *ruleset, unsigned rule, const str
 
 /* Call before a pick is taken. The probe saw a kernel's code for the CPU, so this looks for changes
  * that it makes only on another back end. */
-void outlets_watch_kernels(const struct ruleset *ruleset, const struct span *span,
+void outlets_watch_kernels(const struct ruleset *ruleset, const struct block_view *view,
                            const struct kept *kept);
 
 /* Whether a rule that follows flows may send only what its kernel has sent. */

@@ -204,12 +204,12 @@ enum rx_queue_state rx_queue_advance(struct rx_queue *rx_queue, struct counters 
     return look_ahead(rx_queue, rx_queue->blocks_finished, earliest_ns);
 }
 
-static struct span span_of(const struct rx_queue *rx_queue, const struct job *job,
-                           uint32_t block_in_job, const struct block *block)
+static struct block_view view_of(const struct rx_queue *rx_queue, const struct job *job,
+                                 uint32_t block_in_job, const struct block *block)
 {
     const struct results_shape *shape = &worker_instance_program(job->instance)->shape;
     struct flow_places places = results_flows(shape, &job->batch);
-    struct span span = {
+    struct block_view view = {
         .plan = &job->instance->ruleset->flows,
         .shape = shape,
         .batch = &job->batch,
@@ -223,17 +223,19 @@ static struct span span_of(const struct rx_queue *rx_queue, const struct job *jo
         .port = rx_queue->rx_ring->settings.port,
         .link_type = block->link_type,
     };
-    span.verdicts = verdicts_of(job->instance, &job->batch, block_in_job, &span.verdict_count);
-    span.verdict_count = MIN(span.verdict_count, block->packet_count);
-    span.infos = (const struct gpucap_info *)(span.block + block->info_offset);
-    span.times = (const uint64_t *)(span.infos + block->packet_count);
-    if (shape->marking.wants) {
-        span.tags = (const uint32_t *)(span.results + places.tags) + span.first_packet;
-        span.marks = (const struct flow_mark *)(span.results + places.marks) + span.first_packet;
+    view.verdicts = verdicts_of(job->instance, &job->batch, block_in_job, &view.verdict_count);
+    view.verdict_count = MIN(view.verdict_count, block->packet_count);
+    view.infos = (const struct gpucap_info *)(view.block + block->info_offset);
+    view.times = (const uint64_t *)(view.infos + block->packet_count);
+    if (shape->flow_request.wants) {
+        view.flow_hashes =
+            (const uint32_t *)(view.results + places.flow_hashes) + view.first_packet;
+        view.metadata =
+            (const struct flow_metadata *)(view.results + places.metadata) + view.first_packet;
     }
-    if (shape->marking.split_rules)
-        span.expressed = (const uint64_t *)(span.results + places.expressed) + span.first_packet;
-    return span;
+    if (shape->flow_request.split_rules)
+        view.expressed = (const uint64_t *)(view.results + places.expressed) + view.first_packet;
+    return view;
 }
 
 /* It has a kept packet left, or rx_queue_advance would have finished the block. */
@@ -246,20 +248,20 @@ static void stop_reading(struct rx_queue *rx_queue, struct counters *counters)
     rx_queue->reading = false;
 }
 
-/* Shortens a span to what takes no more than `room` in the history, and returns what it takes. */
-static size_t fit_history(struct span *span, const struct block *block, size_t room)
+/* Shortens a view to what takes no more than `room` in the history, and returns what it takes. */
+static size_t fit_history(struct block_view *view, const struct block *block, size_t room)
 {
-    size_t most = (block->size_bytes + (size_t)block->packet_count * 2 * held_span(0)) *
-                  (1 + (size_t)__builtin_popcountll(span_held_edits(span)));
+    size_t most = (block->size_bytes + (size_t)block->packet_count * 2 * held_bytes_for(0)) *
+                  (1 + (size_t)__builtin_popcountll(view_held_edits(view)));
     if (most <= RUN_BYTES)
         return most;
     size_t taken = 0;
-    for (uint32_t index = span->first; index < span->end; index++) {
-        taken += span_held_bytes(span, span->infos[index].size);
+    for (uint32_t index = view->first; index < view->end; index++) {
+        taken += view_held_bytes(view, view->infos[index].size);
         if (taken > room)
-            span->end = index;
+            view->end = index;
     }
-    return span->end == span->first ? taken : MIN(taken, room);
+    return view->end == view->first ? taken : MIN(taken, room);
 }
 
 enum rx_queue_state rx_queue_offer(struct rx_queue *rx_queue, struct counters *counters,
@@ -272,25 +274,25 @@ enum rx_queue_state rx_queue_offer(struct rx_queue *rx_queue, struct counters *c
     uint64_t number = rx_queue->blocks_finished;
     uint32_t block_in_job = rx_queue->block_in_job;
     size_t held_bytes = 0;
-    run->span_count = run->count = 0;
+    run->view_count = run->count = 0;
     for (uint64_t job_number = rx_queue->jobs_finished; job_number < rx_queue->jobs_judged;
          number++) {
         const struct job *job = &rx_queue->jobs[job_number % RX_QUEUE_JOBS];
         const struct block *block = rx_ring_block(rx_queue->rx_ring, number);
-        if (!job->instance || run->count == most || run->span_count == RUN_SPANS)
+        if (!job->instance || run->count == most || run->view_count == RUN_VIEWS)
             break;
-        struct span *span = &run->spans[run->span_count];
-        *span = span_of(rx_queue, job, block_in_job, block);
-        if (!run->span_count && (span->first = rx_queue->passed))
-            span->first_ns = span->times[span->first] - span->clock_offset;
-        if ((held_bytes += fit_history(span, block, RUN_BYTES - held_bytes)) > RUN_BYTES)
+        struct block_view *view = &run->views[run->view_count];
+        *view = view_of(rx_queue, job, block_in_job, block);
+        if (!run->view_count && (view->first = rx_queue->passed))
+            view->first_ns = view->times[view->first] - view->clock_offset;
+        if ((held_bytes += fit_history(view, block, RUN_BYTES - held_bytes)) > RUN_BYTES)
             break;
-        origins[run->span_count++] = (struct origin){job, block_in_job, block->link_type};
-        span->before = run->count;
-        span->end = MIN(span->end, span->first + most - run->count);
-        run->count += span->end - span->first;
-        if (span->end < block->packet_count) {
-            *earliest_ns = span->times[span->end] - span->clock_offset;
+        origins[run->view_count++] = (struct origin){job, block_in_job, block->link_type};
+        view->before = run->count;
+        view->end = MIN(view->end, view->first + most - run->count);
+        run->count += view->end - view->first;
+        if (view->end < block->packet_count) {
+            *earliest_ns = view->times[view->end] - view->clock_offset;
             return RX_QUEUE_READY;
         }
         if (++block_in_job == job->batch.block_count) {

@@ -87,7 +87,7 @@ static inline struct origin rx_queue_origin(const struct rx_queue *rx_queue)
 }
 
 /* The other way to read a receive queue, which shows every packet. The first offers up to `most` of
- * them in the run's spans, each with an origin, and says of the rest what rx_queue_advance would.
+ * them in the run's views, each with an origin, and says of the rest what rx_queue_advance would.
  * The second moves past those that were taken, which the caller counts. */
 enum rx_queue_state rx_queue_offer(struct rx_queue *rx_queue, struct counters *counters,
                                    uint32_t most, struct run *run, struct origin origins[],

@@ -23,7 +23,8 @@ static size_t size_results(const struct worker_instance *instance, unsigned rx_r
                          .packet_count = (uint32_t)(busy_bytes / packet_bytes)};
     struct batch largest = {.size_bytes = BLOCK_MAX_BYTES, .packet_count = BLOCK_PACKETS};
     const struct results_shape *shape = &worker_instance_program(instance)->shape;
-    size_t budget_bytes = shape->marking.wants ? FLOW_RESULTS_BUDGET_BYTES : RESULTS_BUDGET_BYTES;
+    size_t budget_bytes =
+        shape->flow_request.wants ? FLOW_RESULTS_BUDGET_BYTES : RESULTS_BUDGET_BYTES;
     return MAX(2 * results_size(shape, &largest),
                align_up(MIN(results_size(shape, &busy), budget_bytes / rx_ring_count), CACHE_LINE));
 }

@@ -7,12 +7,12 @@
 #include "flow/plan.h"
 
 #define BURST_PACKETS 65536
-#define RUN_SPANS 64
+#define RUN_VIEWS 64
 #define RUN_BYTES (4 * MIB) /* the most that one queue adds to the history in a burst */
 
 /* Neighbouring packets of one block. The worker can still write to its results, so whatever is read
  * there must do no harm. */
-struct span {
+struct block_view {
     const struct flow_plan *plan;
     const struct results_shape *shape;
     const struct batch *batch;
@@ -21,8 +21,8 @@ struct span {
     uint32_t block_offset; /* likewise */
     uint32_t verdict_count;
     const struct verdict *verdicts;
-    const uint32_t *tags; /* NULL if its rules have nothing to do with flows */
-    const struct flow_mark *marks;
+    const uint32_t *flow_hashes; /* NULL if its rules have nothing to do with flows */
+    const struct flow_metadata *metadata;
     const uint64_t *expressed;
 
     const uint8_t *block;
@@ -33,78 +33,79 @@ struct span {
     uint64_t first_ns;
     uint32_t first; /* these two are indexes in the block */
     uint32_t end;
-    uint32_t before; /* packets in the run's earlier spans */
+    uint32_t before; /* packets in the run's earlier views */
     uint32_t port;
     uint32_t link_type;
-    uint16_t number; /* among the burst's spans */
+    uint16_t number; /* among the burst's views */
     bool is_held;    /* its packets go into the history */
 };
 
-static inline struct packet span_packet(const struct span *span, uint32_t index)
+static inline struct packet view_packet(const struct block_view *view, uint32_t index)
 {
-    struct gpucap_info info = span->infos[index];
-    return (struct packet){span->block + info.offset, info.size, info.wire_length,
-                           span->times[index]};
+    struct gpucap_info info = view->infos[index];
+    return (struct packet){view->block + info.offset, info.size, info.wire_length,
+                           view->times[index]};
 }
 
-static inline uint64_t span_time(const struct span *span, uint32_t index)
+static inline uint64_t view_time(const struct block_view *view, uint32_t index)
 {
-    return span->times[index] - span->clock_offset;
+    return view->times[index] - view->clock_offset;
 }
 
 /* The rules that the packet meets. Packets come in order. */
-static inline uint64_t span_rules_at(const struct span *span, uint32_t *verdict, uint32_t index)
+static inline uint64_t view_rules_at(const struct block_view *view, uint32_t *verdict,
+                                     uint32_t index)
 {
-    if (*verdict >= span->verdict_count || READ_ONCE(span->verdicts[*verdict].index) != index)
+    if (*verdict >= view->verdict_count || READ_ONCE(view->verdicts[*verdict].index) != index)
         return 0;
-    __builtin_prefetch(&span->verdicts[*verdict + 32]);
-    return READ_ONCE(span->verdicts[(*verdict)++].rules) & span->plan->verdict_bits;
+    __builtin_prefetch(&view->verdicts[*verdict + 32]);
+    return READ_ONCE(view->verdicts[(*verdict)++].rules) & view->plan->verdict_bits;
 }
 
 /* Returns the bits that a rule's kernel set in a packet's mSendTo and may, given the packet's
  * verdict. Unless that is 0, `edited` gets the packet as the kernel left it; it may be NULL. */
-uint32_t span_ask_kernel(const struct span *span, uint32_t index, uint64_t rules, unsigned rule,
-                         struct packet *edited);
+uint32_t view_ask_kernel(const struct block_view *view, uint32_t index, uint64_t rules,
+                         unsigned rule, struct packet *edited);
 
-/* The rules whose versions of the span's packets go into the history too. */
-static inline uint64_t span_held_edits(const struct span *span)
+/* The rules whose versions of the view's packets go into the history too. */
+static inline uint64_t view_held_edits(const struct block_view *view)
 {
-    return span->plan->editing & span->plan->replaying & span->plan->listening[span->port];
+    return view->plan->editing & view->plan->replaying & view->plan->listening[view->port];
 }
 
 /* What a packet of that size takes in the history. */
-static inline uint32_t span_held_bytes(const struct span *span, uint32_t size)
+static inline uint32_t view_held_bytes(const struct block_view *view, uint32_t size)
 {
-    uint32_t bytes = held_span(size);
-    for (uint64_t rules = span_held_edits(span); rules;)
-        bytes += held_edit_span(size, span->plan->rewriting >> take_lowest_bit(&rules) & 1);
+    uint32_t bytes = held_bytes_for(size);
+    for (uint64_t rules = view_held_edits(view); rules;)
+        bytes += held_edit_bytes_for(size, view->plan->rewriting >> take_lowest_bit(&rules) & 1);
     return bytes;
 }
 
 /* What one queue offers. */
 struct run {
-    struct span *spans;
-    unsigned span_count;
+    struct block_view *views;
+    unsigned view_count;
     uint32_t count;
     uint64_t last_ns; /* of its last packet, or any later time */
     uint32_t taken;   /* how many were not past the horizon */
 };
 
-/* Where the packets that are taken end, in a span that has some. */
-static inline uint32_t run_taken_end(const struct run *run, const struct span *span)
+/* Where the packets that are taken end, in a view that has some. */
+static inline uint32_t run_taken_end(const struct run *run, const struct block_view *view)
 {
-    return MIN(span->end, span->first + run->taken - span->before);
+    return MIN(view->end, view->first + run->taken - view->before);
 }
 
 /* A later time never gives fewer, even if the packets' times are out of order. */
 uint32_t run_count_until(const struct run *run, uint64_t time_ns);
 
-/* The first of the span's verdicts that is for that packet or a later one. */
-uint32_t span_first_verdict(const struct span *span, uint32_t index);
+/* The first of the view's verdicts that is for that packet or a later one. */
+uint32_t view_first_verdict(const struct block_view *view, uint32_t index);
 
 /* A place in a run that is being merged. */
 struct cursor {
-    const struct span *span;
+    const struct block_view *view;
     uint32_t index;
     uint32_t verdict;
     uint32_t left;
@@ -128,10 +129,10 @@ static inline struct cursor *cursor_oldest(struct cursor cursors[], unsigned cou
 struct item {
     uint64_t clock_ns; /* from a file, its stamp; live, the latest time of any packet so far */
     uint64_t rules;
-    uint32_t tag;
+    uint32_t flow_hash;
     uint32_t held; /* where it goes in the history, from the burst's start */
     uint16_t position;
-    uint16_t span;
+    uint16_t view;
     uint16_t index;
     bool is_borrowed; /* it has the key of its datagram's first fragment */
 };
@@ -148,7 +149,7 @@ struct pick {
     struct find *finds;              /* likewise */
     uint32_t *sinks;                 /* of its flow, for each choosing rule; see pick_sinks */
     uint16_t position;
-    uint16_t span;
+    uint16_t view;
     uint16_t index;
 };
 
@@ -160,7 +161,7 @@ static inline uint32_t *pick_sinks(const struct pick *pick, const struct flow_pl
 }
 
 struct burst {
-    struct span *spans; /* RUN_SPANS for each run */
+    struct block_view *views; /* RUN_VIEWS for each run */
     struct run runs[MAX_QUEUES];
     unsigned run_count;
     uint64_t horizon_ns;

@@ -6,7 +6,7 @@
 #include <nettle/sha1.h>
 #include <string.h>
 
-#include "flow/device/marker.h"
+#include "flow/device/describe.h"
 
 struct ends {
     size_t address_size;

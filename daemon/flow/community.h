@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/event.h"
-#include "block/mark.h"
+#include "block/flow_metadata.h"
 #include "block/packet.h"
 
 /* It is of the innermost IP packet, and empty if there is none or if its ports cannot be known.

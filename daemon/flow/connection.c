@@ -8,15 +8,15 @@
 #define SUCCESSOR_NS (130 * SECOND)
 
 struct successor {
-    struct flow flow; /* first, for flow_drop_piece */
+    struct flow flow; /* first, for flow_drop_extension */
     unsigned side;
     uint32_t sequence;
     uint32_t size; /* of the data in its SYN, which the other end may or may not accept */
 };
 
-static unsigned side_of(const struct flow_mark *mark)
+static unsigned side_of(const struct flow_metadata *metadata)
 {
-    return !!(mark->flags & MARK_REVERSED);
+    return !!(metadata->flags & METADATA_REVERSED);
 }
 
 static bool has_seen(const struct flow *flow, unsigned side)
@@ -30,24 +30,24 @@ static bool is_closed(const struct flow *flow)
 }
 
 /* Whether a SYN may be this connection's own, even if the table missed its beginning. */
-static bool is_sent_again(const struct flow *flow, const struct flow_mark *mark)
+static bool is_sent_again(const struct flow *flow, const struct flow_metadata *metadata)
 {
-    unsigned side = side_of(mark);
-    uint32_t behind = flow->first_sequences[side] - mark->sequence;
+    unsigned side = side_of(metadata);
+    uint32_t behind = flow->first_sequences[side] - metadata->sequence;
     return flow->state & FLOW_SENT_SYN << side
                ? !behind
                : has_seen(flow, side) && behind <= RESEND_WINDOW_BYTES;
 }
 
 /* For a SYN. An end's first packet may be a SYN that its answer has overtaken. */
-static bool may_begin_connection(const struct flow *flow, const struct flow_mark *mark)
+static bool may_begin_connection(const struct flow *flow, const struct flow_metadata *metadata)
 {
-    unsigned side = side_of(mark);
-    bool is_answer = mark->flags & MARK_ACK;
+    unsigned side = side_of(metadata);
+    bool is_answer = metadata->flags & METADATA_ACK;
     if (is_closed(flow) && !is_answer)
         return true;
     if (has_seen(flow, side))
-        return !is_sent_again(flow, mark);
+        return !is_sent_again(flow, metadata);
     return (flow->state & FLOW_SENT_OTHER << !side) && (is_closed(flow) || !is_answer);
 }
 
@@ -56,30 +56,33 @@ static bool follows_syn(const struct successor *successor, uint32_t number)
     return number - (successor->sequence + 1) <= successor->size;
 }
 
-static bool acknowledges(const struct successor *successor, const struct span *span, uint32_t index)
+static bool acknowledges(const struct successor *successor, const struct block_view *view,
+                         uint32_t index)
 {
-    struct packet packet = span_packet(span, index);
+    struct packet packet = view_packet(view, index);
     struct gpucap_layers layers;
-    gpucap_parse(packet.data, packet.size, span->link_type, &layers);
+    gpucap_parse(packet.data, packet.size, view->link_type, &layers);
     return layers.transport && layers.protocol == 6 &&
            follows_syn(successor, gpucap_read_32(packet.data + layers.transport + 8));
 }
 
 static bool confirms(const struct flow *flow, const struct successor *successor,
-                     const struct span *span, uint32_t index, const struct flow_mark *mark)
+                     const struct block_view *view, uint32_t index,
+                     const struct flow_metadata *metadata)
 {
-    uint32_t flags = mark->flags & (MARK_SYN | MARK_RST | MARK_ACK);
+    uint32_t flags = metadata->flags & (METADATA_SYN | METADATA_RST | METADATA_ACK);
     bool is_finished = connection_is_finished(flow);
-    if (side_of(mark) == successor->side)
-        return flags == MARK_ACK && follows_syn(successor, mark->sequence) &&
+    if (side_of(metadata) == successor->side)
+        return flags == METADATA_ACK && follows_syn(successor, metadata->sequence) &&
                (is_finished || !has_seen(flow, !successor->side));
-    if (flags != (MARK_SYN | MARK_ACK))
-        return is_finished && (flags & MARK_ACK) && acknowledges(successor, span, index);
-    if (is_closed(flow) || !is_sent_again(flow, mark))
+    if (flags != (METADATA_SYN | METADATA_ACK))
+        return is_finished && (flags & METADATA_ACK) && acknowledges(successor, view, index);
+    if (is_closed(flow) || !is_sent_again(flow, metadata))
         return true;
     /* Where the table missed the handshake, both may be late copies of it. */
-    return has_seen(flow, successor->side) && (!(flow->state & FLOW_SENT_SYN << side_of(mark)) ||
-                                               acknowledges(successor, span, index));
+    return has_seen(flow, successor->side) &&
+           (!(flow->state & FLOW_SENT_SYN << side_of(metadata)) ||
+            acknowledges(successor, view, index));
 }
 
 /* The flow keeps its place in the table, and its chain in the history. */
@@ -92,36 +95,37 @@ static void take_over(struct flow_table *table, struct flow *flow, struct succes
     next.queued_tick = flow->queued_tick;
     next.next = flow->next;
     next.hash = flow->hash;
-    successor->flow.pieces = NULL;
+    successor->flow.extensions = NULL;
     flow_restart(table, flow);
     *flow = next;
 }
 
 struct connection_step connection_take(struct flow_table *table, struct flow *flow,
-                                       const struct span *span, const struct item *item,
-                                       const struct flow_mark *mark)
+                                       const struct block_view *view, const struct item *item,
+                                       const struct flow_metadata *metadata)
 {
-    struct piece *piece = flow_piece(flow, PIECE_SUCCESSOR);
-    struct successor *successor = piece ? (struct successor *)piece->data : NULL;
+    struct extension *extension = flow_extension(flow, EXTENSION_SUCCESSOR);
+    struct successor *successor = extension ? (struct successor *)extension->data : NULL;
     if (successor && item->clock_ns > successor->flow.last_ns + SUCCESSOR_NS) {
-        flow_drop_piece(table, flow, piece);
+        flow_drop_extension(table, flow, extension);
         successor = NULL;
     }
-    if (successor && confirms(flow, successor, span, item->index, mark)) {
+    if (successor && confirms(flow, successor, view, item->index, metadata)) {
         take_over(table, flow, successor);
         return (struct connection_step){NULL, HELD_TAKES_OVER};
     }
-    if (!(mark->flags & MARK_SYN) || !may_begin_connection(flow, mark))
+    if (!(metadata->flags & METADATA_SYN) || !may_begin_connection(flow, metadata))
         return (struct connection_step){0};
 
     unsigned role = HELD_OPENS;
-    if (!successor || successor->side != side_of(mark) || successor->sequence != mark->sequence) {
-        flow_drop_piece(table, flow, flow_piece(flow, PIECE_SUCCESSOR));
-        if (!(piece = flow_add_piece(table, flow, PIECE_SUCCESSOR, sizeof *successor)))
+    if (!successor || successor->side != side_of(metadata) ||
+        successor->sequence != metadata->sequence) {
+        flow_drop_extension(table, flow, flow_extension(flow, EXTENSION_SUCCESSOR));
+        if (!(extension = flow_add_extension(table, flow, EXTENSION_SUCCESSOR, sizeof *successor)))
             return (struct connection_step){0};
-        successor = (struct successor *)piece->data;
+        successor = (struct successor *)extension->data;
         *successor = (struct successor){
-            .side = side_of(mark), mark->sequence, mark->flags >> MARK_SIZE_SHIFT};
+            .side = side_of(metadata), metadata->sequence, metadata->flags >> METADATA_SIZE_SHIFT};
         role |= HELD_OPENS_FIRST;
     }
     successor->flow.last_ns = item->clock_ns;

@@ -21,18 +21,19 @@ struct connection_step {
 
 /* Takes each packet of a known flow, in order. */
 struct connection_step connection_take(struct flow_table *table, struct flow *flow,
-                                       const struct span *span, const struct item *item,
-                                       const struct flow_mark *mark);
+                                       const struct block_view *view, const struct item *item,
+                                       const struct flow_metadata *metadata);
 
 /* For the flow that a packet belongs to. */
-static inline void connection_note(struct flow *flow, const struct flow_mark *mark)
+static inline void connection_note(struct flow *flow, const struct flow_metadata *metadata)
 {
-    unsigned side = !!(mark->flags & MARK_REVERSED);
-    if ((mark->flags & MARK_SYN) || !(flow->state & (FLOW_SENT_SYN | FLOW_SENT_OTHER) << side))
-        flow->first_sequences[side] = mark->sequence;
-    if (mark->flags >> MARK_SIZE_SHIFT)
+    unsigned side = !!(metadata->flags & METADATA_REVERSED);
+    if ((metadata->flags & METADATA_SYN) ||
+        !(flow->state & (FLOW_SENT_SYN | FLOW_SENT_OTHER) << side))
+        flow->first_sequences[side] = metadata->sequence;
+    if (metadata->flags >> METADATA_SIZE_SHIFT)
         flow->state &= ~(FLOW_SENT_FIN << side | FLOW_RESET);
-    flow->state |= (mark->flags & MARK_SYN ? FLOW_SENT_SYN : FLOW_SENT_OTHER) << side |
-                   (mark->flags & MARK_FIN ? FLOW_SENT_FIN << side : 0) |
-                   (mark->flags & MARK_RST ? FLOW_RESET : 0);
+    flow->state |= (metadata->flags & METADATA_SYN ? FLOW_SENT_SYN : FLOW_SENT_OTHER) << side |
+                   (metadata->flags & METADATA_FIN ? FLOW_SENT_FIN << side : 0) |
+                   (metadata->flags & METADATA_RST ? FLOW_RESET : 0);
 }

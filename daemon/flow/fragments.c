@@ -1,7 +1,7 @@
 #include "flow/fragments.h"
 
 #include "base/clock.h"
-#include "flow/device/marker.h"
+#include "flow/device/describe.h"
 #include "flow/table.h"
 
 /* As long as a receiver waits for the rest, by RFC 8200. */
@@ -21,7 +21,7 @@ static struct flow_key name_of(const uint8_t *ip, uint32_t identification)
 
 static uint32_t hash_of(const struct flow_key *name)
 {
-    return (flow_tag_of(name, flow_seed()) >> TAG_FLAG_BITS) % DATAGRAMS;
+    return (flow_hash_of(name, flow_seed()) >> FLOW_HASH_FLAG_BITS) % DATAGRAMS;
 }
 
 static const struct datagram *numbered(const struct fragments *fragments, uint64_t number)
@@ -61,10 +61,10 @@ struct names {
     bool has_later;
 };
 
-static void read_names(const struct span *span, uint32_t index, struct names *names)
+static void read_names(const struct block_view *view, uint32_t index, struct names *names)
 {
-    struct packet packet = span_packet(span, index);
-    struct gpucap_walk walk = gpucap_walk_start(packet.data, packet.size, span->link_type);
+    struct packet packet = view_packet(view, index);
+    struct gpucap_walk walk = gpucap_walk_start(packet.data, packet.size, view->link_type);
     const uint8_t *ip = packet.data;
     names->first_count = 0;
     names->has_later = false;
@@ -84,22 +84,22 @@ static void read_names(const struct span *span, uint32_t index, struct names *na
     }
 }
 
-bool fragments_take(struct fragments *fragments, const struct span *span, const struct item *item,
-                    struct flow_key *key)
+bool fragments_take(struct fragments *fragments, const struct block_view *view,
+                    const struct item *item, struct flow_key *key)
 {
     struct names names;
-    read_names(span, item->index, &names);
-    *key = span->marks[item->index].key;
+    read_names(view, item->index, &names);
+    *key = view->metadata[item->index].key;
     bool is_known = names.has_later && replay(fragments, &names.later, item->clock_ns, key);
     for (unsigned i = 0; i < names.first_count; i++)
         remember(fragments, (struct datagram){names.firsts[i], *key, item->clock_ns, 0});
     return is_known;
 }
 
-bool fragments_peek(const struct fragments *fragments, const struct span *span, uint32_t index,
-                    struct flow_key *key)
+bool fragments_peek(const struct fragments *fragments, const struct block_view *view,
+                    uint32_t index, struct flow_key *key)
 {
     struct names names;
-    read_names(span, index, &names);
+    read_names(view, index, &names);
     return names.has_later && replay(fragments, &names.later, 0, key);
 }

@@ -17,12 +17,12 @@ struct fragments {
     } datagrams[DATAGRAMS];
 };
 
-/* Takes the packets with TAG_FRAGMENT, in order. Returns whether it is a later fragment of a known
- * datagram; `key` then gets that one's flow. */
-bool fragments_take(struct fragments *fragments, const struct span *span, const struct item *item,
-                    struct flow_key *key);
+/* Takes the packets with FLOW_HASH_FRAGMENT, in order. Returns whether it is a later fragment of a
+ * known datagram; `key` then gets that one's flow. */
+bool fragments_take(struct fragments *fragments, const struct block_view *view,
+                    const struct item *item, struct flow_key *key);
 
 /* The flow that fragments_take may give a packet, unless its datagram is still to be taken. Any
  * thread, while none takes. */
-bool fragments_peek(const struct fragments *fragments, const struct span *span, uint32_t index,
-                    struct flow_key *key);
+bool fragments_peek(const struct fragments *fragments, const struct block_view *view,
+                    uint32_t index, struct flow_key *key);

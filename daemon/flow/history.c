@@ -14,7 +14,7 @@ static_assert(sizeof(struct held) % PACKET_ALIGNMENT == 0, "packets stay aligned
 /* A parcel takes this share of the history's time or of its size, whichever comes first. */
 #define PARCEL_SHARE 256
 /* A packet that starts near the ring's end lies past it, and as much at the start stays unused. */
-#define OVERHANG_BYTES held_span(MAX_PACKET_BYTES)
+#define OVERHANG_BYTES held_bytes_for(MAX_PACKET_BYTES)
 
 struct history_ring *history_new(size_t size_bytes, size_t burst_bytes, bool resident,
                                  struct error *error)
@@ -55,7 +55,7 @@ void history_free(struct history_ring *history)
 void history_put(struct held *to, const struct held *header, const uint8_t *data)
 {
     __m128i *at = (__m128i *)to;
-    __m128i *end = at + held_span(header->size) / sizeof *at;
+    __m128i *end = at + held_bytes_for(header->size) / sizeof *at;
     for (size_t i = 0; i < sizeof *header; i += sizeof *at)
         _mm_stream_si128(at++, _mm_loadu_si128((const __m128i *)((const uint8_t *)header + i)));
     for (size_t i = 0, size = header->size; i < size; i += sizeof *at)
@@ -173,7 +173,7 @@ bool history_find_edit(const struct history_ring *history, uint64_t place, uint6
                        struct packet *edited)
 {
     const struct held *held = history_at(history, place);
-    place += held_span(held->size);
+    place += held_bytes_for(held->size);
     for (unsigned left = held->edit_count; left; left--) {
         const struct held_edit *edit = (const struct held_edit *)history_at(history, place);
         if (edit->fingerprint == fingerprint) {
@@ -181,7 +181,7 @@ bool history_find_edit(const struct history_ring *history, uint64_t place, uint6
                                       held->wire_length, held->time_ns};
             return true;
         }
-        place += held_edit_span(held->size, edit->has_bytes);
+        place += held_edit_bytes_for(held->size, edit->has_bytes);
     }
     return false;
 }

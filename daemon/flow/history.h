@@ -40,7 +40,7 @@ struct held {
     uint8_t data[];
 };
 
-static inline uint32_t held_span(uint32_t size)
+static inline uint32_t held_bytes_for(uint32_t size)
 {
     return (uint32_t)align_up(sizeof(struct held) + size, CACHE_LINE);
 }
@@ -53,9 +53,9 @@ struct held_edit {
     uint8_t data[];
 };
 
-static inline uint32_t held_edit_span(uint32_t packet_size, bool has_bytes)
+static inline uint32_t held_edit_bytes_for(uint32_t packet_size, bool has_bytes)
 {
-    return held_span(has_bytes ? packet_size : 0);
+    return held_bytes_for(has_bytes ? packet_size : 0);
 }
 
 #define GAP_IN_SECONDS 0x80000000u

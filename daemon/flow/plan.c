@@ -76,11 +76,11 @@ void flow_plan_make(struct flow_plan *plan, const struct settings *settings,
                     const struct program *program, const struct list_set *lists)
 {
     plan->all = plan->verdict_bits = bits_below(settings->rule_count);
-    plan->splitting = program->shape.marking.split_rules;
+    plan->splitting = program->shape.flow_request.split_rules;
     plan->lists = lists;
     for (unsigned i = 0; i < settings->rule_count; i++) {
         const struct rule_settings *rule = &settings->rules[i];
-        plan->claiming |= (uint64_t)rule_has_flows(rule) << i;
+        plan->stateful |= (uint64_t)rule_has_flows(rule) << i;
         plan->following |= (uint64_t)rule->flow << i;
         plan->cutting |= (uint64_t)(rule->cutoff_bytes != 0) << i;
         plan->replaying |= (uint64_t)(rule->history_ns != 0) << i;
@@ -99,7 +99,7 @@ void flow_plan_make(struct flow_plan *plan, const struct settings *settings,
         if (use->list->kind != LIST_STRINGS || !(use->rules & plan->splitting))
             continue;
         plan->string_tables[plan->string_table_count++] = table;
-        plan->longest_string = MAX(plan->longest_string, table->openings.longest);
+        plan->longest_string = MAX(plan->longest_string, table->prefixes.longest);
     }
 }
 

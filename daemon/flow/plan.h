@@ -28,7 +28,7 @@ struct flow_rule {
 struct flow_plan {
     uint64_t all;
     uint64_t verdict_bits; /* the rules, and the bits of their own that kernels have */
-    uint64_t claiming;     /* they have flow or cutoff */
+    uint64_t stateful;     /* they have flow or cutoff */
     uint64_t following;
     uint64_t cutting;
     uint64_t splitting;

@@ -2,39 +2,40 @@
 
 #include <string.h>
 
-#include "flow/claims.h"
 #include "flow/connection.h"
+#include "flow/cross_segment.h"
 #include "flow/history.h"
-#include "flow/seam.h"
+#include "flow/rule_state.h"
 
 /* Memory is asked for in two steps, each this many packets ahead of the next. */
 #define LOOK_AHEAD 12
 #define PREFETCH_MOST_BYTES 512
 
-static const struct flow_mark *mark_of(const struct shard *shard, const struct span *span,
-                                       const struct item *item)
+static const struct flow_metadata *
+metadata_of(const struct shard *shard, const struct block_view *view, const struct item *item)
 {
-    return item->is_borrowed ? &shard->borrowed[item->position] : &span->marks[item->index];
+    return item->is_borrowed ? &shard->borrowed[item->position] : &view->metadata[item->index];
 }
 
-static bool is_watched(const struct span *span, const struct item *item)
+static bool is_watched(const struct block_view *view, const struct item *item)
 {
-    return (item->tag & TAG_WATCHED) && (span->plan->splitting & span->plan->listening[span->port]);
+    return (item->flow_hash & FLOW_HASH_WATCHED) &&
+           (view->plan->splitting & view->plan->listening[view->port]);
 }
 
 /* NULL if the flow is not known, and this packet gives no reason to remember it. */
-static struct flow *find_flow(struct shard *shard, const struct span *span, const struct item *item,
-                              bool is_claimed)
+static struct flow *find_flow(struct shard *shard, const struct block_view *view,
+                              const struct item *item, bool is_wanted)
 {
-    const struct flow_mark *mark = mark_of(shard, span, item);
-    uint32_t hash = item->tag >> TAG_FLAG_BITS;
-    const struct flow_timeouts *timeouts = &span->plan->timeouts;
-    struct flow *flow = flow_table_find(&shard->table, hash, &mark->key);
+    const struct flow_metadata *metadata = metadata_of(shard, view, item);
+    uint32_t hash = item->flow_hash >> FLOW_HASH_FLAG_BITS;
+    const struct flow_timeouts *timeouts = &view->plan->timeouts;
+    struct flow *flow = flow_table_find(&shard->table, hash, &metadata->key);
     bool has_ended = flow && flow_has_ended(flow, timeouts, item->clock_ns);
-    if ((!flow || has_ended) && !is_claimed && !span->is_held && !is_watched(span, item))
+    if ((!flow || has_ended) && !is_wanted && !view->is_held && !is_watched(view, item))
         return NULL;
     if (!flow)
-        return flow_table_add(&shard->table, hash, &mark->key, item->clock_ns, timeouts);
+        return flow_table_add(&shard->table, hash, &metadata->key, item->clock_ns, timeouts);
     if (has_ended)
         flow_restart(&shard->table, flow);
     else
@@ -56,45 +57,45 @@ static uint64_t note_time(struct flow *flow, uint64_t time_ns)
     return pause_ns;
 }
 
-static void hold_edits(const struct history_ring *history, const struct span *span,
+static void hold_edits(const struct history_ring *history, const struct block_view *view,
                        const struct item *item, uint64_t place)
 {
-    uint32_t size = span->infos[item->index].size;
-    for (uint64_t rules = span_held_edits(span); rules;) {
+    uint32_t size = view->infos[item->index].size;
+    for (uint64_t rules = view_held_edits(view); rules;) {
         unsigned rule = take_lowest_bit(&rules);
         struct held_edit *edit = (struct held_edit *)history_at(history, place);
         struct packet edited = {0};
-        bool has_bytes = span->plan->rewriting >> rule & 1;
-        bool is_sent = span_ask_kernel(span, item->index, item->rules, rule, &edited);
-        *edit = (struct held_edit){is_sent ? span->plan->rules[rule].fingerprint : 0, edited.size,
+        bool has_bytes = view->plan->rewriting >> rule & 1;
+        bool is_sent = view_ask_kernel(view, item->index, item->rules, rule, &edited);
+        *edit = (struct held_edit){is_sent ? view->plan->rules[rule].fingerprint : 0, edited.size,
                                    has_bytes};
         if (is_sent && has_bytes)
             memcpy(edit->data, edited.data, edited.size);
-        place += held_edit_span(size, has_bytes);
+        place += held_edit_bytes_for(size, has_bytes);
     }
 }
 
-static uint64_t hold(const struct shard *shard, const struct span *span, const struct item *item,
-                     struct flow *flow, uint64_t pause_ns, unsigned role)
+static uint64_t hold(const struct shard *shard, const struct block_view *view,
+                     const struct item *item, struct flow *flow, uint64_t pause_ns, unsigned role)
 {
     struct history_ring *history = shard->burst->history;
-    struct gpucap_info info = span->infos[item->index];
+    struct gpucap_info info = view->infos[item->index];
     uint64_t place = history->head + item->held;
     struct held held = {
         .previous = flow ? flow->held : 0,
-        .time_ns = span->times[item->index],
+        .time_ns = view->times[item->index],
         .clock_ns = flow ? flow->last_ns : item->clock_ns,
         .size = info.size,
         .wire_length = info.wire_length,
         .gap = held_gap(pause_ns),
         .interface = (uint16_t)info.send_to,
-        .port = (uint8_t)span->port,
+        .port = (uint8_t)view->port,
         .role = (uint8_t)role,
-        .edit_count = (uint8_t)__builtin_popcountll(span_held_edits(span)),
+        .edit_count = (uint8_t)__builtin_popcountll(view_held_edits(view)),
     };
-    history_put(history_at(history, place), &held, span->block + info.offset);
+    history_put(history_at(history, place), &held, view->block + info.offset);
     if (held.edit_count)
-        hold_edits(history, span, item, place + held_span(info.size));
+        hold_edits(history, view, item, place + held_bytes_for(info.size));
     if (flow)
         flow->held = place;
     return place;
@@ -139,110 +140,115 @@ static void pass_on(struct shard *shard, const struct flow_plan *plan, const str
     shard->find_count += pick->finds != NULL;
 }
 
-static inline void take_in_flow(struct shard *shard, const struct span *span,
+static inline void take_in_flow(struct shard *shard, const struct block_view *view,
                                 const struct item *item, struct flow *flow, uint64_t met,
                                 struct pick *pick)
 {
-    const struct flow_mark *mark = mark_of(shard, span, item);
-    connection_note(flow, mark);
-    if (is_watched(span, item) || (seam_is_waiting(flow) && span->plan->splitting))
-        seam_take(&shard->table, flow, span, mark, pick);
+    const struct flow_metadata *metadata = metadata_of(shard, view, item);
+    connection_note(flow, metadata);
+    if (is_watched(view, item) || (cross_segment_is_waiting(flow) && view->plan->splitting))
+        cross_segment_take(&shard->table, flow, view, metadata, pick);
     met |= pick->rules & ~item->rules;
-    if (met || (flow->state & FLOW_CLAIMED))
-        claims_apply(&shard->table, flow, span, met, pick);
+    if (met || (flow->state & FLOW_HAS_RULE_STATE))
+        rule_states_apply(&shard->table, flow, view, met, pick);
 }
 
 /* Until it is known which connection a SYN belongs to, it gets what either would give it. */
-static void take_in_both(struct shard *shard, const struct span *span, const struct item *item,
-                         struct flow *flow, struct flow *successor, uint64_t met, struct pick *pick)
+static void take_in_both(struct shard *shard, const struct block_view *view,
+                         const struct item *item, struct flow *flow, struct flow *successor,
+                         uint64_t met, struct pick *pick)
 {
-    take_in_flow(shard, span, item, successor, met, pick);
+    take_in_flow(shard, view, item, successor, met, pick);
     met |= pick->rules & ~item->rules;
     uint64_t begun = pick->begun;
     uint64_t taken = met & ~pick->cut;
     pick->begun = 0;
     if (!connection_is_finished(flow))
-        claims_apply(&shard->table, flow, span, met & span->plan->following, pick);
+        rule_states_apply(&shard->table, flow, view, met & view->plan->following, pick);
     pick->apart = begun & ~pick->begun;
     pick->begun |= begun;
     pick->cut &= ~(taken | pick->followed);
 }
 
-static void take(struct shard *shard, const struct span *span, const struct item *item)
+static void take(struct shard *shard, const struct block_view *view, const struct item *item)
 {
     struct pick pick = {item->rules, .sinks = shard->sinks, .position = item->position,
-                        .span = item->span, .index = item->index};
-    uint64_t met = claims_met(span, item);
-    struct flow *flow = item->tag ? find_flow(shard, span, item, met) : NULL;
+                        .view = item->view, .index = item->index};
+    uint64_t met = rule_states_met(view, item);
+    struct flow *flow = item->flow_hash ? find_flow(shard, view, item, met) : NULL;
     struct connection_step step = {0};
     uint64_t pause_ns = 0;
     if (item->is_borrowed)
-        pick.borrowed = &mark_of(shard, span, item)->key;
+        pick.borrowed = &metadata_of(shard, view, item)->key;
     if (flow) {
-        const struct flow_mark *mark = mark_of(shard, span, item);
-        if ((pause_ns = note_time(flow, item->clock_ns)) >= span->plan->timeouts.counted_ns)
-            claims_recount(flow);
-        if ((mark->flags & MARK_SYN) || (flow->state & FLOW_HAS_PIECE << PIECE_SUCCESSOR))
-            step = connection_take(&shard->table, flow, span, item, mark);
+        const struct flow_metadata *metadata = metadata_of(shard, view, item);
+        if ((pause_ns = note_time(flow, item->clock_ns)) >= view->plan->timeouts.counted_ns)
+            rule_states_recount(flow);
+        if ((metadata->flags & METADATA_SYN) ||
+            (flow->state & FLOW_HAS_EXTENSION << EXTENSION_SUCCESSOR))
+            step = connection_take(&shard->table, flow, view, item, metadata);
     }
-    if (span->is_held)
-        pick.held = hold(shard, span, item, flow, pause_ns, step.role);
+    if (view->is_held)
+        pick.held = hold(shard, view, item, flow, pause_ns, step.role);
     if (step.successor)
-        take_in_both(shard, span, item, flow, step.successor, met, &pick);
+        take_in_both(shard, view, item, flow, step.successor, met, &pick);
     else if (flow)
-        take_in_flow(shard, span, item, flow, met, &pick);
-    pass_on(shard, span->plan, &pick);
+        take_in_flow(shard, view, item, flow, met, &pick);
+    pass_on(shard, view->plan, &pick);
 }
 
 static struct flow *guess_flow(const struct shard *shard, const struct item *item)
 {
-    return item->tag ? flow_table_find(&shard->table, item->tag >> TAG_FLAG_BITS, NULL) : NULL;
+    return item->flow_hash
+               ? flow_table_find(&shard->table, item->flow_hash >> FLOW_HASH_FLAG_BITS, NULL)
+               : NULL;
 }
 
-PREFETCHING void ask_early(const struct shard *shard, const struct span *span,
+PREFETCHING void ask_early(const struct shard *shard, const struct block_view *view,
                            const struct item *item)
 {
     __builtin_prefetch(
-        &shard->table.slots[flow_table_home(&shard->table, item->tag >> TAG_FLAG_BITS)]);
-    if (!span->is_held)
+        &shard->table
+             .slots[flow_table_home(&shard->table, item->flow_hash >> FLOW_HASH_FLAG_BITS)]);
+    if (!view->is_held)
         return;
-    __builtin_prefetch(&span->infos[item->index]);
-    __builtin_prefetch(&span->times[item->index]);
+    __builtin_prefetch(&view->infos[item->index]);
+    __builtin_prefetch(&view->times[item->index]);
 }
 
-PREFETCHING void ask_late(const struct shard *shard, const struct span *span,
+PREFETCHING void ask_late(const struct shard *shard, const struct block_view *view,
                           const struct item *item)
 {
     const struct flow *flow = guess_flow(shard, item);
-    bool needs_all = span->is_held || (item->tag & TAG_WATCHED);
+    bool needs_all = view->is_held || (item->flow_hash & FLOW_HASH_WATCHED);
     if (flow)
         __builtin_prefetch(flow, 1);
     if (flow && needs_all)
         __builtin_prefetch(&flow->held, 1);
-    if (item->tag && (flow || needs_all || item->rules))
-        __builtin_prefetch(mark_of(shard, span, item));
-    if (!span->is_held)
+    if (item->flow_hash && (flow || needs_all || item->rules))
+        __builtin_prefetch(metadata_of(shard, view, item));
+    if (!view->is_held)
         return;
-    struct gpucap_info info = span->infos[item->index];
+    struct gpucap_info info = view->infos[item->index];
     for (uint32_t at = 0; at < MIN(info.size + CACHE_LINE / 2, PREFETCH_MOST_BYTES);
          at += CACHE_LINE)
-        __builtin_prefetch(span->block + info.offset + at, 0, 2);
+        __builtin_prefetch(view->block + info.offset + at, 0, 2);
 }
 
 void shard_run(struct shard *shard)
 {
-    const struct span *spans = shard->burst->spans;
+    const struct block_view *views = shard->burst->views;
     const struct item *items = shard->items;
     uint32_t count = shard->item_count;
     for (uint32_t early = 0; early < count + 2 * LOOK_AHEAD; early++) {
         uint32_t late = early - LOOK_AHEAD;
         uint32_t now = late - LOOK_AHEAD;
         if (early < count)
-            ask_early(shard, &spans[items[early].span], &items[early]);
+            ask_early(shard, &views[items[early].view], &items[early]);
         if (late < count)
-            ask_late(shard, &spans[items[late].span], &items[late]);
+            ask_late(shard, &views[items[late].view], &items[late]);
         if (now < count)
-            take(shard, &spans[items[now].span], &items[now]);
+            take(shard, &views[items[now].view], &items[now]);
     }
     pay_counts(shard);
     history_publish();

@@ -10,7 +10,7 @@ struct shard {
 
     /* For this burst. */
     const struct burst *burst;
-    const struct flow_mark *borrowed; /* by position */
+    const struct flow_metadata *borrowed; /* by position */
     struct item *items;
     uint32_t item_count;
     struct pick *picks; /* as much room as for items */

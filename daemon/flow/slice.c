@@ -10,7 +10,7 @@ static void find_cuts(const struct slicing *slicing, unsigned slice, uint32_t cu
     uint64_t first_ns = UINT64_MAX;
     uint64_t last_ns = 0;
     for (const struct run *run = runs; run < runs + run_count; run++) {
-        first_ns = run->count ? MIN(first_ns, run->spans->first_ns) : first_ns;
+        first_ns = run->count ? MIN(first_ns, run->views->first_ns) : first_ns;
         last_ns = run->count ? MAX(last_ns, run->last_ns) : last_ns;
     }
     last_ns = MIN(last_ns, slicing->burst->horizon_ns);
@@ -22,16 +22,16 @@ static void find_cuts(const struct slicing *slicing, unsigned slice, uint32_t cu
                       : run_count_until(&runs[i], time_ns);
 }
 
-static void place_cursor(struct cursor *cursor, const struct span *span, uint32_t index)
+static void place_cursor(struct cursor *cursor, const struct block_view *view, uint32_t index)
 {
-    *cursor = (struct cursor){span, index, span_first_verdict(span, index), cursor->left,
-                              span_time(span, index)};
+    *cursor = (struct cursor){view, index, view_first_verdict(view, index), cursor->left,
+                              view_time(view, index)};
 }
 
 static void put_item(struct slicing *slicing, struct slice *slice, struct item item)
 {
-    struct bucket *bucket =
-        &slice->buckets[item.tag & TAG_FRAGMENT ? FRAGMENT_BUCKET
+    struct bucket *bucket = &slice->buckets[item.flow_hash & FLOW_HASH_FRAGMENT
+                                                ? FRAGMENT_BUCKET
                                                 : item_shard(&item, slicing->shard_count)];
     if (bucket->count % CHUNK_ITEMS == 0) {
         *(bucket->count ? &slicing->next_chunks[bucket->last_chunk] : &bucket->first_chunk) =
@@ -43,45 +43,45 @@ static void put_item(struct slicing *slicing, struct slice *slice, struct item i
     *place = item;
 }
 
-/* Takes one packet, and then those in its span that are no later than `until_ns`. */
+/* Takes one packet, and then those in its view that are no later than `until_ns`. */
 static void take_some(struct slicing *slicing, struct slice *slice, struct cursor *cursor,
                       uint64_t until_ns)
 {
-    const struct span *span = cursor->span;
-    struct item item = {slice->clock_ns, .span = span->number};
+    const struct block_view *view = cursor->view;
+    struct item item = {slice->clock_ns, .view = view->number};
     uint32_t index = cursor->index;
-    uint32_t end = MIN(span->end, index + cursor->left);
+    uint32_t end = MIN(view->end, index + cursor->left);
     uint32_t verdict = cursor->verdict;
     uint32_t position = slice->position;
     do {
-        __builtin_prefetch(&span->times[index + 64]);
-        item.clock_ns = burst_time(slicing->burst, item.clock_ns, span_time(span, index));
+        __builtin_prefetch(&view->times[index + 64]);
+        item.clock_ns = burst_time(slicing->burst, item.clock_ns, view_time(view, index));
         item.position = (uint16_t)position++;
-        item.index = span->indexes ? span->indexes[index] : (uint16_t)index;
-        item.tag = 0;
-        if (span->tags) {
-            __builtin_prefetch(&span->tags[index + 64]);
-            item.tag = READ_ONCE(span->tags[index]);
+        item.index = view->indexes ? view->indexes[index] : (uint16_t)index;
+        item.flow_hash = 0;
+        if (view->flow_hashes) {
+            __builtin_prefetch(&view->flow_hashes[index + 64]);
+            item.flow_hash = READ_ONCE(view->flow_hashes[index]);
         }
-        item.rules = span_rules_at(span, &verdict, index);
-        if (!item.tag && !(item.rules & span->plan->all))
+        item.rules = view_rules_at(view, &verdict, index);
+        if (!item.flow_hash && !(item.rules & view->plan->all))
             continue;
-        if (span->is_held) {
-            __builtin_prefetch(&span->infos[index + 32]);
+        if (view->is_held) {
+            __builtin_prefetch(&view->infos[index + 32]);
             item.held = slice->held_bytes;
-            slice->held_bytes += span_held_bytes(span, span->infos[index].size);
+            slice->held_bytes += view_held_bytes(view, view->infos[index].size);
             slice->held_count++;
         }
         put_item(slicing, slice, item);
-    } while (++index < end && span_time(span, index) <= until_ns);
+    } while (++index < end && view_time(view, index) <= until_ns);
 
     slice->clock_ns = item.clock_ns;
     slice->position = position;
     cursor->left -= index - cursor->index;
-    if (cursor->left && index == span->end)
-        place_cursor(cursor, span + 1, span[1].first);
+    if (cursor->left && index == view->end)
+        place_cursor(cursor, view + 1, view[1].first);
     else if (cursor->left)
-        *cursor = (struct cursor){span, index, verdict, cursor->left, span_time(span, index)};
+        *cursor = (struct cursor){view, index, verdict, cursor->left, view_time(view, index)};
 }
 
 static void merge(struct slicing *slicing, struct slice *slice, struct cursor cursors[],
@@ -111,11 +111,11 @@ void slice_fill(void *context, unsigned number)
         slice.position += starts[i];
         if (starts[i] == ends[i])
             continue;
-        const struct span *span = slicing->runs[i].spans;
-        while (starts[i] >= span->before + span->end - span->first)
-            span++;
+        const struct block_view *view = slicing->runs[i].views;
+        while (starts[i] >= view->before + view->end - view->first)
+            view++;
         cursors[count].left = ends[i] - starts[i];
-        place_cursor(&cursors[count++], span, span->first + starts[i] - span->before);
+        place_cursor(&cursors[count++], view, view->first + starts[i] - view->before);
     }
     slice.next_chunk = slice.position / CHUNK_ITEMS + number * SLICE_SPARE_CHUNKS;
     merge(slicing, &slice, cursors, count);

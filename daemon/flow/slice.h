@@ -40,7 +40,8 @@ struct slicing {
 /* Packets that have no flow are spread evenly. */
 static inline unsigned item_shard(const struct item *item, unsigned shard_count)
 {
-    return (item->tag ? item->tag >> TAG_FLAG_BITS : item->position) & (shard_count - 1);
+    return (item->flow_hash ? item->flow_hash >> FLOW_HASH_FLAG_BITS : item->position) &
+           (shard_count - 1);
 }
 
 /* The context is a struct slicing. */

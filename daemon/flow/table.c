@@ -24,12 +24,12 @@ static size_t flows_bytes(const struct flow_table *table)
     return ((size_t)table->capacity + 1) * sizeof(struct flow);
 }
 
-int flow_table_init(struct flow_table *table, uint32_t capacity, size_t piece_budget, bool own_time,
-                    struct error *error)
+int flow_table_init(struct flow_table *table, uint32_t capacity, size_t extension_budget,
+                    bool own_time, struct error *error)
 {
     table->own_time = own_time;
     table->capacity = capacity;
-    table->piece_budget = piece_budget;
+    table->extension_budget = extension_budget;
     table->slot_bits = SLOT_BITS_LEAST;
     table->slots = must(no_fork_map(sizeof *table->slots << table->slot_bits));
     table->flows = no_fork_map(flows_bytes(table));
@@ -40,63 +40,66 @@ int flow_table_init(struct flow_table *table, uint32_t capacity, size_t piece_bu
 
 void flow_table_clear(struct flow_table *table)
 {
-    for (uint32_t number = 1; table->piece_bytes && number <= table->ever_used; number++)
+    for (uint32_t number = 1; table->extension_bytes && number <= table->ever_used; number++)
         flow_restart(table, &table->flows[number]);
     no_fork_unmap(table->flows, flows_bytes(table));
     no_fork_unmap(table->slots, sizeof *table->slots << table->slot_bits);
 }
 
-static size_t piece_cost(uint32_t size)
+static size_t extension_cost(uint32_t size)
 {
-    return sizeof(struct piece) + size + MALLOC_OVERHEAD_BYTES;
+    return sizeof(struct extension) + size + MALLOC_OVERHEAD_BYTES;
 }
 
-struct piece *flow_add_piece(struct flow_table *table, struct flow *flow, unsigned kind,
-                             uint32_t size)
+struct extension *flow_add_extension(struct flow_table *table, struct flow *flow, unsigned kind,
+                                     uint32_t size)
 {
     /* Anyone can send the start of a string, which must not keep a rule from following a flow. */
-    size_t budget = kind == PIECE_CLAIM ? table->piece_budget : table->piece_budget / 2;
-    struct piece *piece =
-        table->piece_bytes + piece_cost(size) <= budget ? malloc(sizeof *piece + size) : NULL;
-    if (!piece) {
+    size_t budget =
+        kind == EXTENSION_RULE_STATE ? table->extension_budget : table->extension_budget / 2;
+    struct extension *extension = table->extension_bytes + extension_cost(size) <= budget
+                                      ? malloc(sizeof *extension + size)
+                                      : NULL;
+    if (!extension) {
         counter_add(&table->counts[FLOWS_OVERFLOWED], 1);
         return NULL;
     }
-    *piece = (struct piece){flow->pieces, kind, size};
-    table->piece_bytes += piece_cost(size);
-    flow->state |= FLOW_HAS_PIECE << kind;
-    return flow->pieces = piece;
+    *extension = (struct extension){flow->extensions, kind, size};
+    table->extension_bytes += extension_cost(size);
+    flow->state |= FLOW_HAS_EXTENSION << kind;
+    return flow->extensions = extension;
 }
 
-struct piece *flow_piece(const struct flow *flow, unsigned kind)
+struct extension *flow_extension(const struct flow *flow, unsigned kind)
 {
-    struct piece *piece = flow->state & FLOW_HAS_PIECE << kind ? flow->pieces : NULL;
-    while (piece && piece->kind != kind)
-        piece = piece->next;
-    return piece;
+    struct extension *extension =
+        flow->state & FLOW_HAS_EXTENSION << kind ? flow->extensions : NULL;
+    while (extension && extension->kind != kind)
+        extension = extension->next;
+    return extension;
 }
 
-void flow_drop_piece(struct flow_table *table, struct flow *flow, struct piece *piece)
+void flow_drop_extension(struct flow_table *table, struct flow *flow, struct extension *extension)
 {
-    if (!piece)
+    if (!extension)
         return;
-    if (piece->kind == PIECE_SUCCESSOR)
-        flow_restart(table, (struct flow *)piece->data);
-    struct piece **link = &flow->pieces;
-    while (*link != piece)
+    if (extension->kind == EXTENSION_SUCCESSOR)
+        flow_restart(table, (struct flow *)extension->data);
+    struct extension **link = &flow->extensions;
+    while (*link != extension)
         link = &(*link)->next;
-    *link = piece->next;
-    if (!flow_piece(flow, piece->kind))
-        flow->state &= ~(FLOW_HAS_PIECE << piece->kind);
-    table->piece_bytes -= piece_cost(piece->size);
-    free(piece);
+    *link = extension->next;
+    if (!flow_extension(flow, extension->kind))
+        flow->state &= ~(FLOW_HAS_EXTENSION << extension->kind);
+    table->extension_bytes -= extension_cost(extension->size);
+    free(extension);
 }
 
 void flow_restart(struct flow_table *table, struct flow *flow)
 {
-    while (flow->pieces)
-        flow_drop_piece(table, flow, flow->pieces);
-    flow->claim = (struct claim){0};
+    while (flow->extensions)
+        flow_drop_extension(table, flow, flow->extensions);
+    flow->rule_state = (struct rule_state){0};
     flow->state = 0;
     flow->held = 0;
 }
@@ -140,7 +143,7 @@ static void grow_slots(struct flow_table *table)
 static unsigned rank_of(const struct flow *flow)
 {
     return flow->state & FLOW_FOLLOWED ? 2u + !!(flow->state & FLOW_REPEATED)
-                                       : !!(flow->state & FLOW_CLAIMED);
+                                       : !!(flow->state & FLOW_HAS_RULE_STATE);
 }
 
 static uint32_t ticks_since(const struct flow_table *table, uint32_t tick)

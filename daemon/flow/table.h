@@ -7,18 +7,18 @@
 
 #include "base/counter.h"
 #include "base/error.h"
-#include "block/mark.h"
+#include "block/flow_metadata.h"
 #include "flow/file_clock.h"
 #include "flow/timeouts.h"
 
-#define HASH_BITS (32 - TAG_FLAG_BITS)
+#define HASH_BITS (32 - FLOW_HASH_FLAG_BITS)
 #define RANKS 4
 /* A segment from further back is taken for a new start, so that one wild sequence number cannot
  * hide all the rest. */
 #define RESEND_WINDOW_BYTES MIB
 
 /* One rule's interest in a flow. */
-struct claim {
+struct rule_state {
     uint64_t bytes;
     uint32_t id : 31; /* 0 if it is unused */
     uint32_t follows : 1;
@@ -26,31 +26,31 @@ struct claim {
 } __attribute__((packed, aligned(4)));
 
 /* Those that come in pairs are for the two directions. */
-enum piece_kind {
-    PIECE_CLAIM,
-    PIECE_TAIL,
-    PIECE_HELLO = PIECE_TAIL + 2,
-    PIECE_SUCCESSOR = PIECE_HELLO + 2,
+enum extension_kind {
+    EXTENSION_RULE_STATE,
+    EXTENSION_TAIL,
+    EXTENSION_HELLO = EXTENSION_TAIL + 2,
+    EXTENSION_SUCCESSOR = EXTENSION_HELLO + 2,
 };
 
 /* What few flows need. */
-struct piece {
-    struct piece *next;
+struct extension {
+    struct extension *next;
     uint32_t kind;
     uint32_t size;
     uint8_t data[];
 };
 
 enum flow_state {
-    FLOW_HAS_PIECE = 1, /* shifted by the kind */
-    FLOW_HAS_ANY_PIECE = (1 << 6) - 1,
+    FLOW_HAS_EXTENSION = 1, /* shifted by the kind */
+    FLOW_HAS_ANY_EXTENSION = (1 << 6) - 1,
     FLOW_SENT_SYN = 1 << 6,
     FLOW_HAS_SEQUENCE = 1 << 8,
     FLOW_SENT_OTHER = 1 << 10,
     FLOW_SENT_FIN = 1 << 12, /* and no data since; these four come in pairs too */
     FLOW_FINISHED = 3 * FLOW_SENT_FIN,
     FLOW_RESET = 1 << 14, /* likewise, by either end */
-    FLOW_CLAIMED = 1 << 15,
+    FLOW_HAS_RULE_STATE = 1 << 15,
     FLOW_FOLLOWED = 1 << 16,
     FLOW_REPEATED = 1 << 17,
     FLOW_TOUCHED = 1 << 18,
@@ -62,14 +62,14 @@ struct flow {
     struct flow_key key;
     uint64_t last_ns;
     uint32_t state;
-    struct claim claim;
+    struct rule_state rule_state;
     uint32_t queued_tick;
 
     uint32_t first_sequences[2]; /* a side's SYN's, or else its first packet's */
     uint32_t next_sequences[2];
-    uint64_t tails[2]; /* as in a mark, with their size in the lowest byte */
+    uint64_t tails[2]; /* as in flow metadata, with their size in the lowest byte */
     uint64_t held;     /* its latest packet in the history, or 0 */
-    struct piece *pieces;
+    struct extension *extensions;
     uint32_t next; /* in its queue, or among the free */
     uint32_t hash;
 };
@@ -96,7 +96,7 @@ enum flow_count {
     FLOWS_TRACKED,
     FLOWS_EVICTED,
     FLOWS_EVICTED_FOLLOWED,
-    FLOWS_OVERFLOWED, /* there was no room for a piece */
+    FLOWS_OVERFLOWED, /* there was no room for an extension */
     FLOW_COUNT_KINDS,
 };
 
@@ -111,8 +111,8 @@ struct flow_table {
     bool own_time;            /* the packets come from a file */
     struct file_clock clock;  /* by which idle flows are forgotten; live, it is simply the time */
     struct stamp_range added; /* of the latest flows, which move a file's clock */
-    size_t piece_bytes;
-    size_t piece_budget;
+    size_t extension_bytes;
+    size_t extension_budget;
     struct flow_queue {
         uint32_t first;
         uint32_t last;
@@ -122,8 +122,8 @@ struct flow_table {
 };
 
 /* It starts as zeros. On failure too, the caller clears it. */
-int flow_table_init(struct flow_table *table, uint32_t capacity, size_t piece_budget, bool own_time,
-                    struct error *error);
+int flow_table_init(struct flow_table *table, uint32_t capacity, size_t extension_budget,
+                    bool own_time, struct error *error);
 void flow_table_clear(struct flow_table *table);
 
 static inline uint32_t flow_table_home(const struct flow_table *table, uint32_t hash)
@@ -193,11 +193,11 @@ void flow_table_sweep(struct flow_table *table, uint64_t now_ns,
 void flow_restart(struct flow_table *table, struct flow *flow);
 
 /* Returns NULL, and counts that, if there is no room. */
-struct piece *flow_add_piece(struct flow_table *table, struct flow *flow, unsigned kind,
-                             uint32_t size);
+struct extension *flow_add_extension(struct flow_table *table, struct flow *flow, unsigned kind,
+                                     uint32_t size);
 
 /* NULL if it has none of the kind. */
-struct piece *flow_piece(const struct flow *flow, unsigned kind);
+struct extension *flow_extension(const struct flow *flow, unsigned kind);
 
-/* Accepts NULL. A successor goes with its own pieces. */
-void flow_drop_piece(struct flow_table *table, struct flow *flow, struct piece *piece);
+/* Accepts NULL. A successor goes with its own extensions. */
+void flow_drop_extension(struct flow_table *table, struct flow *flow, struct extension *extension);

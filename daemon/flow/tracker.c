@@ -3,16 +3,16 @@
 #include <stdlib.h>
 
 #include "base/no_fork.h"
-#include "flow/device/marker.h"
+#include "flow/device/describe.h"
+#include "flow/fast_path.h"
 #include "flow/fragments.h"
 #include "flow/history.h"
 #include "flow/shard.h"
 #include "flow/slice.h"
-#include "flow/triage.h"
 
 #define SHARD_FLOWS_LEAST 4096
-#define PIECE_BYTES_PER_FLOW 128
-#define PIECE_BYTES_LEAST (16 * MIB)
+#define EXTENSION_BYTES_PER_FLOW 128
+#define EXTENSION_BYTES_LEAST (16 * MIB)
 #define THREAD_POOL_PACKETS_LEAST 2048
 #define THREAD_POOL_ITEMS_LEAST 128
 #define SWEEP_FLOWS 256
@@ -25,10 +25,10 @@ struct tracker {
     struct shard shards[SHARDS_MOST];
     uint32_t stray_count;
     uint64_t picked[BURST_PACKETS / 64];
-    struct triage triage;
+    struct fast_path fast_path;
     struct slicing slicing;
     struct item strays[BURST_PACKETS]; /* the fragments, whose shards are known last */
-    struct flow_mark borrowed[BURST_PACKETS];
+    struct flow_metadata borrowed[BURST_PACKETS];
     struct item items[BURST_PACKETS];
     struct pick picks[BURST_PACKETS];
     uint32_t *sinks; /* for the picks; only what is used takes memory */
@@ -44,17 +44,17 @@ struct tracker *tracker_new(uint64_t max_flows, bool exact, struct thread_pool *
     while (count > 1 && max_flows / count < SHARD_FLOWS_LEAST)
         count /= 2;
     tracker->max_flows = max_flows;
-    tracker->slicing.shard_count = tracker->triage.shard_count = count;
-    tracker->triage.shards = tracker->shards;
-    tracker->triage.fragments = &tracker->fragments;
-    tracker->triage.is_exact = exact;
+    tracker->slicing.shard_count = tracker->fast_path.shard_count = count;
+    tracker->fast_path.shards = tracker->shards;
+    tracker->fast_path.fragments = &tracker->fragments;
+    tracker->fast_path.is_exact = exact;
     tracker->thread_pool = thread_pool;
     tracker->sinks = must(no_fork_map(SINKS_BYTES));
     int result = 0;
     for (unsigned i = 0; i < count && !result; i++)
-        result = flow_table_init(&tracker->shards[i].table, (uint32_t)((max_flows + i) / count),
-                                 MAX(max_flows * PIECE_BYTES_PER_FLOW, PIECE_BYTES_LEAST) / count,
-                                 exact, error);
+        result = flow_table_init(
+            &tracker->shards[i].table, (uint32_t)((max_flows + i) / count),
+            MAX(max_flows * EXTENSION_BYTES_PER_FLOW, EXTENSION_BYTES_LEAST) / count, exact, error);
     if (result)
         tracker_free(tracker);
     return result ? NULL : tracker;
@@ -101,14 +101,14 @@ static void resolve_fragments(struct tracker *tracker, const struct burst *burst
     for (struct item *item = tracker->strays; item < end; item++) {
         if (end - item > LOOK_AHEAD) {
             const struct item *ahead = item + LOOK_AHEAD;
-            __builtin_prefetch(span_packet(&burst->spans[ahead->span], ahead->index).data);
-            __builtin_prefetch(&burst->spans[ahead->span].marks[ahead->index]);
+            __builtin_prefetch(view_packet(&burst->views[ahead->view], ahead->index).data);
+            __builtin_prefetch(&burst->views[ahead->view].metadata[ahead->index]);
         }
         struct flow_key *key = &tracker->borrowed[item->position].key;
         item->is_borrowed =
-            fragments_take(&tracker->fragments, &burst->spans[item->span], item, key);
+            fragments_take(&tracker->fragments, &burst->views[item->view], item, key);
         if (item->is_borrowed)
-            item->tag = flow_tag_of(key, flow_seed());
+            item->flow_hash = flow_hash_of(key, flow_seed());
         tracker->shards[item_shard(item, tracker->slicing.shard_count)].item_count++;
     }
 }
@@ -171,7 +171,7 @@ void tracker_run(struct tracker *tracker, struct burst *burst)
     uint64_t first_ns = burst_take(burst);
     struct thread_pool *thread_pool =
         burst->packet_count >= THREAD_POOL_PACKETS_LEAST ? tracker->thread_pool : NULL;
-    const struct run *excerpts = triage_run(&tracker->triage, burst, thread_pool);
+    const struct run *excerpts = fast_path_run(&tracker->fast_path, burst, thread_pool);
     slicing->burst = burst;
     slicing->runs = excerpts ? excerpts : burst->runs;
     uint32_t left = 0;
@@ -190,10 +190,10 @@ void tracker_run(struct tracker *tracker, struct burst *burst)
         burst->held_count += slice->held_count;
         if (!burst->own_time)
             burst->clock_ns =
-                MAX(burst->clock_ns, excerpts ? tracker->triage.latest_ns : slice->clock_ns);
+                MAX(burst->clock_ns, excerpts ? tracker->fast_path.latest_ns : slice->clock_ns);
     }
     deal(tracker, burst);
-    /* Helpers that are still awake from the triage are worth having for few packets. */
+    /* Helpers that are still awake from the fast path are worth having for few packets. */
     thread_pool_run(left >= THREAD_POOL_ITEMS_LEAST ? thread_pool : NULL, run_shard, tracker,
                     slicing->shard_count);
     order_picks(tracker, burst, left);

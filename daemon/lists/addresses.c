@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "lists/draft.h"
+#include "lists/builder.h"
 #include "lists/hosts.h"
 
 #define INDEX_BITS_MOST 22
@@ -158,7 +158,7 @@ static size_t sweep(const struct range ranges[], size_t count, unsigned bits, ui
     return made;
 }
 
-static struct stretches add_stretches(struct draft *draft, const struct range ranges[],
+static struct stretches add_stretches(struct table_builder *builder, const struct range ranges[],
                                       size_t range_count, unsigned bits)
 {
     size_t words = bits / 32;
@@ -167,22 +167,22 @@ static struct stretches add_stretches(struct draft *draft, const struct range ra
     size_t count = sweep(ranges, range_count, bits, starts, entries);
     struct stretches stretches = {.index_bits = MIN(bits_for(count), INDEX_BITS_MOST)};
     size_t tops = (size_t)1 << stretches.index_bits;
-    stretches.starts_at = draft_add(draft, starts, count * words * sizeof *starts);
-    stretches.entries_at = draft_add(draft, entries, count * sizeof *entries);
-    stretches.index_at = draft_add(draft, NULL, (tops + 1) * sizeof(uint32_t));
+    stretches.starts_at = builder_add(builder, starts, count * words * sizeof *starts);
+    stretches.entries_at = builder_add(builder, entries, count * sizeof *entries);
+    stretches.index_at = builder_add(builder, NULL, (tops + 1) * sizeof(uint32_t));
     for (uint32_t top = 0, below = 0; top <= tops; top++) {
         while (below < count && starts[below * words] >> (32 - stretches.index_bits) < top)
             below++;
-        DRAFT_AT(uint32_t, draft, stretches.index_at)[top] = below;
+        BUILDER_AT(uint32_t, builder, stretches.index_at)[top] = below;
     }
     free(starts);
     free(entries);
     return stretches;
 }
 
-int addresses_build(struct draft *draft, struct error *error)
+int addresses_build(struct table_builder *builder, struct error *error)
 {
-    const struct lines *lines = draft->lines;
+    const struct lines *lines = builder->lines;
     struct range *ranges = must(calloc(lines->count + 1, sizeof *ranges));
     size_t ipv4_count = 0;
     FOR_EACH_LINE (lines) {
@@ -198,11 +198,11 @@ int addresses_build(struct draft *draft, struct error *error)
         ipv4_count += range->bits == 32;
     }
     ranges = sort_ranges(ranges, lines->count);
-    struct stretches ipv4 = add_stretches(draft, ranges, ipv4_count, 32);
+    struct stretches ipv4 = add_stretches(builder, ranges, ipv4_count, 32);
     struct stretches ipv6 =
-        add_stretches(draft, ranges + ipv4_count, lines->count - ipv4_count, 128);
-    draft->table->ipv4 = ipv4;
-    draft->table->ipv6 = ipv6;
+        add_stretches(builder, ranges + ipv4_count, lines->count - ipv4_count, 128);
+    builder->table->ipv4 = ipv4;
+    builder->table->ipv6 = ipv6;
     free(ranges);
     return 0;
 }

@@ -49,7 +49,7 @@ static size_t drop_duplicates(struct anchored items[], size_t count, const char 
 }
 
 /* A string that starts with another of its group moves to a group of the next level. It can match
- * more than that one only across a seam. */
+ * more than that one only across a boundary. */
 static void split_into_levels(struct anchored items[], size_t count, char *pool)
 {
     for (size_t first = 0, end; first < count; first = end) {
@@ -75,35 +75,36 @@ static void open_gate(uint8_t gate[GATE_BYTES], const struct anchored *item)
         gate[at] |= 1u << (item->width - 1);
 }
 
-static void fill(struct draft *draft, const struct anchored items[], size_t count)
+static void fill(struct table_builder *builder, const struct anchored items[], size_t count)
 {
-    struct anchors *anchors = &draft->table->anchors;
-    struct group *groups = DRAFT_AT(struct group, draft, anchors->groups_at);
-    uint32_t *buckets = DRAFT_AT(uint32_t, draft, anchors->buckets_at);
+    struct anchors *anchors = &builder->table->anchors;
+    struct group *groups = BUILDER_AT(struct group, builder, anchors->groups_at);
+    uint32_t *buckets = BUILDER_AT(uint32_t, builder, anchors->buckets_at);
     uint32_t group_count = 0;
     for (uint32_t i = 0; i < count; i++) {
         const struct anchored *item = &items[i];
-        DRAFT_AT(struct member, draft, anchors->members_at)[i] = item->member;
+        BUILDER_AT(struct member, builder, anchors->members_at)[i] = item->member;
         if (i && compare_groups(item - 1, item) == 0)
             continue;
         uint64_t bucket = item->hash >> (64 - anchors->hash_bits);
         groups[group_count++] = (struct group){item->anchor, i,           (uint8_t)item->offset,
                                                item->width,  item->level, item->is_excerpt};
         buckets[bucket + 1]++;
-        DRAFT_AT(uint64_t, draft, anchors->bloom_at)[bucket] |= bloom_bits(item->hash);
+        BUILDER_AT(uint64_t, builder, anchors->bloom_at)[bucket] |= bloom_bits(item->hash);
         anchors->has_whole_members |= !item->is_excerpt;
         anchors->widths |= 1u << (item->width - 1);
         if (item->width < ANCHOR_BYTES)
-            open_gate(DRAFT_AT(uint8_t, draft, anchors->gate_at), item);
+            open_gate(BUILDER_AT(uint8_t, builder, anchors->gate_at), item);
     }
     groups[group_count].first = (uint32_t)count;
     for (size_t bucket = 0; bucket < (size_t)1 << anchors->hash_bits; bucket++)
         buckets[bucket + 1] += buckets[bucket];
 }
 
-void anchors_build(struct draft *draft, struct anchored items[], size_t count, struct bytes pool)
+void anchors_build(struct table_builder *builder, struct anchored items[], size_t count,
+                   struct bytes pool)
 {
-    struct anchors anchors = draft->table->anchors;
+    struct anchors anchors = builder->table->anchors;
     for (size_t i = 0; i < count; i++)
         items[i].hash = anchor_hash(items[i].anchor, items[i].width);
     if (count)
@@ -115,13 +116,13 @@ void anchors_build(struct draft *draft, struct anchored items[], size_t count, s
 
     anchors.hash_bits = MAX(bits_for(count), HASH_BITS_LEAST);
     size_t words = (size_t)1 << anchors.hash_bits;
-    anchors.bloom_at = draft_add(draft, NULL, words * sizeof(uint64_t));
-    anchors.buckets_at = draft_add(draft, NULL, (words + 1) * sizeof(uint32_t));
-    anchors.groups_at = draft_add(draft, NULL, (count + 1) * sizeof(struct group));
-    anchors.members_at = draft_add(draft, NULL, count * sizeof(struct member));
-    anchors.gate_at = draft_add(draft, NULL, GATE_BYTES);
-    anchors.pool_at = draft_add(draft, pool.data, pool.size);
-    draft_add(draft, NULL, PAYLOAD_OVERREAD_BYTES);
-    draft->table->anchors = anchors;
-    fill(draft, items, count);
+    anchors.bloom_at = builder_add(builder, NULL, words * sizeof(uint64_t));
+    anchors.buckets_at = builder_add(builder, NULL, (words + 1) * sizeof(uint32_t));
+    anchors.groups_at = builder_add(builder, NULL, (count + 1) * sizeof(struct group));
+    anchors.members_at = builder_add(builder, NULL, count * sizeof(struct member));
+    anchors.gate_at = builder_add(builder, NULL, GATE_BYTES);
+    anchors.pool_at = builder_add(builder, pool.data, pool.size);
+    builder_add(builder, NULL, PAYLOAD_OVERREAD_BYTES);
+    builder->table->anchors = anchors;
+    fill(builder, items, count);
 }

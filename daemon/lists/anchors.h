@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/file.h"
+#include "lists/builder.h"
 #include "lists/device/anchors.h"
-#include "lists/draft.h"
 
 struct anchored {
     uint64_t hash; /* left to anchors_build */
@@ -16,4 +16,5 @@ struct anchored {
 };
 
 /* The table's `folded` and `of_classes` are set. Reorders the items. */
-void anchors_build(struct draft *draft, struct anchored items[], size_t count, struct bytes pool);
+void anchors_build(struct table_builder *builder, struct anchored items[], size_t count,
+                   struct bytes pool);

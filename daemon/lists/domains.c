@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/log.h"
-#include "lists/draft.h"
+#include "lists/builder.h"
 #include "lists/hosts.h"
 
 struct gathering {
@@ -40,12 +40,12 @@ static const char *gather(struct gathering *gathering, char *text, uint32_t entr
     return NULL;
 }
 
-static void add_names(struct draft *draft, const struct gathering *gathering)
+static void add_names(struct table_builder *builder, const struct gathering *gathering)
 {
     struct name_table table = {.slot_bits = bits_for(gathering->count + gathering->count / 2 + 1)};
-    table.text_at = draft_add(draft, gathering->text, gathering->size);
-    table.slots_at = draft_add(draft, NULL, sizeof(struct name_slot) << table.slot_bits);
-    draft->table->names = table;
+    table.text_at = builder_add(builder, gathering->text, gathering->size);
+    table.slots_at = builder_add(builder, NULL, sizeof(struct name_slot) << table.slot_bits);
+    builder->table->names = table;
     for (size_t i = 0; i < gathering->count; i++) {
         struct name_slot name = gathering->names[i];
         const uint8_t *text = (const uint8_t *)gathering->text + name.text;
@@ -53,16 +53,16 @@ static void add_names(struct draft *draft, const struct gathering *gathering)
         for (uint32_t at = name.size; at--;)
             state = name_hash_step(state, text[at]);
         name.tag = (uint32_t)table_hash(state);
-        struct name_slot *slot = DRAFT_AT(struct name_slot, draft, table.slots_at) +
-                                 name_slot_of(draft->table, state, text, name.size);
+        struct name_slot *slot = BUILDER_AT(struct name_slot, builder, table.slots_at) +
+                                 name_slot_of(builder->table, state, text, name.size);
         if (!slot->entry)
             *slot = name;
     }
 }
 
-int domains_build(struct draft *draft, struct error *error)
+int domains_build(struct table_builder *builder, struct error *error)
 {
-    const struct lines *lines = draft->lines;
+    const struct lines *lines = builder->lines;
     struct gathering gathering = {.text = must(malloc(lines->size + 1))};
     int result = 0;
     FOR_EACH_LINE (lines) {
@@ -75,7 +75,7 @@ int domains_build(struct draft *draft, struct error *error)
     if (result == 0 && lines->count && !gathering.count)
         log_warning("%s has only a hosts file's own names, so it matches nothing", lines->path);
     if (result == 0)
-        add_names(draft, &gathering);
+        add_names(builder, &gathering);
     free(gathering.names);
     free(gathering.text);
     return result;

@@ -80,24 +80,24 @@ void shape_set(struct shape *shape, const struct byte_class *set)
 
 void shape_then(struct shape *shape, struct shape *next)
 {
-    struct byte_class seam[2 * FACTOR_MAX_BYTES];
+    struct byte_class boundary[2 * FACTOR_MAX_BYTES];
     size_t size = shape->tail.size + next->head.size;
     size_t kept = MIN(size, FACTOR_MAX_BYTES);
-    memcpy(mempcpy(seam, shape->tail.classes, shape->tail.size * sizeof *seam), next->head.classes,
-           next->head.size * sizeof *seam);
+    memcpy(mempcpy(boundary, shape->tail.classes, shape->tail.size * sizeof *boundary),
+           next->head.classes, next->head.size * sizeof *boundary);
     size_t best = 0;
     for (size_t at = 1; at + kept <= size; at++)
-        if (classes_chance(seam + at, kept) < classes_chance(seam + best, kept))
+        if (classes_chance(boundary + at, kept) < classes_chance(boundary + best, kept))
             best = at;
     struct factor rarest;
-    factor_set(&rarest, seam + best, kept);
+    factor_set(&rarest, boundary + best, kept);
     keep_better(&shape->inside, next->inside);
     offer(shape, &rarest);
 
     if (shape->whole)
-        factor_set(&shape->head, seam, kept);
+        factor_set(&shape->head, boundary, kept);
     if (next->whole)
-        factor_set(&shape->tail, seam + size - kept, kept);
+        factor_set(&shape->tail, boundary + size - kept, kept);
     else
         shape->tail = next->tail;
     shape->whole = shape->whole && next->whole && kept == size;

@@ -9,7 +9,7 @@
 #include "base/subprocess.h"
 
 struct request {
-    const struct draft *draft;
+    const struct table_builder *builder;
     char *const *patterns;
 };
 
@@ -22,11 +22,11 @@ struct outcome {
 static void compile(FILE *out, const void *context)
 {
     const struct request *request = context;
-    unsigned count = request->draft->lines->count;
+    unsigned count = request->builder->lines->count;
     unsigned *flags = allocate(count * sizeof *flags);
     unsigned *entries = allocate(count * sizeof *entries);
     for (unsigned i = 0; i < count; i++) {
-        flags[i] = HS_FLAG_SINGLEMATCH | (request->draft->nocase ? HS_FLAG_CASELESS : 0);
+        flags[i] = HS_FLAG_SINGLEMATCH | (request->builder->nocase ? HS_FLAG_CASELESS : 0);
         entries[i] = i + 1;
     }
     hs_database_t *database;
@@ -57,31 +57,31 @@ static int refuse(const struct lines *lines, int culprit, const char *message, s
     return -1;
 }
 
-static int take_outcome(struct draft *draft, struct bytes output, struct error *error)
+static int take_outcome(struct table_builder *builder, struct bytes output, struct error *error)
 {
     const struct outcome *outcome = (const struct outcome *)output.data;
     struct bytes rest = {output.data + sizeof *outcome, output.size - sizeof *outcome};
     if (output.size < sizeof *outcome)
-        return fail(error, "%s: Hyperscan ran out of memory", draft->lines->path);
+        return fail(error, "%s: Hyperscan ran out of memory", builder->lines->path);
     if (!outcome->compiled)
-        return refuse(draft->lines, outcome->culprit, rest.data, error);
+        return refuse(builder->lines, outcome->culprit, rest.data, error);
     /* A database aligns itself by its address, so it is unpacked where that will not change. */
     size_t size = 0;
     hs_serialized_database_size(rest.data, rest.size, &size);
     void *database = allocate(size);
     hs_error_t status = hs_deserialize_database_at(rest.data, rest.size, database);
-    uint64_t at = draft_add(draft, database, size);
-    draft->table->hyperscan_at = at;
+    uint64_t at = builder_add(builder, database, size);
+    builder->table->hyperscan_at = at;
     free(database);
     return status == HS_SUCCESS ? 0 : fail(error, "Hyperscan failed with status %d", status);
 }
 
 /* The compiler can take minutes and gigabytes, and cannot be interrupted, so it runs in a child. */
-int hyperscan_add(struct draft *draft, char *const patterns[], struct error *error)
+int hyperscan_add(struct table_builder *builder, char *const patterns[], struct error *error)
 {
-    const char *path = draft->lines->path;
+    const char *path = builder->lines->path;
     struct bytes output;
-    switch (subprocess_run(compile, &(struct request){draft, patterns},
+    switch (subprocess_run(compile, &(struct request){builder, patterns},
                            HYPERSCAN_TIME_LIMIT_S * SECOND, &output, error)) {
     case SUBPROCESS_DONE:
         break;
@@ -93,14 +93,14 @@ int hyperscan_add(struct draft *draft, char *const patterns[], struct error *err
         return fail_usage(error, "%s: Hyperscan needs more than %d s to compile the list", path,
                           HYPERSCAN_TIME_LIMIT_S);
     }
-    int result = take_outcome(draft, output, error);
+    int result = take_outcome(builder, output, error);
     free(output.data);
     return result;
 }
 
-void hyperscan_free_patterns(const struct draft *draft, char *patterns[])
+void hyperscan_free_patterns(const struct table_builder *builder, char *patterns[])
 {
-    for (uint32_t i = 0; i < draft->lines->count; i++)
+    for (uint32_t i = 0; i < builder->lines->count; i++)
         free(patterns[i]);
     free(patterns);
 }

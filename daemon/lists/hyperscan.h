@@ -1,12 +1,12 @@
 /* Compiles a list's Hyperscan database into its table. */
 #pragma once
 
-#include "lists/draft.h"
+#include "lists/builder.h"
 
 #define HYPERSCAN_TIME_LIMIT_S 600
 
 /* There is a pattern for each line, and at least one. */
-int hyperscan_add(struct draft *draft, char *const patterns[], struct error *error);
+int hyperscan_add(struct table_builder *builder, char *const patterns[], struct error *error);
 
 /* Frees a pattern for each line, and their array. */
-void hyperscan_free_patterns(const struct draft *draft, char *patterns[]);
+void hyperscan_free_patterns(const struct table_builder *builder, char *patterns[]);

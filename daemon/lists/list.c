@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/log.h"
-#include "lists/draft.h"
+#include "lists/builder.h"
 #include "lists/unseen.h"
 
 /* The most that building takes, for each entry and each byte of text, but for a trie's links. */
@@ -14,7 +14,7 @@
 
 static const struct {
     struct line_rules rules;
-    int (*build)(struct draft *draft, struct error *error);
+    int (*build)(struct table_builder *builder, struct error *error);
 } kinds[LIST_KINDS] = {
     [LIST_ADDRESSES] = {{"addresses", MAX_ADDRESSES, true}, addresses_build},
     [LIST_DOMAINS] = {{"domains", MAX_DOMAINS, true}, domains_build},
@@ -53,17 +53,18 @@ static struct list *share_same(const struct list *fresh)
 static int build(struct list *list, struct error *error)
 {
     const struct lines *lines = &list->lines;
-    struct draft draft = {.lines = lines, .nocase = list->nocase};
-    draft_add(&draft, NULL, sizeof *draft.table);
-    bool failed =
-        shared_check_available(
-            "list", (size_t)lines->count * BUILD_BYTES_AN_ENTRY + lines->size * BUILD_BYTES_A_BYTE,
-            error) ||
-        kinds[list->kind].build(&draft, error) ||
-        shared_create(&list->table, "list", draft.size, SHARED_READ_ONLY, error) ||
-        searcher_prepare(&list->searcher, memcpy(list->table.data, draft.table, draft.size), error);
-    list->slow = draft.slow;
-    free(draft.table);
+    struct table_builder builder = {.lines = lines, .nocase = list->nocase};
+    builder_add(&builder, NULL, sizeof *builder.table);
+    bool failed = shared_check_available("list",
+                                         (size_t)lines->count * BUILD_BYTES_AN_ENTRY +
+                                             lines->size * BUILD_BYTES_A_BYTE,
+                                         error) ||
+                  kinds[list->kind].build(&builder, error) ||
+                  shared_create(&list->table, "list", builder.size, SHARED_READ_ONLY, error) ||
+                  searcher_prepare(&list->searcher,
+                                   memcpy(list->table.data, builder.table, builder.size), error);
+    list->slow = builder.slow;
+    free(builder.table);
     return failed ? -1 : 0;
 }
 

@@ -12,7 +12,7 @@ struct list {
     bool nocase;
     struct lines lines;
     struct shared table;      /* workers map it read-only */
-    bool *slow;               /* as in struct draft */
+    bool *slow;               /* as in struct table_builder */
     struct searcher searcher; /* the datapath's */
     unsigned users;
     struct list *next;

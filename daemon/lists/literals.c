@@ -54,10 +54,10 @@ static char *pattern_of(const char *bytes, size_t size)
     return pattern;
 }
 
-int literals_add(struct draft *draft, const struct anchored items[], size_t count, const char *pool,
-                 struct error *error)
+int literals_add(struct table_builder *builder, const struct anchored items[], size_t count,
+                 const char *pool, struct error *error)
 {
-    if (!count || count > STRINGS_MOST || draft->table->openings.longest > LONGEST_BYTES)
+    if (!count || count > STRINGS_MOST || builder->table->prefixes.longest > LONGEST_BYTES)
         return 0;
     uint32_t *costs = count_comparisons(items, count, pool);
     char **patterns = allocate(count * sizeof *patterns);
@@ -65,12 +65,12 @@ int literals_add(struct draft *draft, const struct anchored items[], size_t coun
         const struct member *member = &items[i].member;
         bool is_costly = member->size > ENDING_BYTES &&
                          *cost_of(costs, ending_of(member, pool)) > COMPARISONS_MOST;
-        draft->table->hyperscan_is_inexact |= is_costly;
+        builder->table->hyperscan_is_inexact |= is_costly;
         patterns[i] = is_costly ? pattern_of(pool + member->at + items[i].offset, ANCHOR_BYTES)
                                 : pattern_of(pool + member->at, member->size);
     }
-    int result = hyperscan_add(draft, patterns, error);
-    hyperscan_free_patterns(draft, patterns);
+    int result = hyperscan_add(builder, patterns, error);
+    hyperscan_free_patterns(builder, patterns);
     free(costs);
     return result;
 }

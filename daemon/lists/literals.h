@@ -4,5 +4,5 @@
 #include "lists/anchors.h"
 
 /* The items are in the list's order, and have their anchors. */
-int literals_add(struct draft *draft, const struct anchored items[], size_t count, const char *pool,
-                 struct error *error);
+int literals_add(struct table_builder *builder, const struct anchored items[], size_t count,
+                 const char *pool, struct error *error);

@@ -1,4 +1,4 @@
-/* Compiles regexes for Hyperscan, and builds the sieve with which a GPU picks its candidates. A
+/* Compiles regexes for Hyperscan, and builds the prefilter with which a GPU picks its candidates. A
  * factor is found by an anchor if it has a rare one, and otherwise by an automaton. */
 #include <stdio.h>
 #include <stdlib.h>
@@ -27,8 +27,8 @@ struct stream {
 struct building {
     struct stream pool;
     struct stream anchored;
-    struct stream openings;
-    struct sieve sieve;
+    struct stream prefixes;
+    struct prefilter prefilter;
     unsigned places_used; /* in the last automaton */
     struct automaton automata[AUTOMATA_MOST];
     uint16_t uses[1 << USES_BITS]; /* of anchors, by their hash */
@@ -130,14 +130,14 @@ static bool add_to_automaton(struct building *building, const struct factor *fac
         size--;
     for (; classes_chance(classes + 1, size - 1) < AUTOMATON_CHANCE_LEAST; size--)
         classes++;
-    struct sieve *sieve = &building->sieve;
-    if (!sieve->automaton_count || building->places_used + size > 64) {
-        if (sieve->automaton_count == AUTOMATA_MOST)
+    struct prefilter *prefilter = &building->prefilter;
+    if (!prefilter->automaton_count || building->places_used + size > 64) {
+        if (prefilter->automaton_count == AUTOMATA_MOST)
             return false;
-        sieve->automaton_count++;
+        prefilter->automaton_count++;
         building->places_used = 0;
     }
-    struct automaton *automaton = &building->automata[sieve->automaton_count - 1];
+    struct automaton *automaton = &building->automata[prefilter->automaton_count - 1];
     uint64_t places = bits_below(size) << building->places_used;
     automaton->firsts |= places & ~(places << 1);
     automaton->lasts |= places & ~(places >> 1);
@@ -145,7 +145,7 @@ static bool add_to_automaton(struct building *building, const struct factor *fac
         for (unsigned byte = 0; byte < 256; byte++)
             automaton->places[byte] |= (uint64_t)class_has(&classes[i], byte)
                                        << building->places_used;
-    sieve->longest = MAX(sieve->longest, size);
+    prefilter->longest = MAX(prefilter->longest, size);
     return true;
 }
 
@@ -156,45 +156,46 @@ static bool add_factor(struct building *building, const struct factor *factor, u
     if (!factor->opens)
         return add_anchored(building, factor, entry) || add_to_automaton(building, factor);
     struct member member = add_classes(building, factor, entry);
-    fwrite(&member, sizeof member, 1, building->openings.file);
-    building->sieve.opening_count++;
+    fwrite(&member, sizeof member, 1, building->prefixes.file);
+    building->prefilter.prefix_count++;
     return true;
 }
 
-static void add_regexes(struct building *building, struct draft *draft, char *const regexes[])
+static void add_regexes(struct building *building, struct table_builder *builder,
+                        char *const regexes[])
 {
     void *known = NULL;
-    for (uint32_t i = 0; i < draft->lines->count; i++) {
-        struct factors factors = syntax_factors(regexes[i], draft->nocase, &known);
-        bool sieved = factors.count;
-        for (size_t each = 0; sieved && each < factors.count; each++)
-            sieved = add_factor(building, &factors.items[each], i + 1);
-        building->sieve.passes_all |= !sieved;
-        draft->slow[i] = !sieved || factors_chance(&factors) > CANDIDATE_CHANCE_SLOW;
+    for (uint32_t i = 0; i < builder->lines->count; i++) {
+        struct factors factors = syntax_factors(regexes[i], builder->nocase, &known);
+        bool prefiltered = factors.count;
+        for (size_t each = 0; prefiltered && each < factors.count; each++)
+            prefiltered = add_factor(building, &factors.items[each], i + 1);
+        building->prefilter.passes_all |= !prefiltered;
+        builder->slow[i] = !prefiltered || factors_chance(&factors) > CANDIDATE_CHANCE_SLOW;
         free(factors.items);
     }
     classes_forget(known);
 }
 
-static void add_sieve(struct draft *draft, char *const regexes[])
+static void add_prefilter(struct table_builder *builder, char *const regexes[])
 {
     struct building *building = must(calloc(1, sizeof *building));
-    struct stream *streams[] = {&building->pool, &building->anchored, &building->openings};
+    struct stream *streams[] = {&building->pool, &building->anchored, &building->prefixes};
     for (size_t i = 0; i < COUNT_OF(streams); i++)
         streams[i]->file = must(open_memstream(&streams[i]->bytes.data, &streams[i]->bytes.size));
-    add_regexes(building, draft, regexes);
+    add_regexes(building, builder, regexes);
     for (size_t i = 0; i < COUNT_OF(streams); i++)
         fclose(streams[i]->file);
 
-    struct sieve *sieve = &building->sieve;
-    draft->table->anchors.folded = draft->table->anchors.of_classes = true;
-    anchors_build(draft, (struct anchored *)building->anchored.bytes.data,
+    struct prefilter *prefilter = &building->prefilter;
+    builder->table->anchors.folded = builder->table->anchors.of_classes = true;
+    anchors_build(builder, (struct anchored *)building->anchored.bytes.data,
                   building->anchored.bytes.size / sizeof(struct anchored), building->pool.bytes);
-    sieve->openings_at =
-        draft_add(draft, building->openings.bytes.data, building->openings.bytes.size);
-    sieve->automata_at =
-        draft_add(draft, building->automata, sieve->automaton_count * sizeof(struct automaton));
-    draft->table->sieve = *sieve;
+    prefilter->prefixes_at =
+        builder_add(builder, building->prefixes.bytes.data, building->prefixes.bytes.size);
+    prefilter->automata_at = builder_add(builder, building->automata,
+                                         prefilter->automaton_count * sizeof(struct automaton));
+    builder->table->prefilter = *prefilter;
     for (size_t i = 0; i < COUNT_OF(streams); i++)
         free(streams[i]->bytes.data);
     free(building);
@@ -215,18 +216,18 @@ static void warn_of_slashes(const struct lines *lines, char *const regexes[])
     }
 }
 
-int regexes_build(struct draft *draft, struct error *error)
+int regexes_build(struct table_builder *builder, struct error *error)
 {
-    const struct lines *lines = draft->lines;
+    const struct lines *lines = builder->lines;
     char **regexes = allocate(lines->count * sizeof *regexes);
     FOR_EACH_LINE (lines)
         regexes[line - lines->items] = must(strndup(line_text(lines, line), line->size));
-    int result = lines->count ? hyperscan_add(draft, regexes, error) : 0;
+    int result = lines->count ? hyperscan_add(builder, regexes, error) : 0;
     if (result == 0) {
         warn_of_slashes(lines, regexes);
-        draft->slow = allocate(lines->count * sizeof *draft->slow);
-        add_sieve(draft, regexes);
+        builder->slow = allocate(lines->count * sizeof *builder->slow);
+        add_prefilter(builder, regexes);
     }
-    hyperscan_free_patterns(draft, regexes);
+    hyperscan_free_patterns(builder, regexes);
     return result;
 }

@@ -73,7 +73,7 @@ uint32_t search_strings(const struct table *table, struct payload payload)
     uint64_t state = 0;
     for (uint32_t at = payload.start; best.has_excerpt && at < payload.end;) {
         if (best.entry)
-            payload.end = MIN(payload.end, best.at + table->openings.longest);
+            payload.end = MIN(payload.end, best.at + table->prefixes.longest);
         uint32_t string = trie_next(table, payload, &at, &state);
         if (string && comes_first(hit_of(table, string, at), best))
             best = hit_of(table, string, at);
@@ -84,11 +84,11 @@ uint32_t search_strings(const struct table *table, struct payload payload)
 uint32_t search_across(const struct table *table, struct payload payload, uint64_t *state)
 {
     struct payload near = payload;
-    near.end = MIN(payload.end, payload.seam + SHORT_STRING_BYTES - 1);
-    struct hit best = payload.seam ? anchors_find(table, near, 0, 1) : (struct hit){0};
-    for (uint32_t at = payload.seam; table->trie.slot_bits && at < payload.end;) {
+    near.end = MIN(payload.end, payload.boundary + SHORT_STRING_BYTES - 1);
+    struct hit best = payload.boundary ? anchors_find(table, near, 0, 1) : (struct hit){0};
+    for (uint32_t at = payload.boundary; table->trie.slot_bits && at < payload.end;) {
         uint32_t string = trie_next(table, payload, &at, state);
-        if (string && trie_string(table, string)->size > at - payload.seam &&
+        if (string && trie_string(table, string)->size > at - payload.boundary &&
             comes_first(hit_of(table, string, at), best))
             best = hit_of(table, string, at);
     }

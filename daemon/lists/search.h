@@ -17,9 +17,9 @@ void searcher_clear(struct searcher *searcher);
 /* Without Hyperscan. Returns an entry that the payload holds, or 0. */
 uint32_t search_strings(const struct table *table, struct payload payload);
 
-/* Returns a string with bytes on both sides of the seam, or 0. The payload starts with the last
- * SHORT_STRING_BYTES - 1 bytes before the seam, if there are so many. `state` is the trie's, which
- * this takes from the seam to the end. */
+/* Returns a string with bytes on both sides of the boundary, or 0. The payload starts with the last
+ * SHORT_STRING_BYTES - 1 bytes before the boundary, if there are so many. `state` is the trie's,
+ * which this takes from the boundary to the end. */
 uint32_t search_across(const struct table *table, struct payload payload, uint64_t *state);
 
 /* Returns an entry that the packet has, or 0. The packet lies in a block. */

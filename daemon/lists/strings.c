@@ -4,14 +4,14 @@
 #include <string.h>
 
 #include "lists/anchors.h"
-#include "lists/device/openings.h"
+#include "lists/device/prefixes.h"
 #include "lists/literals.h"
 #include "lists/trie.h"
 
 #define WINDOW_STEP 4
 #define LOOK_AHEAD 4
 #define CENSUS_BITS_MOST 26
-#define OPENINGS_BITS_LEAST 11
+#define PREFIXES_BITS_LEAST 11
 
 /* Returns what is wrong with the text, or NULL. */
 static const char *decode(const char *text, size_t size, bool fold, char *to, uint32_t *decoded)
@@ -116,22 +116,22 @@ static void choose_anchors(struct anchored items[], size_t count, struct bytes p
     free(census.counts);
 }
 
-static void add_openings(struct draft *draft, const struct anchored items[], size_t count,
+static void add_prefixes(struct table_builder *builder, const struct anchored items[], size_t count,
                          const char *pool)
 {
-    struct openings openings = {.hash_bits = MAX(bits_for(count / 2), OPENINGS_BITS_LEAST)};
-    openings.bloom_at = draft_add(draft, NULL, sizeof(uint64_t) << openings.hash_bits);
+    struct prefixes prefixes = {.hash_bits = MAX(bits_for(count / 2), PREFIXES_BITS_LEAST)};
+    prefixes.bloom_at = builder_add(builder, NULL, sizeof(uint64_t) << prefixes.hash_bits);
     for (const struct anchored *item = items; item < items + count; item++) {
         uint32_t width = MIN(item->member.size, ANCHOR_BYTES);
-        uint64_t opening = 0;
-        memcpy(&opening, pool + item->member.at, width);
-        uint64_t hash = anchor_hash(opening, width);
-        DRAFT_AT(uint64_t, draft, openings.bloom_at)
-        [hash >> (64 - openings.hash_bits)] |= bloom_bits(hash);
-        openings.widths |= 1u << width >> 1;
-        openings.longest = MAX(openings.longest, item->member.size);
+        uint64_t prefix = 0;
+        memcpy(&prefix, pool + item->member.at, width);
+        uint64_t hash = anchor_hash(prefix, width);
+        BUILDER_AT(uint64_t, builder, prefixes.bloom_at)
+        [hash >> (64 - prefixes.hash_bits)] |= bloom_bits(hash);
+        prefixes.widths |= 1u << width >> 1;
+        prefixes.longest = MAX(prefixes.longest, item->member.size);
     }
-    draft->table->openings = openings;
+    builder->table->prefixes = prefixes;
 }
 
 /* Leaves of each long string the part that starts at its anchor, or else its end. */
@@ -148,14 +148,14 @@ static void cut_to_excerpts(struct anchored items[], size_t count)
     }
 }
 
-static int decode_all(const struct draft *draft, struct anchored items[], struct bytes *pool,
-                      struct error *error)
+static int decode_all(const struct table_builder *builder, struct anchored items[],
+                      struct bytes *pool, struct error *error)
 {
-    const struct lines *lines = draft->lines;
+    const struct lines *lines = builder->lines;
     FOR_EACH_LINE (lines) {
         struct member *member = &items[line - lines->items].member;
         *member = (struct member){.at = (uint32_t)pool->size, .entry = line_entry(lines, line)};
-        const char *complaint = decode(line_text(lines, line), line->size, draft->nocase,
+        const char *complaint = decode(line_text(lines, line), line->size, builder->nocase,
                                        pool->data + pool->size, &member->size);
         if (complaint)
             return line_refuse(lines, line, complaint, error);
@@ -164,25 +164,25 @@ static int decode_all(const struct draft *draft, struct anchored items[], struct
     return 0;
 }
 
-int strings_build(struct draft *draft, struct error *error)
+int strings_build(struct table_builder *builder, struct error *error)
 {
-    size_t count = draft->lines->count;
+    size_t count = builder->lines->count;
     struct anchored *items = must(calloc(count + 1, sizeof *items));
-    struct bytes pool = {must(malloc(draft->lines->size + 1)), 0};
+    struct bytes pool = {must(malloc(builder->lines->size + 1)), 0};
     uint32_t long_count = 0;
-    int result = decode_all(draft, items, &pool, error);
+    int result = decode_all(builder, items, &pool, error);
     if (result == 0) {
-        add_openings(draft, items, count, pool.data);
+        add_prefixes(builder, items, count, pool.data);
         choose_anchors(items, count, pool);
-        result = literals_add(draft, items, count, pool.data, error);
+        result = literals_add(builder, items, count, pool.data, error);
     }
     if (result == 0) {
-        draft->table->anchors.folded = draft->nocase;
-        long_count = trie_add_strings(draft, items, count);
+        builder->table->anchors.folded = builder->nocase;
+        long_count = trie_add_strings(builder, items, count);
         cut_to_excerpts(items, count);
-        anchors_build(draft, items, count, pool);
+        anchors_build(builder, items, count, pool);
     }
     free(items);
     free(pool.data);
-    return result || trie_build(draft, long_count, error) ? -1 : 0;
+    return result || trie_build(builder, long_count, error) ? -1 : 0;
 }

@@ -248,18 +248,18 @@ static uint32_t next_string(FILE *out)
 
 /* A kernel has judged only the packets that held a whole string, so its rule cannot do with less.
  */
-static struct marking plan_marking(const struct rule_settings *rules, unsigned rule_count)
+static struct flow_request plan_flow_request(const struct rule_settings *rules, unsigned rule_count)
 {
-    struct marking marking = {0};
+    struct flow_request flow_request = {0};
     for (unsigned i = 0; i < rule_count; i++) {
         const struct rule_settings *rule = &rules[i];
-        uint32_t splits = (rule->lists[LIST_STRINGS] ? MARKING_SPLIT_STRINGS : 0) |
-                          (rule->lists[LIST_DOMAINS] ? MARKING_SPLIT_NAMES : 0);
+        uint32_t splits = (rule->lists[LIST_STRINGS] ? FLOW_REQUEST_SPLIT_STRINGS : 0) |
+                          (rule->lists[LIST_DOMAINS] ? FLOW_REQUEST_SPLIT_NAMES : 0);
         splits = rule->flow && !rule->kernel ? splits : 0;
-        marking.wants |= splits | (rule_has_flows(rule) ? MARKING_KEYS : 0);
-        marking.split_rules |= (uint64_t)(splits != 0) << i;
+        flow_request.wants |= splits | (rule_has_flows(rule) ? FLOW_REQUEST_KEYS : 0);
+        flow_request.split_rules |= (uint64_t)(splits != 0) << i;
     }
-    return marking;
+    return flow_request;
 }
 
 static void put_lists(FILE *out, struct program *program, const struct rule_settings *rules,
@@ -268,12 +268,12 @@ static void put_lists(FILE *out, struct program *program, const struct rule_sett
     uint64_t kinds = 0;
     for (unsigned i = 0; i < rule_count * LIST_KINDS; i++)
         kinds |= (uint64_t)(rules[i / LIST_KINDS].lists[i % LIST_KINDS] != NULL) << i % LIST_KINDS;
-    program->shape.marking = plan_marking(rules, rule_count);
-    if (kinds || program->shape.marking.wants)
+    program->shape.flow_request = plan_flow_request(rules, rule_count);
+    if (kinds || program->shape.flow_request.wants)
         program->passes[program->pass_count++] =
             (struct pass){.kind = PASS_LISTS, .source_at = next_string(out)};
-    if (program->shape.marking.wants)
-        fprintf(out, "#define MARKING_WANTS %uu\n", program->shape.marking.wants);
+    if (program->shape.flow_request.wants)
+        fprintf(out, "#define FLOW_REQUEST_WANTS %uu\n", program->shape.flow_request.wants);
     while (kinds)
         fprintf(out, "#define HAS_%s\n", list_names[take_lowest_bit(&kinds)]);
 }

@@ -12,7 +12,7 @@
 #define PATIENCE_NS (5 * SECOND)
 #define SLOW_DISK_BYTES_A_SECOND (10 * MIB)
 
-struct job {
+struct saving {
     struct user_buffer buffer; /* with a `save_path` of its own */
     struct shared content;
     int result;
@@ -56,33 +56,33 @@ static int write_file(const struct user_buffer *buffer, const void *data, struct
 
 static void *run(void *argument)
 {
-    struct job *job = argument;
-    job->result = write_file(&job->buffer, job->content.data, &job->error);
-    shared_release(&job->content);
+    struct saving *saving = argument;
+    saving->result = write_file(&saving->buffer, saving->content.data, &saving->error);
+    shared_release(&saving->content);
     return NULL;
 }
 
 int buffer_save(const struct user_buffer *buffer, struct shared *content, struct error *error)
 {
-    struct job *job = allocate(sizeof *job);
+    struct saving *saving = allocate(sizeof *saving);
     struct thread thread = {0};
-    job->buffer = *buffer;
-    job->buffer.save_path = text_copy(buffer->save_path);
-    job->content = *content;
+    saving->buffer = *buffer;
+    saving->buffer.save_path = text_copy(buffer->save_path);
+    saving->content = *content;
     *content = (struct shared){0};
-    if (thread_start(&thread, "save", run, job, &job->error))
-        job->result = -1;
+    if (thread_start(&thread, "save", run, saving, &saving->error))
+        saving->result = -1;
     if (!thread_join_within(&thread,
                             PATIENCE_NS + buffer->size_bytes * SECOND / SLOW_DISK_BYTES_A_SECOND))
         return fail(error, "cannot save buffer \"%s\": gave up waiting for the disk under %s",
                     buffer->name, buffer->save_path);
-    int result = job->result;
+    int result = saving->result;
     if (result) {
-        *error = job->error;
+        *error = saving->error;
         fail_within(error, "cannot save buffer \"%s\"", buffer->name);
     }
-    shared_release(&job->content);
-    free(job->buffer.save_path);
-    free(job);
+    shared_release(&saving->content);
+    free(saving->buffer.save_path);
+    free(saving);
     return result;
 }

@@ -5,7 +5,7 @@ int flow_memory_provide(struct flow_memory *memory, const struct flow_plan *plan
                         struct thread_pool *thread_pool, struct error *error)
 {
     bool is_live = !settings->input;
-    if (plan->claiming && !memory->tracker &&
+    if (plan->stateful && !memory->tracker &&
         !(memory->tracker = tracker_new(settings->max_flows, !is_live, thread_pool, error)))
         return -1;
     if (plan->replaying && !memory->history &&
@@ -13,7 +13,7 @@ int flow_memory_provide(struct flow_memory *memory, const struct flow_plan *plan
               history_new(settings->history_buffer_bytes, queue_count * RUN_BYTES, is_live, error)))
         return -1;
     const char *key =
-        plan->claiming && tracker_max_flows(memory->tracker) != settings->max_flows ? "max_flows"
+        plan->stateful && tracker_max_flows(memory->tracker) != settings->max_flows ? "max_flows"
         : plan->replaying && memory->history->size_bytes != settings->history_buffer_bytes
             ? "history_buffer"
             : NULL;

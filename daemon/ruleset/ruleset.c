@@ -89,7 +89,7 @@ static void route_kernel(struct ruleset *ruleset, const struct settings *setting
 
 static void plan_flows(struct ruleset *ruleset, const struct settings *settings)
 {
-    ruleset->program->shape.marking.seed = flow_seed();
+    ruleset->program->shape.flow_request.seed = flow_seed();
     flow_plan_make(&ruleset->flows, settings, ruleset->program, &ruleset->lists);
     for (unsigned i = 0; i < settings->rule_count; i++) {
         for (uint64_t captures = ruleset->routes[i].captures; captures;) {
@@ -174,7 +174,7 @@ struct ruleset *ruleset_extend(const struct ruleset *previous, const struct sett
     ruleset->users = 1;
     ruleset->base = base;
     ruleset->program = program;
-    program->shape.marking = base->program->shape.marking;
+    program->shape.flow_request = base->program->shape.flow_request;
     ruleset->link_count = link_count;
     ruleset->build = (struct build){0};
     base->users++;
@@ -299,7 +299,7 @@ void ruleset_adopt_flows(struct ruleset *ruleset, const struct ruleset *previous
 {
     struct flow_plan *plan = &ruleset->flows;
     plan->newest_id = previous ? previous->flows.newest_id : 0;
-    for (uint64_t rules = plan->claiming; rules;) {
+    for (uint64_t rules = plan->stateful; rules;) {
         unsigned number = take_lowest_bit(&rules);
         struct flow_rule *rule = &plan->rules[number];
         struct account *account = ruleset->routes[number].account;

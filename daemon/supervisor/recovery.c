@@ -36,13 +36,13 @@ static void note_down(struct supervisor *supervisor, const struct error *cause, 
 
 static void note_setback(struct supervisor *supervisor)
 {
-    struct history *history = &supervisor->history;
+    struct recent_faults *recent_faults = &supervisor->recent_faults;
     uint64_t now_ns = clock_now();
-    if (now_ns - history->latest_ns > MEMORY_NS)
-        *history = (struct history){0};
-    history->latest_ns = now_ns;
-    history->setbacks++;
-    unsigned excess = history->setbacks - MIN(history->setbacks, FREE_SETBACKS);
+    if (now_ns - recent_faults->latest_ns > MEMORY_NS)
+        *recent_faults = (struct recent_faults){0};
+    recent_faults->latest_ns = now_ns;
+    recent_faults->setbacks++;
+    unsigned excess = recent_faults->setbacks - MIN(recent_faults->setbacks, FREE_SETBACKS);
     supervisor->retry_ns =
         excess ? now_ns + MIN(DELAY_LEAST_NS << MIN(excess - 1, 8), DELAY_MOST_NS) : 0;
 }
@@ -107,7 +107,7 @@ static void set_aside(struct supervisor *supervisor, unsigned kernel, const char
         pass_path(ruleset->program, pass), cause);
     /* An explained fault says nothing about the next one. */
     supervisor->fault_is_a_strike = false;
-    supervisor->history = (struct history){0};
+    supervisor->recent_faults = (struct recent_faults){0};
     supervisor->retry_ns = 0;
 }
 
@@ -115,17 +115,17 @@ static void set_aside(struct supervisor *supervisor, unsigned kernel, const char
  */
 static bool count_strike(struct supervisor *supervisor)
 {
-    struct history *history = &supervisor->history;
+    struct recent_faults *recent_faults = &supervisor->recent_faults;
     const struct worker_instance *failed = supervisor->active;
     if (!supervisor->fault_is_a_strike)
         return true;
     supervisor->fault_is_a_strike = false;
-    history->suspects = worker_instance_running_kernels(failed) &
-                        (history->strikes ? history->suspects : UINT64_MAX);
-    if (++history->strikes < STRIKES)
+    recent_faults->suspects = worker_instance_running_kernels(failed) &
+                              (recent_faults->strikes ? recent_faults->suspects : UINT64_MAX);
+    if (++recent_faults->strikes < STRIKES)
         return true;
-    history->strikes = 0;
-    uint64_t kernels = history->suspects;
+    recent_faults->strikes = 0;
+    uint64_t kernels = recent_faults->suspects;
     if (!kernels &&
         standby_leave_gpu(&supervisor->standby, failed->ruleset, supervisor->fault.text))
         return false;
@@ -174,7 +174,7 @@ static bool try_to_recover(struct supervisor *supervisor)
 void recovery_step(struct supervisor *supervisor)
 {
     recovery_acknowledge(supervisor);
-    if (supervisor->standby.settings->input && supervisor->history.setbacks > FILE_SETBACKS)
+    if (supervisor->standby.settings->input && supervisor->recent_faults.setbacks > FILE_SETBACKS)
         give_up(supervisor);
     while (supervisor->datapath->dispatch.abandoned == NOT_ABANDONED &&
            !supervisor->datapath->ended && clock_now() >= supervisor->retry_ns &&

@@ -184,7 +184,7 @@ static int take_over(struct supervisor *supervisor, void *context, struct error 
         return -1;
     }
     /* Kernels are numbered afresh, and whichever was at fault may have been mended. */
-    supervisor->history.strikes = 0;
+    supervisor->recent_faults.strikes = 0;
     return supervisor_swap(supervisor, next, error);
 }
 

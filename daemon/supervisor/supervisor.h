@@ -25,7 +25,7 @@ struct standing {
 };
 
 /* The faults of late, as far as no replay has explained them. */
-struct history {
+struct recent_faults {
     uint64_t latest_ns;
     unsigned setbacks; /* of any kind; they space out the restarts */
     unsigned strikes;  /* those that a filter or the GPU may have caused */
@@ -58,7 +58,7 @@ struct supervisor {
     /* The thread's own, once it runs. */
     struct worker_instance *active;
     struct worker_instance *retiring;
-    struct history history;
+    struct recent_faults recent_faults;
     bool is_installing; /* another thread is opening the next worker instance's sinks */
     bool fault_is_known;
     bool fault_is_a_strike;

@@ -24,10 +24,11 @@ struct load {
     } lists[MAX_LISTS];
 };
 
-/* Whether packets' marks need to say if they end with the start of one of its strings. */
+/* Whether packets' flow metadata needs to say if they end with the start of one of its strings. */
 static inline bool load_splits_strings(const struct load *load, const struct loaded_list *list)
 {
-    return list->kind == LIST_STRINGS && (list->rules & load->program->shape.marking.split_rules);
+    return list->kind == LIST_STRINGS &&
+           (list->rules & load->program->shape.flow_request.split_rules);
 }
 
 /* A user buffer's content, on its way to the device or from it. */

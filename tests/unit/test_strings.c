@@ -79,13 +79,14 @@ static bool lies_at(const struct sample *sample, uint32_t index, const uint8_t *
                                                     sample->sizes[index]) == 0;
 }
 
-/* A bit for each string that lies in the payload, and across its seam if it has one. */
+/* A bit for each string that lies in the payload, and across its boundary if it has one. */
 static uint64_t plain_search(const struct sample *sample, struct payload payload)
 {
     uint64_t found = 0;
     for (uint32_t i = 0; i < sample->count; i++)
         for (uint32_t at = payload.start; at + sample->sizes[i] <= payload.end; at++)
-            if (!payload.seam || (at < payload.seam && at + sample->sizes[i] > payload.seam))
+            if (!payload.boundary ||
+                (at < payload.boundary && at + sample->sizes[i] > payload.boundary))
                 found |= (uint64_t)lies_at(sample, i, payload.base + at) << i;
     return found;
 }
@@ -147,14 +148,16 @@ TEST(a_state_carries_a_string_from_segment_to_segment)
         make_sample(&sample, round, seed);
         make_text(&sample, seed, text);
         uint64_t reached = 0;
-        for (uint32_t seam = 0, end; seam < TEXT_BYTES; seam = end) {
-            end = seam + 1 + random_below(seed, round % 2 ? 60 : 8);
+        for (uint32_t boundary = 0, end; boundary < TEXT_BYTES; boundary = end) {
+            end = boundary + 1 + random_below(seed, round % 2 ? 60 : 8);
             end = MIN(end, TEXT_BYTES);
-            struct payload payload = {text, seam - MIN(seam, SHORT_STRING_BYTES - 1), end, seam};
+            struct payload payload = {text, boundary - MIN(boundary, SHORT_STRING_BYTES - 1), end,
+                                      boundary};
             uint32_t entry = search_across(sample.list->table.data, payload, &reached);
-            if (plain_search(&sample, (struct payload){text, seam, end, 0}))
+            if (plain_search(&sample, (struct payload){text, boundary, end, 0}))
                 continue;
-            assert_is_one_of(entry, plain_search(&sample, (struct payload){text, 0, end, seam}));
+            assert_is_one_of(entry,
+                             plain_search(&sample, (struct payload){text, 0, end, boundary}));
             matched += entry != 0;
         }
         list_release(sample.list);

@@ -1,7 +1,7 @@
 /* The flow tracker against a plain model, on made-up results from several queues. */
 #include "base/clock.h"
 #include "check.h"
-#include "flow/device/marker.h"
+#include "flow/device/describe.h"
 #include "flow/tracker.h"
 
 #define PACKETS 120000
@@ -22,9 +22,9 @@ struct made {
 /* What a queue offers in one burst. */
 struct lot {
     uint32_t numbers[BURST_PACKETS];
-    uint32_t tags[BURST_PACKETS];
+    uint32_t flow_hashes[BURST_PACKETS];
     uint64_t times[BURST_PACKETS];
-    struct flow_mark marks[BURST_PACKETS];
+    struct flow_metadata metadata[BURST_PACKETS];
     struct verdict verdicts[BURST_PACKETS];
 };
 
@@ -38,7 +38,7 @@ struct rig {
     struct made made[PACKETS];
     struct lot lots[QUEUES];
     struct gpucap_info infos[BLOCK_PACKETS];
-    struct span spans[QUEUES * RUN_SPANS];
+    struct block_view views[QUEUES * RUN_VIEWS];
     struct flow_plan plan;
     struct burst burst;
     struct results got;
@@ -54,9 +54,9 @@ static int set_up(void **state)
         uint32_t flow = random_below(seed, 1 + random_below(seed, 1 + random_below(seed, FLOWS)));
         uint32_t luck = random_below(seed, 400);
         rig->made[i] = (struct made){flow,
-                                     luck == 0   ? MARK_SYN
-                                     : luck == 1 ? MARK_FIN
-                                                 : MARK_ACK,
+                                     luck == 0   ? METADATA_SYN
+                                     : luck == 1 ? METADATA_FIN
+                                                 : METADATA_ACK,
                                      (flow % 4 && random_below(seed, 8) ? COUNTING : 0) |
                                          (random_below(seed, 300) ? 0 : FOLLOWING),
                                      SECOND + i * US};
@@ -66,7 +66,7 @@ static int set_up(void **state)
     rig->plan = (struct flow_plan){
         .all = 3,
         .verdict_bits = 3,
-        .claiming = 3,
+        .stateful = 3,
         .following = FOLLOWING,
         .cutting = 3,
         .listening = {3},
@@ -114,30 +114,30 @@ static void model(struct rig *rig)
     free(flows);
 }
 
-static void offer_packet(struct rig *rig, unsigned queue, uint32_t number, uint32_t span_packets)
+static void offer_packet(struct rig *rig, unsigned queue, uint32_t number, uint32_t view_packets)
 {
     const struct made *made = &rig->made[number];
     struct lot *lot = &rig->lots[queue];
     struct run *run = &rig->burst.runs[queue];
     uint32_t at = run->count++;
-    if (at % span_packets == 0)
-        run->spans[run->span_count++] = (struct span){.plan = &rig->plan,
-                                                      .verdicts = lot->verdicts + at,
-                                                      .tags = lot->tags + at,
-                                                      .marks = lot->marks + at,
-                                                      .infos = rig->infos,
-                                                      .times = lot->times + at,
-                                                      .first_ns = made->time_ns,
-                                                      .before = at};
-    struct span *span = &run->spans[run->span_count - 1];
+    if (at % view_packets == 0)
+        run->views[run->view_count++] = (struct block_view){.plan = &rig->plan,
+                                                            .verdicts = lot->verdicts + at,
+                                                            .flow_hashes = lot->flow_hashes + at,
+                                                            .metadata = lot->metadata + at,
+                                                            .infos = rig->infos,
+                                                            .times = lot->times + at,
+                                                            .first_ns = made->time_ns,
+                                                            .before = at};
+    struct block_view *view = &run->views[run->view_count - 1];
     lot->numbers[at] = number;
-    lot->marks[at] = (struct flow_mark){{{made->flow}}, .flags = made->flags};
-    lot->tags[at] = flow_tag_of(&lot->marks[at].key, 1);
+    lot->metadata[at] = (struct flow_metadata){{{made->flow}}, .flags = made->flags};
+    lot->flow_hashes[at] = flow_hash_of(&lot->metadata[at].key, 1);
     lot->times[at] = run->last_ns = made->time_ns;
     if (made->rules)
-        lot->verdicts[span->before + span->verdict_count++] =
-            (struct verdict){made->rules, span->end, 0};
-    span->end++;
+        lot->verdicts[view->before + view->verdict_count++] =
+            (struct verdict){made->rules, view->end, 0};
+    view->end++;
 }
 
 /* A quarter of each burst lies past its horizon, and is offered again. Returns the evictions. */
@@ -146,19 +146,19 @@ static uint64_t track(struct rig *rig, struct tracker *tracker, unsigned queues,
 {
     struct burst *burst = &rig->burst;
     *burst =
-        (struct burst){rig->spans, .run_count = queues, .own_time = is_file, .now_ns = UINT64_MAX};
+        (struct burst){rig->views, .run_count = queues, .own_time = is_file, .now_ns = UINT64_MAX};
     memset(&rig->got, 0, sizeof rig->got);
     for (uint32_t first = 0, latest = 0; first < PACKETS; first += burst->packet_count) {
         for (size_t queue = 0; queue < queues; queue++)
-            burst->runs[queue] = (struct run){.spans = rig->spans + queue * RUN_SPANS};
+            burst->runs[queue] = (struct run){.views = rig->views + queue * RUN_VIEWS};
         for (uint32_t number = first; number < MIN(first + most, PACKETS); number++)
             offer_packet(rig, number / 5 % queues, number, 1 + most / 50);
         burst->horizon_ns = SECOND + (first + most * 3 / 4) * US;
         tracker_run(tracker, burst);
         for (uint32_t i = 0; i < burst->pick_count; i++) {
             const struct pick *pick = burst->picks[i];
-            uint32_t number = rig->lots[pick->span / RUN_SPANS]
-                                  .numbers[rig->spans[pick->span].before + pick->index];
+            uint32_t number = rig->lots[pick->view / RUN_VIEWS]
+                                  .numbers[rig->views[pick->view].before + pick->index];
             assert_true(number >= latest);
             latest = number + 1;
             rig->got.sent[number] = (uint8_t)((pick->rules | pick->followed) & ~pick->cut);

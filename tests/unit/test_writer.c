@@ -40,15 +40,15 @@ static void read_packets(const struct capture_settings *capture)
 {
     struct error error;
     struct listing listing;
-    struct origin origins[3] = {0};
+    struct input_file input_files[3] = {0};
     struct vigil vigil = {0};
     struct catalog *catalog = catalog_new();
     struct merger *merger = merger_new(catalog, &vigil);
     assert_int_equal(listing_make(&listing, capture, &error), 0);
-    assert_int_equal(listing.count, COUNT_OF(origins));
-    for (size_t i = 0; i < COUNT_OF(origins); i++) {
-        origins[i].path = listing.files[i].path;
-        assert_int_equal(merger_add(merger, &origins[i], &error), 0);
+    assert_int_equal(listing.count, COUNT_OF(input_files));
+    for (size_t i = 0; i < COUNT_OF(input_files); i++) {
+        input_files[i].path = listing.files[i].path;
+        assert_int_equal(merger_add(merger, &input_files[i], &error), 0);
     }
     struct reading reading;
     for (uint32_t number = 1001; number < PACKETS; number++) {

@@ -43,9 +43,9 @@ static size_t measure_block(const uint8_t *data, size_t size)
 
 static size_t measure_piece(const uint8_t *data, size_t size)
 {
-    for (size_t at = 0; at + FRAME_SEAM_BYTES <= size;) {
-        if (frame_read_seam(data + at))
-            return at + FRAME_SEAM_BYTES;
+    for (size_t at = 0; at + FRAME_SEPARATOR_BYTES <= size;) {
+        if (frame_read_separator(data + at))
+            return at + FRAME_SEPARATOR_BYTES;
         uint32_t header = (uint32_t)data[at + 2] << 16 | (uint32_t)data[at + 1] << 8 | data[at];
         if (header >> 3 > FRAME_BLOCK_MAX_BYTES)
             return NOT_A_UNIT;
@@ -55,16 +55,19 @@ static size_t measure_piece(const uint8_t *data, size_t size)
     return UNFINISHED;
 }
 
-static void add_seam(struct seams *seams, const uint8_t *seam, uint64_t end)
+static void add_separator(struct separators *separators, const uint8_t *separator, uint64_t end)
 {
-    uint64_t before = seams->count ? seams->items[seams->count - 1].unpacked : 0;
-    if (seams->count % 256 == 0)
-        seams->items = must(reallocarray(seams->items, seams->count + 256, sizeof *seams->items));
-    seams->items[seams->count++] = (struct seam){before + frame_read_seam(seam), end};
+    uint64_t before = separators->count ? separators->items[separators->count - 1].unpacked : 0;
+    if (separators->count % 256 == 0)
+        separators->items = must(
+            reallocarray(separators->items, separators->count + 256, sizeof *separators->items));
+    separators->items[separators->count++] =
+        (struct separator){before + frame_read_separator(separator), end};
 }
 
 /* Returns where the whole units end, and whether all that follows is one unfinished unit. */
-static bool walk(int fd, measure *measure_unit, uint64_t *at, uint64_t end, struct seams *seams)
+static bool walk(int fd, measure *measure_unit, uint64_t *at, uint64_t end,
+                 struct separators *separators)
 {
     uint8_t *window = must(malloc(WINDOW_BYTES));
     size_t unit = UNFINISHED;
@@ -76,8 +79,9 @@ static bool walk(int fd, measure *measure_unit, uint64_t *at, uint64_t end, stru
         is_last = *at + size == end;
         for (done = 0; (unit = measure_unit(window + done, size - done)) && unit <= size - done;
              done += unit)
-            if (seams)
-                add_seam(seams, window + done + unit - FRAME_SEAM_BYTES, *at + done + unit);
+            if (separators)
+                add_separator(separators, window + done + unit - FRAME_SEPARATOR_BYTES,
+                              *at + done + unit);
     }
     free(window);
     return unit && is_last;
@@ -134,11 +138,11 @@ bool extent_has_checksum(int fd)
            fd_read_at(fd, &flags, 1, FRAME_FLAGS_AT) && flags & FRAME_HAS_CHECKSUM;
 }
 
-struct seams extent_list_seams(int fd, uint64_t size_bytes)
+struct separators extent_list_separators(int fd, uint64_t size_bytes)
 {
-    struct seams seams = {0};
+    struct separators separators = {0};
     uint64_t at;
     if (identify(fd, size_bytes, &at) == measure_piece && at <= size_bytes)
-        walk(fd, measure_piece, &at, size_bytes, &seams);
-    return seams;
+        walk(fd, measure_piece, &at, size_bytes, &separators);
+    return separators;
 }

@@ -5,9 +5,9 @@
 #include "base/common.h"
 
 /* Where each compressed piece ends, in the file and after decompression. */
-struct seams {
+struct separators {
     size_t count;
-    struct seam {
+    struct separator {
         uint64_t unpacked;
         uint64_t packed;
     } * items;
@@ -27,4 +27,4 @@ struct extent extent_find(int fd, uint64_t start, uint64_t size_bytes, bool neve
 bool extent_has_checksum(int fd);
 
 /* Finds none unless gpucap compressed the file. The caller frees the items. */
-struct seams extent_list_seams(int fd, uint64_t size_bytes);
+struct separators extent_list_separators(int fd, uint64_t size_bytes);

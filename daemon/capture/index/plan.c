@@ -31,11 +31,11 @@ static bool may_skip(const struct wish *wish, const struct index *index, const s
 }
 
 static void lay_ranges(const struct wish *wish, const struct index *index, uint64_t end,
-                       struct origin *origin)
+                       struct input_file *input_file)
 {
     size_t span_count = index ? index->span_count : 0;
     struct range *range = allocate((span_count + 1) * sizeof *range);
-    origin->ranges = range;
+    input_file->ranges = range;
     uint64_t offset = sizeof(struct index_header);
     for (size_t i = 0; i < span_count; i++) {
         const struct span *span = &index->spans[i];
@@ -47,25 +47,26 @@ static void lay_ranges(const struct wish *wish, const struct index *index, uint6
         offset += sizeof *span + span->filter_bytes;
     }
     range->end = end;
-    origin->range_count = (size_t)(range + 1 - origin->ranges);
+    input_file->range_count = (size_t)(range + 1 - input_file->ranges);
     /* A history of thousands of files is planned before any is read. */
-    origin->ranges = must(reallocarray((void *)origin->ranges, origin->range_count, sizeof *range));
+    input_file->ranges =
+        must(reallocarray((void *)input_file->ranges, input_file->range_count, sizeof *range));
 }
 
 /* The checksum is of the whole of a closed file. Otherwise a zero stands in for the header's flags.
  */
-static void leave_out_checksum(struct origin *origin)
+static void leave_out_checksum(struct input_file *input_file)
 {
-    size_t count = origin->range_count += 2;
-    struct range *ranges = must(reallocarray((void *)origin->ranges, count, sizeof *ranges));
+    size_t count = input_file->range_count += 2;
+    struct range *ranges = must(reallocarray((void *)input_file->ranges, count, sizeof *ranges));
     memmove(ranges + 2, ranges, (count - 2) * sizeof *ranges);
     ranges[0] = (struct range){0, FRAME_FLAGS_AT};
     ranges[1] = (struct range){FRAME_ZERO_AT, FRAME_ZERO_AT + 1};
     ranges[2].start = FRAME_FLAGS_AT + 1;
     struct range *last = &ranges[count - 1];
-    if (!origin->needs_frame_end)
+    if (!input_file->needs_frame_end)
         last->end -= MIN(FRAME_CHECKSUM_BYTES, last->end - last->start);
-    origin->ranges = ranges;
+    input_file->ranges = ranges;
 }
 
 /* A repaired file's header has no real times. */
@@ -78,48 +79,48 @@ static void note_latest(const struct index *index, uint64_t *latest_ns)
 }
 
 static bool plan_ranges(const struct wish *wish, struct index *index, int fd,
-                        const struct stat *status, bool may_be_torn, struct origin *origin)
+                        const struct stat *status, bool may_be_torn, struct input_file *input_file)
 {
     uint64_t end = (uint64_t)status->st_size;
     uint64_t indexed = index ? index_read_spans(index, fd, end) : 0;
     struct extent whole =
         may_be_torn ? extent_find(fd, indexed, end, true) : (struct extent){end, false};
-    origin->needs_frame_end = whole.needs_frame_end;
-    origin->inode = status->st_ino;
+    input_file->needs_frame_end = whole.needs_frame_end;
+    input_file->inode = status->st_ino;
     if (index && index->header.size_bytes > end)
-        log_warning("%s has %" PRIu64 " bytes fewer than when it was indexed", origin->path,
+        log_warning("%s has %" PRIu64 " bytes fewer than when it was indexed", input_file->path,
                     index->header.size_bytes - end);
     if (whole.end)
-        lay_ranges(wish, index, whole.end, origin);
-    if (whole.needs_frame_end || (origin->range_count > 1 && extent_has_checksum(fd)))
-        leave_out_checksum(origin);
+        lay_ranges(wish, index, whole.end, input_file);
+    if (whole.needs_frame_end || (input_file->range_count > 1 && extent_has_checksum(fd)))
+        leave_out_checksum(input_file);
     return whole.end;
 }
 
-int plan_file(const struct wish *wish, bool needs_header, struct origin *origin,
+int plan_file(const struct wish *wish, bool needs_header, struct input_file *input_file,
               uint64_t *latest_ns, struct error *error)
 {
-    int fd = open(origin->path, O_RDONLY | O_CLOEXEC);
+    int fd = open(input_file->path, O_RDONLY | O_CLOEXEC);
     /* The size comes last, so that a file that is closed meanwhile is not taken to have been whole.
      */
-    struct index *index = fd < 0 ? NULL : index_open(origin->path, false);
+    struct index *index = fd < 0 ? NULL : index_open(input_file->path, false);
     bool may_be_torn =
-        index ? index->header.flags & INDEX_OPEN : fd >= 0 && file_is_locked(origin->path);
+        index ? index->header.flags & INDEX_OPEN : fd >= 0 && file_is_locked(input_file->path);
     struct stat status;
     int result = 0;
     if (fd < 0 || fstat(fd, &status)) {
         int cause = errno;
-        result = fail_errno(error, "cannot open %s", origin->path);
+        result = fail_errno(error, "cannot open %s", input_file->path);
         errno = cause;
     } else if (needs_header || !index ||
                wish_overlaps(wish, index->header.first_ns, index->header.last_ns) ||
                !index_is_current(index, fd, (uint64_t)status.st_size)) {
-        result = plan_ranges(wish, index, fd, &status, may_be_torn, origin);
+        result = plan_ranges(wish, index, fd, &status, may_be_torn, input_file);
     }
     if (index)
         note_latest(index, latest_ns);
     if (result > 0 && fd < sysconf(_SC_OPEN_MAX) / 2)
-        origin->fd = fd;
+        input_file->fd = fd;
     else if (fd >= 0)
         close(fd);
     index_free(index);

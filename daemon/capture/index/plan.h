@@ -17,9 +17,9 @@ static inline bool wish_overlaps(const struct wish *wish, uint64_t first_ns, uin
     return first_ns < wish->to_ns && last_ns >= wish->from_ns;
 }
 
-/* Fills in the origin for its path, and returns 1; the caller frees the ranges. Returns 0 if none
- * of the file is needed. Of a file that is being written it takes what is whole now. While
- * descriptors last, the origin holds one, so that the file may be deleted or repacked meanwhile. It
- * raises `latest_ns` to the latest time in the index. A failure leaves errno set. */
-int plan_file(const struct wish *wish, bool needs_header, struct origin *origin,
+/* Fills in the input file for its path, and returns 1; the caller frees the ranges. Returns 0 if
+ * none of the file is needed. Of a file that is being written it takes what is whole now. While
+ * descriptors last, the input file holds one, so that the file may be deleted or repacked
+ * meanwhile. It raises `latest_ns` to the latest time in the index. A failure leaves errno set. */
+int plan_file(const struct wish *wish, bool needs_header, struct input_file *input_file,
               uint64_t *latest_ns, struct error *error);

@@ -9,44 +9,45 @@
 #include "capture/index/index.h"
 #include "capture/input/savefile.h"
 
-#define NO_SEAM UINT64_MAX
+#define NO_SEPARATOR UINT64_MAX
 
 /* Its offsets are after decompression. */
 struct survey {
     int fd;
     struct index *index;
     bool is_compressed;
-    struct seams seams;
+    struct separators separators;
     uint64_t start; /* of the span in hand */
     bool unwritten; /* some span could not be */
     struct digest digest;
 };
 
-static int compare_offsets(const void *offset, const void *seam)
+static int compare_offsets(const void *offset, const void *separator)
 {
     uint64_t one = *(const uint64_t *)offset;
-    uint64_t other = ((const struct seam *)seam)->unpacked;
+    uint64_t other = ((const struct separator *)separator)->unpacked;
     return (one > other) - (one < other);
 }
 
 /* The same place in the file, if the file can be cut there. */
-static uint64_t seam_at(const struct survey *survey, uint64_t offset)
+static uint64_t separator_at(const struct survey *survey, uint64_t offset)
 {
-    const struct seams *seams = &survey->seams;
+    const struct separators *separators = &survey->separators;
     if (!survey->is_compressed)
         return offset;
-    const struct seam *seam =
-        seams->count ? bsearch(&offset, seams->items, seams->count, sizeof *seam, compare_offsets)
-                     : NULL;
-    return seam ? seam->packed : NO_SEAM;
+    const struct separator *separator = separators->count
+                                            ? bsearch(&offset, separators->items, separators->count,
+                                                      sizeof *separator, compare_offsets)
+                                            : NULL;
+    return separator ? separator->packed : NO_SEPARATOR;
 }
 
 static void end_span(struct survey *survey, uint64_t end, uint64_t next_start)
 {
     index_cover(survey->index, survey->digest.span.first_ns, survey->digest.span.last_ns);
     struct digest *sealed = digest_seal(&survey->digest, end - survey->start);
-    if (sealed && (sealed->span.start = seam_at(survey, survey->start)) != NO_SEAM &&
-        (sealed->span.end = seam_at(survey, end)) != NO_SEAM) {
+    if (sealed && (sealed->span.start = separator_at(survey, survey->start)) != NO_SEPARATOR &&
+        (sealed->span.end = separator_at(survey, end)) != NO_SEPARATOR) {
         sealed->span.fingerprint = index_fingerprint_at(survey->fd, sealed->span.end);
         survey->unwritten |= !index_append(survey->index, sealed);
     }
@@ -69,7 +70,7 @@ static int read_packets(struct survey *survey, struct savefile *savefile,
                    &reading.packet);
         survey->digest.span.families |= reading.lost_before ? SPAN_HAS_LOSSES : 0;
         end = savefile_offset(savefile);
-        if (end - survey->start >= SPAN_BYTES && seam_at(survey, end) != NO_SEAM)
+        if (end - survey->start >= SPAN_BYTES && separator_at(survey, end) != NO_SEPARATOR)
             end_span(survey, end, end);
     }
     end_span(survey, end, end);
@@ -78,16 +79,16 @@ static int read_packets(struct survey *survey, struct savefile *savefile,
 
 static int index_file(struct survey *survey, const char *path, struct error *error)
 {
-    struct origin origin = {.path = path};
+    struct input_file input_file = {.path = path};
     struct vigil vigil = {0};
     struct catalog *catalog = catalog_new();
-    struct savefile *savefile = savefile_open(&origin, catalog, &vigil, error);
+    struct savefile *savefile = savefile_open(&input_file, catalog, &vigil, error);
     uint32_t flags = index_flags(path);
     int result = -1;
     if (savefile && (survey->index = index_create(path, survey->fd, flags))) {
         const struct stream *stream = savefile_stream(savefile);
         if ((survey->is_compressed = stream->is_compressed))
-            survey->seams = extent_list_seams(survey->fd, stream->size_bytes);
+            survey->separators = extent_list_separators(survey->fd, stream->size_bytes);
         result = read_packets(survey, savefile, catalog->interfaces, error);
     }
     if (savefile && (!survey->index || survey->unwritten ||
@@ -105,7 +106,7 @@ int index_rebuild(const char *path, struct error *error)
         return fail_errno(error, "cannot open %s", path);
     int result = index_file(&survey, path, error);
     index_free(survey.index);
-    free(survey.seams.items);
+    free(survey.separators.items);
     close(survey.fd);
     return result;
 }

@@ -13,7 +13,7 @@
 #define KEPT_OPEN 8
 
 struct part {
-    const struct origin *origin;
+    const struct input_file *input_file;
     struct savefile *savefile; /* NULL while it is closed */
     struct lookahead lookahead;
     bool has_reading;
@@ -42,24 +42,24 @@ struct merger *merger_new(struct catalog *catalog, struct vigil *vigil)
     return merger;
 }
 
-static void let_go(const struct origin *origin)
+static void let_go(const struct input_file *input_file)
 {
-    if (origin->fd > 0)
-        close(origin->fd);
+    if (input_file->fd > 0)
+        close(input_file->fd);
 }
 
 static void close_part(struct part *part)
 {
     lookahead_clear(&part->lookahead);
     savefile_free(part->savefile);
-    *part = (struct part){.origin = part->origin};
+    *part = (struct part){.input_file = part->input_file};
 }
 
 static void drop_first(struct merger *merger)
 {
     struct part *part = heap_pop(&merger->parts);
     close_part(part);
-    let_go(part->origin);
+    let_go(part->input_file);
     free(part);
 }
 
@@ -73,24 +73,24 @@ void merger_free(struct merger *merger)
     free(merger);
 }
 
-int merger_add(struct merger *merger, const struct origin *origin, struct error *error)
+int merger_add(struct merger *merger, const struct input_file *input_file, struct error *error)
 {
     uint64_t read_before = counter_get(&merger->vigil->bytes_read);
-    struct savefile *savefile = savefile_open(origin, merger->catalog, merger->vigil, error);
+    struct savefile *savefile = savefile_open(input_file, merger->catalog, merger->vigil, error);
     if (!savefile) {
-        let_go(origin);
+        let_go(input_file);
         return -1;
     }
     const struct stream *stream = savefile_stream(savefile);
     struct part *part = allocate(sizeof *part);
-    *part = (struct part){.origin = origin, .savefile = savefile};
+    *part = (struct part){.input_file = input_file, .savefile = savefile};
     merger->snaplen = MAX(merger->snaplen, savefile_snaplen(savefile));
     merger->size_bytes += stream->size_bytes;
     merger->has_pipe |= !stream->is_regular;
 
     /* A pipe's first packet may be long in coming, and standard input cannot be read twice. */
     uint64_t key = 0;
-    if (stream->is_regular && strcmp(origin->path, "-") != 0) {
+    if (stream->is_regular && strcmp(input_file->path, "-") != 0) {
         /* Any damage is met again in its turn. */
         part->has_reading = savefile_next(savefile, &part->reading, error) > 0;
         /* The first file may be the only one, and then needs no key. */
@@ -138,7 +138,7 @@ int merger_next(struct merger *merger, struct reading *reading, struct error *er
             return 1;
         }
         if (!part->savefile)
-            part->savefile = savefile_open(part->origin, merger->catalog, merger->vigil, error);
+            part->savefile = savefile_open(part->input_file, merger->catalog, merger->vigil, error);
         int result = part->has_reading ? 1
                      : part->savefile
                          ? lookahead_next(&part->lookahead, part->savefile, &part->reading, error)

@@ -11,9 +11,9 @@ struct merger;
 struct merger *merger_new(struct catalog *catalog, struct vigil *vigil);
 void merger_free(struct merger *merger);
 
-/* Checks the file, and has the catalog learn of its first interfaces. The origin must outlive the
- * merger, which closes any descriptor in it once it has finished with that file. */
-int merger_add(struct merger *merger, const struct origin *origin, struct error *error);
+/* Checks the file, and has the catalog learn of its first interfaces. The input file must outlive
+ * the merger, which closes any descriptor in it once it has finished with that file. */
+int merger_add(struct merger *merger, const struct input_file *input_file, struct error *error);
 
 /* After the last file. Leaves the catalog with at least one interface. */
 void merger_ready(struct merger *merger);

@@ -9,7 +9,7 @@
 
 struct reader {
     struct source source;
-    struct origin *origins;
+    struct input_file *input_files;
     struct catalog *catalog;
     struct vigil vigil;
     struct merger *merger;
@@ -74,14 +74,14 @@ struct reader *reader_open(const struct paths *paths, struct error *error)
 {
     static const struct source_ops ops = {receive, NULL};
     struct reader *reader = allocate(sizeof *reader);
-    reader->origins = allocate(paths->count * sizeof *reader->origins);
+    reader->input_files = allocate(paths->count * sizeof *reader->input_files);
     reader->catalog = catalog_new();
     reader->catalog->interfaces->counted = true;
     reader->vigil = (struct vigil){.keeps_waiting = keeps_waiting, .context = reader};
     reader->merger = merger_new(reader->catalog, &reader->vigil);
     for (size_t i = 0; i < paths->count; i++) {
-        reader->origins[i].path = paths->items[i];
-        if (merger_add(reader->merger, &reader->origins[i], error)) {
+        reader->input_files[i].path = paths->items[i];
+        if (merger_add(reader->merger, &reader->input_files[i], error)) {
             reader_free(reader);
             return NULL;
         }
@@ -99,7 +99,7 @@ void reader_free(struct reader *reader)
         return;
     merger_free(reader->merger);
     catalog_free(reader->catalog);
-    free(reader->origins);
+    free(reader->input_files);
     free(reader);
 }
 

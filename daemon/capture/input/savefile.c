@@ -93,10 +93,10 @@ static int read_header(struct savefile *savefile, struct error *error)
                      : open_pcap(savefile, magic, error);
 }
 
-struct savefile *savefile_open(const struct origin *origin, struct catalog *catalog,
+struct savefile *savefile_open(const struct input_file *input_file, struct catalog *catalog,
                                struct vigil *vigil, struct error *error)
 {
-    struct stream *stream = stream_open(origin, vigil, error);
+    struct stream *stream = stream_open(input_file, vigil, error);
     if (!stream)
         return NULL;
     struct savefile *savefile = allocate(sizeof *savefile);

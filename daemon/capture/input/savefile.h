@@ -16,7 +16,7 @@ struct reading {
 struct savefile;
 
 /* Reads as far as the first interface. Returns NULL on failure. */
-struct savefile *savefile_open(const struct origin *origin, struct catalog *catalog,
+struct savefile *savefile_open(const struct input_file *input_file, struct catalog *catalog,
                                struct vigil *vigil, struct error *error);
 void savefile_free(struct savefile *savefile);
 

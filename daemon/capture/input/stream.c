@@ -30,7 +30,7 @@ struct layer {
 
 struct unpacker {
     struct stream stream;
-    const struct origin *origin;
+    const struct input_file *input_file;
     struct vigil *vigil;
     int fd;
     size_t range;
@@ -62,20 +62,21 @@ static void announce(int fd, struct range range)
 
 static ssize_t read_ranges(struct unpacker *unpacker, uint8_t *to, size_t room)
 {
-    const struct origin *origin = unpacker->origin;
-    for (; unpacker->range < origin->range_count; unpacker->range++, unpacker->done_in_range = 0) {
-        struct range range = origin->ranges[unpacker->range];
+    const struct input_file *input_file = unpacker->input_file;
+    for (; unpacker->range < input_file->range_count;
+         unpacker->range++, unpacker->done_in_range = 0) {
+        struct range range = input_file->ranges[unpacker->range];
         range.start += unpacker->done_in_range;
         if (range.start == range.end)
             continue;
-        if (!unpacker->done_in_range && unpacker->range + 1 < origin->range_count)
-            announce(unpacker->fd, origin->ranges[unpacker->range + 1]);
+        if (!unpacker->done_in_range && unpacker->range + 1 < input_file->range_count)
+            announce(unpacker->fd, input_file->ranges[unpacker->range + 1]);
         ssize_t count =
             pread(unpacker->fd, to, MIN(room, range.end - range.start), (off_t)range.start);
         unpacker->done_in_range += (uint64_t)MAX(count, 0);
         return count;
     }
-    if (!origin->needs_frame_end || unpacker->range++ > origin->range_count)
+    if (!input_file->needs_frame_end || unpacker->range++ > input_file->range_count)
         return 0;
     memcpy(to, frame_end, sizeof frame_end);
     return sizeof frame_end;
@@ -88,8 +89,8 @@ static size_t read_file(struct unpacker *unpacker, uint8_t *to, size_t room)
     do {
         if (!unpacker->stream.is_regular && !wait_for_input(unpacker))
             return 0;
-        count = unpacker->origin->ranges ? read_ranges(unpacker, to, room)
-                                         : read(unpacker->fd, to, room);
+        count = unpacker->input_file->ranges ? read_ranges(unpacker, to, room)
+                                             : read(unpacker->fd, to, room);
     } while (count < 0 && (errno == EINTR || errno == EAGAIN));
     if (count < 0)
         TEXT_SET(unpacker->stream.failure, strerror(errno));
@@ -241,28 +242,29 @@ static void start_unpacking(struct unpacker *unpacker)
     __fsetlocking(file, FSETLOCKING_BYCALLER);
 }
 
-struct stream *stream_open(const struct origin *origin, struct vigil *vigil, struct error *error)
+struct stream *stream_open(const struct input_file *input_file, struct vigil *vigil,
+                           struct error *error)
 {
-    bool is_standard = strcmp(origin->path, "-") == 0;
-    const char *name = is_standard ? "standard input" : origin->path;
-    int fd = is_standard || origin->fd > 0 ? fcntl(origin->fd, F_DUPFD_CLOEXEC, 3)
-                                           : open(origin->path, O_RDONLY | O_CLOEXEC);
+    bool is_standard = strcmp(input_file->path, "-") == 0;
+    const char *name = is_standard ? "standard input" : input_file->path;
+    int fd = is_standard || input_file->fd > 0 ? fcntl(input_file->fd, F_DUPFD_CLOEXEC, 3)
+                                               : open(input_file->path, O_RDONLY | O_CLOEXEC);
     struct stat status;
     if (fd < 0 || fstat(fd, &status)) {
         fail_errno(error, "cannot open %s", name);
         return NULL;
     }
-    if (origin->inode && origin->inode != status.st_ino) {
+    if (input_file->inode && input_file->inode != status.st_ino) {
         close(fd);
         fail(error, "%s has been replaced meanwhile", name);
         return NULL;
     }
-    if (!origin->ranges)
+    if (!input_file->ranges)
         posix_fadvise(fd, 0, 0, POSIX_FADV_SEQUENTIAL);
     /* Not zeroed, since a small file touches little of the buffers. */
     struct unpacker *unpacker = must(malloc(sizeof *unpacker));
     memset(unpacker, 0, offsetof(struct unpacker, buffer));
-    unpacker->origin = origin;
+    unpacker->input_file = input_file;
     unpacker->vigil = vigil;
     unpacker->fd = fd;
     unpacker->stream.name = name;

@@ -12,7 +12,7 @@ struct range {
     uint64_t end;
 };
 
-struct origin {
+struct input_file {
     const char *path; /* "-" is standard input */
     int fd;           /* if above 0, this is read instead, and the path only names it */
     ino_t inode;      /* if not 0, the path must still lead to this */
@@ -49,8 +49,9 @@ struct stream {
 /* `file` does not read ahead within so many of the first bytes, which is a pcap file's header. */
 #define STREAM_HEAD_BYTES 24
 
-/* The origin must outlive it. Returns NULL on failure. */
-struct stream *stream_open(const struct origin *origin, struct vigil *vigil, struct error *error);
+/* The input file must outlive it. Returns NULL on failure. */
+struct stream *stream_open(const struct input_file *input_file, struct vigil *vigil,
+                           struct error *error);
 
 /* Makes `ready` hold that many bytes, and returns false if the stream ends first. */
 bool stream_gather(struct stream *stream, size_t size);

@@ -9,9 +9,9 @@
 
 #define LEVEL 1
 #define THREADS_MOST 8
-#define JOBS_MOST (2 * THREADS_MOST)
+#define TASKS_MOST (2 * THREADS_MOST)
 
-struct job {
+struct task {
     uint8_t *input;
     uint8_t *output;
     size_t size_bytes; /* of the one, and once it is done, of the other */
@@ -19,8 +19,8 @@ struct job {
 };
 
 struct compressor {
-    unsigned job_count;
-    struct job jobs[JOBS_MOST];
+    unsigned task_count;
+    struct task tasks[TASKS_MOST];
     struct hand {
         struct compressor *compressor;
         ZSTD_CCtx *context;
@@ -28,7 +28,7 @@ struct compressor {
     } hands[THREADS_MOST];
     uint64_t collected;
 
-    pthread_mutex_t lock; /* for the rest, and for each job's `done` */
+    pthread_mutex_t lock; /* for the rest, and for each task's `done` */
     pthread_cond_t has_work;
     pthread_cond_t has_result;
     uint64_t submitted;
@@ -38,35 +38,35 @@ struct compressor {
 
 size_t compressor_bound(size_t size_bytes)
 {
-    return ZSTD_COMPRESSBOUND(size_bytes) + FRAME_SEAM_BYTES;
+    return ZSTD_COMPRESSBOUND(size_bytes) + FRAME_SEPARATOR_BYTES;
 }
 
-static void compress(ZSTD_CCtx *context, struct job *job)
+static void compress(ZSTD_CCtx *context, struct task *task)
 {
-    ZSTD_inBuffer input = {job->input, job->size_bytes, 0};
-    ZSTD_outBuffer output = {job->output, ZSTD_COMPRESSBOUND(job->size_bytes), 0};
+    ZSTD_inBuffer input = {task->input, task->size_bytes, 0};
+    ZSTD_outBuffer output = {task->output, ZSTD_COMPRESSBOUND(task->size_bytes), 0};
     for (size_t left = input.size; left || input.pos < input.size;) {
         left = ZSTD_compressStream2(context, &output, &input, ZSTD_e_flush);
         /* With room for the worst case, only memory can be lacking. */
-        must(ZSTD_isError(left) ? NULL : job);
+        must(ZSTD_isError(left) ? NULL : task);
     }
-    frame_put_seam(job->output + output.pos, input.size);
-    job->size_bytes = input.size ? output.pos + FRAME_SEAM_BYTES : 0;
+    frame_put_separator(task->output + output.pos, input.size);
+    task->size_bytes = input.size ? output.pos + FRAME_SEPARATOR_BYTES : 0;
 }
 
 /* The sample invites references to an earlier copy, and to the offsets that a frame starts with. */
-static bool pieces_stand_alone(ZSTD_CCtx *context, struct job *job)
+static bool pieces_stand_alone(ZSTD_CCtx *context, struct task *task)
 {
     static const char sample[] = "................ a piece, a piece, a piece rests on no other";
     uint8_t frame[8 * sizeof sample];
     char unpacked[2][sizeof sample];
     for (int round = 0; round < 2; round++) {
-        job->size_bytes = sizeof sample;
-        memcpy(job->input, sample, sizeof sample);
-        compress(context, job);
+        task->size_bytes = sizeof sample;
+        memcpy(task->input, sample, sizeof sample);
+        compress(context, task);
     }
     uint8_t *end = mempcpy(frame, frame_start, sizeof frame_start);
-    end = mempcpy(mempcpy(end, job->output, job->size_bytes), job->output, job->size_bytes);
+    end = mempcpy(mempcpy(end, task->output, task->size_bytes), task->output, task->size_bytes);
     end = mempcpy(end, frame_end, sizeof frame_end);
     return ZSTD_decompress(unpacked, sizeof unpacked, frame, (size_t)(end - frame)) ==
                sizeof unpacked &&
@@ -75,9 +75,9 @@ static bool pieces_stand_alone(ZSTD_CCtx *context, struct job *job)
 }
 
 /* Only libzstd's multi-threaded mode makes blocks that can follow any others: with no overlap, each
- * flush after a frame's first is such a job. So each context has one worker, and its frame never
+ * flush after a frame's first is such a task. So each context has one worker, and its frame never
  * ends. */
-static int make_context(struct hand *hand, size_t piece_bytes, struct job *spare,
+static int make_context(struct hand *hand, size_t piece_bytes, struct task *spare,
                         struct error *error)
 {
     ZSTD_CCtx *context = hand->context = must(ZSTD_createCCtx());
@@ -103,11 +103,11 @@ static void *run(void *argument)
             pthread_cond_wait(&compressor->has_work, &compressor->lock);
             continue;
         }
-        struct job *job = &compressor->jobs[compressor->started++ % compressor->job_count];
+        struct task *task = &compressor->tasks[compressor->started++ % compressor->task_count];
         pthread_mutex_unlock(&compressor->lock);
-        compress(hand->context, job);
+        compress(hand->context, task);
         pthread_mutex_lock(&compressor->lock);
-        job->done = true;
+        task->done = true;
         pthread_cond_signal(&compressor->has_result);
     }
     pthread_mutex_unlock(&compressor->lock);
@@ -121,15 +121,15 @@ struct compressor *compressor_new(size_t piece_bytes, struct error *error)
     pthread_mutex_init(&compressor->lock, NULL);
     pthread_cond_init(&compressor->has_work, NULL);
     pthread_cond_init(&compressor->has_result, NULL);
-    compressor->job_count = 2 * thread_count;
-    for (unsigned i = 0; i < compressor->job_count; i++) {
-        compressor->jobs[i].input = must(malloc(piece_bytes));
-        compressor->jobs[i].output = must(malloc(compressor_bound(piece_bytes)));
+    compressor->task_count = 2 * thread_count;
+    for (unsigned i = 0; i < compressor->task_count; i++) {
+        compressor->tasks[i].input = must(malloc(piece_bytes));
+        compressor->tasks[i].output = must(malloc(compressor_bound(piece_bytes)));
     }
     for (unsigned i = 0; i < thread_count; i++) {
         struct hand *hand = &compressor->hands[i];
         hand->compressor = compressor;
-        if (make_context(hand, piece_bytes, &compressor->jobs[0], error) ||
+        if (make_context(hand, piece_bytes, &compressor->tasks[0], error) ||
             thread_start(&hand->thread, "compress", run, hand, error)) {
             compressor_free(compressor);
             return NULL;
@@ -150,40 +150,40 @@ void compressor_free(struct compressor *compressor)
         thread_join(&compressor->hands[i].thread);
         ZSTD_freeCCtx(compressor->hands[i].context);
     }
-    for (unsigned i = 0; i < compressor->job_count; i++) {
-        free(compressor->jobs[i].input);
-        free(compressor->jobs[i].output);
+    for (unsigned i = 0; i < compressor->task_count; i++) {
+        free(compressor->tasks[i].input);
+        free(compressor->tasks[i].output);
     }
     free(compressor);
 }
 
 uint8_t *compressor_input(struct compressor *compressor)
 {
-    bool is_full = compressor->submitted - compressor->collected == compressor->job_count;
-    return is_full ? NULL : compressor->jobs[compressor->submitted % compressor->job_count].input;
+    bool is_full = compressor->submitted - compressor->collected == compressor->task_count;
+    return is_full ? NULL : compressor->tasks[compressor->submitted % compressor->task_count].input;
 }
 
 void compressor_submit(struct compressor *compressor, size_t size_bytes)
 {
     pthread_mutex_lock(&compressor->lock);
-    struct job *job = &compressor->jobs[compressor->submitted++ % compressor->job_count];
-    job->size_bytes = size_bytes;
-    job->done = false;
+    struct task *task = &compressor->tasks[compressor->submitted++ % compressor->task_count];
+    task->size_bytes = size_bytes;
+    task->done = false;
     pthread_cond_signal(&compressor->has_work);
     pthread_mutex_unlock(&compressor->lock);
 }
 
 const uint8_t *compressor_collect(struct compressor *compressor, bool waits, size_t *size_bytes)
 {
-    const struct job *job = &compressor->jobs[compressor->collected % compressor->job_count];
+    const struct task *task = &compressor->tasks[compressor->collected % compressor->task_count];
     pthread_mutex_lock(&compressor->lock);
-    while (waits && !job->done)
+    while (waits && !task->done)
         pthread_cond_wait(&compressor->has_result, &compressor->lock);
-    bool done = job->done;
+    bool done = task->done;
     pthread_mutex_unlock(&compressor->lock);
     if (!done)
         return NULL;
     compressor->collected++;
-    *size_bytes = job->size_bytes;
-    return job->output;
+    *size_bytes = task->size_bytes;
+    return task->output;
 }

@@ -1,4 +1,4 @@
-/* Compresses pieces on threads of its own. They come back in order, each with its seam, as
+/* Compresses pieces on threads of its own. They come back in order, each with its separator, as
  * frame.h describes. One thread uses it. */
 #pragma once
 

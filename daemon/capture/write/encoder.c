@@ -125,29 +125,29 @@ static void write_pieces(struct encoder *encoder)
         disk_back_up(&encoder->disk, encoder->cap_bytes);
 }
 
-static bool open_draft(struct encoder *encoder)
+static bool begin_piece(struct encoder *encoder)
 {
     if (encoder->made - encoder->settled == ENCODER_PIECES)
         write_pieces(encoder);
     if (!encoder->compressor)
-        return (encoder->draft = find_room(encoder, encoder->piece_bytes + FORMAT_MAX_BYTES));
+        return (encoder->open_piece = find_room(encoder, encoder->piece_bytes + FORMAT_MAX_BYTES));
     if (!compressor_input(encoder->compressor))
         collect(encoder, true);
-    return (encoder->draft =
+    return (encoder->open_piece =
                 encoder_failure(encoder) ? NULL : compressor_input(encoder->compressor));
 }
 
-static void close_draft(struct encoder *encoder)
+static void end_piece(struct encoder *encoder)
 {
-    if (!encoder->draft)
+    if (!encoder->open_piece)
         return;
     size_t size = encoder->filling.size_bytes;
     if (encoder->compressor)
-        XXH64_update(&encoder->checksum, encoder->draft, size);
+        XXH64_update(&encoder->checksum, encoder->open_piece, size);
     encoder->filling.checksum = encoder->checksum;
     *piece_at(encoder, encoder->made++) = encoder->filling;
     encoder->filling = (struct piece){0};
-    encoder->draft = NULL;
+    encoder->open_piece = NULL;
     if (encoder->compressor) {
         encoder->compressing_bytes += compressor_bound(size);
         compressor_submit(encoder->compressor, size);
@@ -170,24 +170,24 @@ static struct digest *end_digest(struct encoder *encoder)
 
 static void end_span(struct encoder *encoder)
 {
-    if (!encoder->span_bytes || (!encoder->draft && !open_draft(encoder)))
+    if (!encoder->span_bytes || (!encoder->open_piece && !begin_piece(encoder)))
         return;
     encoder->filling.ends_span = true;
     encoder->filling.digest = end_digest(encoder);
-    close_draft(encoder);
+    end_piece(encoder);
 }
 
 /* What packets depend on is a piece of its own, in no span, so that a query never skips it. */
 static bool open_structure(struct encoder *encoder)
 {
     end_span(encoder);
-    return open_draft(encoder);
+    return begin_piece(encoder);
 }
 
 static void close_structure(struct encoder *encoder, size_t size_bytes)
 {
     encoder->filling = (struct piece){(uint32_t)size_bytes, .ends_span = true};
-    close_draft(encoder);
+    end_piece(encoder);
 }
 
 static void put_header(struct encoder *encoder)
@@ -198,7 +198,7 @@ static void put_header(struct encoder *encoder)
     if (encoder->compressor && !encoder->disk.filled)
         put_raw(encoder, start, sizeof start);
     if (encoder->format->header && open_structure(encoder))
-        close_structure(encoder, encoder->format->header(&encoder->encoding, encoder->draft));
+        close_structure(encoder, encoder->format->header(&encoder->encoding, encoder->open_piece));
 }
 
 void encoder_begin(struct encoder *encoder, const struct output *output)
@@ -218,13 +218,15 @@ bool encoder_put(struct encoder *encoder, const struct record *record)
     const struct format *format = encoder->format;
     struct encoding *encoding = &encoder->encoding;
     if (format->describe && !encoding->numbers[record->interface] && open_structure(encoder))
-        close_structure(encoder, format->describe(encoding, record->interface, encoder->draft));
+        close_structure(encoder,
+                        format->describe(encoding, record->interface, encoder->open_piece));
     uint64_t lost_before = format->describe ? encoding->lost_before + record->lost_before : 0;
     if (lost_before)
-        close_draft(encoder);
-    if (encoder_failure(encoder) || (!encoder->draft && !open_draft(encoder)))
+        end_piece(encoder);
+    if (encoder_failure(encoder) || (!encoder->open_piece && !begin_piece(encoder)))
         return false;
-    size_t size = format->record(encoding, record, encoder->draft + encoder->filling.size_bytes);
+    size_t size =
+        format->record(encoding, record, encoder->open_piece + encoder->filling.size_bytes);
     if (encoder->index)
         digest_add(&encoder->digest,
                    encoding->supply.interfaces->items[record->interface].link.type,
@@ -239,14 +241,14 @@ bool encoder_put(struct encoder *encoder, const struct record *record)
     if ((encoder->span_bytes += size) >= SPAN_BYTES)
         end_span(encoder);
     else if (encoder->filling.size_bytes >= encoder->piece_bytes)
-        close_draft(encoder);
+        end_piece(encoder);
     return true;
 }
 
 void encoder_put_notice(struct encoder *encoder, uint64_t lost, bool is_last)
 {
     if (open_structure(encoder))
-        close_structure(encoder, format_pcapng_notice(lost, is_last, encoder->draft));
+        close_structure(encoder, format_pcapng_notice(lost, is_last, encoder->open_piece));
 }
 
 bool encoder_lacks_room(struct encoder *encoder, const struct record *record, uint64_t limit_bytes)
@@ -262,7 +264,7 @@ bool encoder_lacks_room(struct encoder *encoder, const struct record *record, ui
         limit_bytes)
         return false;
     /* Only compressing tells. To fill the very last of the room would take ever smaller pieces. */
-    close_draft(encoder);
+    end_piece(encoder);
     while (collect(encoder, true))
         continue;
     return encoder_size(encoder) + compressor_bound(wanted) > limit_bytes - limit_bytes / 16;
@@ -278,7 +280,7 @@ void encoder_push(struct encoder *encoder)
 
 void encoder_flush(struct encoder *encoder)
 {
-    close_draft(encoder);
+    end_piece(encoder);
     write_pieces(encoder);
 }
 
@@ -298,7 +300,7 @@ void encoder_end(struct encoder *encoder)
 {
     end_span(encoder);
     if (encoder->format->trailer && open_structure(encoder))
-        close_structure(encoder, encoder->format->trailer(&encoder->encoding, encoder->draft));
+        close_structure(encoder, encoder->format->trailer(&encoder->encoding, encoder->open_piece));
     write_pieces(encoder);
     if (encoder->compressor)
         end_frame(encoder);
@@ -333,7 +335,7 @@ struct time_range encoder_cut_back(struct encoder *encoder)
         free(piece_at(encoder, encoder->settled)->digest);
     }
     free(end_digest(encoder));
-    encoder->draft = NULL;
+    encoder->open_piece = NULL;
     encoder->filling = (struct piece){0};
     encoder->compressing_bytes = 0;
     encoder->checksum = encoder->settled_checksum;

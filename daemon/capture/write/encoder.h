@@ -37,7 +37,7 @@ struct encoder {
     XXH64_state_t checksum; /* of the pieces that have been made */
     XXH64_state_t settled_checksum;
 
-    uint8_t *draft; /* the piece being filled; or NULL */
+    uint8_t *open_piece; /* the piece being filled; or NULL */
     struct piece filling;
     uint64_t span_bytes;
     struct digest digest;

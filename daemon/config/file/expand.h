@@ -8,11 +8,11 @@
 struct expansion {
     struct bytes text;
     size_t line_count;
-    struct origin {
+    struct line_source {
         const char *path; /* one of `files` */
         unsigned line;
         const char *text; /* from the line's start, in one of `texts` */
-    } * origins;
+    } * line_sources;
     struct paths files;
     struct paths texts;
 };

@@ -16,7 +16,7 @@ struct payload {
     OPEN_NET_GLOBAL const uint8_t *base; /* aligned to 8 */
     uint32_t start;
     uint32_t end;
-    uint32_t seam; /* if not 0, only a string with bytes on both sides of this place counts */
+    uint32_t boundary; /* if not 0, only a string with bytes on both sides of this place counts */
 };
 
 struct hit {
@@ -160,12 +160,13 @@ GPUCAP_INLINE void anchor_confirm(OPEN_NET_GLOBAL const struct table *table, str
     for (uint32_t i = bucket[0]; i < bucket[1] && !hit->entry; i++) {
         uint32_t from = at - groups[i].offset;
         if (groups[i].anchor != anchor || groups[i].width != width ||
-            (groups[i].of_excerpts && (hit->has_excerpt || payload.seam)) ||
-            (groups[i].level && !payload.seam) || at < payload.start + groups[i].offset ||
+            (groups[i].of_excerpts && (hit->has_excerpt || payload.boundary)) ||
+            (groups[i].level && !payload.boundary) || at < payload.start + groups[i].offset ||
             at >= payload.end)
             continue;
-        if (payload.seam && (from >= payload.seam ||
-                             group_find(table, groups + i, payload, from, payload.seam - from)))
+        if (payload.boundary &&
+            (from >= payload.boundary ||
+             group_find(table, groups + i, payload, from, payload.boundary - from)))
             continue;
         uint32_t entry = group_find(table, groups + i, payload, from, payload.end - from);
         if (groups[i].of_excerpts) {

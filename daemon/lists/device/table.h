@@ -105,17 +105,17 @@ struct automaton {
 };
 
 /* The factors of regexes that have no anchor. */
-struct sieve {
+struct prefilter {
     uint64_t automata_at;
-    uint64_t openings_at; /* members that a payload may start with */
+    uint64_t prefixes_at; /* members that a payload may start with */
     uint32_t automaton_count;
-    uint32_t opening_count;
+    uint32_t prefix_count;
     uint32_t longest; /* of the automata's sequences */
     uint32_t passes_all;
 };
 
 /* A Bloom filter of the first bytes, up to 8, of each string. */
-struct openings {
+struct prefixes {
     uint64_t bloom_at;
     uint32_t hash_bits;
     uint32_t widths;  /* as for anchors */
@@ -130,8 +130,8 @@ struct table {
     struct name_table names;
     struct anchors anchors;
     struct trie trie;
-    struct sieve sieve;
-    struct openings openings;
+    struct prefilter prefilter;
+    struct prefixes prefixes;
 };
 
 GPUCAP_INLINE uint64_t table_hash(uint64_t key)

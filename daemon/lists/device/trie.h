@@ -8,7 +8,7 @@
 #ifndef GPUCAP_DEVICE_TRIE_H
 #define GPUCAP_DEVICE_TRIE_H
 
-#include "lists/device/openings.h"
+#include "lists/device/prefixes.h"
 
 #define STATE_DEPTH_BITS 16
 /* A link is the state to fall back to, and below it a string that ends here, or 0. */
@@ -113,8 +113,8 @@ GPUCAP_INLINE uint64_t trie_step(OPEN_NET_GLOBAL const struct table *table, uint
             return next;
     }
     return at + 1 >= payload.start + SHORT_STRING_BYTES &&
-                   opening_is_listed(table, window_at(payload.base, at + 1 - SHORT_STRING_BYTES),
-                                     ANCHOR_BYTES)
+                   prefix_is_listed(table, window_at(payload.base, at + 1 - SHORT_STRING_BYTES),
+                                    ANCHOR_BYTES)
                ? trie_fork(table, 0, payload, at, byte)
                : 0;
 }
@@ -141,7 +141,7 @@ GPUCAP_INLINE uint32_t trie_next(OPEN_NET_GLOBAL const struct table *table, stru
 GPUCAP_INLINE int trie_finds(OPEN_NET_GLOBAL const struct table *table, struct payload payload,
                              uint32_t lane, uint32_t lanes)
 {
-    uint32_t longest = table->openings.longest;
+    uint32_t longest = table->prefixes.longest;
     uint32_t share = (payload.end - payload.start + lanes - 1) / lanes;
     share = share < longest ? longest : share;
     payload.start += lane * share;

@@ -67,8 +67,8 @@ static int add_files(struct extraction *extraction, struct error *error)
     struct snapshot *snapshot = &extraction->snapshot;
     snapshot->is_handed_over = true;
     for (size_t i = 0; i < snapshot->listing.count; i++) {
-        if (snapshot->origins[i].ranges &&
-            merger_add(extraction->merger, &snapshot->origins[i], error))
+        if (snapshot->input_files[i].ranges &&
+            merger_add(extraction->merger, &snapshot->input_files[i], error))
             note_unreadable(extraction, error);
         if (signals_stop_requested())
             return fail(error, "interrupted");

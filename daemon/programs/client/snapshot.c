@@ -16,7 +16,7 @@ static int plan(struct snapshot *snapshot, const struct capture_settings *captur
                 const struct wish *wish, size_t number, bool needs_header, struct error *error)
 {
     struct listed *file = &snapshot->listing.files[number];
-    struct origin *origin = &snapshot->origins[number];
+    struct input_file *input_file = &snapshot->input_files[number];
     uint64_t first_ns;
     uint64_t last_ns;
     if (!needs_header &&
@@ -26,8 +26,8 @@ static int plan(struct snapshot *snapshot, const struct capture_settings *captur
         return 0;
     }
     do {
-        origin->path = file->path;
-        int result = plan_file(wish, needs_header, origin, &snapshot->latest_ns, error);
+        input_file->path = file->path;
+        int result = plan_file(wish, needs_header, input_file, &snapshot->latest_ns, error);
         if (result >= 0 || errno != ENOENT)
             return result;
     } while (listing_locate(capture, file));
@@ -40,7 +40,8 @@ static int plan_all(struct snapshot *snapshot, const struct capture_settings *ca
 {
     if (listing_make_for_reading(&snapshot->listing, capture, error))
         snapshot->unreadable += error_report(error) != STATUS_OK;
-    snapshot->origins = must(calloc(snapshot->listing.count + 1, sizeof *snapshot->origins));
+    snapshot->input_files =
+        must(calloc(snapshot->listing.count + 1, sizeof *snapshot->input_files));
     for (size_t i = snapshot->listing.count, left = GROWING_MOST; i-- && left--;)
         snapshot->is_growing |= file_is_locked(snapshot->listing.files[i].path);
     bool has_any = false;
@@ -103,12 +104,12 @@ int snapshot_take(struct snapshot *snapshot, const struct capture_settings *capt
 
 void snapshot_clear(struct snapshot *snapshot)
 {
-    for (size_t i = 0; snapshot->origins && i < snapshot->listing.count; i++) {
-        if (snapshot->origins[i].fd > 0 && !snapshot->is_handed_over)
-            close(snapshot->origins[i].fd);
-        free((void *)snapshot->origins[i].ranges);
+    for (size_t i = 0; snapshot->input_files && i < snapshot->listing.count; i++) {
+        if (snapshot->input_files[i].fd > 0 && !snapshot->is_handed_over)
+            close(snapshot->input_files[i].fd);
+        free((void *)snapshot->input_files[i].ranges);
     }
-    free(snapshot->origins);
+    free(snapshot->input_files);
     listing_clear(&snapshot->listing);
     *snapshot = (struct snapshot){0};
 }

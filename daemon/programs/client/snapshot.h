@@ -7,11 +7,12 @@
 
 struct snapshot {
     struct listing listing;
-    struct origin *origins; /* one for each listed file; those with no ranges are not needed */
-    size_t unreadable;      /* files and folders, each of which has been reported */
-    bool is_growing;        /* a daemon has one of the files open */
-    bool is_handed_over;    /* a merger has taken the descriptors */
-    uint64_t latest_ns;     /* of any packet that the indexes know of */
+    struct input_file
+        *input_files;    /* one for each listed file; those with no ranges are not needed */
+    size_t unreadable;   /* files and folders, each of which has been reported */
+    bool is_growing;     /* a daemon has one of the files open */
+    bool is_handed_over; /* a merger has taken the descriptors */
+    uint64_t latest_ns;  /* of any packet that the indexes know of */
 };
 
 /* Fails only if it is interrupted. The caller clears it then too. */

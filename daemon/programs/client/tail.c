@@ -65,10 +65,10 @@ static int copy(struct tail *tail, struct savefile *savefile, struct error *erro
 static int follow(int fd, const struct selection *selection, struct error *error)
 {
     struct tail tail = {0};
-    struct origin origin = {"gpucapd's answer", .fd = fd};
+    struct input_file input_file = {"gpucapd's answer", .fd = fd};
     struct vigil vigil = {keeps_waiting, .context = &tail};
     struct catalog *catalog = catalog_new();
-    struct savefile *savefile = tail.savefile = savefile_open(&origin, catalog, &vigil, error);
+    struct savefile *savefile = tail.savefile = savefile_open(&input_file, catalog, &vigil, error);
     int result = -1;
     if (savefile && !interfaces_count(catalog->interfaces))
         fail(error, "gpucapd has described no port");

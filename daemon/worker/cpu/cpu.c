@@ -10,7 +10,7 @@
 #include "worker/cpu/compile.h"
 #include "worker/cpu/device/host.h"
 #include "worker/cpu/fibers.h"
-#include "worker/cpu/marks.h"
+#include "worker/cpu/flow_metadata.h"
 #include "worker/cpu/sanitizer.h"
 #include "worker/narrow.h"
 #include "worker/serve.h"
@@ -211,8 +211,8 @@ static int cpu_start(unsigned slot, const struct batch *batch, struct error *err
         work.header = (const struct gpucap_header *)block;
         work.scratch_is_shared = false;
         ((match_entry *)cpu.entries[0])(block, work.met);
-        if (cpu.program->shape.marking.wants)
-            cpu_mark_flows(cpu.load, batch, work.number, work.header, work.met, results);
+        if (cpu.program->shape.flow_request.wants)
+            cpu_describe_flows(cpu.load, batch, work.number, work.header, work.met, results);
         for (uint32_t i = 0; has_lists && i < work.header->packet_count; i++)
             work.met[i] = narrow(slot, work.header, i, work.met[i]);
         for (uint64_t kernels = program_kernels(cpu.program) & ~batch->skipped; kernels;)

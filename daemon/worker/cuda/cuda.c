@@ -74,13 +74,13 @@ static int open_device(bool *is_exclusive, struct error *error)
     int mode = cudaComputeModeDefault;
     TRY(cudaDeviceGetAttribute(&mode, cudaDevAttrComputeMode, 0));
     *is_exclusive = mode == cudaComputeModeExclusiveProcess;
-    cudaError_t opening = cudaSetDevice(0);
-    if (opening != cudaSuccess && *is_exclusive)
+    cudaError_t prefix = cudaSetDevice(0);
+    if (prefix != cudaSuccess && *is_exclusive)
         return fail(error,
                     "the GPU is in exclusive-process mode, and another process has it (%s); run "
                     "nvidia-smi -c DEFAULT",
-                    cudaGetErrorString(opening));
-    TRY(opening);
+                    cudaGetErrorString(prefix));
+    TRY(prefix);
     return 0;
 }
 
@@ -252,7 +252,7 @@ static int launch_kernel(struct slot *slot, const struct batch *batch, unsigned 
 
 static bool reads_in_place(const struct batch *batch, uint64_t kernels)
 {
-    uint32_t reads = cuda.program->shape.marking.wants ? 2 : 1;
+    uint32_t reads = cuda.program->shape.flow_request.wants ? 2 : 1;
     bool reads_little = !kernels && lists_read_only_headers() &&
                         batch->size_bytes / batch->packet_count > reads * IN_PLACE_PACKET_BYTES;
     return cuda.always_in_place || (reads_little && cuda.device_arena);
@@ -277,7 +277,7 @@ static int cuda_start(unsigned slot_number, const struct batch *batch, struct er
         TRY(cudaMemcpyAsync(pristine, cuda.arena + batch->arena_offset, batch->size_bytes,
                             cudaMemcpyHostToDevice, slot->stream));
     LAUNCH(cuda.steps[STEP_MATCH_ONLY], &pristine, &slot->met);
-    if (lists_mark_flows(slot, batch, pristine, cuda.results + batch->results_offset, error) ||
+    if (lists_describe_flows(slot, batch, pristine, cuda.results + batch->results_offset, error) ||
         lists_launch(slot, batch, pristine, error))
         return -1;
     if (lists_need_confirming()) {

@@ -9,8 +9,8 @@
 enum {
     FIND_PAYLOADS = LIST_KINDS,
     UNPACK,
-    MARK_FLOWS,
-    MARK_OPENINGS,
+    DESCRIBE_FLOWS,
+    FIND_PREFIXES,
     STEP_COUNT,
 };
 
@@ -36,10 +36,10 @@ static int load_steps(const struct load *load, cudaLibrary_t *library, struct er
         names[FIND_PAYLOADS] = "gpucap_find_payloads";
     if (names[LIST_REGEXES])
         names[UNPACK] = "gpucap_unpack";
-    if (load->program->shape.marking.wants)
-        names[MARK_FLOWS] = "gpucap_mark_flows";
-    if (load->program->shape.marking.wants & MARKING_SPLIT_STRINGS)
-        names[MARK_OPENINGS] = "gpucap_mark_openings";
+    if (load->program->shape.flow_request.wants)
+        names[DESCRIBE_FLOWS] = "gpucap_describe_flows";
+    if (load->program->shape.flow_request.wants & FLOW_REQUEST_SPLIT_STRINGS)
+        names[FIND_PREFIXES] = "gpucap_find_prefixes";
     return load_kernels(load->images[load->program->pass_count - 1], library, names, STEP_COUNT,
                         lists.steps, error);
 }
@@ -48,7 +48,7 @@ int lists_load(const struct load *load, cudaLibrary_t *library, struct error *er
 {
     lists.load = load;
     lists.payload_rules = 0;
-    if ((load->list_count || load->program->shape.marking.wants) &&
+    if ((load->list_count || load->program->shape.flow_request.wants) &&
         load_steps(load, library, error))
         return -1;
     for (unsigned i = 0; i < load->list_count; i++) {
@@ -93,27 +93,27 @@ static int launch(struct slot *slot, const struct batch *batch, unsigned step, v
     return 0;
 }
 
-/* By DMA, since a thread's own writes of a mark would cross the link in small pieces. */
-int lists_mark_flows(struct slot *slot, const struct batch *batch, void *pristine, uint8_t *results,
-                     struct error *error)
+/* By DMA, since a thread's own writes of flow metadata would cross the link in small pieces. */
+int lists_describe_flows(struct slot *slot, const struct batch *batch, void *pristine,
+                         uint8_t *results, struct error *error)
 {
     const struct results_shape *shape = &lists.load->program->shape;
     struct flow_places places = results_flows(shape, batch);
-    void *tags = (uint8_t *)slot->flows + (places.tags - places.marks);
-    void *expressed = (uint8_t *)slot->flows + (places.expressed - places.marks);
-    if (!shape->marking.wants)
+    void *flow_hashes = (uint8_t *)slot->flows + (places.flow_hashes - places.metadata);
+    void *expressed = (uint8_t *)slot->flows + (places.expressed - places.metadata);
+    if (!shape->flow_request.wants)
         return 0;
-    if (launch(slot, batch, MARK_FLOWS,
-               (void *[]){(void *)batch, &pristine, &slot->met, (void *)&shape->marking,
-                          &slot->flows, &tags, &expressed},
+    if (launch(slot, batch, DESCRIBE_FLOWS,
+               (void *[]){(void *)batch, &pristine, &slot->met, (void *)&shape->flow_request,
+                          &slot->flows, &flow_hashes, &expressed},
                error))
         return -1;
     for (unsigned i = 0; i < lists.load->list_count; i++)
         if (load_splits_strings(lists.load, &lists.load->lists[i]) &&
-            launch(slot, batch, MARK_OPENINGS,
+            launch(slot, batch, FIND_PREFIXES,
                    (void *[]){(void *)batch, &pristine, &lists.tables[i], &slot->flows}, error))
             return -1;
-    TRY(cudaMemcpyAsync(results + places.marks, slot->flows, places.end - places.marks,
+    TRY(cudaMemcpyAsync(results + places.metadata, slot->flows, places.end - places.metadata,
                         cudaMemcpyDeviceToHost, slot->stream));
     return 0;
 }

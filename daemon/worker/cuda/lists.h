@@ -11,8 +11,8 @@ bool lists_read_only_headers(void);
 bool lists_need_confirming(void);
 
 /* Before `met` is narrowed: has the results for flows copied to their place in `results`. */
-int lists_mark_flows(struct slot *slot, const struct batch *batch, void *pristine, uint8_t *results,
-                     struct error *error);
+int lists_describe_flows(struct slot *slot, const struct batch *batch, void *pristine,
+                         uint8_t *results, struct error *error);
 
 /* Narrows the slot's `met`. */
 int lists_launch(struct slot *slot, const struct batch *batch, void *pristine, struct error *error);

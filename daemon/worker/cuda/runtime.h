@@ -23,7 +23,7 @@ struct slot {
     void *copy;
     void *met;
     void *payloads;
-    void *flows; /* laid out as in the results, from the marks on */
+    void *flows; /* laid out as in the results, from the flow metadata on */
 };
 
 int fail_cuda(struct error *error, cudaError_t status, const char *call);

@@ -60,30 +60,31 @@ static int fetch(const struct slot *slot, cl_mem memory, size_t at, size_t size,
     return 0;
 }
 
-static int launch_marker(const struct work *work, cl_mem table, struct error *error)
+static int launch_describer(const struct work *work, cl_mem table, struct error *error)
 {
-    SET(work->slot->marker, 6, table);
-    return launch(work->slot, work->slot->marker, work->batch->block_count * BLOCK_PACKETS, error);
+    SET(work->slot->describer, 6, table);
+    return launch(work->slot, work->slot->describer, work->batch->block_count * BLOCK_PACKETS,
+                  error);
 }
 
-static int mark_flows(const struct work *work, struct error *error)
+static int describe_flows(const struct work *work, struct error *error)
 {
     const struct load *load = work->opencl->load;
     struct flow_places places = results_flows(&work->program->shape, work->batch);
-    uint32_t tags_at = (uint32_t)(places.tags - places.marks);
-    uint32_t expressed_at = (uint32_t)(places.expressed - places.marks);
-    if (!work->slot->marker)
+    uint32_t flow_hashes_at = (uint32_t)(places.flow_hashes - places.metadata);
+    uint32_t expressed_at = (uint32_t)(places.expressed - places.metadata);
+    if (!work->slot->describer)
         return 0;
-    SET(work->slot->marker, 4, tags_at);
-    SET(work->slot->marker, 5, expressed_at);
-    if (launch_marker(work, NULL, error))
+    SET(work->slot->describer, 4, flow_hashes_at);
+    SET(work->slot->describer, 5, expressed_at);
+    if (launch_describer(work, NULL, error))
         return -1;
     for (unsigned i = 0; i < load->list_count; i++)
         if (load_splits_strings(load, &load->lists[i]) &&
-            launch_marker(work, work->opencl->tables[i], error))
+            launch_describer(work, work->opencl->tables[i], error))
             return -1;
-    return fetch(work->slot, work->slot->flows, 0, places.end - places.marks,
-                 work->results + places.marks, error);
+    return fetch(work->slot, work->slot->flows, 0, places.end - places.metadata,
+                 work->results + places.metadata, error);
 }
 
 static size_t met_bytes(const struct batch *batch)
@@ -179,7 +180,7 @@ int opencl_judge(struct opencl *opencl, unsigned slot_number, const struct batch
                              NULL));
     if (launch_step(slot, (struct step_order){.kind = STEP_MATCH},
                     batch->block_count * BLOCK_PACKETS, error) ||
-        mark_flows(&work, error) || search_lists(&work, error) ||
+        describe_flows(&work, error) || search_lists(&work, error) ||
         fetch(slot, slot->met, 0, met_bytes(batch), slot->host_met, error))
         return -1;
     confirm(&work);

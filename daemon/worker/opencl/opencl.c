@@ -79,19 +79,20 @@ static int make_kernel(struct slot *slot, unsigned number, struct error *error)
     return set_memories(*kernel, 1, opencl.buffers[number - 1], pass->buffer_count, error);
 }
 
-static int load_marker(struct slot *slot, struct error *error)
+static int load_describer(struct slot *slot, struct error *error)
 {
     const struct program *program = opencl.load->program;
     slot->flows = NULL;
-    slot->marker = NULL;
-    if (!program->shape.marking.wants)
+    slot->describer = NULL;
+    if (!program->shape.flow_request.wants)
         return 0;
     if (make_memory(&slot->flows, (size_t)BATCH_MAX_PACKETS * FLOW_RESULT_BYTES, error))
         return -1;
-    TRY_MAKE(slot->marker,
-             clCreateKernel(opencl.units[program->pass_count - 1], "gpucap_mark", &status));
-    TRY(clSetKernelArg(slot->marker, 3, sizeof(struct marking), &program->shape.marking));
-    return set_memories(slot->marker, 0, (cl_mem[]){slot->pristine, slot->met, slot->flows}, 3,
+    TRY_MAKE(slot->describer, clCreateKernel(opencl.units[program->pass_count - 1],
+                                             "gpucap_describe_flows", &status));
+    TRY(clSetKernelArg(slot->describer, 3, sizeof(struct flow_request),
+                       &program->shape.flow_request));
+    return set_memories(slot->describer, 0, (cl_mem[]){slot->pristine, slot->met, slot->flows}, 3,
                         error);
 }
 
@@ -111,7 +112,7 @@ static int load_slot(struct slot *slot, struct error *error)
     for (unsigned number = 0; number < program->pass_count; number++)
         if (make_kernel(slot, number, error))
             return -1;
-    return load_marker(slot, error);
+    return load_describer(slot, error);
 }
 
 static int load_pass(unsigned number, struct error *error)
@@ -156,9 +157,9 @@ static int opencl_unload(struct error *error)
             TRY(clReleaseKernel(slot->kernels[number]));
         TRY(clReleaseMemObject(slot->copy));
         TRY(clReleaseMemObject(slot->out));
-        if (!slot->marker)
+        if (!slot->describer)
             continue;
-        TRY(clReleaseKernel(slot->marker));
+        TRY(clReleaseKernel(slot->describer));
         TRY(clReleaseMemObject(slot->flows));
     }
     for (unsigned number = 0; number < program->pass_count; number++) {

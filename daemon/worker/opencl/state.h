@@ -17,8 +17,8 @@ struct slot {
     cl_mem found; /* zeros between lists */
     cl_mem copy;
     cl_mem out;
-    cl_mem flows; /* this and the next are NULL unless the program marks flows */
-    cl_kernel marker;
+    cl_mem flows; /* this and the next are NULL unless the program describes flows */
+    cl_kernel describer;
     cl_kernel kernels[MAX_PASSES];
     uint64_t *host_met;
 };

@@ -2,10 +2,10 @@
  * from the packets that the list does not hold. Their thread blocks are small, so that a batch of a
  * few blocks still fills the GPU. Only those that are needed are compiled, since each takes a
  * while. */
-#include "flow/device/marker.h"
+#include "flow/device/describe.h"
 #include "lists/device/addresses.h"
 #include "lists/device/domains.h"
-#include "lists/device/sieve.h"
+#include "lists/device/prefilter.h"
 #include "lists/device/trie.h"
 #include "worker/cuda/device/steps.h"
 
@@ -26,7 +26,7 @@ GPUCAP_INLINE const uint8_t *parse_mine(const struct batch *batch, const uint8_t
     return packet_of(mine, pristine);
 }
 
-#ifdef MARKING_WANTS
+#ifdef FLOW_REQUEST_WANTS
 /* Where a thread's packet has its items in the results for flows, or -1 if it has no packet. */
 GPUCAP_INLINE int parse_for_flow(const struct batch *batch, const uint8_t *pristine,
                                  const uint8_t **packet, struct gpucap_layers *layers)
@@ -39,34 +39,35 @@ GPUCAP_INLINE int parse_for_flow(const struct batch *batch, const uint8_t *prist
     return mine.block.first_packet + thread_number() % GPUCAP_BLOCK_PACKETS;
 }
 
-extern "C" __global__ void gpucap_mark_flows(BATCH, const uint8_t *__restrict__ pristine,
-                                             const uint64_t *met, struct marking marking,
-                                             struct flow_mark *marks, uint32_t *tags,
-                                             uint64_t *expressed)
+extern "C" __global__ void gpucap_describe_flows(BATCH, const uint8_t *__restrict__ pristine,
+                                                 const uint64_t *met,
+                                                 struct flow_request flow_request,
+                                                 struct flow_metadata *metadata,
+                                                 uint32_t *flow_hashes, uint64_t *expressed)
 {
     const uint8_t *packet;
     struct gpucap_layers layers;
-    struct flow_mark mark = {};
+    struct flow_metadata metadata = {};
     int place = parse_for_flow(&batch, pristine, &packet, &layers);
     if (place < 0)
         return;
-    marking.wants = MARKING_WANTS;
-    tags[place] = flow_mark_packet(packet, &layers, marking, &mark);
-    marks[place] = mark;
-    if (marking.split_rules)
+    flow_request.wants = FLOW_REQUEST_WANTS;
+    flow_hashes[place] = flow_describe_packet(packet, &layers, flow_request, &metadata);
+    metadata[place] = metadata;
+    if (flow_request.split_rules)
         expressed[place] = met[thread_number()];
 }
 
-#if MARKING_WANTS & MARKING_SPLIT_STRINGS
-extern "C" __global__ void gpucap_mark_openings(BATCH, const uint8_t *__restrict__ pristine,
+#if FLOW_REQUEST_WANTS & FLOW_REQUEST_SPLIT_STRINGS
+extern "C" __global__ void gpucap_find_prefixes(BATCH, const uint8_t *__restrict__ pristine,
                                                 const struct table *__restrict__ table,
-                                                struct flow_mark *marks)
+                                                struct flow_metadata *metadata)
 {
     const uint8_t *packet;
     struct gpucap_layers layers;
     int place = parse_for_flow(&batch, pristine, &packet, &layers);
-    if (place >= 0 && flow_mark_opening(table, packet, &layers))
-        marks[place].flags |= MARK_OPEN;
+    if (place >= 0 && flow_find_prefix(table, packet, &layers))
+        metadata[place].flags |= METADATA_OPEN;
 }
 #endif
 #endif
@@ -133,7 +134,7 @@ PAYLOAD_STEP(gpucap_find_strings, lane_finds_string)
 #endif
 
 #ifdef HAS_regexes
-PAYLOAD_STEP(gpucap_find_candidates, sieve_passes)
+PAYLOAD_STEP(gpucap_find_candidates, prefilter_passes)
 
 /* With a thread for each packet: takes up the rules as the host has narrowed them in the verdicts.
  */

@@ -1,9 +1,9 @@
 /* Device code: OpenCL's steps for lists and flows. The first takes `rules`, those that name the
  * list, from the packets that it does not hold. On a GPU, `lanes` threads share a payload. */
-#include "flow/device/marker.h"
+#include "flow/device/describe.h"
 #include "lists/device/addresses.h"
 #include "lists/device/domains.h"
-#include "lists/device/sieve.h"
+#include "lists/device/prefilter.h"
 #include "lists/device/trie.h"
 #include "worker/opencl/device/steps.h"
 
@@ -41,7 +41,7 @@ GPUCAP_INLINE uint32_t find(__global const struct table *table, uint32_t kind, s
 #endif
 #ifdef HAS_regexes
     if (kind == 3 && layers.payload_size)
-        return sieve_passes(table, payload, lane, lanes) ? FOUND_ENTRY : 0;
+        return prefilter_passes(table, payload, lane, lanes) ? FOUND_ENTRY : 0;
 #endif
     return 0;
 }
@@ -70,31 +70,32 @@ __kernel void gpucap_narrow(__global const uint8_t *pristine, __global uint64_t 
     }
 }
 
-#ifdef MARKING_WANTS
-/* `flows` is laid out as the results are, from the marks on. With a table, it only adds what that
- * list has to say. */
-__kernel void gpucap_mark(__global const uint8_t *pristine, __global const uint64_t *met,
-                          __global uint8_t *flows, struct marking marking, uint32_t tags_at,
-                          uint32_t expressed_at, __global const struct table *table)
+#ifdef FLOW_REQUEST_WANTS
+/* `flows` is laid out as the results are, from the flow metadata on. With a table, it only adds
+ * what that list has to say. */
+__kernel void gpucap_describe_flows(__global const uint8_t *pristine, __global const uint64_t *met,
+                                    __global uint8_t *flows, struct flow_request flow_request,
+                                    uint32_t flow_hashes_at, uint32_t expressed_at,
+                                    __global const struct table *table)
 {
     uint32_t thread = get_global_id(0);
     struct mine mine = find_mine(pristine, thread);
     if (!mine.present)
         return;
     uint32_t place = mine.block.first_packet + thread % GPUCAP_BLOCK_PACKETS;
-    __global struct flow_mark *mark = (__global struct flow_mark *)flows + place;
-    struct flow_mark made = {0};
+    __global struct flow_metadata *metadata = (__global struct flow_metadata *)flows + place;
+    struct flow_metadata made = {0};
     struct gpucap_layers layers;
     gpucap_parse(mine.packet, mine.info.size, mine.header->link_type, &layers);
-    marking.wants = MARKING_WANTS;
+    flow_request.wants = FLOW_REQUEST_WANTS;
     if (table) {
-        mark->flags |= flow_mark_opening(table, mine.packet, &layers);
+        metadata->flags |= flow_find_prefix(table, mine.packet, &layers);
         return;
     }
-    ((__global uint32_t *)(flows + tags_at))[place] =
-        flow_mark_packet(mine.packet, &layers, marking, &made);
-    *mark = made;
-    if (marking.split_rules)
+    ((__global uint32_t *)(flows + flow_hashes_at))[place] =
+        flow_describe_packet(mine.packet, &layers, flow_request, &made);
+    *metadata = made;
+    if (flow_request.split_rules)
         ((__global uint64_t *)(flows + expressed_at))[place] = met[thread];
 }
 #endif

@@ -3,7 +3,7 @@
 #define GPUCAP_DEVICE_SHAPES_H
 
 #include "block/batch.h"
-#include "block/mark.h"
+#include "block/flow_metadata.h"
 
 /* `pristine` holds the struct batch, and from here on its blocks. */
 #define PRISTINE_BLOCKS_AT 1024

@@ -1,6 +1,6 @@
 /* Finds the payloads that could match a list of regexes: those that hold a factor of one. */
-#ifndef GPUCAP_DEVICE_SIEVE_H
-#define GPUCAP_DEVICE_SIEVE_H
+#ifndef GPUCAP_DEVICE_PREFILTER_H
+#define GPUCAP_DEVICE_PREFILTER_H
 
 #include "lists/device/anchors.h"
 
@@ -23,22 +23,22 @@ GPUCAP_INLINE int automaton_accepts(OPEN_NET_GLOBAL const struct automaton *auto
 }
 
 /* Lanes are as for anchors_find. A payload passes if it does in any lane. */
-GPUCAP_INLINE int sieve_passes(OPEN_NET_GLOBAL const struct table *table, struct payload payload,
-                               uint32_t lane, uint32_t lanes)
+GPUCAP_INLINE int prefilter_passes(OPEN_NET_GLOBAL const struct table *table,
+                                   struct payload payload, uint32_t lane, uint32_t lanes)
 {
-    OPEN_NET_GLOBAL const struct sieve *sieve = &table->sieve;
-    int passes = sieve->passes_all || anchors_find(table, payload, lane, lanes).entry;
-    for (uint32_t i = lane; i < sieve->opening_count && !passes; i += lanes)
-        passes = classes_match(table, TABLE_AT(struct member, table, sieve->openings_at)[i],
+    OPEN_NET_GLOBAL const struct prefilter *prefilter = &table->prefilter;
+    int passes = prefilter->passes_all || anchors_find(table, payload, lane, lanes).entry;
+    for (uint32_t i = lane; i < prefilter->prefix_count && !passes; i += lanes)
+        passes = classes_match(table, TABLE_AT(struct member, table, prefilter->prefixes_at)[i],
                                payload.base + payload.start, payload.end - payload.start);
 
     /* Each lane reads on into the next one's share, to finish a sequence that starts in its own. */
     uint32_t first = payload.start & ~7u;
     uint32_t share = (payload.end - first + 8 * lanes - 1) / (8 * lanes) * 8;
     uint32_t from = first + lane * share;
-    uint32_t to = from + share + sieve->longest - 1;
-    for (uint32_t i = 0; i < sieve->automaton_count && !passes; i++)
-        passes = automaton_accepts(TABLE_AT(struct automaton, table, sieve->automata_at) + i,
+    uint32_t to = from + share + prefilter->longest - 1;
+    for (uint32_t i = 0; i < prefilter->automaton_count && !passes; i++)
+        passes = automaton_accepts(TABLE_AT(struct automaton, table, prefilter->automata_at) + i,
                                    payload, from, to < payload.end ? to : payload.end);
     return passes;
 }

@@ -1,19 +1,19 @@
-#include "flow/seam.h"
+#include "flow/cross_segment.h"
 
 #include <stdlib.h>
 
-#include "flow/device/marker.h"
+#include "flow/device/describe.h"
+#include "lists/builder.h"
 #include "lists/device/domains.h"
 #include "lists/device/trie.h"
-#include "lists/draft.h"
 
 #define HELLO_MAX_BYTES (TLS_RECORD_HEADER_BYTES + 16 * KIB)
 #define TAIL_SIZE 0xff
-/* What a search needs of the bytes before a seam, beside the trie's state. */
+/* What a search needs of the bytes before a boundary, beside the trie's state. */
 #define LOOK_BACK_BYTES (SHORT_STRING_BYTES - 1)
 
-/* The piece of a side whose text so far may end with the start of a string. The end of that text
- * follows the states, and then some room for more. All of the string's start is kept, since a
+/* The extension of a side whose text so far may end with the start of a string. The end of that
+ * text follows the states, and then some room for more. All of the string's start is kept, since a
  * reload may bring another trie. */
 struct pending {
     uint32_t size;
@@ -32,7 +32,7 @@ struct text {
 struct segment {
     struct flow_table *table;
     struct flow *flow;
-    const struct span *span;
+    const struct block_view *view;
     struct pick *pick;
     unsigned side;
 
@@ -44,8 +44,8 @@ struct segment {
 
 static void open_segment(struct segment *segment)
 {
-    struct packet packet = span_packet(segment->span, segment->pick->index);
-    gpucap_parse(packet.data, packet.size, segment->span->link_type, &segment->layers);
+    struct packet packet = view_packet(segment->view, segment->pick->index);
+    gpucap_parse(packet.data, packet.size, segment->view->link_type, &segment->layers);
     segment->packet = packet.data;
     segment->payload = packet.data + segment->layers.payload;
 }
@@ -73,19 +73,20 @@ static const struct list *next_list(const struct flow_plan *plan, enum list_kind
 
 static void keep(struct segment *segment, unsigned kind, const uint8_t *bytes, uint32_t size)
 {
-    struct piece *piece = flow_add_piece(segment->table, segment->flow, kind + segment->side, size);
-    if (piece)
-        memcpy(piece->data, bytes, size);
+    struct extension *extension =
+        flow_add_extension(segment->table, segment->flow, kind + segment->side, size);
+    if (extension)
+        memcpy(extension->data, bytes, size);
 }
 
-/* Moves a piece's bytes to `to`, and returns how many. */
+/* Moves an extension's bytes to `to`, and returns how many. */
 static uint32_t take_back(struct segment *segment, unsigned kind, uint8_t *to)
 {
-    struct piece *piece = flow_piece(segment->flow, kind + segment->side);
-    uint32_t size = piece ? piece->size : 0;
-    if (piece && to)
-        memcpy(to, piece->data, size);
-    flow_drop_piece(segment->table, segment->flow, piece);
+    struct extension *extension = flow_extension(segment->flow, kind + segment->side);
+    uint32_t size = extension ? extension->size : 0;
+    if (extension && to)
+        memcpy(to, extension->data, size);
+    flow_drop_extension(segment->table, segment->flow, extension);
     return size;
 }
 
@@ -94,16 +95,16 @@ static void add_to_hello(struct segment *segment)
     uint8_t text[HELLO_MAX_BYTES];
     struct name name;
     open_segment(segment);
-    uint32_t size = take_back(segment, PIECE_HELLO, text);
+    uint32_t size = take_back(segment, EXTENSION_HELLO, text);
     uint32_t more = MIN(segment->layers.payload_size, sizeof text - size);
     memcpy(text + size, segment->payload, more);
     size += more;
     const struct list *list;
     if (tls_name(text, size, &name))
-        for (unsigned use = 0; (list = next_list(segment->span->plan, LIST_DOMAINS, &use));)
+        for (unsigned use = 0; (list = next_list(segment->view->plan, LIST_DOMAINS, &use));)
             note_find(segment, list, name_find(list->table.data, &name));
     else if (size && size < sizeof text && hello_is_unfinished(text, size))
-        keep(segment, PIECE_HELLO, text, size);
+        keep(segment, EXTENSION_HELLO, text, size);
 }
 
 /* Whether a string may start in the tail and go on into the head. */
@@ -112,9 +113,9 @@ static bool may_cross(const struct table *table, uint64_t tail, uint64_t head, u
     bool may = false;
     for (uint32_t before = tail & TAIL_SIZE; before; before--) {
         uint64_t window = window_of(tail, head, 8 - before);
-        uint64_t widths = table->openings.widths & bits_below(before + head_size);
+        uint64_t widths = table->prefixes.widths & bits_below(before + head_size);
         for (widths &= ~bits_below(before); widths;)
-            may |= opening_is_listed(table, window, take_lowest_bit(&widths) + 1);
+            may |= prefix_is_listed(table, window, take_lowest_bit(&widths) + 1);
     }
     return may;
 }
@@ -136,7 +137,7 @@ static void copy_end(uint8_t *to, uint32_t size, struct text one, struct text ot
 static uint64_t state_after(const struct table *table, struct text text)
 {
     uint8_t copy[STRING_MAX_BYTES + PAYLOAD_OVERREAD_BYTES] __attribute__((aligned(8)));
-    uint32_t size = MIN(text.size, table->openings.longest - 1);
+    uint32_t size = MIN(text.size, table->prefixes.longest - 1);
     uint64_t state = 0;
     memset(mempcpy(copy, text.bytes + text.size - size, size), 0, PAYLOAD_OVERREAD_BYTES);
     search_across(table, (struct payload){copy, 0, size, 0}, &state);
@@ -153,18 +154,19 @@ static uint64_t resume(struct pending *pending, const struct list *list)
     return state_after(list->table.data, (struct text){pending_bytes(pending), pending->size});
 }
 
-/* Keeps the states, and at least the last `size` bytes of the two texts. The first is the piece's
- * own, if there is one. A short segment is added in place, so that it costs no more than its size.
+/* Keeps the states, and at least the last `size` bytes of the two texts. The first is the
+ * extension's own, if there is one. A short segment is added in place, so that it costs no more
+ * than its size.
  */
-static void keep_pending(struct segment *segment, struct piece *piece, struct text before,
+static void keep_pending(struct segment *segment, struct extension *extension, struct text before,
                          struct text payload, uint32_t size, const struct list_state states[],
                          uint32_t state_count)
 {
     uint32_t state_bytes = state_count * (uint32_t)sizeof *states;
     uint32_t head_bytes = (uint32_t)sizeof(struct pending) + state_bytes;
-    struct pending *pending = piece ? (struct pending *)piece->data : NULL;
+    struct pending *pending = extension ? (struct pending *)extension->data : NULL;
     if (pending && pending->state_count == state_count && pending->size <= 2 * size &&
-        head_bytes + pending->size + payload.size <= piece->size) {
+        head_bytes + pending->size + payload.size <= extension->size) {
         memcpy(pending->states, states, state_bytes);
         memcpy(pending_bytes(pending) + pending->size, payload.bytes, payload.size);
         pending->size += payload.size;
@@ -172,21 +174,21 @@ static void keep_pending(struct segment *segment, struct piece *piece, struct te
     }
     uint8_t text[STRING_MAX_BYTES];
     copy_end(text, size, before, payload);
-    flow_drop_piece(segment->table, segment->flow, piece);
-    piece = flow_add_piece(segment->table, segment->flow, PIECE_TAIL + segment->side,
-                           head_bytes + size + size / 8);
-    if (!piece)
+    flow_drop_extension(segment->table, segment->flow, extension);
+    extension = flow_add_extension(segment->table, segment->flow, EXTENSION_TAIL + segment->side,
+                                   head_bytes + size + size / 8);
+    if (!extension)
         return;
-    pending = (struct pending *)piece->data;
+    pending = (struct pending *)extension->data;
     *pending = (struct pending){size, state_count};
     memcpy(mempcpy(pending->states, states, state_bytes), text, size);
 }
 
-static void search_seam(struct segment *segment, uint64_t tail)
+static void search_boundary(struct segment *segment, uint64_t tail)
 {
-    const struct flow_plan *plan = segment->span->plan;
-    struct piece *piece = flow_piece(segment->flow, PIECE_TAIL + segment->side);
-    struct pending *pending = piece ? (struct pending *)piece->data : NULL;
+    const struct flow_plan *plan = segment->view->plan;
+    struct extension *extension = flow_extension(segment->flow, EXTENSION_TAIL + segment->side);
+    struct pending *pending = extension ? (struct pending *)extension->data : NULL;
     struct text before = {(const uint8_t *)(&tail + 1) - (tail & TAIL_SIZE), tail & TAIL_SIZE};
     if (pending)
         before = (struct text){pending_bytes(pending), pending->size};
@@ -196,9 +198,9 @@ static void search_seam(struct segment *segment, uint64_t tail)
     uint8_t text[LOOK_BACK_BYTES + STRING_MAX_BYTES + PAYLOAD_OVERREAD_BYTES]
         __attribute__((aligned(8)));
     uint32_t most = MAX(plan->longest_string, 1) - 1;
-    uint32_t seam = MIN(before.size, LOOK_BACK_BYTES);
-    uint32_t end = seam + MIN(payload.size, most);
-    copy_end(text, end, before, (struct text){payload.bytes, end - seam});
+    uint32_t boundary = MIN(before.size, LOOK_BACK_BYTES);
+    uint32_t end = boundary + MIN(payload.size, most);
+    copy_end(text, end, before, (struct text){payload.bytes, end - boundary});
     memset(text + end, 0, PAYLOAD_OVERREAD_BYTES);
     uint8_t last[LOOK_BACK_BYTES];
     uint32_t last_size = MIN(MIN(end, most), LOOK_BACK_BYTES);
@@ -211,9 +213,9 @@ static void search_seam(struct segment *segment, uint64_t tail)
     for (unsigned use = 0; (list = next_list(plan, LIST_STRINGS, &use));) {
         const struct table *table = list->table.data;
         uint64_t state = table->trie.slot_bits ? resume(pending, list) : 0;
-        if (seam || payload.size <= most)
+        if (boundary || payload.size <= most)
             note_find(segment, list,
-                      search_across(table, (struct payload){text, 0, end, seam}, &state));
+                      search_across(table, (struct payload){text, 0, end, boundary}, &state));
         if (table->trie.slot_bits) {
             state = payload.size > most ? state_after(table, payload) : state;
             states[state_count++] = (struct list_state){list->serial, state};
@@ -223,23 +225,25 @@ static void search_seam(struct segment *segment, uint64_t tail)
             open_size = MAX(open_size, last_size);
     }
     if (open_size)
-        keep_pending(segment, piece, before, payload, open_size, states, state_count);
+        keep_pending(segment, extension, before, payload, open_size, states, state_count);
     else
-        flow_drop_piece(segment->table, segment->flow, piece);
+        flow_drop_extension(segment->table, segment->flow, extension);
 }
 
-static void add_to_text(struct segment *segment, const struct flow_mark *mark, uint32_t flags)
+static void add_to_text(struct segment *segment, const struct flow_metadata *metadata,
+                        uint32_t flags)
 {
-    const struct flow_plan *plan = segment->span->plan;
+    const struct flow_plan *plan = segment->view->plan;
     uint64_t *tail = &segment->flow->tails[segment->side];
-    uint32_t edge = MIN(flags >> MARK_SIZE_SHIFT, EDGE_BYTES);
-    bool needs_packet = (flags & MARK_OPEN) ||
-                        (segment->flow->state & FLOW_HAS_PIECE << (PIECE_TAIL + segment->side));
+    uint32_t edge = MIN(flags >> METADATA_SIZE_SHIFT, EDGE_BYTES);
+    bool needs_packet =
+        (flags & METADATA_OPEN) ||
+        (segment->flow->state & FLOW_HAS_EXTENSION << (EXTENSION_TAIL + segment->side));
     for (unsigned i = 0; i < plan->string_table_count; i++)
-        needs_packet |= may_cross(plan->string_tables[i], *tail, mark->head, edge);
+        needs_packet |= may_cross(plan->string_tables[i], *tail, metadata->head, edge);
     if (needs_packet)
-        search_seam(segment, *tail);
-    *tail = ((*tail >> 8 * edge | mark->tail) & ~(uint64_t)TAIL_SIZE) |
+        search_boundary(segment, *tail);
+    *tail = ((*tail >> 8 * edge | metadata->tail) & ~(uint64_t)TAIL_SIZE) |
             MIN((*tail & TAIL_SIZE) + edge, EDGE_BYTES);
 }
 
@@ -247,11 +251,11 @@ static void add_to_text(struct segment *segment, const struct flow_mark *mark, u
 static uint64_t confirm(const struct segment *segment)
 {
     static pthread_mutex_t searchers = PTHREAD_MUTEX_INITIALIZER;
-    const struct list_set *set = segment->span->plan->lists;
+    const struct list_set *set = segment->view->plan->lists;
     uint64_t rules = 0;
     for (const struct list_use *use = set->uses; use < set->uses + set->count; use++)
         rules |= finds_entry(segment->pick->finds, use->list) ? use->rules : 0;
-    rules &= segment->span->plan->splitting & segment->span->expressed[segment->pick->index];
+    rules &= segment->view->plan->splitting & segment->view->expressed[segment->pick->index];
     for (const struct list_use *use = set->uses; use < set->uses + set->count; use++) {
         struct list *list = use->list;
         if (!(rules & use->rules) || finds_entry(segment->pick->finds, list))
@@ -265,13 +269,13 @@ static uint64_t confirm(const struct segment *segment)
     return rules;
 }
 
-void seam_take(struct flow_table *table, struct flow *flow, const struct span *span,
-               const struct flow_mark *mark, struct pick *pick)
+void cross_segment_take(struct flow_table *table, struct flow *flow, const struct block_view *view,
+                        const struct flow_metadata *metadata, struct pick *pick)
 {
-    uint32_t flags = READ_ONCE(mark->flags);
-    uint32_t size = flags >> MARK_SIZE_SHIFT;
-    unsigned side = !!(flags & MARK_REVERSED);
-    uint32_t start = mark->sequence + !!(flags & MARK_SYN);
+    uint32_t flags = READ_ONCE(metadata->flags);
+    uint32_t size = flags >> METADATA_SIZE_SHIFT;
+    unsigned side = !!(flags & METADATA_REVERSED);
+    uint32_t start = metadata->sequence + !!(flags & METADATA_SYN);
     bool has_sequence = flow->state & FLOW_HAS_SEQUENCE << side;
     if (!size ||
         (has_sequence && flow->next_sequences[side] - (start + size) < RESEND_WINDOW_BYTES))
@@ -280,21 +284,21 @@ void seam_take(struct flow_table *table, struct flow *flow, const struct span *s
     struct segment segment;
     segment.table = table;
     segment.flow = flow;
-    segment.span = span;
+    segment.view = view;
     segment.pick = pick;
     segment.side = side;
     segment.packet = NULL;
     if (!has_sequence || start != flow->next_sequences[side]) {
-        take_back(&segment, PIECE_TAIL, NULL);
-        take_back(&segment, PIECE_HELLO, NULL);
+        take_back(&segment, EXTENSION_TAIL, NULL);
+        take_back(&segment, EXTENSION_HELLO, NULL);
         flow->tails[side] = 0;
     }
     flow->state |= FLOW_HAS_SEQUENCE << side;
     flow->next_sequences[side] = start + size;
-    if ((flags & MARK_HELLO) || (flow->state & FLOW_HAS_PIECE << (PIECE_HELLO + side)))
+    if ((flags & METADATA_HELLO) || (flow->state & FLOW_HAS_EXTENSION << (EXTENSION_HELLO + side)))
         add_to_hello(&segment);
-    if (span->plan->string_table_count)
-        add_to_text(&segment, mark, flags);
+    if (view->plan->string_table_count)
+        add_to_text(&segment, metadata, flags);
     if (pick->finds)
         pick->rules |= confirm(&segment);
 }

@@ -5,7 +5,7 @@
 #include <hs.h>
 
 #include "check.h"
-#include "lists/device/sieve.h"
+#include "lists/device/prefilter.h"
 #include "lists/list.h"
 
 #define LANES 32
@@ -29,7 +29,7 @@ static bool any_lane_passes(const struct list *list, struct payload payload)
     bool passes = false;
     for (uint32_t lane = 0; lane < LANES; lane++)
         passes |= list->kind == LIST_REGEXES
-                      ? sieve_passes(list->table.data, payload, lane, LANES) != 0
+                      ? prefilter_passes(list->table.data, payload, lane, LANES) != 0
                       : anchors_find(list->table.data, payload, lane, LANES).entry != 0;
     return passes;
 }
@@ -70,7 +70,7 @@ static bool is_accepted(const char *regex)
 }
 
 /* Scraps of syntax in any order find what a reader of regexes takes otherwise than Hyperscan. */
-TEST(no_match_of_any_regex_is_sieved_out)
+TEST(no_match_of_any_regex_is_prefiltered_out)
 {
     static const char *const scraps[] = {
         "a",     "b",      "ab",   "ba",    "A",     "aab",      "1",         "]",
@@ -126,7 +126,7 @@ TEST(lanes_find_exactly_the_strings_that_hyperscan_does)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(no_match_of_any_regex_is_sieved_out),
+        cmocka_unit_test(no_match_of_any_regex_is_prefiltered_out),
         cmocka_unit_test(lanes_find_exactly_the_strings_that_hyperscan_does),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

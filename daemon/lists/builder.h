@@ -7,7 +7,7 @@
 
 #define STRING_MAX_BYTES 4096
 
-struct draft {
+struct table_builder {
     const struct lines *lines;
     bool nocase;
     struct table *table; /* it moves when something is added */
@@ -16,9 +16,9 @@ struct draft {
 };
 
 /* Appends a copy of `data`, or zeros if that is NULL, and returns its offset. */
-uint64_t draft_add(struct draft *draft, const void *data, size_t size);
+uint64_t builder_add(struct table_builder *builder, const void *data, size_t size);
 
-#define DRAFT_AT(type, draft, at) ((type *)((char *)(draft)->table + (at)))
+#define BUILDER_AT(type, builder, at) ((type *)((char *)(builder)->table + (at)))
 
 /* The bits that number at least `count` things, and no fewer than 1. */
 static inline uint32_t bits_for(size_t count)
@@ -26,7 +26,7 @@ static inline uint32_t bits_for(size_t count)
     return count > 2 ? 64 - (uint32_t)__builtin_clzll(count - 1) : 1;
 }
 
-int addresses_build(struct draft *draft, struct error *error);
-int domains_build(struct draft *draft, struct error *error);
-int strings_build(struct draft *draft, struct error *error);
-int regexes_build(struct draft *draft, struct error *error);
+int addresses_build(struct table_builder *builder, struct error *error);
+int domains_build(struct table_builder *builder, struct error *error);
+int strings_build(struct table_builder *builder, struct error *error);
+int regexes_build(struct table_builder *builder, struct error *error);

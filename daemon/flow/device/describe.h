@@ -1,10 +1,10 @@
-/* Device code, which the host compiles too: makes a packet's tag and mark. */
-#ifndef GPUCAP_DEVICE_MARKER_H
-#define GPUCAP_DEVICE_MARKER_H
+/* Device code, which the host compiles too: makes a packet's flow hash and flow metadata. */
+#ifndef GPUCAP_DEVICE_DESCRIBE_H
+#define GPUCAP_DEVICE_DESCRIBE_H
 
-#include "block/mark.h"
+#include "block/flow_metadata.h"
 #include "lists/device/names.h"
-#include "lists/device/openings.h"
+#include "lists/device/prefixes.h"
 
 #define TLS_RECORD_HEADER_BYTES 5
 
@@ -47,13 +47,13 @@ GPUCAP_INLINE int flow_key_of(OPEN_NET_GLOBAL const uint8_t *packet,
     return reversed;
 }
 
-GPUCAP_INLINE uint32_t flow_tag_of(const struct flow_key *key, uint64_t seed)
+GPUCAP_INLINE uint32_t flow_hash_of(const struct flow_key *key, uint64_t seed)
 {
     uint64_t hash = seed;
     GPUCAP_UNROLL
     for (int i = 0; i < KEY_WORDS; i++)
         hash = table_hash(hash ^ key->words[i]);
-    return (uint32_t)(hash >> 32) << TAG_FLAG_BITS | TAG_FLOW;
+    return (uint32_t)(hash >> 32) << FLOW_HASH_FLAG_BITS | FLOW_HASH_VALID;
 }
 
 /* The parser tells only of the innermost layer. An outer IPv6 one needs an extension header. */
@@ -80,46 +80,49 @@ GPUCAP_INLINE int hello_is_unfinished(OPEN_NET_GLOBAL const uint8_t *text, uint3
             !tls_name(text, size, &name));
 }
 
-/* Returns the tag. MARK_OPEN is left to the caller, which has the lists. */
-GPUCAP_INLINE uint32_t flow_mark_packet(OPEN_NET_GLOBAL const uint8_t *packet,
-                                        const struct gpucap_layers *layers, struct marking marking,
-                                        struct flow_mark *mark)
+/* Returns the flow hash. METADATA_OPEN is left to the caller, which has the lists. */
+GPUCAP_INLINE uint32_t flow_describe_packet(OPEN_NET_GLOBAL const uint8_t *packet,
+                                            const struct gpucap_layers *layers,
+                                            struct flow_request flow_request,
+                                            struct flow_metadata *metadata)
 {
     if (!layers->ip_count)
         return 0;
-    mark->flags = flow_key_of(packet, layers, &mark->key) ? MARK_REVERSED : 0;
-    mark->sequence = 0;
-    mark->head = mark->tail = 0;
-    uint32_t tag = flow_tag_of(&mark->key, marking.seed) |
-                   (may_be_fragment(packet, layers) ? TAG_FRAGMENT : 0);
+    metadata->flags = flow_key_of(packet, layers, &metadata->key) ? METADATA_REVERSED : 0;
+    metadata->sequence = 0;
+    metadata->head = metadata->tail = 0;
+    uint32_t flow_hash = flow_hash_of(&metadata->key, flow_request.seed) |
+                         (may_be_fragment(packet, layers) ? FLOW_HASH_FRAGMENT : 0);
     if (!layers->transport || layers->protocol != 6)
-        return tag;
+        return flow_hash;
 
     OPEN_NET_GLOBAL const uint8_t *payload = packet + layers->payload;
     uint32_t size = layers->payload_size;
-    mark->sequence = gpucap_read_32(packet + layers->transport + 4);
-    mark->flags |= (packet[layers->transport + 13] & MARK_TCP_FLAGS) | size << MARK_SIZE_SHIFT;
-    if (size && (marking.wants & MARKING_SPLIT_NAMES) && hello_is_unfinished(payload, size)) {
-        mark->flags |= MARK_HELLO;
-        tag |= TAG_WATCHED;
+    metadata->sequence = gpucap_read_32(packet + layers->transport + 4);
+    metadata->flags |=
+        (packet[layers->transport + 13] & METADATA_TCP_FLAGS) | size << METADATA_SIZE_SHIFT;
+    if (size && (flow_request.wants & FLOW_REQUEST_SPLIT_NAMES) &&
+        hello_is_unfinished(payload, size)) {
+        metadata->flags |= METADATA_HELLO;
+        flow_hash |= FLOW_HASH_WATCHED;
     }
-    for (uint32_t i = 0; (marking.wants & MARKING_SPLIT_STRINGS) && i < EDGE_BYTES && i < size;
-         i++) {
-        mark->head |= (uint64_t)payload[i] << 8 * i;
-        mark->tail |= (uint64_t)payload[size - 1 - i] << (56 - 8 * i);
-        tag |= TAG_WATCHED;
+    for (uint32_t i = 0;
+         (flow_request.wants & FLOW_REQUEST_SPLIT_STRINGS) && i < EDGE_BYTES && i < size; i++) {
+        metadata->head |= (uint64_t)payload[i] << 8 * i;
+        metadata->tail |= (uint64_t)payload[size - 1 - i] << (56 - 8 * i);
+        flow_hash |= FLOW_HASH_WATCHED;
     }
-    return tag;
+    return flow_hash;
 }
 
-/* MARK_OPEN or 0, for one list of strings. */
-GPUCAP_INLINE uint32_t flow_mark_opening(OPEN_NET_GLOBAL const struct table *table,
-                                         OPEN_NET_GLOBAL const uint8_t *packet,
-                                         const struct gpucap_layers *layers)
+/* METADATA_OPEN or 0, for one list of strings. */
+GPUCAP_INLINE uint32_t flow_find_prefix(OPEN_NET_GLOBAL const struct table *table,
+                                        OPEN_NET_GLOBAL const uint8_t *packet,
+                                        const struct gpucap_layers *layers)
 {
     return layers->transport && layers->protocol == 6 &&
                    text_ends_open(table, packet + layers->payload, layers->payload_size)
-               ? MARK_OPEN
+               ? METADATA_OPEN
                : 0;
 }
 

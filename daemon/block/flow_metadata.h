@@ -1,0 +1,59 @@
+/* What a worker says of each packet's flow, when a rule needs it. Device code includes this too. */
+#ifndef GPUCAP_FLOW_METADATA_H
+#define GPUCAP_FLOW_METADATA_H
+
+#include <gpucap/backend.h>
+
+/* The same for both directions. Each address has two words, as big-endian numbers with an IPv4
+ * address in the first, and the lower end comes first. The last word is laid out as below. */
+#define KEY_WORDS 5
+struct flow_key {
+    uint64_t words[KEY_WORDS];
+};
+
+#define KEY_PROTOCOL_SHIFT 32 /* after the two ports */
+#define KEY_VERSION_SHIFT 40
+#define KEY_HAS_PORTS (1ul << 48)
+
+/* A flow hash is the key's hash with these in its low bits, or 0 for a packet that has no flow. */
+#define FLOW_HASH_VALID 1u
+#define FLOW_HASH_FRAGMENT 2u /* it may be one, at some IP layer */
+#define FLOW_HASH_WATCHED 4u  /* a split string or server name may start in it */
+#define FLOW_HASH_FLAG_BITS 3
+
+/* The first four are TCP's own. */
+#define METADATA_FIN 0x01u
+#define METADATA_SYN 0x02u
+#define METADATA_RST 0x04u
+#define METADATA_ACK 0x10u
+#define METADATA_TCP_FLAGS 0x1fu
+#define METADATA_REVERSED 0x20u /* it is from the key's second end */
+#define METADATA_OPEN 0x40u     /* see text_ends_open */
+#define METADATA_HELLO 0x80u    /* it may start a ClientHello whose server name is still to come */
+#define METADATA_SIZE_SHIFT 8
+
+#define EDGE_BYTES 7
+
+/* One cache line, which spares the daemon the packet itself. */
+struct flow_metadata {
+    struct flow_key key;
+    uint32_t sequence;
+    uint32_t flags; /* and above them, the size of a TCP payload */
+    /* With FLOW_REQUEST_SPLIT_STRINGS, up to EDGE_BYTES of that payload, little-endian. The head
+     * starts at the lowest byte, and the tail ends at the highest. */
+    uint64_t head;
+    uint64_t tail;
+};
+
+#define FLOW_REQUEST_KEYS 1u
+#define FLOW_REQUEST_SPLIT_STRINGS 2u
+#define FLOW_REQUEST_SPLIT_NAMES 4u
+
+struct flow_request {
+    uint64_t seed;        /* secret, so that no traffic can be made to collide */
+    uint64_t split_rules; /* those whose lists also match across TCP segments */
+    uint32_t wants;       /* 0 if no rule has to do with flows */
+    uint32_t unused;
+};
+
+#endif

@@ -1,0 +1,135 @@
+#include "flow/rule_state.h"
+
+struct visitor {
+    const struct block_view *view;
+    struct pick *pick;
+    uint64_t met;
+    uint64_t seen; /* rules that have a rule state */
+    uint32_t state;
+};
+
+uint64_t rule_states_met(const struct block_view *view, const struct item *item)
+{
+    uint64_t met = item->rules & view->plan->stateful;
+    for (uint64_t rules = met & view->plan->with_kernel; rules;) {
+        unsigned rule = take_lowest_bit(&rules);
+        if (!view_ask_kernel(view, item->index, item->rules, rule, NULL))
+            met &= ~(UINT64_C(1) << rule);
+    }
+    return met;
+}
+
+static void begin_following(struct visitor *visitor, struct rule_state *rule_state, unsigned rule)
+{
+    const struct block_view *view = visitor->view;
+    struct pick *pick = visitor->pick;
+    rule_state->follows = true;
+    rule_state->sinks =
+        view->plan->choosing >> rule & 1
+            ? flow_rule_ids_of(&view->plan->rules[rule],
+                               view_ask_kernel(view, pick->index, pick->rules, rule, NULL))
+            : UINT32_MAX;
+    pick->begun |= UINT64_C(1) << rule;
+}
+
+static void serve(struct visitor *visitor, struct rule_state *rule_state, unsigned rule)
+{
+    const struct block_view *view = visitor->view;
+    const struct flow_plan *plan = view->plan;
+    struct pick *pick = visitor->pick;
+    uint64_t bit = UINT64_C(1) << rule;
+    uint64_t cutoff_bytes = plan->rules[rule].cutoff_bytes;
+    visitor->seen |= bit;
+    /* A reload may have taken away all that it was followed to. */
+    if (rule_state->follows && (plan->choosing & bit))
+        rule_state->follows = !!(rule_state->sinks & plan->rules[rule].sinks);
+    if ((visitor->met & plan->following & bit) && !rule_state->follows)
+        begin_following(visitor, rule_state, rule);
+    uint64_t followed =
+        rule_state->follows ? plan->following & plan->listening[view->port] & bit : 0;
+    if (!followed && !(visitor->met & bit))
+        return;
+    if (followed & plan->choosing) {
+        uint32_t *sinks = pick_sinks(pick, plan, rule);
+        *sinks = rule_state->sinks | (pick->followed & bit ? *sinks : 0);
+    }
+    if (cutoff_bytes && rule_state->bytes >= cutoff_bytes) {
+        pick->cut |= bit;
+        return;
+    }
+    if (!(plan->editing & bit) || view_ask_kernel(view, pick->index, pick->rules, rule, NULL))
+        rule_state->bytes += view->infos[pick->index].wire_length;
+    pick->followed |= followed;
+}
+
+void rule_states_recount(struct flow *flow)
+{
+    flow->rule_state.bytes *= flow->rule_state.follows;
+    for (struct extension *extension = flow_extension(flow, EXTENSION_RULE_STATE); extension;
+         extension = extension->next) {
+        struct rule_state *rule_state = (struct rule_state *)extension->data;
+        if (extension->kind == EXTENSION_RULE_STATE)
+            rule_state->bytes *= rule_state->follows;
+    }
+}
+
+/* Returns whether the rule state still stands. Around a reload, a packet that the old rules judged
+ * may meet a rule state of the new ones. */
+static bool visit(struct visitor *visitor, struct rule_state *rule_state)
+{
+    const struct flow_plan *plan = visitor->view->plan;
+    bool stands = rule_state->id > plan->newest_id;
+    for (uint64_t rules = plan->stateful; rules && !stands;) {
+        unsigned rule = take_lowest_bit(&rules);
+        if ((stands = plan->rules[rule].id == rule_state->id))
+            serve(visitor, rule_state, rule);
+    }
+    if (stands)
+        visitor->state |= FLOW_HAS_RULE_STATE | (rule_state->follows ? FLOW_FOLLOWED : 0);
+    return stands;
+}
+
+void rule_states_apply(struct flow_table *table, struct flow *flow, const struct block_view *view,
+                       uint64_t met, struct pick *pick)
+{
+    struct visitor visitor = {view, pick, met, 0, 0};
+    if (!visit(&visitor, &flow->rule_state))
+        flow->rule_state.id = 0;
+    for (struct extension *extension = flow_extension(flow, EXTENSION_RULE_STATE), *next; extension;
+         extension = next) {
+        next = extension->next;
+        if (extension->kind == EXTENSION_RULE_STATE &&
+            !visit(&visitor, (struct rule_state *)extension->data))
+            flow_drop_extension(table, flow, extension);
+    }
+    for (uint64_t rules = met & ~visitor.seen; rules;) {
+        struct rule_state rule_state = {.id = view->plan->rules[take_lowest_bit(&rules)].id};
+        struct extension *extension;
+        if (!flow->rule_state.id) {
+            flow->rule_state = rule_state;
+            visit(&visitor, &flow->rule_state);
+        } else if ((extension =
+                        flow_add_extension(table, flow, EXTENSION_RULE_STATE, sizeof rule_state))) {
+            visit(&visitor, memcpy(extension->data, &rule_state, sizeof rule_state));
+        }
+    }
+    flow->state = (flow->state & ~(FLOW_HAS_RULE_STATE | FLOW_FOLLOWED)) | visitor.state;
+}
+
+struct plain_cut rule_states_plain_cut(const struct block_view *view, struct rule_state rule_state)
+{
+    const struct flow_plan *plan = view->plan;
+    for (uint64_t rules = plan->cutting; rules;) {
+        unsigned rule = take_lowest_bit(&rules);
+        uint64_t bit = UINT64_C(1) << rule;
+        /* Whether a kernel's flow is still followed is for `serve` to say. */
+        if (plan->rules[rule].id != rule_state.id || (plan->choosing & bit))
+            continue;
+        uint64_t followed =
+            rule_state.follows ? plan->following & plan->listening[view->port] & bit : 0;
+        rule_state.bytes = plan->rules[rule].cutoff_bytes;
+        return (struct plain_cut){rule_state, rule,
+                                  bit & ~plan->telling & (followed | ~plan->following), followed};
+    }
+    return (struct plain_cut){.rule_state = rule_state};
+}

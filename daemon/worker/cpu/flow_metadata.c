@@ -1,0 +1,30 @@
+#include "worker/cpu/flow_metadata.h"
+
+#include "flow/device/describe.h"
+
+#define LOOK_AHEAD 8
+
+void cpu_describe_flows(const struct load *load, const struct batch *batch, uint32_t block,
+                        const struct gpucap_header *header, const uint64_t met[], uint8_t *results)
+{
+    struct flow_request flow_request = load->program->shape.flow_request;
+    struct flow_places places = results_flows(&load->program->shape, batch);
+    uint32_t first = batch->blocks[block].first_packet;
+    struct flow_metadata *metadata = (struct flow_metadata *)(results + places.metadata) + first;
+    uint32_t *flow_hashes = (uint32_t *)(results + places.flow_hashes) + first;
+    const struct gpucap_info *infos = block_infos(header);
+    for (uint32_t i = 0; i < header->packet_count; i++) {
+        const uint8_t *packet = (const uint8_t *)header + infos[i].offset;
+        struct gpucap_layers layers;
+        if (i + LOOK_AHEAD < header->packet_count)
+            __builtin_prefetch((const uint8_t *)header + infos[i + LOOK_AHEAD].offset);
+        gpucap_parse(packet, infos[i].size, header->link_type, &layers);
+        flow_hashes[i] = flow_describe_packet(packet, &layers, flow_request, &metadata[i]);
+        for (unsigned n = 0; (flow_hashes[i] & FLOW_HASH_WATCHED) && n < load->list_count; n++)
+            if (load_splits_strings(load, &load->lists[n]))
+                metadata[i].flags |= flow_find_prefix(load->lists[n].table.data, packet, &layers);
+    }
+    if (flow_request.split_rules)
+        memcpy((uint64_t *)(results + places.expressed) + first, met,
+               header->packet_count * sizeof *met);
+}
