@@ -66,10 +66,11 @@ struct results_shape {
  *     answers   a kernel_verdict for each packet; valid if its verdict has the kernel's rule
  *     records   room for the most that it may emit; those that it did lie at the start
  *     edited    unless it is read-only: the packets that it sends on, placed as in the batch
- *   and if it flow metadata flows, with an item in each for every packet:
- *     flow metadata     a flow_metadata, unless the flow hash is 0
- *     flow hashes      a uint32_t
- *     expressed with split rules only: a uint64_t of the rules whose ports and expressions it met
+ *   and if it describes flows, with an item in each for every packet:
+ *     metadata     a flow_metadata, unless the flow hash is 0
+ *     flow_hashes  a uint32_t
+ *     expressed    with split rules only: a uint64_t of the rules whose ports and expressions it
+ * met
  */
 #define RESULTS_RUNNING 0
 #define RESULTS_COUNTS CACHE_LINE

@@ -10,7 +10,7 @@ struct bench {
     struct workload workload;
     const char *needs_workload; /* an option that does, or NULL */
     const char *list_output;
-    bool with_rival;
+    bool with_peer;
     const char *contenders; /* NULL for a single run */
     const char *replay;
     const char *output; /* NULL is a temporary file */

@@ -1,7 +1,7 @@
 /* The designs that can be measured. Each runs once in a process, since DPDK starts only once. */
 #pragma once
 
-#include "scene.h"
+#include "scenario.h"
 
 enum run_result {
     RUN_RIGHT,
@@ -10,8 +10,8 @@ enum run_result {
     RUN_IMPOSSIBLE,
 };
 
-/* The report comes from scene_report, and its queues say how many to use. */
-typedef enum run_result contender(const struct scene *scene, struct report *report,
+/* The report comes from scenario_report, and its queues say how many to use. */
+typedef enum run_result contender(const struct scenario *scenario, struct report *report,
                                   struct error *error);
 
 /* The real pipeline. */

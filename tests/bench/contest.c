@@ -51,7 +51,7 @@ static int read_list(const char *typed, const char *list, struct entrant entrant
             count = fail_usage(error, "%s takes at most %d names", typed, MAX_ENTRANTS);
         else if (parse_choice(typed, name, design_names, &entrants[count].design, error) ||
                  (item &&
-                  parse_number(typed, item, 1, WIRE_QUEUES, &entrants[count].queues, error)))
+                  parse_number(typed, item, 1, FAKE_PORT_QUEUES, &entrants[count].queues, error)))
             count = -1;
         else
             count++;
@@ -68,15 +68,15 @@ int contest_check(const char *typed, const char *list, struct error *error)
     return count < 0 ? -1 : 0;
 }
 
-static void compete(const struct scene *scene, struct entrant *entrant)
+static void compete(const struct scenario *scenario, struct entrant *entrant)
 {
-    struct settings *settings = scene->bench->settings;
+    struct settings *settings = scenario->bench->settings;
     settings->backend = entrant->design == DESIGN_OPENCL ? BACKEND_OPENCL
                         : entrant->design == DESIGN_CPU  ? BACKEND_CPU
                                                          : BACKEND_CUDA;
     settings->block_by_block = entrant->design == DESIGN_OPENNET;
     if (entrant->design == DESIGN_LOOP)
-        entrant->report.queues = MIN(thread_core_count(), WIRE_QUEUES);
+        entrant->report.queues = MIN(thread_core_count(), FAKE_PORT_QUEUES);
     if (entrant->queues)
         entrant->report.queues = (unsigned)entrant->queues;
     contender *measure = entrant->design == DESIGN_LINK   ? measure_link
@@ -87,17 +87,17 @@ static void compete(const struct scene *scene, struct entrant *entrant)
         signal(SIGINT, SIG_DFL);
         signal(SIGTERM, SIG_DFL);
     }
-    entrant->result = measure(scene, &entrant->report, &entrant->error);
+    entrant->result = measure(scenario, &entrant->report, &entrant->error);
 }
 
-static void run_on_own_stack(const struct scene *scene, struct entrant *entrant)
+static void run_on_own_stack(const struct scenario *scenario, struct entrant *entrant)
 {
-    entrant->report = scene_report(scene);
+    entrant->report = scenario_report(scenario);
     entrant->result = RUN_FAILED;
     pid_t child = fork();
     if (child == 0) {
         prctl(PR_SET_PDEATHSIG, SIGTERM);
-        compete(scene, entrant);
+        compete(scenario, entrant);
         _exit(0);
     }
     int status = -1;
@@ -134,11 +134,11 @@ static void print_entrant(const struct entrant *entrant)
            report_cores(report), report->device);
 }
 
-static void print_all(const struct scene *scene, const struct entrant entrants[], int count)
+static void print_all(const struct scenario *scenario, const struct entrant entrants[], int count)
 {
-    struct report common = scene_report(scene);
-    if (scene->bench->as_json) {
-        json_t *json = report_scene_json(&common);
+    struct report common = scenario_report(scenario);
+    if (scenario->bench->as_json) {
+        json_t *json = report_scenario_json(&common);
         json_t *list = must(json_array());
         for (int i = 0; i < count; i++)
             json_array_append_new(list, entrant_json(&entrants[i]));
@@ -146,7 +146,7 @@ static void print_all(const struct scene *scene, const struct entrant entrants[]
         report_print_json(json);
         return;
     }
-    report_print_scene(&common);
+    report_print_scenario(&common);
     printf("port      " PORT_NOTE "\n");
     printf("checked   by %s\n\n%18s %8s %8s %8s %6s %5s\n", common.oracle, "Mpps", "Gbit/s",
            "least", "most", "queues", "cores");
@@ -154,10 +154,10 @@ static void print_all(const struct scene *scene, const struct entrant entrants[]
         print_entrant(&entrants[i]);
 }
 
-enum status contest_run(const struct scene *scene)
+enum status contest_run(const struct scenario *scenario)
 {
     struct error error;
-    const char *list = scene->bench->contenders;
+    const char *list = scenario->bench->contenders;
     struct entrant *entrants = mmap(NULL, MAX_ENTRANTS * sizeof *entrants, PROT_READ | PROT_WRITE,
                                     MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     must(entrants == MAP_FAILED ? NULL : entrants);
@@ -166,14 +166,14 @@ enum status contest_run(const struct scene *scene)
     int done = 0;
     for (; done < count && !signals_stop_requested(); done++) {
         struct entrant *entrant = &entrants[done];
-        run_on_own_stack(scene, entrant);
+        run_on_own_stack(scenario, entrant);
         if (entrant->result == RUN_RIGHT ||
             (entrant->result == RUN_IMPOSSIBLE && strcmp(list, "all") == 0))
             continue;
         log_error("%s: %s", design_names[entrant->design], entrant->error.text);
         status = STATUS_FAILURE;
     }
-    print_all(scene, entrants, done);
+    print_all(scenario, entrants, done);
     munmap(entrants, MAX_ENTRANTS * sizeof *entrants);
     return done < count ? STATUS_FAILURE : status;
 }

@@ -40,11 +40,11 @@ static void open_device(struct link_run *run, struct report *report)
     CALL(run, "cuMemAlloc_v2", (uint64_t *, size_t), &run->device, PIECES * PIECE_BYTES);
 }
 
-static void fill(uint8_t *to, const struct lap *lap)
+static void fill(uint8_t *to, const struct frame_set *frame_set)
 {
     for (size_t done = 0, i = 0; done < PIECES * PIECE_BYTES;
-         done += lap->frames[i++ % lap->count].size) {
-        const struct frame *frame = &lap->frames[i % lap->count];
+         done += frame_set->frames[i++ % frame_set->count].size) {
+        const struct frame *frame = &frame_set->frames[i % frame_set->count];
         memcpy(to + done, frame->data, MIN(frame->size, PIECES * PIECE_BYTES - done));
     }
 }
@@ -70,7 +70,8 @@ static bool arrived_whole(struct link_run *run)
     return is_whole;
 }
 
-enum run_result measure_link(const struct scene *scene, struct report *report, struct error *error)
+enum run_result measure_link(const struct scenario *scenario, struct report *report,
+                             struct error *error)
 {
     struct link_run run = {.driver = dlopen("libcuda.so.1", RTLD_NOW)};
     if (run.driver)
@@ -80,16 +81,16 @@ enum run_result measure_link(const struct scene *scene, struct report *report, s
              run.failed, run.status);
         return RUN_IMPOSSIBLE;
     }
-    fill(run.host, &scene->lap);
+    fill(run.host, &scenario->frame_set);
     copy_all(&run);
     CALL(&run, "cuMemsetD8_v2", (uint64_t, unsigned char, size_t), run.device, 0,
          PIECES * PIECE_BYTES);
     report->queues = 0;
-    while (report->period_count < scene->bench->repeats) {
+    while (report->period_count < scenario->bench->repeats) {
         uint64_t start_ns = clock_now();
         uint64_t cpu_ns = clock_read(CLOCK_PROCESS_CPUTIME_ID);
         uint64_t bytes = 0;
-        for (; clock_now() - start_ns < scene->bench->duration_ns && !run.failed;
+        for (; clock_now() - start_ns < scenario->bench->duration_ns && !run.failed;
              bytes += PIECES * PIECE_BYTES)
             copy_all(&run);
         report_add_period(report, (double)bytes / report->frame_bytes, clock_now() - start_ns,

@@ -14,9 +14,9 @@
 #include "base/thread.h"
 #include "capture/magic.h"
 #include "contenders.h"
+#include "peer.h"
 #include "port/dpdk/eal.h"
 #include "port/port.h"
-#include "rival.h"
 #include "rules/expression.h"
 
 #define BURST 64
@@ -24,13 +24,13 @@
 
 struct loop {
     bool forwards;
-    uint16_t wire_port;
+    uint16_t fake_port_port;
     uint16_t null_port;
     struct rte_bpf_jit jit;
     hs_database_t *database;
     atomic_bool stopping;
     struct spinner {
-        struct wire wire;
+        struct fake_port fake_port;
         const struct loop *loop;
         uint16_t queue;
         unsigned core;
@@ -50,8 +50,8 @@ static bool is_wanted(const struct spinner *spinner, struct rte_mbuf *mbuf)
     struct gpucap_layers layers;
     const uint8_t *frame = rte_pktmbuf_mtod(mbuf, uint8_t *);
     gpucap_parse(frame, mbuf->data_len, LINK_TYPE_ETHERNET, &layers);
-    return rival_scan(loop->database, spinner->scratch, frame + layers.payload,
-                      layers.payload_size) == HS_SCAN_TERMINATED;
+    return peer_scan(loop->database, spinner->scratch, frame + layers.payload,
+                     layers.payload_size) == HS_SCAN_TERMINATED;
 }
 
 static void record(struct spinner *spinner, struct rte_mbuf *mbufs[], unsigned count)
@@ -76,7 +76,7 @@ static void *spin(void *argument)
     while (!loop->stopping) {
         struct rte_mbuf *mbufs[BURST];
         struct rte_mbuf *wanted[BURST];
-        uint16_t count = rte_eth_rx_burst(loop->wire_port, spinner->queue, mbufs, BURST);
+        uint16_t count = rte_eth_rx_burst(loop->fake_port_port, spinner->queue, mbufs, BURST);
         uint16_t wanted_count = 0;
         for (unsigned i = 0; i < count; i++)
             rte_prefetch0(rte_pktmbuf_mtod(mbufs[i], void *));
@@ -84,7 +84,8 @@ static void *spin(void *argument)
             wanted[wanted_count] = mbufs[i];
             wanted_count += is_wanted(spinner, mbufs[i]);
         }
-        /* The wire needs its buffers back in order, so the null port may free only a whole burst.
+        /* The fake port needs its buffers back in order, so the null port may free only a whole
+         * burst.
          */
         bool sends_all = loop->forwards && wanted_count == count;
         for (unsigned i = 0; loop->forwards && !sends_all && i < wanted_count; i++)
@@ -101,10 +102,11 @@ static void *spin(void *argument)
 }
 
 /* Several rules become one program, which libpcap optimises as a whole. */
-static int compile_expression(struct loop *loop, const struct scene *scene, struct error *error)
+static int compile_expression(struct loop *loop, const struct scenario *scenario,
+                              struct error *error)
 {
     struct bpf_program classic;
-    char *expression = scene_expression(scene);
+    char *expression = scenario_expression(scenario);
     int result = expression_compile(expression, NULL, DLT_EN10MB, &classic, error);
     free(expression);
     if (result)
@@ -118,18 +120,18 @@ static int compile_expression(struct loop *loop, const struct scene *scene, stru
     return 0;
 }
 
-static int open_ports(struct loop *loop, const struct scene *scene, unsigned queues,
+static int open_ports(struct loop *loop, const struct scenario *scenario, unsigned queues,
                       struct error *error)
 {
     struct port *ports[MAX_PORTS] = {NULL};
-    struct settings *settings = scene->bench->settings;
-    scene_add_ports(scene, queues, queues);
+    struct settings *settings = scenario->bench->settings;
+    scenario_add_ports(scenario, queues, queues);
     if (ports_open(settings, ports, error))
         return -1;
     for (unsigned i = 0; i < settings->port_count; i++)
         if (ports[i]->ops->start(ports[i], error))
             return -1;
-    rte_eth_dev_get_port_by_name(WIRE_DEVICE, &loop->wire_port);
+    rte_eth_dev_get_port_by_name(FAKE_PORT_DEVICE, &loop->fake_port_port);
     rte_eth_dev_get_port_by_name(NULL_DEVICE, &loop->null_port);
     return 0;
 }
@@ -148,19 +150,19 @@ static int equip(const struct loop *loop, struct spinner *spinner, struct error 
                : 0;
 }
 
-static int set_up(struct loop *loop, const struct scene *scene, struct report *report,
+static int set_up(struct loop *loop, const struct scenario *scenario, struct report *report,
                   struct error *error)
 {
-    const struct bench *bench = scene->bench;
+    const struct bench *bench = scenario->bench;
     const struct rule_settings *rule = &bench->settings->rules[0];
     bool scans = bench->workload.kind && rule_reads_payloads(rule);
     if (rule_has_flows(rule) || !(scans || is_only_an_expression(rule)))
         return fail(error, "it has only expressions, and made-up strings and regexes");
     loop->forwards = bench->forwards;
     TEXT_SET(report->device, scans ? "Hyperscan" : "BPF JIT");
-    if (open_ports(loop, scene, report->queues, error) ||
-        (scans ? !(loop->database = rival_compile(&bench->workload, error))
-               : compile_expression(loop, scene, error)))
+    if (open_ports(loop, scenario, report->queues, error) ||
+        (scans ? !(loop->database = peer_compile(&bench->workload, error))
+               : compile_expression(loop, scenario, error)))
         return -1;
     cpu_set_t cores;
     sched_getaffinity(0, sizeof cores, &cores);
@@ -171,7 +173,7 @@ static int set_up(struct loop *loop, const struct scene *scene, struct report *r
         spinner->queue = (uint16_t)queue;
         spinner->core = core % CPU_SETSIZE;
         if (equip(loop, spinner, error) ||
-            scene_attach(scene, &spinner->wire, queue, report, error))
+            scenario_attach(scenario, &spinner->fake_port, queue, report, error))
             return -1;
     }
     return 0;
@@ -183,34 +185,35 @@ static void measure_period(const struct loop *loop, struct report *report, uint6
     uint64_t start_ns = clock_now();
     uint64_t cpu_ns = clock_read(CLOCK_PROCESS_CPUTIME_ID);
     for (unsigned i = 0; i < report->queues; i++)
-        packets -= counter_get(&loop->spinners[i].wire.delivered);
+        packets -= counter_get(&loop->spinners[i].fake_port.delivered);
     while (clock_now() - start_ns < duration_ns)
         clock_sleep(MIN(duration_ns / 10, 50 * MS));
     for (unsigned i = 0; i < report->queues; i++)
-        packets += counter_get(&loop->spinners[i].wire.delivered);
+        packets += counter_get(&loop->spinners[i].fake_port.delivered);
     report_add_period(report, (double)packets, clock_now() - start_ns,
                       clock_read(CLOCK_PROCESS_CPUTIME_ID) - cpu_ns);
 }
 
 /* Its process ends with it, so nothing is freed. */
-enum run_result measure_loop(const struct scene *scene, struct report *report, struct error *error)
+enum run_result measure_loop(const struct scenario *scenario, struct report *report,
+                             struct error *error)
 {
     struct loop *loop = allocate(sizeof *loop + report->queues * sizeof *loop->spinners);
     struct spinner *end = loop->spinners + report->queues;
-    if (set_up(loop, scene, report, error))
+    if (set_up(loop, scenario, report, error))
         return RUN_IMPOSSIBLE;
     for (struct spinner *spinner = loop->spinners; spinner < end; spinner++)
         if (thread_start(&spinner->thread, "loop", spin, spinner, error))
             return RUN_FAILED;
     clock_sleep(WARM_UP_NS);
-    while (report->period_count < scene->bench->repeats)
-        measure_period(loop, report, scene->bench->duration_ns);
+    while (report->period_count < scenario->bench->repeats)
+        measure_period(loop, report, scenario->bench->duration_ns);
     loop->stopping = true;
     for (struct spinner *spinner = loop->spinners; spinner < end; spinner++) {
         thread_join(&spinner->thread);
-        report->stats.received += counter_get(&spinner->wire.delivered);
+        report->stats.received += counter_get(&spinner->fake_port.delivered);
         report->stats.kept += spinner->kept;
-        report->expected_kept += wire_expected_kept(&spinner->wire, 0);
+        report->expected_kept += fake_port_expected_kept(&spinner->fake_port, 0);
     }
     fail(error, "wrong result: kept %" PRIu64 ", and should have kept %" PRIu64, report->stats.kept,
          report->expected_kept);

@@ -9,9 +9,9 @@
 #include "config/units.h"
 #include "contenders.h"
 #include "contest.h"
+#include "peer.h"
 #include "programs/flow_options.h"
 #include "programs/shared_options.h"
-#include "rival.h"
 
 #define DEFAULT_EXPRESSION "udp port 53"
 #define DEFAULT_FLOWS 1000000
@@ -33,11 +33,11 @@ static const char notes[] = "Examples:\n"
 
 OPTION_HANDLER(set_size, struct bench)
 {
-    self->frame_size = LAP_IMIX;
+    self->frame_size = FRAME_SET_IMIX;
     if (strcasecmp(value, "imix") == 0)
         return 0;
-    return parse_number(typed, value, LAP_SMALLEST_FRAME, LAP_LARGEST_FRAME, &self->frame_size,
-                        error);
+    return parse_number(typed, value, FRAME_SET_SMALLEST_FRAME, FRAME_SET_LARGEST_FRAME,
+                        &self->frame_size, error);
 }
 
 OPTION_HANDLER(set_replay, struct bench)
@@ -48,7 +48,7 @@ OPTION_HANDLER(set_replay, struct bench)
 
 OPTION_HANDLER(set_queues, struct bench)
 {
-    return parse_number(typed, value, 1, WIRE_QUEUES, &self->queues, error);
+    return parse_number(typed, value, 1, FAKE_PORT_QUEUES, &self->queues, error);
 }
 
 OPTION_HANDLER(set_transmit_queues, struct bench)
@@ -151,10 +151,10 @@ OPTION_HANDLER(set_matching, struct bench)
     return parse_choice(typed, value, matching_names, (int *)&self->workload.matching, error);
 }
 
-OPTION_HANDLER(set_rival, struct bench)
+OPTION_HANDLER(set_peer, struct bench)
 {
     self->needs_workload = "--hyperscan";
-    self->with_rival = true;
+    self->with_peer = true;
     return 0;
 }
 
@@ -189,7 +189,7 @@ static const struct option_row rows[] = {
     {0, "workload", "KIND", "strings, hard-strings, regexes, domains or addresses", set_workload},
     {0, "entries", "N", "how many it has (1000)", set_entries},
     {0, "matching", "WHICH", "some (1 in 100), all, or near: the rest nearly match", set_matching},
-    {0, "hyperscan", NULL, "also measure Hyperscan alone, on all cores", set_rival},
+    {0, "hyperscan", NULL, "also measure Hyperscan alone, on all cores", set_peer},
     {0, "write-list", "FILE", "only write the list", set_list_output},
 };
 
@@ -207,7 +207,7 @@ static int check_workload(const struct bench *bench, const struct rule_settings 
                    : 0;
     if (rule->match || !is_only_an_expression(rule))
         return fail_usage(error, "--workload makes the whole rule, so it takes no other condition");
-    if (bench->with_rival && !list_reads_payloads(workload_list_kind(workload)))
+    if (bench->with_peer && !list_reads_payloads(workload_list_kind(workload)))
         return fail_usage(error, "--hyperscan needs strings or regexes");
     return 0;
 }
@@ -222,7 +222,7 @@ static int check_clashes(const struct bench *bench, const struct rule_settings *
         return fail_usage(error, "--forward writes no file, so it takes neither -w nor --history");
     if (bench->transmit_queues && !bench->forwards)
         return fail_usage(error, "--transmit-queues needs --forward");
-    if (bench->contenders && (bench->output || bench->with_rival || bench->reload_ns ||
+    if (bench->contenders && (bench->output || bench->with_peer || bench->reload_ns ||
                               bench->rate > 0 || bench->profiles))
         return fail_usage(error,
                           "--compare takes none of -w, --hyperscan, --reload, --rate and --stages");
@@ -255,15 +255,15 @@ static int parse(struct bench *bench, int count, char *arguments[], struct error
     return rule_options_check(rule, error);
 }
 
-static enum status run_alone(const struct scene *scene)
+static enum status run_alone(const struct scenario *scenario)
 {
-    const struct bench *bench = scene->bench;
-    struct report report = scene_report(scene);
+    const struct bench *bench = scenario->bench;
+    struct report report = scenario_report(scenario);
     struct error error;
-    if (bench->with_rival && rival_measure(&bench->workload, &scene->lap, &scene->oracle,
-                                           bench->duration_ns, &report.rival_gbps, &error))
+    if (bench->with_peer && peer_measure(&bench->workload, &scenario->frame_set, &scenario->oracle,
+                                         bench->duration_ns, &report.peer_gbps, &error))
         return error_report(&error);
-    enum run_result result = measure_gpucap(scene, &report, &error);
+    enum run_result result = measure_gpucap(scenario, &report, &error);
     if (result == RUN_RIGHT || result == RUN_WRONG)
         report_print(&report);
     return result == RUN_RIGHT ? STATUS_OK : error_report(&error);
@@ -271,13 +271,13 @@ static enum status run_alone(const struct scene *scene)
 
 static enum status run(const struct bench *bench)
 {
-    struct scene *scene = allocate(sizeof *scene);
+    struct scenario *scenario = allocate(sizeof *scenario);
     struct error error;
-    enum status status = scene_make(scene, bench, &error) ? error_report(&error)
-                         : bench->contenders              ? contest_run(scene)
-                                                          : run_alone(scene);
-    scene_clear(scene);
-    free(scene);
+    enum status status = scenario_make(scenario, bench, &error) ? error_report(&error)
+                         : bench->contenders                    ? contest_run(scenario)
+                                                                : run_alone(scenario);
+    scenario_clear(scenario);
+    free(scenario);
     return status;
 }
 

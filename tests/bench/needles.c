@@ -44,7 +44,7 @@ static uint64_t start_of(const void *bytes, size_t size)
     return hash_of(bytes, MIN(size, START_BYTES)) >> (64 - START_BITS);
 }
 
-static bool holds_one(const struct needles *needles, struct span payload)
+static bool holds_one(const struct needles *needles, struct payload_view payload)
 {
     for (size_t at = 0; at < payload.size; at++) {
         uint64_t sizes = needles->sizes & bits_below((unsigned)MIN(payload.size - at + 1, 64));
@@ -61,7 +61,8 @@ static bool holds_one(const struct needles *needles, struct span payload)
     return false;
 }
 
-void workload_find_strings(const struct workload *workload, const struct lap *lap, uint64_t kept[])
+void workload_find_strings(const struct workload *workload, const struct frame_set *frame_set,
+                           uint64_t kept[])
 {
     struct needles needles = {.slot_count = 2 * workload->entries + 1};
     needles.slots = must(calloc(needles.slot_count, sizeof *needles.slots));
@@ -76,8 +77,8 @@ void workload_find_strings(const struct workload *workload, const struct lap *la
         needles.starts[start / 8] |= 1u << start % 8;
         needles.sizes |= UINT64_C(1) << entry.size;
     }
-    for (size_t i = 0; i < lap->count; i++)
-        kept[i] = holds_one(&needles, frame_payload(&lap->frames[i]));
+    for (size_t i = 0; i < frame_set->count; i++)
+        kept[i] = holds_one(&needles, frame_payload(&frame_set->frames[i]));
     free(needles.slots);
     free(needles.starts);
 }

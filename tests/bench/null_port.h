@@ -9,7 +9,8 @@
 /* How many frames the driver says that it has sent. */
 uint64_t null_port_count(void);
 
-/* Times each frame from the wire's stamp until the null port's driver has it. It starts as zeros.
+/* Times each frame from the fake port's stamp until the null port's driver has it. It starts as
+ * zeros.
  */
 struct stopwatch {
     _Atomic bool is_running;

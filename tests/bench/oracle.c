@@ -34,32 +34,33 @@ void temporary_remove(char *path)
 }
 
 /* A frame's time in seconds is its number. */
-static struct pcap_pkthdr header_of(const struct lap *lap, size_t i)
+static struct pcap_pkthdr header_of(const struct frame_set *frame_set, size_t i)
 {
-    return (struct pcap_pkthdr){{(time_t)i, 0}, lap->frames[i].size, lap->frames[i].size};
+    return (struct pcap_pkthdr){
+        {(time_t)i, 0}, frame_set->frames[i].size, frame_set->frames[i].size};
 }
 
-static int ask_libpcap(uint64_t kept[], const struct lap *lap, const char *expression,
+static int ask_libpcap(uint64_t kept[], const struct frame_set *frame_set, const char *expression,
                        struct error *error)
 {
     struct bpf_program program;
     if (expression_compile(expression ? expression : "", NULL, DLT_EN10MB, &program, error))
         return -1;
-    for (size_t i = 0; i < lap->count; i++) {
-        struct pcap_pkthdr header = header_of(lap, i);
-        kept[i] |= pcap_offline_filter(&program, &header, lap->frames[i].data) != 0;
+    for (size_t i = 0; i < frame_set->count; i++) {
+        struct pcap_pkthdr header = header_of(frame_set, i);
+        kept[i] |= pcap_offline_filter(&program, &header, frame_set->frames[i].data) != 0;
     }
     pcap_freecode(&program);
     return 0;
 }
 
-static int write_lap(const struct lap *lap, const char *path, struct error *error)
+static int write_frame_set(const struct frame_set *frame_set, const char *path, struct error *error)
 {
     pcap_t *handle = must(pcap_open_dead(DLT_EN10MB, MAX_PACKET_BYTES));
     pcap_dumper_t *dumper = pcap_dump_open(handle, path);
-    for (size_t i = 0; dumper && i < lap->count; i++) {
-        struct pcap_pkthdr header = header_of(lap, i);
-        pcap_dump((u_char *)dumper, &header, lap->frames[i].data);
+    for (size_t i = 0; dumper && i < frame_set->count; i++) {
+        struct pcap_pkthdr header = header_of(frame_set, i);
+        pcap_dump((u_char *)dumper, &header, frame_set->frames[i].data);
     }
     int result =
         !dumper || pcap_dump_flush(dumper) ? fail_errno(error, "cannot write %s", path) : 0;
@@ -104,11 +105,11 @@ static int read_kept(uint64_t kept[], const char *path, struct error *error)
     return 0;
 }
 
-static int ask_cpu(uint64_t kept[], const struct lap *lap, const struct rule_settings *rule,
-                   struct error *error)
+static int ask_cpu(uint64_t kept[], const struct frame_set *frame_set,
+                   const struct rule_settings *rule, struct error *error)
 {
     char *paths[] = {temporary_file(error), temporary_file(error)};
-    bool failed = !paths[0] || !paths[1] || write_lap(lap, paths[0], error) ||
+    bool failed = !paths[0] || !paths[1] || write_frame_set(frame_set, paths[0], error) ||
                   filter_file(rule, paths[0], paths[1], error) || read_kept(kept, paths[1], error);
     temporary_remove(paths[0]);
     temporary_remove(paths[1]);
@@ -116,33 +117,36 @@ static int ask_cpu(uint64_t kept[], const struct lap *lap, const struct rule_set
 }
 
 /* Returns the oracle's name, or NULL on failure. */
-static const char *ask(uint64_t kept[], const struct lap *lap, const struct rule_settings *rule,
-                       const struct workload *workload, struct error *error)
+static const char *ask(uint64_t kept[], const struct frame_set *frame_set,
+                       const struct rule_settings *rule, const struct workload *workload,
+                       struct error *error)
 {
     if (is_only_an_expression(rule))
-        return ask_libpcap(kept, lap, rule->match, error) ? NULL : "libpcap";
+        return ask_libpcap(kept, frame_set, rule->match, error) ? NULL : "libpcap";
     if (workload->kind && rule->lists[LIST_STRINGS]) {
-        workload_find_strings(workload, lap, kept);
+        workload_find_strings(workload, frame_set, kept);
         return "a plain search";
     }
-    if (!workload->kind || !lap->made_up || rule->lists[LIST_REGEXES])
-        return ask_cpu(kept, lap, rule, error) ? NULL : "one lap on the CPU";
-    for (size_t i = 0; i < lap->count; i++)
-        kept[i] = lap->frames[i].chosen;
+    if (!workload->kind || !frame_set->made_up || rule->lists[LIST_REGEXES])
+        return ask_cpu(kept, frame_set, rule, error) ? NULL : "one lap on the CPU";
+    for (size_t i = 0; i < frame_set->count; i++)
+        kept[i] = frame_set->frames[i].chosen;
     return "how the packets were made";
 }
 
-int oracle_make(struct oracle *oracle, const struct lap *lap, const struct rule_settings *rule,
-                unsigned rule_count, const struct workload *workload, struct error *error)
+int oracle_make(struct oracle *oracle, const struct frame_set *frame_set,
+                const struct rule_settings *rule, unsigned rule_count,
+                const struct workload *workload, struct error *error)
 {
-    uint64_t *sums = allocate((lap->count + 1) * sizeof *sums);
-    *oracle = (struct oracle){ask(sums + 1, lap, rule, workload, error), lap->count, sums};
+    uint64_t *sums = allocate((frame_set->count + 1) * sizeof *sums);
+    *oracle =
+        (struct oracle){ask(sums + 1, frame_set, rule, workload, error), frame_set->count, sums};
     if (!oracle->name)
         return -1;
     for (unsigned i = 1; i < rule_count; i++)
-        if (ask_libpcap(sums + 1, lap, rule[i].match, error))
+        if (ask_libpcap(sums + 1, frame_set, rule[i].match, error))
             return -1;
-    for (size_t i = 0; i < lap->count; i++)
+    for (size_t i = 0; i < frame_set->count; i++)
         sums[i + 1] += sums[i];
     return 0;
 }

@@ -1,7 +1,7 @@
 /* How many packets a run should keep. An expression is judged by libpcap's interpreter, made-up
  * strings by a plain search, and made-up addresses and domains by how their packets were made. For
- * anything else, one lap is read from a file on the CPU back end, where regexes are Hyperscan's
- * alone. */
+ * anything else, one frame set is read from a file on the CPU back end, where regexes are
+ * Hyperscan's alone. */
 #pragma once
 
 #include "workload.h"
@@ -9,12 +9,13 @@
 struct oracle {
     const char *name;
     size_t count;
-    uint64_t *kept_before; /* for each frame of the lap, and for its end */
+    uint64_t *kept_before; /* for each frame of the frame set, and for its end */
 };
 
 /* The first rule has the workload's list, and any after it have only expressions. */
-int oracle_make(struct oracle *oracle, const struct lap *lap, const struct rule_settings *rule,
-                unsigned rule_count, const struct workload *workload, struct error *error);
+int oracle_make(struct oracle *oracle, const struct frame_set *frame_set,
+                const struct rule_settings *rule, unsigned rule_count,
+                const struct workload *workload, struct error *error);
 void oracle_free(struct oracle *oracle);
 
 static inline bool oracle_keeps(const struct oracle *oracle, size_t frame)

@@ -47,7 +47,7 @@ static uint64_t dropped(const struct report *report)
     return stats_dropped(&report->stats) + stats_lost(&report->stats);
 }
 
-json_t *report_scene_json(const struct report *report)
+json_t *report_scenario_json(const struct report *report)
 {
     const struct bench *bench = report->bench;
     const struct workload *workload = &bench->workload;
@@ -92,15 +92,15 @@ void report_print_json(json_t *json)
 
 static void print_json(const struct report *report)
 {
-    json_t *json = report_scene_json(report);
+    json_t *json = report_scenario_json(report);
     report_put_result(json, report);
     json_put(json, "backend", json_string(report->stats.backend));
     if (report->flows)
         json_put(json, "flows", json_count(report->flows));
     if (report->stats.history_wanted_ns)
         json_put(json, "history_reach_seconds", json_real((double)report->reach_ns / SECOND));
-    if (report->rival_gbps > 0)
-        json_put(json, "hyperscan_gbps", json_real(report->rival_gbps));
+    if (report->peer_gbps > 0)
+        json_put(json, "hyperscan_gbps", json_real(report->peer_gbps));
     if (report->bench->reload_ns) {
         /* Workers take turns, and only the latest one's time is known. */
         json_object_del(json, "cores");
@@ -114,7 +114,7 @@ static void print_json(const struct report *report)
     report_print_json(json);
 }
 
-void report_print_scene(const struct report *report)
+void report_print_scenario(const struct report *report)
 {
     const struct bench *bench = report->bench;
     const struct workload *workload = &bench->workload;
@@ -142,7 +142,7 @@ static void print_table(const struct report *report)
 {
     const struct stats *stats = &report->stats;
     struct spread mpps = report_mpps(report);
-    report_print_scene(report);
+    report_print_scenario(report);
     printf("back end  %s (%s)\n", stats->backend, stats->device);
     printf("port      " PORT_NOTE "; %u queue%s\n", report->queues, report->queues == 1 ? "" : "s");
     if (report->flows)
@@ -155,8 +155,8 @@ static void print_table(const struct report *report)
     if (report->period_count > 1)
         printf("spread    %.2f to %.2f Mpps, in %u periods\n", mpps.least, mpps.most,
                report->period_count);
-    if (report->rival_gbps > 0)
-        printf("hyperscan %.2f Gbit/s, alone on all cores\n", report->rival_gbps);
+    if (report->peer_gbps > 0)
+        printf("hyperscan %.2f Gbit/s, alone on all cores\n", report->peer_gbps);
     if (report_has_latency(report) && !report->latency.packets)
         printf("latency   not known, since no packet was forwarded\n");
     if (report->latency.packets)

@@ -10,7 +10,7 @@
 
 struct report {
     const struct bench *bench;
-    double rival_gbps; /* 0 if it was not measured */
+    double peer_gbps; /* 0 if it was not measured */
     const char *oracle;
     char device[128];
     unsigned queues;
@@ -62,8 +62,8 @@ static inline bool report_has_latency(const struct report *report)
 void report_print(const struct report *report);
 
 /* Its parts: what all contenders share, and what one has done. */
-json_t *report_scene_json(const struct report *report);
-void report_print_scene(const struct report *report);
+json_t *report_scenario_json(const struct report *report);
+void report_print_scenario(const struct report *report);
 void report_put_result(json_t *json, const struct report *report);
 
 /* It takes over the JSON. */

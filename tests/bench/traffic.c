@@ -15,7 +15,8 @@ static void draw_entry(const struct workload *workload, uint64_t *state, struct 
 }
 
 /* Near misses, or else the hard strings' prefixes, from end to end. */
-static void crowd(const struct workload *workload, uint64_t *state, struct span payload)
+static void fill_with_near_misses(const struct workload *workload, uint64_t *state,
+                                  struct payload_view payload)
 {
     for (size_t at = 0; at < payload.size;) {
         struct entry entry = {.size = PREFIX_BYTES + 8};
@@ -31,7 +32,7 @@ static void crowd(const struct workload *workload, uint64_t *state, struct span 
     }
 }
 
-static bool plant(const struct workload *workload, uint64_t *state, struct span payload)
+static bool plant(const struct workload *workload, uint64_t *state, struct payload_view payload)
 {
     for (int left = TRIES; left; left--) {
         struct entry entry;
@@ -89,7 +90,7 @@ static bool put_name(const struct workload *workload, uint64_t *state, struct fr
     struct entry entry;
     char name[2 * EXAMPLE_BYTES];
     uint8_t message[512] = {0};
-    struct span payload = frame_payload(frame);
+    struct payload_view payload = frame_payload(frame);
     draw_entry(workload, state, &entry);
     if (!listed && workload->matching != MATCHING_NEAR)
         workload_entry(workload, workload->entries + draw_below(state, UINT32_MAX), &entry);
@@ -111,12 +112,13 @@ static bool put_name(const struct workload *workload, uint64_t *state, struct fr
 }
 
 /* A frame may be too small to match. The next one that is large enough then takes its turn. */
-void workload_fill(const struct workload *workload, struct lap *lap)
+void workload_fill(const struct workload *workload, struct frame_set *frame_set)
 {
     uint64_t state = 1;
     bool due = false;
-    for (struct frame *frame = lap->frames; frame < lap->frames + lap->count; frame++) {
-        struct span payload = frame_payload(frame);
+    for (struct frame *frame = frame_set->frames; frame < frame_set->frames + frame_set->count;
+         frame++) {
+        struct payload_view payload = frame_payload(frame);
         if (!workload->kind) {
             draw_filling(&state, frame->chosen ? FILLING_RANDOM : workload->filling, payload.data,
                          payload.size);
@@ -131,7 +133,7 @@ void workload_fill(const struct workload *workload, struct lap *lap)
             frame->chosen = put_name(workload, &state, frame, due) && due;
         } else {
             if (workload->matching == MATCHING_NEAR || workload->kind == WORKLOAD_HARD_STRINGS)
-                crowd(workload, &state, payload);
+                fill_with_near_misses(workload, &state, payload);
             frame->chosen = due && plant(workload, &state, payload);
         }
         due &= !frame->chosen;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "config/settings.h"
-#include "lap.h"
+#include "frame_set.h"
 
 enum workload_kind {
     WORKLOAD_NONE,
@@ -73,11 +73,12 @@ void workload_entry(const struct workload *workload, uint64_t number, struct ent
 int workload_write(const struct workload *workload, const char *path, struct error *error);
 
 /* Gives made-up frames their payloads, and marks those that are made to match. */
-void workload_fill(const struct workload *workload, struct lap *lap);
+void workload_fill(const struct workload *workload, struct frame_set *frame_set);
 
 /* Gives a made-up frame fresh addresses and ports. */
 void workload_readdress(const struct workload *workload, uint8_t *frame, bool listed,
                         uint64_t *state);
 
 /* Sets `kept` for each frame whose payload holds a listed string, by the plainest means. */
-void workload_find_strings(const struct workload *workload, const struct lap *lap, uint64_t kept[]);
+void workload_find_strings(const struct workload *workload, const struct frame_set *frame_set,
+                           uint64_t kept[]);

@@ -1,25 +1,25 @@
-#include "scene.h"
+#include "scenario.h"
 
 #include <stdlib.h>
 
 #define EAL_BASE_BYTES (256 * MIB)
 #define EAL_QUEUE_BYTES (32 * MIB)
 
-static int make_workload(struct scene *scene, struct rule_settings *rule, struct error *error)
+static int make_workload(struct scenario *scenario, struct rule_settings *rule, struct error *error)
 {
-    const struct bench *bench = scene->bench;
+    const struct bench *bench = scenario->bench;
     if (!bench->replay)
-        lap_make(&scene->lap, (uint32_t)bench->frame_size);
-    else if (lap_load(&scene->lap, bench->replay, error))
+        frame_set_make(&scenario->frame_set, (uint32_t)bench->frame_size);
+    else if (frame_set_load(&scenario->frame_set, bench->replay, error))
         return -1;
     if (!bench->replay)
-        workload_fill(&bench->workload, &scene->lap);
+        workload_fill(&bench->workload, &scenario->frame_set);
     if (!bench->workload.kind)
         return 0;
-    if (!(scene->list = temporary_file(error)))
+    if (!(scenario->list = temporary_file(error)))
         return -1;
-    settings_set_text(&rule->lists[workload_list_kind(&bench->workload)], scene->list);
-    return workload_write(&bench->workload, scene->list, error);
+    settings_set_text(&rule->lists[workload_list_kind(&bench->workload)], scenario->list);
+    return workload_write(&bench->workload, scenario->list, error);
 }
 
 /* Made-up frames seldom meet these, and most of their tests must be made all the same. */
@@ -65,9 +65,9 @@ static int complete_rules(const struct bench *bench, struct error *error)
     return 0;
 }
 
-char *scene_expression(const struct scene *scene)
+char *scenario_expression(const struct scenario *scenario)
 {
-    const struct settings *settings = scene->bench->settings;
+    const struct settings *settings = scenario->bench->settings;
     char *all = text_copy(settings->rules[0].match ? settings->rules[0].match : "");
     /* The user's own comes last, since "vlan" and the like move all that follows them. */
     for (unsigned i = 1; i < settings->rule_count && *all; i++) {
@@ -79,66 +79,69 @@ char *scene_expression(const struct scene *scene)
     return all;
 }
 
-int scene_make(struct scene *scene, const struct bench *bench, struct error *error)
+int scenario_make(struct scenario *scenario, const struct bench *bench, struct error *error)
 {
-    scene->bench = bench;
-    if (make_workload(scene, &bench->settings->rules[0], error) ||
-        list_set_load(&scene->lists, bench->settings, error) || complete_rules(bench, error))
+    scenario->bench = bench;
+    if (make_workload(scenario, &bench->settings->rules[0], error) ||
+        list_set_load(&scenario->lists, bench->settings, error) || complete_rules(bench, error))
         return -1;
-    return oracle_make(&scene->oracle, &scene->lap, bench->settings->rules,
+    return oracle_make(&scenario->oracle, &scenario->frame_set, bench->settings->rules,
                        bench->settings->rule_count, &bench->workload, error);
 }
 
-void scene_clear(struct scene *scene)
+void scenario_clear(struct scenario *scenario)
 {
-    list_set_clear(&scene->lists);
-    temporary_remove(scene->list);
-    oracle_free(&scene->oracle);
-    lap_free(&scene->lap);
+    list_set_clear(&scenario->lists);
+    temporary_remove(scenario->list);
+    oracle_free(&scenario->oracle);
+    frame_set_free(&scenario->frame_set);
 }
 
-struct report scene_report(const struct scene *scene)
+struct report scenario_report(const struct scenario *scenario)
 {
-    const struct bench *bench = scene->bench;
-    double frame_bytes = (double)scene->lap.total_bytes / (double)scene->lap.count;
+    const struct bench *bench = scenario->bench;
+    double frame_bytes =
+        (double)scenario->frame_set.total_bytes / (double)scenario->frame_set.count;
     return (struct report){
         .bench = bench,
-        .oracle = scene->oracle.name,
+        .oracle = scenario->oracle.name,
         .queues = (unsigned)bench->queues,
         .frame_bytes = frame_bytes,
         .offered_mpps = bench->rate_in_gbps ? bench->rate * 1000 / 8 / frame_bytes : bench->rate,
     };
 }
 
-void scene_add_ports(const struct scene *scene, unsigned queues, unsigned null_queues)
+void scenario_add_ports(const struct scenario *scenario, unsigned queues, unsigned null_queues)
 {
-    struct settings *settings = scene->bench->settings;
+    struct settings *settings = scenario->bench->settings;
     struct error error;
-    settings_add_port(settings, WIRE_DEVICE, WIRE_DEVICE, &error)->queues = queues;
-    if (scene->bench->forwards) {
+    settings_add_port(settings, FAKE_PORT_DEVICE, FAKE_PORT_DEVICE, &error)->queues = queues;
+    if (scenario->bench->forwards) {
         struct port_settings *null = settings_add_port(settings, NULL_DEVICE, NULL_DEVICE, &error);
         null->queues = null_queues;
         null->receive = null_queues;
-        null->transmit_queues = (unsigned)MAX(scene->bench->transmit_queues, 1);
+        null->transmit_queues = (unsigned)MAX(scenario->bench->transmit_queues, 1);
     }
-    size_t memory = EAL_BASE_BYTES +
-                    (queues + null_queues + 2 * scene->bench->transmit_queues) * EAL_QUEUE_BYTES +
-                    queues * wire_memory_bytes(&scene->lap);
+    size_t memory =
+        EAL_BASE_BYTES +
+        (queues + null_queues + 2 * scenario->bench->transmit_queues) * EAL_QUEUE_BYTES +
+        queues * fake_port_memory_bytes(&scenario->frame_set);
     char *eal = text_format("-m %zu %s", memory / MIB, settings->eal ? settings->eal : "");
     free(settings->eal);
     settings->eal = eal;
 }
 
-int scene_attach(const struct scene *scene, struct wire *wire, unsigned queue,
-                 struct report *report, struct error *error)
+int scenario_attach(const struct scenario *scenario, struct fake_port *fake_port, unsigned queue,
+                    struct report *report, struct error *error)
 {
-    const struct bench *bench = scene->bench;
+    const struct bench *bench = scenario->bench;
     bool readdresses = bench->workload.kind == WORKLOAD_ADDRESSES && !bench->replay;
-    wire->oracle = &scene->oracle;
-    wire->readdressing = readdresses ? &bench->workload : NULL;
-    wire->packets_per_ns = report->offered_mpps / 1000 / report->queues;
-    wire->stamps = report_has_latency(report);
-    crowd_init(&wire->crowd, &scene->lap, queue, howmany(bench->flows, report->queues));
-    report->flows += crowd_size(&wire->crowd);
-    return wire_attach(wire, queue, &scene->lap, error);
+    fake_port->oracle = &scenario->oracle;
+    fake_port->readdressing = readdresses ? &bench->workload : NULL;
+    fake_port->packets_per_ns = report->offered_mpps / 1000 / report->queues;
+    fake_port->stamps = report_has_latency(report);
+    flow_generator_init(&fake_port->flow_generator, &scenario->frame_set, queue,
+                        howmany(bench->flows, report->queues));
+    report->flows += flow_generator_size(&fake_port->flow_generator);
+    return fake_port_attach(fake_port, queue, &scenario->frame_set, error);
 }

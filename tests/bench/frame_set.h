@@ -3,11 +3,11 @@
 
 #include "base/error.h"
 
-#define LAP_IMIX 0
-#define LAP_SMALLEST_FRAME 60
-#define LAP_LARGEST_FRAME 65000
+#define FRAME_SET_IMIX 0
+#define FRAME_SET_SMALLEST_FRAME 60
+#define FRAME_SET_LARGEST_FRAME 65000
 
-struct lap {
+struct frame_set {
     size_t count;
     bool made_up;
     uint32_t largest;
@@ -19,12 +19,12 @@ struct lap {
     } * frames;
 };
 
-struct span {
+struct payload_view {
     uint8_t *data;
     size_t size;
 };
 
-struct span frame_payload(const struct frame *frame);
+struct payload_view frame_payload(const struct frame *frame);
 
 static inline void put_word(uint8_t *at, uint32_t value)
 {
@@ -33,9 +33,9 @@ static inline void put_word(uint8_t *at, uint32_t value)
 }
 
 /* UDP and TCP over IPv4 from a fixed seed; one frame in 100 is UDP to port 53. */
-void lap_make(struct lap *lap, uint32_t frame_size);
+void frame_set_make(struct frame_set *frame_set, uint32_t frame_size);
 
 /* The start of an Ethernet capture, repeated if it is short. */
-int lap_load(struct lap *lap, const char *path, struct error *error);
+int frame_set_load(struct frame_set *frame_set, const char *path, struct error *error);
 
-void lap_free(struct lap *lap);
+void frame_set_free(struct frame_set *frame_set);

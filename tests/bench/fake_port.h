@@ -3,20 +3,20 @@
 #pragma once
 
 #include "block/rx_ring.h"
-#include "crowd.h"
+#include "flow_generator.h"
 
-#define WIRE_DEVICE "net_ring0"
-#define WIRE_QUEUES 16
+#define FAKE_PORT_DEVICE "net_ring0"
+#define FAKE_PORT_QUEUES 16
 /* As a NIC's ring would, a paced queue loses the packets that are further overdue than this. */
-#define WIRE_BACKLOG 32768
+#define FAKE_PORT_BACKLOG 32768
 
-struct wire {
+struct fake_port {
     const struct oracle *oracle;
     const struct rx_ring *rx_ring;       /* or NULL */
     const struct workload *readdressing; /* NULL unless each packet gets fresh addresses */
     double packets_per_ns;               /* 0 gives as many as are asked for */
     bool stamps; /* each frame starts with the time at which it is received */
-    struct crowd crowd;
+    struct flow_generator flow_generator;
     atomic_bool cut; /* set it to end the traffic */
 
     struct rte_mempool *pool;
@@ -29,10 +29,11 @@ struct wire {
 } CACHE_ALIGNED;
 
 /* The EAL memory that one queue needs. */
-size_t wire_memory_bytes(const struct lap *lap);
+size_t fake_port_memory_bytes(const struct frame_set *frame_set);
 
-/* The fields up to the crowd are set. Call it before anything receives. */
-int wire_attach(struct wire *wire, unsigned queue, const struct lap *lap, struct error *error);
+/* The fields up to the flow generator are set. Call it before anything receives. */
+int fake_port_attach(struct fake_port *fake_port, unsigned queue, const struct frame_set *frame_set,
+                     struct error *error);
 
 /* Once the pipeline has finished. The cutoff may be 0. */
-uint64_t wire_expected_kept(struct wire *wire, uint64_t cutoff_bytes);
+uint64_t fake_port_expected_kept(struct fake_port *fake_port, uint64_t cutoff_bytes);

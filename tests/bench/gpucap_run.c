@@ -15,7 +15,7 @@ struct run {
     struct report *report;
     char *temporary;
     struct pipeline *pipeline;
-    struct wire *wires;
+    struct fake_port *fake_ports;
     struct reloader reloader;
     struct stopwatch stopwatch;
     struct stages *stages; /* or NULL */
@@ -39,17 +39,17 @@ static int add_capture(struct run *run, struct error *error)
     return capture ? 0 : -1;
 }
 
-static int set_up(struct run *run, const struct scene *scene, struct error *error)
+static int set_up(struct run *run, const struct scenario *scenario, struct error *error)
 {
     const struct bench *bench = run->bench;
     bench->settings->service = bench->reload_ns;
-    scene_add_ports(scene, run->report->queues, 0);
+    scenario_add_ports(scenario, run->report->queues, 0);
     if ((!bench->forwards && add_capture(run, error)) ||
         !(run->pipeline = pipeline_open(bench->settings, NULL, error)))
         return -1;
     for (unsigned queue = 0; queue < run->report->queues; queue++) {
-        run->wires[queue].rx_ring = pipeline_rx_ring(run->pipeline, queue);
-        if (scene_attach(scene, &run->wires[queue], queue, run->report, error))
+        run->fake_ports[queue].rx_ring = pipeline_rx_ring(run->pipeline, queue);
+        if (scenario_attach(scenario, &run->fake_ports[queue], queue, run->report, error))
             return -1;
     }
     if (report_has_latency(run->report) &&
@@ -66,7 +66,7 @@ static int set_up(struct run *run, const struct scene *scene, struct error *erro
 static bool arena_has_wrapped(const struct run *run)
 {
     for (unsigned queue = 0; queue < run->report->queues; queue++) {
-        const struct rx_ring *rx_ring = run->wires[queue].rx_ring;
+        const struct rx_ring *rx_ring = run->fake_ports[queue].rx_ring;
         if ((double)counter_get(&rx_ring->accepted) * run->report->frame_bytes <
             (double)rx_ring->settings.size_bytes)
             return false;
@@ -138,7 +138,7 @@ static bool measure(struct run *run, struct error *error)
     running &= !reloader_stop(&run->reloader, error);
 
     for (unsigned queue = 0; queue < run->report->queues; queue++)
-        run->wires[queue].cut = true;
+        run->fake_ports[queue].cut = true;
     pipeline_stop(run->pipeline);
     while (pipeline_watch(run->pipeline))
         continue;
@@ -154,11 +154,12 @@ static enum run_result conclude(struct run *run, struct error *error)
         return RUN_FAILED;
     uint64_t delivered = 0;
     pipeline_stats(run->pipeline, &report->stats);
-    for (struct wire *wire = run->wires; wire < run->wires + report->queues; wire++) {
+    for (struct fake_port *fake_port = run->fake_ports;
+         fake_port < run->fake_ports + report->queues; fake_port++) {
         report->expected_kept +=
-            wire_expected_kept(wire, run->bench->settings->rules[0].cutoff_bytes);
-        report->missed += counter_get(&wire->missed);
-        delivered += counter_get(&wire->delivered);
+            fake_port_expected_kept(fake_port, run->bench->settings->rules[0].cutoff_bytes);
+        report->missed += counter_get(&fake_port->missed);
+        delivered += counter_get(&fake_port->delivered);
     }
     report->reloads = run->reloader.count;
     report->latency = histogram_read(run->stopwatch.waits, run->stopwatch.queue_count);
@@ -180,19 +181,19 @@ static enum run_result conclude(struct run *run, struct error *error)
     return RUN_WRONG;
 }
 
-enum run_result measure_gpucap(const struct scene *scene, struct report *report,
+enum run_result measure_gpucap(const struct scenario *scenario, struct report *report,
                                struct error *error)
 {
     struct run *run = allocate(sizeof *run);
-    run->bench = scene->bench;
+    run->bench = scenario->bench;
     run->report = report;
-    run->wires = no_fork_allocate(report->queues * sizeof *run->wires);
-    enum run_result result = set_up(run, scene, error) ? RUN_IMPOSSIBLE : conclude(run, error);
+    run->fake_ports = no_fork_allocate(report->queues * sizeof *run->fake_ports);
+    enum run_result result = set_up(run, scenario, error) ? RUN_IMPOSSIBLE : conclude(run, error);
     pipeline_free(run->pipeline);
     temporary_remove(run->temporary);
     for (unsigned queue = 0; queue < report->queues; queue++)
-        crowd_clear(&run->wires[queue].crowd);
-    no_fork_unmap(run->wires, report->queues * sizeof *run->wires);
+        flow_generator_clear(&run->fake_ports[queue].flow_generator);
+    no_fork_unmap(run->fake_ports, report->queues * sizeof *run->fake_ports);
     free(run->stopwatch.waits);
     free(run->stages);
     free(run);

@@ -1,4 +1,4 @@
-#include "rival.h"
+#include "peer.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -10,8 +10,8 @@
 struct runner {
     struct thread thread;
     const hs_database_t *database;
-    const struct lap *lap;
-    const struct span *payloads;
+    const struct frame_set *frame_set;
+    const struct payload_view *payloads;
     const struct oracle *oracle;
     uint64_t duration_ns;
     size_t first;
@@ -26,8 +26,8 @@ static int stop(unsigned id, unsigned long long from, unsigned long long to, uns
     return 1;
 }
 
-hs_error_t rival_scan(const hs_database_t *database, hs_scratch_t *scratch, const uint8_t *text,
-                      size_t size)
+hs_error_t peer_scan(const hs_database_t *database, hs_scratch_t *scratch, const uint8_t *text,
+                     size_t size)
 {
     return hs_scan(database, (const char *)text, (unsigned)size, 0, scratch, stop, NULL);
 }
@@ -43,11 +43,11 @@ static void *scan_laps(void *argument)
         if (count % 256 == 0 &&
             (clock_now() - start_ns > runner->duration_ns || signals_stop_requested()))
             break;
-        size_t i = (runner->first + count) % runner->lap->count;
-        struct span payload = runner->payloads[i];
-        hs_error_t status = rival_scan(runner->database, scratch, payload.data, payload.size);
+        size_t i = (runner->first + count) % runner->frame_set->count;
+        struct payload_view payload = runner->payloads[i];
+        hs_error_t status = peer_scan(runner->database, scratch, payload.data, payload.size);
         agreed = status == (oracle_keeps(runner->oracle, i) ? HS_SCAN_TERMINATED : HS_SUCCESS);
-        bytes += runner->lap->frames[i].size;
+        bytes += runner->frame_set->frames[i].size;
     }
     runner->gbps = (double)bytes * 8 / (double)(clock_now() - start_ns);
     runner->agreed = agreed;
@@ -55,7 +55,7 @@ static void *scan_laps(void *argument)
     return NULL;
 }
 
-hs_database_t *rival_compile(const struct workload *workload, struct error *error)
+hs_database_t *peer_compile(const struct workload *workload, struct error *error)
 {
     unsigned count = (unsigned)workload->entries;
     char **patterns = allocate(count * sizeof *patterns);
@@ -79,22 +79,26 @@ hs_database_t *rival_compile(const struct workload *workload, struct error *erro
     return database;
 }
 
-int rival_measure(const struct workload *workload, const struct lap *lap,
-                  const struct oracle *oracle, uint64_t duration_ns, double *gbps,
-                  struct error *error)
+int peer_measure(const struct workload *workload, const struct frame_set *frame_set,
+                 const struct oracle *oracle, uint64_t duration_ns, double *gbps,
+                 struct error *error)
 {
-    hs_database_t *database = rival_compile(workload, error);
+    hs_database_t *database = peer_compile(workload, error);
     if (!database)
         return -1;
     unsigned count = thread_core_count();
     struct runner *runners = allocate(count * sizeof *runners);
-    struct span *payloads = allocate(lap->count * sizeof *payloads);
-    for (size_t i = 0; i < lap->count; i++)
-        payloads[i] = frame_payload(&lap->frames[i]);
+    struct payload_view *payloads = allocate(frame_set->count * sizeof *payloads);
+    for (size_t i = 0; i < frame_set->count; i++)
+        payloads[i] = frame_payload(&frame_set->frames[i]);
     int result = 0;
     for (unsigned i = 0; i < count && result == 0; i++) {
-        runners[i] = (struct runner){
-            .database = database, lap, payloads, oracle, duration_ns, lap->count * i / count};
+        runners[i] = (struct runner){.database = database,
+                                     frame_set,
+                                     payloads,
+                                     oracle,
+                                     duration_ns,
+                                     frame_set->count * i / count};
         result = thread_start(&runners[i].thread, "hyperscan", scan_laps, &runners[i], error);
     }
     for (unsigned i = 0; i < count; i++) {
