@@ -1,6 +1,13 @@
 file(GLOB bench_sources CONFIGURE_DEPENDS bench/*.c)
-add_library(bench_main STATIC ${bench_sources})
-target_link_libraries(bench_main run_options ${CMAKE_DL_LIBS})
+# The CPU loop compiles its expression at run time, with these.
+file(GLOB bench_headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/include/*/*.h
+     ${PROJECT_SOURCE_DIR}/daemon/rules/device/bpf.h bench/device/*.h)
+set(embed ${PROJECT_SOURCE_DIR}/scripts/embed.cmake)
+add_custom_command(OUTPUT bench_headers.c DEPENDS ${bench_headers} ${embed} VERBATIM
+                   COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DOUTPUT=bench_headers.c
+                           "-DFILES=${bench_headers}" -P ${embed})
+add_library(bench_main STATIC ${bench_sources} bench_headers.c)
+target_link_libraries(bench_main run_options ${CMAKE_DL_LIBS} -Wl,--wrap=rx_ring_put)
 gpucap_program(gpucap-bench bin bench_main)
 
 if(NOT BUILD_TESTING)

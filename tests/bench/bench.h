@@ -5,6 +5,14 @@
 
 #define MAX_REPEATS 25
 
+enum rate_kind {
+    RATE_NO_DROP,
+    RATE_SHARE, /* a percentage of that */
+    RATE_MPPS,
+    RATE_GBPS,
+    RATE_MAX, /* unpaced */
+};
+
 struct bench {
     struct settings *settings; /* with its rules, but no port or capture yet */
     struct workload workload;
@@ -15,7 +23,12 @@ struct bench {
     const char *replay;
     const char *output; /* NULL is a temporary file */
     bool forwards;      /* to a port, in place of any file */
+    const char *follow; /* the expression of a second rule, which follows flows; or NULL */
+    bool tails;
+    bool checks_only_counts;
+    int damage; /* an enum damage */
     uint64_t frame_size;
+    uint64_t frames; /* for each queue */
     uint64_t queues;
     uint64_t transmit_queues; /* 0 if it was not given */
     uint64_t rule_count;
@@ -23,9 +36,20 @@ struct bench {
     uint64_t duration_ns;
     uint64_t repeats;
     uint64_t reload_ns; /* 0 is never */
-    double rate;        /* 0 is unpaced */
-    bool rate_in_gbps;
+    enum rate_kind rate_kind;
+    double rate; /* in that kind's unit; 100 for the no-drop rate */
     bool profiles;
     bool as_json;
     bool indexes;
 };
+
+static inline bool bench_searches(const struct bench *bench)
+{
+    return bench->rate_kind == RATE_NO_DROP || bench->rate_kind == RATE_SHARE;
+}
+
+/* Whether the search's best trial has all that was asked for, so that no other need follow. */
+static inline bool bench_reports_best(const struct bench *bench)
+{
+    return bench->rate_kind == RATE_NO_DROP && !bench->reload_ns && !bench->profiles;
+}

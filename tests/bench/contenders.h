@@ -17,8 +17,9 @@ typedef enum run_result contender(const struct scenario *scenario, struct report
 /* The real pipeline. */
 contender measure_gpucap;
 
-/* A thread for each queue filters in the mbuf, with DPDK's BPF JIT or with Hyperscan, and writes to
- * a file of its own or transmits that very mbuf. It keeps no order and no count for each rule. */
+/* A thread for each queue filters in the mbuf, with native code and Hyperscan, and writes to a file
+ * of its own or transmits that very mbuf. It keeps no order and no count for each rule. It has no
+ * buffer that could overflow, so it runs unpaced. */
 contender measure_loop;
 
 /* A plain DMA of the frames' bytes, from pinned memory to the GPU. */

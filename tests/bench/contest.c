@@ -90,7 +90,7 @@ static void compete(const struct scenario *scenario, struct entrant *entrant)
     entrant->result = measure(scenario, &entrant->report, &entrant->error);
 }
 
-static void run_on_own_stack(const struct scenario *scenario, struct entrant *entrant)
+static void run_in_own_process(const struct scenario *scenario, struct entrant *entrant)
 {
     entrant->report = scenario_report(scenario);
     entrant->result = RUN_FAILED;
@@ -128,10 +128,11 @@ static void print_entrant(const struct entrant *entrant)
         printf("not measured: %s\n", entrant->error.text);
         return;
     }
-    struct spread mpps = report_mpps(report);
-    printf("%8.2f %8.2f %8.2f %8.2f %6u %5.1f  %s\n", mpps.median, report_gbps(report, mpps.median),
-           report_gbps(report, mpps.least), report_gbps(report, mpps.most), report->queues,
-           report_cores(report), report->device);
+    struct spread mpps = measurement_mpps(&report->measured);
+    printf("%8.2f %8.2f %8.2f %8.2f %6u %5.1f  %-10s  %s\n", mpps.median,
+           report_gbps(report, mpps.median), report_gbps(report, mpps.least),
+           report_gbps(report, mpps.most), report->queues, measurement_cores(&report->measured),
+           report_method(report), report->device);
 }
 
 static void print_all(const struct scenario *scenario, const struct entrant entrants[], int count)
@@ -148,7 +149,7 @@ static void print_all(const struct scenario *scenario, const struct entrant entr
     }
     report_print_scenario(&common);
     printf("port      " PORT_NOTE "\n");
-    printf("checked   by %s\n\n%18s %8s %8s %8s %6s %5s\n", common.oracle, "Mpps", "Gbit/s",
+    printf("checked   by %s\n\n%18s %8s %8s %8s %6s %5s  method\n", common.oracle, "Mpps", "Gbit/s",
            "least", "most", "queues", "cores");
     for (int i = 0; i < count; i++)
         print_entrant(&entrants[i]);
@@ -166,7 +167,7 @@ enum status contest_run(const struct scenario *scenario)
     int done = 0;
     for (; done < count && !signals_stop_requested(); done++) {
         struct entrant *entrant = &entrants[done];
-        run_on_own_stack(scenario, entrant);
+        run_in_own_process(scenario, entrant);
         if (entrant->result == RUN_RIGHT ||
             (entrant->result == RUN_IMPOSSIBLE && strcmp(list, "all") == 0))
             continue;

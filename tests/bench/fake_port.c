@@ -1,12 +1,22 @@
 #include "fake_port.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include <rte_ethdev.h>
 
 #include "base/clock.h"
+#include "base/signals.h"
+#include "block/rx_ring.h"
+#include "port/dpdk/memory.h"
 #include "port/dpdk/pool.h"
+#include "stamp.h"
+
+const char *const damage_names[] = {"none", "bytes", "order", NULL};
+
+static _Thread_local struct fake_port *last_polled;
+
+unsigned fake_port_ring_size(void)
+{
+    return memory_receive_ring(driver_named("mlx5_pci"), true);
+}
 
 static unsigned data_bytes(const struct frame_set *frame_set)
 {
@@ -18,56 +28,89 @@ size_t fake_port_memory_bytes(const struct frame_set *frame_set)
     return frame_set->count * (data_bytes(frame_set) + KIB);
 }
 
-/* What a rx ring drops of a burst is always its end. */
-static void note_drops(struct fake_port *fake_port)
+static uint64_t kept_among(const struct oracle *oracle, uint64_t first, uint64_t count)
 {
-    uint64_t fresh =
-        fake_port->rx_ring ? counter_get(&fake_port->rx_ring->no_block) - fake_port->dropped : 0;
-    uint64_t delivered = counter_get(&fake_port->delivered);
-    if (fresh)
-        counter_add(&fake_port->kept_dropped,
-                    oracle_kept(fake_port->oracle, delivered) -
-                        oracle_kept(fake_port->oracle, delivered - fresh));
-    if (fresh && fake_port->flow_generator.turns)
-        flow_generator_note_drops(&fake_port->flow_generator, delivered - fresh, fresh);
-    fake_port->dropped += fresh;
+    return oracle_kept(oracle, first + count) - oracle_kept(oracle, first);
 }
 
-static uint64_t take_overdue(struct fake_port *fake_port)
+/* What an rx ring drops of a burst is always its end. */
+static void note_drops(struct fake_port *fake_port, uint64_t count)
 {
-    uint64_t now_ns = clock_now();
-    fake_port->start_ns = fake_port->start_ns ? fake_port->start_ns : now_ns;
-    uint64_t due = (uint64_t)((double)(now_ns - fake_port->start_ns) * fake_port->packets_per_ns);
-    uint64_t overdue = due - counter_get(&fake_port->delivered) - counter_get(&fake_port->missed);
-    if (overdue > FAKE_PORT_BACKLOG)
-        counter_add(&fake_port->missed, overdue - FAKE_PORT_BACKLOG);
-    return MIN(overdue, FAKE_PORT_BACKLOG);
+    struct generator *generator = &fake_port->generator;
+    uint64_t first = counter_get(&fake_port->delivered) - count;
+    fake_port->kept_dropped += kept_among(generator->oracle, first, count);
+    if (fake_port->followed)
+        fake_port->followed_dropped += kept_among(fake_port->followed, first, count);
+    if (generator->flow_generator.turns)
+        flow_generator_note_drops(&generator->flow_generator, first, count);
 }
 
-static void readdress(struct fake_port *fake_port, struct rte_mbuf *mbufs[], uint16_t count)
+/* The counts can be checked under overload only by knowing which packets were dropped, and not just
+ * how many. So the linker puts this between the daemon's receive loop and its rx ring. */
+__typeof__(rx_ring_put) __real_rx_ring_put, __wrap_rx_ring_put;
+
+void __wrap_rx_ring_put(struct rx_ring *rx_ring, const struct packet *packets, size_t count)
 {
-    size_t frame = counter_get(&fake_port->delivered) % fake_port->oracle->count;
-    for (uint16_t i = 0; i < count; i++) {
-        workload_readdress(fake_port->readdressing, rte_pktmbuf_mtod(mbufs[i], uint8_t *),
-                           oracle_keeps(fake_port->oracle, frame), &fake_port->random);
-        frame = frame + 1 < fake_port->oracle->count ? frame + 1 : 0;
-    }
+    uint64_t before = counter_get(&rx_ring->no_block);
+    __real_rx_ring_put(rx_ring, packets, count);
+    uint64_t dropped = counter_get(&rx_ring->no_block) - before;
+    if (dropped && last_polled)
+        note_drops(last_polled, dropped);
 }
 
-static void dress(const struct fake_port *fake_port, struct rte_mbuf *mbufs[], uint16_t count)
+void fake_port_set_load(struct fake_port *fake_port, struct load load)
+{
+    fake_port->next_load = load;
+    counter_add(&fake_port->loads_asked, 1);
+}
+
+static void begin_load(struct fake_port *fake_port)
+{
+    fake_port->load = fake_port->next_load;
+    fake_port->pace = (struct pace){.packets_per_ns = fake_port->load.mpps / 1000,
+                                    .ring_size = fake_port_ring_size(),
+                                    .start_ns = clock_now()};
+    counter_add(&fake_port->loads_begun, 1);
+}
+
+static uint16_t count_ready(struct fake_port *fake_port, uint16_t most)
+{
+    if (isinf(fake_port->load.mpps))
+        return most;
+    uint64_t missed = fake_port->pace.missed;
+    uint64_t ready = pace_poll(&fake_port->pace, clock_now());
+    if (fake_port->pace.missed != missed)
+        counter_add(&fake_port->missed, fake_port->pace.missed - missed);
+    return (uint16_t)MIN(ready, most);
+}
+
+static void run_control(struct fake_port *fake_port, uint16_t most)
+{
+    while (fake_port_has_begun(fake_port) && !signals_stop_requested())
+        fake_port->pace.taken += count_ready(fake_port, most);
+}
+
+static void stamp(const struct fake_port *fake_port, uint8_t *frames[], uint16_t count)
+{
+    uint64_t number = counter_get(&fake_port->delivered);
+    uint64_t polled_ns = fake_port->load.stamping == STAMPING_POLLED ? clock_now() : 0;
+    for (uint16_t i = 0; i < count; i++)
+        *(struct stamp *)frames[i] = (struct stamp){
+            .ticks = stamp_ticks(polled_ns ? polled_ns : pace_due_ns(&fake_port->pace, i)),
+            .number = (number + i) ^ (fake_port->damage == DAMAGE_ORDER),
+            .queue = fake_port->generator.queue};
+}
+
+static void rewrite(const struct fake_port *fake_port, struct rte_mbuf *mbufs[], uint16_t count)
 {
     uint8_t *frames[count];
-    for (uint16_t i = 0; i < count; i++)
+    for (uint16_t i = 0; i < count; i++) {
         frames[i] = rte_pktmbuf_mtod(mbufs[i], uint8_t *);
-    flow_generator_dress(&fake_port->flow_generator, counter_get(&fake_port->delivered), frames,
-                         count);
-}
-
-static void stamp(struct rte_mbuf *mbufs[], uint16_t count)
-{
-    uint64_t now_ns = clock_now();
-    for (uint16_t i = 0; i < count; i++)
-        *rte_pktmbuf_mtod(mbufs[i], uint64_t *) = now_ns;
+        __builtin_prefetch(frames[i], 1);
+    }
+    generator_vary(&fake_port->generator, counter_get(&fake_port->delivered), frames, count);
+    if (fake_port->load.stamping)
+        stamp(fake_port, frames, count);
 }
 
 static uint16_t supply(uint16_t port, uint16_t queue, struct rte_mbuf *mbufs[], uint16_t count,
@@ -76,56 +119,72 @@ static uint16_t supply(uint16_t port, uint16_t queue, struct rte_mbuf *mbufs[], 
     struct fake_port *fake_port = context;
     (void)port;
     (void)queue;
-    note_drops(fake_port);
-    uint64_t ready = fake_port->packets_per_ns > 0 ? take_overdue(fake_port) : most;
-    count = (uint16_t)MIN(ready, most);
-    if (fake_port->cut || !count || rte_mempool_get_bulk(fake_port->pool, (void **)mbufs, count))
+    last_polled = fake_port;
+    if (!fake_port_has_begun(fake_port))
+        begin_load(fake_port);
+    if (fake_port->load.is_control) {
+        run_control(fake_port, most);
         return 0;
-    if (fake_port->readdressing)
-        readdress(fake_port, mbufs, count);
-    if (fake_port->flow_generator.turns)
-        dress(fake_port, mbufs, count);
-    if (fake_port->stamps)
-        stamp(mbufs, count);
+    }
+    count = count_ready(fake_port, most);
+    if (!count || rte_mempool_get_bulk(fake_port->pool, (void **)mbufs, count))
+        return 0;
+    if (fake_port->load.stamping || generator_varies(&fake_port->generator))
+        rewrite(fake_port, mbufs, count);
+    fake_port->pace.taken += count;
     counter_add(&fake_port->delivered, count);
     return count;
 }
 
-int fake_port_attach(struct fake_port *fake_port, unsigned queue, const struct frame_set *frame_set,
-                     struct error *error)
+static void fill_pool(const struct fake_port *fake_port)
 {
-    /* With no cache the pool is a plain queue, which keeps the frames in order frame set after
-     * frame set. */
+    const struct generator *generator = &fake_port->generator;
+    for (size_t i = 0; i < generator->frame_set->count; i++) {
+        size_t number = i ^ (fake_port->damage == DAMAGE_ORDER);
+        uint16_t size = (uint16_t)generator_frame(generator, number)->size;
+        struct rte_mbuf *mbuf = must(rte_pktmbuf_alloc(fake_port->pool));
+        uint8_t *data = must(rte_pktmbuf_append(mbuf, size));
+        generator_copy(generator, number, data);
+        if (fake_port->damage == DAMAGE_BYTES)
+            data[size - 1] ^= 1;
+        rte_pktmbuf_free(mbuf);
+    }
+}
+
+int fake_port_attach(struct fake_port *fake_port, struct error *error)
+{
+    const struct generator *generator = &fake_port->generator;
+    /* With no cache the pool is a plain queue, which keeps the frames in order lap after lap. */
     fake_port->pool = pool_create(
         &(struct pool_settings){
-            .mbuf_count = (unsigned)frame_set->count,
-            .data_bytes = data_bytes(frame_set),
+            .mbuf_count = (unsigned)generator->frame_set->count,
+            .data_bytes = data_bytes(generator->frame_set),
             .flags = RTE_MEMPOOL_F_NO_IOVA_CONTIG | RTE_MEMPOOL_F_SP_PUT | RTE_MEMPOOL_F_SC_GET,
             .socket = SOCKET_ID_ANY,
         },
         error);
     if (!fake_port->pool)
         return -1;
-    for (size_t i = 0; i < frame_set->count; i++) {
-        struct rte_mbuf *mbuf = must(rte_pktmbuf_alloc(fake_port->pool));
-        memcpy(must(rte_pktmbuf_append(mbuf, (uint16_t)frame_set->frames[i].size)),
-               frame_set->frames[i].data, frame_set->frames[i].size);
-        rte_pktmbuf_free(mbuf);
-    }
-    fake_port->random = draw(&(uint64_t){queue});
+    fill_pool(fake_port);
     uint16_t port;
     if (rte_eth_dev_get_port_by_name(FAKE_PORT_DEVICE, &port) ||
-        !rte_eth_add_rx_callback(port, (uint16_t)queue, supply, fake_port))
-        return fail(error, "cannot attach to queue %u of " FAKE_PORT_DEVICE, queue);
+        !rte_eth_add_rx_callback(port, (uint16_t)generator->queue, supply, fake_port))
+        return fail(error, "cannot attach to queue %u of " FAKE_PORT_DEVICE, generator->queue);
     return 0;
 }
 
-uint64_t fake_port_expected_kept(struct fake_port *fake_port, uint64_t cutoff_bytes)
+uint64_t fake_port_expected_kept(const struct fake_port *fake_port, uint64_t cutoff_bytes)
 {
-    note_drops(fake_port);
+    const struct generator *generator = &fake_port->generator;
+    uint64_t delivered = counter_get(&fake_port->delivered);
     if (cutoff_bytes)
-        return flow_generator_kept(&fake_port->flow_generator, fake_port->oracle,
-                                   counter_get(&fake_port->delivered), cutoff_bytes);
-    return oracle_kept(fake_port->oracle, counter_get(&fake_port->delivered)) -
-           counter_get(&fake_port->kept_dropped);
+        return flow_generator_kept(&generator->flow_generator, generator->oracle, delivered,
+                                   cutoff_bytes);
+    return oracle_kept(generator->oracle, delivered) - fake_port->kept_dropped;
+}
+
+uint64_t fake_port_expected_followed(const struct fake_port *fake_port)
+{
+    return oracle_kept(fake_port->followed, counter_get(&fake_port->delivered)) -
+           fake_port->followed_dropped;
 }

@@ -2,38 +2,77 @@
  * hands out a pool of filled mbufs in turn; the daemon frees them back into that pool. */
 #pragma once
 
-#include "block/rx_ring.h"
-#include "flow_generator.h"
+#include <math.h>
+
+#include "base/counter.h"
+#include "generator.h"
+#include "pace.h"
 
 #define FAKE_PORT_DEVICE "net_ring0"
 #define FAKE_PORT_QUEUES 16
-/* As a NIC's ring would, a paced queue loses the packets that are further overdue than this. */
-#define FAKE_PORT_BACKLOG 32768
+/* The rate at which a queue gives as many packets as are asked for. */
+#define UNPACED INFINITY
+
+enum stamping {
+    STAMPING_NONE,
+    STAMPING_DUE,    /* with the time at which each packet fell due; only when paced */
+    STAMPING_POLLED, /* with the time at which it was received */
+};
+
+/* What a queue offers. */
+struct load {
+    double mpps; /* 0 is silence */
+    enum stamping stamping;
+    /* The receive thread stays in the port, in a loop that only empties the ring. What it misses
+     * all the same is the host's doing. */
+    bool is_control;
+};
+
+/* A fault that the port commits on purpose, to show that the checks find it. */
+enum damage {
+    DAMAGE_NONE,
+    DAMAGE_BYTES, /* each frame's last bit is wrong */
+    DAMAGE_ORDER, /* each frame changes places with its neighbour */
+};
+extern const char *const damage_names[];
 
 struct fake_port {
-    const struct oracle *oracle;
-    const struct rx_ring *rx_ring;       /* or NULL */
-    const struct workload *readdressing; /* NULL unless each packet gets fresh addresses */
-    double packets_per_ns;               /* 0 gives as many as are asked for */
-    bool stamps; /* each frame starts with the time at which it is received */
-    struct flow_generator flow_generator;
-    atomic_bool cut; /* set it to end the traffic */
+    struct generator generator;
+    const struct oracle *followed; /* for the rule of --follow; or NULL */
+    enum damage damage;
 
-    struct rte_mempool *pool;
-    uint64_t random;
-    uint64_t start_ns;
-    uint64_t dropped; /* by the rx ring, as last seen */
+    struct load next_load; /* raising `loads_asked` publishes it */
+    counter loads_asked;
+
+    /* The receive thread's. */
+    struct rte_mempool *pool CACHE_ALIGNED;
+    struct load load;
+    counter loads_begun;
     counter delivered;
     counter missed;
-    counter kept_dropped; /* dropped packets that the oracle would have kept */
+    /* Of the packets that the daemon had no room for, those that each oracle would have kept. */
+    uint64_t kept_dropped;
+    uint64_t followed_dropped;
+    struct pace pace;
 } CACHE_ALIGNED;
+
+/* In packets: what gpucap gives a NIC's queue. */
+unsigned fake_port_ring_size(void);
 
 /* The EAL memory that one queue needs. */
 size_t fake_port_memory_bytes(const struct frame_set *frame_set);
 
-/* The fields up to the flow generator are set. Call it before anything receives. */
-int fake_port_attach(struct fake_port *fake_port, unsigned queue, const struct frame_set *frame_set,
-                     struct error *error);
+/* The first three fields are set. Call it before anything receives. The queue starts silent. */
+int fake_port_attach(struct fake_port *fake_port, struct error *error);
 
-/* Once the pipeline has finished. The cutoff may be 0. */
-uint64_t fake_port_expected_kept(struct fake_port *fake_port, uint64_t cutoff_bytes);
+/* One thread, and only once the last load has begun. The ring then starts empty. */
+void fake_port_set_load(struct fake_port *fake_port, struct load load);
+
+static inline bool fake_port_has_begun(const struct fake_port *fake_port)
+{
+    return counter_get(&fake_port->loads_begun) == counter_get(&fake_port->loads_asked);
+}
+
+/* Once nothing receives any more. The cutoff may be 0. */
+uint64_t fake_port_expected_kept(const struct fake_port *fake_port, uint64_t cutoff_bytes);
+uint64_t fake_port_expected_followed(const struct fake_port *fake_port);

@@ -23,8 +23,8 @@ void flow_generator_clear(struct flow_generator *flow_generator)
     free(flow_generator->dropped);
 }
 
-void flow_generator_dress(const struct flow_generator *flow_generator, uint64_t number,
-                          uint8_t *frames[], size_t count)
+void flow_generator_address(const struct flow_generator *flow_generator, uint64_t number,
+                            uint8_t *frames[], size_t count)
 {
     const struct frame_set *frame_set = flow_generator->frame_set;
     for (size_t done = 0; done < count;) {

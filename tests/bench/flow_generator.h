@@ -1,5 +1,5 @@
-/* Makes one queue's frame set into many flows. Each frame takes turns at being so many of them, so
- * a flow comes back only after all the others, which is the hardest order for caches. */
+/* Spreads one queue's packets over many flows. A frame belongs to another flow on each lap, so a
+ * flow comes back only after all the others, which is the hardest order for caches. */
 #pragma once
 
 #include "oracle.h"
@@ -7,7 +7,7 @@
 struct flow_generator {
     const struct frame_set *frame_set;
     uint32_t queue;
-    uint32_t turns;   /* 0 leaves the frames as they are */
+    uint32_t turns;   /* flows for each frame; 0 leaves the frames as they are */
     int64_t *dropped; /* for each flow, how many more than for the one before it */
 };
 
@@ -23,8 +23,8 @@ static inline uint64_t flow_generator_size(const struct flow_generator *flow_gen
 
 /* Gives frames, from the queue's packet of that number on, their source addresses and their TCP
  * sequence numbers. */
-void flow_generator_dress(const struct flow_generator *flow_generator, uint64_t number,
-                          uint8_t *frames[], size_t count);
+void flow_generator_address(const struct flow_generator *flow_generator, uint64_t number,
+                            uint8_t *frames[], size_t count);
 
 void flow_generator_note_drops(struct flow_generator *flow_generator, uint64_t number,
                                uint64_t count);

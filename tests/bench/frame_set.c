@@ -10,17 +10,16 @@
 #include "base/log.h"
 #include "block/packet.h"
 
-/* Too many to stay in a core's first caches; a multiple of 100, and of IMIX's 12. */
-#define LEAST_FRAMES 4200
-#define MOST_FRAMES 65536
+#define HEADERS_BYTES 54
 /* A queue gives each frame a buffer of the largest one's size. */
-#define MOST_QUEUE_BYTES (256 * MIB)
+#define MOST_QUEUE_BYTES (640 * MIB)
 
 static uint8_t *add_frame(struct frame_set *frame_set, uint32_t size)
 {
-    if (!frame_set->frames)
-        frame_set->frames = allocate(MOST_FRAMES * sizeof *frame_set->frames);
-    frame_set->frames[frame_set->count] = (struct frame){allocate(size), size, false};
+    if (powerof2(frame_set->count))
+        frame_set->frames = must(reallocarray(frame_set->frames, MAX(2 * frame_set->count, 1),
+                                              sizeof *frame_set->frames));
+    frame_set->frames[frame_set->count] = (struct frame){.data = allocate(size), .size = size};
     frame_set->largest = MAX(frame_set->largest, size);
     frame_set->total_bytes += size;
     return frame_set->frames[frame_set->count++].data;
@@ -35,7 +34,7 @@ struct payload_view frame_payload(const struct frame *frame)
 
 static void fill_frame(uint8_t *frame, uint32_t size, bool dns, unsigned short seed[3])
 {
-    for (uint32_t i = 0; i < size; i++)
+    for (uint32_t i = 0; i < HEADERS_BYTES; i++)
         frame[i] = (uint8_t)nrand48(seed);
     bool udp = dns || nrand48(seed) % 2;
     uint8_t *ip = frame + 14;
@@ -53,11 +52,12 @@ static void fill_frame(uint8_t *frame, uint32_t size, bool dns, unsigned short s
         put_word(transport + 12, 0x5010);
 }
 
-void frame_set_make(struct frame_set *frame_set, uint32_t frame_size)
+void frame_set_make(struct frame_set *frame_set, size_t count, uint32_t frame_size)
 {
     unsigned short seed[3] = {1, 2, 3};
     *frame_set = (struct frame_set){.made_up = true};
-    for (size_t i = 0; i < LEAST_FRAMES; i++) {
+    count = MIN(count, MOST_QUEUE_BYTES / MAX(frame_size, 1));
+    for (size_t i = 0; i < count; i++) {
         uint32_t imix = i % 12 < 7 ? 64 : i % 12 < 11 ? 590 : 1514;
         add_frame(frame_set, frame_size == FRAME_SET_IMIX ? imix : frame_size);
     }
@@ -69,13 +69,14 @@ void frame_set_make(struct frame_set *frame_set, uint32_t frame_size)
     }
     for (size_t hundred = 0; hundred < frame_set->count; hundred += 100) {
         size_t dns = hundred + (size_t)nrand48(seed) % 100;
-        frame_set->frames[dns].chosen = true;
-        for (size_t i = hundred; i < hundred + 100; i++)
+        for (size_t i = hundred; i < MIN(hundred + 100, frame_set->count); i++) {
+            frame_set->frames[i].chosen = i == dns;
             fill_frame(frame_set->frames[i].data, frame_set->frames[i].size, i == dns, seed);
+        }
     }
 }
 
-static int read_frames(struct frame_set *frame_set, pcap_t *file, const char *path,
+static int read_frames(struct frame_set *frame_set, size_t count, pcap_t *file, const char *path,
                        struct error *error)
 {
     if (pcap_datalink(file) != DLT_EN10MB)
@@ -90,7 +91,7 @@ static int read_frames(struct frame_set *frame_set, pcap_t *file, const char *pa
             return fail_usage(error, "%s has a frame of more than %d bytes", path,
                               FRAME_SET_LARGEST_FRAME);
         size_t needed = (frame_set->count + 1) * MAX(frame_set->largest, size);
-        if (frame_set->count == MOST_FRAMES || needed > MOST_QUEUE_BYTES) {
+        if (frame_set->count == count || needed > MOST_QUEUE_BYTES) {
             log_info("replaying the first %zu packets of %s", frame_set->count, path);
             return 0;
         }
@@ -101,19 +102,22 @@ static int read_frames(struct frame_set *frame_set, pcap_t *file, const char *pa
     return frame_set->count ? 0 : fail_usage(error, "%s holds no packet", path);
 }
 
-int frame_set_load(struct frame_set *frame_set, const char *path, struct error *error)
+int frame_set_load(struct frame_set *frame_set, size_t count, const char *path, struct error *error)
 {
     char cause[PCAP_ERRBUF_SIZE];
     *frame_set = (struct frame_set){0};
     pcap_t *file = pcap_open_offline(path, cause);
     if (!file)
         return fail(error, "cannot replay %s: %s", path, cause);
-    int result = read_frames(frame_set, file, path, error);
+    int result = read_frames(frame_set, count, file, path, error);
     pcap_close(file);
-    for (size_t once = frame_set->count; result == 0 && frame_set->count < LEAST_FRAMES;)
-        for (size_t i = 0; i < once; i++)
-            memcpy(add_frame(frame_set, frame_set->frames[i].size), frame_set->frames[i].data,
-                   frame_set->frames[i].size);
+    count = MIN(count, MOST_QUEUE_BYTES / MAX(frame_set->largest, 1));
+    for (size_t once = frame_set->count; result == 0 && frame_set->count < count;) {
+        for (size_t i = 0; i < once; i++) {
+            struct frame frame = frame_set->frames[i];
+            memcpy(add_frame(frame_set, frame.size), frame.data, frame.size);
+        }
+    }
     return result;
 }
 

@@ -1,201 +1,169 @@
-/* One measured run of the real pipeline. */
+/* One measured run of the real pipeline: its trials, and then the checks of what came out. */
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "base/clock.h"
-#include "base/no_fork.h"
 #include "contenders.h"
-#include "reloader.h"
+#include "file_check.h"
+#include "search.h"
+#include "trial.h"
 
-#define PACED_WARM_UP_NS (2 * SECOND)
-#define WARM_PACKETS_PER_FLOW 10
+#define INSPECTION_NS (200 * MS)
 
-struct run {
-    const struct bench *bench;
-    struct report *report;
-    char *temporary;
-    struct pipeline *pipeline;
-    struct fake_port *fake_ports;
-    struct reloader reloader;
-    struct stopwatch stopwatch;
-    struct stages *stages; /* or NULL */
-};
-
-struct sample {
-    uint64_t time_ns;
-    uint64_t cpu_ns; /* the daemon's and the worker's */
-    struct stats stats;
-};
-
-static int add_capture(struct run *run, struct error *error)
+/* The trial that the report is about, unless that is the search's best. */
+static int run_main_trial(struct testbed *testbed, struct trial_plan plan, struct report *report,
+                          struct error *error)
 {
-    const struct bench *bench = run->bench;
-    if (!bench->output && !(run->temporary = temporary_file(error)))
+    const struct bench *bench = report->bench;
+    report->has_latency = bench->forwards && !isinf(plan.load.mpps);
+    plan.load.stamping = report->has_latency ? STAMPING_DUE : STAMPING_NONE;
+    plan.warms_up = !bench_searches(bench);
+    if (bench->reload_ns && trial_run(testbed, &plan, &report->without_reloads, error))
         return -1;
-    struct capture_settings *capture = settings_add_capture(
-        bench->settings, "output", bench->output ? bench->output : run->temporary, error);
-    if (capture)
-        capture->preserving = bench->indexes && bench->output;
-    return capture ? 0 : -1;
+    plan.is_observed = true;
+    plan.reloads = bench->reload_ns;
+    return trial_run(testbed, &plan, &report->measured, error);
 }
 
-static int set_up(struct run *run, const struct scenario *scenario, struct error *error)
+/* Comparing every forwarded frame would slow the port, so that has a trial of its own. */
+static int run_inspection(struct testbed *testbed, struct trial_plan plan, struct error *error)
 {
-    const struct bench *bench = run->bench;
-    bench->settings->service = bench->reload_ns;
-    scenario_add_ports(scenario, run->report->queues, 0);
-    if ((!bench->forwards && add_capture(run, error)) ||
-        !(run->pipeline = pipeline_open(bench->settings, NULL, error)))
+    plan.load.stamping = STAMPING_POLLED;
+    plan.duration_ns = MIN(plan.duration_ns, INSPECTION_NS);
+    plan.periods = 1;
+    null_port_inspect(testbed->null_port, INSPECTION_FULL);
+    return trial_run(testbed, &plan, &(struct measurement){0}, error);
+}
+
+static int run_trials(struct testbed *testbed, struct report *report, struct error *error)
+{
+    const struct bench *bench = report->bench;
+    struct trial_plan plan = {.duration_ns = bench->duration_ns,
+                              .periods = (unsigned)bench->repeats};
+    if (bench_searches(bench) && search_run(testbed, &report->search, error))
         return -1;
-    for (unsigned queue = 0; queue < run->report->queues; queue++) {
-        run->fake_ports[queue].rx_ring = pipeline_rx_ring(run->pipeline, queue);
-        if (scenario_attach(scenario, &run->fake_ports[queue], queue, run->report, error))
-            return -1;
-    }
-    if (report_has_latency(run->report) &&
-        stopwatch_attach(&run->stopwatch, (unsigned)MAX(bench->transmit_queues, 1), error))
+    plan.load.mpps = bench->rate_kind == RATE_MAX    ? UNPACED
+                     : bench->rate_kind == RATE_MPPS ? bench->rate
+                     : bench->rate_kind == RATE_GBPS
+                         ? bench->rate * 1000 / 8 / report->frame_bytes
+                         : report->search.best.offered_mpps * bench->rate / 100;
+    if (bench_reports_best(bench))
+        report->measured = report->search.best;
+    else if (run_main_trial(testbed, plan, report, error))
         return -1;
-    if (bench->profiles) {
-        run->stages = stages_new(&run->stopwatch.is_running);
-        pipeline_observe(run->pipeline, &run->stages->observer);
-    }
-    return pipeline_start(run->pipeline, error);
+    if (bench->forwards && testbed->scenario->checks_packets &&
+        run_inspection(testbed, plan, error))
+        return -1;
+    plan.load.is_control = true;
+    return isinf(plan.load.mpps) ? 0 : trial_run(testbed, &plan, &report->control, error);
 }
 
-/* Until then the arena soaks up whatever the later stages cannot take. */
-static bool arena_has_wrapped(const struct run *run)
+/* The port if it forwards, and otherwise the file. Captures come before ports. */
+static const struct sink_counts *main_output(const struct report *report)
 {
-    for (unsigned queue = 0; queue < run->report->queues; queue++) {
-        const struct rx_ring *rx_ring = run->fake_ports[queue].rx_ring;
-        if ((double)counter_get(&rx_ring->accepted) * run->report->frame_bytes <
-            (double)rx_ring->settings.size_bytes)
-            return false;
-    }
-    return true;
+    return &report->stats.sinks[report->bench->follow != NULL].counts;
 }
 
-/* Until then packets enter the history, and none has its outcome. */
-static bool history_is_steady(const struct stats *stats)
+static int check_port(const struct testbed *testbed, struct report *report, struct error *error)
 {
-    return !stats->history_wanted_ns || stats->filtered || stats->kept > stats->in_flight;
+    const struct stats *stats = &report->stats;
+    struct null_port_counts counts = null_port_count(testbed->null_port);
+    uint64_t sent = main_output(report)->sent;
+    report->checked_at_port = counts.inspected;
+    if (counts.frames != sent)
+        return fail(error, "wrong result: the port got %" PRIu64 " packets, not %" PRIu64,
+                    counts.frames, sent);
+    if (counts.out_of_order || (counts.overtaken && !stats->late))
+        return fail(error, "wrong result: %" PRIu64 " packets reached the port out of order",
+                    counts.out_of_order + counts.overtaken);
+    if (counts.wrong_bytes)
+        return fail(error,
+                    "wrong result: %" PRIu64 " packets reached the port with the wrong bytes",
+                    counts.wrong_bytes);
+    return 0;
 }
 
-static bool is_warm(const struct run *run, uint64_t warm_by_ns)
+static int check_file(const struct testbed *testbed, struct report *report, struct error *error)
 {
-    struct stats stats;
-    pipeline_stats(run->pipeline, &stats);
-    bool has_filled_table =
-        stats.kept + stats.filtered >= WARM_PACKETS_PER_FLOW * run->report->flows;
-    return ((arena_has_wrapped(run) && has_filled_table) || clock_now() >= warm_by_ns) &&
-           history_is_steady(&stats);
+    const struct scenario *scenario = testbed->scenario;
+    uint64_t sent = report->stats.sinks[0].counts.sent;
+    if (file_check(testbed, report->bench->follow ? &scenario->followed : &scenario->oracle, sent,
+                   report->stats.late, error))
+        return -1;
+    report->checked_in_file = sent;
+    return 0;
 }
 
-static void take_sample(const struct run *run, struct sample *sample)
+static int check_output(const struct sink_counts *counts, uint64_t due, struct error *error)
 {
-    clockid_t worker_clock;
-    sample->time_ns = clock_now();
-    pipeline_stats(run->pipeline, &sample->stats);
-    sample->cpu_ns = clock_read(CLOCK_PROCESS_CPUTIME_ID);
-    if (clock_getcpuclockid(sample->stats.worker, &worker_clock) == 0)
-        sample->cpu_ns += clock_read(worker_clock);
+    uint64_t accounted = counts->sent + sink_counts_lost(*counts);
+    if (accounted != due)
+        return fail(error, "wrong result: an output sent or lost %" PRIu64 " packets, not %" PRIu64,
+                    accounted, due);
+    return 0;
 }
 
-/* A kept packet that was lost was not delivered, and takes its share of the rest with it. */
-static void note_period(struct report *report, const struct sample *first,
-                        const struct sample *last)
+static int check_counts(const struct testbed *testbed, const struct report *report,
+                        struct error *error)
 {
-    double kept = (double)(last->stats.kept - first->stats.kept);
-    double judged = kept + (double)(last->stats.filtered - first->stats.filtered);
-    double lost = (double)(stats_lost(&last->stats) - stats_lost(&first->stats));
-    report_add_period(report, judged * (kept > 0 ? 1 - lost / kept : 1),
-                      last->time_ns - first->time_ns, last->cpu_ns - first->cpu_ns);
-    report->reach_ns = last->stats.history_reach_ns;
-}
-
-/* Returns whether the run lasted. */
-static bool measure(struct run *run, struct error *error)
-{
-    const struct bench *bench = run->bench;
-    struct sample first;
-    struct sample last;
-    bool running = true;
-    /* A slow paced run could take minutes to wrap, and its rate is the pace in any case. */
-    uint64_t warm_by_ns = bench->rate > 0 ? clock_now() + PACED_WARM_UP_NS : UINT64_MAX;
-    while (running && !is_warm(run, warm_by_ns))
-        running = pipeline_watch(run->pipeline);
-    run->reloader =
-        (struct reloader){run->pipeline, bench->settings, .interval_ns = bench->reload_ns};
-    running = running && !(bench->reload_ns && reloader_start(&run->reloader, error));
-    run->stopwatch.is_running = true;
-    for (take_sample(run, &first); running && run->report->period_count < bench->repeats;
-         first = last) {
-        while (running && clock_now() - first.time_ns < bench->duration_ns)
-            running = pipeline_watch(run->pipeline);
-        take_sample(run, &last);
-        note_period(run->report, &first, &last);
-    }
-    run->stopwatch.is_running = false;
-    running &= !reloader_stop(&run->reloader, error);
-
-    for (unsigned queue = 0; queue < run->report->queues; queue++)
-        run->fake_ports[queue].cut = true;
-    pipeline_stop(run->pipeline);
-    while (pipeline_watch(run->pipeline))
-        continue;
-    return running;
-}
-
-static enum run_result conclude(struct run *run, struct error *error)
-{
-    struct report *report = run->report;
-    fail(error, "the run ended early, so there is no result");
-    bool lasted = measure(run, error);
-    if (pipeline_finish(run->pipeline) != STATUS_OK || !lasted)
-        return RUN_FAILED;
+    const struct stats *stats = &report->stats;
     uint64_t delivered = 0;
-    pipeline_stats(run->pipeline, &report->stats);
-    for (struct fake_port *fake_port = run->fake_ports;
-         fake_port < run->fake_ports + report->queues; fake_port++) {
-        report->expected_kept +=
-            fake_port_expected_kept(fake_port, run->bench->settings->rules[0].cutoff_bytes);
-        report->missed += counter_get(&fake_port->missed);
-        delivered += counter_get(&fake_port->delivered);
+    uint64_t followed = 0;
+    for (unsigned queue = 0; queue < testbed->queues; queue++) {
+        delivered += counter_get(&testbed->fake_ports[queue].delivered);
+        if (report->bench->follow)
+            followed += fake_port_expected_followed(&testbed->fake_ports[queue]);
     }
-    report->reloads = run->reloader.count;
-    report->latency = histogram_read(run->stopwatch.waits, run->stopwatch.queue_count);
-    if (run->stages)
-        report->profile = stages_read(run->stages, report->elapsed_ns);
+    if (stats->kept != report->expected_kept || stats->received != delivered)
+        return fail(error,
+                    "wrong result: kept %" PRIu64 " of %" PRIu64 ", and should have kept %" PRIu64
+                    " of %" PRIu64,
+                    stats->kept, stats->received, report->expected_kept, delivered);
+    if (check_output(main_output(report), stats->kept, error) ||
+        (report->bench->follow && check_output(&stats->sinks[0].counts, followed, error)))
+        return -1;
+    if (report->tail_read != stats->tail.sent)
+        return fail(error, "wrong result: the tail client read %" PRIu64 " packets, not %" PRIu64,
+                    report->tail_read, stats->tail.sent);
+    return 0;
+}
+
+static void complete_report(struct testbed *testbed, struct report *report)
+{
+    pipeline_stats(testbed->pipeline, &report->stats);
     TEXT_SET(report->device, report->stats.device);
-    uint64_t sent = report->stats.kept - stats_lost(&report->stats);
-    if (run->bench->forwards && null_port_count() != sent) {
-        fail(error, "wrong result: the port did not get the %" PRIu64 " packets that were sent",
-             sent);
-        return RUN_WRONG;
-    }
-    if (report->stats.kept == report->expected_kept && report->stats.received == delivered)
-        return RUN_RIGHT;
-    fail(error,
-         "wrong result: kept %" PRIu64 " of %" PRIu64 ", and should have kept %" PRIu64
-         " of %" PRIu64,
-         report->stats.kept, report->stats.received, report->expected_kept, delivered);
-    return RUN_WRONG;
+    for (unsigned queue = 0; queue < testbed->queues; queue++)
+        report->expected_kept += fake_port_expected_kept(
+            &testbed->fake_ports[queue], report->bench->settings->rules[0].cutoff_bytes);
+    if (report->has_latency)
+        report->latency = null_port_latency(testbed->null_port);
+    if (testbed->stages)
+        report->profile = stages_read(testbed->stages, report->measured.elapsed_ns);
+    report->tail_read = testbed->tail_client.read;
+    report->tail_matched = testbed->tail_client.matched;
+}
+
+static enum run_result run(struct testbed *testbed, struct report *report, struct error *error)
+{
+    int status = run_trials(testbed, report, error);
+    if (!testbed_finish(testbed) && status == 0)
+        status = fail(error, "the run ended early, so there is no result");
+    if (status)
+        return RUN_FAILED;
+    complete_report(testbed, report);
+    bool is_wrong = (testbed->null_port && check_port(testbed, report, error)) ||
+                    (testbed->file && testbed->scenario->checks_packets &&
+                     check_file(testbed, report, error)) ||
+                    check_counts(testbed, report, error);
+    return is_wrong ? RUN_WRONG : RUN_RIGHT;
 }
 
 enum run_result measure_gpucap(const struct scenario *scenario, struct report *report,
                                struct error *error)
 {
-    struct run *run = allocate(sizeof *run);
-    run->bench = scenario->bench;
-    run->report = report;
-    run->fake_ports = no_fork_allocate(report->queues * sizeof *run->fake_ports);
-    enum run_result result = set_up(run, scenario, error) ? RUN_IMPOSSIBLE : conclude(run, error);
-    pipeline_free(run->pipeline);
-    temporary_remove(run->temporary);
-    for (unsigned queue = 0; queue < report->queues; queue++)
-        flow_generator_clear(&run->fake_ports[queue].flow_generator);
-    no_fork_unmap(run->fake_ports, report->queues * sizeof *run->fake_ports);
-    free(run->stopwatch.waits);
-    free(run->stages);
-    free(run);
+    struct testbed testbed = {0};
+    enum run_result result = testbed_open(&testbed, scenario, report, error)
+                                 ? RUN_IMPOSSIBLE
+                                 : run(&testbed, report, error);
+    testbed_clear(&testbed);
     return result;
 }

@@ -86,15 +86,16 @@ enum run_result measure_link(const struct scenario *scenario, struct report *rep
     CALL(&run, "cuMemsetD8_v2", (uint64_t, unsigned char, size_t), run.device, 0,
          PIECES * PIECE_BYTES);
     report->queues = 0;
-    while (report->period_count < scenario->bench->repeats) {
+    while (report->measured.period_count < scenario->bench->repeats) {
         uint64_t start_ns = clock_now();
         uint64_t cpu_ns = clock_read(CLOCK_PROCESS_CPUTIME_ID);
         uint64_t bytes = 0;
         for (; clock_now() - start_ns < scenario->bench->duration_ns && !run.failed;
              bytes += PIECES * PIECE_BYTES)
             copy_all(&run);
-        report_add_period(report, (double)bytes / report->frame_bytes, clock_now() - start_ns,
-                          clock_read(CLOCK_PROCESS_CPUTIME_ID) - cpu_ns);
+        measurement_add_period(&report->measured, (double)bytes / report->frame_bytes,
+                               clock_now() - start_ns,
+                               clock_read(CLOCK_PROCESS_CPUTIME_ID) - cpu_ns);
     }
     bool is_whole = arrived_whole(&run);
     fail(error, run.failed ? "%s fails with error %d" : "wrong result: other bytes arrived",

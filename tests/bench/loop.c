@@ -3,10 +3,7 @@
 #include <sched.h>
 #include <stdlib.h>
 
-#include <pcap/pcap.h>
-#include <rte_bpf.h>
 #include <rte_ethdev.h>
-#include <rte_malloc.h>
 
 #include <gpucap/parse.h>
 
@@ -14,20 +11,23 @@
 #include "base/thread.h"
 #include "capture/magic.h"
 #include "contenders.h"
-#include "peer.h"
+#include "native_filter.h"
+#include "null_port.h"
+#include "patterns.h"
 #include "port/dpdk/eal.h"
 #include "port/port.h"
-#include "rules/expression.h"
 
 #define BURST 64
+#define PREFETCHED_BYTES 512
 #define WARM_UP_NS (200 * MS)
 
 struct loop {
     bool forwards;
-    uint16_t fake_port_port;
-    uint16_t null_port;
-    struct rte_bpf_jit jit;
-    hs_database_t *database;
+    uint16_t receive_port;
+    uint16_t transmit_port;
+    native_filter *filter; /* NULL if the rule has no expression */
+    unsigned database_count;
+    hs_database_t *databases[2];
     atomic_bool stopping;
     struct spinner {
         struct fake_port fake_port;
@@ -42,16 +42,42 @@ struct loop {
     } spinners[];
 };
 
-static bool is_wanted(const struct spinner *spinner, struct rte_mbuf *mbuf)
+static bool payload_matches(const struct spinner *spinner, const uint8_t *frame, uint32_t size)
 {
     const struct loop *loop = spinner->loop;
-    if (!loop->database)
-        return loop->jit.func(mbuf);
     struct gpucap_layers layers;
-    const uint8_t *frame = rte_pktmbuf_mtod(mbuf, uint8_t *);
-    gpucap_parse(frame, mbuf->data_len, LINK_TYPE_ETHERNET, &layers);
-    return peer_scan(loop->database, spinner->scratch, frame + layers.payload,
-                     layers.payload_size) == HS_SCAN_TERMINATED;
+    gpucap_parse(frame, size, LINK_TYPE_ETHERNET, &layers);
+    struct payload_view payload = {(uint8_t *)frame + layers.payload, layers.payload_size};
+    bool matches = payload.size;
+    for (unsigned i = 0; matches && i < loop->database_count; i++)
+        matches = patterns_scan(loop->databases[i], spinner->scratch, payload);
+    return matches;
+}
+
+/* Returns a bit for each packet that the rule keeps. Each pass asks for the memory that the next
+ * one reads, so that the cache misses of a whole burst overlap. */
+static uint64_t judge(const struct spinner *spinner, struct rte_mbuf *mbufs[], unsigned count)
+{
+    const struct loop *loop = spinner->loop;
+    const uint8_t *frames[BURST];
+    uint32_t sizes[BURST];
+    for (unsigned i = 0; i < count; i++)
+        rte_prefetch0(mbufs[i]);
+    for (unsigned i = 0; i < count; i++) {
+        frames[i] = rte_pktmbuf_mtod(mbufs[i], uint8_t *);
+        sizes[i] = mbufs[i]->data_len;
+        rte_prefetch0(frames[i]);
+    }
+    uint64_t kept = loop->filter ? loop->filter(frames, sizes, count) : bits_below(count);
+    for (uint64_t left = loop->database_count ? kept : 0; left;) {
+        unsigned i = take_lowest_bit(&left);
+        unsigned next = left ? (unsigned)__builtin_ctzll(left) : i;
+        /* The hardware follows a payload once the search is under way. */
+        for (uint32_t at = CACHE_LINE; at < MIN(sizes[next], PREFETCHED_BYTES); at += CACHE_LINE)
+            rte_prefetch0(frames[next] + at);
+        kept ^= (uint64_t)!payload_matches(spinner, frames[i], sizes[i]) << i;
+    }
+    return kept;
 }
 
 static void record(struct spinner *spinner, struct rte_mbuf *mbufs[], unsigned count)
@@ -76,23 +102,18 @@ static void *spin(void *argument)
     while (!loop->stopping) {
         struct rte_mbuf *mbufs[BURST];
         struct rte_mbuf *wanted[BURST];
-        uint16_t count = rte_eth_rx_burst(loop->fake_port_port, spinner->queue, mbufs, BURST);
+        uint16_t count = rte_eth_rx_burst(loop->receive_port, spinner->queue, mbufs, BURST);
         uint16_t wanted_count = 0;
-        for (unsigned i = 0; i < count; i++)
-            rte_prefetch0(rte_pktmbuf_mtod(mbufs[i], void *));
-        for (unsigned i = 0; i < count; i++) {
-            wanted[wanted_count] = mbufs[i];
-            wanted_count += is_wanted(spinner, mbufs[i]);
-        }
-        /* The fake port needs its buffers back in order, so the null port may free only a whole
-         * burst.
+        for (uint64_t kept = judge(spinner, mbufs, count); kept;)
+            wanted[wanted_count++] = mbufs[take_lowest_bit(&kept)];
+        /* The fake port needs its mbufs back in order, so the null port may free only all or none.
          */
         bool sends_all = loop->forwards && wanted_count == count;
         for (unsigned i = 0; loop->forwards && !sends_all && i < wanted_count; i++)
             rte_mbuf_refcnt_update(wanted[i], 1);
         if (loop->forwards)
             spinner->kept +=
-                rte_eth_tx_burst(loop->null_port, spinner->queue, wanted, wanted_count);
+                rte_eth_tx_burst(loop->transmit_port, spinner->queue, wanted, wanted_count);
         else
             record(spinner, wanted, wanted_count);
         if (!sends_all)
@@ -102,21 +123,20 @@ static void *spin(void *argument)
 }
 
 /* Several rules become one program, which libpcap optimises as a whole. */
-static int compile_expression(struct loop *loop, const struct scenario *scenario,
-                              struct error *error)
+static int compile_rules(struct loop *loop, const struct scenario *scenario, struct error *error)
 {
-    struct bpf_program classic;
-    char *expression = scenario_expression(scenario);
-    int result = expression_compile(expression, NULL, DLT_EN10MB, &classic, error);
-    free(expression);
-    if (result)
-        return -1;
-    struct rte_bpf_prm *extended = rte_bpf_convert(&classic);
-    struct rte_bpf *program = extended ? rte_bpf_load(extended) : NULL;
-    rte_free(extended);
-    pcap_freecode(&classic);
-    if (!program || rte_bpf_get_jit(program, &loop->jit) || !loop->jit.func)
-        return fail(error, "DPDK cannot compile the expression to machine code");
+    const struct rule_settings *rule = &scenario->bench->settings->rules[0];
+    if (rule->match) {
+        char *expression = scenario_expression(scenario);
+        loop->filter = native_filter_compile(expression, error);
+        free(expression);
+        if (!loop->filter)
+            return -1;
+    }
+    for (enum list_kind kind = LIST_STRINGS; kind <= LIST_REGEXES; kind++)
+        if (rule->lists[kind] &&
+            !(loop->databases[loop->database_count++] = patterns_compile(rule, kind, error)))
+            return -1;
     return 0;
 }
 
@@ -131,9 +151,9 @@ static int open_ports(struct loop *loop, const struct scenario *scenario, unsign
     for (unsigned i = 0; i < settings->port_count; i++)
         if (ports[i]->ops->start(ports[i], error))
             return -1;
-    rte_eth_dev_get_port_by_name(FAKE_PORT_DEVICE, &loop->fake_port_port);
-    rte_eth_dev_get_port_by_name(NULL_DEVICE, &loop->null_port);
-    return 0;
+    rte_eth_dev_get_port_by_name(FAKE_PORT_DEVICE, &loop->receive_port);
+    rte_eth_dev_get_port_by_name(NULL_DEVICE, &loop->transmit_port);
+    return loop->forwards && !null_port_attach(queues, NULL, 0, error) ? -1 : 0;
 }
 
 static int equip(const struct loop *loop, struct spinner *spinner, struct error *error)
@@ -145,9 +165,10 @@ static int equip(const struct loop *loop, struct spinner *spinner, struct error 
     spinner->file = must(fopen(path, "we"));
     temporary_remove(path);
     setvbuf(spinner->file, spinner->buffer, _IOFBF, sizeof spinner->buffer);
-    return loop->database && hs_alloc_scratch(loop->database, &spinner->scratch) != HS_SUCCESS
-               ? fail(error, "there is no memory for Hyperscan")
-               : 0;
+    for (unsigned i = 0; i < loop->database_count; i++)
+        if (hs_alloc_scratch(loop->databases[i], &spinner->scratch) != HS_SUCCESS)
+            return fail(error, "there is no memory for Hyperscan");
+    return 0;
 }
 
 static int set_up(struct loop *loop, const struct scenario *scenario, struct report *report,
@@ -155,14 +176,12 @@ static int set_up(struct loop *loop, const struct scenario *scenario, struct rep
 {
     const struct bench *bench = scenario->bench;
     const struct rule_settings *rule = &bench->settings->rules[0];
-    bool scans = bench->workload.kind && rule_reads_payloads(rule);
-    if (rule_has_flows(rule) || !(scans || is_only_an_expression(rule)))
-        return fail(error, "it has only expressions, and made-up strings and regexes");
+    if (rule_has_flows(rule) || bench->follow || rule->kernel || rule->inner ||
+        rule->lists[LIST_ADDRESSES] || rule->lists[LIST_DOMAINS])
+        return fail(error, "it has only expressions, strings and regexes");
     loop->forwards = bench->forwards;
-    TEXT_SET(report->device, scans ? "Hyperscan" : "BPF JIT");
-    if (open_ports(loop, scenario, report->queues, error) ||
-        (scans ? !(loop->database = peer_compile(&bench->workload, error))
-               : compile_expression(loop, scenario, error)))
+    TEXT_SET(report->device, rule_reads_payloads(rule) ? "Hyperscan" : "native code");
+    if (compile_rules(loop, scenario, error) || open_ports(loop, scenario, report->queues, error))
         return -1;
     cpu_set_t cores;
     sched_getaffinity(0, sizeof cores, &cores);
@@ -175,6 +194,7 @@ static int set_up(struct loop *loop, const struct scenario *scenario, struct rep
         if (equip(loop, spinner, error) ||
             scenario_attach(scenario, &spinner->fake_port, queue, report, error))
             return -1;
+        fake_port_set_load(&spinner->fake_port, (struct load){.mpps = UNPACED});
     }
     return 0;
 }
@@ -190,8 +210,8 @@ static void measure_period(const struct loop *loop, struct report *report, uint6
         clock_sleep(MIN(duration_ns / 10, 50 * MS));
     for (unsigned i = 0; i < report->queues; i++)
         packets += counter_get(&loop->spinners[i].fake_port.delivered);
-    report_add_period(report, (double)packets, clock_now() - start_ns,
-                      clock_read(CLOCK_PROCESS_CPUTIME_ID) - cpu_ns);
+    measurement_add_period(&report->measured, (double)packets, clock_now() - start_ns,
+                           clock_read(CLOCK_PROCESS_CPUTIME_ID) - cpu_ns);
 }
 
 /* Its process ends with it, so nothing is freed. */
@@ -206,7 +226,7 @@ enum run_result measure_loop(const struct scenario *scenario, struct report *rep
         if (thread_start(&spinner->thread, "loop", spin, spinner, error))
             return RUN_FAILED;
     clock_sleep(WARM_UP_NS);
-    while (report->period_count < scenario->bench->repeats)
+    while (report->measured.period_count < scenario->bench->repeats)
         measure_period(loop, report, scenario->bench->duration_ns);
     loop->stopping = true;
     for (struct spinner *spinner = loop->spinners; spinner < end; spinner++) {

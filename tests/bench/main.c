@@ -16,16 +16,19 @@
 #define DEFAULT_EXPRESSION "udp port 53"
 #define DEFAULT_FLOWS 1000000
 #define CONTEST_REPEATS 5
+#define DAMAGE_VARIABLE "GPUCAP_BENCH_DAMAGE"
 
-static const char usage[] =
-    "Usage: gpucap-bench [OPTIONS] [EXPRESSION]\n"
-    "Measures the whole pipeline, from rte_eth_rx_burst on an in-process port to a pcap file,\n"
-    "and checks how many packets it kept. The default rule, '" DEFAULT_EXPRESSION
-    "', keeps 1 in 100.\n";
+static const char usage[] = "Usage: gpucap-bench [OPTIONS] [EXPRESSION]\n"
+                            "Finds the highest rate at which the whole pipeline drops nothing, "
+                            "from rte_eth_rx_burst on an\n"
+                            "in-process port to a pcap file, and checks what it wrote. The default "
+                            "rule, '" DEFAULT_EXPRESSION "',\n"
+                            "keeps 1 in 100.\n";
 
 static const char notes[] = "Examples:\n"
                             "  gpucap-bench --size 1514\n"
                             "  gpucap-bench --rate 14.88\n"
+                            "  gpucap-bench --forward --rate 50%\n"
                             "  gpucap-bench --compare all\n"
                             "  gpucap-bench --size 1514 --workload strings --entries 1000000\n"
                             "  gpucap-bench --size imix --flow --cutoff 1M\n"
@@ -38,6 +41,12 @@ OPTION_HANDLER(set_size, struct bench)
         return 0;
     return parse_number(typed, value, FRAME_SET_SMALLEST_FRAME, FRAME_SET_LARGEST_FRAME,
                         &self->frame_size, error);
+}
+
+OPTION_HANDLER(set_frames, struct bench)
+{
+    return parse_number(typed, value, FRAME_SET_FEWEST_FRAMES, FRAME_SET_MOST_FRAMES, &self->frames,
+                        error);
 }
 
 OPTION_HANDLER(set_replay, struct bench)
@@ -63,14 +72,23 @@ OPTION_HANDLER(set_flows, struct bench)
 
 OPTION_HANDLER(set_rate, struct bench)
 {
+    static const struct {
+        const char *unit;
+        enum rate_kind kind;
+    } units[] = {{"", RATE_MPPS},  {"M", RATE_MPPS},    {"Mpps", RATE_MPPS},
+                 {"G", RATE_GBPS}, {"Gbit", RATE_GBPS}, {"%", RATE_SHARE}};
+    self->rate_kind = RATE_MAX;
+    if (strcasecmp(value, "max") == 0)
+        return 0;
     char *unit;
     self->rate = strtod(value, &unit);
-    self->rate_in_gbps = strcasecmp(unit, "G") == 0 || strcasecmp(unit, "Gbit") == 0;
-    bool in_mpps = !*unit || strcasecmp(unit, "M") == 0 || strcasecmp(unit, "Mpps") == 0;
-    if ((in_mpps || self->rate_in_gbps) && self->rate > 0 && self->rate < 1e5)
-        return 0;
-    return fail_usage(error, "%s: \"%s\" is not a rate such as 149 (Mpps) or 100Gbit", typed,
-                      value);
+    for (size_t i = 0; i < COUNT_OF(units) && self->rate > 0 && self->rate < 1e5; i++) {
+        self->rate_kind = units[i].kind;
+        if (strcasecmp(unit, units[i].unit) == 0)
+            return 0;
+    }
+    return fail_usage(error, "%s: \"%s\" is not a rate such as 149 (Mpps), 100Gbit, 50%% or max",
+                      typed, value);
 }
 
 OPTION_HANDLER(set_duration, struct bench)
@@ -88,6 +106,23 @@ OPTION_HANDLER(set_output, struct bench)
 OPTION_HANDLER(set_forward, struct bench)
 {
     self->forwards = true;
+    return 0;
+}
+
+OPTION_HANDLER(set_follow, struct bench)
+{
+    return option_set_once(&self->follow, typed, value, error);
+}
+
+OPTION_HANDLER(set_tail, struct bench)
+{
+    self->tails = true;
+    return 0;
+}
+
+OPTION_HANDLER(set_only_counts, struct bench)
+{
+    self->checks_only_counts = true;
     return 0;
 }
 
@@ -167,23 +202,28 @@ OPTION_HANDLER(set_list_output, struct bench)
 static const struct option_row rows[] = {
     {.help = "The run:"},
     {0, "size", "BYTES", "the size of made-up frames, or imix (64)", set_size},
+    {0, "frames", "N", "how many distinct frames each queue has (65536)", set_frames},
     {0, "payload", "KIND", "what they hold: random or text (random)", set_filling},
     {0, "flows", "N", "make them so many flows (with flow options, 1000000)", set_flows},
     {0, "replay", "FILE", "loop this capture instead", set_replay},
     {0, "queues", "N", "receive queues (half the cores, up to 8)", set_queues},
-    {0, "rate", "RATE", "pace the packets, in Mpps or as 100Gbit", set_rate},
-    {0, "duration", "TIME", "how long to measure (5s; 10s when paced)", set_duration},
-    {0, "repeat", "N", "take the median of so many such periods (1; 5 to compare)", set_repeats},
+    {0, "rate", "RATE", "in Mpps, as 100Gbit, as 50% of the no-drop rate, or max", set_rate},
+    {0, "duration", "TIME", "how long to measure (5s; 10s at a rate in Mpps or Gbit)",
+     set_duration},
+    {0, "repeat", "N", "the median of so many such periods (1; 5 to compare at max)", set_repeats},
     {0, "compare", "LIST", "all, or of link,cuda,opencl,cpu,opennet,loop; cpu:2 has 2 queues",
      set_contenders},
     {0, "rules", "N", "add made-up expressions, up to so many rules", set_rules},
-    {0, "reload", "TIME", "reload the rules this often", set_reload},
-    {0, "forward", NULL, "send to a null port; when paced, report the latency", set_forward},
+    {0, "reload", "TIME", "reload the rules this often, beside a run without", set_reload},
+    {0, "forward", NULL, "send to a null port; with --rate, report the latency", set_forward},
     {0, "transmit-queues", "N", "on so many queues, with no order among them (1)",
      set_transmit_queues},
+    {0, "follow", "EXPRESSION", "with --forward, also record the flows that meet this", set_follow},
+    {0, "tail", NULL, "also read one host's packets, as gpucapctl tail does", set_tail},
     {0, "stages", NULL, "report how long batches spend in each stage", set_stages},
     {'w', NULL, "FILE", "keep the pcap, rather than use a temporary file", set_output},
     {0, "index", NULL, "with -w, write and index it as gpucapd would", set_index},
+    {0, "only-counts", NULL, "do not check the packets' bytes and order", set_only_counts},
     {0, "json", NULL, "report in JSON", set_json},
     {.help = "A made-up list, in place of any rule:"},
     {0, "workload", "KIND", "strings, hard-strings, regexes, domains or addresses", set_workload},
@@ -222,10 +262,13 @@ static int check_clashes(const struct bench *bench, const struct rule_settings *
         return fail_usage(error, "--forward writes no file, so it takes neither -w nor --history");
     if (bench->transmit_queues && !bench->forwards)
         return fail_usage(error, "--transmit-queues needs --forward");
-    if (bench->contenders && (bench->output || bench->with_peer || bench->reload_ns ||
-                              bench->rate > 0 || bench->profiles))
-        return fail_usage(error,
-                          "--compare takes none of -w, --hyperscan, --reload, --rate and --stages");
+    if (bench->follow && (!bench->forwards || rule_has_flows(rule)))
+        return fail_usage(error, "--follow needs --forward, and takes neither --flow nor --cutoff");
+    if (bench->contenders &&
+        (bench->output || bench->with_peer || bench->reload_ns || bench->tails || bench->profiles ||
+         (bench->rate_kind != RATE_NO_DROP && bench->rate_kind != RATE_MAX)))
+        return fail_usage(error, "--compare takes none of -w, --hyperscan, --reload, --tail and "
+                                 "--stages, and no --rate but max");
     return 0;
 }
 
@@ -239,7 +282,7 @@ static int parse(struct bench *bench, int count, char *arguments[], struct error
                                count, arguments, &rule->match, error);
     if (result)
         return result;
-    if (!bench->flows && rule_has_flows(rule))
+    if (!bench->flows && (rule_has_flows(rule) || bench->follow))
         bench->flows = DEFAULT_FLOWS;
     if (check_workload(bench, rule, error) || check_clashes(bench, rule, error) ||
         flow_options_check(bench->settings, true, error))
@@ -247,11 +290,15 @@ static int parse(struct bench *bench, int count, char *arguments[], struct error
     if (!rule->match && is_only_an_expression(rule) && !bench->workload.kind)
         settings_set_text(&rule->match, DEFAULT_EXPRESSION);
     if (!bench->repeats)
-        bench->repeats = bench->contenders ? CONTEST_REPEATS : 1;
+        bench->repeats = bench->contenders && bench->rate_kind == RATE_MAX ? CONTEST_REPEATS : 1;
     if (!bench->duration_ns)
-        bench->duration_ns = (bench->rate > 0 ? 10 : 5) * SECOND;
+        bench->duration_ns =
+            (bench->rate_kind == RATE_MPPS || bench->rate_kind == RATE_GBPS ? 10 : 5) * SECOND;
     if (bench->replay && bench->output && file_is_same(bench->replay, bench->output))
         return fail(error, "will not write %s: it is the input file", bench->output);
+    const char *damage = getenv(DAMAGE_VARIABLE);
+    if (damage && parse_choice(DAMAGE_VARIABLE, damage, damage_names, &bench->damage, error))
+        return -1;
     return rule_options_check(rule, error);
 }
 
@@ -260,12 +307,16 @@ static enum status run_alone(const struct scenario *scenario)
     const struct bench *bench = scenario->bench;
     struct report report = scenario_report(scenario);
     struct error error;
-    if (bench->with_peer && peer_measure(&bench->workload, &scenario->frame_set, &scenario->oracle,
-                                         bench->duration_ns, &report.peer_gbps, &error))
+    if (bench->with_peer &&
+        peer_measure(bench->settings->rules, &scenario->frame_set, &scenario->oracle,
+                     bench->duration_ns, &report.peer_gbps, &error))
         return error_report(&error);
     enum run_result result = measure_gpucap(scenario, &report, &error);
-    if (result == RUN_RIGHT || result == RUN_WRONG)
-        report_print(&report);
+    bool is_complete = result == RUN_RIGHT || result == RUN_WRONG;
+    if (is_complete && bench->as_json)
+        report_print_json(report_json(&report));
+    else if (is_complete)
+        report_print_table(&report);
     return result == RUN_RIGHT ? STATUS_OK : error_report(&error);
 }
 
@@ -286,6 +337,8 @@ int main(int count, char *arguments[])
     struct bench bench = {.settings = settings_new(),
                           .workload.entries = 1000,
                           .frame_size = 64,
+                          .frames = FRAME_SET_FRAMES,
+                          .rate = 100,
                           .rule_count = 1,
                           .queues = MIN(MAX(thread_core_count() / 2, 1), 8)};
     struct error error;

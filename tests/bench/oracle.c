@@ -3,8 +3,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "address_search.h"
 #include "base/file.h"
 #include "pipeline/pipeline.h"
+#include "plain_search.h"
 #include "rules/expression.h"
 
 bool is_only_an_expression(const struct rule_settings *rule)
@@ -40,7 +42,7 @@ static struct pcap_pkthdr header_of(const struct frame_set *frame_set, size_t i)
         {(time_t)i, 0}, frame_set->frames[i].size, frame_set->frames[i].size};
 }
 
-static int ask_libpcap(uint64_t kept[], const struct frame_set *frame_set, const char *expression,
+static int ask_libpcap(bool kept[], const struct frame_set *frame_set, const char *expression,
                        struct error *error)
 {
     struct bpf_program program;
@@ -93,20 +95,20 @@ static int filter_file(const struct rule_settings *rule, const char *input, cons
     return result;
 }
 
-static int read_kept(uint64_t kept[], const char *path, struct error *error)
+static int read_kept(bool kept[], const char *path, struct error *error)
 {
     char cause[PCAP_ERRBUF_SIZE];
     pcap_t *file = pcap_open_offline(path, cause);
     if (!file)
         return fail(error, "%s", cause);
     for (struct pcap_pkthdr header; pcap_next(file, &header);)
-        kept[header.ts.tv_sec] = 1;
+        kept[header.ts.tv_sec] = true;
     pcap_close(file);
     return 0;
 }
 
-static int ask_cpu(uint64_t kept[], const struct frame_set *frame_set,
-                   const struct rule_settings *rule, struct error *error)
+static int ask_cpu(bool kept[], const struct frame_set *frame_set, const struct rule_settings *rule,
+                   struct error *error)
 {
     char *paths[] = {temporary_file(error), temporary_file(error)};
     bool failed = !paths[0] || !paths[1] || write_frame_set(frame_set, paths[0], error) ||
@@ -116,42 +118,109 @@ static int ask_cpu(uint64_t kept[], const struct frame_set *frame_set,
     return failed ? -1 : 0;
 }
 
-/* Returns the oracle's name, or NULL on failure. */
-static const char *ask(uint64_t kept[], const struct frame_set *frame_set,
-                       const struct rule_settings *rule, const struct workload *workload,
-                       struct error *error)
+static int ask_hyperscan(bool kept[], const struct frame_set *frame_set,
+                         const struct rule_settings *rule, struct error *error)
 {
-    if (is_only_an_expression(rule))
-        return ask_libpcap(kept, frame_set, rule->match, error) ? NULL : "libpcap";
-    if (workload->kind && rule->lists[LIST_STRINGS]) {
-        workload_find_strings(workload, frame_set, kept);
-        return "a plain search";
+    hs_scratch_t *scratch = NULL;
+    hs_database_t *database = patterns_compile(rule, LIST_REGEXES, error);
+    if (!database)
+        return -1;
+    int result = hs_alloc_scratch(database, &scratch) == HS_SUCCESS
+                     ? 0
+                     : fail(error, "there is no memory for Hyperscan");
+    for (size_t i = 0; result == 0 && i < frame_set->count; i++)
+        kept[i] = kept[i] && patterns_scan(database, scratch, frame_payload(&frame_set->frames[i]));
+    hs_free_scratch(scratch);
+    hs_free_database(database);
+    return result;
+}
+
+static int ask_plain_search(bool kept[], const struct frame_set *frame_set,
+                            const struct rule_settings *rule, struct error *error)
+{
+    struct patterns strings;
+    int result = patterns_read(&strings, rule, LIST_STRINGS, error)
+                     ? -1
+                     : plain_search(&strings, frame_set, kept, error);
+    patterns_clear(&strings);
+    return result;
+}
+
+static void credit(struct oracle *oracle, const char *judge)
+{
+    char *name = oracle->name ? text_format("%s and %s", oracle->name, judge) : text_copy(judge);
+    free(oracle->name);
+    oracle->name = name;
+}
+
+/* By all of the rule but its addresses, strings and regexes. */
+static int judge_headers(struct oracle *oracle, bool kept[], const struct frame_set *frame_set,
+                         const struct rule_settings *rule, const struct workload *workload,
+                         struct error *error)
+{
+    struct rule_settings rest = *rule;
+    rest.lists[LIST_ADDRESSES] = rest.lists[LIST_STRINGS] = rest.lists[LIST_REGEXES] = NULL;
+    rest.nocase = false;
+    if (is_only_an_expression(&rest)) {
+        if (rule->match || is_only_an_expression(rule))
+            credit(oracle, "libpcap");
+        return ask_libpcap(kept, frame_set, rule->match, error);
     }
-    if (!workload->kind || !frame_set->made_up || rule->lists[LIST_REGEXES])
-        return ask_cpu(kept, frame_set, rule, error) ? NULL : "one lap on the CPU";
+    if (!workload->kind || !frame_set->made_up) {
+        credit(oracle, "one lap on the CPU");
+        /* A kernel may rely on the conditions that come before it. */
+        return ask_cpu(kept, frame_set, rule->kernel ? rule : &rest, error);
+    }
+    credit(oracle, "how the packets were made");
     for (size_t i = 0; i < frame_set->count; i++)
         kept[i] = frame_set->frames[i].chosen;
-    return "how the packets were made";
+    return 0;
+}
+
+static int judge(struct oracle *oracle, bool kept[], const struct frame_set *frame_set,
+                 const struct rule_settings *rule, const struct workload *workload,
+                 struct error *error)
+{
+    if (judge_headers(oracle, kept, frame_set, rule, workload, error))
+        return -1;
+    if (rule->lists[LIST_ADDRESSES]) {
+        credit(oracle, "a binary search");
+        if (address_search(rule->lists[LIST_ADDRESSES], frame_set, kept, error))
+            return -1;
+    }
+    if (rule->lists[LIST_STRINGS]) {
+        credit(oracle, "a plain search");
+        if (ask_plain_search(kept, frame_set, rule, error))
+            return -1;
+    }
+    if (!rule->lists[LIST_REGEXES])
+        return 0;
+    credit(oracle, "Hyperscan");
+    return ask_hyperscan(kept, frame_set, rule, error);
 }
 
 int oracle_make(struct oracle *oracle, const struct frame_set *frame_set,
                 const struct rule_settings *rule, unsigned rule_count,
                 const struct workload *workload, struct error *error)
 {
-    uint64_t *sums = allocate((frame_set->count + 1) * sizeof *sums);
-    *oracle =
-        (struct oracle){ask(sums + 1, frame_set, rule, workload, error), frame_set->count, sums};
-    if (!oracle->name)
-        return -1;
-    for (unsigned i = 1; i < rule_count; i++)
-        if (ask_libpcap(sums + 1, frame_set, rule[i].match, error))
-            return -1;
-    for (size_t i = 0; i < frame_set->count; i++)
-        sums[i + 1] += sums[i];
-    return 0;
+    size_t count = frame_set->count;
+    bool *kept = allocate(count * sizeof *kept);
+    *oracle = (struct oracle){NULL, count, allocate((count + 1) * sizeof *oracle->kept_before),
+                              allocate(count * sizeof *oracle->kept_frames)};
+    int result = judge(oracle, kept, frame_set, rule, workload, error);
+    for (unsigned i = 1; result == 0 && i < rule_count; i++)
+        result = ask_libpcap(kept, frame_set, rule[i].match, error);
+    for (size_t i = 0; i < count; i++) {
+        oracle->kept_frames[oracle->kept_before[i]] = (uint32_t)i;
+        oracle->kept_before[i + 1] = oracle->kept_before[i] + kept[i];
+    }
+    free(kept);
+    return result;
 }
 
 void oracle_free(struct oracle *oracle)
 {
+    free(oracle->name);
     free(oracle->kept_before);
+    free(oracle->kept_frames);
 }

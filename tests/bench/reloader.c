@@ -10,7 +10,8 @@ static void *reload(void *argument)
     const char *match = reloader->settings->rules[0].match;
     struct settings *settings = allocate(sizeof *settings);
     *settings = *reloader->settings;
-    for (uint64_t due_ns = clock_now(); !reloader->stopping && !reloader->failed; clock_sleep(MS)) {
+    for (uint64_t due_ns = clock_now();
+         (!reloader->stopping || !reloader->count) && !reloader->failed; clock_sleep(MS)) {
         if (clock_now() < due_ns)
             continue;
         due_ns = clock_now() + reloader->interval_ns;

@@ -15,7 +15,7 @@ struct reloader {
     struct thread thread;
 };
 
-/* The first three fields are set. */
+/* The first three fields are set. It reloads at least once. */
 int reloader_start(struct reloader *reloader, struct error *error);
 
 /* Fails if a reload has. It need not have started. */

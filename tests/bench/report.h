@@ -1,12 +1,22 @@
+/* What a run found, as a table or as JSON. */
 #pragma once
 
 #include "base/json.h"
-#include "bench.h"
-#include "null_port.h"
+#include "measurement.h"
 #include "stages.h"
 #include "stats/stats.h"
 
 #define PORT_NOTE "in-process, not a NIC"
+#define MAX_TRIALS 64
+
+/* For the no-drop rate. It has no trial if there was none. */
+struct search {
+    double unpaced_mpps;
+    unsigned trial_count;
+    struct measurement trials[MAX_TRIALS];
+    struct measurement best;
+    enum outcome limit; /* of the last trial that failed, which is the next rate up */
+};
 
 struct report {
     const struct bench *bench;
@@ -14,57 +24,47 @@ struct report {
     const char *oracle;
     char device[128];
     unsigned queues;
-    uint64_t flows;      /* or 0 */
-    uint64_t reach_ns;   /* of the history, under load */
-    double frame_bytes;  /* the mean */
-    double offered_mpps; /* 0 if the run was not paced */
+    size_t frames;      /* for each queue */
+    uint64_t flows;     /* or 0 */
+    double frame_bytes; /* the mean */
 
-    /* Over the measured part of the run. */
-    unsigned period_count;
-    double mpps[MAX_REPEATS]; /* in rising order */
-    uint64_t elapsed_ns;
-    uint64_t cpu_ns;
-    unsigned reloads;
+    struct search search;
+    struct measurement measured;
+    /* At the same pace. Each has no period if it was not run. */
+    struct measurement control;
+    struct measurement without_reloads;
+    bool has_latency;
     struct latency latency;
     struct profile profile;
 
-    /* Over the whole run. */
+    /* Over all trials. */
     struct stats stats;
     uint64_t expected_kept;
-    uint64_t missed;
+    uint64_t checked_in_file; /* packets, for their bytes and their order */
+    uint64_t checked_at_port;
+    uint64_t tail_read;
+    uint64_t tail_matched;
 };
-
-struct spread {
-    double least;
-    double median;
-    double most;
-};
-
-void report_add_period(struct report *report, double packets, uint64_t elapsed_ns, uint64_t cpu_ns);
-struct spread report_mpps(const struct report *report);
 
 static inline double report_gbps(const struct report *report, double mpps)
 {
     return mpps * report->frame_bytes * 8 / 1000;
 }
 
-static inline double report_cores(const struct report *report)
-{
-    return (double)report->cpu_ns / (double)report->elapsed_ns;
-}
-
-static inline bool report_has_latency(const struct report *report)
-{
-    return report->bench->forwards && report->offered_mpps > 0;
-}
+/* What its rate is: "no-drop", "paced" or "saturation". */
+const char *report_method(const struct report *report);
 
 /* Of a single run. */
-void report_print(const struct report *report);
+void report_print_table(const struct report *report);
+json_t *report_json(const struct report *report);
 
-/* Its parts: what all contenders share, and what one has done. */
-json_t *report_scenario_json(const struct report *report);
+/* Their parts: what all contenders share, and what one has done. */
 void report_print_scenario(const struct report *report);
+json_t *report_scenario_json(const struct report *report);
 void report_put_result(json_t *json, const struct report *report);
 
 /* It takes over the JSON. */
 void report_print_json(json_t *json);
+
+/* The caller frees it. */
+char *report_cpu_model(void);

@@ -1,6 +1,11 @@
 #include "scenario.h"
 
+#include <net/ethernet.h>
 #include <stdlib.h>
+
+#include "null_port.h"
+#include "rules/expression.h"
+#include "stamp.h"
 
 #define EAL_BASE_BYTES (256 * MIB)
 #define EAL_QUEUE_BYTES (32 * MIB)
@@ -9,11 +14,15 @@ static int make_workload(struct scenario *scenario, struct rule_settings *rule, 
 {
     const struct bench *bench = scenario->bench;
     if (!bench->replay)
-        frame_set_make(&scenario->frame_set, (uint32_t)bench->frame_size);
-    else if (frame_set_load(&scenario->frame_set, bench->replay, error))
+        frame_set_make(&scenario->frame_set, bench->frames, (uint32_t)bench->frame_size);
+    else if (frame_set_load(&scenario->frame_set, bench->frames, bench->replay, error))
         return -1;
     if (!bench->replay)
         workload_fill(&bench->workload, &scenario->frame_set);
+    scenario->frame_bytes =
+        (double)scenario->frame_set.total_bytes / (double)scenario->frame_set.count;
+    if (!bench->replay && bench->workload.kind == WORKLOAD_DOMAINS)
+        names_make(&scenario->names, &bench->workload);
     if (!bench->workload.kind)
         return 0;
     if (!(scenario->list = temporary_file(error)))
@@ -62,7 +71,40 @@ static int complete_rules(const struct bench *bench, struct error *error)
         if (rule_add_sink(&settings->rules[i], (struct sink_ref){bench->forwards, bench->forwards},
                           error))
             return -1;
-    return 0;
+    if (!bench->follow)
+        return 0;
+    struct rule_settings *rule = must(settings_add_rule(settings, "follow", error));
+    settings_set_text(&rule->match, bench->follow);
+    rule->flow = true;
+    return rule_add_sink(rule, (struct sink_ref){false, 0}, error);
+}
+
+/* The oracle has compiled the expression already. */
+static bool reads_mac_addresses(const char *expression)
+{
+    struct bpf_program program;
+    if (!expression ||
+        expression_compile(expression, NULL, DLT_EN10MB, &program, &(struct error){0}))
+        return false;
+    bool reads = false;
+    for (const struct bpf_insn *step = program.bf_insns; step < program.bf_insns + program.bf_len;
+         step++)
+        reads |= BPF_CLASS(step->code) == BPF_LD && step->k < sizeof(struct stamp) &&
+                 (BPF_MODE(step->code) == BPF_ABS || BPF_MODE(step->code) == BPF_IND);
+    pcap_freecode(&program);
+    return reads;
+}
+
+/* The checks tell packets apart by marks in their MAC addresses, and expect them unchanged. */
+static bool can_check_packets(const struct scenario *scenario)
+{
+    const struct bench *bench = scenario->bench;
+    const struct rule_settings *rule = &bench->settings->rules[0];
+    bool can = !bench->checks_only_counts && !rule->kernel && !reads_mac_addresses(rule->match) &&
+               !reads_mac_addresses(bench->follow);
+    for (size_t i = 0; i < scenario->frame_set.count; i++)
+        can &= scenario->frame_set.frames[i].size >= ETHER_HDR_LEN;
+    return can;
 }
 
 char *scenario_expression(const struct scenario *scenario)
@@ -79,14 +121,32 @@ char *scenario_expression(const struct scenario *scenario)
     return all;
 }
 
+/* The port then gets every kept packet, so that the count of each output is known. */
+static int judge_followed(struct scenario *scenario, struct error *error)
+{
+    const struct settings *settings = scenario->bench->settings;
+    if (oracle_make(&scenario->followed, &scenario->frame_set,
+                    &settings->rules[settings->rule_count - 1], 1, &scenario->bench->workload,
+                    error))
+        return -1;
+    for (size_t i = 0; i < scenario->frame_set.count; i++)
+        if (oracle_keeps(&scenario->followed, i) && !oracle_keeps(&scenario->oracle, i))
+            return fail_usage(error, "--follow must match only packets that are forwarded");
+    return 0;
+}
+
 int scenario_make(struct scenario *scenario, const struct bench *bench, struct error *error)
 {
     scenario->bench = bench;
     if (make_workload(scenario, &bench->settings->rules[0], error) ||
         list_set_load(&scenario->lists, bench->settings, error) || complete_rules(bench, error))
         return -1;
-    return oracle_make(&scenario->oracle, &scenario->frame_set, bench->settings->rules,
-                       bench->settings->rule_count, &bench->workload, error);
+    if (oracle_make(&scenario->oracle, &scenario->frame_set, bench->settings->rules,
+                    (unsigned)bench->rule_count, &bench->workload, error) ||
+        (bench->follow && judge_followed(scenario, error)))
+        return -1;
+    scenario->checks_packets = can_check_packets(scenario);
+    return 0;
 }
 
 void scenario_clear(struct scenario *scenario)
@@ -94,20 +154,20 @@ void scenario_clear(struct scenario *scenario)
     list_set_clear(&scenario->lists);
     temporary_remove(scenario->list);
     oracle_free(&scenario->oracle);
+    oracle_free(&scenario->followed);
+    names_clear(&scenario->names);
     frame_set_free(&scenario->frame_set);
 }
 
 struct report scenario_report(const struct scenario *scenario)
 {
     const struct bench *bench = scenario->bench;
-    double frame_bytes =
-        (double)scenario->frame_set.total_bytes / (double)scenario->frame_set.count;
     return (struct report){
         .bench = bench,
         .oracle = scenario->oracle.name,
         .queues = (unsigned)bench->queues,
-        .frame_bytes = frame_bytes,
-        .offered_mpps = bench->rate_in_gbps ? bench->rate * 1000 / 8 / frame_bytes : bench->rate,
+        .frames = scenario->frame_set.count,
+        .frame_bytes = scenario->frame_bytes,
     };
 }
 
@@ -135,13 +195,20 @@ int scenario_attach(const struct scenario *scenario, struct fake_port *fake_port
                     struct report *report, struct error *error)
 {
     const struct bench *bench = scenario->bench;
-    bool readdresses = bench->workload.kind == WORKLOAD_ADDRESSES && !bench->replay;
-    fake_port->oracle = &scenario->oracle;
-    fake_port->readdressing = readdresses ? &bench->workload : NULL;
-    fake_port->packets_per_ns = report->offered_mpps / 1000 / report->queues;
-    fake_port->stamps = report_has_latency(report);
-    flow_generator_init(&fake_port->flow_generator, &scenario->frame_set, queue,
+    enum workload_kind kind = bench->replay ? WORKLOAD_NONE : bench->workload.kind;
+    struct generator *generator = &fake_port->generator;
+    *generator = (struct generator){
+        .frame_set = &scenario->frame_set,
+        .oracle = &scenario->oracle,
+        .queue = queue,
+        .is_marked = scenario->checks_packets && report->queues > 1,
+        .readdressing = kind == WORKLOAD_ADDRESSES ? &bench->workload : NULL,
+        .names = kind == WORKLOAD_DOMAINS ? &scenario->names : NULL,
+    };
+    flow_generator_init(&generator->flow_generator, &scenario->frame_set, queue,
                         howmany(bench->flows, report->queues));
-    report->flows += flow_generator_size(&fake_port->flow_generator);
-    return fake_port_attach(fake_port, queue, &scenario->frame_set, error);
+    report->flows += flow_generator_size(&generator->flow_generator);
+    fake_port->followed = bench->follow ? &scenario->followed : NULL;
+    fake_port->damage = bench->damage;
+    return fake_port_attach(fake_port, error);
 }

@@ -9,7 +9,11 @@
 struct scenario {
     const struct bench *bench;
     struct frame_set frame_set;
+    double frame_bytes; /* the mean */
+    struct names names;
     struct oracle oracle;
+    struct oracle followed; /* for the rule of --follow alone */
+    bool checks_packets;    /* for their bytes and order, and not only their counts */
     char *list;
     struct list_set lists; /* held, so that the oracle and the runs need not each build them */
 };
@@ -24,7 +28,7 @@ struct report scenario_report(const struct scenario *scenario);
 /* Adds the fake port to the settings, and then the null port if it forwards. Once for a process. */
 void scenario_add_ports(const struct scenario *scenario, unsigned queues, unsigned null_queues);
 
-/* Fills in a fake port but for its rx ring, and attaches it. */
+/* Fills in a fake port, and attaches it. */
 int scenario_attach(const struct scenario *scenario, struct fake_port *fake_port, unsigned queue,
                     struct report *report, struct error *error);
 

@@ -106,9 +106,15 @@ static bool put_name(const struct workload *workload, uint64_t *state, struct fr
                                                        name);
     put_word(frame->data + PORTS_AT, 49152 + draw_below(state, 16384));
     put_word(frame->data + PORTS_AT + 2, udp && size <= payload.size ? 53 : 443);
-    if (size <= payload.size)
-        memcpy(payload.data, message, size);
-    return size <= payload.size;
+    if (size > payload.size)
+        return false;
+    memcpy(payload.data, message, size);
+    const uint8_t *word =
+        memmem(message, size, entry.example, label_size(entry.example, 0, entry.size));
+    frame->name_at = (uint16_t)(payload.data - frame->data + (word - message));
+    frame->name_size = (uint8_t)entry.size;
+    frame->has_labels = udp;
+    return true;
 }
 
 /* A frame may be too small to match. The next one that is large enough then takes its turn. */

@@ -79,6 +79,11 @@ void workload_fill(const struct workload *workload, struct frame_set *frame_set)
 void workload_readdress(const struct workload *workload, uint8_t *frame, bool listed,
                         uint64_t *state);
 
-/* Sets `kept` for each frame whose payload holds a listed string, by the plainest means. */
-void workload_find_strings(const struct workload *workload, const struct frame_set *frame_set,
-                           uint64_t kept[]);
+/* The size of the label that starts at that place in a name. */
+static inline size_t label_size(const char *name, size_t at, size_t name_size)
+{
+    size_t end = at;
+    while (end < name_size && name[end] != '.')
+        end++;
+    return end - at;
+}
