@@ -4,10 +4,10 @@
 
 #include "base/counter.h"
 #include "block/packet.h"
+#include "stats/counters.h"
 
 #define MAX_INTERFACES 1024
 #define INTERFACE_TEXT_BYTES 256
-#define COUNT_UNKNOWN (-1)
 
 struct interface {
     char name[INTERFACE_TEXT_BYTES]; /* these two may be empty */

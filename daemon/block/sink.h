@@ -5,18 +5,7 @@
 #include "base/counter.h"
 #include "base/error.h"
 #include "block/packet.h"
-
-enum loss {
-    LOSS_QUEUE_FULL,
-    LOSS_DISK_FULL,
-    LOSS_WRITE_ERROR,
-    LOSS_TOO_LONG,
-    LOSS_TOO_SHORT,
-    LOSS_LINK_DOWN,
-    LOSS_SHUTDOWN,
-    LOSS_COUNT,
-};
-extern const char *const loss_names[LOSS_COUNT];
+#include "stats/counters.h"
 
 struct sink {
     const struct sink_ops *ops;
@@ -66,20 +55,9 @@ struct staging_ops {
     void (*send)(struct sink *sink, unsigned queue, void *frames[], size_t count, bool may_wait);
 };
 
-struct sink_counts {
-    uint64_t sent;
-    uint64_t queued;
-    uint64_t lost[LOSS_COUNT];
-    uint64_t deleted_unprocessed;
-};
-
 /* Any thread. */
 void sink_lose(struct sink *sink, enum loss cause, uint64_t count);
 struct sink_counts sink_count(const struct sink *sink);
-
-void sink_counts_add(struct sink_counts *total, struct sink_counts more);
-
-uint64_t sink_counts_lost(struct sink_counts counts);
 
 /* Any thread. Both do nothing while it has failed already. The second is for a mishap that leaves
  * it working. */

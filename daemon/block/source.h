@@ -12,13 +12,6 @@ struct source {
     bool in_cache; /* it is slow enough that its blocks are better left in cache */
 };
 
-/* What befell packets before receive saw them. Each may be COUNT_UNKNOWN, and none falls. */
-struct source_counts {
-    int64_t missed;    /* sound packets that were lost */
-    int64_t errors;    /* frames that the device found damaged */
-    int64_t rx_nombuf; /* times that the driver found no buffer to refill a ring with */
-};
-
 struct source_ops {
     /* A thread for each queue. Fills the rx ring until `stop` is set or the input ends; a live
      * source then takes what has arrived already. */

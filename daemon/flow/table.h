@@ -10,6 +10,7 @@
 #include "block/flow_metadata.h"
 #include "flow/file_clock.h"
 #include "flow/timeouts.h"
+#include "stats/counters.h"
 
 #define HASH_BITS (32 - FLOW_HASH_FLAG_BITS)
 #define RANKS 4
@@ -90,14 +91,6 @@ static inline bool flow_has_ended(const struct flow *flow, const struct flow_tim
 struct flow_slot {
     uint32_t hash;
     uint32_t flow; /* 0 in an empty one */
-};
-
-enum flow_count {
-    FLOWS_TRACKED,
-    FLOWS_EVICTED,
-    FLOWS_EVICTED_FOLLOWED,
-    FLOWS_OVERFLOWED, /* there was no room for an extension */
-    FLOW_COUNT_KINDS,
 };
 
 struct flow_table {

@@ -1,4 +1,4 @@
-/* The counts that the datapath keeps and any thread reads. */
+/* The kinds of count that gpucap keeps. */
 #pragma once
 
 #include "base/counter.h"
@@ -17,6 +17,47 @@ struct counters {
     counter filtered;
     counter late;
     counter unjudged[DROP_COUNT]; /* of the packets that reached a block */
+};
+
+#define COUNT_UNKNOWN (-1)
+
+/* What befell packets before receive saw them. Each may be COUNT_UNKNOWN, and none falls. */
+struct source_counts {
+    int64_t missed;    /* sound packets that were lost */
+    int64_t errors;    /* frames that the device found damaged */
+    int64_t rx_nombuf; /* times that the driver found no buffer to refill a ring with */
+};
+
+/* Why a kept packet did not reach a sink. */
+enum loss {
+    LOSS_QUEUE_FULL,
+    LOSS_DISK_FULL,
+    LOSS_WRITE_ERROR,
+    LOSS_TOO_LONG,
+    LOSS_TOO_SHORT,
+    LOSS_LINK_DOWN,
+    LOSS_SHUTDOWN,
+    LOSS_COUNT,
+};
+extern const char *const loss_names[LOSS_COUNT];
+
+struct sink_counts {
+    uint64_t sent;
+    uint64_t queued;
+    uint64_t lost[LOSS_COUNT];
+    uint64_t deleted_unprocessed;
+};
+
+void sink_counts_add(struct sink_counts *total, struct sink_counts more);
+
+uint64_t sink_counts_lost(struct sink_counts counts);
+
+enum flow_count {
+    FLOWS_TRACKED,
+    FLOWS_EVICTED,
+    FLOWS_EVICTED_FOLLOWED,
+    FLOWS_OVERFLOWED, /* there was no room for an extension */
+    FLOW_COUNT_KINDS,
 };
 
 enum rule_count {

@@ -6,10 +6,7 @@
 #include <jansson.h>
 
 #include "base/event.h"
-#include "block/sink.h"
-#include "block/source.h"
 #include "config/settings.h"
-#include "flow/table.h"
 #include "stats/counters.h"
 
 #define STATS_TEXT_BYTES 512
