@@ -10,7 +10,7 @@ import time
 
 import pytest
 
-from support import links, packets, pcap, recordings
+from support import links, packets, pcap, processes, recordings
 from support.programs import BIN
 from support.recordings import epoch, everything, files
 
@@ -92,7 +92,7 @@ def test_it_waits_for_verdicts_and_the_disk_but_not_for_later_packets(service, m
     before = now()
     worker, _ = service.workers()
     with slow.stalled():
-        os.kill(worker, signal.SIGSTOP)
+        processes.suspend(worker)
         memif.send(FRAMES[5:10])
         for stage in "received", "kept":
             service.wait_for_stats(lambda stats: stats[stage] == 10, "the packets")
@@ -169,7 +169,7 @@ def test_packets_that_found_no_room_before_the_filter_are_told(service, memif):
     service.start(memif, buffer="1M", filter_timeout="20s", **everything("all.pcap"))
     before = epoch(time.time_ns() - 5 * pcap.NS_PER_S)
     worker, _ = service.workers()
-    os.kill(worker, signal.SIGSTOP)
+    processes.suspend(worker)
     memif.flood(FRAMES, 2)
     os.kill(worker, signal.SIGCONT)
     lost = service.settle(2000)["dropped"]["no_block"]

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from support import links, packets, pcap
+from support import links, packets, pcap, processes
 from support.programs import FILTERS, KERNELS, dropped, feed_frames
 from support.service import captures
 
@@ -137,7 +137,7 @@ def test_port_that_nobody_drains_loses_only_its_own_packets(memif, sink, out):
 
 def hold_up(worker, send):
     """The packets are then judged all at once, and forwarded as a backlog."""
-    os.kill(worker, signal.SIGSTOP)
+    processes.suspend(worker)
     send()
     os.kill(worker, signal.SIGCONT)
 

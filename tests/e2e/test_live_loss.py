@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from support import links, packets, pcap
+from support import links, packets, pcap, processes
 from support.programs import dropped
 from support.service import captures, rule
 
@@ -77,7 +77,7 @@ def test_drops_of_a_stalled_pipeline_agree_with_the_gaps(backend, memif, out, qu
     worker = run.worker()
     memif.send(packets.series(100))
     run.wait_for_records(out, 100)
-    os.kill(worker, signal.SIGSTOP)
+    processes.suspend(worker)
     memif.send(packets.series(30_000, first=100))
     os.kill(worker, signal.SIGCONT)
     total = 30_100 + send_until_recorded(memif, run, out, 30_100)
@@ -89,7 +89,7 @@ def test_drops_of_a_stalled_pipeline_agree_with_the_gaps(backend, memif, out, qu
 def test_what_the_kernels_ring_lost_is_missed(veth, out):
     run = veth.listen("-U", "-s", 64, "-w", out, buffer="4M")
     filling = bytes(9000 - 64)
-    os.kill(run.pid, signal.SIGSTOP)
+    processes.suspend(run.pid)
     for number in range(15_000):
         veth.send([packets.numbered(number) + filling])
     os.kill(run.pid, signal.SIGCONT)
@@ -119,7 +119,7 @@ def test_pause_that_tcpdump_survives_misses_nothing(gpucap, service, veth, names
                                port=rng.choice([53, rng.randrange(1000, 2000)]))
               for n in range(8000)]
     for run in runs:
-        os.kill(run.pid, signal.SIGSTOP)
+        processes.suspend(run.pid)
     sent = [veth.send([frames[number]])[0] for number in paced(7900, 7.9)]
     for run in runs:
         os.kill(run.pid, signal.SIGCONT)
@@ -145,7 +145,7 @@ def test_pause_repeats_nothing_where_libpcap_skips_packets(gpucap, service, name
     run = service.launch(prefix=namespace.prefix)
     run.wait_for_message("listening on")
     frames = packets.series(1000)
-    os.kill(run.pid, signal.SIGSTOP)
+    processes.suspend(run.pid)
     for number in paced(900, 1.2):
         sender.send(frames[number])
     os.kill(run.pid, signal.SIGCONT)
@@ -159,7 +159,7 @@ def test_pause_repeats_nothing_where_libpcap_skips_packets(gpucap, service, name
 
 def test_what_xdps_ring_lost_is_missed(xdp, out):
     run = xdp.listen("-U", "-w", out)
-    os.kill(run.pid, signal.SIGSTOP)
+    processes.suspend(run.pid)
     xdp.send(packets.series(20_000))
     os.kill(run.pid, signal.SIGCONT)
     total = 20_000 + send_until_recorded(xdp, run, out, 20_000)
@@ -189,7 +189,7 @@ def test_missed_covers_only_the_time_of_capture(xdp, out, device):
     run.wait_while_running(is_receiving, "the receive thread")
     # The run cannot end while the worker has a packet to judge.
     worker = run.worker()
-    os.kill(worker, signal.SIGSTOP)
+    processes.suspend(worker)
     xdp.send(packets.series(10))
     time.sleep(0.1)
     run.process.terminate()

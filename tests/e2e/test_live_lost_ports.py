@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from support import links, netns, packets, pcap
+from support import links, netns, packets, pcap, processes
 from support.programs import dropped
 from support.service import captures, rule
 
@@ -69,7 +69,7 @@ def test_deleted_interface_is_told_and_resumes_while_the_others_go_on(gpucap, se
 def test_interface_that_is_replaced_during_a_pause(gpucap, service, namespace, cleanup, kind, way):
     link = make_link(gpucap, namespace, kind)
     service.start(link, captures=captures("all"), rules=[rule("all")])
-    os.kill(service.run.pid, signal.SIGSTOP)
+    processes.suspend(service.run.pid)
     link.send(packets.series(10))
     if way == "made again":
         link.delete()

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from support import packets, pcap
+from support import packets, pcap, processes
 from support.programs import BIN, Run, dropped
 from support.service import captures, rule
 
@@ -24,7 +24,7 @@ def fifo(tmp_path, cleanup):
 
 def send_through_a_fault(service, link, frames):
     worker, _ = service.workers()
-    os.kill(worker, signal.SIGSTOP)
+    processes.suspend(worker)
     link.send(frames)
     service.wait_for_stats(lambda stats: stats["in_flight"] == len(frames), "the backlog")
     os.kill(worker, signal.SIGKILL)

@@ -264,7 +264,7 @@ def test_stopped_worker_is_replaced_and_no_rule_is_blamed(service, backend, memi
     service.start(memif, **beside_healthy(filter_timeout="500ms"))
     stream = links.Stream(memif)
     worker, _ = service.workers()
-    os.kill(worker, signal.SIGSTOP)
+    processes.suspend(worker)
     service.wait_for(lambda: not processes.is_alive(worker), "the stopped worker to be ended")
     assert_none_blamed(service)
     assert finish(service, stream)["worker_faults"] == 1
@@ -330,7 +330,7 @@ def test_auto_goes_on_with_the_cpu_when_the_gpu_is_gone(service, backend, memif,
 def test_stopped_standby_is_passed_over(service, memif):
     service.start(memif, **beside_healthy())
     worker, standby = service.workers()
-    os.kill(standby, signal.SIGSTOP)
+    processes.suspend(standby)
     os.kill(worker, signal.SIGKILL)
     service.deliver(memif, packets.series(10))
     assert_unharmed(service, packets.series(10))

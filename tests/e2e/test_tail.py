@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from support import packets, pcap, pcapng, recordings
+from support import packets, pcap, pcapng, processes, recordings
 from support.programs import BIN, Run, dropped
 from support.service import captures, rule
 
@@ -52,7 +52,7 @@ def test_slow_reader_loses_only_its_own_packets_and_is_told(keeping_udp, memif):
     slow = service.start_ctl("tail", "-w", "slow.pcap")
     wait_for_readers(service, 1)
     slow.wait_while_running((service.folder / "slow.pcap").exists, "its file")
-    slow.process.send_signal(signal.SIGSTOP)
+    processes.suspend(slow.pid)
     frames = packets.series(1000, size=1400)
     for lap in range(1, 7):
         memif.flood(frames, 4)

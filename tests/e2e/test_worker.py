@@ -115,7 +115,7 @@ def test_no_worker_outlives_a_killed_parent(gpucap, backend, out, worker_of, sta
         feed_frames(run, [FATAL])
         time.sleep(0.2)
     elif state == "stopped":
-        os.kill(worker, signal.SIGSTOP)
+        processes.suspend(worker)
     assert processes.is_alive(worker)
     run.stop(status=-signal.SIGKILL, signal_number=signal.SIGKILL)
     assert_ends(worker)
@@ -132,7 +132,7 @@ def test_no_worker_outlives_a_killed_live_run(memif, out, worker_of):
 def test_stalled_worker_does_not_keep_a_run_from_ending(memif, out, worker_of):
     run = memif.listen("-w", out, "--filter-timeout", "60s", "udp")
     worker = worker_of(run)
-    os.kill(worker, signal.SIGSTOP)
+    processes.suspend(worker)
     memif.send(packets.series(3000))
     run.stop(status=1)
     assert run.stats["received"] > 0 and pcap.frames(out) == []

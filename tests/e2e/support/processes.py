@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import signal
 import time
 from pathlib import Path
 
@@ -51,9 +52,18 @@ def cpu_seconds(pid):
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
+def thread_states(pid):
+    return {fields[0] for thread in threads(pid) if (fields := stat(f"{pid}/task/{thread}"))}
+
+
 def has_running_thread(pid):
-    states = [stat(f"{pid}/task/{thread}") for thread in os.listdir(f"/proc/{pid}/task")]
-    return any(fields and fields[0] == "R" for fields in states)
+    return "R" in thread_states(pid)
+
+
+def suspend(pid):
+    """The other threads run on until one of them has taken the signal, so this waits for all."""
+    os.kill(pid, signal.SIGSTOP)
+    wait_for(lambda: thread_states(pid) <= set("TZX"), f"process {pid} to stop")
 
 
 def memory_mib(pid, field):
