@@ -72,10 +72,16 @@ void thread_pool_run(struct thread_pool *thread_pool, thread_pool_task *task, vo
     thread_pool_await(&thread_pool->unfinished, 0);
 }
 
-void thread_pool_await(const atomic_uint *word, unsigned value)
+void thread_pool_pause(unsigned *spins)
 {
     /* The other may have lost its core, to this very thread. */
-    for (unsigned spins = 1; *word != value; spins++, cpu_relax())
-        if (spins % SPINS_BEFORE_YIELD == 0)
-            sched_yield();
+    if (++*spins % SPINS_BEFORE_YIELD == 0)
+        sched_yield();
+    cpu_relax();
+}
+
+void thread_pool_await(const atomic_uint *word, unsigned value)
+{
+    for (unsigned spins = 0; *word != value;)
+        thread_pool_pause(&spins);
 }

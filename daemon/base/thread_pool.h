@@ -38,3 +38,11 @@ void thread_pool_run(struct thread_pool *thread_pool, thread_pool_task *task, vo
 
 /* Waits for what another member is about to do. */
 void thread_pool_await(const atomic_uint *word, unsigned value);
+
+/* One step of such a wait. `spins` starts as 0. */
+void thread_pool_pause(unsigned *spins);
+
+static inline unsigned thread_pool_size(const struct thread_pool *thread_pool)
+{
+    return thread_pool ? MAX(thread_pool->member_count, 1) : 1;
+}

@@ -30,7 +30,7 @@ struct batch {
 struct verdict {
     uint64_t rules;
     uint32_t index; /* in the block */
-    uint32_t unused;
+    uint32_t pick;  /* 0 from a worker; see block_view.picks */
 };
 
 /* What one kernel made of a packet. */

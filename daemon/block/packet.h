@@ -14,11 +14,8 @@ struct packet {
 
 /* What a sink is told about a packet. */
 struct packet_metadata {
+    uint64_t rules; /* a bit for each of the names that make up its comment */
     uint32_t interface;
-    uint32_t queue;       /* of its port, on which it arrived */
-    uint64_t lost_before; /* packets that an earlier writer lost just before this one */
-    uint64_t rules;       /* a bit for each of the names that make up its comment */
-    const char *const *names;
 };
 
 #define LINK_TYPE_ETHERNET 1

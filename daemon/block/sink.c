@@ -4,6 +4,46 @@
 
 static pthread_mutex_t error_lock = PTHREAD_MUTEX_INITIALIZER;
 
+void sink_stage(struct sink *sink, struct sink_batch *batch, const struct sink_packets *packets)
+{
+    batch->given = *packets;
+    batch->committed = batch->staged = batch->filled = 0;
+    batch->place = 0;
+    sink->ops->stage(sink, batch);
+}
+
+bool sink_commit(struct sink *sink, struct sink_batch *batch)
+{
+    uint32_t before = batch->committed;
+    sink->ops->commit(sink, batch);
+    if (batch->committed != before)
+        sink->queues[batch->given.queue].stalled_ns = 0;
+    return batch->committed == batch->given.count;
+}
+
+void sink_fill(struct sink *sink, struct sink_batch *batch)
+{
+    if (sink->ops->fill && batch->filled < batch->committed)
+        sink->ops->fill(sink, batch);
+    batch->filled = batch->committed;
+}
+
+void sink_discard(const struct sink *sink, struct sink_batch *batch)
+{
+    if (sink->ops->discard && batch->committed < batch->given.count)
+        sink->ops->discard(batch);
+}
+
+uint32_t sink_offer(struct sink *sink, const struct sink_packets *packets)
+{
+    struct sink_batch batch;
+    sink_stage(sink, &batch, packets);
+    sink_commit(sink, &batch);
+    sink_fill(sink, &batch);
+    sink_discard(sink, &batch);
+    return batch.committed;
+}
+
 void sink_lose(struct sink *sink, enum loss cause, uint64_t count)
 {
     atomic_fetch_add_explicit(&sink->lost[cause], count, memory_order_release);

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/mirror.h"
+#include "base/thread_pool.h"
 
 #define TOUCH_BYTES (256 * KIB)
 #define TOUCH_AHEAD_BYTES (2 * MIB)
@@ -36,7 +37,7 @@ static void *run(void *argument)
             owes_tending = false;
             tend(settings, backlog < settings->batch_bytes);
         } else if (owes_tending || backlog >= settings->batch_bytes) {
-            const uint8_t *records = spool->ring + (drained & (settings->size_bytes - 1));
+            const uint8_t *records = spool_at(spool, drained);
             drained += settings->drain(settings->context, records, backlog);
             counter_set(&spool->drained, drained);
         } else if (touched < MIN(drained + backlog + TOUCH_AHEAD_BYTES, settings->size_bytes)) {
@@ -60,17 +61,37 @@ int spool_open(struct spool *spool, const struct spool_settings *settings, struc
                        : -1;
 }
 
-void spool_publish(struct spool *spool, bool now)
+void spool_commit(struct spool *spool, struct sink_batch *batch)
 {
-    bool fresh = spool->filled != counter_get(&spool->published);
-    bool hurry = now && spool->filled != counter_get(&spool->due);
-    if (fresh)
-        counter_set(&spool->published, spool->filled);
-    if (hurry)
-        counter_set(&spool->due, spool->filled);
-    if (hurry ||
-        (fresh && spool->filled - counter_get(&spool->drained) >= spool->settings.batch_bytes))
+    uint32_t start = batch->committed ? batch->ends[batch->committed - 1] : 0;
+    uint32_t count = batch->given.count;
+    if (!spool_has_room(spool, batch->ends[count - 1] - start))
+        for (count = batch->committed;
+             spool->reserved + batch->ends[count] - start <= spool->room_end;)
+            count++;
+    batch->place = spool->reserved;
+    spool->reserved += (count ? batch->ends[count - 1] : 0) - start;
+    batch->committed = count;
+}
+
+void spool_publish(struct spool *spool, uint64_t place, size_t size_bytes)
+{
+    if (!size_bytes)
+        return;
+    for (unsigned spins = 0; counter_get(&spool->published) != place;)
+        thread_pool_pause(&spins);
+    counter_set(&spool->published, place + size_bytes);
+    if (place + size_bytes >= counter_get(&spool->drained) + spool->settings.batch_bytes)
         doorbell_ring(&spool->doorbell);
+}
+
+void spool_flush(struct spool *spool)
+{
+    uint64_t published = counter_get(&spool->published);
+    if (published == counter_get(&spool->due))
+        return;
+    counter_set(&spool->due, published);
+    doorbell_ring(&spool->doorbell);
 }
 
 void spool_nudge(struct spool *spool)

@@ -5,6 +5,7 @@
 #include "base/counter.h"
 #include "base/doorbell.h"
 #include "base/thread.h"
+#include "block/sink.h"
 
 struct spool_settings {
     const char *thread_name;
@@ -29,7 +30,7 @@ struct spool {
     atomic_bool closing;
     atomic_bool nudged;
 
-    uint64_t filled CACHE_ALIGNED; /* the producer's own, as is the next */
+    uint64_t reserved CACHE_ALIGNED; /* whoever may commit has this and the next */
     uint64_t room_end;
     counter published CACHE_ALIGNED;
     counter due; /* what lies before this waits no longer */
@@ -39,24 +40,29 @@ struct spool {
 
 int spool_open(struct spool *spool, const struct spool_settings *settings, struct error *error);
 
-/* Producer. Where a record of up to `size_bytes` may be put, or NULL if there is no room. */
-static inline uint8_t *spool_reserve(struct spool *spool, size_t size_bytes)
+/* One thread at a time. Whether so many more bytes can be reserved. */
+static inline bool spool_has_room(struct spool *spool, size_t size_bytes)
 {
-    if (spool->filled + size_bytes > spool->room_end) {
+    if (spool->reserved + size_bytes > spool->room_end)
         spool->room_end = counter_get(&spool->drained) + spool->settings.size_bytes;
-        if (spool->filled + size_bytes > spool->room_end)
-            return NULL;
-    }
-    return spool->ring + (spool->filled & (spool->settings.size_bytes - 1));
+    return spool->reserved + size_bytes <= spool->room_end;
 }
 
-static inline void spool_commit(struct spool *spool, size_t size_bytes)
+/* Likewise. A commit, for a batch whose `ends` are set: takes as many packets as there is room for,
+ * and sets `place` to where the first goes. */
+void spool_commit(struct spool *spool, struct sink_batch *batch);
+
+static inline uint8_t *spool_at(const struct spool *spool, uint64_t place)
 {
-    spool->filled += size_bytes;
+    return spool->ring + (place & (spool->settings.size_bytes - 1));
 }
 
-/* Producer. Hands committed records to the thread; with `now`, they do not wait for a batch. */
-void spool_publish(struct spool *spool, bool now);
+/* Any thread. Hands the records in a reserved place to the spool's thread, once those before them
+ * have been. */
+void spool_publish(struct spool *spool, uint64_t place, size_t size_bytes);
+
+/* One thread at a time. What is published no longer waits for a batch. */
+void spool_flush(struct spool *spool);
 
 /* Any thread. Has what is published drained now, and then `tend` called. */
 void spool_nudge(struct spool *spool);

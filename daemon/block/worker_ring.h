@@ -128,6 +128,32 @@ static inline size_t results_size(const struct results_shape *shape, const struc
     return results_flows(shape, batch).end;
 }
 
+static inline const struct verdict *
+results_verdicts(const uint8_t *results, const struct batch *batch, uint32_t block, uint32_t *count)
+{
+    *count = READ_ONCE(((const uint32_t *)(results + RESULTS_COUNTS))[block]);
+    return (const struct verdict *)(results + RESULTS_VERDICTS) + batch->blocks[block].first_packet;
+}
+
+static inline struct kernel_report results_report(const uint8_t *results,
+                                                  const struct results_shape *shape,
+                                                  const struct batch *batch, unsigned kernel,
+                                                  uint32_t block)
+{
+    size_t place = results_kernel(shape, batch, kernel).reports;
+    return ((const struct kernel_report *)(results + place))[block];
+}
+
+/* The events that any of the kernels that ran has reported for a block. */
+static inline uint32_t results_events(const uint8_t *results, const struct results_shape *shape,
+                                      const struct batch *batch, uint32_t block)
+{
+    uint32_t events = 0;
+    for (uint64_t kernels = bits_below(shape->kernel_count) & ~batch->skipped; kernels;)
+        events |= results_report(results, shape, batch, take_lowest_bit(&kernels), block).events;
+    return events;
+}
+
 /* Gives one block its verdicts, from each packet's rules. */
 static inline void results_pack(uint8_t *results, const struct batch *batch, uint32_t block,
                                 const uint64_t met[])

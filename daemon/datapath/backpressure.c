@@ -8,8 +8,13 @@
 /* Waiting must never cost the other sinks a packet. */
 #define FILL_GROWTH 0.125
 #define FILL_MOST 0.9
+#define HELPED_FILL_MOST 0.75
+#define HELPED_STALL_NS MS
+#define COPY_PACKET_NS 70
+#define COPY_BYTES_PER_NS 2
 
-double backpressure_fullest(const struct backpressure *backpressure)
+/* The share that is in use of the fullest rx ring. */
+static double fullest(const struct backpressure *backpressure)
 {
     double most = 0;
     for (unsigned i = 0; i < backpressure->rx_queue_count; i++) {
@@ -30,15 +35,68 @@ void backpressure_begin(struct backpressure *backpressure, uint64_t now_ns)
                             rx_ring_block(rx_queue->rx_ring, rx_queue->blocks_finished)->first_ns);
     }
     backpressure->end_ns = now_ns + PACE * (now_ns - oldest_ns + STALL_NS);
-    backpressure->fill_most = MIN(backpressure_fullest(backpressure) + FILL_GROWTH, FILL_MOST);
+    backpressure->fill_most = MIN(fullest(backpressure) + FILL_GROWTH, FILL_MOST);
 }
 
-bool backpressure_allows(const struct backpressure *backpressure, const struct packet *packet,
-                         uint64_t stalled_ns)
+static bool is_recovering(const struct backpressure *backpressure, const struct packet *packet,
+                          uint64_t now_ns)
 {
-    uint64_t now_ns = clock_now();
-    return now_ns < backpressure->end_ns && stalled_ns < STALL_NS && !backpressure->draining &&
+    return now_ns < backpressure->end_ns && !backpressure->draining &&
            now_ns + clock_wall_offset() <
                packet->time_ns + (backpressure->end_ns - now_ns) / PACE &&
-           backpressure_fullest(backpressure) < backpressure->fill_most;
+           fullest(backpressure) < backpressure->fill_most;
+}
+
+static uint64_t time_to_copy(const struct sink_packets *packets, uint32_t first)
+{
+    uint64_t time_ns = 0;
+    for (uint32_t i = first; i < packets->count; i++)
+        time_ns += COPY_PACKET_NS + packets->packets[i].size / COPY_BYTES_PER_NS;
+    return time_ns;
+}
+
+bool backpressure_wait(const struct backpressure *backpressure, struct sink *sink,
+                       const struct sink_packets *packets, uint32_t first, uint64_t *until_ns)
+{
+    struct sink_queue *queue = &sink->queues[packets->queue];
+    uint64_t now_ns = clock_now();
+    queue->stalled_ns = queue->stalled_ns ? queue->stalled_ns : now_ns;
+    uint64_t stalled_ns = now_ns - queue->stalled_ns;
+    if (backpressure->given_up)
+        return false;
+    if (backpressure->is_blocking ||
+        (stalled_ns < STALL_NS && is_recovering(backpressure, &packets->packets[first], now_ns))) {
+        clock_sleep(20 * US + clock_backoff(stalled_ns, 5 * MS));
+        if (!backpressure->has_helpers)
+            backpressure_push(backpressure, false);
+        return true;
+    }
+    if (!backpressure->has_helpers || stalled_ns >= HELPED_STALL_NS)
+        return false;
+    if (!*until_ns)
+        *until_ns =
+            now_ns + (fullest(backpressure) < HELPED_FILL_MOST ? time_to_copy(packets, first) : 0);
+    return now_ns < *until_ns;
+}
+
+/* A sink that several policies share comes up once for each. */
+#define FOR_EACH_SINK(backpressure)                                                                \
+    for (const struct worker_channel *live = *(backpressure)->live; live; live = live->next_live)  \
+        for (struct sink *const *each = live->policy->sinks;                                       \
+             each < live->policy->sinks + live->policy->sink_count; each++)
+
+bool backpressure_push(const struct backpressure *backpressure, bool now)
+{
+    bool again = false;
+    FOR_EACH_SINK (backpressure)
+        again |= (*each)->ops->push(*each, now);
+    return again;
+}
+
+bool backpressure_is_relieved(const struct backpressure *backpressure)
+{
+    FOR_EACH_SINK (backpressure)
+        if (sink_count(*each).queued)
+            return false;
+    return true;
 }

@@ -1,7 +1,11 @@
-/* After a fault, the packets that waited in the arena are judged faster than any sink takes
- * them. So for a while a full one is waited for, as long as the delay that the fault caused goes on
- * shrinking. One that is too slow for that loses its own packets, as at any time. Datapath thread
- * only, but for `draining`. */
+/* Whether the datapath waits for a sink that is full. One that is too slow loses its own packets,
+ * so there are only three cases.
+ *
+ * - A blocking run waits for as long as it takes.
+ * - After a fault, the packets that waited in the arena are judged faster than any sink takes them.
+ *   So it waits for as long as the delay that the fault caused goes on shrinking.
+ * - With helpers, it waits for about as long as one thread would have taken to copy the packets.
+ *   Being faster than one thread must not mean overrunning a sink sooner. */
 #pragma once
 
 #include "datapath/rx_queue.h"
@@ -9,17 +13,34 @@
 struct backpressure {
     const struct rx_queue *rx_queues;
     unsigned rx_queue_count;
+    struct worker_channel *const *live; /* dispatch's list, whose policies have the sinks */
+    bool is_blocking;
+    bool has_helpers; /* for this burst */
+
+    /* Since the latest fault. */
     uint64_t end_ns;
-    double fill_most;     /* of any rx ring */
-    atomic_bool draining; /* the run is ending, and there is no more time for it */
+    double fill_most; /* of any rx ring */
+
+    /* The main thread's. */
+    atomic_bool draining; /* the run is ending, and has no more time to recover from a fault */
+    atomic_bool given_up; /* wait for nothing any more */
 };
 
-/* The share that is in use of the fullest rx ring. */
-double backpressure_fullest(const struct backpressure *backpressure);
-
-/* When a worker takes over from one that failed. */
+/* Datapath thread. When a worker takes over from one that failed. */
 void backpressure_begin(struct backpressure *backpressure, uint64_t now_ns);
 
-/* Whether a packet may wait on, for a sink that has taken nothing for `stalled_ns`. */
-bool backpressure_allows(const struct backpressure *backpressure, const struct packet *packet,
-                         uint64_t stalled_ns);
+/* The thread that may commit to that queue, when it has no room for the rest of the packets, from
+ * `first` on. Waits a little and returns true, or else they are lost. `until_ns` starts as 0. */
+bool backpressure_wait(const struct backpressure *backpressure, struct sink *sink,
+                       const struct sink_packets *packets, uint32_t first, uint64_t *until_ns);
+
+static inline enum loss backpressure_loss(const struct backpressure *backpressure)
+{
+    return backpressure->is_blocking ? LOSS_SHUTDOWN : LOSS_QUEUE_FULL;
+}
+
+/* Datapath thread, with no helper at work. As sink_ops.push, for every sink. */
+bool backpressure_push(const struct backpressure *backpressure, bool now);
+
+/* Whether every sink has sent or lost all that it was given. */
+bool backpressure_is_relieved(const struct backpressure *backpressure);

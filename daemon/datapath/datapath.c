@@ -1,13 +1,109 @@
+/* The one route of every packet:
+ *
+ *     rx ring > dispatch > worker > gather > flows > merge > actions > sinks
+ *
+ * A quiet link makes bursts of one slice, which this thread takes alone. A busy one makes bursts of
+ * many, which it shares with its helpers. */
 #include "datapath/datapath.h"
 
 #include <sys/eventfd.h>
 
 #include "base/clock.h"
 
+/* Dispatch waits meanwhile, so a thread that has no helpers takes smaller bursts. */
+#define UNHELPED_BURST_PACKETS 8192
 #define LINGER_NS (30 * US)
 #define IDLE_NS (100 * MS)
 #define RETRY_LEAST_NS (50 * US)
 #define RETRY_MOST_NS (2 * MS)
+
+/* On each thread: merges a slice, acts on its packets and sends them, until no slice is left. */
+static void take_slices(void *context, unsigned number)
+{
+    struct datapath *datapath = context;
+    struct slice_work *work = &datapath->works[number];
+    struct merge_reader reader;
+    reader.prefetches_infos = true;
+    while ((work->number = datapath->next_slice++) < datapath->merge.slice_count) {
+        merge_open(&datapath->merge, work->number, &reader);
+        for (struct stretch stretch; merge_next(&reader, &stretch);)
+            actions_take(work, stretch);
+        slice_end(work);
+    }
+}
+
+/* Returns how many packets were kept or dropped, apart from those in the history. */
+static uint32_t run_slices(struct datapath *datapath, const struct burst *burst)
+{
+    struct slice_context *slices = &datapath->slices;
+    unsigned threads = thread_pool_size(datapath->thread_pool);
+    merge_split(&datapath->merge, burst->runs, burst->run_count,
+                threads > 1 ? MERGE_SLICES_MOST : 1, datapath->thread_pool);
+    threads = MIN(threads, datapath->merge.slice_count);
+    datapath->next_slice = slices->turn = 0;
+    slices->backpressure.has_helpers = threads > 1;
+    thread_pool_run(threads > 1 ? datapath->thread_pool : NULL, take_slices, datapath, threads);
+    slices->backpressure.has_helpers = false;
+
+    uint32_t decided = 0;
+    for (struct slice_work *work = datapath->works; work < datapath->works + threads; work++) {
+        decided += work->decided;
+        work->decided = 0;
+        if (burst->run_count > 1)
+            slices->latest_ns = MAX(slices->latest_ns, work->latest_ns);
+    }
+    return decided;
+}
+
+static void find_tail_clients(struct datapath *datapath)
+{
+    struct slice_context *slices = &datapath->slices;
+    uint64_t sinks = 0;
+    for (unsigned slot = 0; slot < MAX_TAIL_CLIENTS; slot++)
+        if ((slices->tail_clients[slot] = datapath->tail_clients[slot]))
+            sinks |= UINT64_C(1) << (FANOUT_TAIL + slot);
+    slices->tail_sinks = sinks;
+}
+
+enum progress datapath_step(struct datapath *datapath, uint64_t now_ns)
+{
+    struct burst *burst = &datapath->gather.burst;
+    struct flows *flows = &datapath->flows;
+    struct slice_context *slices = &datapath->slices;
+    struct counters *counters = &datapath->counters;
+
+    /* Results come back from the worker, and sealed blocks go to it. */
+    dispatch_step(&datapath->dispatch, now_ns);
+    if (datapath->dispatch.has_recovered)
+        backpressure_begin(&slices->backpressure, now_ns);
+    datapath->dispatch.has_recovered = false;
+
+    /* The judged packets of all queues, up to a time that all have passed. */
+    struct offer_terms terms = {.most = thread_pool_size(datapath->thread_pool) > 1
+                                            ? BURST_PACKETS
+                                            : UNHELPED_BURST_PACKETS};
+    flows_prepare(flows, datapath->dispatch.channel, now_ns, &terms);
+    enum progress progress = gather_burst(&datapath->gather, terms, counters, now_ns);
+
+    if (burst->packet_count) {
+        /* Flows add verdicts and take them away, and the history takes its copies. */
+        slices->history = flows->memory.history;
+        uint32_t held = terms.tracks_flows ? tracker_run(flows->memory.tracker, burst,
+                                                         &flows->clock, slices->history)
+                                           : 0;
+
+        /* The packets that have verdicts are merged, acted on and sent. */
+        slices->event_rate.now_ns = now_ns;
+        find_tail_clients(datapath);
+        actions_take_reports(slices, burst);
+        uint32_t decided = run_slices(datapath, burst);
+        counter_add(&counters->filtered, burst->packet_count - held - decided);
+    }
+    gather_release(&datapath->gather);
+
+    /* What has waited in the history for long enough follows. */
+    return flows_tend(flows, burst->horizon_ns, progress, &slices->backpressure, counters);
+}
 
 /* How long to sleep before trying again at something that rings no doorbell. */
 static uint64_t retry_delay(uint64_t moved_ns)
@@ -15,29 +111,24 @@ static uint64_t retry_delay(uint64_t moved_ns)
     return MAX(RETRY_LEAST_NS, clock_backoff(clock_now() - moved_ns, RETRY_MOST_NS));
 }
 
-static void forward(struct datapath *datapath)
+static void step_until_end(struct datapath *datapath)
 {
     bool notified = false;
     for (uint64_t moved_ns = clock_now();;) {
         uint32_t ticket = doorbell_ticket(datapath->doorbell);
         uint64_t now_ns = clock_now();
-        outlets_find_tail_clients(&datapath->outlets);
-        dispatch_step(&datapath->dispatch, now_ns);
-        if (datapath->dispatch.has_recovered)
-            backpressure_begin(&datapath->outlets.backpressure, now_ns);
-        datapath->dispatch.has_recovered = false;
-        enum merge_result merged =
-            bursts_step(&datapath->bursts, &datapath->merge, &datapath->outlets, now_ns);
-        if (merged == MERGE_ENDED)
+        enum progress progress = datapath_step(datapath, now_ns);
+        if (progress == PROGRESS_ENDED)
             return;
-        /* The merge may have freed room for results. */
-        bool moved = dispatch_step(&datapath->dispatch, now_ns) || merged == MERGE_MORE;
-        bool retry = outlets_push(&datapath->outlets, false) || merged == MERGE_HOLDING;
+        /* The burst may have freed room for results. */
+        bool moved = dispatch_step(&datapath->dispatch, now_ns) || progress == PROGRESS_MORE;
+        bool retry = backpressure_push(&datapath->slices.backpressure, false) ||
+                     progress == PROGRESS_HOLDING;
 
         dispatch_retire(&datapath->dispatch);
         if (datapath->dispatch.has_news)
             datapath->dispatch.has_news = eventfd_write(datapath->supervisor_fd, 1) != 0;
-        if (!notified && outlets_reached_limit(&datapath->outlets))
+        if (!notified && slices_reached_limit(&datapath->slices))
             notified = eventfd_write(datapath->main_fd, 1) == 0;
         counter_add(&datapath->turns, 1);
         if (moved || !retry)
@@ -56,10 +147,12 @@ static void forward(struct datapath *datapath)
 static void *run(void *argument)
 {
     struct datapath *datapath = argument;
-    forward(datapath);
-    for (uint64_t start_ns = clock_now(); !datapath->given_up; clock_sleep(retry_delay(start_ns))) {
-        outlets_push(&datapath->outlets, true);
-        if (outlets_are_empty(&datapath->outlets))
+    const struct backpressure *backpressure = &datapath->slices.backpressure;
+    step_until_end(datapath);
+    for (uint64_t start_ns = clock_now(); !backpressure->given_up;
+         clock_sleep(retry_delay(start_ns))) {
+        backpressure_push(backpressure, true);
+        if (backpressure_is_relieved(backpressure))
             break;
     }
     datapath->ended = true;
@@ -68,20 +161,26 @@ static void *run(void *argument)
 }
 
 void datapath_init(struct datapath *datapath, struct rx_queue *rx_queues, unsigned rx_queue_count,
-                   struct worker_instance *instance, struct doorbell *doorbell)
+                   struct worker_channel *channel, struct doorbell *doorbell)
 {
-    datapath->dispatch.instance = instance;
-    datapath->dispatch.rx_queues = datapath->merge.rx_queues = rx_queues;
-    datapath->dispatch.rx_queue_count = datapath->merge.rx_queue_count = rx_queue_count;
-    datapath->outlets.backpressure.rx_queues = rx_queues;
-    datapath->outlets.backpressure.rx_queue_count = rx_queue_count;
-    datapath->outlets.counters = &datapath->counters;
-    datapath->dispatch.collected = instance->submitted;
-    datapath->dispatch.abandoned = NOT_ABANDONED;
-    datapath->outlets.live = &datapath->dispatch.instance;
-    datapath->outlets.given_up = datapath->outlets.event_rate.given_up = &datapath->given_up;
-    datapath->outlets.event_rate.listener_fd = datapath->main_fd;
-    datapath->outlets.event_rate.repeats = &datapath->repeats;
+    struct dispatch *dispatch = &datapath->dispatch;
+    struct slice_context *slices = &datapath->slices;
+    dispatch->channel = channel;
+    dispatch->collected = channel->submitted;
+    dispatch->abandoned = NOT_ABANDONED;
+    dispatch->rx_queues = datapath->gather.rx_queues = rx_queues;
+    dispatch->rx_queue_count = datapath->gather.rx_queue_count = rx_queue_count;
+    slices->counters = &datapath->counters;
+    slices->backpressure.rx_queues = rx_queues;
+    slices->backpressure.rx_queue_count = rx_queue_count;
+    slices->backpressure.live = &dispatch->channel;
+    slices->event_rate.backpressure = &slices->backpressure;
+    slices->event_rate.listener_fd = datapath->main_fd;
+    slices->event_rate.repeats = &datapath->repeats;
+    for (size_t i = 0; i < COUNT_OF(datapath->works); i++) {
+        datapath->works[i].context = slices;
+        datapath->works[i].fanout.tail_clients = slices->tail_clients;
+    }
     datapath->doorbell = doorbell;
 }
 

@@ -27,25 +27,25 @@ static void note_return(struct journey *journey, const struct worker_ring *worke
 
 static bool collect(struct dispatch *dispatch, uint64_t now_ns)
 {
-    struct worker_instance *instance = dispatch->instance;
+    struct worker_channel *channel = dispatch->channel;
     uint64_t first = dispatch->collected;
-    if (first < instance->submitted)
+    if (first < channel->submitted)
         dispatch->waited_ns += dispatch_time_waited(dispatch->looked_ns, now_ns);
     dispatch->looked_ns = now_ns;
 
-    for (; dispatch->collected < instance->submitted; dispatch->collected++) {
+    for (; dispatch->collected < channel->submitted; dispatch->collected++) {
         struct job *job = dispatch->flying[dispatch->collected % WORKER_RING_SLOTS];
-        bool done = worker_ring_is_done(worker_instance_worker_ring(instance), dispatch->collected);
-        bool overdue = dispatch->waited_ns > instance->ruleset->timeout_ns;
-        enum fault fault = done      ? results_check(instance, &job->batch)
+        bool done = worker_ring_is_done(channel->ring, dispatch->collected);
+        bool overdue = dispatch->waited_ns > channel->timeout_ns;
+        enum fault fault = done      ? worker_channel_check(channel, &job->batch)
                            : overdue ? FAULT_TIMEOUT
                                      : FAULT_NONE;
         if (fault)
-            worker_instance_fail(instance, fault);
+            worker_channel_fail(channel, fault);
         if (fault || !done)
             break;
         if (job->rx_queue->observer)
-            note_return(&job->journey, worker_instance_worker_ring(instance), dispatch->collected);
+            note_return(&job->journey, channel->ring, dispatch->collected);
         job->rx_queue->jobs_judged++;
         dispatch->waited_ns = 0;
     }
@@ -55,26 +55,26 @@ static bool collect(struct dispatch *dispatch, uint64_t now_ns)
 /* Undoes every job in flight. */
 static void halt(struct dispatch *dispatch)
 {
-    struct worker_instance *instance = dispatch->instance;
-    for (; dispatch->collected < instance->submitted; dispatch->collected++) {
+    struct worker_channel *channel = dispatch->channel;
+    for (; dispatch->collected < channel->submitted; dispatch->collected++) {
         const struct job *job = dispatch->flying[dispatch->collected % WORKER_RING_SLOTS];
-        instance->suspects[instance->suspect_count++] = job->batch;
-        instance->unfinished_jobs--;
+        channel->suspects[channel->suspect_count++] = job->batch;
+        channel->unfinished_jobs--;
         job->rx_queue->jobs_dispatched--;
         job->rx_queue->blocks_dispatched -= job->batch.block_count;
     }
-    instance->halted = true;
+    channel->halted = true;
     dispatch->has_news = true;
 }
 
 static void take_offer(struct dispatch *dispatch)
 {
-    struct worker_instance *next = atomic_exchange(&dispatch->offered, NULL);
+    struct worker_channel *next = atomic_exchange(&dispatch->offered, NULL);
     if (!next)
         return;
-    dispatch->has_recovered |= dispatch->instance->fault != FAULT_NONE;
-    next->next_live = dispatch->instance;
-    dispatch->instance = next;
+    dispatch->has_recovered |= dispatch->channel->fault != FAULT_NONE;
+    next->next_live = dispatch->channel;
+    dispatch->channel = next;
     dispatch->collected = next->submitted;
     dispatch->waited_ns = 0;
     dispatch->has_news = true;
@@ -82,26 +82,27 @@ static void take_offer(struct dispatch *dispatch)
 
 void dispatch_retire(struct dispatch *dispatch)
 {
-    for (struct worker_instance **link = &dispatch->instance->next_live; *link;) {
-        struct worker_instance *instance = *link;
-        if (instance->unfinished_jobs || history_queues_depend_on(instance, dispatch->instance)) {
-            link = &instance->next_live;
+    for (struct worker_channel **link = &dispatch->channel->next_live; *link;) {
+        struct worker_channel *channel = *link;
+        if (channel->unfinished_jobs ||
+            history_queues_depend_on(channel->policy, dispatch->channel->policy)) {
+            link = &channel->next_live;
             continue;
         }
-        *link = instance->next_live;
-        instance->retired = true;
+        *link = channel->next_live;
+        channel->retired = true;
         dispatch->has_news = true;
     }
 }
 
 /* Adds the receive queue's next blocks while they lie end to end and their results fit in `room`.
  */
-static void gather(const struct dispatch *dispatch, const struct rx_queue *rx_queue, size_t room,
-                   struct batch *batch)
+static void fill_batch(const struct dispatch *dispatch, const struct rx_queue *rx_queue,
+                       size_t room, struct batch *batch)
 {
-    const struct worker_instance *instance = dispatch->instance;
+    const struct worker_channel *channel = dispatch->channel;
     const struct rx_ring *rx_ring = rx_queue->rx_ring;
-    size_t most_bytes = MIN(instance->capacity.batch_bytes, rx_ring->settings.size_bytes / 4);
+    size_t most_bytes = MIN(channel->batch_bytes, rx_ring->settings.size_bytes / 4);
     uint64_t end =
         MIN(counter_get(&rx_ring->sealed),
             rx_queue->blocks_dispatched + (dispatch->block_by_block ? 1 : BATCH_MAX_BLOCKS));
@@ -114,7 +115,7 @@ static void gather(const struct dispatch *dispatch, const struct rx_queue *rx_qu
         batch->packet_count += block->packet_count;
         if (block->offset != batch->arena_offset + place.offset ||
             (batch->block_count && batch->size_bytes > most_bytes) ||
-            results_size(&worker_instance_program(instance)->shape, batch) > room) {
+            results_size(channel->policy->shape, batch) > room) {
             batch->size_bytes = place.offset;
             batch->packet_count = place.first_packet;
             return;
@@ -132,10 +133,10 @@ static struct job *next_job(struct rx_queue *rx_queue)
     return &rx_queue->jobs[rx_queue->jobs_dispatched % RX_QUEUE_JOBS];
 }
 
-static void add_job(struct rx_queue *rx_queue, struct job *job, struct worker_instance *instance)
+static void add_job(struct rx_queue *rx_queue, struct job *job, struct worker_channel *channel)
 {
     job->rx_queue = rx_queue;
-    job->instance = instance;
+    job->channel = channel;
     rx_queue->blocks_dispatched += job->batch.block_count;
     rx_queue->jobs_dispatched++;
 }
@@ -144,52 +145,51 @@ static void add_job(struct rx_queue *rx_queue, struct job *job, struct worker_in
  * receive queue that it is waiting for. */
 static bool submit(struct dispatch *dispatch, struct rx_queue *rx_queue)
 {
-    struct worker_instance *instance = dispatch->instance;
+    struct worker_channel *channel = dispatch->channel;
     struct job *job = next_job(rx_queue);
     if (!job)
         return false;
     struct batch *batch = &job->batch;
-    size_t ring = instance->results_bytes;
-    uint64_t start = instance->results[rx_queue->number].used;
-    size_t unused = instance->results[rx_queue->number].freed + ring - start;
+    size_t ring = channel->results_bytes;
+    uint64_t start = channel->results[rx_queue->number].used;
+    size_t unused = channel->results[rx_queue->number].freed + ring - start;
     size_t to_wrap = ring - start % ring;
-    gather(dispatch, rx_queue, MIN(unused, to_wrap), batch);
+    fill_batch(dispatch, rx_queue, MIN(unused, to_wrap), batch);
     if (!batch->block_count && unused > to_wrap) {
         start += to_wrap;
-        gather(dispatch, rx_queue, unused - to_wrap, batch);
+        fill_batch(dispatch, rx_queue, unused - to_wrap, batch);
     }
     if (!batch->block_count)
         return false;
 
-    struct worker_ring *worker_ring = worker_instance_worker_ring(instance);
-    const struct results_shape *shape = &worker_instance_program(instance)->shape;
+    struct worker_ring *worker_ring = channel->ring;
+    const struct results_shape *shape = channel->policy->shape;
     batch->results_offset = rx_queue->number * ring + start % ring;
-    batch->skipped = instance->aside;
+    batch->skipped = channel->aside;
     if (shape->kernel_count)
         *(uint32_t *)(worker_ring->results + batch->results_offset + RESULTS_RUNNING) = 0;
-    job->results_end = instance->results[rx_queue->number].used =
-        start + results_size(shape, batch);
+    job->results_end = channel->results[rx_queue->number].used = start + results_size(shape, batch);
     if (rx_queue->observer)
         note_departure(&job->journey,
                        rx_ring_block(rx_queue->rx_ring, rx_queue->blocks_dispatched));
-    add_job(rx_queue, job, instance);
-    instance->unfinished_jobs++;
-    dispatch->flying[instance->submitted % WORKER_RING_SLOTS] = job;
-    worker_ring_submit(worker_ring, instance->submitted++, batch);
+    add_job(rx_queue, job, channel);
+    channel->unfinished_jobs++;
+    dispatch->flying[channel->submitted % WORKER_RING_SLOTS] = job;
+    worker_ring_submit(worker_ring, channel->submitted++, batch);
     return true;
 }
 
 static bool send_batches(struct dispatch *dispatch)
 {
-    const struct worker_instance *instance = dispatch->instance;
-    uint64_t first = instance->submitted;
-    unsigned depth = MIN(instance->capacity.depth, WORKER_RING_SLOTS);
+    const struct worker_channel *channel = dispatch->channel;
+    uint64_t first = channel->submitted;
+    unsigned depth = channel->depth;
     for (unsigned idle = 0;
-         idle < dispatch->rx_queue_count && instance->submitted - dispatch->collected < depth;) {
+         idle < dispatch->rx_queue_count && channel->submitted - dispatch->collected < depth;) {
         idle = submit(dispatch, &dispatch->rx_queues[dispatch->next_rx_queue]) ? 0 : idle + 1;
         dispatch->next_rx_queue = (dispatch->next_rx_queue + 1) % dispatch->rx_queue_count;
     }
-    return instance->submitted != first;
+    return channel->submitted != first;
 }
 
 /* The blocks pass through the merge all the same, to be counted and released in their turn. */
@@ -215,20 +215,19 @@ bool dispatch_step(struct dispatch *dispatch, uint64_t now_ns)
 {
     bool moved = collect(dispatch, now_ns);
     bool abandoned = dispatch->abandoned != NOT_ABANDONED;
-    if ((dispatch->instance->fault || abandoned) && !dispatch->instance->halted)
+    if ((dispatch->channel->fault || abandoned) && !dispatch->channel->halted)
         halt(dispatch);
     if (abandoned)
         return discard(dispatch) || moved;
     /* An offer waits for the batches in flight, and no more are sent meanwhile. */
-    if (dispatch->offered && dispatch->collected == dispatch->instance->submitted)
+    if (dispatch->offered && dispatch->collected == dispatch->channel->submitted)
         take_offer(dispatch);
     uint64_t hold = dispatch->hold;
-    if (hold % 2 && hold != dispatch->held &&
-        dispatch->collected == dispatch->instance->submitted) {
+    if (hold % 2 && hold != dispatch->held && dispatch->collected == dispatch->channel->submitted) {
         dispatch->held = hold;
         dispatch->has_news = true;
     }
-    return (hold % 2 == 0 && !dispatch->offered && !dispatch->instance->halted &&
+    return (hold % 2 == 0 && !dispatch->offered && !dispatch->channel->halted &&
             send_batches(dispatch)) ||
            moved;
 }

@@ -11,13 +11,12 @@
 #define NOT_ABANDONED DROP_COUNT
 
 struct dispatch {
-    struct worker_instance
-        *instance; /* and through next_live, the earlier ones still being merged */
+    struct worker_channel *channel; /* and through next_live, the earlier ones still being merged */
     struct rx_queue *rx_queues;
     unsigned rx_queue_count;
     bool block_by_block;
-    _Atomic(struct worker_instance *) offered; /* whoever clears this has it */
-    _Atomic enum drop abandoned;               /* once set, what is not judged yet is dropped */
+    _Atomic(struct worker_channel *) offered; /* whoever clears this has it */
+    _Atomic enum drop abandoned;              /* once set, what is not judged yet is dropped */
 
     /* The supervisor's. While it is odd no batch is sent, and once none is in flight, `held`
      * follows. */

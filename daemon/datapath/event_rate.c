@@ -11,6 +11,11 @@ static_assert(MAX_RECORDS_BYTES <= EVENT_RECORD_BYTES, "an event has room for an
 /* Repeats leave the rest of the queue to first events. */
 #define REPEATS_QUEUED_MOST (EVENT_RING * 3 / 4)
 
+static const struct route *route_of(const struct incident *incident)
+{
+    return &incident->view->policy->routes[incident->rule];
+}
+
 /* Frames without IP go by their link's header, and a block's events by their line. */
 static uint64_t hash_source(const struct incident *incident)
 {
@@ -18,7 +23,7 @@ static uint64_t hash_source(const struct incident *incident)
     struct flow_key key = {{packet ? 0 : incident->number}};
     struct gpucap_layers layers;
     if (packet) {
-        gpucap_parse(packet->data, packet->size, incident->link_type, &layers);
+        gpucap_parse(packet->data, packet->size, incident->view->link_type, &layers);
         if (incident->pick->borrowed)
             key = *incident->pick->borrowed;
         else if (layers.ip_count)
@@ -27,7 +32,7 @@ static uint64_t hash_source(const struct incident *incident)
             memcpy(&key, packet->data, MIN(layers.payload, sizeof key));
     }
     uint64_t hash =
-        table_hash(flow_seed() ^ ((uintptr_t)incident->route->account + incident->type));
+        table_hash(flow_seed() ^ ((uintptr_t)route_of(incident)->counters + incident->type));
     for (int i = 0; i < KEY_WORDS; i++)
         hash = table_hash(hash ^ key.words[i]);
     return hash;
@@ -38,8 +43,8 @@ static uint64_t hash_source(const struct incident *incident)
 static bool is_within_rate(const struct event_rate *event_rate, const struct incident *incident,
                            bool is_first)
 {
-    struct rule_counters *counters = &incident->route->account->counters;
-    uint64_t interval_ns = incident->ruleset->event_interval_ns;
+    struct rule_counters *counters = route_of(incident)->counters;
+    uint64_t interval_ns = incident->view->policy->event_interval_ns;
     uint64_t all_ns = MAX(counters->events_booked_ns, event_rate->now_ns) + interval_ns;
     uint64_t first_ns = MAX(counters->first_events_booked_ns, event_rate->now_ns) + interval_ns;
     if ((is_first ? first_ns : all_ns) > event_rate->now_ns + SECOND)
@@ -55,14 +60,14 @@ static struct event *find_room_live(const struct event_rate *event_rate,
     struct event_ring *ring = &event_rate->events->packets;
     struct repeat *repeat =
         repeats_find(event_rate->repeats, hash_source(incident), event_rate->now_ns,
-                     incident->ruleset->flows.timeouts.counted_ns);
+                     incident->view->policy->flows.timeouts.counted_ns);
     bool has_room = !repeat->is_told ||
                     counter_get(&ring->filled) - counter_get(&ring->taken) < REPEATS_QUEUED_MOST;
     struct event *event = has_room && is_within_rate(event_rate, incident, !repeat->is_told)
                               ? event_reserve(ring)
                               : NULL;
     if (!event && !repeat->is_told && !repeat->is_suppressed) {
-        counter_add(&incident->route->account->counters.counts[RULE_FIRST_EVENTS_SUPPRESSED], 1);
+        counter_add(&route_of(incident)->counters->counts[RULE_FIRST_EVENTS_SUPPRESSED], 1);
         repeat->is_suppressed = true;
     }
     repeat->is_told |= event != NULL;
@@ -72,7 +77,8 @@ static struct event *find_room_live(const struct event_rate *event_rate,
 static struct event *wait_for_room(const struct event_rate *event_rate)
 {
     struct event *event;
-    while (!(event = event_reserve(&event_rate->events->packets)) && !*event_rate->given_up) {
+    while (!(event = event_reserve(&event_rate->events->packets)) &&
+           !event_rate->backpressure->given_up) {
         eventfd_write(event_rate->listener_fd, 1);
         clock_sleep(MS);
     }
@@ -83,19 +89,16 @@ static struct event *wait_for_room(const struct event_rate *event_rate)
  * which is not worth waiting for. */
 static struct event_filing filing_of(const struct incident *incident)
 {
-    const struct route *route = incident->route;
+    const struct route *route = route_of(incident);
     for (unsigned bit = 0; route->granted >> bit & 1; bit++) {
         unsigned number = route->sink_of_bit[bit];
-        const struct sink_entry *sink_entry = incident->ruleset->entries[number];
-        if (!sink_entry->writer)
+        const struct sink *sink = incident->view->policy->sinks[number];
+        if (!(route->captures >> number & 1))
             continue;
-        uint64_t next = writer_taken(sink_entry->writer) + sink_entry->waiting;
-        bool is_sent = incident->served >> number & 1;
-        if (!is_sent && incident->pick->cut >> (route - incident->ruleset->routes) & 1)
+        if (!(incident->served >> number & 1) && incident->pick->cut >> incident->rule & 1)
             break;
-        return sink_entry->history_queue
-                   ? (struct event_filing){sink_entry->serial, next + 1, 0}
-                   : (struct event_filing){sink_entry->serial, next + !is_sent, clock_now()};
+        return (struct event_filing){sink->serial, fanout_next_number(incident->fanout, number),
+                                     sink->history_queue ? 0 : clock_now()};
     }
     return (struct event_filing){0};
 }
@@ -104,23 +107,24 @@ void event_raise(const struct event_rate *event_rate, const struct incident *inc
 {
     if (!event_rate->events)
         return;
-    struct event *event =
-        event_rate->blocking ? wait_for_room(event_rate) : find_room_live(event_rate, incident);
+    struct event *event = event_rate->backpressure->is_blocking
+                              ? wait_for_room(event_rate)
+                              : find_room_live(event_rate, incident);
     if (!event) {
-        counter_add(&incident->route->account->counters.counts[RULE_EVENTS_SUPPRESSED], 1);
+        counter_add(&route_of(incident)->counters->counts[RULE_EVENTS_SUPPRESSED], 1);
         return;
     }
     event->type = incident->type;
-    event->port = incident->port;
-    event->link_type = incident->link_type;
-    event->time_ns = incident->time_ns;
-    event->generation = incident->ruleset->number;
+    event->port = incident->view->port;
+    event->link_type = incident->view->link_type;
+    event->time_ns = incident->packet ? incident->packet->time_ns : incident->view->times[0];
+    event->generation = incident->view->policy->number;
     event->number = incident->number;
-    TEXT_SET(event->rule, incident->route->account->name);
+    TEXT_SET(event->rule, incident->view->policy->rule_names[incident->rule]);
     if (incident->packet) {
         event->head_size = MIN(incident->packet->size, sizeof event->head);
         memcpy(event->head, incident->packet->data, event->head_size);
-        community_id(incident->packet, incident->link_type, incident->pick->borrowed,
+        community_id(incident->packet, incident->view->link_type, incident->pick->borrowed,
                      event->community_id);
     }
     event->match_count = 0;
@@ -129,8 +133,7 @@ void event_raise(const struct event_rate *event_rate, const struct incident *inc
     if (incident->record)
         memcpy(event->record, incident->record, incident->record_size);
     if (incident->type == EVENT_MATCH && incident->packet)
-        list_set_explain(&incident->ruleset->lists,
-                         (unsigned)(incident->route - incident->ruleset->routes), incident->packet,
+        list_set_explain(incident->view->plan->lists, incident->rule, incident->packet,
                          incident->pick->finds, event);
     event_commit(&event_rate->events->packets);
 }

@@ -5,7 +5,7 @@
 /* Back through a flow's packets, for one rule. */
 struct walk {
     const struct history_ring *history;
-    const struct ruleset *ruleset;
+    const struct policy *policy;
     unsigned rule;
     uint64_t floor;
     uint64_t since_ns;
@@ -41,13 +41,13 @@ static uint64_t previous_place(struct walk *walk)
 /* Likewise, of the next packet that the rule may have. */
 static uint64_t step_back(struct walk *walk)
 {
-    const struct flow_plan *plan = &walk->ruleset->flows;
+    const struct flow_plan *plan = &walk->policy->flows;
     for (uint64_t place; (place = previous_place(walk));) {
         if (!(plan->listening[walk->held->port] >> walk->rule & 1))
             continue;
         if (walk->held->outcome == OUTCOME_DROPPED)
             walk->is_short = true;
-        else if (!outlets_need_edits(walk->ruleset, walk->rule) ||
+        else if (!policy_needs_edits(walk->policy, walk->rule) ||
                  history_find_edit(walk->history, place, plan->rules[walk->rule].fingerprint,
                                    &walk->edited))
             return place;
@@ -66,53 +66,52 @@ static void skip_surplus(struct walk *walk, uint64_t room)
             step_back(walk);
 }
 
-static void replay_packet(struct outlets *outlets, struct walk *walk, uint64_t captures,
+static void replay_packet(const struct slice_context *context, struct walk *walk, uint64_t captures,
                           uint64_t place)
 {
-    const struct ruleset *ruleset = walk->ruleset;
+    const struct policy *policy = walk->policy;
     const struct held *held = walk->held;
     bool is_kept = false;
     while (captures) {
-        struct history_queue *history_queue =
-            ruleset->entries[take_lowest_bit(&captures)]->history_queue;
-        if (!history_queue || place < history_queue->floor) {
-            walk->is_short |= !history_queue || !(held->history_queues & history_queue->bit);
+        struct history_queue *queue = policy->sinks[take_lowest_bit(&captures)]->history_queue;
+        if (!queue || place < queue->floor) {
+            walk->is_short |= !queue || !(held->history_queues & queue->bit);
             continue;
         }
-        history_queue_add(history_queue, outlets->history, place, ruleset, walk->rule,
+        history_queue_add(queue, context->history, place, policy, walk->rule,
                           walk->edited.data ? &walk->edited : NULL);
         is_kept = true;
     }
-    counter_add(&ruleset->routes[walk->rule].account->counters.counts[RULE_FROM_HISTORY], is_kept);
+    counter_add(&policy->routes[walk->rule].counters->counts[RULE_FROM_HISTORY], is_kept);
     if (is_kept && held->outcome == OUTCOME_OPEN) {
-        history_decide(outlets->history, place, OUTCOME_KEPT);
-        counter_add(&outlets->counters->kept, 1);
+        history_decide(context->history, place, OUTCOME_KEPT);
+        counter_add(&context->counters->kept, 1);
     }
 }
 
-void history_replay_flow(struct outlets *outlets, const struct ruleset *ruleset, unsigned rule,
-                         const struct pick *pick)
+void history_replay_flow(const struct slice_context *context, const struct policy *policy,
+                         unsigned rule, const struct pick *pick)
 {
-    const struct route *route = &ruleset->routes[rule];
-    uint32_t captures = route->captures & outlets_of_flow(ruleset, rule, pick);
-    if (!captures || outlets_reached_limit(outlets))
+    const struct route *route = &policy->routes[rule];
+    uint32_t captures = route->captures & policy_flow_sinks(policy, rule, pick);
+    if (!captures || slices_reached_limit(context))
         return;
-    const struct history_ring *history = outlets->history;
+    const struct history_ring *history = context->history;
     const struct held *held = history_at(history, pick->held);
     struct walk walk = {
         history,
-        ruleset,
+        policy,
         rule,
         MAX(history_floor(history, pick->held), history->settled),
-        held->clock_ns - MIN(held->clock_ns, ruleset->flows.rules[rule].history_ns),
-        held->clock_ns + ruleset->flows.timeouts.other_ns,
+        held->clock_ns - MIN(held->clock_ns, policy->flows.rules[rule].history_ns),
+        held->clock_ns + policy->flows.timeouts.other_ns,
         held,
         .wants_only_syns = pick->apart >> rule & 1,
     };
-    if (outlets->packet_limit)
-        skip_surplus(&walk, outlets->packet_limit - counter_get(&outlets->counters->kept));
+    if (context->packet_limit)
+        skip_surplus(&walk, context->packet_limit - counter_get(&context->counters->kept));
     for (uint64_t place; (place = step_back(&walk));)
-        replay_packet(outlets, &walk, captures, place);
-    counter_add(&route->account->counters.counts[RULE_SHORT_HISTORIES], walk.is_short);
-    counter_add(&route->account->counters.counts[RULE_WITHHELD], walk.withheld);
+        replay_packet(context, &walk, captures, place);
+    counter_add(&route->counters->counts[RULE_SHORT_HISTORIES], walk.is_short);
+    counter_add(&route->counters->counts[RULE_WITHHELD], walk.withheld);
 }

@@ -5,8 +5,8 @@
  * been seen or both have closed, once its own end goes on from the SYN's sequence number. */
 #pragma once
 
-#include "flow/burst.h"
 #include "flow/history.h"
+#include "flow/pick.h"
 #include "flow/table.h"
 
 static inline bool connection_is_finished(const struct flow *flow)

@@ -2,7 +2,7 @@
  * A packet's flow metadata is enough to rule that out for nearly all of them. */
 #pragma once
 
-#include "flow/burst.h"
+#include "flow/pick.h"
 #include "flow/table.h"
 
 /* Takes a flow's packets in order. Adds to the pick the rules that this one completes a match for,

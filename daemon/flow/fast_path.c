@@ -19,23 +19,22 @@ static const struct flow_index *index_of(const struct fast_path *fast_path, uint
     return &fast_path->indexes_by_hash[(flow_hash >> FLOW_HASH_FLAG_BITS) % SHARDS_MOST];
 }
 
-static uint32_t stirred_bit(uint32_t flow_hash)
+static uint32_t active_bit(uint32_t flow_hash)
 {
-    return (flow_hash >> FLOW_HASH_FLAG_BITS) % STIRRED_BITS;
+    return (flow_hash >> FLOW_HASH_FLAG_BITS) % ACTIVE_BITS;
 }
 
-static bool is_stirred(const struct fast_path *fast_path, uint32_t flow_hash)
+static bool is_active(const struct fast_path *fast_path, uint32_t flow_hash)
 {
-    uint32_t bit = stirred_bit(flow_hash);
-    return atomic_load_explicit(&fast_path->stirred[bit / 64], memory_order_relaxed) >> bit % 64 &
-           1;
+    uint32_t bit = active_bit(flow_hash);
+    return atomic_load_explicit(&fast_path->active[bit / 64], memory_order_relaxed) >> bit % 64 & 1;
 }
 
-static void stir(struct fast_path *fast_path, uint32_t flow_hash)
+static void activate(struct fast_path *fast_path, uint32_t flow_hash)
 {
-    uint32_t bit = stirred_bit(flow_hash);
-    if (flow_hash && !is_stirred(fast_path, flow_hash))
-        fast_path->stirred[bit / 64] |= UINT64_C(1) << bit % 64;
+    uint32_t bit = active_bit(flow_hash);
+    if (flow_hash && !is_active(fast_path, flow_hash))
+        fast_path->active[bit / 64] |= UINT64_C(1) << bit % 64;
 }
 
 /* The flow has the packet's hash. `plain` is for the latest rule state seen. */
@@ -60,44 +59,50 @@ static inline unsigned fate_in_flow(const struct block_view *view,
     return is_plain ? plain->rule + (rules ? FATE_MATCHED : 0) : FATE_ORDERED;
 }
 
-static bool is_in_order(const struct part *part)
+/* The rules that the packet meets. Packets come in order. */
+static inline uint64_t rules_at(const struct block_view *view, uint32_t *verdict, uint32_t index)
 {
-    const struct block_view *view = &part->view;
-    bool is_ordered = !view->before || view_time(view, view->first) >=
-                                           view_time(&part[-1].view, part[-1].view.end - 1);
+    if (*verdict >= view->verdict_count || READ_ONCE(view->verdicts[*verdict].index) != index)
+        return 0;
+    __builtin_prefetch(&view->verdicts[*verdict + 32]);
+    return READ_ONCE(view->verdicts[(*verdict)++].rules) & view->plan->verdict_bits;
+}
+
+static bool is_in_order(const struct block_view *view)
+{
+    bool is_ordered = view->number % RUN_VIEWS == 0 ||
+                      view_time(view, view->first) >= view_time(view - 1, view[-1].end - 1);
 #pragma GCC unroll 8
     for (size_t index = view->first + 1; index < view->end; index++)
         is_ordered &= view->times[index] >= view->times[index - 1];
     return is_ordered;
 }
 
-static void stir_by(struct fast_path *fast_path, const struct block_view *view, uint32_t index,
-                    uint32_t flow_hash)
+static void activate_by(struct fast_path *fast_path, const struct block_view *view, uint32_t index,
+                        uint32_t flow_hash)
 {
     struct flow_key key;
-    stir(fast_path, flow_hash);
+    activate(fast_path, flow_hash);
     if ((flow_hash & FLOW_HASH_FRAGMENT) && fragments_peek(fast_path->fragments, view, index, &key))
-        stir(fast_path, flow_hash_of(&key, flow_seed()));
+        activate(fast_path, flow_hash_of(&key, flow_seed()));
 }
 
 static void survey(void *context, unsigned number)
 {
     struct fast_path *fast_path = context;
-    struct part *part = &fast_path->parts[number];
-    const struct block_view view = part->view;
+    const struct block_view view = *fast_path->burst->taken[number];
     const uint32_t *flow_hashes = view.flow_hashes + view.first;
     const struct flow_metadata *metadata = view.metadata + view.first;
-    struct flow **flows = fast_path->flows + part->place;
-    uint8_t *fates = fast_path->fates + part->place;
+    struct flow **flows = fast_path->flows + view.place;
+    uint8_t *fates = fast_path->fates + view.place;
     size_t count = view.end - view.first;
     uint64_t alive_ns =
         fast_path->latest_ns + 1 - MIN(fast_path->latest_ns + 1, view.plan->timeouts.counted_ns);
     /* No flow of a plain packet has had a later one. */
-    uint64_t first_ns =
-        burst_time(fast_path->burst, fast_path->burst->clock_ns, view_time(&view, view.first));
-    uint32_t verdict = view_first_verdict(&view, view.first);
+    uint64_t first_ns = flow_clock_read(fast_path->clock, fast_path->clock->time_ns, view.first_ns);
+    uint32_t verdict = 0;
     struct plain_cut plain = {0};
-    part->stirring = 0;
+    uint32_t ordered = 0;
     for (size_t early = 0; early < count + 2 * LOOK_AHEAD; early++) {
         size_t late = early - LOOK_AHEAD;
         size_t now = late - LOOK_AHEAD;
@@ -118,7 +123,7 @@ static void survey(void *context, unsigned number)
             continue;
         uint32_t flow_hash = READ_ONCE(flow_hashes[now]);
         uint64_t rules =
-            view_rules_at(&view, &verdict, view.first + (uint32_t)now) & view.plan->all;
+            rules_at(&view, &verdict, view.first + (uint32_t)now) & view.plan->stateful;
         unsigned fate = flow_hash & (FLOW_HASH_FRAGMENT | FLOW_HASH_WATCHED) ? FATE_ORDERED
                         : flow_hash && flows[now] ? fate_in_flow(&view, &metadata[now], flows[now],
                                                                  rules, alive_ns, first_ns, &plain)
@@ -126,11 +131,12 @@ static void survey(void *context, unsigned number)
                                                   : FATE_UNKNOWN;
         fates[now] = (uint8_t)fate;
         if (fate == FATE_ORDERED) {
-            stir_by(fast_path, &view, view.first + (uint32_t)now, flow_hash);
-            part->stirring++;
+            activate_by(fast_path, &view, view.first + (uint32_t)now, flow_hash);
+            ordered++;
         }
     }
-    part->is_disordered = !is_in_order(part);
+    fast_path->surveys[number] =
+        (struct view_survey){ordered, !is_in_order(fast_path->burst->taken[number])};
 }
 
 /* Other threads may be at the same flow. */
@@ -157,126 +163,107 @@ static void count_cuts(const struct flow_plan *plan, const uint16_t counts[])
     }
 }
 
-/* The indexes are in place, and the arrays have as much room as the view has packets. */
-static void make_excerpt(struct fast_path *fast_path, struct block_view *view, uint32_t place,
-                         uint32_t count)
+static void set_list(struct fast_path *fast_path, const struct block_view *view,
+                     const struct verdict *verdicts, uint32_t count)
 {
-    uint32_t verdict = count ? view_first_verdict(view, fast_path->indexes[place]) : 0;
-    for (uint32_t i = 0; i < count; i++) {
-        uint32_t index = fast_path->indexes[place + i];
-        while (verdict < view->verdict_count && READ_ONCE(view->verdicts[verdict].index) < index)
-            verdict++;
-        fast_path->flow_hashes[place + i] = READ_ONCE(view->flow_hashes[index]);
-        fast_path->times[place + i] = view->times[index];
-        fast_path->verdicts[place + i] =
-            (struct verdict){view_rules_at(view, &verdict, index), i, 0};
-    }
-    view->indexes = fast_path->indexes + place;
-    view->flow_hashes = fast_path->flow_hashes + place;
-    view->times = fast_path->times + place;
-    view->verdicts = fast_path->verdicts + place;
-    view->first = 0;
-    view->end = view->verdict_count = count;
-    view->first_ns = count ? view_time(view, 0) : 0;
+    struct block_view *listed = &fast_path->views[view->number];
+    *listed = *view;
+    listed->verdicts = verdicts;
+    listed->verdict_count = count;
+}
+
+static void list_all(void *context, unsigned number)
+{
+    struct fast_path *fast_path = context;
+    const struct block_view view = *fast_path->burst->taken[number];
+    struct verdict *list = fast_path->verdicts + view.place;
+    for (uint32_t index = view.first, verdict = 0; index < view.end; index++)
+        list[index - view.first] = (struct verdict){rules_at(&view, &verdict, index), index, 0};
+    set_list(fast_path, &view, list, view.end - view.first);
 }
 
 /* Backwards, so that a busy flow is written to once, and other threads can go on reading it. */
 static void settle(void *context, unsigned number)
 {
     struct fast_path *fast_path = context;
-    struct part *part = &fast_path->parts[number];
-    const struct block_view view = part->view;
-    struct flow *const *flows = fast_path->flows + part->place;
-    const uint8_t *fates = fast_path->fates + part->place;
-    uint64_t clock_ns = fast_path->burst->clock_ns;
+    const struct flow_clock *clock = fast_path->clock;
+    const struct block_view view = *fast_path->burst->taken[number];
+    struct flow *const *flows = fast_path->flows + view.place;
+    const uint8_t *fates = fast_path->fates + view.place;
     uint16_t counts[FATE_UNKNOWN] = {0};
-    uint32_t end = part->place + view.end - view.first;
-    uint32_t place = end;
+    struct verdict *end = fast_path->verdicts + view.place + view.end - view.first;
+    struct verdict *list = end;
     for (uint32_t i = view.end - view.first; i--;) {
         uint32_t index = view.first + i;
-        if (fates[i] == FATE_ORDERED || is_stirred(fast_path, view.flow_hashes[index])) {
-            fast_path->indexes[--place] = (uint16_t)index;
+        if (fates[i] == FATE_ORDERED || is_active(fast_path, view.flow_hashes[index])) {
+            (--list)->index = index;
         } else if (fates[i] != FATE_UNKNOWN) {
             __builtin_prefetch(flows[i - MIN(i, LOOK_AHEAD)], 1);
-            touch(flows[i], burst_time(fast_path->burst, clock_ns, view_time(&view, index)));
+            touch(flows[i], flow_clock_read(clock, clock->time_ns, view_time(&view, index)));
             counts[fates[i]]++;
         }
     }
     count_cuts(view.plan, counts);
-    make_excerpt(fast_path, &part->view, place, end - place);
+    uint32_t verdict = 0;
+    for (struct verdict *each = list; each < end; each++) {
+        while (verdict < view.verdict_count &&
+               READ_ONCE(view.verdicts[verdict].index) < each->index)
+            verdict++;
+        each->rules = rules_at(&view, &verdict, each->index);
+    }
+    set_list(fast_path, &view, list, (uint32_t)(end - list));
 }
 
-/* Returns false if most packets are bound to go the long way. */
-static bool divide(struct fast_path *fast_path, const struct burst *burst)
+/* History and split strings need most packets in order anyway. */
+static bool is_worthwhile(const struct burst *burst)
 {
-    uint32_t place = 0;
-    fast_path->part_count = 0;
-    fast_path->latest_ns = burst->clock_ns;
-    for (const struct run *run = burst->runs; run < burst->runs + burst->run_count; run++) {
-        struct part *part = NULL;
-        for (const struct block_view *view = run->views;
-             view < run->views + run->view_count && view->before < run->taken; view++) {
-            if (view->is_held || !view->flow_hashes || view->plan->string_table_count)
-                return false;
-            part = &fast_path->parts[fast_path->part_count++];
-            *part = (struct part){*view, .place = place};
-            part->view.end = run_taken_end(run, view);
-            place += part->view.end - view->first;
-        }
-        if (part)
-            fast_path->latest_ns =
-                burst_time(burst, fast_path->latest_ns, view_time(&part->view, part->view.end - 1));
+    bool is = true;
+    for (unsigned i = 0; i < burst->view_count; i++) {
+        const struct block_view *view = burst->taken[i];
+        is &= !view->is_held && view->flow_hashes && !view->plan->string_table_count;
     }
-    return true;
+    return is;
 }
 
-/* Which flow a full table gives up depends on the order of all packets. */
-static bool needs_order(const struct fast_path *fast_path)
+/* Returns whether its findings hold. Which flow a full table gives up depends on the order of all
+ * packets. */
+static bool survey_all(struct fast_path *fast_path, struct thread_pool *thread_pool)
 {
-    uint64_t stirring = 0;
-    bool needs = false;
-    for (const struct part *part = fast_path->parts;
-         part < fast_path->parts + fast_path->part_count; part++) {
-        stirring += part->stirring;
-        needs |= part->is_disordered;
-    }
-    for (unsigned i = 0; fast_path->is_exact && i < fast_path->shard_count; i++) {
-        const struct flow_table *table = &fast_path->shards[i].table;
-        needs |= counter_get(&table->counts[FLOWS_TRACKED]) + stirring > table->capacity;
-    }
-    return needs;
-}
-
-static void gather_excerpts(struct fast_path *fast_path)
-{
-    for (unsigned i = 0; i < fast_path->burst->run_count; i++)
-        fast_path->runs[i] = (struct run){.views = fast_path->excerpts + (size_t)i * RUN_VIEWS};
-    for (struct part *part = fast_path->parts; part < fast_path->parts + fast_path->part_count;
-         part++) {
-        struct run *run = &fast_path->runs[part->view.number / RUN_VIEWS];
-        if (!part->view.end)
-            continue;
-        run->views[run->view_count] = part->view;
-        run->views[run->view_count++].before = run->count;
-        run->taken = run->count += part->view.end;
-        run->last_ns = fast_path->latest_ns;
-    }
-}
-
-const struct run *fast_path_run(struct fast_path *fast_path, const struct burst *burst,
-                                struct thread_pool *thread_pool)
-{
-    fast_path->burst = burst;
-    if (!divide(fast_path, burst))
-        return NULL;
     for (unsigned i = 0; i < SHARDS_MOST; i++)
         fast_path->indexes_by_hash[i] =
             flow_table_index(&fast_path->shards[i & (fast_path->shard_count - 1)].table);
-    memset(fast_path->stirred, 0, sizeof fast_path->stirred);
-    thread_pool_run(thread_pool, survey, fast_path, fast_path->part_count);
-    if (needs_order(fast_path))
-        return NULL;
-    thread_pool_run(thread_pool, settle, fast_path, fast_path->part_count);
-    gather_excerpts(fast_path);
-    return fast_path->runs;
+    memset(fast_path->active, 0, sizeof fast_path->active);
+    thread_pool_run(thread_pool, survey, fast_path, fast_path->burst->view_count);
+    uint64_t ordered = 0;
+    bool hold = true;
+    for (unsigned i = 0; i < fast_path->burst->view_count; i++) {
+        ordered += fast_path->surveys[i].ordered;
+        hold &= !fast_path->surveys[i].is_disordered;
+    }
+    for (unsigned i = 0; fast_path->is_exact && i < fast_path->shard_count; i++) {
+        const struct flow_table *table = &fast_path->shards[i].table;
+        hold &= counter_get(&table->counts[FLOWS_TRACKED]) + ordered <= table->capacity;
+    }
+    return hold;
+}
+
+uint32_t fast_path_run(struct fast_path *fast_path, const struct burst *burst,
+                       const struct flow_clock *clock, struct thread_pool *thread_pool)
+{
+    fast_path->burst = burst;
+    fast_path->clock = clock;
+    fast_path->latest_ns = clock->time_ns;
+    for (unsigned i = 0; i < burst->run_count; i++) {
+        const struct run *run = &burst->runs[i];
+        fast_path->runs[i] = *run;
+        fast_path->runs[i].views = fast_path->views + (size_t)i * RUN_VIEWS;
+        if (run->view_count)
+            fast_path->latest_ns = flow_clock_read(clock, fast_path->latest_ns, run->last_ns);
+    }
+    bool is_fast = is_worthwhile(burst) && survey_all(fast_path, thread_pool);
+    thread_pool_run(thread_pool, is_fast ? settle : list_all, fast_path, burst->view_count);
+    uint32_t left = 0;
+    for (unsigned i = 0; i < burst->view_count; i++)
+        left += fast_path->views[burst->taken[i]->number].verdict_count;
+    return left;
 }

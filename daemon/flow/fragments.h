@@ -1,7 +1,7 @@
 /* Remembers the flow of each fragmented datagram, which only its first fragment shows. */
 #pragma once
 
-#include "flow/burst.h"
+#include "flow/pick.h"
 
 #define DATAGRAMS 65536
 

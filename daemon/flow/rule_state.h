@@ -1,7 +1,7 @@
 /* What each rule has to do with a flow: whether it follows it, and how much it has had of it. */
 #pragma once
 
-#include "flow/burst.h"
+#include "flow/pick.h"
 #include "flow/table.h"
 
 /* The stateful rules that the packet meets. A kernel must have sent it somewhere. */

@@ -78,7 +78,7 @@ static void hold_edits(const struct history_ring *history, const struct block_vi
 static uint64_t hold(const struct shard *shard, const struct block_view *view,
                      const struct item *item, struct flow *flow, uint64_t pause_ns, unsigned role)
 {
-    struct history_ring *history = shard->burst->history;
+    struct history_ring *history = shard->history;
     struct gpucap_info info = view->infos[item->index];
     uint64_t place = history->head + item->held;
     struct held held = {
@@ -172,8 +172,8 @@ static void take_in_both(struct shard *shard, const struct block_view *view,
 
 static void take(struct shard *shard, const struct block_view *view, const struct item *item)
 {
-    struct pick pick = {item->rules, .sinks = shard->sinks, .position = item->position,
-                        .view = item->view, .index = item->index};
+    struct pick pick = {item->rules, .sinks = shard->sinks, .view = item->view,
+                        .index = item->index};
     uint64_t met = rule_states_met(view, item);
     struct flow *flow = item->flow_hash ? find_flow(shard, view, item, met) : NULL;
     struct connection_step step = {0};

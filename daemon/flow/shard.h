@@ -2,7 +2,7 @@
  * takes their packets in order. */
 #pragma once
 
-#include "flow/burst.h"
+#include "flow/pick.h"
 #include "flow/table.h"
 
 struct shard {
@@ -10,6 +10,7 @@ struct shard {
 
     /* For this burst. */
     const struct burst *burst;
+    struct history_ring *history;         /* or NULL */
     const struct flow_metadata *borrowed; /* by position */
     struct item *items;
     uint32_t item_count;

@@ -1,9 +1,10 @@
-/* The second step of a burst. Its time is cut into slices, and each, on any thread, merges its
- * packets and sorts them into buckets. */
+/* The second step of a burst's flows. Each slice of time, on any thread, merges the packets that
+ * the fast path has left, and sorts them into buckets. */
 #pragma once
 
-#include "base/thread_pool.h"
-#include "flow/burst.h"
+#include "block/merge.h"
+#include "flow/clock.h"
+#include "flow/pick.h"
 
 #define SLICES_MOST (THREAD_POOL_MOST + 1)
 #define SHARDS_MOST 32
@@ -28,9 +29,9 @@ struct slice {
 } CACHE_ALIGNED;
 
 struct slicing {
-    const struct burst *burst;
-    const struct run *runs; /* the burst's, or excerpts of them */
-    unsigned slice_count;
+    const struct flow_clock *clock;
+    bool has_history;
+    struct merge merge;
     unsigned shard_count; /* a power of two */
     struct slice slices[SLICES_MOST];
     uint16_t next_chunks[CHUNKS];

@@ -24,15 +24,15 @@ struct tracker {
     struct thread_pool *thread_pool;
     struct shard shards[SHARDS_MOST];
     uint32_t stray_count;
-    uint64_t picked[BURST_PACKETS / 64];
     struct fast_path fast_path;
     struct slicing slicing;
     struct item strays[BURST_PACKETS]; /* the fragments, whose shards are known last */
     struct flow_metadata borrowed[BURST_PACKETS];
     struct item items[BURST_PACKETS];
     struct pick picks[BURST_PACKETS];
-    uint32_t *sinks; /* for the picks; only what is used takes memory */
-    const struct pick *by_position[BURST_PACKETS];
+    uint32_t *sinks;                        /* for the picks; only what is used takes memory */
+    uint32_t pick_numbers[BURST_PACKETS];   /* by a packet's place: from 1, or 0 for none */
+    struct verdict verdicts[BURST_PACKETS]; /* the revised ones */
     struct fragments fragments;
 };
 
@@ -129,9 +129,14 @@ static void run_shard(void *context, unsigned number)
         *--to = *stray;
     }
     shard_run(shard);
+    for (const struct pick *pick = shard->picks; pick < shard->picks + shard->pick_count; pick++) {
+        const struct block_view *view = &shard->burst->views[pick->view];
+        tracker->pick_numbers[view->place + pick->index - view->first] =
+            (uint32_t)(pick - tracker->picks) + 1;
+    }
 }
 
-static void deal(struct tracker *tracker, const struct burst *burst)
+static void deal(struct tracker *tracker, const struct burst *burst, struct history_ring *history)
 {
     unsigned count = tracker->slicing.shard_count;
     for (unsigned i = 0; i < count; i++) {
@@ -142,6 +147,7 @@ static void deal(struct tracker *tracker, const struct burst *burst)
     for (unsigned i = 0, dealt = 0; i < count; dealt += tracker->shards[i++].item_count) {
         struct shard *shard = &tracker->shards[i];
         shard->burst = burst;
+        shard->history = history;
         shard->borrowed = tracker->borrowed;
         shard->items = tracker->items + dealt;
         shard->picks = tracker->picks + dealt;
@@ -149,60 +155,94 @@ static void deal(struct tracker *tracker, const struct burst *burst)
     }
 }
 
-static void order_picks(struct tracker *tracker, struct burst *burst, uint32_t position_count)
+/* Copies the verdicts before `end`, of packets that the fast path has finished with, as far as
+ * rules without flows want them. */
+static struct verdict *keep_stateless(const struct block_view *view, uint32_t *next, uint32_t end,
+                                      struct verdict *to, const struct verdict *to_end)
 {
-    for (unsigned i = 0; i < tracker->slicing.shard_count; i++) {
-        const struct shard *shard = &tracker->shards[i];
-        for (const struct pick *pick = shard->picks; pick < shard->picks + shard->pick_count;
-             pick++) {
-            tracker->by_position[pick->position] = pick;
-            tracker->picked[pick->position / 64] |= UINT64_C(1) << pick->position % 64;
+    uint64_t stateless = view->plan->all & ~view->plan->stateful;
+    for (; stateless && *next < view->verdict_count; ++*next) {
+        uint32_t index = view_index(view, *next);
+        uint64_t rules = READ_ONCE(view->verdicts[*next].rules) & ~view->plan->stateful;
+        if (index >= end) {
+            *next += index == end;
+            break;
         }
+        if (rules & stateless && to < to_end)
+            *to++ = (struct verdict){rules, index, 0};
     }
-    burst->pick_count = 0;
-    for (uint32_t first = 0; first < position_count; first += 64)
-        for (uint64_t *word = &tracker->picked[first / 64]; *word;)
-            burst->picks[burst->pick_count++] = tracker->by_position[first + take_lowest_bit(word)];
+    return to;
 }
 
-void tracker_run(struct tracker *tracker, struct burst *burst)
+static void revise_verdicts(void *context, unsigned number)
 {
+    struct tracker *tracker = context;
+    struct block_view *view = tracker->fast_path.burst->taken[number];
+    const struct block_view *listed = &tracker->fast_path.views[view->number];
+    struct verdict *start = tracker->verdicts + view->place;
+    const struct verdict *end = start + view->end - view->first;
+    struct verdict *to = start;
+    uint32_t next = 0;
+    for (uint32_t i = 0; i < listed->verdict_count; i++) {
+        uint32_t index = listed->verdicts[i].index;
+        uint32_t *pick = &tracker->pick_numbers[view->place + index - view->first];
+        to = keep_stateless(view, &next, index, to, end - (listed->verdict_count - i));
+        if (!*pick)
+            continue;
+        *to++ = (struct verdict){0, index, *pick};
+        *pick = 0;
+    }
+    to = keep_stateless(view, &next, view->end, to, end);
+    view->verdicts = start;
+    view->verdict_count = (uint32_t)(to - start);
+    view->picks = tracker->picks;
+}
+
+/* Gives the slices their places in the history, and returns what they add to it. */
+static struct parcel total_slices(struct slicing *slicing)
+{
+    struct parcel total = {0};
+    for (struct slice *slice = slicing->slices;
+         slice < slicing->slices + slicing->merge.slice_count; slice++) {
+        slice->held_before = (uint32_t)total.end;
+        total.end += slice->held_bytes;
+        total.open += slice->held_count;
+        total.last_ns = MAX(total.last_ns, slice->clock_ns);
+    }
+    return total;
+}
+
+uint32_t tracker_run(struct tracker *tracker, struct burst *burst, struct flow_clock *clock,
+                     struct history_ring *history)
+{
+    struct fast_path *fast_path = &tracker->fast_path;
     struct slicing *slicing = &tracker->slicing;
-    uint64_t first_ns = burst_take(burst);
     struct thread_pool *thread_pool =
         burst->packet_count >= THREAD_POOL_PACKETS_LEAST ? tracker->thread_pool : NULL;
-    const struct run *excerpts = fast_path_run(&tracker->fast_path, burst, thread_pool);
-    slicing->burst = burst;
-    slicing->runs = excerpts ? excerpts : burst->runs;
-    uint32_t left = 0;
-    for (unsigned i = 0; i < burst->run_count; i++)
-        left += slicing->runs[i].taken;
-    struct thread_pool *slicers = left >= THREAD_POOL_PACKETS_LEAST ? thread_pool : NULL;
-    slicing->slice_count = slicers ? slicers->member_count : 1;
-    thread_pool_run(slicers, slice_fill, slicing, slicing->slice_count);
+    uint64_t first_ns = flow_clock_begin(clock, burst);
+    uint32_t left = fast_path_run(fast_path, burst, clock, thread_pool);
 
-    uint32_t held_bytes = 0;
-    burst->held_count = 0;
-    for (struct slice *slice = slicing->slices; slice < slicing->slices + slicing->slice_count;
-         slice++) {
-        slice->held_before = held_bytes;
-        held_bytes += slice->held_bytes;
-        burst->held_count += slice->held_count;
-        if (!burst->own_time)
-            burst->clock_ns =
-                MAX(burst->clock_ns, excerpts ? tracker->fast_path.latest_ns : slice->clock_ns);
-    }
-    deal(tracker, burst);
+    struct thread_pool *slicers = left >= THREAD_POOL_PACKETS_LEAST ? thread_pool : NULL;
+    slicing->clock = clock;
+    slicing->has_history = history;
+    merge_split(&slicing->merge, fast_path->runs, burst->run_count, thread_pool_size(slicers),
+                slicers);
+    thread_pool_run(slicers, slice_fill, slicing, slicing->merge.slice_count);
+    struct parcel held = total_slices(slicing);
+    if (!clock->uses_packet_time)
+        clock->time_ns = MAX(held.last_ns, fast_path->latest_ns);
+
+    deal(tracker, burst, history);
     /* Helpers that are still awake from the fast path are worth having for few packets. */
     thread_pool_run(left >= THREAD_POOL_ITEMS_LEAST ? thread_pool : NULL, run_shard, tracker,
                     slicing->shard_count);
-    order_picks(tracker, burst, left);
-    if (held_bytes)
-        history_extend(
-            burst->history,
-            (struct parcel){
-                burst->history->head + held_bytes, first_ns, burst->clock_ns, burst->held_count,
-                .sure_stamps = burst->own_time ? burst->stamp_count + FILE_CLOCK_STAMPS : 0});
+    thread_pool_run(thread_pool, revise_verdicts, tracker, burst->view_count);
+    if (history && held.open) {
+        uint64_t sure_stamps = clock->uses_packet_time ? clock->stamp_count + FILE_CLOCK_STAMPS : 0;
+        history_extend(history, (struct parcel){history->head + held.end, first_ns, clock->time_ns,
+                                                held.open, .sure_stamps = sure_stamps});
+    }
+    return (uint32_t)held.open;
 }
 
 void tracker_sweep(struct tracker *tracker, uint64_t clock_ns, const struct flow_timeouts *timeouts)

@@ -3,7 +3,8 @@
 #pragma once
 
 #include "base/thread_pool.h"
-#include "flow/burst.h"
+#include "flow/clock.h"
+#include "flow/pick.h"
 #include "flow/table.h"
 
 struct tracker;
@@ -18,8 +19,11 @@ void tracker_free(struct tracker *tracker);
 uint64_t tracker_max_flows(const struct tracker *tracker);
 uint64_t tracker_count(const struct tracker *tracker, enum flow_count kind);
 
-/* Fills in what comes of the burst, moves its clock on, and adds to its history. */
-void tracker_run(struct tracker *tracker, struct burst *burst);
+/* Revises a trimmed burst's verdicts, until the next run. Packets that are only counted lose
+ * theirs, and those that a rule wants for their flow's sake get one, with a pick. It also moves the
+ * clock on and adds to the history, which may be NULL. Returns how many packets it added there. */
+uint32_t tracker_run(struct tracker *tracker, struct burst *burst, struct flow_clock *clock,
+                     struct history_ring *history);
 
 /* Live only. Forgets a bounded number of idle flows. */
 void tracker_sweep(struct tracker *tracker, uint64_t clock_ns,

@@ -42,7 +42,6 @@ static struct sink_entry *add_sink_entry(struct sink_registry *registry, const c
     struct sink_entry *entry = allocate(sizeof *entry);
     entry->account = use_account(registry, name, false);
     entry->sink = sink;
-    entry->serial = ++registry->sinks_opened;
     entry->next = registry->entries;
     return registry->entries = entry;
 }
@@ -73,7 +72,7 @@ static bool serves(const struct sink_entry *entry, const struct capture_settings
                    const struct supply *supply)
 {
     return entry->writer && entry->users &&
-           (entry->link_type == supply->link.type || capture->format != FORMAT_PCAP) &&
+           (entry->sink->link_type == supply->link.type || entry->sink->takes_any_link) &&
            capture_equals(writer_settings(entry->writer), capture) && is_sound(entry);
 }
 
@@ -157,7 +156,8 @@ struct sink_entry *sink_registry_capture(struct sink_registry *registry,
             return NULL;
         entry = add_sink_entry(registry, capture->name, writer_sink(writer));
         entry->writer = writer;
-        entry->link_type = supply->link.type;
+        entry->sink->serial = ++registry->captures_opened;
+        entry->sink->lineage = entry->account;
     }
     entry->users++;
     return entry;

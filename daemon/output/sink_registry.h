@@ -7,8 +7,6 @@
 #include "capture/write/writer.h"
 #include "stats/counters.h"
 
-#define SINK_BURST 64
-
 struct account {
     char *name;
     bool is_rule;
@@ -23,21 +21,11 @@ struct sink_entry {
     struct account *account;
     struct sink *sink;
     struct writer *writer; /* NULL for a port */
-    uint64_t serial;       /* from 1 */
-    uint32_t link_type;
-    bool is_tail_client;
     unsigned users;
     uint64_t failures_told;
     uint64_t moved_ns; /* while it is being emptied: when it last sent, and its count then */
     uint64_t moved_count;
     struct sink_entry *next;
-
-    /* The datapath's. */
-    struct history_queue *history_queue; /* or NULL */
-    uint64_t stalled_ns;                 /* since when it has taken nothing, or 0 */
-    size_t waiting;                      /* packets gathered for one offer */
-    struct packet packets[SINK_BURST];
-    struct packet_metadata metadata[SINK_BURST];
 };
 
 struct sink_registry {
@@ -47,7 +35,7 @@ struct sink_registry {
     const struct paths *inputs; /* files that no capture may touch */
     struct account *accounts;
     struct sink_entry *entries;
-    uint64_t sinks_opened;
+    uint64_t captures_opened;
 };
 
 /* Each of these raises `users`, which the caller lowers. */

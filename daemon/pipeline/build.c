@@ -9,7 +9,7 @@
 #include "pipeline/parts.h"
 #include "port/placement.h"
 
-#define MERGE_PATIENCE_NS (200 * MS)
+#define STALL_TIMEOUT_NS (200 * MS)
 
 /* The arena is the rx rings, and then the sample blocks. */
 static int make_arena(struct pipeline *pipeline, struct error *error)
@@ -92,14 +92,16 @@ static void wire_datapath(struct pipeline *pipeline)
     const struct settings *settings = pipeline->settings;
     struct datapath *datapath = &pipeline->datapath;
     datapath_init(datapath, pipeline->rx_queues, pipeline->inputs.queue_count,
-                  pipeline->supervisor.active, pipeline->doorbell.data);
+                  &pipeline->supervisor.active->channel, pipeline->doorbell.data);
     datapath->dispatch.block_by_block = settings->block_by_block;
-    datapath->merge.patience_ns = settings->flush_us * US + MERGE_PATIENCE_NS;
-    datapath->outlets.packet_limit = settings->packet_limit;
-    datapath->outlets.blocking = datapath->outlets.event_rate.blocking = settings->input != NULL;
-    datapath->outlets.event_rate.events = pipeline->events;
-    datapath->bursts.own_time = settings->input != NULL;
-    datapath->bursts.convoy.thread_pool = &pipeline->thread_pool;
+    datapath->gather.stall_timeout_ns = settings->flush_us * US + STALL_TIMEOUT_NS;
+    datapath->slices.packet_limit = settings->packet_limit;
+    datapath->slices.backpressure.is_blocking = settings->input != NULL;
+    datapath->slices.event_rate.events = pipeline->events;
+    datapath->flows.clock.uses_packet_time = settings->input != NULL;
+    datapath->thread_pool = &pipeline->thread_pool;
+    pipeline->tail_clients.slots = datapath->tail_clients;
+    pipeline->tail_clients.turns = &datapath->turns;
     datapath->spins = settings->idle == IDLE_POLL;
 }
 
@@ -150,10 +152,10 @@ static int assemble(struct pipeline *pipeline, struct paths *includes, struct er
         make_first_instance(pipeline, includes, error))
         return -1;
     struct ruleset *ruleset = supervisor->active->ruleset;
-    if (flow_memory_provide(&pipeline->flow_memory, &ruleset->flows, pipeline->settings,
+    if (flow_memory_provide(&pipeline->flow_memory, &ruleset->policy.flows, pipeline->settings,
                             pipeline->inputs.queue_count, &pipeline->thread_pool, error))
         return -1;
-    ruleset->memory = pipeline->flow_memory;
+    ruleset->policy.memory = pipeline->flow_memory;
     make_rx_rings(pipeline);
     wire_datapath(pipeline);
     if (start_inputs(pipeline, error))
@@ -210,13 +212,13 @@ int pipeline_reload(struct pipeline *pipeline, const struct settings *settings,
     struct ruleset *ruleset = settings ? ruleset_new(settings, &pipeline->inputs, error) : NULL;
     struct flow_memory memory = pipeline->flow_memory;
     if (ruleset &&
-        flow_memory_provide(&memory, &ruleset->flows, settings, pipeline->inputs.queue_count,
+        flow_memory_provide(&memory, &ruleset->policy.flows, settings, pipeline->inputs.queue_count,
                             &pipeline->thread_pool, error)) {
         ruleset_release(ruleset);
         ruleset = NULL;
     }
     if (ruleset)
-        ruleset->memory = memory;
+        ruleset->policy.memory = memory;
     int result = install(pipeline, ruleset, settings, includes, error);
     if (result)
         flow_memory_release(memory, pipeline->flow_memory);

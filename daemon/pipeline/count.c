@@ -82,13 +82,13 @@ void pipeline_count_interfaces(struct pipeline *pipeline)
 static void count_rules(const struct standing *standing, struct stats *stats)
 {
     const struct ruleset *ruleset = standing->ruleset;
-    for (; stats->rule_count < ruleset->rule_count; stats->rule_count++) {
-        const struct route *route = &ruleset->routes[stats->rule_count];
+    for (; stats->rule_count < ruleset->policy.rule_count; stats->rule_count++) {
+        const struct route *route = &ruleset->policy.routes[stats->rule_count];
         struct rule_stats *rule = &stats->rules[stats->rule_count];
-        TEXT_SET(rule->name, route->account->name);
+        TEXT_SET(rule->name, ruleset->policy.rule_names[stats->rule_count]);
         for (int kind = 0; kind < RULE_COUNT_KINDS; kind++)
-            rule->counts[kind] = counter_get(&route->account->counters.counts[kind]);
-        rule->assert_line = counter_get(&route->account->counters.assert_line);
+            rule->counts[kind] = counter_get(&route->counters->counts[kind]);
+        rule->assert_line = counter_get(&route->counters->assert_line);
         if (route->kernel == NO_KERNEL)
             continue;
         TEXT_SET(
@@ -103,21 +103,21 @@ static void count_rules(const struct standing *standing, struct stats *stats)
 
 static void count_flows(const struct ruleset *ruleset, struct stats *stats)
 {
-    const struct flow_memory *memory = &ruleset->memory;
+    const struct flow_memory *memory = &ruleset->policy.memory;
     for (int kind = 0; memory->tracker && kind < FLOW_COUNT_KINDS; kind++)
         stats->flows[kind] = tracker_count(memory->tracker, kind);
     if (!memory->history)
         return;
     stats->history_bytes = memory->history->size_bytes;
     stats->history_used_bytes = counter_get(&memory->history->used_bytes);
-    stats->history_wanted_ns = ruleset->flows.history_ns;
+    stats->history_wanted_ns = ruleset->policy.flows.history_ns;
     stats->history_reach_ns = counter_get(&memory->history->reach_ns);
 }
 
 static void count_sinks(const struct supervisor *supervisor, struct stats *stats)
 {
     const struct ruleset *ruleset = supervisor->standing.ruleset;
-    for (; stats->sink_count < ruleset->named_count; stats->sink_count++) {
+    for (; stats->sink_count < ruleset->policy.named_count; stats->sink_count++) {
         const struct sink_entry *entry = ruleset->entries[stats->sink_count];
         struct sink_stats *sink = &stats->sinks[stats->sink_count];
         TEXT_SET(sink->name, entry->account->name);
@@ -136,7 +136,7 @@ static void count_former_sinks(const struct supervisor *supervisor, struct stats
          account && stats->sink_count < COUNT_OF(stats->sinks); account = account->next) {
         struct sink_counts counts = sink_registry_count(&supervisor->sink_registry, account);
         bool shown = sink_counts_lost(counts);
-        for (unsigned i = 0; i < ruleset->named_count; i++)
+        for (unsigned i = 0; i < ruleset->policy.named_count; i++)
             shown &= ruleset->entries[i]->account != account;
         if (!shown)
             continue;
@@ -155,7 +155,7 @@ void pipeline_stats(struct pipeline *pipeline, struct stats *stats)
     pipeline_lock(pipeline);
     stats->backend = backend_names[standing->machine.backend];
     TEXT_SET(stats->device, standing->device);
-    stats->generation = standing->ruleset->number;
+    stats->generation = standing->ruleset->policy.number;
     stats->worker = standing->worker;
     stats->standby = standing->standby;
     stats->worker_faults = standing->faults;

@@ -15,7 +15,7 @@ void pipeline_set_problem(struct pipeline *pipeline, enum problem problem, const
 static uint64_t generation_of(struct pipeline *pipeline)
 {
     pipeline_lock(pipeline);
-    uint64_t number = pipeline->supervisor.standing.ruleset->number;
+    uint64_t number = pipeline->supervisor.standing.ruleset->policy.number;
     pipeline_unlock(pipeline);
     return number;
 }
@@ -58,12 +58,12 @@ void pipeline_tell_of_empty_lists(struct pipeline *pipeline)
 {
     pipeline_lock(pipeline);
     const struct ruleset *ruleset = pipeline->supervisor.standing.ruleset;
-    for (unsigned rule = 0; rule < ruleset->rule_count; rule++) {
+    for (unsigned rule = 0; rule < ruleset->policy.rule_count; rule++) {
         const struct list *list = find_empty_list(ruleset, rule);
-        const char *name = ruleset->rule_names[rule];
+        const char *name = ruleset->policy.rule_names[rule];
         if (list)
-            events_notify(pipeline->events, EVENT_LIST_EMPTY, ruleset->number, name, EMPTY_LIST,
-                          name, list->lines.path);
+            events_notify(pipeline->events, EVENT_LIST_EMPTY, ruleset->policy.number, name,
+                          EMPTY_LIST, name, list->lines.path);
     }
     pipeline_unlock(pipeline);
 }
@@ -75,9 +75,11 @@ void pipeline_list_problems(const struct pipeline *pipeline, struct stats *stats
         if (*pipeline->problems[problem])
             stats_add_problem(stats, "%s", pipeline->problems[problem]);
     /* Nothing of a file is lost: it can be read again, and no match is a true answer. */
-    for (unsigned rule = 0; rule < ruleset->rule_count && !pipeline->settings->input; rule++) {
+    for (unsigned rule = 0; rule < ruleset->policy.rule_count && !pipeline->settings->input;
+         rule++) {
         const struct list *list = find_empty_list(ruleset, rule);
         if (list)
-            stats_add_problem(stats, EMPTY_LIST, ruleset->rule_names[rule], list->lines.path);
+            stats_add_problem(stats, EMPTY_LIST, ruleset->policy.rule_names[rule],
+                              list->lines.path);
     }
 }

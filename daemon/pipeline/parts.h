@@ -1,7 +1,7 @@
 /* What a pipeline consists of; shared by the files that build it, run it and count for it. */
 #pragma once
 
-#include "datapath/tail_clients.h"
+#include "output/tail_clients.h"
 #include "pipeline/backlog.h"
 #include "pipeline/pipeline.h"
 #include "supervisor/supervisor.h"

@@ -8,7 +8,7 @@
 static struct sink_entry *next_capture(struct pipeline *pipeline, const char *name, size_t *at)
 {
     const struct ruleset *ruleset = pipeline->supervisor.standing.ruleset;
-    while (*at < ruleset->sink_count) {
+    while (*at < ruleset->policy.sink_count) {
         struct sink_entry *entry = ruleset->entries[(*at)++];
         if (entry->writer && (!name || strcmp(entry->account->name, name) == 0))
             return entry;
@@ -92,7 +92,7 @@ bool pipeline_find_file(struct pipeline *pipeline, struct event_filing filing, c
 {
     pipeline_lock(pipeline);
     struct sink_entry *entry = pipeline->supervisor.sink_registry.entries;
-    while (entry && entry->serial != filing.sink)
+    while (entry && entry->sink->serial != filing.sink)
         entry = entry->next;
     *capture = entry ? text_copy(entry->account->name) : NULL;
     *path = NULL;
@@ -112,8 +112,7 @@ int pipeline_check_tail_client(struct pipeline *pipeline, struct error *error)
 int pipeline_tail_client(struct pipeline *pipeline, int fd, struct error *error)
 {
     pipeline_lock(pipeline);
-    int result = tail_clients_add(&pipeline->tail_clients, &pipeline->datapath, fd,
-                                  pipeline->inputs.interfaces, error);
+    int result = tail_clients_add(&pipeline->tail_clients, fd, pipeline->inputs.interfaces, error);
     pipeline_unlock(pipeline);
     return result;
 }

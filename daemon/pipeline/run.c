@@ -118,7 +118,7 @@ void pipeline_stop(struct pipeline *pipeline)
 
 static void watch_ports(struct pipeline *pipeline)
 {
-    uint64_t generation = pipeline->supervisor.standing.ruleset->number;
+    uint64_t generation = pipeline->supervisor.standing.ruleset->policy.number;
     for (unsigned i = 0; i < MAX_PORTS; i++) {
         struct port *port = pipeline->inputs.ports[i];
         enum port_news news = port ? port_watch(port, pipeline->stopping) : PORT_NEWS_NONE;
@@ -141,15 +141,15 @@ static bool watch_sinks(struct pipeline *pipeline, uint64_t now_ns)
     for (struct sink_entry *entry = supervisor->sink_registry.entries; entry; entry = entry->next) {
         struct sink_counts counts = sink_count(entry->sink);
         if (entry->writer)
-            writer_set_in_force(entry->writer,
-                                ruleset_has_sink(supervisor->standing.ruleset, entry));
+            writer_set_in_force(
+                entry->writer, policy_has_sink(&supervisor->standing.ruleset->policy, entry->sink));
         sent += counts.sent;
         queued += counts.queued;
         failed |= entry->sink->failed;
         uint64_t failures = counter_get(&entry->sink->failures);
         if (failures > entry->failures_told)
             events_notify(pipeline->events, EVENT_DESTINATION_FAILED,
-                          supervisor->standing.ruleset->number, NULL, "%s",
+                          supervisor->standing.ruleset->policy.number, NULL, "%s",
                           sink_error(entry->sink).text);
         entry->failures_told = failures;
     }
@@ -157,7 +157,7 @@ static bool watch_sinks(struct pipeline *pipeline, uint64_t now_ns)
         pipeline->progress_ns = now_ns;
     pipeline->sent = sent;
     sink_registry_tidy(&supervisor->sink_registry, now_ns,
-                       pipeline->datapath.given_up ? 0 : STUCK_NS);
+                       pipeline->datapath.slices.backpressure.given_up ? 0 : STUCK_NS);
     return failed && !pipeline->settings->service;
 }
 
@@ -187,7 +187,7 @@ static void enforce_ending(struct pipeline *pipeline, bool failed, uint64_t now_
         settings->duration_ns && now_ns - pipeline->started_ns >= settings->duration_ns;
     if (!pipeline->draining_ns && (signals_stop_requested() || failed))
         pipeline->draining_ns = now_ns;
-    if (pipeline->draining_ns || time_is_up || outlets_reached_limit(&datapath->outlets))
+    if (pipeline->draining_ns || time_is_up || slices_reached_limit(&datapath->slices))
         pipeline_stop(pipeline);
 
     /* A file's reader may be a pager, and gets all the time that it wants. */
@@ -195,9 +195,9 @@ static void enforce_ending(struct pipeline *pipeline, bool failed, uint64_t now_
     uint64_t draining_for_ns = pipeline->draining_ns ? now_ns - pipeline->draining_ns : 0;
     uint64_t limit_ns = drain_limit(pipeline);
     bool overdue = draining_for_ns > limit_ns;
-    datapath->outlets.backpressure.draining = draining_for_ns > limit_ns - 2 * SECOND;
+    datapath->slices.backpressure.draining = draining_for_ns > limit_ns - 2 * SECOND;
     if (overdue || (!may_wait && now_ns - pipeline->progress_ns > STUCK_NS))
-        datapath->given_up = true;
+        datapath->slices.backpressure.given_up = true;
     if (overdue) {
         dispatch_abandon(&datapath->dispatch, DROP_SHUTDOWN);
         doorbell_ring(datapath->doorbell);
@@ -211,7 +211,7 @@ static bool sinks_are_closing(const struct pipeline *pipeline)
     for (const struct sink_entry *entry = pipeline->supervisor.sink_registry.entries; entry;
          entry = entry->next)
         closing |= entry->writer && !writer_wind_down(entry->writer);
-    return closing && !pipeline->datapath.given_up;
+    return closing && !pipeline->datapath.slices.backpressure.given_up;
 }
 
 int pipeline_fd(const struct pipeline *pipeline)
@@ -233,7 +233,7 @@ bool pipeline_look(struct pipeline *pipeline)
     }
     if (ended && !pipeline->ended_ns)
         pipeline->ended_ns = now_ns;
-    tail_clients_tend(&pipeline->tail_clients, &pipeline->datapath);
+    tail_clients_tend(&pipeline->tail_clients);
     bool failed = watch_sinks(pipeline, now_ns);
     ended = ended && !sinks_are_closing(pipeline);
     pipeline_unlock(pipeline);
@@ -284,8 +284,7 @@ bool pipeline_has_advanced(struct pipeline *pipeline)
 static bool finish_receivers(struct pipeline *pipeline)
 {
     /* Damage beyond the last packet wanted was only found by reading ahead. */
-    bool read_enough =
-        pipeline->inputs.reader && outlets_reached_limit(&pipeline->datapath.outlets);
+    bool read_enough = pipeline->inputs.reader && slices_reached_limit(&pipeline->datapath.slices);
     bool sound = true;
     for (unsigned i = 0; i < pipeline->inputs.queue_count; i++) {
         struct receiver *receiver = &pipeline->receivers[i];

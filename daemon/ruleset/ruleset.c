@@ -55,24 +55,19 @@ static int check_sinks(const struct settings *settings, const struct inputs *inp
     return count;
 }
 
-void route_add(struct route *route, unsigned entry)
+static void lay_route(struct policy *policy, const struct settings *settings, unsigned number,
+                      const struct sink_ref sink_refs[])
 {
-    route->sink_of_bit[__builtin_popcount(route->granted)] = (uint8_t)entry;
-    route->granted = route->granted << 1 | 1;
-    route->sinks |= 1u << entry;
-}
-
-static void lay_route(struct route *route, const struct settings *settings,
-                      const struct rule_settings *rule, const struct sink_ref sink_refs[],
-                      unsigned sink_count)
-{
+    const struct rule_settings *rule = &settings->rules[number];
+    struct route *route = &policy->routes[number];
     route->kernel = NO_KERNEL;
     route->event = rule->event;
     for (unsigned bit = 0; bit < rule->to_count; bit++)
-        for (unsigned i = 0; i < sink_count; i++)
+        for (unsigned i = 0; i < policy->named_count; i++)
             if (sink_ref_equals(sink_refs[i], rule->to[bit]))
-                route_add(route, i);
+                policy_add_route(policy, number, i);
     route->captures = route->sinks & (uint32_t)bits_below(settings->capture_count);
+    policy->plain_rules |= (uint64_t)(!rule->kernel && !rule->event) << number;
 }
 
 /* One that changes packets may be there to hide something. */
@@ -80,20 +75,22 @@ static void route_kernel(struct ruleset *ruleset, const struct settings *setting
 {
     const struct pass *pass = program_kernel(ruleset->program, kernel);
     const struct rule_settings *rule = &settings->rules[pass->owner];
-    struct route *route = &ruleset->routes[pass->owner];
+    struct route *route = &ruleset->policy.routes[pass->owner];
     bool keeps = rule->on_fault ? rule->on_fault == FAULT_ACTION_KEEP
                                 : rule->readonly && !(pass->effects & KERNEL_EDITS);
     route->kernel = (int)kernel;
+    route->kernel_bit = pass->rule;
+    ruleset->policy.kernel_rules[kernel] = (uint8_t)pass->owner;
     route->unjudged_sinks = keeps ? route->captures : 0;
 }
 
 static void plan_flows(struct ruleset *ruleset, const struct settings *settings)
 {
     ruleset->program->shape.flow_request.seed = flow_seed();
-    flow_plan_make(&ruleset->flows, settings, ruleset->program, &ruleset->lists);
+    flow_plan_make(&ruleset->policy.flows, settings, ruleset->program, &ruleset->lists);
     for (unsigned i = 0; i < settings->rule_count; i++) {
-        for (uint64_t captures = ruleset->routes[i].captures; captures;) {
-            uint64_t *delay_ns = &ruleset->delays_ns[take_lowest_bit(&captures)];
+        for (uint64_t captures = ruleset->policy.routes[i].captures; captures;) {
+            uint64_t *delay_ns = &ruleset->policy.delays_ns[take_lowest_bit(&captures)];
             *delay_ns = MAX(*delay_ns, settings->rules[i].history_ns);
         }
     }
@@ -132,7 +129,7 @@ struct ruleset *ruleset_new(const struct settings *settings, const struct inputs
     struct program_input links[MAX_PROGRAM_INPUTS];
     unsigned link_count = inputs_list_links(inputs, links);
     struct ruleset *ruleset = allocate(sizeof *ruleset);
-    ruleset->number = ruleset->users = 1;
+    ruleset->policy.number = ruleset->users = 1;
     ruleset->link_count = link_count;
     if (generate(ruleset, settings, links, link_count, error) ||
         list_set_load(&ruleset->lists, settings, error) ||
@@ -140,14 +137,14 @@ struct ruleset *ruleset_new(const struct settings *settings, const struct inputs
         ruleset_release(ruleset);
         return NULL;
     }
+    ruleset->policy.shape = &ruleset->program->shape;
     ruleset->program->debugging = settings->debugging;
     ruleset->timeout_ns = settings->filter_timeout_ns;
-    ruleset->event_interval_ns = SECOND / settings->event_rate;
-    ruleset->rule_count = settings->rule_count;
-    ruleset->named_count = (unsigned)sink_count;
+    ruleset->policy.event_interval_ns = SECOND / settings->event_rate;
+    ruleset->policy.rule_count = settings->rule_count;
+    ruleset->policy.named_count = (unsigned)sink_count;
     for (unsigned i = 0; i < settings->rule_count; i++)
-        lay_route(&ruleset->routes[i], settings, &settings->rules[i], sink_refs,
-                  ruleset->named_count);
+        lay_route(&ruleset->policy, settings, i, sink_refs);
     for (unsigned kernel = 0; kernel < ruleset->program->shape.kernel_count; kernel++)
         route_kernel(ruleset, settings, kernel);
     plan_flows(ruleset, settings);
@@ -174,6 +171,7 @@ struct ruleset *ruleset_extend(const struct ruleset *previous, const struct sett
     ruleset->users = 1;
     ruleset->base = base;
     ruleset->program = program;
+    ruleset->policy.shape = &program->shape;
     program->shape.flow_request = base->program->shape.flow_request;
     ruleset->link_count = link_count;
     ruleset->build = (struct build){0};
@@ -241,27 +239,30 @@ int ruleset_connect(struct ruleset *ruleset, const struct settings *settings,
             (rounds[i] = sink_registry_probe(sink_registry, &settings->captures[i], &supplies[i],
                                              error)) == OPENING_FAILS)
             return -1;
-    ruleset->sink_count = count;
+    ruleset->policy.sink_count = count;
     for (int round = OPENING_KEEPS; round < OPENING_COUNT; round++)
         for (unsigned i = 0; i < count; i++)
             if (rounds[i] == round &&
                 !(ruleset->entries[i] = open_sink(settings, inputs, sink_registry, sink_refs[i],
                                                   &supplies[i], error)))
                 return -1;
+    for (unsigned i = 0; i < count; i++)
+        ruleset->policy.sinks[i] = ruleset->entries[i]->sink;
     for (unsigned i = 0; i < settings->capture_count; i++)
-        ruleset->unused_captures |= (uint32_t)is_unused(ruleset->entries[i]) << i;
-    for (unsigned i = settings->capture_count; i < ruleset->named_count; i++)
+        ruleset->policy.unused_captures |= (uint32_t)is_unused(ruleset->entries[i]) << i;
+    for (unsigned i = settings->capture_count; i < ruleset->policy.named_count; i++)
         inputs->ports[sink_refs[i].index]->forwarded_to = true;
     for (unsigned i = 0; i < settings->rule_count; i++) {
-        ruleset->routes[i].account = sink_registry_rule(sink_registry, settings->rules[i].name);
-        ruleset->rule_names[i] = ruleset->routes[i].account->name;
+        ruleset->accounts[i] = sink_registry_rule(sink_registry, settings->rules[i].name);
+        ruleset->policy.routes[i].counters = &ruleset->accounts[i]->counters;
+        ruleset->policy.rule_names[i] = ruleset->accounts[i]->name;
     }
     return 0;
 }
 
 static const struct account *sink_at(const struct ruleset *ruleset, unsigned rule, unsigned bit)
 {
-    const struct route *route = &ruleset->routes[rule];
+    const struct route *route = &ruleset->policy.routes[rule];
     return route->granted >> bit & 1 ? ruleset->entries[route->sink_of_bit[bit]]->account : NULL;
 }
 
@@ -279,10 +280,10 @@ static void give_id(struct flow_rule *rule, uint64_t *bits, unsigned bit, unsign
 static void adopt_sinks(struct ruleset *ruleset, unsigned number, const struct ruleset *previous,
                         unsigned earlier)
 {
-    struct flow_rule *rule = &ruleset->flows.rules[number];
-    const struct flow_rule *before = previous ? &previous->flows.rules[earlier] : NULL;
+    struct flow_rule *rule = &ruleset->policy.flows.rules[number];
+    const struct flow_rule *before = previous ? &previous->policy.flows.rules[earlier] : NULL;
     unsigned count = before ? (unsigned)__builtin_popcount(before->sinks) : 0;
-    uint64_t bits = ruleset->routes[number].granted;
+    uint64_t bits = ruleset->policy.routes[number].granted;
     for (unsigned bit = 0; bit < MAX_SINKS; bit++)
         for (unsigned old = 0; old < count; old++)
             if (sink_at(previous, earlier, old) == sink_at(ruleset, number, bit))
@@ -297,18 +298,18 @@ static void adopt_sinks(struct ruleset *ruleset, unsigned number, const struct r
 
 void ruleset_adopt_flows(struct ruleset *ruleset, const struct ruleset *previous)
 {
-    struct flow_plan *plan = &ruleset->flows;
-    plan->newest_id = previous ? previous->flows.newest_id : 0;
+    struct flow_plan *plan = &ruleset->policy.flows;
+    plan->newest_id = previous ? previous->policy.flows.newest_id : 0;
     for (uint64_t rules = plan->stateful; rules;) {
         unsigned number = take_lowest_bit(&rules);
         struct flow_rule *rule = &plan->rules[number];
-        struct account *account = ruleset->routes[number].account;
+        struct account *account = ruleset->accounts[number];
         unsigned earlier = 0;
-        while (previous && earlier < previous->rule_count &&
-               previous->routes[earlier].account != account)
+        while (previous && earlier < previous->policy.rule_count &&
+               previous->accounts[earlier] != account)
             earlier++;
-        if (previous && earlier < previous->rule_count)
-            rule->id = previous->flows.rules[earlier].id;
+        if (previous && earlier < previous->policy.rule_count)
+            rule->id = previous->policy.flows.rules[earlier].id;
         adopt_sinks(ruleset, number, rule->id ? previous : NULL, earlier);
         rule->id = rule->id ? rule->id : ++plan->newest_id;
         rule->matches = &account->counters.counts[RULE_PACKETS];
@@ -316,22 +317,14 @@ void ruleset_adopt_flows(struct ruleset *ruleset, const struct ruleset *previous
     }
 }
 
-bool ruleset_has_sink(const struct ruleset *ruleset, const struct sink_entry *entry)
-{
-    bool found = false;
-    for (unsigned i = 0; i < ruleset->sink_count; i++)
-        found |= ruleset->entries[i] == entry;
-    return found;
-}
-
 static void disconnect(struct ruleset *ruleset)
 {
-    for (unsigned i = 0; i < ruleset->sink_count; i++)
+    for (unsigned i = 0; i < ruleset->policy.sink_count; i++)
         if (ruleset->entries[i])
             ruleset->entries[i]->users--;
-    for (unsigned i = 0; i < ruleset->rule_count; i++)
-        if (ruleset->routes[i].account)
-            ruleset->routes[i].account->users--;
+    for (unsigned i = 0; i < ruleset->policy.rule_count; i++)
+        if (ruleset->accounts[i])
+            ruleset->accounts[i]->users--;
     list_set_clear(&ruleset->lists);
     buffer_set_clear(&ruleset->buffers);
 }

@@ -11,7 +11,7 @@ static void note_trouble(struct supervisor *supervisor)
     struct worker_instance *active = supervisor->active;
     if (active->process.pid && !worker_process_has_failed(&active->process))
         return;
-    worker_instance_fail(active, FAULT_WORKER_GONE);
+    worker_channel_fail(&active->channel, FAULT_WORKER_GONE);
     doorbell_ring(supervisor->datapath->doorbell);
 }
 
@@ -20,7 +20,7 @@ void buffer_transfer_tell_of_reset(const struct supervisor *supervisor, struct r
     for (unsigned i = 0; i < ruleset->buffers.count; i++)
         ruleset->buffers.items[i].was_reset = true;
     if (ruleset->buffers.count)
-        events_notify(supervisor->standby.events, EVENT_BUFFERS_RESET, ruleset->number, NULL,
+        events_notify(supervisor->standby.events, EVENT_BUFFERS_RESET, ruleset->policy.number, NULL,
                       "the user buffers were lost with their worker, and each is as it was last "
                       "loaded, written or cleared");
 }
@@ -35,7 +35,7 @@ static int save(struct supervisor *supervisor, struct user_buffer *buffer, struc
         return buffer_save(buffer, &content, error);
     shared_release(&content);
     note_trouble(supervisor);
-    if (!active->fault)
+    if (!active->channel.fault)
         return fail_within(error, "cannot save buffer \"%s\"", buffer->name);
     if (!buffer->given || !buffer->given->is_written) {
         fail(error, "buffer \"%s\" was lost with its worker, so %s stays as it was", buffer->name,
@@ -91,7 +91,7 @@ int buffer_transfer_hand_over(struct supervisor *supervisor, struct worker_insta
         int result = fetched ? buffer_store(buffer, &next->process, &content, error) : -1;
         shared_release(&content);
         note_trouble(supervisor);
-        if (!fetched && active->fault)
+        if (!fetched && active->channel.fault)
             are_lost = true;
         else if (result)
             return -1;

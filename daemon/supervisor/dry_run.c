@@ -95,29 +95,30 @@ void sample_make(struct sample *sample, const struct inputs *inputs, uint8_t *ar
 static int judge_once(struct worker_instance *instance, const struct batch *batch,
                       struct error *error)
 {
-    struct worker_ring *worker_ring = worker_instance_worker_ring(instance);
-    uint64_t number = instance->submitted++;
+    struct worker_ring *worker_ring = instance->channel.ring;
+    uint64_t number = instance->channel.submitted++;
     uint64_t looked_ns = clock_now();
     worker_ring_submit(worker_ring, number, batch);
-    for (uint64_t waited_ns = 0; !worker_ring_is_done(worker_ring, number) && !instance->fault;) {
+    for (uint64_t waited_ns = 0;
+         !worker_ring_is_done(worker_ring, number) && !instance->channel.fault;) {
         if (signals_check_patience(error)) {
             worker_process_kill(&instance->process);
             return -1;
         }
         if (worker_process_has_failed(&instance->process))
-            worker_instance_fail(instance, FAULT_WORKER_GONE);
+            worker_channel_fail(&instance->channel, FAULT_WORKER_GONE);
         if (waited_ns > instance->ruleset->timeout_ns)
-            worker_instance_fail(instance, FAULT_TIMEOUT);
+            worker_channel_fail(&instance->channel, FAULT_TIMEOUT);
         clock_sleep(clock_backoff(waited_ns, 5 * MS));
         uint64_t now_ns = clock_now();
         waited_ns += dispatch_time_waited(looked_ns, now_ns);
         looked_ns = now_ns;
     }
-    if (!instance->fault)
-        worker_instance_fail(instance, results_check(instance, batch));
-    if (instance->fault)
+    if (!instance->channel.fault)
+        worker_channel_fail(&instance->channel, worker_channel_check(&instance->channel, batch));
+    if (instance->channel.fault)
         worker_instance_explain(instance, error);
-    return instance->fault ? -1 : 0;
+    return instance->channel.fault ? -1 : 0;
 }
 
 /* Block by block, since any one block's results are sure to fit. */
@@ -143,13 +144,14 @@ int dry_run(struct worker_instance *instance, const struct batch batches[], unsi
 {
     if (judge_all(instance, batches, count, 0, error))
         return DRY_RUN_FAILED;
-    for (uint64_t left = program_kernels(worker_instance_program(instance)) & ~instance->aside;
+    for (uint64_t left =
+             program_kernels(worker_instance_program(instance)) & ~instance->channel.aside;
          left;) {
         unsigned kernel = take_lowest_bit(&left);
         /* No kernel can raise SIGKILL: that came from outside. */
         if (judge_all(instance, batches, count, UINT64_C(1) << kernel, error))
-            return instance->fault && instance->process.signal != SIGKILL ? (int)kernel
-                                                                          : DRY_RUN_FAILED;
+            return instance->channel.fault && instance->process.signal != SIGKILL ? (int)kernel
+                                                                                  : DRY_RUN_FAILED;
     }
     return buffer_set_reset(&instance->ruleset->buffers, &instance->process, error)
                ? DRY_RUN_FAILED

@@ -2,7 +2,7 @@
  * The verdicts are thrown away, as is what they did to its user buffers. Supervisor only. */
 #pragma once
 
-#include "datapath/worker_instance.h"
+#include "supervisor/worker_instance.h"
 
 #define SAMPLE_BYTES (16 * KIB) /* of the arena, for each input */
 

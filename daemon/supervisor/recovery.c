@@ -53,7 +53,7 @@ static bool allow_lists_more_time(struct supervisor *supervisor,
                                   const struct worker_instance *failed)
 {
     struct ruleset *ruleset = failed->ruleset;
-    if (failed->fault != FAULT_TIMEOUT || !ruleset->lists.count ||
+    if (failed->channel.fault != FAULT_TIMEOUT || !ruleset->lists.count ||
         worker_instance_running_kernels(failed) || ruleset->timeout_ns >= LIST_TIMEOUT_MOST_NS)
         return false;
     pthread_mutex_lock(&supervisor->lock);
@@ -77,12 +77,13 @@ void recovery_acknowledge(struct supervisor *supervisor)
     note_down(supervisor, fault, true);
     note_setback(supervisor);
     if (supervisor->standby.settings->service) {
-        events_notify(supervisor->standby.events, EVENT_WORKER_FAULT, active->ruleset->number, NULL,
+        events_notify(supervisor->standby.events, EVENT_WORKER_FAULT,
+                      active->ruleset->policy.number, NULL,
                       "%s; another worker judges the waiting packets again", fault->text);
         supervisor->fault_is_a_strike &= !allow_lists_more_time(supervisor, active);
         return;
     }
-    if (active->fault == FAULT_TIMEOUT && active->ruleset->lists.count)
+    if (active->channel.fault == FAULT_TIMEOUT && active->ruleset->lists.count)
         fail(fault, "%s; if a list is slow on these packets, --filter-timeout allows more",
              fault->text);
     for (unsigned kernel = program->shape.kernel_count; kernel--;)
@@ -95,16 +96,18 @@ static void set_aside(struct supervisor *supervisor, unsigned kernel, const char
 {
     const struct ruleset *ruleset = supervisor->active->ruleset;
     const struct pass *pass = program_kernel(ruleset->program, kernel);
-    const struct route *route = &ruleset->routes[pass->owner];
+    const struct route *route = &ruleset->policy.routes[pass->owner];
     pthread_mutex_lock(&supervisor->lock);
     supervisor->standing.aside |= UINT64_C(1) << kernel;
     TEXT_SET(supervisor->standing.aside_causes[kernel], cause);
     pthread_mutex_unlock(&supervisor->lock);
     events_notify(
-        supervisor->standby.events, EVENT_RULE_SET_ASIDE, ruleset->number, route->account->name,
+        supervisor->standby.events, EVENT_RULE_SET_ASIDE, ruleset->policy.number,
+        ruleset->policy.rule_names[pass->owner],
         "rule \"%s\" is set aside until the next reload, and its packets are %s: kernel %s: %s",
-        route->account->name, route->unjudged_sinks ? "recorded unjudged" : "dropped",
-        pass_path(ruleset->program, pass), cause);
+        ruleset->policy.rule_names[pass->owner],
+        route->unjudged_sinks ? "recorded unjudged" : "dropped", pass_path(ruleset->program, pass),
+        cause);
     /* An explained fault says nothing about the next one. */
     supervisor->fault_is_a_strike = false;
     supervisor->recent_faults = (struct recent_faults){0};
@@ -145,11 +148,11 @@ static bool try_to_recover(struct supervisor *supervisor)
         standby_provide(&supervisor->standby, failed->ruleset, true, NULL, &error);
     int outcome = DRY_RUN_FAILED;
     if (next) {
-        next->aside = supervisor->standing.aside;
-        outcome = dry_run(next, failed->suspects, failed->suspect_count, &error);
+        next->channel.aside = supervisor->standing.aside;
+        outcome = dry_run(next, failed->channel.suspects, failed->channel.suspect_count, &error);
     }
     if (outcome == DRY_RUN_PASSED && count_strike(supervisor)) {
-        next->aside = supervisor->standing.aside;
+        next->channel.aside = supervisor->standing.aside;
         buffer_transfer_tell_of_reset(supervisor, next->ruleset);
         supervisor_swap(supervisor, next, &error);
         return false;
@@ -158,8 +161,9 @@ static bool try_to_recover(struct supervisor *supervisor)
         note_down(supervisor, &error, true);
         set_aside(supervisor, (unsigned)outcome, error.text);
     } else if (outcome == DRY_RUN_FAILED && !signals_check_patience(&error)) {
-        events_notify(supervisor->standby.events, EVENT_WORKER_FAULT, failed->ruleset->number, NULL,
-                      "no worker could take over: %s", error.text);
+        events_notify(supervisor->standby.events, EVENT_WORKER_FAULT,
+                      failed->ruleset->policy.number, NULL, "no worker could take over: %s",
+                      error.text);
         note_down(supervisor, &error, next != NULL);
         note_setback(supervisor);
         /* Expressions alone cannot fault, unless the device is broken. */

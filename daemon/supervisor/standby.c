@@ -22,7 +22,7 @@ bool standby_leave_gpu(struct standby *standby, const struct ruleset *ruleset, c
     TEXT_SET(standby->no_gpu, why);
     worker_process_kill(&standby->process);
     if (standby->lost_gpu)
-        events_notify(standby->events, EVENT_BACKEND_CHANGED, ruleset->number, NULL,
+        events_notify(standby->events, EVENT_BACKEND_CHANGED, ruleset->policy.number, NULL,
                       "going on with the CPU back end, because the GPU has failed: %s", why);
     return true;
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/event.h"
-#include "datapath/worker_instance.h"
+#include "supervisor/worker_instance.h"
 
 struct standby {
     const struct settings *settings;

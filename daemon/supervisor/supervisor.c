@@ -60,14 +60,14 @@ static void wait_for_news(struct supervisor *supervisor, bool watch_standby)
     const struct worker_process *standby = &supervisor->standby.process;
     struct pollfd events[] = {
         {.fd = supervisor->wake_fd, .events = POLLIN},
-        {.fd = active->process.pid && !active->fault ? active->process.socket : -1,
+        {.fd = active->process.pid && !active->channel.fault ? active->process.socket : -1,
          .events = POLLIN},
         {.fd = watch_standby && standby->pid ? standby->socket : -1, .events = POLLIN},
     };
     poll(events, COUNT_OF(events), LOOK_MS);
     eventfd_read(supervisor->wake_fd, &(eventfd_t){0});
     if (events[1].revents) {
-        worker_instance_fail(active, FAULT_WORKER_GONE);
+        worker_channel_fail(&active->channel, FAULT_WORKER_GONE);
         doorbell_ring(supervisor->datapath->doorbell);
     }
 }
@@ -86,7 +86,7 @@ int supervisor_swap(struct supervisor *supervisor, struct worker_instance *next,
 {
     struct datapath *datapath = supervisor->datapath;
     struct dispatch *dispatch = &datapath->dispatch;
-    dispatch->offered = next;
+    dispatch->offered = &next->channel;
     doorbell_ring(datapath->doorbell);
     while (dispatch->offered) {
         bool over = datapath->ended || dispatch->abandoned != NOT_ABANDONED;
@@ -98,7 +98,7 @@ int supervisor_swap(struct supervisor *supervisor, struct worker_instance *next,
     }
 
     struct worker_instance *previous = supervisor->active;
-    if (previous->fault)
+    if (previous->channel.fault)
         recovery_acknowledge(supervisor);
     previous->next_retiring = supervisor->retiring;
     supervisor->retiring = previous;
@@ -107,7 +107,7 @@ int supervisor_swap(struct supervisor *supervisor, struct worker_instance *next,
     pthread_mutex_lock(&supervisor->lock);
     next->ruleset->users++;
     supervisor->standing.ruleset = next->ruleset;
-    supervisor->standing.aside = next->aside;
+    supervisor->standing.aside = next->channel.aside;
     supervisor->standing.down_since_ns = 0;
     pthread_mutex_unlock(&supervisor->lock);
     publish_workers(supervisor);
@@ -123,7 +123,7 @@ int supervisor_hold(struct supervisor *supervisor, struct error *error)
     while (dispatch->held != dispatch->hold && !datapath->ended &&
            dispatch->abandoned == NOT_ABANDONED)
         wait_for_news(supervisor, false);
-    if (supervisor->active->fault || dispatch->abandoned != NOT_ABANDONED)
+    if (supervisor->active->channel.fault || dispatch->abandoned != NOT_ABANDONED)
         return fail(error, "the filter worker has failed, and its user buffers are lost");
     return 0;
 }
@@ -174,9 +174,9 @@ static int take_over(struct supervisor *supervisor, void *context, struct error 
     if (!next)
         return -1;
     if (ruleset->base) {
-        next->aside = supervisor->standing.aside;
+        next->channel.aside = supervisor->standing.aside;
     } else if (installation->connected == 0) {
-        ruleset->number = supervisor->active->ruleset->number + 1;
+        ruleset->policy.number = supervisor->active->ruleset->policy.number + 1;
         ruleset_adopt_flows(ruleset, supervisor->active->ruleset);
     }
     if (installation->connected || buffer_transfer_hand_over(supervisor, next, error)) {
@@ -215,7 +215,7 @@ static void clear_away(struct supervisor *supervisor, bool all)
         struct worker_instance *instance = *link;
         if (!all)
             standby_dismiss(&supervisor->standby, &instance->process);
-        if (!all && !instance->retired) {
+        if (!all && !instance->channel.retired) {
             link = &instance->next_retiring;
             continue;
         }
@@ -230,17 +230,17 @@ static void *run(void *argument)
     const struct settings *settings = supervisor->standby.settings;
     while (!supervisor->quitting) {
         const struct worker_instance *active = supervisor->active;
-        if (active->fault && active->halted)
+        if (active->channel.fault && active->channel.halted)
             recovery_step(supervisor);
         take_order(supervisor, false);
         /* The sink registry's sinks keep their users while another thread looks through them. */
         if (!supervisor->is_installing)
             clear_away(supervisor, false);
-        bool warm = settings->service && !settings->input && !supervisor->active->fault &&
+        bool warm = settings->service && !settings->input && !supervisor->active->channel.fault &&
                     !supervisor->is_installing && !signals_stop_requested();
         publish_workers(supervisor);
         if (warm) {
-            standby_keep_warm(&supervisor->standby, supervisor->active->ruleset->number);
+            standby_keep_warm(&supervisor->standby, supervisor->active->ruleset->policy.number);
             publish_workers(supervisor);
         }
         wait_for_news(supervisor, warm);

@@ -13,7 +13,7 @@
 /* The project's own fail() is meant from here on. */
 #undef fail
 
-#include "block/packet.h"
+#include "block/sink.h"
 
 #define TEST(name) static void name(__attribute__((unused)) void **state)
 
@@ -42,4 +42,10 @@ static inline bool is_intact(const struct packet *packet)
         if (packet->data[at] != numbered_byte(packet->wire_length, at))
             return false;
     return true;
+}
+
+static inline bool offer_one(struct sink *sink, const struct packet *packet)
+{
+    return sink_offer(sink,
+                      &(struct sink_packets){packet, &(struct packet_metadata){0}, .count = 1});
 }

@@ -38,7 +38,7 @@ static void send_frame(uint32_t number, uint32_t size, uint64_t flags)
     struct sink *sink = &ports[0]->sink;
     struct packet packet = numbered(buffer, number, size, 0);
     struct rte_mbuf *mbuf;
-    assert_int_equal(sink->ops->offer(sink, &packet, &(struct packet_metadata){0}, 1), 1);
+    assert_int_equal(offer_one(sink, &packet), 1);
     if (!flags)
         return;
     assert_int_equal(rte_eth_rx_burst(dpdk->id, 0, &mbuf, 1), 1);
@@ -92,7 +92,7 @@ TEST(a_ring_that_nobody_drains_leaks_no_mbuf)
     uint64_t queued = 0;
     uint64_t received = 0;
     for (unsigned i = 0; i < 100 * dpdk->transmit_pool->size; i++)
-        queued += sink->ops->offer(sink, &packet, &(struct packet_metadata){0}, 1);
+        queued += offer_one(sink, &packet);
     assert_in_range(queued, 1024, dpdk->transmit_pool->size);
     for (uint64_t accepted = 1; accepted; received += accepted) {
         sink->ops->push(sink, true);

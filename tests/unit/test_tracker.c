@@ -21,6 +21,7 @@ struct made {
 
 /* What a queue offers in one burst. */
 struct lot {
+    uint32_t count;
     uint32_t numbers[BURST_PACKETS];
     uint32_t flow_hashes[BURST_PACKETS];
     uint64_t times[BURST_PACKETS];
@@ -38,7 +39,6 @@ struct rig {
     struct made made[PACKETS];
     struct lot lots[QUEUES];
     struct gpucap_info infos[BLOCK_PACKETS];
-    struct block_view views[QUEUES * RUN_VIEWS];
     struct flow_plan plan;
     struct burst burst;
     struct results got;
@@ -119,7 +119,7 @@ static void offer_packet(struct rig *rig, unsigned queue, uint32_t number, uint3
     const struct made *made = &rig->made[number];
     struct lot *lot = &rig->lots[queue];
     struct run *run = &rig->burst.runs[queue];
-    uint32_t at = run->count++;
+    uint32_t at = lot->count++;
     if (at % view_packets == 0)
         run->views[run->view_count++] = (struct block_view){.plan = &rig->plan,
                                                             .verdicts = lot->verdicts + at,
@@ -127,17 +127,32 @@ static void offer_packet(struct rig *rig, unsigned queue, uint32_t number, uint3
                                                             .metadata = lot->metadata + at,
                                                             .infos = rig->infos,
                                                             .times = lot->times + at,
-                                                            .first_ns = made->time_ns,
-                                                            .before = at};
+                                                            .first_ns = made->time_ns};
     struct block_view *view = &run->views[run->view_count - 1];
     lot->numbers[at] = number;
     lot->metadata[at] = (struct flow_metadata){{{made->flow}}, .flags = made->flags};
     lot->flow_hashes[at] = flow_hash_of(&lot->metadata[at].key, 1);
     lot->times[at] = run->last_ns = made->time_ns;
     if (made->rules)
-        lot->verdicts[view->before + view->verdict_count++] =
+        lot->verdicts[at - view->end + view->verdict_count++] =
             (struct verdict){made->rules, view->end, 0};
     view->end++;
+}
+
+static void note_picks(struct rig *rig, const struct block_view *view)
+{
+    const struct lot *lot = &rig->lots[view->number / RUN_VIEWS];
+    const uint32_t *numbers = lot->numbers + (view->times - lot->times);
+    for (uint32_t i = 0; i < view->verdict_count; i++) {
+        const struct verdict *verdict = &view->verdicts[i];
+        assert_true(verdict->pick && (!i || verdict->index > verdict[-1].index));
+        const struct pick *pick = &view->picks[verdict->pick - 1];
+        assert_true(pick->view == view->number && pick->index == verdict->index);
+        rig->got.sent[numbers[pick->index]] =
+            (uint8_t)((pick->rules | pick->followed) & ~pick->cut);
+        for (uint64_t rules = pick->rules; rules;)
+            rig->got.matches[take_lowest_bit(&rules)]++;
+    }
 }
 
 /* A quarter of each burst lies past its horizon, and is offered again. Returns the evictions. */
@@ -145,26 +160,21 @@ static uint64_t track(struct rig *rig, struct tracker *tracker, unsigned queues,
                       bool is_file)
 {
     struct burst *burst = &rig->burst;
-    *burst =
-        (struct burst){rig->views, .run_count = queues, .own_time = is_file, .now_ns = UINT64_MAX};
+    struct flow_clock clock = {.uses_packet_time = is_file, .now_ns = UINT64_MAX};
+    burst->run_count = queues;
     memset(&rig->got, 0, sizeof rig->got);
-    for (uint32_t first = 0, latest = 0; first < PACKETS; first += burst->packet_count) {
-        for (size_t queue = 0; queue < queues; queue++)
-            burst->runs[queue] = (struct run){.views = rig->views + queue * RUN_VIEWS};
+    for (uint32_t first = 0; first < PACKETS; first += burst->packet_count) {
+        for (size_t queue = 0; queue < queues; queue++) {
+            burst->runs[queue] = (struct run){.views = burst->views + queue * RUN_VIEWS};
+            rig->lots[queue].count = 0;
+        }
         for (uint32_t number = first; number < MIN(first + most, PACKETS); number++)
             offer_packet(rig, number / 5 % queues, number, 1 + most / 50);
         burst->horizon_ns = SECOND + (first + most * 3 / 4) * US;
-        tracker_run(tracker, burst);
-        for (uint32_t i = 0; i < burst->pick_count; i++) {
-            const struct pick *pick = burst->picks[i];
-            uint32_t number = rig->lots[pick->view / RUN_VIEWS]
-                                  .numbers[rig->views[pick->view].before + pick->index];
-            assert_true(number >= latest);
-            latest = number + 1;
-            rig->got.sent[number] = (uint8_t)((pick->rules | pick->followed) & ~pick->cut);
-            for (uint64_t rules = pick->rules; rules;)
-                rig->got.matches[take_lowest_bit(&rules)]++;
-        }
+        burst_trim(burst);
+        tracker_run(tracker, burst, &clock, NULL);
+        for (unsigned i = 0; i < burst->view_count; i++)
+            note_picks(rig, burst->taken[i]);
     }
     uint64_t evictions = tracker_count(tracker, FLOWS_EVICTED);
     tracker_free(tracker);

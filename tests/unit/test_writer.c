@@ -23,7 +23,7 @@ static void write_packets(const struct capture_settings *capture)
         uint8_t data[PACKET_BYTES];
         struct packet packet = numbered(data, number, number % PACKET_BYTES, number * US);
         counter_add(&sink->addressed, 1);
-        while (!sink->ops->offer(sink, &packet, &(struct packet_metadata){0}, 1))
+        while (!offer_one(sink, &packet))
             clock_sleep(MS);
         if (number % 2000 == 1000)
             writer_rotate(writer);

@@ -21,8 +21,7 @@ struct writer {
     struct capture_settings capture;
     struct spool spool;
     uint32_t snaplen;
-    uint64_t told_losses;      /* the datapath's: those that a record has mentioned */
-    counter taken;             /* likewise, as are the next three */
+    uint64_t told_losses;      /* the datapath's: as are the next three */
     struct time_range refused; /* by the last offer; they may be lost, or offered again */
     uint64_t dated_losses;
     struct time_range unposted;
@@ -136,58 +135,83 @@ static void tend(void *context, bool idle)
     loss_log_save(&writer->recording.loss_log);
 }
 
-static size_t put_comment(const struct packet_metadata *metadata, char *to)
+/* With NULL, it only measures. */
+static size_t put_comment(const struct sink_packets *given, uint32_t number, char *to)
 {
-    char *at = to;
-    for (uint64_t rules = metadata->rules; rules;) {
-        const char *name = metadata->names[take_lowest_bit(&rules)];
-        at = at == to ? at : mempcpy(at, ", ", 2);
-        at = mempcpy(at, name, strlen(name));
+    size_t size = 0;
+    for (uint64_t rules = given->metadata[number].rules & given->named; rules;) {
+        const char *name = given->names[take_lowest_bit(&rules)];
+        size_t gap = size ? strlen(", ") : 0;
+        if (to)
+            memcpy(mempcpy(to + size, ", ", gap), name, strlen(name));
+        size += gap + strlen(name);
     }
-    return (size_t)(at - to);
+    return size;
 }
 
 static bool has_backlog(const struct writer *writer)
 {
     const struct sink *sink = &writer->sink;
-    uint64_t taken = counter_get(&writer->taken);
+    uint64_t taken = counter_get(&writer->sink.taken);
     return taken > counter_get(&sink->sent) + counter_get(&sink->lost[LOSS_DISK_FULL]) +
                        counter_get(&sink->lost[LOSS_WRITE_ERROR]);
 }
 
-static size_t offer(struct sink *sink, const struct packet *packets,
-                    const struct packet_metadata *metadata, size_t count)
+static void stage(struct sink *sink, struct sink_batch *batch)
+{
+    const struct writer *writer = CONTAINER_OF(sink, struct writer, sink);
+    const struct sink_packets *given = &batch->given;
+    for (uint32_t i = 0, end = 0; i < given->count; i++) {
+        struct record record = {.size = MIN(given->packets[i].size, writer->snaplen),
+                                .comment_size =
+                                    sink->has_comments ? put_comment(given, i, NULL) : 0};
+        batch->ends[i] = end += (uint32_t)record_span(&record);
+    }
+}
+
+static void commit(struct sink *sink, struct sink_batch *batch)
 {
     struct writer *writer = CONTAINER_OF(sink, struct writer, sink);
-    size_t comment_room = writer->capture.comments ? COMMENT_MAX_BYTES : 0;
-    uint64_t losses = counter_get(&sink->lost[LOSS_QUEUE_FULL]);
-    size_t taken = 0;
+    const struct packet *packets = batch->given.packets;
+    uint32_t first = batch->committed;
     date_losses(writer);
-    if (count && !has_backlog(writer))
-        counter_set(&writer->recording.encoder.reached_ns, packets[0].time_ns);
-    for (; taken < count; taken++) {
-        const struct packet *packet = &packets[taken];
-        uint32_t size = MIN(packet->size, writer->snaplen);
-        struct record *record = (struct record *)spool_reserve(
-            &writer->spool, sizeof *record + size + comment_room + sizeof(uint64_t));
-        if (!record)
-            break;
-        uint64_t lost = metadata[taken].lost_before + losses - writer->told_losses;
+    if (!has_backlog(writer))
+        counter_set(&writer->recording.encoder.reached_ns, packets[first].time_ns);
+    spool_commit(&writer->spool, batch);
+    if (batch->committed > first) {
+        uint64_t losses = counter_get(&sink->lost[LOSS_QUEUE_FULL]);
+        batch->given.lost_before += losses - writer->told_losses;
         writer->told_losses = losses;
-        *record = (struct record){
-            packet->time_ns,    MIN(lost, RECORD_LOSS_MAX), metadata[taken].interface, size, 0,
-            packet->wire_length};
-        memcpy(record->data, packet->data, size);
-        if (comment_room)
-            record->comment_size = put_comment(&metadata[taken], (char *)record->data + size);
-        spool_commit(&writer->spool, record_span(record));
     }
-    counter_add(&writer->taken, taken);
-    spool_publish(&writer->spool, false);
+    counter_add(&sink->taken, batch->committed - first);
     writer->refused = (struct time_range){0};
-    for (size_t i = taken; i < count; i++)
+    for (uint32_t i = batch->committed; i < batch->given.count; i++)
         time_range_add(&writer->refused, time_range_of(packets[i].time_ns));
-    return taken;
+}
+
+static void fill(struct sink *sink, struct sink_batch *batch)
+{
+    struct writer *writer = CONTAINER_OF(sink, struct writer, sink);
+    struct sink_packets *given = &batch->given;
+    uint8_t *records = spool_at(&writer->spool, batch->place);
+    size_t size_bytes = 0;
+    for (uint32_t i = batch->filled; i < batch->committed; i++) {
+        const struct packet *packet = &given->packets[i];
+        struct record *record = (struct record *)(records + size_bytes);
+        uint32_t size = MIN(packet->size, writer->snaplen);
+        *record = (struct record){packet->time_ns,
+                                  MIN(given->lost_before, RECORD_LOSS_MAX),
+                                  given->metadata[i].interface,
+                                  size,
+                                  0,
+                                  packet->wire_length};
+        given->lost_before = 0;
+        memcpy(record->data, packet->data, size);
+        if (sink->has_comments)
+            record->comment_size = put_comment(given, i, (char *)record->data + size);
+        size_bytes += record_span(record);
+    }
+    spool_publish(&writer->spool, batch->place, size_bytes);
 }
 
 static bool push(struct sink *sink, bool now)
@@ -197,7 +221,8 @@ static bool push(struct sink *sink, bool now)
         date_losses(writer);
         loss_log_post(&writer->recording.loss_log, &writer->unposted);
     }
-    spool_publish(&writer->spool, now);
+    if (now)
+        spool_flush(&writer->spool);
     return false;
 }
 
@@ -219,7 +244,7 @@ static struct writer *start(struct output given, const struct capture_settings *
                             const struct supply *supply, const struct paths *spared,
                             struct error *error)
 {
-    static const struct sink_ops ops = {offer, push, finish, NULL};
+    static const struct sink_ops ops = {stage, commit, fill, NULL, push, finish};
     static const struct format *const formats[] = {[FORMAT_PCAP] = &format_pcap,
                                                    [FORMAT_PCAPNG] = &format_pcapng,
                                                    [FORMAT_TEXT] = &format_text};
@@ -230,6 +255,10 @@ static struct writer *start(struct output given, const struct capture_settings *
     file_map_init(&writer->file_map);
     writer->has_reader = given.fd >= 0;
     writer->sink.ops = &ops;
+    writer->sink.queue_count = 1;
+    writer->sink.link_type = supply->link.type;
+    writer->sink.takes_any_link = capture->format != FORMAT_PCAP;
+    writer->sink.has_comments = capture->comments;
     writer->sink.place = strcmp(capture->path, "-") ? writer->capture.path : "standard output";
     writer->snaplen = capture->format == FORMAT_TEXT ? MAX_PACKET_BYTES
                       : capture->snaplen             ? MIN(supply->link.snaplen, capture->snaplen)
@@ -323,11 +352,6 @@ char *writer_path(struct writer *writer)
     return path;
 }
 
-uint64_t writer_taken(const struct writer *writer)
-{
-    return counter_get(&writer->taken);
-}
-
 uint64_t writer_hasten(struct writer *writer)
 {
     if (writer->ended || writer->finished || !writer_has_files(writer))
@@ -393,7 +417,7 @@ bool writer_wind_down(struct writer *writer)
     if (writer->finished)
         return true;
     writer->ending = true;
-    spool_publish(&writer->spool, true);
+    spool_flush(&writer->spool);
     spool_nudge(&writer->spool);
     return writer->ended &&
            (!writer_has_files(writer) || housekeeping_has_ended(writer->recording.housekeeping));

@@ -32,9 +32,6 @@ bool writer_has_files(const struct writer *writer);
 /* The open file's path, which the caller frees; or NULL. */
 char *writer_path(struct writer *writer);
 
-/* The thread that offers: how many packets it has taken. */
-uint64_t writer_taken(const struct writer *writer);
-
 /* Has what it has taken written now. Returns a time before which every such packet is in a file, or
  * in the record of losses; UINT64_MAX if all are. */
 uint64_t writer_hasten(struct writer *writer);

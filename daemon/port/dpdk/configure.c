@@ -181,7 +181,7 @@ void dpdk_open_staging(struct dpdk_port *dpdk)
     if (!dpdk->transmit_pool || dpdk->staging_pool || dpdk->port.use.blocking)
         return;
     dpdk->staging_pool = make_transmit_pool(dpdk, memory_staging_mbufs(dpdk->port.sink.queue_count),
-                                            STAGED_MOST, RTE_MBUF_DEFAULT_DATAROOM, &error);
+                                            SINK_BATCH_PACKETS, RTE_MBUF_DEFAULT_DATAROOM, &error);
     if (!dpdk->staging_pool)
         log_warning("%s: only one thread will forward to it: %s", dpdk->port.settings->name,
                     error.text);

@@ -57,8 +57,8 @@ unsigned memory_receive_mbufs(const struct driver *driver, bool receives)
 
 unsigned memory_staging_mbufs(unsigned transmit_queues)
 {
-    /* Each thread may have a load in hand, and a cache and a half. */
-    return (THREAD_POOL_MOST + 1) * (STAGED_MOST * 5 / 2) +
+    /* Each thread may have a batch in hand, and a cache and a half. */
+    return (THREAD_POOL_MOST + 1) * (SINK_BATCH_PACKETS * 5 / 2) +
            transmit_queues * (DPDK_BACKLOG + TRANSMIT_RING);
 }
 

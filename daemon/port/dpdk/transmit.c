@@ -9,9 +9,6 @@
 
 #define BURST 64
 #define LOOK_AHEAD 16
-#define PATIENCE_FRAME_NS 70
-#define PATIENCE_BYTES_PER_NS 2
-#define STUCK_NS MS
 /* Stopping a port discards what its ring still holds. */
 #define LINGER_NS (200 * MS)
 
@@ -134,57 +131,6 @@ static void pad(struct rte_mbuf *frame)
     memset(must(rte_pktmbuf_append(frame, size)), 0, size);
 }
 
-/* A driver may sit on sent buffers until it is given more. */
-static void reclaim_buffers(struct dpdk_port *dpdk)
-{
-    if (!port_enter(&dpdk->port))
-        return;
-    FOR_EACH_SENDER (dpdk)
-        rte_eth_tx_done_cleanup(dpdk->id, sender->queue, 0);
-    port_leave(&dpdk->port);
-}
-
-static size_t offer(struct sink *sink, const struct packet *packets,
-                    const struct packet_metadata *metadata, size_t count)
-{
-    struct dpdk_port *dpdk = CONTAINER_OF(sink, struct dpdk_port, port.sink);
-    eal_enter_thread();
-    push(sink, true);
-    uint32_t largest = dpdk->largest_frame;
-    size_t taken = 0;
-    for (; taken < count; taken++) {
-        const struct packet *packet = &packets[taken];
-        struct dpdk_sender *sender = &dpdk->senders[sink_queue(sink, metadata[taken].queue)];
-        if (sender->head - sender->tail == dpdk->backlog_most)
-            break;
-        if (packet->size < RTE_ETHER_HDR_LEN || packet->size > largest) {
-            sink_lose(sink, packet->size < RTE_ETHER_HDR_LEN ? LOSS_TOO_SHORT : LOSS_TOO_LONG, 1);
-            continue;
-        }
-        struct rte_mbuf *frame = copy_frame(dpdk->transmit_pool, packet);
-        if (!frame) {
-            reclaim_buffers(dpdk);
-            break;
-        }
-        if (packet->size < dpdk->driver->least_frame)
-            pad(frame);
-        sender->backlog[sender->head++ % DPDK_BACKLOG] = frame;
-    }
-    push(sink, true);
-    return taken;
-}
-
-static void finish(struct sink *sink)
-{
-    struct dpdk_port *dpdk = CONTAINER_OF(sink, struct dpdk_port, port.sink);
-    FOR_EACH_SENDER (dpdk) {
-        discard_backlog(sender);
-        uint64_t quiet_ns = clock_now() - sender->last_sent_ns;
-        if (quiet_ns < LINGER_NS)
-            clock_sleep(LINGER_NS - quiet_ns);
-    }
-}
-
 /* A few at a time, since one large refill of the thread's cache would overflow it when they come
  * back, and the next would then be cold. */
 static bool take_buffers(struct rte_mempool *pool, void *frames[], size_t count)
@@ -198,67 +144,106 @@ static bool take_buffers(struct rte_mempool *pool, void *frames[], size_t count)
     return taken >= count;
 }
 
-static bool stage(struct sink *sink, const struct packet *packets, size_t count, void *frames[])
+/* Frames that fit one buffer and need no padding. The others are left to the commit. */
+static void stage(struct sink *sink, struct sink_batch *batch)
 {
     const struct dpdk_port *dpdk = CONTAINER_OF(sink, struct dpdk_port, port.sink);
+    const struct packet *packets = batch->given.packets;
+    uint32_t count = batch->given.count;
     uint32_t largest = dpdk->largest_frame;
     largest = MIN(largest, RTE_MBUF_DEFAULT_DATAROOM);
     uint32_t least = MAX(dpdk->driver->least_frame, RTE_ETHER_HDR_LEN);
-    bool fit = dpdk->staging_pool;
-    for (size_t i = 0; i < count; i++)
-        fit &= packets[i].size >= least && packets[i].size <= largest;
+    uint32_t fitting = 0;
+    for (uint32_t i = 0; i < count; i++)
+        fitting += packets[i].size >= least && packets[i].size <= largest;
     eal_enter_thread();
-    if (!fit || !take_buffers(dpdk->staging_pool, frames, count))
-        return false;
-    for (size_t i = 0; i < count; i++) {
-        const uint8_t *ahead = frames[MIN(i + LOOK_AHEAD, count - 1)];
+    /* They are taken at the array's end, and so stay ahead of the packets that they are for. */
+    void **next = batch->frames + count - fitting;
+    if (!dpdk->staging_pool || !take_buffers(dpdk->staging_pool, next, fitting))
+        return;
+    batch->staged = fitting;
+    for (uint32_t i = 0; fitting && i < count; i++) {
+        if (packets[i].size < least || packets[i].size > largest) {
+            batch->frames[i] = NULL;
+            continue;
+        }
+        const uint8_t *ahead = batch->frames[MIN(next - batch->frames + LOOK_AHEAD, count - 1)];
         __builtin_prefetch(ahead, 1);
         __builtin_prefetch(ahead + CACHE_LINE, 1);
         __builtin_prefetch(ahead + sizeof(struct rte_mbuf) + RTE_PKTMBUF_HEADROOM, 1);
-        struct rte_mbuf *frame = frames[i];
+        struct rte_mbuf *frame = batch->frames[i] = *next++;
         rte_pktmbuf_reset(frame);
         frame->pkt_len = frame->data_len = (uint16_t)packets[i].size;
         memcpy(rte_pktmbuf_mtod(frame, void *), packets[i].data, packets[i].size);
     }
+}
+
+/* A driver may sit on sent buffers until it is given more. */
+static void reclaim_buffers(struct dpdk_port *dpdk, const struct dpdk_sender *sender)
+{
+    if (!port_enter(&dpdk->port))
+        return;
+    rte_eth_tx_done_cleanup(dpdk->id, sender->queue, 0);
+    port_leave(&dpdk->port);
+}
+
+/* Puts the batch's next packet in the backlog, or counts it as lost. Returns false if there is no
+ * room. */
+static bool enqueue(struct dpdk_port *dpdk, struct dpdk_sender *sender, struct sink_batch *batch)
+{
+    const struct packet *packet = &batch->given.packets[batch->committed];
+    struct rte_mbuf *frame = batch->staged ? batch->frames[batch->committed] : NULL;
+    if (sender->head - sender->tail == dpdk->backlog_most)
+        return false;
+    if (!frame && (packet->size < RTE_ETHER_HDR_LEN || packet->size > dpdk->largest_frame)) {
+        sink_lose(&dpdk->port.sink,
+                  packet->size < RTE_ETHER_HDR_LEN ? LOSS_TOO_SHORT : LOSS_TOO_LONG, 1);
+    } else if (frame || (frame = copy_frame(dpdk->transmit_pool, packet))) {
+        if (packet->size < dpdk->driver->least_frame)
+            pad(frame);
+        sender->backlog[sender->head++ % DPDK_BACKLOG] = frame;
+    } else {
+        reclaim_buffers(dpdk, sender);
+        return false;
+    }
+    batch->committed++;
     return true;
 }
 
-static void discard(void *frames[], size_t count)
-{
-    rte_pktmbuf_free_bulk((struct rte_mbuf **)frames, (unsigned)count);
-}
-
-/* Being faster than one thread must not mean overrunning the port sooner. */
-static uint64_t patience_for(struct rte_mbuf *const frames[], size_t count)
-{
-    uint64_t patience_ns = 0;
-    for (size_t i = 0; i < count; i++)
-        patience_ns += PATIENCE_FRAME_NS + frames[i]->pkt_len / PATIENCE_BYTES_PER_NS;
-    return patience_ns;
-}
-
-static void send_staged(struct sink *sink, unsigned queue, void *frames[], size_t count,
-                        bool may_wait)
+static void commit(struct sink *sink, struct sink_batch *batch)
 {
     struct dpdk_port *dpdk = CONTAINER_OF(sink, struct dpdk_port, port.sink);
-    struct dpdk_sender *sender = &dpdk->senders[queue];
-    struct rte_mbuf **next = (struct rte_mbuf **)frames;
-    struct rte_mbuf **end = next + count;
-    for (uint64_t until_ns = 0;;) {
-        if (!transmit_backlog(dpdk, sender))
-            next += transmit(dpdk, sender, next, (size_t)(end - next));
-        while (next < end && sender->head - sender->tail < dpdk->backlog_most)
-            sender->backlog[sender->head++ % DPDK_BACKLOG] = *next++;
-        if (next == end)
-            return;
-        uint64_t now_ns = clock_now();
-        until_ns = until_ns ? until_ns : now_ns + patience_for(next, (size_t)(end - next));
-        if (!may_wait || now_ns >= MIN(until_ns, sender->last_sent_ns + STUCK_NS))
-            break;
+    struct dpdk_sender *sender = &dpdk->senders[batch->given.queue];
+    uint32_t count = batch->given.count;
+    if (!transmit_backlog(dpdk, sender) && batch->staged == count)
+        batch->committed +=
+            (uint32_t)transmit(dpdk, sender, (struct rte_mbuf **)batch->frames + batch->committed,
+                               count - batch->committed);
+    /* In bursts, since what the driver takes of one makes room for the next. */
+    for (uint32_t first = count; batch->committed < count && batch->committed != first;) {
+        first = batch->committed;
+        while (batch->committed < MIN(count, first + BURST) && enqueue(dpdk, sender, batch))
+            continue;
+        transmit_backlog(dpdk, sender);
     }
-    discard((void **)next, (size_t)(end - next));
-    sink_lose(sink, LOSS_QUEUE_FULL, (size_t)(end - next));
 }
 
-static const struct staging_ops staging_ops = {stage, discard, send_staged};
-const struct sink_ops dpdk_sink_ops = {offer, push, finish, &staging_ops};
+static void discard(struct sink_batch *batch)
+{
+    if (batch->staged)
+        rte_pktmbuf_free_bulk((struct rte_mbuf **)batch->frames + batch->committed,
+                              batch->given.count - batch->committed);
+}
+
+static void finish(struct sink *sink)
+{
+    struct dpdk_port *dpdk = CONTAINER_OF(sink, struct dpdk_port, port.sink);
+    FOR_EACH_SENDER (dpdk) {
+        discard_backlog(sender);
+        uint64_t quiet_ns = clock_now() - sender->last_sent_ns;
+        if (quiet_ns < LINGER_NS)
+            clock_sleep(LINGER_NS - quiet_ns);
+    }
+}
+
+const struct sink_ops dpdk_sink_ops = {stage, commit, NULL, discard, push, finish};

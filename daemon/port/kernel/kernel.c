@@ -102,6 +102,7 @@ struct port *kernel_port_open(const struct port_settings *settings, struct port_
     port->use = use;
     port->source = (struct source){.ops = &port_source_ops, .queue_count = 1, .in_cache = true};
     port->sink.ops = &kernel_sink_ops;
+    port->sink.queue_count = 1;
     kernel->socket = -1;
     kernel->index = interface_index(settings->device);
     kernel->is_interface = kernel->index || !use.receives;

@@ -22,27 +22,40 @@ static size_t record_size(uint32_t frame_size)
     return align_up(sizeof frame_size + frame_size, sizeof frame_size);
 }
 
-static size_t offer(struct sink *sink, const struct packet *packets,
-                    const struct packet_metadata *metadata, size_t count)
+static struct spool *spool_of(struct sink *sink)
 {
-    (void)metadata;
-    struct kernel_port *kernel = CONTAINER_OF(sink, struct kernel_port, port.sink);
-    size_t taken = 0;
-    for (; taken < count; taken++) {
-        const struct packet *packet = &packets[taken];
+    return &CONTAINER_OF(sink, struct kernel_port, port.sink)->spool;
+}
+
+static void stage(struct sink *sink, struct sink_batch *batch)
+{
+    (void)sink;
+    for (uint32_t i = 0, end = 0; i < batch->given.count; i++) {
+        uint32_t size = batch->given.packets[i].size;
+        batch->ends[i] = end += size < ETHER_HDR_LEN ? 0 : (uint32_t)record_size(size);
+    }
+}
+
+static void commit(struct sink *sink, struct sink_batch *batch)
+{
+    spool_commit(spool_of(sink), batch);
+}
+
+static void fill(struct sink *sink, struct sink_batch *batch)
+{
+    uint8_t *records = spool_at(spool_of(sink), batch->place);
+    size_t size_bytes = 0;
+    for (uint32_t i = batch->filled; i < batch->committed; i++) {
+        const struct packet *packet = &batch->given.packets[i];
         if (packet->size < ETHER_HDR_LEN) {
             sink_lose(sink, LOSS_TOO_SHORT, 1);
             continue;
         }
-        uint8_t *to = spool_reserve(&kernel->spool, record_size(packet->size));
-        if (!to)
-            break;
-        memcpy(to, &packet->size, sizeof packet->size);
-        memcpy(to + sizeof packet->size, packet->data, packet->size);
-        spool_commit(&kernel->spool, record_size(packet->size));
+        memcpy(mempcpy(records + size_bytes, &packet->size, sizeof packet->size), packet->data,
+               packet->size);
+        size_bytes += record_size(packet->size);
     }
-    spool_publish(&kernel->spool, false);
-    return taken;
+    spool_publish(spool_of(sink), batch->place, size_bytes);
 }
 
 static enum loss cause_of_refusal(struct kernel_port *kernel)
@@ -158,4 +171,4 @@ int kernel_transmit_open(struct port *port, struct error *error)
     return spool_open(&kernel->spool, &spool, error);
 }
 
-const struct sink_ops kernel_sink_ops = {offer, push, finish, NULL};
+const struct sink_ops kernel_sink_ops = {stage, commit, fill, NULL, push, finish};

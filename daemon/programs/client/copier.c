@@ -104,14 +104,16 @@ int copier_write(struct copier *copier, const struct reading *reading, struct er
     if (!copier->writer && open_writer(copier, reading->interface, error))
         return -1;
     struct sink *sink = writer_sink(copier->writer);
-    struct packet_metadata metadata = {reading->interface, .lost_before = reading->lost_before,
-                                       .rules = 1, .names = &reading->comment};
+    struct packet_metadata metadata = {.rules = 1, .interface = reading->interface};
+    struct sink_packets one = {&reading->packet, &metadata,
+                               .count = 1,       .names = &reading->comment,
+                               .named = 1,       .lost_before = reading->lost_before};
     if (check_link(copier, reading->interface, error))
         return -1;
     if (reading->packet.size > MAX_PACKET_BYTES)
         return fail(error, "a packet is over the limit of %d bytes", MAX_PACKET_BYTES);
     counter_add(&sink->addressed, 1);
-    for (uint64_t start_ns = 0; !sink->ops->offer(sink, &reading->packet, &metadata, 1);) {
+    for (uint64_t start_ns = 0; !sink_offer(sink, &one);) {
         if (!wants_more(copier)) {
             sink_lose(sink, LOSS_SHUTDOWN, 1);
             return 0;

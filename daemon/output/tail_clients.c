@@ -1,7 +1,9 @@
-#include "datapath/tail_clients.h"
+#include "output/tail_clients.h"
 
 #include <poll.h>
 #include <stdlib.h>
+
+#include "base/clock.h"
 
 #define FAREWELL_NS SECOND
 
@@ -13,8 +15,8 @@ unsigned tail_clients_count(const struct tail_clients *tail_clients)
     return count;
 }
 
-int tail_clients_add(struct tail_clients *tail_clients, struct datapath *datapath, int fd,
-                     const struct interfaces *interfaces, struct error *error)
+int tail_clients_add(struct tail_clients *tail_clients, int fd, const struct interfaces *interfaces,
+                     struct error *error)
 {
     struct capture_settings capture = {
         .name = "tail", .path = "a live reader", .format = FORMAT_PCAPNG, .comments = true};
@@ -29,39 +31,36 @@ int tail_clients_add(struct tail_clients *tail_clients, struct datapath *datapat
         slot++;
     struct tail_client *tail_client = tail_clients->list[slot] = allocate(sizeof *tail_client);
     tail_client->fd = fd;
-    tail_client->sink_entry.writer = writer;
-    tail_client->sink_entry.sink = writer_sink(writer);
-    tail_client->sink_entry.is_tail_client = true;
-    datapath->outlets.plugged[slot] = &tail_client->sink_entry;
-    doorbell_ring(datapath->doorbell);
+    tail_client->writer = writer;
+    tail_clients->slots[slot] = writer_sink(writer);
     return 0;
 }
 
 static void remove_tail_client(struct tail_clients *tail_clients, size_t slot)
 {
     struct tail_client *tail_client = tail_clients->list[slot];
-    struct sink *sink = tail_client->sink_entry.sink;
+    struct sink *sink = writer_sink(tail_client->writer);
     sink->ops->finish(sink);
     sink_lose(sink, LOSS_SHUTDOWN, sink_count(sink).queued);
     sink_counts_add(&tail_clients->closed, sink_count(sink));
-    writer_free(tail_client->sink_entry.writer);
+    writer_free(tail_client->writer);
     free(tail_client);
     tail_clients->list[slot] = NULL;
 }
 
-void tail_clients_tend(struct tail_clients *tail_clients, struct datapath *datapath)
+void tail_clients_tend(struct tail_clients *tail_clients)
 {
     for (size_t slot = 0; slot < MAX_TAIL_CLIENTS; slot++) {
         struct tail_client *tail_client = tail_clients->list[slot];
         if (!tail_client)
             continue;
-        if (tail_client->free_turn && counter_get(&datapath->turns) >= tail_client->free_turn) {
+        if (tail_client->free_turn && counter_get(tail_clients->turns) >= tail_client->free_turn) {
             remove_tail_client(tail_clients, slot);
         } else if (!tail_client->free_turn &&
-                   (tail_client->sink_entry.sink->failed ||
+                   (writer_sink(tail_client->writer)->failed ||
                     poll(&(struct pollfd){.fd = tail_client->fd}, 1, 0) > 0)) {
-            datapath->outlets.plugged[slot] = NULL;
-            tail_client->free_turn = atomic_load(&datapath->turns) + 3;
+            tail_clients->slots[slot] = NULL;
+            tail_client->free_turn = atomic_load(tail_clients->turns) + 3;
         }
     }
 }
@@ -72,8 +71,7 @@ void tail_clients_close(struct tail_clients *tail_clients)
     for (bool busy = true; busy && clock_now() - start_ns < FAREWELL_NS;) {
         busy = false;
         for (size_t slot = 0; slot < MAX_TAIL_CLIENTS; slot++)
-            busy |= tail_clients->list[slot] &&
-                    !writer_wind_down(tail_clients->list[slot]->sink_entry.writer);
+            busy |= tail_clients->list[slot] && !writer_wind_down(tail_clients->list[slot]->writer);
         clock_sleep(busy ? MS : 0);
     }
     for (size_t slot = 0; slot < MAX_TAIL_CLIENTS; slot++)
@@ -86,6 +84,6 @@ struct sink_counts tail_clients_total(const struct tail_clients *tail_clients)
     struct sink_counts total = tail_clients->closed;
     for (size_t slot = 0; slot < MAX_TAIL_CLIENTS; slot++)
         if (tail_clients->list[slot])
-            sink_counts_add(&total, sink_count(tail_clients->list[slot]->sink_entry.sink));
+            sink_counts_add(&total, sink_count(writer_sink(tail_clients->list[slot]->writer)));
     return total;
 }

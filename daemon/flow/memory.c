@@ -1,4 +1,4 @@
-#include "ruleset/flow_memory.h"
+#include "flow/memory.h"
 
 int flow_memory_provide(struct flow_memory *memory, const struct flow_plan *plan,
                         const struct settings *settings, unsigned queue_count,

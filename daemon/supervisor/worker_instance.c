@@ -1,4 +1,4 @@
-#include "datapath/worker_instance.h"
+#include "supervisor/worker_instance.h"
 
 #include <stdlib.h>
 
@@ -53,12 +53,12 @@ struct worker_instance *worker_instance_new(struct ruleset *ruleset, struct work
     instance->ruleset = ruleset;
     instance->process = worker_process_take(process);
     instance->capacity = instance->process.capacity;
-    instance->results_bytes = size_results(instance, rx_ring_count, rx_ring_bytes);
+    instance->channel.results_bytes = size_results(instance, rx_ring_count, rx_ring_bytes);
 
     struct request request = {.kind = REQUEST_LOAD, .spin = spin, .memory_count = 1};
     memcpy(request.image_bytes, ruleset->build.image_bytes, sizeof request.image_bytes);
     if (shared_create(&instance->worker_ring, "filter's results",
-                      sizeof(struct worker_ring) + rx_ring_count * instance->results_bytes,
+                      sizeof(struct worker_ring) + rx_ring_count * instance->channel.results_bytes,
                       SHARED_WRITABLE, error) ||
         send_lists(instance, error) ||
         worker_process_ask(&instance->process, &request,
@@ -68,6 +68,11 @@ struct worker_instance *worker_instance_new(struct ruleset *ruleset, struct work
         worker_instance_free(instance);
         return NULL;
     }
+    instance->channel.policy = &ruleset->policy;
+    instance->channel.ring = instance->worker_ring.data;
+    instance->channel.depth = MIN(instance->capacity.depth, WORKER_RING_SLOTS);
+    instance->channel.batch_bytes = instance->capacity.batch_bytes;
+    instance->channel.timeout_ns = ruleset->timeout_ns;
     return instance;
 }
 
@@ -80,12 +85,12 @@ void worker_instance_free(struct worker_instance *instance)
 
 void worker_instance_explain(struct worker_instance *instance, struct error *error)
 {
-    if (instance->fault == FAULT_WORKER_GONE)
+    if (instance->channel.fault == FAULT_WORKER_GONE)
         worker_process_explain(&instance->process, error);
-    else if (instance->fault == FAULT_TIMEOUT)
+    else if (instance->channel.fault == FAULT_TIMEOUT)
         fail(error, "the filter hangs: it gave no result within its timeout of %g s",
              (double)instance->ruleset->timeout_ns / SECOND);
-    else if (instance->fault == FAULT_SCRIBBLE)
+    else if (instance->channel.fault == FAULT_SCRIBBLE)
         fail(error, "the filter overwrote its block's header");
     else
         fail(error, "the filter damaged its own results");
@@ -95,9 +100,9 @@ void worker_instance_explain(struct worker_instance *instance, struct error *err
 uint64_t worker_instance_running_kernels(const struct worker_instance *instance)
 {
     uint64_t kernels = 0;
-    for (unsigned i = 0; i < instance->suspect_count; i++) {
+    for (unsigned i = 0; i < instance->channel.suspect_count; i++) {
         const uint8_t *results =
-            worker_instance_worker_ring(instance)->results + instance->suspects[i].results_offset;
+            instance->channel.ring->results + instance->channel.suspects[i].results_offset;
         uint32_t kernel = *(const uint32_t *)(results + RESULTS_RUNNING) - 1;
         if (kernel < worker_instance_program(instance)->shape.kernel_count)
             kernels |= UINT64_C(1) << kernel;

@@ -1,0 +1,104 @@
+#include "datapath/fanout.h"
+
+static struct sink *sink_at(const struct fanout *fanout, unsigned number)
+{
+    return number < FANOUT_TAIL ? fanout->policy->sinks[number]
+                                : fanout->tail_clients[number - FANOUT_TAIL];
+}
+
+void fanout_add(struct fanout *fanout, uint32_t added, uint64_t sinks, unsigned arrival)
+{
+    fanout->count += added;
+    fanout->groups[fanout->group_count++] = (struct fanout_group){sinks, fanout->count, arrival};
+    fanout->sinks |= sinks;
+    while (sinks) {
+        unsigned number = take_lowest_bit(&sinks);
+        fanout->shares[number].count += added;
+        fanout->shares[number].queues |= 1u << sink_queue_for(sink_at(fanout, number), arrival);
+    }
+}
+
+uint64_t fanout_next_number(const struct fanout *fanout, unsigned sink)
+{
+    const struct sink *capture = fanout->policy->sinks[sink];
+    thread_pool_await(&capture->queues->serving, capture->queues->next_ticket);
+    return counter_get(&capture->taken) + fanout->shares[sink].count + 1;
+}
+
+void fanout_draw_tickets(struct fanout *fanout)
+{
+    for (uint64_t sinks = fanout->sinks; sinks;) {
+        unsigned number = take_lowest_bit(&sinks);
+        struct sink *sink = sink_at(fanout, number);
+        struct fanout_share *share = &fanout->shares[number];
+        counter_add(&sink->addressed, share->count);
+        for (uint64_t queues = share->queues; queues;) {
+            unsigned queue = take_lowest_bit(&queues);
+            share->tickets[queue] = sink->queues[queue].next_ticket++;
+        }
+    }
+}
+
+static struct sink_packets choose(struct fanout *fanout, unsigned number, unsigned queue)
+{
+    const struct sink *sink = sink_at(fanout, number);
+    const struct fanout_share *share = &fanout->shares[number];
+    struct sink_packets packets = {
+        fanout->packets,
+        fanout->metadata,
+        fanout->count,
+        queue,
+        fanout->policy->rule_names,
+        .named = number < FANOUT_TAIL ? fanout->policy->sink_rules[number] : UINT64_MAX,
+    };
+    if (share->count == fanout->count && share->queues == 1u << queue)
+        return packets;
+    packets.packets = fanout->chosen;
+    packets.metadata = fanout->chosen_metadata;
+    packets.count = 0;
+    for (uint32_t i = 0, first = 0; i < fanout->group_count; first = fanout->groups[i++].end) {
+        const struct fanout_group *group = &fanout->groups[i];
+        if (!(group->sinks >> number & 1) || sink_queue_for(sink, group->arrival) != queue)
+            continue;
+        for (uint32_t at = first; at < group->end; at++) {
+            fanout->chosen[packets.count] = fanout->packets[at];
+            fanout->chosen_metadata[packets.count++] = fanout->metadata[at];
+        }
+    }
+    return packets;
+}
+
+static void send_share(struct fanout *fanout, const struct backpressure *backpressure,
+                       unsigned number, unsigned queue)
+{
+    struct sink *sink = sink_at(fanout, number);
+    struct sink_batch *batch = &fanout->batch;
+    struct sink_packets packets = choose(fanout, number, queue);
+    unsigned ticket = fanout->shares[number].tickets[queue];
+    sink_stage(sink, batch, &packets);
+    thread_pool_await(&sink->queues[queue].serving, ticket);
+    for (uint64_t until_ns = 0; !sink_commit(sink, batch);) {
+        sink_fill(sink, batch);
+        /* Nothing ever waits for a tail client. */
+        if (number >= FANOUT_TAIL ||
+            !backpressure_wait(backpressure, sink, &packets, batch->committed, &until_ns)) {
+            sink_lose(sink, backpressure_loss(backpressure), packets.count - batch->committed);
+            break;
+        }
+    }
+    atomic_store_explicit(&sink->queues[queue].serving, ticket + 1, memory_order_release);
+    sink_fill(sink, batch);
+    sink_discard(sink, batch);
+}
+
+void fanout_send(struct fanout *fanout, const struct backpressure *backpressure)
+{
+    while (fanout->sinks) {
+        unsigned number = take_lowest_bit(&fanout->sinks);
+        struct fanout_share *share = &fanout->shares[number];
+        for (uint64_t queues = share->queues; queues;)
+            send_share(fanout, backpressure, number, take_lowest_bit(&queues));
+        share->count = share->queues = 0;
+    }
+    fanout->count = fanout->group_count = 0;
+}

@@ -1,0 +1,51 @@
+/* The packets that one thread has for the sinks, in the merge's order. Each sink's queue gets its
+ * share as one batch. Masks have a bit for each of the policy's sinks, and from FANOUT_TAIL on, for
+ * each tail client. */
+#pragma once
+
+#include "datapath/backpressure.h"
+
+#define FANOUT_TAIL MAX_SINKS
+#define FANOUT_SINKS (FANOUT_TAIL + MAX_TAIL_CLIENTS)
+
+struct fanout {
+    const struct policy *policy;
+    struct sink *const *tail_clients;
+
+    uint32_t count;
+    struct packet packets[SINK_BATCH_PACKETS];
+    struct packet_metadata metadata[SINK_BATCH_PACKETS];
+
+    /* Neighbouring packets that go the same way. */
+    uint32_t group_count;
+    struct fanout_group {
+        uint64_t sinks;
+        uint32_t end;
+        uint32_t arrival; /* their receive queue, of its port */
+    } groups[SINK_BATCH_PACKETS];
+
+    uint64_t sinks; /* that have any */
+    struct fanout_share {
+        uint32_t count;
+        uint32_t queues; /* a bit for each that has any */
+        unsigned tickets[MAX_TRANSMIT_QUEUES];
+    } shares[FANOUT_SINKS];
+
+    /* For a queue that gets only some. */
+    struct packet chosen[SINK_BATCH_PACKETS];
+    struct packet_metadata chosen_metadata[SINK_BATCH_PACKETS];
+    struct sink_batch batch;
+};
+
+/* The caller has put so many more packets, with their metadata, after the first `count`. */
+void fanout_add(struct fanout *fanout, uint32_t added, uint64_t sinks, unsigned arrival);
+
+/* In the slice's turn. The number that a capture will give the next packet for it, from 1. It waits
+ * for earlier slices to commit theirs. */
+uint64_t fanout_next_number(const struct fanout *fanout, unsigned sink);
+
+/* In the slice's turn. Takes the packets' places in each queue's order. */
+void fanout_draw_tickets(struct fanout *fanout);
+
+/* After that, and leaves it empty. What finds no room is counted as lost. */
+void fanout_send(struct fanout *fanout, const struct backpressure *backpressure);

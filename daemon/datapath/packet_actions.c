@@ -1,0 +1,222 @@
+#include "datapath/packet_actions.h"
+
+#include <string.h>
+
+#include "datapath/history_queue.h"
+#include "datapath/history_replay.h"
+
+/* A packet on its way through the rules that want it. */
+struct passage {
+    struct slice_work *work;
+    const struct block_view *view;
+    const struct policy *policy;
+    const struct pick *pick;
+    struct packet packet; /* as it arrived */
+    uint64_t served;      /* the sinks that have it, or whose history queues do */
+    bool is_unjudged;
+
+    /* What each sink gets, in groups of those that get the same. */
+    unsigned copy_count;
+    struct copy {
+        uint64_t sinks;
+        uint64_t rules;
+        struct packet packet;
+    } * copies; /* room for FANOUT_SINKS */
+};
+
+/* Returns the sinks that are left. */
+static uint64_t send_to_history_queues(const struct passage *passage, uint64_t sinks, unsigned rule,
+                                       const struct packet *packet)
+{
+    bool is_edited = packet->data != passage->packet.data || packet->size != passage->packet.size;
+    for (uint64_t left = passage->pick->held ? sinks : 0; left;) {
+        unsigned number = take_lowest_bit(&left);
+        struct history_queue *queue = passage->policy->sinks[number]->history_queue;
+        if (!queue)
+            continue;
+        history_queue_add(queue, passage->work->context->history, passage->pick->held,
+                          passage->policy, rule, is_edited ? packet : NULL);
+        sinks &= ~(UINT64_C(1) << number);
+    }
+    return sinks;
+}
+
+/* Where two rules share a sink, it gets the first one's bytes, once. */
+static void send_to(struct passage *passage, uint64_t chosen, unsigned rule,
+                    const struct packet *packet)
+{
+    if (!chosen)
+        return;
+    uint64_t bit = UINT64_C(1) << rule;
+    uint64_t sinks =
+        send_to_history_queues(passage, chosen, rule, packet) | passage->work->context->tail_sinks;
+    passage->served |= chosen;
+    for (unsigned i = 0, count = passage->copy_count; i < count; i++) {
+        struct copy *copy = &passage->copies[i];
+        uint64_t shared = copy->sinks & sinks;
+        sinks &= ~shared;
+        if (shared == copy->sinks) {
+            copy->rules |= bit;
+        } else if (shared) {
+            copy->sinks &= ~shared;
+            passage->copies[passage->copy_count++] =
+                (struct copy){shared, copy->rules | bit, copy->packet};
+        }
+    }
+    if (sinks)
+        passage->copies[passage->copy_count++] = (struct copy){sinks, bit, *packet};
+}
+
+/* An event tells of the packet as it arrived. */
+static void tell(const struct passage *passage, enum event_type type, unsigned rule,
+                 const uint8_t *record, uint32_t record_size)
+{
+    const struct event_rate *event_rate = &passage->work->context->event_rate;
+    if (!event_rate->events)
+        return;
+    slice_take_turn(passage->work);
+    event_raise(event_rate,
+                &(struct incident){type, passage->view, rule, passage->packet.wire_length,
+                                   &passage->packet, passage->pick, &passage->work->fanout,
+                                   (uint32_t)passage->served, record, record_size});
+}
+
+static void tell_records(const struct passage *passage, unsigned rule, struct kernel_answer answer)
+{
+    slice_count(passage->work, rule, RULE_RECORDS, answer.record_count);
+    slice_count(passage->work, rule, RULE_RECORDS_OVERFLOWED, answer.records_lost);
+    for (size_t i = 0; i < answer.record_count; i++)
+        tell(passage, EVENT_RECORD, rule, answer.records + i * answer.record_size,
+             answer.record_size);
+}
+
+/* For a packet that has met the rule's other conditions. Returns whether it meets the rule. */
+static bool heed_kernel(const struct passage *passage, unsigned rule, uint32_t send_to)
+{
+    uint32_t granted = passage->policy->routes[rule].granted;
+    if (send_to & OPEN_NET_PACKET_EVENT) {
+        slice_count(passage->work, rule, RULE_PACKET_EVENTS, 1);
+        tell(passage, EVENT_PACKET, rule, NULL, 0);
+    }
+    send_to &= SEND_TO_SINKS;
+    slice_count(passage->work, rule, RULE_UNROUTED, send_to && granted && !(send_to & granted));
+    return send_to;
+}
+
+/* Nothing that its kernel would have seen, or that followed from what it saw, goes out as usual. */
+static void take_unjudged(struct passage *passage, unsigned rule, bool is_followed)
+{
+    slice_count(passage->work, rule, RULE_UNJUDGED, 1);
+    if (passage->pick->cut >> rule & 1)
+        return;
+    passage->is_unjudged = true;
+    send_to(
+        passage,
+        passage->policy->routes[rule].unjudged_sinks &
+            (is_followed ? policy_flow_sinks(passage->policy, rule, passage->pick) : UINT32_MAX),
+        rule, &passage->packet);
+}
+
+static void take_for_rule(struct passage *passage, unsigned rule)
+{
+    struct slice_work *work = passage->work;
+    const struct route *route = &passage->policy->routes[rule];
+    const struct pick *pick = passage->pick;
+    struct packet packet = passage->packet;
+    struct kernel_answer answer = {0};
+    bool is_met = pick->rules >> rule & 1;
+    bool is_followed = pick->followed >> rule & 1;
+    uint32_t chosen = route->sinks;
+    if (route->kernel != NO_KERNEL) {
+        if (passage->view->batch->skipped >> route->kernel & 1) {
+            take_unjudged(passage, rule, is_followed);
+            return;
+        }
+        if (pick->rules >> route->kernel_bit & 1)
+            answer = view_answer(passage->view, pick->index, (unsigned)route->kernel, &packet);
+        answer.record_count *= is_met;
+        is_met = is_met && heed_kernel(passage, rule, answer.send_to);
+        chosen = route_sinks(route, answer.send_to);
+    }
+    slice_count(work, rule, RULE_PACKETS, is_met);
+    if (is_met && route->event)
+        tell(passage, EVENT_MATCH, rule, NULL, 0);
+    if (answer.record_count)
+        tell_records(passage, rule, answer);
+    slice_count(work, rule, RULE_FLOWS, pick->begun >> rule & 1);
+    if (is_followed && !chosen && policy_needs_edits(passage->policy, rule)) {
+        slice_count(work, rule, RULE_WITHHELD, 1);
+    } else if (is_followed) {
+        slice_count(work, rule, RULE_FOLLOWED, !is_met);
+        send_to(passage, policy_flow_sinks(passage->policy, rule, pick), rule,
+                chosen ? &packet : &passage->packet);
+    } else if (is_met && !(pick->cut >> rule & 1)) {
+        send_to(passage, chosen, rule, &packet);
+    }
+}
+
+/* The probe saw a kernel's code for the CPU, so this looks for changes that it makes only on
+ * another back end. */
+static void watch_kernels(const struct passage *passage)
+{
+    const struct flow_plan *plan = &passage->policy->flows;
+    const struct pick *pick = passage->pick;
+    for (uint64_t rules = pick->rules & plan->choosing & ~plan->editing; rules;) {
+        unsigned rule = take_lowest_bit(&rules);
+        struct packet left;
+        if (view_ask_kernel(passage->view, pick->index, pick->rules, rule, &left) &&
+            (left.size != passage->packet.size ||
+             (left.data != passage->packet.data &&
+              memcmp(left.data, passage->packet.data, left.size) != 0)))
+            passage->policy->routes[rule].counters->edited_in = passage->policy->number;
+    }
+}
+
+static void conclude(const struct passage *passage)
+{
+    struct slice_work *work = passage->work;
+    struct fanout *fanout = &work->fanout;
+    uint64_t held = passage->pick->held;
+    for (const struct copy *copy = passage->copies; copy < passage->copies + passage->copy_count;
+         copy++) {
+        fanout->packets[fanout->count] = copy->packet;
+        fanout->metadata[fanout->count] = (struct packet_metadata){
+            copy->rules, passage->view->infos[passage->pick->index].send_to};
+        fanout_add(fanout, 1, copy->sinks, passage->view->queue);
+    }
+    if (!passage->served && !passage->is_unjudged)
+        return;
+    /* A packet with the same time, from another queue, may have had this one replayed. */
+    if (held && history_at(work->context->history, held)->outcome != OUTCOME_OPEN)
+        return;
+    ++*(passage->served ? &work->kept : &work->unjudged);
+    if (held)
+        history_decide(work->context->history, held,
+                       passage->served ? OUTCOME_KEPT : OUTCOME_DROPPED);
+    else
+        work->decided++;
+}
+
+void packet_actions_take(struct slice_work *work, const struct block_view *view,
+                         const struct pick *pick)
+{
+    struct slice_context *context = work->context;
+    const struct policy *policy = view->policy;
+    struct copy copies[FANOUT_SINKS];
+    struct passage passage = {
+        work, view, policy, pick, view_packet(view, pick->index), .copies = copies};
+    __builtin_prefetch(passage.packet.data, 0, 2);
+    slice_make_room(work, policy, FANOUT_SINKS);
+    if (pick->held || (pick->rules | pick->followed) & policy->flows.choosing)
+        slice_take_turn(work);
+    if (context->packet_limit)
+        slice_settle_counts(work);
+    watch_kernels(&passage);
+    for (uint64_t rules = pick->held ? pick->begun & policy->flows.replaying : 0; rules;)
+        history_replay_flow(context, policy, take_lowest_bit(&rules), pick);
+    if (slices_reached_limit(context))
+        return;
+    for (uint64_t rules = (pick->rules & bits_below(policy->rule_count)) | pick->followed; rules;)
+        take_for_rule(&passage, take_lowest_bit(&rules));
+    conclude(&passage);
+}

@@ -1,0 +1,57 @@
+#include "datapath/slice.h"
+
+void slice_take_turn(struct slice_work *work)
+{
+    if (!work->has_turn)
+        thread_pool_await(&work->context->turn, work->number);
+    work->has_turn = true;
+}
+
+static void settle(counter *total, uint32_t *count)
+{
+    if (*count)
+        counter_add(total, *count);
+    *count = 0;
+}
+
+void slice_settle_counts(struct slice_work *work)
+{
+    struct counters *counters = work->context->counters;
+    slice_take_turn(work);
+    while (work->counted_rules) {
+        unsigned rule = take_lowest_bit(&work->counted_rules);
+        counter *totals = work->fanout.policy->routes[rule].counters->counts;
+        for (int kind = 0; kind < RULE_COUNT_KINDS; kind++)
+            settle(&totals[kind], &work->counts[rule][kind]);
+    }
+    settle(&counters->late, &work->late);
+    settle(&counters->unjudged[DROP_FILTER_FAULT], &work->unjudged);
+    settle(&counters->kept, &work->kept);
+}
+
+static void send(struct slice_work *work, bool is_last)
+{
+    slice_take_turn(work);
+    fanout_draw_tickets(&work->fanout);
+    slice_settle_counts(work);
+    if (is_last) {
+        work->has_turn = false;
+        atomic_store_explicit(&work->context->turn, work->number + 1, memory_order_release);
+    }
+    fanout_send(&work->fanout, &work->context->backpressure);
+}
+
+void slice_make_room(struct slice_work *work, const struct policy *policy, uint32_t count)
+{
+    struct fanout *fanout = &work->fanout;
+    if (policy == fanout->policy && fanout->count + count <= SINK_BATCH_PACKETS)
+        return;
+    if (fanout->count || work->counted_rules)
+        send(work, false);
+    fanout->policy = policy;
+}
+
+void slice_end(struct slice_work *work)
+{
+    send(work, true);
+}

@@ -1,0 +1,63 @@
+/* A burst's packets on their way through the flow table. Those that need it are put in time order
+ * as items, dealt out to shards by their flows' hashes, and come back as picks. */
+#pragma once
+
+#include "block/burst.h"
+#include "flow/history.h"
+#include "flow/plan.h"
+
+#define RUN_BYTES (4 * MIB) /* the most that one queue adds to the history in a burst */
+
+/* Returns the bits that a rule's kernel set in a packet's mSendTo and may, given the packet's
+ * verdict. Unless that is 0, `edited` gets the packet as the kernel left it; it may be NULL. */
+uint32_t view_ask_kernel(const struct block_view *view, uint32_t index, uint64_t rules,
+                         unsigned rule, struct packet *edited);
+
+/* The rules whose versions of the view's packets go into the history too. */
+static inline uint64_t view_held_edits(const struct block_view *view)
+{
+    return view->plan->editing & view->plan->replaying & view->plan->listening[view->port];
+}
+
+/* What a packet of that size takes in the history. */
+static inline uint32_t view_held_bytes(const struct block_view *view, uint32_t size)
+{
+    uint32_t bytes = held_bytes_for(size);
+    for (uint64_t rules = view_held_edits(view); rules;)
+        bytes += held_edit_bytes_for(size, view->plan->rewriting >> take_lowest_bit(&rules) & 1);
+    return bytes;
+}
+
+/* A packet that a rule wants, or whose flow may matter. */
+struct item {
+    uint64_t clock_ns; /* from a file, its stamp; live, the latest time of any packet so far */
+    uint64_t rules;
+    uint32_t flow_hash;
+    uint32_t held; /* where it goes in the history, from the burst's start */
+    uint16_t position;
+    uint16_t view;
+    uint16_t index;
+    bool is_borrowed; /* it has the key of its datagram's first fragment */
+};
+
+/* What is to be done with a packet. */
+struct pick {
+    uint64_t rules;    /* as in a verdict, with those that a split match has added */
+    uint64_t followed; /* these follow its flow */
+    uint64_t begun;    /* and these have just started to */
+    uint64_t apart;    /* of those, the ones that follow only a successor; see connection.h */
+    uint64_t cut;      /* these are past their cutoffs */
+    uint64_t held;     /* its place in the history, or 0 */
+    const struct flow_key *borrowed; /* or NULL */
+    struct find *finds;              /* likewise */
+    uint32_t *sinks;                 /* of its flow, for each choosing rule; see pick_sinks */
+    uint16_t view;
+    uint16_t index;
+};
+
+/* For a choosing rule that follows the packet's flow or has just begun to. */
+static inline uint32_t *pick_sinks(const struct pick *pick, const struct flow_plan *plan,
+                                   unsigned rule)
+{
+    return &pick->sinks[__builtin_popcountll(plan->choosing & bits_below(rule))];
+}
