@@ -36,7 +36,7 @@ gpucap_program(gpucap bin gpucap_main)
 gpucap_program(gpucapd bin gpucapd_main)
 
 module(client FILES programs/client/*.c USES options capture rules config_file)
-module(gpucapctl_main FILES programs/ctl/*.c USES client PkgConfig::NCURSES m)
+module(gpucapctl_main FILES programs/ctl/*.c USES client stats PkgConfig::NCURSES m)
 module(extcap_main FILES programs/extcap.c USES client)
 gpucap_program(gpucapctl bin gpucapctl_main)
 gpucap_program(gpucap-extcap bin extcap_main)

@@ -13,6 +13,7 @@
 
 #include "base/clock.h"
 #include "base/thread.h"
+#include "stats/stats.h"
 
 #define MAX_CLIENTS 32
 #define CLIENT_LIFETIME_NS (10 * SECOND)
@@ -95,7 +96,7 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
     json_t *stats = metrics->snapshot(metrics->context);
     if (!stats)
         return respond(connection, MHD_HTTP_SERVICE_UNAVAILABLE, PLAIN_TEXT, "No counts yet.\n");
-    char *text = metrics_format(stats);
+    char *text = stats_metrics(stats);
     enum MHD_Result result = respond(connection, MHD_HTTP_OK, PROMETHEUS_TEXT, text);
     free(text);
     json_decref(stats);

@@ -19,10 +19,5 @@ struct metrics *metrics_start(const char *address, json_t *(*snapshot)(void *con
 /* Once this returns, `snapshot` is not called again. Accepts NULL. */
 void metrics_stop(struct metrics *metrics);
 
-/* The two parts that the server is built on. */
-
 /* Returns a listening socket that does not block, or -1. */
 int metrics_listen(const char *address, struct error *error);
-
-/* The counters in Prometheus's text format. The caller frees it. */
-char *metrics_format(json_t *stats);

@@ -1,12 +1,5 @@
 #include "stats/counters.h"
 
-const char *const loss_names[LOSS_COUNT] = {
-    [LOSS_QUEUE_FULL] = "queue_full",   [LOSS_DISK_FULL] = "disk_full",
-    [LOSS_WRITE_ERROR] = "write_error", [LOSS_TOO_LONG] = "too_long",
-    [LOSS_TOO_SHORT] = "too_short",     [LOSS_LINK_DOWN] = "link_down",
-    [LOSS_SHUTDOWN] = "shutdown",
-};
-
 void sink_counts_add(struct sink_counts *total, struct sink_counts more)
 {
     total->sent += more.sent;

@@ -1,4 +1,4 @@
-/* The kinds of count that gpucap keeps. */
+/* The kinds of count that gpucap keeps. Their names are in table.c. */
 #pragma once
 
 #include "base/counter.h"
@@ -11,6 +11,7 @@ enum drop {
     DROP_SHUTDOWN,
     DROP_COUNT,
 };
+extern const char *const drop_names[DROP_COUNT];
 
 struct counters {
     counter kept;

@@ -81,5 +81,8 @@ uint64_t stats_lost(const struct stats *stats);
 /* The caller releases it. */
 json_t *stats_json(const struct stats *stats);
 
+/* What stats_json returned, in Prometheus's text format. The caller frees it. */
+char *stats_metrics(json_t *stats);
+
 /* The closing lines of a run. */
 void stats_log(const struct stats *stats, bool live);

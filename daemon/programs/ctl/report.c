@@ -8,19 +8,10 @@
 #include "base/file.h"
 #include "programs/client/text.h"
 #include "programs/ctl/fields.h"
+#include "stats/table.h"
 
 #define HEADING_WIDTH 15
 #define MAX_COLUMNS 24
-
-static const struct table {
-    const char *key;
-    const char *heading;
-    bool sparse; /* of the columns after the first, only those that hold something are shown */
-} tables[] = {
-    {"ports", "port", false},
-    {"rules", "rule", true},
-    {"destinations", "destination", false},
-};
 
 /* Returns the columns that the text took. */
 static int print_text(const char *utf8)
@@ -169,7 +160,7 @@ static void print_row(const char *name, int name_width, json_t *row, const struc
     putchar('\n');
 }
 
-static void print_table(const struct table *table, json_t *rows)
+static void print_table(const struct stat_row *list, json_t *rows)
 {
     if (!field_first(rows))
         return;
@@ -178,18 +169,19 @@ static void print_table(const struct table *table, json_t *rows)
     size_t count = 0;
     for (const char *key = field_first(first); key && count < MAX_COLUMNS;
          key = field_next(first, key)) {
-        if (strcmp(key, "queues") == 0)
+        const struct stat_row *member = stat_find(list->members, key);
+        if (member && member->kind == STAT_BY_QUEUE)
             continue;
         columns[count].key = key;
-        if (measure_column(rows, &columns[count]) || !table->sparse || count == 0)
+        if (measure_column(rows, &columns[count]) || !list->is_sparse || count == 0)
             count++;
     }
-    int name_width = width_of(table->heading);
+    int name_width = width_of(list->label);
     for (const char *name = field_first(rows); name; name = field_next(rows, name))
         name_width = MAX(name_width, width_of(name));
 
     putchar('\n');
-    print_row(table->heading, name_width, NULL, columns, count);
+    print_row(list->label, name_width, NULL, columns, count);
     for (const char *name = field_first(rows); name; name = field_next(rows, name))
         print_row(name, name_width, json_object_get(rows, name), columns, count);
 }
@@ -204,17 +196,11 @@ static void print_queues(json_t *ports)
     }
 }
 
-static bool is_table(const char *key)
-{
-    for (size_t i = 0; i < COUNT_OF(tables); i++)
-        if (strcmp(tables[i].key, key) == 0)
-            return true;
-    return false;
-}
-
+/* It follows the answer, so that a newer daemon's counts are shown too. */
 void report_stats(json_t *stats)
 {
     for (const char *key = field_first(stats); key; key = field_next(stats, key)) {
+        const struct stat_row *row = stat_find(stat_rows, key);
         if (strcmp(key, "buffer") == 0)
             print_buffer(stats);
         else if (strcmp(key, "flows") == 0)
@@ -223,12 +209,13 @@ void report_stats(json_t *stats)
             print_history(stats);
         else if (strcmp(key, "tail") == 0)
             print_tail(json_object_get(stats, key));
-        else if (!is_table(key))
+        else if (!row || !stat_is_list(row))
             print_value(key, json_object_get(stats, key));
     }
     print_queues(json_object_get(stats, "ports"));
-    for (size_t i = 0; i < COUNT_OF(tables); i++)
-        print_table(&tables[i], json_object_get(stats, tables[i].key));
+    for (const struct stat_row *row = stat_rows; row->key; row++)
+        if (stat_is_list(row))
+            print_table(row, json_object_get(stats, row->key));
 }
 
 static struct label label_process(const json_t *status, const char *key)

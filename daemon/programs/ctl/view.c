@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "programs/client/text.h"
+#include "stats/table.h"
 
 #define BAR_ROWS 2
 #define RATE_WIDTH 8
@@ -148,17 +149,20 @@ static void add_count(struct page *page, struct count count)
     draw_graph_row(page, row, column, count.is_loss ? STYLE_ALARM : STYLE_GRAPH, count.path, 1, 0);
 }
 
-/* A row for each count of an object that is above zero, other than `except`. */
-static void add_details(struct page *page, struct path path, const char *except, bool are_losses)
+/* A row for each count of an object that is above zero, other than its headline. `rows` describes
+ * the counts, or is NULL if they are the causes of a loss. */
+static void add_details(struct page *page, struct path path, const struct stat_row rows[])
 {
     json_t *counts = field_at(page->history->stats, path);
     size_t last = 0;
     while (path.keys[last])
         last++;
     for (const char *key = field_first(counts); key; key = field_next(counts, key)) {
+        const struct stat_row *row = stat_find(rows, key);
         path.keys[last] = key;
-        if (field_number(counts, key) > 0 && strcmp(key, except) != 0)
-            add_count(page, (struct count){key, path, .depth = 1, .is_loss = are_losses});
+        if (field_number(counts, key) > 0 && !(row && row->is_headline))
+            add_count(page,
+                      (struct count){key, path, .depth = 1, .is_loss = row ? row->is_loss : !rows});
     }
 }
 
@@ -212,12 +216,13 @@ static void add_problems(struct page *page)
 static void add_totals(struct page *page)
 {
     add_heading(page, "Packets");
-    add_count(page, (struct count){"received", .path = PATH("received")});
-    add_count(page, (struct count){"kept", .path = PATH("kept")});
-    add_count(page, (struct count){"filtered", .path = PATH("filtered")});
-    add_count(page, (struct count){"dropped", PATH("dropped"), .is_loss = true});
-    add_details(page, PATH("dropped"), "", true);
-    add_count(page, (struct count){"missed", PATH("missed"), .is_loss = true});
+    for (const struct stat_row *row = stat_rows; row->key; row++) {
+        if (!row->is_headline)
+            continue;
+        add_count(page, (struct count){row->key, PATH(row->key), .is_loss = row->is_loss});
+        if (row->kind == STAT_BY_CAUSE)
+            add_details(page, PATH(row->key), NULL);
+    }
     add_buffer(page);
 }
 
@@ -229,7 +234,7 @@ static void add_ports(struct page *page)
         bool down = json_is_false(field_at(ports, PATH(name, "link_up")));
         add_count(page, (struct count){name, PATH("ports", name, "received"),
                                        .alarm = down ? "link down" : NULL});
-        add_details(page, PATH("ports", name), "received", true);
+        add_details(page, PATH("ports", name), stat_find(stat_rows, "ports")->members);
     }
 }
 
@@ -242,7 +247,7 @@ static void add_destinations(struct page *page)
         add_count(page, (struct count){name, .path = PATH("destinations", name, "sent")});
         /* Always there, or the rows below would jump as the queue empties and fills. */
         add_level(page, "queued", 1, field_total(field_at(all, PATH(name, "queued"))));
-        add_details(page, PATH("destinations", name, "dropped"), "", true);
+        add_details(page, PATH("destinations", name, "dropped"), NULL);
     }
 }
 
@@ -281,7 +286,7 @@ static void add_rules(struct page *page)
         bool set_aside = json_is_true(field_at(rules, PATH(name, "set_aside")));
         add_count(page, (struct count){name, PATH("rules", name, "packets"),
                                        .alarm = set_aside ? "set aside" : NULL});
-        add_details(page, PATH("rules", name), "packets", false);
+        add_details(page, PATH("rules", name), stat_find(stat_rows, "rules")->members);
     }
     free(ranked);
 }
