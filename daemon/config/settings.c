@@ -9,7 +9,6 @@
 #include "base/clock.h"
 #include "base/event.h"
 #include "base/file.h"
-#include "config/units.h"
 
 /* A file waits for room, so its buffer need only keep the worker busy, and it is quick to touch. */
 #define FILE_BUFFER_BYTES (16 * MIB)
@@ -17,9 +16,10 @@
 #define LIVE_QUEUE_BUFFER_BYTES (128 * MIB)
 
 const char *const backend_names[] = {"auto", "cuda", "cpu", "opencl", NULL};
-const char *const idle_names[] = {"sleep", "poll", NULL};
-const char *const timestamps_names[] = {"host", "nic", NULL};
 const char *const list_names[] = {"addresses", "domains", "strings", "regexes", NULL};
+
+const struct port_settings port_defaults = {
+    .transmit_queues = 1, .receive = true, .promiscuous = true};
 
 struct settings *settings_new(void)
 {
@@ -91,11 +91,9 @@ struct port_settings *settings_add_port(struct settings *settings, const char *n
     if (check_room(settings->port_count, MAX_PORTS, "ports", error))
         return NULL;
     struct port_settings *port = &settings->ports[settings->port_count++];
-    *port = (struct port_settings){.name = text_copy(name),
-                                   .device = text_copy(device),
-                                   .transmit_queues = 1,
-                                   .receive = true,
-                                   .promiscuous = true};
+    *port = port_defaults;
+    port->name = text_copy(name);
+    port->device = text_copy(device);
     return port;
 }
 
@@ -213,16 +211,6 @@ int rule_check_records(const struct rule_settings *rule, struct error *error)
     return 0;
 }
 
-int rule_set_cutoff(struct rule_settings *rule, const char *what, const char *text,
-                    struct error *error)
-{
-    if (parse_size(what, text, &rule->cutoff_bytes, error))
-        return -1;
-    return rule->cutoff_bytes
-               ? 0
-               : fail_usage(error, "%s: it must be above zero; leave it out for no limit", what);
-}
-
 bool rule_has_a_capture(const struct rule_settings *rule)
 {
     for (unsigned i = 0; i < rule->to_count; i++)
@@ -292,17 +280,6 @@ int settings_protect_inputs(const struct settings *settings, const char *path, s
                 return fail(error, "will not write %s: it is a list of %s", path, list_names[kind]);
     }
     return 0;
-}
-
-/* With less, an ordinary pause of the host would pass for a hang. */
-int settings_set_filter_timeout(struct settings *settings, const char *what, const char *text,
-                                struct error *error)
-{
-    if (parse_time(what, text, &settings->filter_timeout_ns, error))
-        return -1;
-    return settings->filter_timeout_ns < 100 * MS
-               ? fail_usage(error, "%s: \"%s\" is less than 100ms", what, text)
-               : 0;
 }
 
 void settings_set_text(char **field, const char *text)

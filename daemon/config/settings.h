@@ -44,15 +44,14 @@ enum debugging {
 
 enum fault_action {
     FAULT_ACTION_DEFAULT,
-    FAULT_ACTION_KEEP,
     FAULT_ACTION_DROP,
+    FAULT_ACTION_KEEP,
 };
 
 enum idle {
     IDLE_SLEEP,
     IDLE_POLL,
 };
-extern const char *const idle_names[];
 
 enum list_kind {
     LIST_ADDRESSES,
@@ -80,7 +79,6 @@ enum timestamps {
     TIMESTAMPS_HOST,
     TIMESTAMPS_NIC,
 };
-extern const char *const timestamps_names[];
 
 struct port_settings {
     char *name;
@@ -94,6 +92,7 @@ struct port_settings {
     unsigned core_count; /* 0, or one for each queue */
     uint16_t cores[MAX_QUEUES];
 };
+extern const struct port_settings port_defaults;
 
 /* Where a rule sends packets. */
 struct sink_ref {
@@ -190,10 +189,6 @@ struct capture_settings *settings_add_capture(struct settings *settings, const c
 struct rule_settings *settings_add_rule(struct settings *settings, const char *name,
                                         struct error *error);
 
-/* `what` is the key or the option. */
-int settings_set_filter_timeout(struct settings *settings, const char *what, const char *text,
-                                struct error *error);
-
 /* "-" is standard input. */
 void settings_add_input(struct settings *settings, const char *path);
 
@@ -257,9 +252,6 @@ static inline const char *settings_sink_name(const struct settings *settings,
     return sink_ref.is_port ? settings->ports[sink_ref.index].name
                             : settings->captures[sink_ref.index].name;
 }
-
-int rule_set_cutoff(struct rule_settings *rule, const char *what, const char *text,
-                    struct error *error);
 
 bool rule_has_a_capture(const struct rule_settings *rule);
 bool rule_sends_to(const struct rule_settings *rule, struct sink_ref sink_ref);

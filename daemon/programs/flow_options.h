@@ -7,5 +7,5 @@
 /* They go to the first rule. */
 struct option_table flow_options(struct settings *settings);
 
-/* Refuses those that would have no effect. */
+/* Refuses a history that no destination would get. */
 int flow_options_check(const struct settings *settings, bool has_capture, struct error *error);

@@ -40,11 +40,7 @@ struct typed {
     const char *expression_path;
     const char *forwards[MAX_SINKS];
     unsigned forward_count;
-    uint64_t queues;
-    uint64_t transmit_queues;
-    uint64_t mtu;
-    int timestamps;
-    bool not_promiscuous;
+    struct port_settings port; /* with no name or device; transmit_queues is 0 unless given */
 };
 
 OPTION_HANDLER(set_device, struct typed)
@@ -77,60 +73,6 @@ OPTION_HANDLER(add_forward, struct typed)
     return option_set_once(&self->forwards[self->forward_count++], typed, value, error);
 }
 
-OPTION_HANDLER(set_count, struct typed)
-{
-    return parse_number(typed, value, 1, INT64_MAX, &self->command->settings->packet_limit, error);
-}
-
-OPTION_HANDLER(set_duration, struct typed)
-{
-    return parse_duration(typed, value, &self->command->settings->duration_ns, error);
-}
-
-OPTION_HANDLER(set_transmit_queues, struct typed)
-{
-    return parse_number(typed, value, 1, MAX_TRANSMIT_QUEUES, &self->transmit_queues, error);
-}
-
-OPTION_HANDLER(set_queues, struct typed)
-{
-    return parse_number(typed, value, 1, MAX_QUEUES, &self->queues, error);
-}
-
-OPTION_HANDLER(set_mtu, struct typed)
-{
-    return parse_number(typed, value, LEAST_MTU, MOST_MTU, &self->mtu, error);
-}
-
-OPTION_HANDLER(set_timestamps, struct typed)
-{
-    return parse_choice(typed, value, timestamps_names, &self->timestamps, error);
-}
-
-OPTION_HANDLER(set_not_promiscuous, struct typed)
-{
-    self->not_promiscuous = true;
-    return 0;
-}
-
-OPTION_HANDLER(set_user, struct typed)
-{
-    settings_set_text(&self->command->settings->user, value);
-    return 0;
-}
-
-OPTION_HANDLER(set_events, struct typed)
-{
-    settings_set_text(&self->command->settings->events, value);
-    return 0;
-}
-
-OPTION_HANDLER(set_event_rate, struct typed)
-{
-    return parse_number(typed, value, 1, MAX_EVENT_RATE, &self->command->settings->event_rate,
-                        error);
-}
-
 OPTION_HANDLER(set_debugging, struct typed)
 {
     struct settings *settings = self->command->settings;
@@ -157,34 +99,28 @@ OPTION_HANDLER(set_check, struct typed)
     return 0;
 }
 
-static const struct option_row capture_rows[] = {
+static const struct option_row input_rows[] = {
     {.help = "Input:"},
     {'i', "interface", "DEVICE", "capture from this device, by name or by -D's number", set_device},
     {'r', NULL, "FILE", "read a capture file, or several by time; - is standard input", set_input},
-    {0, "queues", "N", "receive queues, each with a thread", set_queues},
-    {0, "mtu", "N", "the MTU of each NIC that is given by its PCI address (9600)", set_mtu},
-    {0, "timestamps", "CLOCK", "host, or nic for the NIC's own (host)", set_timestamps},
-    {'p', "no-promiscuous-mode", NULL, "leave promiscuous mode off", set_not_promiscuous},
+};
+
+static const struct option_row run_rows[] = {
     {'F', NULL, "FILE", "read the expression from a file", set_expression_path},
-    {'c', NULL, "COUNT", "stop after keeping this many packets", set_count},
-    {0, "duration", "TIME", "stop after this long, such as 10s or 5m", set_duration},
-    {'Z', "relinquish-privileges", "USER", "become this user once the device is open", set_user},
+};
+
+static const struct option_row forward_rows[] = {
+    {0, "forward", "DEVICE", "transmit on this device; may be repeated", add_forward},
 };
 
 static const struct option_row result_rows[] = {
-    {0, "forward", "DEVICE", "transmit on this device; may be repeated", add_forward},
-    {0, "transmit-queues", "N", "on so many queues, with no order among them (1)",
-     set_transmit_queues},
     {0, "stats-json", "FILE", "write the counts as JSON at the end", set_stats_path},
     {'n', NULL, NULL, NULL, NULL},
     {'q', NULL, NULL, NULL, NULL},
     {'v', NULL, NULL, NULL, NULL},
 };
 
-static const struct option_row filter_rows[] = {
-    {0, "events", "FILE", "append its events and records as JSON; with no filter, each match",
-     set_events},
-    {0, "event-rate", "N", "the most a second, on a live device (100)", set_event_rate},
+static const struct option_row debugging_rows[] = {
     {0, "debug", NULL, "run it unoptimised in this process, for gdb", set_debugging},
     {0, "sanitize", NULL, "likewise, and report accesses that are outside or misaligned",
      set_debugging},
@@ -211,9 +147,11 @@ static int add_source_port(const struct typed *typed, struct error *error)
     free(device);
     if (!port)
         return -1;
-    port->queues = (unsigned)typed->queues;
-    port->timestamps = (enum timestamps)typed->timestamps;
-    port->promiscuous = !typed->not_promiscuous;
+    struct port_settings wanted = typed->port;
+    wanted.name = port->name;
+    wanted.device = port->device;
+    wanted.transmit_queues = port->transmit_queues; /* the option is for --forward */
+    *port = wanted;
     return 0;
 }
 
@@ -231,7 +169,7 @@ static int add_forward_port(const struct typed *typed, struct rule_settings *rul
             return -1;
         port->receive = false;
     }
-    settings->ports[sink_ref.index].transmit_queues = (unsigned)MAX(typed->transmit_queues, 1);
+    settings->ports[sink_ref.index].transmit_queues = MAX(typed->port.transmit_queues, 1);
     return rule_add_sink(rule, sink_ref, error);
 }
 
@@ -241,10 +179,10 @@ static int apply_mtu(const struct typed *typed, struct error *error)
     bool has_nic = false;
     for (struct port_settings *port = settings->ports;
          port < settings->ports + settings->port_count; port++) {
-        port->mtu = device_kind(port->device) == DEVICE_PCI ? (unsigned)typed->mtu : 0;
+        port->mtu = device_kind(port->device) == DEVICE_PCI ? typed->port.mtu : 0;
         has_nic |= port->mtu;
     }
-    if (typed->mtu && !has_nic)
+    if (typed->port.mtu && !has_nic)
         return fail_usage(error, "--mtu is for a NIC that is given by its PCI address; for an "
                                  "interface, use ip link set");
     return 0;
@@ -262,13 +200,13 @@ static int check_combination(const struct typed *typed, const struct rule_settin
         return fail_usage(error,
                           "\"%s\" is taken for the expression; give each file a -r of its own",
                           rule->match);
-    if (input && typed->queues > 1)
+    if (input && typed->port.queues > 1)
         return fail_usage(error, "--queues is for a live device: a file is read in its own order");
-    if (input && typed->timestamps != TIMESTAMPS_HOST)
+    if (input && typed->port.timestamps != TIMESTAMPS_HOST)
         return fail_usage(error, "--timestamps is for a live device: a file has its own");
-    if (input && typed->transmit_queues > 1)
+    if (input && typed->port.transmit_queues > 1)
         return fail_usage(error, "--transmit-queues is for a live device: a file keeps its order");
-    if (typed->transmit_queues && !typed->forward_count)
+    if (typed->port.transmit_queues && !typed->forward_count)
         return fail_usage(error, "--transmit-queues needs --forward");
     if (typed->expression_path && rule->match)
         return fail_usage(error, "give the expression either in words or with -F, not both");
@@ -303,18 +241,26 @@ int command_parse(struct command *command, int count, char *arguments[], struct 
 {
     struct settings *settings = settings_new();
     struct rule_settings *rule = settings_add_rule(settings, "filter", error);
-    struct typed typed = {.command = command};
+    struct typed typed = {.command = command, .port = port_defaults};
+    typed.port.transmit_queues = 0;
     *command = (struct command){.settings = settings};
-    const struct option_table tables[] = {OPTION_TABLE(capture_rows, &typed),
-                                          output_options(&typed.output),
-                                          OPTION_TABLE(result_rows, &typed),
-                                          rotation_options(&typed.output),
-                                          list_options(rule),
-                                          flow_options(settings),
-                                          kernel_options(rule),
-                                          OPTION_TABLE(filter_rows, &typed),
-                                          pipeline_options(settings),
-                                          OPTION_TABLE(action_rows, &typed)};
+    const struct option_parts parts = {settings, &typed.port, &typed.output.capture, rule};
+    const struct option_table tables[] = {
+        {OPTION_ROWS(input_rows), &typed, SECTION_INPUT, .parts = parts},
+        {OPTION_ROWS(run_rows), &typed, SECTION_RUN, .parts = parts},
+        output_options(&typed.output, parts),
+        timing_options(&typed.output),
+        {OPTION_ROWS(forward_rows), &typed, SECTION_FORWARD, .parts = parts},
+        OPTION_TABLE(result_rows, &typed),
+        rotation_options(&typed.output),
+        list_options(rule),
+        flow_options(settings),
+        kernel_options(rule),
+        {.section = SECTION_EVENTS, .parts = parts},
+        OPTION_TABLE(debugging_rows, &typed),
+        pipeline_options(settings),
+        OPTION_TABLE(action_rows, &typed),
+    };
     int result = options_parse(&(struct command_line){usage, notes, tables, COUNT_OF(tables), NULL},
                                count, arguments, &rule->match, error);
     paths_clear(&typed.inputs);

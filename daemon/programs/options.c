@@ -1,5 +1,6 @@
 #include "programs/options.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <getopt.h>
 #include <stdio.h>
@@ -7,7 +8,7 @@
 
 #include "base/file.h"
 
-#define MAX_OPTIONS 96
+#define MAX_OPTIONS 128
 #define FIRST_LONG_CODE 256
 #define HELP_COLUMN 30
 
@@ -16,28 +17,72 @@ static const struct option_row own_rows[] = {
     {0, "version", NULL, "show the version", NULL},
 };
 
+struct entry {
+    struct option_row row;
+    void *target;
+    const struct setting *setting; /* or NULL for a program's own row */
+};
+
 struct parser {
     size_t count;
-    const struct option_row *rows[MAX_OPTIONS];
-    void *targets[MAX_OPTIONS];
+    struct entry entries[MAX_OPTIONS];
     char letters[2 * MAX_OPTIONS + 2];
     size_t long_count;
     struct option longs[MAX_OPTIONS + 1];
 };
 
+static void add_entry(struct parser *parser, struct entry entry)
+{
+    if (parser->count == MAX_OPTIONS)
+        return;
+    const struct option_row *row = &entry.row;
+    char *letter = parser->letters + strlen(parser->letters);
+    letter[0] = row->letter;
+    letter[1] = row->letter && row->argument ? ':' : '\0';
+    if (row->name)
+        parser->longs[parser->long_count++] = (struct option){
+            row->name, row->argument != NULL, NULL, FIRST_LONG_CODE + (int)parser->count};
+    parser->entries[parser->count++] = entry;
+}
+
 static void add_table(struct parser *parser, struct option_table table)
 {
-    for (size_t i = 0; i < table.count && parser->count < MAX_OPTIONS; i++) {
-        const struct option_row *row = &table.rows[i];
-        char *letter = parser->letters + strlen(parser->letters);
-        letter[0] = row->letter;
-        letter[1] = row->letter && row->argument ? ':' : '\0';
-        if (row->name)
-            parser->longs[parser->long_count++] = (struct option){
-                row->name, row->argument != NULL, NULL, FIRST_LONG_CODE + (int)parser->count};
-        parser->rows[parser->count] = row;
-        parser->targets[parser->count++] = table.target;
+    void *parts[PART_KINDS] = {[PART_TOP] = table.parts.top,
+                               [PART_PORT] = table.parts.port,
+                               [PART_CAPTURE] = table.parts.capture,
+                               [PART_RULE] = table.parts.rule};
+    for (size_t i = 0; i < table.count; i++)
+        add_entry(parser, (struct entry){table.rows[i], table.target, NULL});
+    for (size_t i = 0; table.section && i < setting_count; i++) {
+        const struct setting *setting = &setting_table[i];
+        if (setting->option.section != table.section)
+            continue;
+        struct option_row row = {setting->option.letter, setting->option.name,
+                                 setting->option.argument, setting->option.help, NULL};
+        assert(parts[setting->part]);
+        add_entry(parser, (struct entry){row, parts[setting->part], setting});
     }
+}
+
+static int check_once(bool is_set, const char *typed, const char *value, struct error *error)
+{
+    if (is_set)
+        return fail_usage(error, "%s can be given only once", typed);
+    return *value ? 0 : fail_usage(error, "%s needs a value that is not empty", typed);
+}
+
+static int apply(const struct entry *entry, const char *typed, const char *value,
+                 struct error *error)
+{
+    const struct setting *setting = entry->setting;
+    if (!setting)
+        return entry->row.apply ? entry->row.apply(entry->target, typed, value, error) : 0;
+    if (setting->kind == SETTING_FLAG)
+        value = setting->option_clears ? "false" : "true";
+    if (setting->option_once &&
+        check_once(setting_is_set(setting, entry->target), typed, value, error))
+        return -1;
+    return setting_parse(setting, entry->target, typed, value, error);
 }
 
 static void print_row(const struct option_row *row)
@@ -63,8 +108,8 @@ static void answer(const struct command_line *line, const struct parser *parser,
     }
     fputs(line->usage, stdout);
     for (size_t i = 0; i < parser->count; i++)
-        if (parser->rows[i]->help)
-            print_row(parser->rows[i]);
+        if (parser->entries[i].row.help)
+            print_row(&parser->entries[i].row);
     printf("\n%s", line->notes);
 }
 
@@ -72,12 +117,12 @@ static void answer(const struct command_line *line, const struct parser *parser,
 static int find(const struct parser *parser, int code, char typed[], size_t typed_size)
 {
     if (code >= FIRST_LONG_CODE) {
-        snprintf(typed, typed_size, "--%s", parser->rows[code - FIRST_LONG_CODE]->name);
+        snprintf(typed, typed_size, "--%s", parser->entries[code - FIRST_LONG_CODE].row.name);
         return code - FIRST_LONG_CODE;
     }
     snprintf(typed, typed_size, "-%c", code);
     for (size_t i = 0; code && i < parser->count; i++)
-        if (parser->rows[i]->letter == code)
+        if (parser->entries[i].row.letter == code)
             return (int)i;
     return -1;
 }
@@ -111,12 +156,12 @@ int options_parse(const struct command_line *line, int count, char *arguments[],
         if (code == '?' || code == ':')
             return fail_usage(error, "%s %s", typed,
                               code == ':' ? "needs a value" : "takes no value");
-        const struct option_row *row = parser.rows[index];
-        if (!parser.targets[index]) {
-            answer(line, &parser, row->letter == 'h');
+        const struct entry *entry = &parser.entries[index];
+        if (!entry->target) {
+            answer(line, &parser, entry->row.letter == 'h');
             return 1;
         }
-        if (row->apply && row->apply(parser.targets[index], typed, optarg, error))
+        if (apply(entry, typed, optarg, error))
             return -1;
     }
     for (int i = optind; line->arguments && i < count; i++)
@@ -127,15 +172,15 @@ int options_parse(const struct command_line *line, int count, char *arguments[],
 
 int option_set_once(const char **field, const char *typed, const char *value, struct error *error)
 {
-    if (*field)
-        return fail_usage(error, "%s can be given only once", typed);
+    if (check_once(*field, typed, value, error))
+        return -1;
     *field = value;
-    return *value ? 0 : fail_usage(error, "%s needs a value that is not empty", typed);
+    return 0;
 }
 
 int option_add(struct paths *values, const char *typed, const char *value, struct error *error)
 {
-    if (option_set_once(&(const char *){NULL}, typed, value, error))
+    if (check_once(false, typed, value, error))
         return -1;
     return paths_add(values, value) ? 0 : fail_usage(error, "%s %s is given twice", typed, value);
 }

@@ -1,7 +1,7 @@
 /* Command lines as tables, from which both the parsing and --help come. */
 #pragma once
 
-#include "config/settings.h"
+#include "config/table.h"
 
 struct option_row {
     char letter;          /* or 0 */
@@ -12,13 +12,24 @@ struct option_row {
     int (*apply)(void *target, const char *typed, const char *value, struct error *error);
 };
 
+/* What the options of a section fill. A part that none of them is for may be NULL. */
+struct option_parts {
+    struct settings *top;
+    struct port_settings *port;
+    struct capture_settings *capture;
+    struct rule_settings *rule;
+};
+
 struct option_table {
     const struct option_row *rows;
     size_t count;
     void *target;
+    enum section section; /* of the table of settings; its options follow the rows */
+    struct option_parts parts;
 };
 
-#define OPTION_TABLE(rows, target) ((struct option_table){rows, COUNT_OF(rows), target})
+#define OPTION_ROWS(array) .rows = (array), .count = COUNT_OF(array)
+#define OPTION_TABLE(array, self) ((struct option_table){OPTION_ROWS(array), .target = (self)})
 
 /* Defines an option's `apply` with `self`, `typed`, `value` and `error` in scope. */
 #define OPTION_HANDLER(name, type)                                                                 \

@@ -1,5 +1,6 @@
 #include "programs/output_options.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/clock.h"
@@ -21,31 +22,34 @@ OPTION_HANDLER(set_pcapng, struct output_options)
     return 0;
 }
 
-OPTION_HANDLER(set_snaplen, struct output_options)
-{
-    return parse_number(typed, value, 0, MAX_PACKET_BYTES, &self->snaplen, error);
-}
-
 OPTION_HANDLER(set_precision, struct output_options)
 {
-    return parse_choice(typed, value ? value : typed + 2, precisions, &self->precision, error);
+    int precision = 0;
+    int result = parse_choice(typed, value ? value : typed + 2, precisions, &precision, error);
+    self->capture.nanoseconds = precision == 1;
+    return result;
 }
 
 OPTION_HANDLER(set_unbuffered, struct output_options)
 {
-    self->unbuffered = true;
+    self->capture.unbuffered = true;
     return 0;
 }
 
-struct option_table output_options(struct output_options *options)
+struct option_table output_options(struct output_options *options, struct option_parts parts)
 {
     static const struct option_row rows[] = {
         {.help = "Output:"},
         {'w', NULL, "FILE", "write pcap, or by its ending .pcapng and .zst; - is standard output",
          set_path},
         {0, "pcapng", NULL, "write pcapng, whatever the name", set_pcapng},
-        {'s', "snapshot-length", "N", "write only the first N bytes of each packet", set_snaplen},
-        {'U', "packet-buffered", NULL, "write each packet at once", set_unbuffered},
+    };
+    return (struct option_table){OPTION_ROWS(rows), options, SECTION_OUTPUT, .parts = parts};
+}
+
+struct option_table timing_options(struct output_options *options)
+{
+    static const struct option_row rows[] = {
         {0, "nano", NULL, "keep nanoseconds", set_precision},
         {0, "micro", NULL, NULL, set_precision},
         {0, "time-stamp-precision", "UNIT", "micro or nano", set_precision},
@@ -62,29 +66,31 @@ static bool is_bare_number(const char *text)
 OPTION_HANDLER(set_size, struct output_options)
 {
     bool is_bare = is_bare_number(value);
-    if (is_bare ? parse_number(typed, value, 1, INT64_MAX / MILLION, &self->rotate_bytes, error)
-                : parse_size(typed, value, &self->rotate_bytes, error))
+    if (is_bare
+            ? parse_number(typed, value, 1, INT64_MAX / MILLION, &self->capture.rotate_bytes, error)
+            : parse_size(typed, value, &self->capture.rotate_bytes, error))
         return -1;
-    self->rotate_bytes *= is_bare ? MILLION : 1;
-    return self->rotate_bytes ? 0 : fail_usage(error, "%s must be above zero", typed);
+    self->capture.rotate_bytes *= is_bare ? MILLION : 1;
+    return self->capture.rotate_bytes ? 0 : fail_usage(error, "%s must be above zero", typed);
 }
 
 /* 0 turns it off. */
 OPTION_HANDLER(set_period, struct output_options)
 {
     if (!is_bare_number(value)) {
-        if (parse_time(typed, value, &self->rotate_ns, error))
+        if (parse_time(typed, value, &self->capture.rotate_ns, error))
             return -1;
-        return self->rotate_ns % SECOND ? fail_usage(error, "%s takes whole seconds", typed) : 0;
+        return self->capture.rotate_ns % SECOND ? fail_usage(error, "%s takes whole seconds", typed)
+                                                : 0;
     }
-    int result = parse_number(typed, value, 0, LONGEST_PERIOD_S, &self->rotate_ns, error);
-    self->rotate_ns *= SECOND;
+    int result = parse_number(typed, value, 0, LONGEST_PERIOD_S, &self->capture.rotate_ns, error);
+    self->capture.rotate_ns *= SECOND;
     return result;
 }
 
 OPTION_HANDLER(set_file_limit, struct output_options)
 {
-    return parse_number(typed, value, 1, INT32_MAX, &self->file_limit, error);
+    return parse_number(typed, value, 1, INT32_MAX, &self->capture.file_limit, error);
 }
 
 OPTION_HANDLER(set_command, struct output_options)
@@ -109,13 +115,14 @@ struct option_table rotation_options(struct output_options *options)
 
 int output_options_check(const struct output_options *options, struct error *error)
 {
-    const char *for_files = options->rotate_bytes ? "-C"
-                            : options->rotate_ns  ? "-G"
-                            : options->command    ? "-z"
-                                                  : NULL;
+    const char *for_files = options->capture.rotate_bytes ? "-C"
+                            : options->capture.rotate_ns  ? "-G"
+                            : options->command            ? "-z"
+                                                          : NULL;
     if (for_files && (!options->path || strcmp(options->path, "-") == 0))
         return fail_usage(error, "%s needs -w with a file's name", for_files);
-    if (options->file_limit && !options->rotate_bytes && !options->rotate_ns)
+    if (options->capture.file_limit && !options->capture.rotate_bytes &&
+        !options->capture.rotate_ns)
         return fail_usage(error, "-W needs -C or -G");
     if (options->path && capture_check_ending(options->path, error))
         return -1;
@@ -129,20 +136,20 @@ int output_options_apply(const struct output_options *options, struct settings *
         settings_add_capture(settings, "output", options->path ? options->path : "-", error);
     if (!capture)
         return -1;
+    char *name = capture->name;
+    char *path = capture->path;
+    *capture = options->capture;
+    capture->name = name;
+    capture_set_path(capture, path);
+    free(path);
     capture->format = !options->path    ? FORMAT_TEXT
                       : options->pcapng ? FORMAT_PCAPNG
                                         : capture->format;
-    capture->snaplen = (uint32_t)options->snaplen;
-    capture->nanoseconds = options->precision == 1;
-    capture->unbuffered = options->unbuffered;
-    capture->rotate_bytes = options->rotate_bytes;
-    capture->rotate_ns = options->rotate_ns;
-    capture->file_limit = options->file_limit;
     if (options->command)
         paths_append(&capture->post_rotate, options->command);
     uint64_t total_ns;
-    if (!options->rotate_bytes &&
-        !__builtin_mul_overflow(options->rotate_ns, options->file_limit, &total_ns) && total_ns)
+    if (!capture->rotate_bytes &&
+        !__builtin_mul_overflow(capture->rotate_ns, capture->file_limit, &total_ns) && total_ns)
         settings->duration_ns =
             settings->duration_ns ? MIN(settings->duration_ns, total_ns) : total_ns;
     return 0;

@@ -6,16 +6,12 @@
 struct output_options {
     const char *path;
     const char *command;
-    uint64_t snaplen;
-    uint64_t rotate_bytes;
-    uint64_t rotate_ns;
-    uint64_t file_limit;
-    int precision;
-    bool unbuffered;
+    struct capture_settings capture; /* with no name or path yet */
     bool pcapng;
 };
 
-struct option_table output_options(struct output_options *options);
+struct option_table output_options(struct output_options *options, struct option_parts parts);
+struct option_table timing_options(struct output_options *options);
 struct option_table rotation_options(struct output_options *options);
 
 int output_options_check(const struct output_options *options, struct error *error);

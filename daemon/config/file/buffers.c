@@ -5,15 +5,10 @@
 
 #include "config/settings.h"
 
-#define BUFFER(member) .offset = offsetof(struct buffer_settings, member)
-
 static int read_buffer(node *group, const struct filling *of_rule, struct error *error)
 {
     static const struct key keys[] = {
         {"name", .kind = KIND_STRING},
-        {"size", KIND_STRING, read_size, BUFFER(size_bytes), .example = "\"4M\""},
-        {"file", KIND_STRING, read_path, BUFFER(file)},
-        {"save", KIND_STRING, read_path, BUFFER(save)},
         {0},
     };
     node *name = node_member(group, "name");
@@ -23,6 +18,7 @@ static int read_buffer(node *group, const struct filling *of_rule, struct error 
               : fail_usage(error, "each buffer needs a \"name\"")))
         return -1;
     struct filling filling = *of_rule;
+    filling.part_kind = PART_BUFFER;
     struct buffer_settings *buffer = filling.part =
         rule_add_buffer(of_rule->part, node_text(name), error);
     if (!buffer)

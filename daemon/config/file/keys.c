@@ -1,10 +1,9 @@
 #include "config/file/keys.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
-#include "config/settings.h"
 #include "config/units.h"
 
 #define KEY_MAX_BYTES 64
@@ -27,13 +26,17 @@ static size_t distance(const char *typed, const char *known)
     return row[length];
 }
 
-static const struct key *nearest(const struct key keys[], const char *name)
+static int fail_unknown(const struct key keys[], enum part part, const char *name,
+                        struct error *error)
 {
-    const struct key *best = keys;
+    const char *best = keys->name;
     for (const struct key *key = keys; key->name; key++)
-        if (distance(name, key->name) < distance(name, best->name))
-            best = key;
-    return best;
+        if (distance(name, key->name) < distance(name, best))
+            best = key->name;
+    for (const struct setting *row = setting_table; row < setting_table + setting_count; row++)
+        if (row->part == part && row->key && distance(name, row->key) < distance(name, best))
+            best = row->key;
+    return fail_usage(error, "unknown key \"%s\"; did you mean \"%s\"?", name, best);
 }
 
 int fail_at(struct error *error, node *item, const struct filling *filling)
@@ -59,44 +62,84 @@ int check_kind(node *item, const char *what, enum kind kind, const char *example
                       example ? example : "");
 }
 
+static int read_path(const struct setting *setting, const char *typed,
+                     const struct filling *filling, struct error *error)
+{
+    char **field = (char **)((char *)filling->part + setting->offset);
+    free(*field);
+    *field = NULL;
+    if (!*typed)
+        return 0;
+    char *path = file_join(filling->folder, typed);
+    int result = setting_parse(setting, filling->part, setting->key, path, error);
+    free(path);
+    return result;
+}
+
+/* A pipe could hold a reload up for ever. */
+static int read_source(const struct setting *setting, const char *typed,
+                       const struct filling *filling, struct error *error)
+{
+    struct stat status;
+    char *path = file_join(filling->folder, typed);
+    paths_add(filling->files, path);
+    int result = !*typed || (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
+                     ? fail_usage(error, "%s: \"%s\" is not an ordinary file", setting->key, typed)
+                     : setting_parse(setting, filling->part, setting->key, path, error);
+    free(path);
+    return result;
+}
+
+static int read_setting(const struct setting *setting, node *item, const struct filling *filling,
+                        struct error *error)
+{
+    enum kind kind = setting->kind == SETTING_FLAG     ? KIND_BOOLEAN
+                     : setting->kind == SETTING_NUMBER ? KIND_INTEGER
+                                                       : KIND_STRING;
+    if (check_kind(item, setting->key, kind, setting->example, error))
+        return -1;
+    if (setting->origin_offset) {
+        const struct rule_settings *rule = filling->part;
+        *(char **)((char *)filling->part + setting->origin_offset) =
+            text_format("%s: rule \"%s\"", node_place(item), rule->name);
+    }
+    if (setting->kind == SETTING_PATH)
+        return read_path(setting, node_text(item), filling, error);
+    if (setting->kind == SETTING_SOURCE)
+        return read_source(setting, node_text(item), filling, error);
+    char *text = kind == KIND_STRING ? text_copy(node_text(item))
+                                     : must(json_dumps(node_value(item), JSON_ENCODE_ANY));
+    int result = setting_parse(setting, filling->part, setting->key, text, error);
+    free(text);
+    return result;
+}
+
+static int read_item(const struct key keys[], node *item, const struct filling *filling,
+                     struct error *error)
+{
+    const char *name = node_name(item);
+    for (const struct key *key = keys; key->name; key++) {
+        if (strcmp(key->name, name) != 0)
+            continue;
+        if (check_kind(item, name, key->kind, key->example, error))
+            return -1;
+        return key->read ? key->read(key, item, filling, error) : 0;
+    }
+    for (const struct setting *row = setting_table; row < setting_table + setting_count; row++)
+        if (row->part == filling->part_kind && row->key && strcmp(row->key, name) == 0)
+            return read_setting(row, item, filling, error);
+    return fail_unknown(keys, filling->part_kind, name, error);
+}
+
 int keys_read(const struct key keys[], node *group, const struct filling *filling,
               struct error *error)
 {
     node *item;
     for (size_t i = 0; (item = node_child(group, i)); i++) {
-        const struct key *key = nearest(keys, node_name(item));
-        int result = strcmp(key->name, node_name(item))
-                         ? fail_usage(error, "unknown key \"%s\"; did you mean \"%s\"?",
-                                      node_name(item), key->name)
-                         : check_kind(item, key->name, key->kind, key->example, error);
-        if (result || (key->read && (result = key->read(key, item, filling, error))))
+        int result = read_item(keys, item, filling, error);
+        if (result)
             return result == KEY_FAILURE_IS_PLACED ? -1 : fail_at(error, item, filling);
     }
-    return 0;
-}
-
-static void *field(const struct key *key, const struct filling *filling)
-{
-    return (char *)filling->part + key->offset;
-}
-
-KEY_READER(read_flag)
-{
-    *(bool *)field(key, filling) = json_is_true(node_value(item));
-    return 0;
-}
-
-KEY_READER(read_text)
-{
-    settings_set_text(field(key, filling), node_text(item));
-    return 0;
-}
-
-KEY_READER(read_path)
-{
-    char **path = field(key, filling);
-    free(*path);
-    *path = *node_text(item) ? file_join(filling->folder, node_text(item)) : NULL;
     return 0;
 }
 
@@ -110,31 +153,31 @@ int key_number(const struct key *key, node *item, uint64_t *number, struct error
     return result;
 }
 
+static int read_as(enum setting_kind kind, size_t size, const struct key *key, node *item,
+                   const struct filling *filling, struct error *error)
+{
+    const struct setting setting = {
+        key->name,        kind, .offset = key->offset, .size = size, .least = key->least,
+        .most = key->most};
+    return read_setting(&setting, item, filling, error);
+}
+
+KEY_READER(read_flag)
+{
+    return read_as(SETTING_FLAG, sizeof(bool), key, item, filling, error);
+}
+
 KEY_READER(read_unsigned)
 {
-    uint64_t number = 0;
-    int result = key_number(key, item, &number, error);
-    *(unsigned *)field(key, filling) = (unsigned)number;
-    return result;
+    return read_as(SETTING_NUMBER, sizeof(unsigned), key, item, filling, error);
 }
 
 KEY_READER(read_count)
 {
-    return key_number(key, item, field(key, filling), error);
-}
-
-KEY_READER(read_time)
-{
-    return parse_time(key->name, node_text(item), field(key, filling), error);
+    return read_as(SETTING_NUMBER, sizeof(uint64_t), key, item, filling, error);
 }
 
 KEY_READER(read_size)
 {
-    uint64_t *size_bytes = field(key, filling);
-    if (parse_size(key->name, node_text(item), size_bytes, error))
-        return -1;
-    if (*size_bytes < key->least)
-        return fail_usage(error, "%s: \"%s\" is less than %" PRIu64 "M", key->name, node_text(item),
-                          key->least / MIB);
-    return 0;
+    return read_as(SETTING_SIZE, sizeof(uint64_t), key, item, filling, error);
 }

@@ -1,7 +1,8 @@
-/* Fills a struct from a group, by a table of its keys. */
+/* Fills a struct from a group, by the table of settings and by the keys that need readers. */
 #pragma once
 
 #include "config/file/tree.h"
+#include "config/table.h"
 
 /* What is being filled. */
 struct filling {
@@ -11,6 +12,7 @@ struct filling {
     void *part;         /* the settings, a port, a capture or a rule */
     const char *label;  /* such as `rule "dns": `, or empty */
     bool ignores_ports; /* none will be opened */
+    enum part part_kind;
 };
 
 #define KEY_FAILURE_IS_PLACED (-2)
@@ -28,7 +30,7 @@ struct key {
     const char *example; /* for when the kind is wrong */
 };
 
-/* `keys` ends with one that has no name. */
+/* `keys` ends with one that has no name. Any other key is looked for in the table of settings. */
 int keys_read(const struct key keys[], node *group, const struct filling *filling,
               struct error *error);
 
@@ -42,15 +44,11 @@ int check_kind(node *item, const char *what, enum kind kind, const char *example
     int name(__attribute__((unused)) const struct key *key, node *item,                            \
              const struct filling *filling, __attribute__((unused)) struct error *error)
 
-/* For a bool, a char *, a char * that is a path (NULL if it is empty), an unsigned, and three
- * kinds of uint64_t. */
+/* For a bool, an unsigned, and two kinds of uint64_t. */
 KEY_READER(read_flag);
-KEY_READER(read_text);
-KEY_READER(read_path);
 KEY_READER(read_unsigned);
 KEY_READER(read_count);
 KEY_READER(read_size);
-KEY_READER(read_time);
 
 /* Within the key's range. */
 int key_number(const struct key *key, node *item, uint64_t *number, struct error *error);

@@ -2,58 +2,11 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/un.h>
 
 #include "base/log.h"
 #include "config/file/parts.h"
-#include "config/units.h"
-
-#define TOP(member) .offset = offsetof(struct settings, member)
-
-static KEY_READER(read_backend)
-{
-    return parse_choice(key->name, node_text(item), backend_names,
-                        (int *)&filling->settings->backend, error);
-}
-
-static KEY_READER(read_idle)
-{
-    return parse_choice(key->name, node_text(item), idle_names, (int *)&filling->settings->idle,
-                        error);
-}
-
-static KEY_READER(read_filter_timeout)
-{
-    return settings_set_filter_timeout(filling->settings, key->name, node_text(item), error);
-}
-
-static KEY_READER(read_control)
-{
-    const size_t most = sizeof((struct sockaddr_un){0}).sun_path - 1;
-    read_path(key, item, filling, error);
-    const char *path = filling->settings->control;
-    if (path && strlen(path) > most)
-        return fail_usage(error, "control: a socket's path can have at most %zu bytes", most);
-    return 0;
-}
 
 static const struct key top_keys[] = {
-    {"backend", KIND_STRING, .read = read_backend},
-    {"opencl_device", KIND_STRING, read_text, TOP(opencl_device)},
-    {"buffer", KIND_STRING, read_size, TOP(buffer_bytes), MIN_QUEUE_BUFFER_BYTES, 0, "\"1G\""},
-    {"control", KIND_STRING, read_control, TOP(control)},
-    {"metrics", KIND_STRING, read_text, TOP(metrics), .example = "\"127.0.0.1:9464\""},
-    {"events", KIND_STRING, read_path, TOP(events)},
-    {"event_rate", KIND_INTEGER, read_count, TOP(event_rate), 1, MAX_EVENT_RATE, NULL},
-    {"flush_us", KIND_INTEGER, read_count, TOP(flush_us), 0, MAX_FLUSH_US, NULL},
-    {"idle", KIND_STRING, .read = read_idle},
-    {"watch", KIND_BOOLEAN, read_flag, TOP(watch)},
-    {"filter_timeout", KIND_STRING, .read = read_filter_timeout, .example = "\"2s\""},
-    {"flow_timeout", KIND_STRING, read_time, TOP(flow_timeout_ns), .example = "\"2m\""},
-    {"max_flows", KIND_INTEGER, read_count, TOP(max_flows), 1, MAX_FLOWS, NULL},
-    {"history_buffer", KIND_STRING, read_size, TOP(history_buffer_bytes), MIN_HISTORY_BUFFER_BYTES,
-     0, "\"1G\""},
-    {"eal", KIND_STRING, read_text, TOP(eal)},
     {"ports", KIND_LIST, .example = "( { name = \"tap\"; device = \"eth1\"; } )"},
     {"captures", KIND_LIST, .example = "( { name = \"hits\"; path = \"hits.pcap\"; } )"},
     {"rules", KIND_LIST, .example = "( { name = \"all\"; to = [\"hits\"]; } )"},
@@ -68,32 +21,19 @@ static bool differ(const char *one, const char *other)
 static const char *changed_port_key(const struct port_settings *was,
                                     const struct port_settings *now)
 {
-    return differ(was->name, now->name)           ? "name"
-           : differ(was->device, now->device)     ? "device"
-           : was->receive != now->receive         ? "receive"
-           : was->promiscuous != now->promiscuous ? "promiscuous"
-           : was->core_count != now->core_count ||
-                   memcmp(was->cores, now->cores, sizeof now->cores) != 0
-               ? "cores"
-           : was->mtu != now->mtu                         ? "mtu"
-           : was->timestamps != now->timestamps           ? "timestamps"
-           : was->queues != now->queues                   ? "queues"
-           : was->transmit_queues != now->transmit_queues ? "transmit_queues"
-                                                          : NULL;
+    if (differ(was->name, now->name))
+        return "name";
+    /* Before the table, since the cores imply the queues. */
+    if (was->core_count != now->core_count ||
+        memcmp(was->cores, now->cores, sizeof now->cores) != 0)
+        return "cores";
+    return setting_find_restart(PART_PORT, was, now);
 }
 
 static const char *changed_top_key(const struct settings *was, const struct settings *now)
 {
-    return was->backend != now->backend                     ? "backend"
-           : was->buffer_bytes != now->buffer_bytes         ? "buffer"
-           : differ(was->control, now->control)             ? "control"
-           : differ(was->metrics, now->metrics)             ? "metrics"
-           : was->flush_us != now->flush_us                 ? "flush_us"
-           : was->idle != now->idle                         ? "idle"
-           : differ(was->opencl_device, now->opencl_device) ? "opencl_device"
-           : differ(was->eal, now->eal)                     ? "eal"
-           : was->port_count != now->port_count             ? "ports"
-                                                            : NULL;
+    const char *key = setting_find_restart(PART_TOP, was, now);
+    return !key && was->port_count != now->port_count ? "ports" : key;
 }
 
 /* The member's place, or its group's if it has been left out. */
@@ -179,8 +119,13 @@ struct settings *settings_load(const struct loading *loading, struct error *erro
         return NULL;
     char *folder = file_folder_of(loading->path);
     struct settings *settings = settings_new();
-    struct filling top = {settings, folder, loading->files,
-                          settings, "",     loading->only_captures || loading->inputs->count};
+    struct filling top = {.settings = settings,
+                          .folder = folder,
+                          .files = loading->files,
+                          .part = settings,
+                          .label = "",
+                          .ignores_ports = loading->only_captures || loading->inputs->count,
+                          .part_kind = PART_TOP};
     settings->service = true;
     settings_set_text(&settings->control, DEFAULT_CONTROL_PATH);
     for (size_t i = 0; i < loading->inputs->count; i++)

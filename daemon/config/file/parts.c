@@ -4,17 +4,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "base/event.h"
 #include "base/thread.h"
 #include "config/file/buffers.h"
 #include "config/file/captures.h"
 #include "config/settings.h"
-#include "config/units.h"
-
-#define PORT(member) .offset = offsetof(struct port_settings, member)
-#define RULE(member) .offset = offsetof(struct rule_settings, member)
 
 /* Captures come first, as they do among the destinations. */
 static struct sink_ref nth_sink(const struct settings *settings, unsigned number)
@@ -68,25 +63,10 @@ static KEY_READER(read_cores)
     return 0;
 }
 
-static KEY_READER(read_timestamps)
-{
-    struct port_settings *port = filling->part;
-    return parse_choice(key->name, node_text(item), timestamps_names, (int *)&port->timestamps,
-                        error);
-}
-
 static int read_port(node *group, struct filling *filling, const char *name, struct error *error)
 {
     static const struct key keys[] = {
         {"name", .kind = KIND_STRING},
-        {"device", KIND_STRING, read_text, PORT(device)},
-        {"queues", KIND_INTEGER, read_unsigned, PORT(queues), 1, MAX_QUEUES, NULL},
-        {"transmit_queues", KIND_INTEGER, read_unsigned, PORT(transmit_queues), 1,
-         MAX_TRANSMIT_QUEUES, NULL},
-        {"mtu", KIND_INTEGER, read_unsigned, PORT(mtu), LEAST_MTU, MOST_MTU, NULL},
-        {"timestamps", KIND_STRING, .read = read_timestamps},
-        {"receive", KIND_BOOLEAN, read_flag, PORT(receive)},
-        {"promiscuous", KIND_BOOLEAN, read_flag, PORT(promiscuous)},
         {"cores", KIND_LIST, read_cores, 0, 0, CPU_SETSIZE - 1, "[2, 3]"},
         {0},
     };
@@ -138,60 +118,6 @@ static KEY_READER(read_to)
     return settings_list_sinks(filling->settings, sink_refs, error) < 0 ? -1 : 0;
 }
 
-/* What a later message about this key's value starts with. The caller frees it. */
-static char *origin_of(node *item, const struct rule_settings *rule)
-{
-    return text_format("%s: rule \"%s\"", node_place(item), rule->name);
-}
-
-static KEY_READER(read_match)
-{
-    struct rule_settings *rule = filling->part;
-    rule->match_origin = origin_of(item, rule);
-    settings_set_text(&rule->match, node_text(item));
-    return 0;
-}
-
-static KEY_READER(read_inner)
-{
-    struct rule_settings *rule = filling->part;
-    rule->inner_origin = origin_of(item, rule);
-    settings_set_text(&rule->inner, node_text(item));
-    return 0;
-}
-
-/* For a file that each reload reads again. A pipe could hold a reload up for ever. */
-static int read_source(node *item, const struct filling *filling, const char *noun, char **path,
-                       char **origin, struct error *error)
-{
-    struct stat status;
-    *origin = origin_of(item, filling->part);
-    *path = file_join(filling->folder, node_text(item));
-    paths_add(filling->files, *path);
-    if (!*node_text(item) || (stat(*path, &status) == 0 && !S_ISREG(status.st_mode)))
-        return fail_usage(error, "the %s \"%s\" is not an ordinary file", noun, node_text(item));
-    return 0;
-}
-
-static KEY_READER(read_kernel)
-{
-    struct rule_settings *rule = filling->part;
-    return read_source(item, filling, "kernel", &rule->kernel, &rule->kernel_origin, error);
-}
-
-/* The key's offset is the list's kind. */
-static KEY_READER(read_list)
-{
-    struct rule_settings *rule = filling->part;
-    return read_source(item, filling, "list", &rule->lists[key->offset],
-                       &rule->list_origins[key->offset], error);
-}
-
-static KEY_READER(read_function)
-{
-    return rule_set_function(filling->part, node_text(item), error);
-}
-
 static KEY_READER(read_defines)
 {
     node *define;
@@ -211,50 +137,28 @@ static KEY_READER(read_defines)
     return 0;
 }
 
-static KEY_READER(read_fault_action)
+static int check_need(node *group, const char *key, bool is_met, const char *need,
+                      const struct filling *filling, struct error *error)
 {
-    int choice = 0;
-    int result = parse_choice(key->name, node_text(item),
-                              (const char *const[]){"drop", "keep", NULL}, &choice, error);
-    ((struct rule_settings *)filling->part)->on_fault =
-        choice ? FAULT_ACTION_KEEP : FAULT_ACTION_DROP;
-    return result;
-}
-
-static KEY_READER(read_cutoff)
-{
-    return rule_set_cutoff(filling->part, key->name, node_text(item), error);
+    if (is_met || !node_member(group, key))
+        return 0;
+    fail_usage(error, "%s needs %s", key, need);
+    return fail_at(error, node_member(group, key), filling);
 }
 
 /* Refuses keys that would have no effect. */
 static int check_needs(node *group, const struct filling *filling, struct error *error)
 {
     const struct rule_settings *rule = filling->part;
-    const struct {
-        const char *key;
-        bool is_met;
-        const char *need;
-    } needs[] = {
-        {"function", rule->kernel, "a kernel"},
-        {"defines", rule->kernel, "a kernel"},
-        {"readonly", rule->kernel, "a kernel"},
-        {"on_filter_fault", rule->kernel, "a kernel"},
-        {"buffers", rule->kernel, "a kernel"},
-        {"parallel", rule->kernel, "a kernel"},
-        {"record_size", rule->kernel, "a kernel"},
-        {"max_records", rule->kernel, "a kernel"},
-        {"nocase", !rule->nocase || rule_reads_payloads(rule), "strings or regexes"},
-        {"history", rule->flow, "flow = true"},
-        {"history", rule_has_a_capture(rule), "a capture in to, since ports get none"},
-        {"cutoff", rule->to_count, "a destination in to"},
-    };
-    for (size_t i = 0; i < COUNT_OF(needs); i++) {
-        if (needs[i].is_met || !node_member(group, needs[i].key))
-            continue;
-        fail_usage(error, "%s needs %s", needs[i].key, needs[i].need);
-        return fail_at(error, node_member(group, needs[i].key), filling);
-    }
-    return 0;
+    for (const struct setting *row = setting_table; row < setting_table + setting_count; row++)
+        if (row->key && row->needs &&
+            check_need(group, row->key, row->needs->is_met(rule), row->needs->as_keys, filling,
+                       error))
+            return -1;
+    if (check_need(group, "history", rule_has_a_capture(rule),
+                   "a capture in to, since ports get none", filling, error))
+        return -1;
+    return check_need(group, "cutoff", rule->to_count, "a destination in to", filling, error);
 }
 
 static int read_rule(node *group, struct filling *filling, const char *name, struct error *error)
@@ -262,30 +166,10 @@ static int read_rule(node *group, struct filling *filling, const char *name, str
     static const struct key keys[] = {
         {"name", .kind = KIND_STRING},
         {"from", KIND_LIST, read_from, .example = "[\"tap\"]"},
-        {"match", KIND_STRING, .read = read_match},
-        {"inner", KIND_STRING, .read = read_inner},
-        {"addresses", KIND_STRING, read_list, .offset = LIST_ADDRESSES},
-        {"domains", KIND_STRING, read_list, .offset = LIST_DOMAINS},
-        {"strings", KIND_STRING, read_list, .offset = LIST_STRINGS},
-        {"regexes", KIND_STRING, read_list, .offset = LIST_REGEXES},
-        {"nocase", KIND_BOOLEAN, read_flag, RULE(nocase)},
         {"to", KIND_LIST, read_to, .example = "[\"hits\"]"},
-        {"event", KIND_BOOLEAN, read_flag, RULE(event)},
-        {"flow", KIND_BOOLEAN, read_flag, RULE(flow)},
-        {"history", KIND_STRING, read_time, RULE(history_ns), .example = "\"10s\""},
-        {"cutoff", KIND_STRING, read_cutoff, .example = "\"1M\""},
-        {"kernel", KIND_STRING, .read = read_kernel},
-        {"function", KIND_STRING, .read = read_function},
         {"defines", KIND_GROUP, read_defines, .example = "{ THRESHOLD = 7; }"},
-        {"readonly", KIND_BOOLEAN, read_flag, RULE(readonly)},
         {"buffers", KIND_LIST, read_buffers,
          .example = "( { name = \"counts\"; size = \"4M\"; } )"},
-        {"parallel", KIND_BOOLEAN, read_flag, RULE(parallel)},
-        {"record_size", KIND_INTEGER, read_unsigned, RULE(record_bytes), 4, MAX_RECORDS_BYTES,
-         NULL},
-        {"max_records", KIND_INTEGER, read_unsigned, RULE(max_records), 1, MAX_RECORDS_BYTES / 4,
-         NULL},
-        {"on_filter_fault", KIND_STRING, .read = read_fault_action},
         {0},
     };
     struct rule_settings *rule = filling->part = settings_add_rule(filling->settings, name, error);
@@ -324,10 +208,11 @@ static int check_name(const struct settings *settings, const char *name, bool is
 static const struct list {
     const char *key;
     const char *noun;
+    enum part part_kind;
     int (*read)(node *group, struct filling *filling, const char *name, struct error *error);
-} lists[] = {{"ports", "port", read_port},
-             {"captures", "capture", read_capture},
-             {"rules", "rule", read_rule}};
+} lists[] = {{"ports", "port", PART_PORT, read_port},
+             {"captures", "capture", PART_CAPTURE, read_capture},
+             {"rules", "rule", PART_RULE, read_rule}};
 
 static int read_part(const struct list *list, node *group, const struct filling *top,
                      struct error *error)
@@ -342,11 +227,12 @@ static int read_part(const struct list *list, node *group, const struct filling 
         return fail_at(error, group, top);
     }
     if (check_kind(name, "name", KIND_STRING, NULL, error) ||
-        check_name(top->settings, node_text(name), list->read == read_rule, error))
+        check_name(top->settings, node_text(name), list->part_kind == PART_RULE, error))
         return fail_at(error, name, top);
     snprintf(label, sizeof label, "%s \"%s\": ", list->noun, node_text(name));
     struct filling filling = *top;
     filling.label = label;
+    filling.part_kind = list->part_kind;
     return list->read(group, &filling, node_text(name), error);
 }
 
