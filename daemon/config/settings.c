@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/event.h"
 #include "base/file.h"
+#include "config/table.h"
 
 /* A file waits for room, so its buffer need only keep the worker busy, and it is quick to touch. */
 #define FILE_BUFFER_BYTES (16 * MIB)
@@ -38,23 +39,12 @@ static void free_rule(struct rule_settings *rule)
         free(rule->defines[i].name);
         free(rule->defines[i].value);
     }
-    for (int kind = 0; kind < LIST_KINDS; kind++) {
-        free(rule->lists[kind]);
-        free(rule->list_origins[kind]);
-    }
     for (unsigned i = 0; i < rule->buffer_count; i++) {
         free(rule->buffers[i].name);
-        free(rule->buffers[i].file);
-        free(rule->buffers[i].save);
+        setting_free_texts(PART_BUFFER, &rule->buffers[i]);
     }
     free(rule->name);
-    free(rule->inner_origin);
-    free(rule->inner);
-    free(rule->match_origin);
-    free(rule->kernel_origin);
-    free(rule->match);
-    free(rule->kernel);
-    free(rule->function);
+    setting_free_texts(PART_RULE, rule);
 }
 
 void settings_free(struct settings *settings)
@@ -63,20 +53,15 @@ void settings_free(struct settings *settings)
         return;
     for (unsigned i = 0; i < settings->port_count; i++) {
         free(settings->ports[i].name);
-        free(settings->ports[i].device);
+        setting_free_texts(PART_PORT, &settings->ports[i]);
     }
     for (unsigned i = 0; i < settings->capture_count; i++)
         capture_clear(&settings->captures[i]);
     for (unsigned i = 0; i < settings->rule_count; i++)
         free_rule(&settings->rules[i]);
-    free(settings->opencl_device);
-    free(settings->eal);
-    free(settings->user);
+    setting_free_texts(PART_TOP, settings);
     paths_clear(&settings->inputs);
     free(settings->input);
-    free(settings->control);
-    free(settings->metrics);
-    free(settings->events);
     free(settings);
 }
 

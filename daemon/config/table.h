@@ -85,6 +85,12 @@ struct setting {
 extern const struct setting setting_table[];
 extern const size_t setting_count;
 
+/* The string at an offset that a row gives. */
+static inline char **part_text(void *part, size_t offset)
+{
+    return (char **)((char *)part + offset);
+}
+
 /* Checks `text` and stores its value in `part`. A flag's text is "true" or "false". `what` is the
  * key or the option, as a message should name it. */
 int setting_parse(const struct setting *setting, void *part, const char *what, const char *text,
@@ -94,4 +100,7 @@ int setting_parse(const struct setting *setting, void *part, const char *what, c
 bool setting_is_set(const struct setting *setting, const void *part);
 
 /* The key of a setting that differs between two parts and needs a restart, or NULL. */
-const char *setting_find_restart(enum part part, const void *was, const void *now);
+const char *setting_find_restart(enum part kind, const void *was, const void *now);
+
+/* Frees the strings that the table's rows have put in a part. */
+void setting_free_texts(enum part kind, void *part);

@@ -1,5 +1,6 @@
 /* Checks, stores and compares the values of settings, by their rows in the table. */
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/clock.h"
@@ -79,7 +80,7 @@ int setting_parse(const struct setting *setting, void *part, const char *what, c
     if (setting->parse)
         return setting->parse(part, what, text, error);
     if (is_text(setting)) {
-        settings_set_text((char **)((char *)part + setting->offset), text);
+        settings_set_text(part_text(part, setting->offset), text);
         return 0;
     }
     uint64_t number;
@@ -105,10 +106,21 @@ static bool differs(const struct setting *setting, const void *was, const void *
     return strcmp(old_text ? old_text : "", new_text ? new_text : "") != 0;
 }
 
-const char *setting_find_restart(enum part part, const void *was, const void *now)
+const char *setting_find_restart(enum part kind, const void *was, const void *now)
 {
     for (const struct setting *row = setting_table; row < setting_table + setting_count; row++)
-        if (row->part == part && row->needs_restart && differs(row, was, now))
+        if (row->part == kind && row->needs_restart && differs(row, was, now))
             return row->key;
     return NULL;
+}
+
+void setting_free_texts(enum part kind, void *part)
+{
+    for (const struct setting *row = setting_table; row < setting_table + setting_count; row++) {
+        if (row->part != kind || !is_text(row))
+            continue;
+        free(*part_text(part, row->offset));
+        if (row->origin_offset)
+            free(*part_text(part, row->origin_offset));
+    }
 }

@@ -164,6 +164,12 @@ def test_check_takes_every_key_and_touches_no_port_or_file(service, tmp_path, ch
     assert list(service.control.parent.iterdir()) == []
 
 
+def test_keys_take_bare_seconds_where_their_options_do(service):
+    service.check(PORTS, flow_timeout="60", captures=captures("hits"),
+                  rules=[rule("hits", flow=True, history="10")])
+    assert "not a time" in service.check(top('filter_timeout = "5";'), status=2).stderr
+
+
 def test_most_rules_and_destinations(service, backend, capture):
     frames = [packets.numbered(number, port=1000 + number % 64) for number in range(640)]
     outlets = captures(*(f"c{index}" for index in range(30)))

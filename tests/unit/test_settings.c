@@ -7,11 +7,13 @@ static bool are_same(const char *one, const char *other)
     return one && other && strcmp(one, other) == 0;
 }
 
-TEST(no_key_or_option_has_two_rows)
+TEST(no_key_option_or_field_has_two_rows)
 {
     for (const struct setting *row = setting_table; row < setting_table + setting_count; row++) {
         for (const struct setting *other = setting_table; other < row; other++) {
             assert_false(row->part == other->part && are_same(row->key, other->key));
+            assert_false(row->part == other->part && row->offset == other->offset &&
+                         row->kind != SETTING_LIST);
             assert_false(are_same(row->option.name, other->option.name));
             assert_false(row->option.letter && row->option.letter == other->option.letter);
         }
@@ -71,7 +73,7 @@ TEST(a_restart_is_needed_only_for_a_row_that_says_so)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(no_key_or_option_has_two_rows),
+        cmocka_unit_test(no_key_option_or_field_has_two_rows),
         cmocka_unit_test(each_row_is_consistent),
         cmocka_unit_test(a_restart_is_needed_only_for_a_row_that_says_so),
     };

@@ -65,7 +65,7 @@ int check_kind(node *item, const char *what, enum kind kind, const char *example
 static int read_path(const struct setting *setting, const char *typed,
                      const struct filling *filling, struct error *error)
 {
-    char **field = (char **)((char *)filling->part + setting->offset);
+    char **field = part_text(filling->part, setting->offset);
     free(*field);
     *field = NULL;
     if (!*typed)
@@ -100,7 +100,7 @@ static int read_setting(const struct setting *setting, node *item, const struct 
         return -1;
     if (setting->origin_offset) {
         const struct rule_settings *rule = filling->part;
-        *(char **)((char *)filling->part + setting->origin_offset) =
+        *part_text(filling->part, setting->origin_offset) =
             text_format("%s: rule \"%s\"", node_place(item), rule->name);
     }
     if (setting->kind == SETTING_PATH)
