@@ -4,6 +4,8 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include <liburing.h>
@@ -11,6 +13,7 @@
 #include "base/mirror.h"
 
 #define WORTHWHILE_BYTES (256 * KIB)
+#define LOAN_LEAST_BYTES (4 * KIB)
 
 static uint64_t page_start(uint64_t offset)
 {
@@ -47,9 +50,40 @@ static bool set_direct(struct disk *disk, bool direct)
     return direct == disk->is_direct;
 }
 
+void disk_put(struct disk *disk, uint64_t offset, const uint8_t *data, size_t size_bytes)
+{
+    if (disk->is_file || size_bytes < LOAN_LEAST_BYTES || disk->loan_count == DISK_LOANS)
+        memcpy(disk_at(disk, offset), data, size_bytes);
+    else
+        disk->loans[disk->loan_count++] = (struct loan){offset, data, size_bytes};
+}
+
+/* Tries once. Unless that writes everything, the ring gets the bytes after all. */
+static void write_loans(struct disk *disk)
+{
+    struct iovec parts[2 * DISK_LOANS + 1];
+    const struct loan *end = disk->loans + disk->loan_count;
+    int count = 0;
+    uint64_t at = disk->written;
+    for (const struct loan *loan = disk->loans; loan < end; loan++) {
+        if (at < loan->offset)
+            parts[count++] = (struct iovec){disk_at(disk, at), loan->offset - at};
+        parts[count++] = (struct iovec){(void *)loan->data, loan->size_bytes};
+        at = loan->offset + loan->size_bytes;
+    }
+    parts[count++] = (struct iovec){disk_at(disk, at), disk->filled - at};
+    ssize_t written = writev(disk->fd, parts, count);
+    disk->written += (uint64_t)MAX(written, 0);
+    for (const struct loan *loan = disk->loans; loan < end && disk->written < disk->filled; loan++)
+        memcpy(disk_at(disk, loan->offset), loan->data, loan->size_bytes);
+    disk->loan_count = 0;
+}
+
 static void write_plainly(struct disk *disk)
 {
     set_direct(disk, false);
+    if (disk->loan_count && disk->loans->offset < disk->filled)
+        write_loans(disk);
     while (disk->written < disk->filled && !disk->failure) {
         const uint8_t *data = disk_at(disk, disk->written);
         size_t size = disk->filled - disk->written;
@@ -157,4 +191,5 @@ void disk_cut(struct disk *disk, uint64_t end, const void *cap, size_t cap_bytes
     disk->written = disk->filled = end;
     disk->may_go_direct = disk->is_file;
     disk->failure = 0;
+    disk->loan_count = 0;
 }

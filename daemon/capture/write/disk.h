@@ -2,7 +2,10 @@
  *
  * A file gets whole pages by direct I/O, in one asynchronous write at a time: so the next is being
  * gathered meanwhile, and a crash can leave no hole. A last part-page goes through the page cache,
- * and is written again once it is full. So does everything, where direct I/O fails. */
+ * and is written again once it is full. So does everything, where direct I/O fails.
+ *
+ * Anything else, such as a pipe, needs no whole pages, so it is written from where the bytes are.
+ */
 #pragma once
 
 #include <stdatomic.h>
@@ -10,6 +13,7 @@
 #include "base/error.h"
 
 #define DISK_PAGE_BYTES (4 * KIB)
+#define DISK_LOANS 64
 
 struct io_uring;
 
@@ -30,6 +34,14 @@ struct disk {
     uint64_t written;
     uint64_t flying_end; /* 0 if no write is in flight */
     uint64_t filled;     /* the caller raises it */
+
+    /* Bytes that have their place in the ring, but have not been copied there. */
+    unsigned loan_count;
+    struct loan {
+        uint64_t offset;
+        const uint8_t *data;
+        size_t size_bytes;
+    } loans[DISK_LOANS];
 };
 
 /* The size is a power of two. */
@@ -44,6 +56,10 @@ static inline uint8_t *disk_at(const struct disk *disk, uint64_t offset)
 {
     return disk->ring + (offset & (disk->size_bytes - 1));
 }
+
+/* Gives it the bytes for an offset beyond all that it has been given. If `loan_count` is then not
+ * 0, they must last until the caller has raised `filled` past them and pushed. */
+void disk_put(struct disk *disk, uint64_t offset, const uint8_t *data, size_t size_bytes);
 
 /* Keeps the disk busy, if there is enough to be worth a write. */
 void disk_push(struct disk *disk);

@@ -103,6 +103,14 @@ static bool collect(struct encoder *encoder, bool waits)
     return true;
 }
 
+static void move_along(struct encoder *encoder)
+{
+    while (collect(encoder, false))
+        continue;
+    disk_push(&encoder->disk);
+    settle(encoder);
+}
+
 static void put_raw(struct encoder *encoder, const uint8_t *data, size_t size_bytes)
 {
     uint8_t *to = find_room(encoder, size_bytes);
@@ -151,7 +159,7 @@ static void end_piece(struct encoder *encoder)
     if (encoder->compressor) {
         encoder->compressing_bytes += compressor_bound(size);
         compressor_submit(encoder->compressor, size);
-        encoder_push(encoder);
+        move_along(encoder);
     } else {
         place(encoder, size);
     }
@@ -213,30 +221,71 @@ void encoder_begin(struct encoder *encoder, const struct output *output)
     put_header(encoder);
 }
 
-bool encoder_put(struct encoder *encoder, const struct record *record)
+static bool tells_of_loss(const struct encoder *encoder, const struct chunk *chunk)
+{
+    return encoder->format->describe && (encoder->encoding.lost_before || chunk->lost_before);
+}
+
+bool encoder_is_verbatim(const struct encoder *encoder, const struct chunk *chunk)
+{
+    return !(chunk->interfaces & ~encoder->encoding.verbatim) && !tells_of_loss(encoder, chunk);
+}
+
+static void digest_chunk(struct encoder *encoder, const struct chunk *chunk)
+{
+    const struct encoding *encoding = &encoder->encoding;
+    struct record record;
+    for (const uint8_t *at = chunk->records; at < chunk->records + chunk->size_bytes;) {
+        at += encoding->layout.coding->decode(&encoding->layout, at, &record);
+        digest_add(&encoder->digest, encoding->supply.interfaces->items[record.interface].link.type,
+                   &record.packet);
+    }
+}
+
+/* These two return the size that they have added to the open piece, or 0 after a failure. */
+static size_t put_verbatim(struct encoder *encoder, const struct chunk *chunk)
+{
+    if (encoder_failure(encoder) || (!encoder->open_piece && !begin_piece(encoder)))
+        return 0;
+    if (encoder->compressor)
+        memcpy(encoder->open_piece + encoder->filling.size_bytes, chunk->records,
+               chunk->size_bytes);
+    else
+        disk_put(&encoder->disk, encoder_size(encoder), chunk->records, chunk->size_bytes);
+    return chunk->size_bytes;
+}
+
+static size_t put_rewritten(struct encoder *encoder, const struct chunk *chunk)
 {
     const struct format *format = encoder->format;
     struct encoding *encoding = &encoder->encoding;
-    if (format->describe && !encoding->numbers[record->interface] && open_structure(encoder))
-        close_structure(encoder,
-                        format->describe(encoding, record->interface, encoder->open_piece));
-    uint64_t lost_before = format->describe ? encoding->lost_before + record->lost_before : 0;
-    if (lost_before)
+    struct record record;
+    encoding->layout.coding->decode(&encoding->layout, chunk->records, &record);
+    if (format->describe && !encoding->numbers[record.interface] && open_structure(encoder))
+        close_structure(encoder, format->describe(encoding, record.interface, encoder->open_piece));
+    if (tells_of_loss(encoder, chunk))
         end_piece(encoder);
     if (encoder_failure(encoder) || (!encoder->open_piece && !begin_piece(encoder)))
-        return false;
-    size_t size =
-        format->record(encoding, record, encoder->open_piece + encoder->filling.size_bytes);
-    if (encoder->index)
-        digest_add(&encoder->digest,
-                   encoding->supply.interfaces->items[record->interface].link.type,
-                   &(struct packet){record->data, record->size, .time_ns = record->time_ns});
-    if (lost_before)
+        return 0;
+    if (tells_of_loss(encoder, chunk)) {
+        encoder->filling.lost_before = encoding->lost_before += chunk->lost_before;
         encoder->digest.span.families |= SPAN_HAS_LOSSES;
-    encoder->filling.lost_before += lost_before;
-    encoding->lost_before = 0;
+    }
+    return format->rewrite(encoding, &record, encoder->open_piece + encoder->filling.size_bytes);
+}
+
+bool encoder_put(struct encoder *encoder, const struct chunk *chunk)
+{
+    size_t size = !encoder->format->rewrite || encoder_is_verbatim(encoder, chunk)
+                      ? put_verbatim(encoder, chunk)
+                      : put_rewritten(encoder, chunk);
+    if (!size)
+        return false;
+    if (encoder->index)
+        digest_chunk(encoder, chunk);
+    encoder->encoding.lost_before = 0;
     encoder->has_packets = true;
-    time_range_add(&encoder->filling.packets, time_range_of(record->time_ns));
+    time_range_add(&encoder->filling.packets, chunk->packets);
     encoder->filling.size_bytes += (uint32_t)size;
     if ((encoder->span_bytes += size) >= SPAN_BYTES)
         end_span(encoder);
@@ -251,31 +300,41 @@ void encoder_put_notice(struct encoder *encoder, uint64_t lost, bool is_last)
         close_structure(encoder, format_pcapng_notice(lost, is_last, encoder->open_piece));
 }
 
-bool encoder_lacks_room(struct encoder *encoder, const struct record *record, uint64_t limit_bytes)
+static size_t room_for(const struct encoder *encoder, const struct chunk *chunk)
 {
-    size_t wanted = encoder->format->record_overhead + record->size + record->comment_size +
-                    encoder->encoding.reserved_bytes;
-    if (!encoder->compressor)
-        return encoder_size(encoder) + wanted > limit_bytes;
-    /* The packet, a description and the trailer may each start a piece. */
-    wanted += 3 * compressor_bound(0);
-    if (encoder_size(encoder) + encoder->compressing_bytes +
-            compressor_bound(encoder->filling.size_bytes + wanted) <=
-        limit_bytes)
-        return false;
+    /* The packets, a description and the trailer may each start a piece. */
+    return chunk->size_bytes + encoder->encoding.reserved_bytes +
+           (encoder->compressor ? 3 * compressor_bound(0) : 0);
+}
+
+bool encoder_surely_fits(const struct encoder *encoder, const struct chunk *chunk,
+                         uint64_t limit_bytes)
+{
+    size_t wanted = room_for(encoder, chunk);
+    if (encoder->compressor)
+        wanted =
+            encoder->compressing_bytes + compressor_bound(encoder->filling.size_bytes + wanted);
+    return encoder_size(encoder) + wanted <= limit_bytes;
+}
+
+bool encoder_fits(struct encoder *encoder, const struct chunk *chunk, uint64_t limit_bytes)
+{
+    bool is_sure = encoder_surely_fits(encoder, chunk, limit_bytes);
+    if (is_sure || !encoder->compressor)
+        return is_sure;
     /* Only compressing tells. To fill the very last of the room would take ever smaller pieces. */
     end_piece(encoder);
     while (collect(encoder, true))
         continue;
-    return encoder_size(encoder) + compressor_bound(wanted) > limit_bytes - limit_bytes / 16;
+    return encoder_size(encoder) + compressor_bound(room_for(encoder, chunk)) <=
+           limit_bytes - limit_bytes / 16;
 }
 
 void encoder_push(struct encoder *encoder)
 {
-    while (collect(encoder, false))
-        continue;
-    disk_push(&encoder->disk);
-    settle(encoder);
+    if (encoder->disk.loan_count)
+        end_piece(encoder);
+    move_along(encoder);
 }
 
 void encoder_flush(struct encoder *encoder)

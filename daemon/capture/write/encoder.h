@@ -1,4 +1,4 @@
-/* Fills one output at a time. Records are encoded into pieces, which pass through the compressor,
+/* Fills one output at a time. Chunks are gathered into pieces, which pass through the compressor,
  * if there is one, and into the disk's ring. Once a piece is in the file its packets count as sent,
  * and a span that ends with it goes into the index. One thread at a time. */
 #pragma once
@@ -7,10 +7,9 @@
 #include <xxhash.h>
 
 #include "capture/store/series.h"
+#include "capture/write/chunk.h"
 #include "capture/write/compressor.h"
 #include "capture/write/disk.h"
-#include "capture/write/format.h"
-#include "capture/write/time_range.h"
 
 #define ENCODER_PIECES 64
 
@@ -63,14 +62,21 @@ void encoder_clear(struct encoder *encoder);
 /* Starts on an output, with its header. */
 void encoder_begin(struct encoder *encoder, const struct output *output);
 
-/* Returns false, without the record, once writing has failed. */
-bool encoder_put(struct encoder *encoder, const struct record *record);
+/* Whether the chunk's records go into this file just as they are. */
+bool encoder_is_verbatim(const struct encoder *encoder, const struct chunk *chunk);
+
+/* The chunk is verbatim, or has one packet. Its records must last until the next push or flush.
+ * Returns false, without them, once writing has failed. */
+bool encoder_put(struct encoder *encoder, const struct chunk *chunk);
 
 /* See format_pcapng_notice. */
 void encoder_put_notice(struct encoder *encoder, uint64_t lost, bool is_last);
 
-/* Whether the finished file could be larger than `limit_bytes` if it had this record too. */
-bool encoder_lacks_room(struct encoder *encoder, const struct record *record, uint64_t limit_bytes);
+/* Whether the finished file would be within `limit_bytes` if it had this chunk too. The first is
+ * quick, and says no when in doubt. */
+bool encoder_surely_fits(const struct encoder *encoder, const struct chunk *chunk,
+                         uint64_t limit_bytes);
+bool encoder_fits(struct encoder *encoder, const struct chunk *chunk, uint64_t limit_bytes);
 
 /* With compression, only what has been compressed so far. */
 static inline uint64_t encoder_size(const struct encoder *encoder)

@@ -3,45 +3,48 @@
 #include <pcap/pcap.h>
 
 #include "base/clock.h"
-#include "base/log.h"
 #include "capture/magic.h"
 #include "capture/write/format.h"
 
 static size_t header(struct encoding *encoding, uint8_t *to)
 {
     struct pcap_file_header file = {
-        .magic = encoding->nanoseconds ? PCAP_MAGIC_NANOSECONDS : PCAP_MAGIC_MICROSECONDS,
+        .magic = encoding->layout.nanoseconds ? PCAP_MAGIC_NANOSECONDS : PCAP_MAGIC_MICROSECONDS,
         .version_major = PCAP_VERSION_MAJOR,
         .version_minor = PCAP_VERSION_MINOR,
-        .snaplen = encoding->supply.link.snaplen,
+        .snaplen = encoding->layout.snaplen,
         .linktype = encoding->supply.link.type | encoding->supply.link.flags,
     };
+    encoding->verbatim = UINT64_MAX;
     memcpy(to, &file, sizeof file);
     return sizeof file;
 }
 
-static size_t record(struct encoding *encoding, const struct record *packet, uint8_t *to)
+static size_t measure(const struct record *record)
 {
-    uint64_t seconds = packet->time_ns / SECOND;
-    uint64_t nanoseconds = packet->time_ns % SECOND;
-    if (seconds > UINT32_MAX && !encoding->warned_of_wrap) {
-        encoding->warned_of_wrap = true;
-        log_warning("%s: pcap cannot hold times after the year 2106; they wrap around to 1970",
-                    encoding->path);
-    }
-    if (encoding->warn_of_lost_digits && nanoseconds % US) {
-        encoding->warn_of_lost_digits = false;
-        log_warning("%s: the input's nanoseconds are cut to microseconds; --nano keeps them",
-                    encoding->path);
-    }
+    return sizeof(struct pcap_record_header) + record->packet.size;
+}
+
+static size_t encode(const struct record_layout *layout, const struct record *record, uint8_t *to)
+{
+    const struct packet *packet = &record->packet;
+    uint32_t nanoseconds = (uint32_t)(packet->time_ns % SECOND);
     struct pcap_record_header head = {
-        .seconds = (uint32_t)seconds,
-        .fraction = (uint32_t)(encoding->nanoseconds ? nanoseconds : nanoseconds / US),
+        .seconds = (uint32_t)(packet->time_ns / SECOND),
+        .fraction = layout->nanoseconds ? nanoseconds : nanoseconds / (uint32_t)US,
         .size = packet->size,
         .wire_length = packet->wire_length,
     };
-    memcpy(to, &head, sizeof head);
-    memcpy(to + sizeof head, packet->data, head.size);
+    memcpy(mempcpy(to, &head, sizeof head), packet->data, head.size);
+    return sizeof head + head.size;
+}
+
+static size_t decode(const struct record_layout *layout, const uint8_t *at, struct record *record)
+{
+    struct pcap_record_header head;
+    memcpy(&head, at, sizeof head);
+    uint64_t time_ns = head.seconds * SECOND + head.fraction * (layout->nanoseconds ? 1 : US);
+    *record = (struct record){.packet = {at + sizeof head, head.size, head.wire_length, time_ns}};
     return sizeof head + head.size;
 }
 
@@ -52,5 +55,5 @@ static size_t record_size(const uint8_t *at)
     return sizeof head + head.size;
 }
 
-const struct format format_pcap = {header, NULL,        record,
-                                   NULL,   record_size, sizeof(struct pcap_record_header)};
+const struct format format_pcap = {&(const struct record_coding){measure, encode, decode},
+                                   record_size, .header = header};

@@ -1,3 +1,4 @@
+#include <assert.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -7,7 +8,9 @@
 #include "capture/write/format.h"
 
 #define NANOSECOND_DIGITS 9
-#define PACKET_OVERHEAD_BYTES 58
+#define PACKET_HEAD_WORDS 7
+#define OPTION_HEAD_BYTES 4
+#define DROP_COUNT_BYTES 16 /* with the end of the options */
 #define STATISTICS_BYTES 88
 #define DESCRIPTION_BYTES (48 + 2 * INTERFACE_TEXT_BYTES)
 #define REMARK_BYTES 512
@@ -68,9 +71,11 @@ static size_t describe(struct encoding *encoding, unsigned number, uint8_t *to)
 {
     const struct interface *interface = &encoding->supply.interfaces->items[number];
     encoding->numbers[number] = (uint16_t)++encoding->described;
+    if (encoding->numbers[number] == number + 1 && number < LAST_INTERFACE_BIT)
+        encoding->verbatim |= interface_bit(number);
     encoding->reserved_bytes += STATISTICS_BYTES;
     uint8_t *options = put_32(put_two_16(open_block(to, BLOCK_INTERFACE), interface->link.type, 0),
-                              encoding->supply.link.snaplen);
+                              encoding->layout.snaplen);
     uint8_t *at = put_text(options, INTERFACE_NAME, interface->name);
     at = put_text(at, INTERFACE_DESCRIPTION, interface->description);
     return close_block(to, options,
@@ -81,8 +86,9 @@ static size_t describe(struct encoding *encoding, unsigned number, uint8_t *to)
 static size_t header(struct encoding *encoding, uint8_t *to)
 {
     memset(encoding->numbers, 0, sizeof encoding->numbers);
-    encoding->described = 0;
-    encoding->reserved_bytes = DESCRIPTION_BYTES + STATISTICS_BYTES + REMARK_BYTES;
+    encoding->verbatim = encoding->described = 0;
+    encoding->reserved_bytes =
+        DESCRIPTION_BYTES + DROP_COUNT_BYTES + STATISTICS_BYTES + REMARK_BYTES;
     uint8_t *at = put_two_16(put_32(open_block(to, BLOCK_SECTION), PCAPNG_BYTE_ORDER), 1, 0);
     uint8_t *options = put_time(at, UINT64_MAX); /* the section's length is not known */
     size_t size =
@@ -92,15 +98,56 @@ static size_t header(struct encoding *encoding, uint8_t *to)
     return size;
 }
 
-static size_t record(struct encoding *encoding, const struct record *packet, uint8_t *to)
+static inline size_t put_packet(const struct record *record, uint32_t id, uint64_t lost,
+                                uint8_t *to)
 {
-    uint8_t *at =
-        put_32(open_block(to, BLOCK_ENHANCED_PACKET), encoding->numbers[packet->interface] - 1u);
-    at = put_32(put_32(put_time(at, packet->time_ns), packet->size), packet->wire_length);
+    const struct packet *packet = &record->packet;
+    uint8_t *at = put_time(put_32(open_block(to, BLOCK_ENHANCED_PACKET), id), packet->time_ns);
+    at = put_32(put_32(at, packet->size), packet->wire_length);
     uint8_t *options = put_padded(at, packet->data, packet->size);
-    at = put_option(options, OPTION_COMMENT, packet->data + packet->size, packet->comment_size);
-    uint64_t lost = encoding->lost_before + packet->lost_before;
+    at = put_option(options, OPTION_COMMENT, record->comment, record->comment_size);
     return close_block(to, options, lost ? put_count(at, PACKET_DROP_COUNT, lost) : at);
+}
+
+static size_t measure(const struct record *record)
+{
+    return (PACKET_HEAD_WORDS + 1) * sizeof(uint32_t) + align_up(record->packet.size, 4) +
+           (record->comment_size ? align_up(record->comment_size + 2 * OPTION_HEAD_BYTES, 4) : 0);
+}
+
+/* In a spool, an interface has the run's number for it. Most files use the same. */
+static size_t encode(const struct record_layout *layout, const struct record *record, uint8_t *to)
+{
+    (void)layout;
+    return put_packet(record, record->interface, 0, to);
+}
+
+static size_t decode(const struct record_layout *layout, const uint8_t *at, struct record *record)
+{
+    (void)layout;
+    struct {
+        uint32_t type, length, interface, time_high, time_low, size, wire_length;
+    } head;
+    static_assert(sizeof head == PACKET_HEAD_WORDS * sizeof(uint32_t), "no padding");
+    memcpy(&head, at, sizeof head);
+    *record = (struct record){{at + sizeof head, head.size, head.wire_length,
+                               (uint64_t)head.time_high << 32 | head.time_low},
+                              .interface = head.interface};
+    if (head.length > measure(record)) {
+        const uint8_t *option = record->packet.data + align_up(head.size, 4);
+        uint16_t code_and_size[2];
+        memcpy(code_and_size, option, OPTION_HEAD_BYTES);
+        record->comment = (const char *)option + OPTION_HEAD_BYTES;
+        record->comment_size = code_and_size[1];
+    }
+    return head.length;
+}
+
+const struct record_coding coding_pcapng = {measure, encode, decode};
+
+static size_t rewrite(struct encoding *encoding, const struct record *record, uint8_t *to)
+{
+    return put_packet(record, encoding->numbers[record->interface] - 1u, encoding->lost_before, to);
 }
 
 /* pcapng has no field for what is lost after an interface has delivered it. */
@@ -162,5 +209,5 @@ static size_t record_size(const uint8_t *at)
     return head[1];
 }
 
-const struct format format_pcapng = {header,  describe,    record,
-                                     trailer, record_size, PACKET_OVERHEAD_BYTES};
+const struct format format_pcapng = {&coding_pcapng, record_size, header,
+                                     describe,       rewrite,     trailer};

@@ -56,15 +56,16 @@ static void put_time(struct encoding *encoding, struct line *line, uint64_t time
         strftime(encoding->shown_time, sizeof encoding->shown_time, "%T",
                  localtime_r(&second, &local));
     }
-    PUT(line, "%s.%0*u ", encoding->shown_time, encoding->nanoseconds ? 9 : 6,
-        (unsigned)(time_ns % SECOND / (encoding->nanoseconds ? 1 : US)));
+    PUT(line, "%s.%0*u ", encoding->shown_time, encoding->layout.nanoseconds ? 9 : 6,
+        (unsigned)(time_ns % SECOND / (encoding->layout.nanoseconds ? 1 : US)));
 }
 
-static size_t record(struct encoding *encoding, const struct record *packet, uint8_t *to)
+static size_t rewrite(struct encoding *encoding, const struct record *record, uint8_t *to)
 {
+    const struct packet *packet = &record->packet;
     struct line line = {(char *)to, 0};
     struct summary summary;
-    uint32_t link_type = encoding->supply.interfaces->items[packet->interface].link.type;
+    uint32_t link_type = encoding->supply.interfaces->items[record->interface].link.type;
     summary_of(packet->data, packet->size, link_type, &summary);
     put_time(encoding, &line, packet->time_ns);
     for (unsigned i = 0; i < summary.tag_count; i++)
@@ -86,4 +87,4 @@ static size_t record_size(const uint8_t *at)
     return (size_t)((const uint8_t *)rawmemchr(at, '\n') - at) + 1;
 }
 
-const struct format format_text = {.record = record, .record_size = record_size};
+const struct format format_text = {&coding_pcapng, record_size, .rewrite = rewrite};

@@ -194,10 +194,10 @@ static void begin_period(struct recording *recording, uint64_t now_ns)
 }
 
 /* A packet's own time keeps names true to their content while the disk is behind. */
-static uint64_t time_for(const struct recording *recording, const struct record *record)
+static uint64_t time_for(const struct recording *recording, const struct chunk *chunk)
 {
     uint64_t now_ns = clock_read(CLOCK_REALTIME);
-    return recording->live ? MIN(record->time_ns, now_ns) : now_ns;
+    return recording->live ? MIN(chunk->packets.first_ns, now_ns) : now_ns;
 }
 
 void recording_rotate(struct recording *recording)
@@ -272,39 +272,92 @@ void recording_look(struct recording *recording)
         try_again(recording);
 }
 
-void recording_put(struct recording *recording, const struct record *record)
+static void warn_of_times(struct recording *recording, const struct chunk *chunk)
+{
+    const char *path = recording->output.path;
+    if (recording->warns_of_wrap && chunk->is_past_2106)
+        log_warning("%s: pcap cannot hold times after the year 2106; they wrap around to 1970",
+                    path);
+    if (recording->warns_of_lost_digits && chunk->has_nanoseconds)
+        log_warning("%s: the input's nanoseconds are cut to microseconds; --nano keeps them", path);
+    recording->warns_of_wrap &= !chunk->is_past_2106;
+    recording->warns_of_lost_digits &= !chunk->has_nanoseconds;
+}
+
+static bool limits_size(const struct recording *recording)
+{
+    return recording->capture->rotate_bytes && recording->housekeeping;
+}
+
+/* Whether all its packets surely go into the open file, just as they are. */
+static bool takes_whole(const struct recording *recording, const struct chunk *chunk)
+{
+    const struct encoder *encoder = &recording->encoder;
+    return !recording->failure && !recording->unopened_ns && encoder_is_verbatim(encoder, chunk) &&
+           (!recording->live || chunk->packets.last_ns < recording->due_ns) &&
+           (!limits_size(recording) ||
+            encoder_surely_fits(encoder, chunk, recording->capture->rotate_bytes));
+}
+
+/* Opens another file, if the one packet calls for that. */
+static void rotate_for(struct recording *recording, const struct chunk *packet)
 {
     const struct capture_settings *capture = recording->capture;
     struct encoder *encoder = &recording->encoder;
-    if (succession_begin(&recording->succession) && !recording->failure) {
-        discard(recording);
-        next_output(recording, time_for(recording, record), false);
-        succession_rotated(&recording->succession);
-    }
-    if (record->time_ns >= recording->due_ns && recording->live &&
-        time_for(recording, record) >= recording->due_ns)
-        begin_period(recording, time_for(recording, record));
+    if (packet->packets.first_ns >= recording->due_ns && recording->live &&
+        time_for(recording, packet) >= recording->due_ns)
+        begin_period(recording, time_for(recording, packet));
     if (recording->unopened_ns)
         next_output(recording, recording->unopened_ns, true);
     /* tcpdump lets a file pass its limit first. */
-    if (capture->rotate_bytes && encoder->has_packets && !recording->failure &&
-        recording->housekeeping &&
+    if (limits_size(recording) && encoder->has_packets && !recording->failure &&
         (capture->preserving || capture->compressed
-             ? encoder_lacks_room(encoder, record, capture->rotate_bytes)
+             ? !encoder_fits(encoder, packet, capture->rotate_bytes)
              : encoder_size(encoder) > capture->rotate_bytes))
-        rotate_in_turn(recording, time_for(recording, record), false);
-    if (!recording->failure && encoder_put(encoder, record))
+        rotate_in_turn(recording, time_for(recording, packet), false);
+}
+
+static bool try_to_put(struct recording *recording, const struct chunk *chunk)
+{
+    if (recording->failure || !encoder_put(&recording->encoder, chunk)) {
+        check_encoder(recording);
+        return false;
+    }
+    warn_of_times(recording, chunk);
+    return true;
+}
+
+static void put_packet(struct recording *recording, const struct chunk *packet)
+{
+    rotate_for(recording, packet);
+    if (try_to_put(recording, packet))
         return;
-    check_encoder(recording);
     /* Another folder may take over at once. */
-    if (capture_path_count(capture) > 1 && !recording->retry_ns) {
+    if (capture_path_count(recording->capture) > 1 && !recording->retry_ns) {
         recording->retry_ns = 1;
         try_again(recording);
-        if (!recording->failure && encoder_put(encoder, record))
+        if (try_to_put(recording, packet))
             return;
     }
-    encoder->encoding.lost_before += record->lost_before;
-    lose(recording, time_range_of(record->time_ns));
+    recording->encoder.encoding.lost_before += packet->lost_before;
+    lose(recording, packet->packets);
+}
+
+uint64_t recording_put(struct recording *recording, struct chunk *chunk)
+{
+    if (succession_begin(&recording->succession) && !recording->failure) {
+        discard(recording);
+        next_output(recording, time_for(recording, chunk), false);
+        succession_rotated(&recording->succession);
+    }
+    uint64_t count = chunk->packets.count;
+    if (takes_whole(recording, chunk) && try_to_put(recording, chunk)) {
+        chunk->packets.count = 0;
+        return count;
+    }
+    struct chunk packet = chunk_take_first(chunk, &recording->encoder.encoding.layout);
+    put_packet(recording, &packet);
+    return 1;
 }
 
 void recording_push(struct recording *recording, bool all)
@@ -364,6 +417,10 @@ int recording_open(struct recording *recording, struct output given, const struc
     const struct capture_settings *capture = recording->capture;
     struct output *output = &recording->output;
     uint64_t now_ns = recording->encoder.encoding.started_ns = clock_read(CLOCK_REALTIME);
+    recording->warns_of_wrap = capture->format == FORMAT_PCAP;
+    recording->warns_of_lost_digits = capture->format == FORMAT_PCAP && !recording->live &&
+                                      !capture->nanoseconds && !capture->preserving &&
+                                      !recording->encoder.encoding.supply.is_relayed;
     pthread_mutex_init(&recording->lock, NULL);
     series_init(&recording->series, capture);
     *output = given;

@@ -21,6 +21,8 @@ struct recording {
     struct loss_log loss_log;
 
     bool owes_header;
+    bool warns_of_lost_digits;
+    bool warns_of_wrap;
     uint64_t due_ns; /* wall time of the next rotation */
     uint64_t periods;
     /* The start of a period whose file would overwrite another, and so waits for a packet; or 0. */
@@ -47,10 +49,12 @@ int recording_open(struct recording *recording, struct output given, const struc
 /* After the thread has ended. Returns as housekeeping_free does. */
 bool recording_clear(struct recording *recording);
 
-/* Call before each run of records, and regularly when there are none. */
+/* Call before each run of chunks, and regularly when there are none. */
 void recording_look(struct recording *recording);
 
-void recording_put(struct recording *recording, const struct record *record);
+/* Returns how many of the chunk's packets it has taken away, all of which have gone to one output.
+ * Their records must last until the next push. */
+uint64_t recording_put(struct recording *recording, struct chunk *chunk);
 
 /* With `all`, what has been put is readable afterwards. */
 void recording_push(struct recording *recording, bool all);

@@ -20,7 +20,7 @@ struct writer {
     struct sink sink;
     struct capture_settings capture;
     struct spool spool;
-    uint32_t snaplen;
+    struct record_layout layout;
     uint64_t told_losses;      /* the datapath's: as are the next three */
     struct time_range refused; /* by the last offer; they may be lost, or offered again */
     uint64_t dated_losses;
@@ -50,14 +50,16 @@ static size_t drain(void *context, const uint8_t *records, size_t size)
     uint64_t put = counter_get(&writer->put);
     recording_look(&writer->recording);
     while (done < MIN(size, BATCH_BYTES)) {
-        const struct record *record = (const struct record *)(records + done);
-        done += record_span(record);
+        struct chunk chunk = *(const struct chunk *)(records + done);
+        done += chunk_span(&chunk);
         __builtin_prefetch(records + done);
-        recording_put(&writer->recording, record);
-        put++;
-        if (writer->mapped_changes <= writer->recording.changes)
-            file_map_add(&writer->file_map, put, writer->recording.output.path);
-        writer->mapped_changes = writer->recording.changes + 1;
+        while (chunk.packets.count) {
+            uint64_t count = recording_put(&writer->recording, &chunk);
+            if (writer->mapped_changes <= writer->recording.changes)
+                file_map_add(&writer->file_map, put + 1, writer->recording.output.path);
+            writer->mapped_changes = writer->recording.changes + 1;
+            put += count;
+        }
     }
     counter_set(&writer->put, put);
     recording_push(&writer->recording, writer->capture.unbuffered && done == size);
@@ -83,10 +85,9 @@ static struct time_range find_abandoned(const struct writer *writer)
     const struct spool *spool = &writer->spool;
     struct time_range left = {0};
     for (uint64_t at = counter_get(&spool->drained); at < counter_get(&spool->published);) {
-        const struct record *record =
-            (const struct record *)(spool->ring + (at & (spool->settings.size_bytes - 1)));
-        time_range_add(&left, time_range_of(record->time_ns));
-        at += record_span(record);
+        const struct chunk *chunk = (const struct chunk *)spool_at(spool, at);
+        time_range_add(&left, chunk->packets);
+        at += chunk_span(chunk);
     }
     uint64_t now_ns = clock_read(CLOCK_REALTIME);
     uint64_t queued = sink_count(&writer->sink).queued;
@@ -135,20 +136,6 @@ static void tend(void *context, bool idle)
     loss_log_save(&writer->recording.loss_log);
 }
 
-/* With NULL, it only measures. */
-static size_t put_comment(const struct sink_packets *given, uint32_t number, char *to)
-{
-    size_t size = 0;
-    for (uint64_t rules = given->metadata[number].rules & given->named; rules;) {
-        const char *name = given->names[take_lowest_bit(&rules)];
-        size_t gap = size ? strlen(", ") : 0;
-        if (to)
-            memcpy(mempcpy(to + size, ", ", gap), name, strlen(name));
-        size += gap + strlen(name);
-    }
-    return size;
-}
-
 static bool has_backlog(const struct writer *writer)
 {
     const struct sink *sink = &writer->sink;
@@ -159,14 +146,7 @@ static bool has_backlog(const struct writer *writer)
 
 static void stage(struct sink *sink, struct sink_batch *batch)
 {
-    const struct writer *writer = CONTAINER_OF(sink, struct writer, sink);
-    const struct sink_packets *given = &batch->given;
-    for (uint32_t i = 0, end = 0; i < given->count; i++) {
-        struct record record = {.size = MIN(given->packets[i].size, writer->snaplen),
-                                .comment_size =
-                                    sink->has_comments ? put_comment(given, i, NULL) : 0};
-        batch->ends[i] = end += (uint32_t)record_span(&record);
-    }
+    chunks_measure(&CONTAINER_OF(sink, struct writer, sink)->layout, batch);
 }
 
 static void commit(struct sink *sink, struct sink_batch *batch)
@@ -192,25 +172,7 @@ static void commit(struct sink *sink, struct sink_batch *batch)
 static void fill(struct sink *sink, struct sink_batch *batch)
 {
     struct writer *writer = CONTAINER_OF(sink, struct writer, sink);
-    struct sink_packets *given = &batch->given;
-    uint8_t *records = spool_at(&writer->spool, batch->place);
-    size_t size_bytes = 0;
-    for (uint32_t i = batch->filled; i < batch->committed; i++) {
-        const struct packet *packet = &given->packets[i];
-        struct record *record = (struct record *)(records + size_bytes);
-        uint32_t size = MIN(packet->size, writer->snaplen);
-        *record = (struct record){packet->time_ns,
-                                  MIN(given->lost_before, RECORD_LOSS_MAX),
-                                  given->metadata[i].interface,
-                                  size,
-                                  0,
-                                  packet->wire_length};
-        given->lost_before = 0;
-        memcpy(record->data, packet->data, size);
-        if (sink->has_comments)
-            record->comment_size = put_comment(given, i, (char *)record->data + size);
-        size_bytes += record_span(record);
-    }
+    size_t size_bytes = chunks_fill(&writer->layout, batch, spool_at(&writer->spool, batch->place));
     spool_publish(&writer->spool, batch->place, size_bytes);
 }
 
@@ -260,21 +222,20 @@ static struct writer *start(struct output given, const struct capture_settings *
     writer->sink.takes_any_link = capture->format != FORMAT_PCAP;
     writer->sink.has_comments = capture->comments;
     writer->sink.place = strcmp(capture->path, "-") ? writer->capture.path : "standard output";
-    writer->snaplen = capture->format == FORMAT_TEXT ? MAX_PACKET_BYTES
-                      : capture->snaplen             ? MIN(supply->link.snaplen, capture->snaplen)
-                                                     : supply->link.snaplen;
+    writer->layout = (struct record_layout){
+        .coding = formats[capture->format]->coding,
+        .snaplen = capture->format == FORMAT_TEXT ? MAX_PACKET_BYTES
+                   : capture->snaplen             ? MIN(supply->link.snaplen, capture->snaplen)
+                                                  : supply->link.snaplen,
+        .nanoseconds = capture->nanoseconds,
+        .has_comments = capture->comments,
+    };
     recording->capture = &writer->capture;
     recording->sink = recording->encoder.sink = &writer->sink;
     recording->live = live;
     recording->encoder.format = formats[capture->format];
-    recording->encoder.encoding = (struct encoding){
-        .supply = *supply,
-        .sink = &writer->sink,
-        .nanoseconds = capture->nanoseconds,
-        .warn_of_lost_digits =
-            !live && !capture->nanoseconds && !capture->preserving && !supply->is_relayed,
-    };
-    recording->encoder.encoding.supply.link.snaplen = writer->snaplen;
+    recording->encoder.encoding =
+        (struct encoding){.supply = *supply, writer->layout, &writer->sink};
     struct spool_settings spool = {
         .thread_name = "writer",
         .size_bytes = given.fd >= 0 ? READER_SPOOL_BYTES
