@@ -7,7 +7,7 @@ static pthread_mutex_t error_lock = PTHREAD_MUTEX_INITIALIZER;
 void sink_stage(struct sink *sink, struct sink_batch *batch, const struct sink_packets *packets)
 {
     batch->given = *packets;
-    batch->committed = batch->staged = batch->filled = 0;
+    batch->committed = batch->staged = batch->filled = batch->stripe = 0;
     batch->place = 0;
     sink->ops->stage(sink, batch);
 }

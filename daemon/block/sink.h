@@ -36,6 +36,7 @@ struct sink_batch {
     /* The sink's own. The numbers start as 0. */
     uint32_t staged;
     uint32_t filled;
+    unsigned stripe;
     uint64_t place;
     union {
         void *frames[SINK_BATCH_PACKETS];

@@ -64,7 +64,8 @@ bool capture_equals(const struct capture_settings *one, const struct capture_set
            same_words(&one->further_paths, &other->further_paths) &&
            same_words(&one->post_rotate, &other->post_rotate) && SAME(format) && SAME(snaplen) &&
            SAME(nanoseconds) && SAME(unbuffered) && SAME(comments) && SAME(rotate_bytes) &&
-           SAME(rotate_ns) && SAME(keep_bytes) && SAME(keep_files) && SAME(keep_ns);
+           SAME(rotate_ns) && SAME(keep_bytes) && SAME(keep_files) && SAME(keep_ns) &&
+           capture_stripes(one) == capture_stripes(other);
 #undef SAME
 }
 

@@ -4,6 +4,7 @@
 #include "base/file.h"
 
 #define MAX_FOLDERS 64
+#define MAX_STRIPES 64
 
 enum capture_format {
     FORMAT_PCAP,
@@ -18,6 +19,7 @@ struct capture_settings {
     struct paths post_rotate;   /* a program and its arguments */
     enum capture_format format;
     uint32_t snaplen; /* 0 keeps whole packets */
+    uint32_t stripes; /* files that are written at once; 0 is the same as 1 */
     bool compressed;
     bool nanoseconds;
     bool unbuffered;
@@ -48,9 +50,15 @@ bool capture_equals(const struct capture_settings *one, const struct capture_set
 /* For a name that is not among the known ones. Returns -1. */
 int capture_fail_unknown(const char *name, const struct paths *known, struct error *error);
 
+static inline unsigned capture_stripes(const struct capture_settings *capture)
+{
+    return MAX(capture->stripes, 1);
+}
+
+/* Whether it may have many files, each with a name of its own. */
 static inline bool capture_rotates(const struct capture_settings *capture)
 {
-    return capture->rotate_bytes || capture->rotate_ns;
+    return capture->rotate_bytes || capture->rotate_ns || capture->stripes > 1;
 }
 
 static inline bool capture_expires(const struct capture_settings *capture)

@@ -57,23 +57,13 @@ struct sink_entry *sink_registry_port(struct sink_registry *registry, const char
     return entry;
 }
 
-/* A new writer would do no better on a full disk. */
-static bool is_sound(const struct sink_entry *entry)
-{
-    if (!writer_awaits_room(entry->writer))
-        return !entry->sink->failed && writer_is_at(entry->writer, NULL);
-    char *path = writer_path(entry->writer);
-    bool has_file = path != NULL;
-    free(path);
-    return !has_file || writer_is_at(entry->writer, NULL);
-}
-
 static bool serves(const struct sink_entry *entry, const struct capture_settings *capture,
                    const struct supply *supply)
 {
     return entry->writer && entry->users &&
            (entry->sink->link_type == supply->link.type || entry->sink->takes_any_link) &&
-           capture_equals(writer_settings(entry->writer), capture) && is_sound(entry);
+           capture_equals(writer_settings(entry->writer), capture) &&
+           writer_is_sound(entry->writer);
 }
 
 static struct sink_entry *find_capture(const struct sink_registry *registry,

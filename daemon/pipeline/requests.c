@@ -74,14 +74,10 @@ int pipeline_await_rotation(struct pipeline *pipeline, const char *name, struct 
     for (size_t at = 0; (each = next_capture(pipeline, name, &at));) {
         if (!result || !writer_has_files(each->writer))
             continue;
-        char *path = writer_path(each->writer);
-        if (path) {
-            paths_append(opened, path);
-        } else {
+        if (!writer_list_files(each->writer, opened)) {
             *error = sink_error(each->sink);
             result = -1;
         }
-        free(path);
     }
     pipeline_unlock(pipeline);
     return result;

@@ -70,9 +70,10 @@ COMMAND(on_capture)
     struct capture_settings capture;
     if (pipeline_find_capture(service->pipeline, name ? name : "", &capture, error))
         return -1;
-    json_t *json = json_pack("{so so sb sb}", "paths", patterns_json(&capture), "post_rotate",
-                             paths_json(&capture.post_rotate), "rotates", capture_rotates(&capture),
-                             "nanoseconds", capture.nanoseconds);
+    json_t *json =
+        json_pack("{so so sb sb si}", "paths", patterns_json(&capture), "post_rotate",
+                  paths_json(&capture.post_rotate), "rotates", capture_rotates(&capture),
+                  "nanoseconds", capture.nanoseconds, "stripes", (int)capture_stripes(&capture));
     capture_clear(&capture);
     return command_answer(
         client, json_line(json_pack("{sb so so}", "ok", true, "capture", json, "backlog",

@@ -1,11 +1,9 @@
 """Stopping and stalling: every packet is delivered or counted."""
 
-import contextlib
 import os
 import random
 import signal
 import time
-from pathlib import Path
 
 import pytest
 
@@ -178,11 +176,7 @@ def test_frame_too_long_for_xdp_is_missed(gpucap, namespace):
 @pytest.mark.parametrize("device", ["net_pcap0,iface=tap", "xdp:tap"])
 def test_missed_covers_only_the_time_of_capture(xdp, out, device):
     def is_receiving():
-        for name in Path(f"/proc/{run.pid}/task").glob("*/comm"):
-            with contextlib.suppress(OSError):
-                if name.read_text() == "receive\n":
-                    return True
-        return False
+        return "receive" in processes.thread_names(run.pid)
 
     xdp.device = device
     run = xdp.listen("-w", out, "--filter-timeout", "60s", "udp")

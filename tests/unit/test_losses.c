@@ -19,7 +19,7 @@ TEST(joining_periods_hides_no_loss)
         struct loss_period period = {time_of(i), time_of(i), .count = UINT32_MAX};
         TEXT_SET(period.cause, i % 3 ? "write_error" : "queue_full");
         losses_add(&fresh, period);
-        assert_true(losses_save(&fresh, &capture));
+        assert_true(losses_save(&fresh, &capture, 0));
     }
     struct losses losses = {0};
     assert_int_equal(losses_load(&losses, &capture, &error), 0);

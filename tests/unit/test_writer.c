@@ -27,8 +27,11 @@ static void write_packets(const struct capture_settings *capture)
             clock_sleep(MS);
         if (number % 2000 == 1000)
             writer_rotate(writer);
-        while (writer_is_rotating(writer))
-            free(writer_path(writer));
+        while (writer_is_rotating(writer)) {
+            struct paths open = {0};
+            assert_true(writer_list_files(writer, &open));
+            paths_clear(&open);
+        }
     }
     while (!writer_wind_down(writer))
         clock_sleep(MS);

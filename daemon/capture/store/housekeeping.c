@@ -21,7 +21,7 @@
 
 struct housekeeping {
     const struct capture_settings *capture;
-    struct sink *sink;
+    struct store *store;
     struct thread thread;
     struct doorbell doorbell;
     struct output queue[QUEUE_FILES];
@@ -83,13 +83,30 @@ static void close_output(struct housekeeping *housekeeping, struct output *outpu
         struct error error;
         errno = cause;
         fail_errno(&error, "the end of %s may not have reached the disk", output->path);
-        (housekeeping->capture->preserving ? sink_complain : sink_fail)(housekeeping->sink, &error);
+        (housekeeping->capture->preserving ? sink_complain : sink_fail)(housekeeping->store->sink,
+                                                                        &error);
     }
     if (path)
         post_rotate_add(&housekeeping->post_rotate, path);
     index_free(output->index);
     free(output->path);
     free(path);
+}
+
+/* Another stripe that is at it may be stuck on its disk, so this one tries again later. */
+static void sweep(struct housekeeping *housekeeping, bool is_last)
+{
+    pthread_mutex_t *lock = &housekeeping->store->retention_lock;
+    uint64_t deadline_ns = clock_now() + (is_last ? SECOND : 0);
+    for (; pthread_mutex_trylock(lock); clock_sleep(MS)) {
+        if (clock_now() >= deadline_ns) {
+            housekeeping->untidy = true;
+            return;
+        }
+    }
+    retention_sweep(&housekeeping->retention, !housekeeping->ending);
+    pthread_mutex_unlock(lock);
+    housekeeping->swept_ns = clock_now();
 }
 
 static void tidy(struct housekeeping *housekeeping, bool is_behind, bool is_last)
@@ -104,10 +121,8 @@ static void tidy(struct housekeeping *housekeeping, bool is_behind, bool is_last
         (is_behind && now_ns - housekeeping->swept_ns < SWEEP_PAUSE_NS))
         return;
     if (atomic_exchange(&housekeeping->untidy, false) || now_ns >= retention->due_ns ||
-        counter_get(&housekeeping->open_bytes) > retention->due_bytes || is_last) {
-        retention_sweep(retention, !housekeeping->ending);
-        housekeeping->swept_ns = clock_now();
-    }
+        counter_get(&housekeeping->open_bytes) > retention->due_bytes || is_last)
+        sweep(housekeeping, is_last);
 }
 
 /* The command of a reload that is refused must not get these. */
@@ -162,20 +177,21 @@ static void *run(void *argument)
     return NULL;
 }
 
-struct housekeeping *housekeeping_start(const struct capture_settings *capture,
-                                        const struct paths *spared, struct sink *sink,
-                                        struct error *error)
+struct housekeeping *housekeeping_start(struct store *store, bool is_first, struct error *error)
 {
+    const struct capture_settings *capture = store->capture;
     struct housekeeping *housekeeping = allocate(sizeof *housekeeping);
     housekeeping->capture = capture;
-    housekeeping->sink = sink;
+    housekeeping->store = store;
     housekeeping->post_rotate.command = &capture->post_rotate;
     housekeeping->post_rotate.has_indexes = capture->preserving;
     housekeeping->retention =
-        (struct retention){capture, spared, &housekeeping->post_rotate, .sink = sink};
-    post_rotate_check(&capture->post_rotate);
-    if (capture->preserving)
-        repair_capture(capture, spared, &housekeeping->inherited);
+        (struct retention){capture, store->spared, &housekeeping->post_rotate, .sink = store->sink};
+    housekeeping->orphans_ns = is_first ? 0 : UINT64_MAX;
+    if (is_first)
+        post_rotate_check(&capture->post_rotate);
+    if (is_first && capture->preserving)
+        repair_capture(capture, store->spared, &housekeeping->inherited);
     if (thread_start(&housekeeping->thread, "housekeeping", run, housekeeping, error) == 0)
         return housekeeping;
     paths_clear(&housekeeping->inherited);

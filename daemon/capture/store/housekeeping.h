@@ -1,17 +1,14 @@
-/* The thread that does a capture's slow chores, so that its writer never waits for them: it syncs
+/* The thread that does a stripe's slow chores, so that its writer never waits for them: it syncs
  * and closes files, runs the post-rotation command, and applies retention. */
 #pragma once
 
-#include "block/sink.h"
 #include "capture/store/series.h"
 
 struct housekeeping;
 
-/* First repairs what a crash left of a service's capture. `spared` are files that the run reads.
- * All three must outlive it. Returns NULL on failure. */
-struct housekeeping *housekeeping_start(const struct capture_settings *capture,
-                                        const struct paths *spared, struct sink *sink,
-                                        struct error *error);
+/* The one for a service's first stripe begins by repairing what a crash left of the capture. The
+ * store must outlive it. Returns NULL on failure. */
+struct housekeeping *housekeeping_start(struct store *store, bool is_first, struct error *error);
 
 /* The writer's thread. Takes over a file that is fully written. It waits only if dozens are ahead.
  */

@@ -18,6 +18,7 @@ struct listed {
     bool is_aside;
     bool is_repacked;
     bool is_copy;    /* repacked, or being so, from a file that is still there */
+    bool is_open;    /* retention finds this out */
     bool is_certain; /* its name or its index shows that a service wrote it */
 };
 

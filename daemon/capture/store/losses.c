@@ -198,11 +198,12 @@ static bool save_in(const char *path, const struct losses *fresh)
     return is_saved;
 }
 
-bool losses_save(const struct losses *fresh, const struct capture_settings *capture)
+bool losses_save(const struct losses *fresh, const struct capture_settings *capture, size_t folder)
 {
     bool is_saved = false;
-    for (size_t i = 0; i < capture_path_count(capture) && !is_saved; i++) {
-        char *path = place_hidden(capture_path(capture, i), "losses");
+    size_t count = capture_path_count(capture);
+    for (size_t i = 0; i < count && !is_saved; i++) {
+        char *path = place_hidden(capture_path(capture, (folder + i) % count), "losses");
         is_saved = save_in(path, fresh);
         free(path);
     }

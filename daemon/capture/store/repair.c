@@ -101,8 +101,8 @@ void repair_capture(const struct capture_settings *capture, const struct paths *
         /* A command may be writing a repacked one, and takes no lock on it. */
         if (file->is_repacked)
             continue;
-        if (may_be_torn(file, i + 1 == end) && !paths_have_file(spared, file->path) &&
-            !index_is_locked(file->path))
+        if (may_be_torn(file, i + capture_stripes(capture) >= end) &&
+            !paths_have_file(spared, file->path) && !index_is_locked(file->path))
             repair_file(capture, file);
         if (capture->post_rotate.count && index_flags(file->path) & INDEX_QUEUED &&
             !paths_have_file(spared, file->path))

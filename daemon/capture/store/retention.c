@@ -6,14 +6,22 @@
 #include "base/log.h"
 #include "capture/index/index.h"
 #include "capture/store/listing.h"
+#include "capture/store/losses.h"
 
 /* People change the folder too. */
 #define LOOK_AGAIN_NS (60 * SECOND)
 #define BUSY_NS SECOND
+/* For each stripe, so many of the newest files are looked at to find the open ones. */
+#define OPEN_SEARCH_FILES 16
 
 static uint64_t with_index(uint64_t size_bytes)
 {
     return size_bytes + size_bytes / 50;
+}
+
+static uint64_t changed_ns_of(const struct listed *file)
+{
+    return (uint64_t)MAX(file->changed.tv_sec, 0) * SECOND + (uint64_t)file->changed.tv_nsec;
 }
 
 /* A file that was stamped while the clock was ahead is at least as old as the next one. */
@@ -22,8 +30,7 @@ static void find_expiries(const struct capture_settings *capture, const struct l
 {
     uint64_t next_ns = now_ns;
     for (size_t i = listing->count; i--;) {
-        struct timespec changed = listing->files[i].changed;
-        uint64_t changed_ns = (uint64_t)MAX(changed.tv_sec, 0) * SECOND + (uint64_t)changed.tv_nsec;
+        uint64_t changed_ns = changed_ns_of(&listing->files[i]);
         next_ns = changed_ns > now_ns ? next_ns : changed_ns;
         expiries_ns[i] = capture->keep_ns ? next_ns + capture->keep_ns : UINT64_MAX;
     }
@@ -37,11 +44,27 @@ static void warn(struct retention *retention, const struct error *error)
     log_warning("capture \"%s\" may outgrow its limits: %s", retention->capture->name, error->text);
 }
 
+/* The other stripes keep their share of that file's time, which extractions must know to be
+ * partial. */
+static void record_gap(const struct capture_settings *capture, const struct listed *file)
+{
+    struct losses losses = {.count = 1, .periods = {{.cause = LOSS_RETENTION}}};
+    uint64_t *last_ns = &losses.periods->last_ns;
+    struct index *index = index_open(file->path, false);
+    *last_ns = index && !(index->header.flags & INDEX_OPEN) && index->header.last_ns != UINT64_MAX
+                   ? index->header.last_ns
+                   : changed_ns_of(file);
+    index_free(index);
+    losses_save(&losses, capture, file->folder);
+}
+
 static bool try_to_remove(struct retention *retention, const struct listed *file)
 {
     struct error error;
     if (paths_have_file(retention->spared, file->path))
         return false;
+    if (retention->capture->stripes > 1)
+        record_gap(retention->capture, file);
     if (listing_remove(retention->capture, file, &error) == 0)
         return true;
     warn(retention, &error);
@@ -109,7 +132,7 @@ static uint64_t remove_surplus(struct retention *retention, const struct listing
     for (size_t i = 0; i + 1 < listing->count; i++) {
         const struct listed *file = &listing->files[i];
         bool has_expired = expiries_ns[i] <= now_ns;
-        if (!file->is_certain)
+        if (!file->is_certain || file->is_open)
             continue;
         if (!has_expired)
             pause_ns = MIN(pause_ns, expiries_ns[i] - now_ns);
@@ -135,6 +158,18 @@ static uint64_t remove_surplus(struct retention *retention, const struct listing
     return pause_ns;
 }
 
+/* A lone stripe's is the latest. Returns how many it has found. */
+static unsigned find_open(struct listing *listing, size_t stripes)
+{
+    unsigned found = 0;
+    for (size_t back = 1;
+         back <= MIN(listing->count, OPEN_SEARCH_FILES * stripes) && found < stripes; back++) {
+        struct listed *file = &listing->files[listing->count - back];
+        found += file->is_open = stripes == 1 || file_is_locked(file->path);
+    }
+    return found;
+}
+
 void retention_sweep(struct retention *retention, bool growing)
 {
     const struct capture_settings *capture = retention->capture;
@@ -143,20 +178,23 @@ void retention_sweep(struct retention *retention, bool growing)
     if (listing_make(&listing, capture, &error))
         warn(retention, &error);
 
+    unsigned stripes = capture_stripes(capture);
+    uint64_t full_bytes = growing ? with_index(capture->rotate_bytes) : 0;
+    uint64_t reserved = (stripes - find_open(&listing, stripes)) * full_bytes;
     struct usage usage = {0};
-    uint64_t latest_bytes = 0;
-    for (size_t i = 0; i < listing.count; i++) {
-        const struct listed *file = &listing.files[i];
-        latest_bytes = file->is_certain ? file->size_bytes + file->index_bytes : 0;
+    for (const struct listed *file = listing.files; file < listing.files + listing.count; file++) {
+        uint64_t size_bytes = file->is_certain ? file->size_bytes + file->index_bytes : 0;
         usage.files += file->is_certain && !file->is_copy;
-        usage.bytes += latest_bytes;
+        if (file->is_open)
+            reserved += MAX(size_bytes, full_bytes);
+        else
+            usage.bytes += size_bytes;
     }
-    uint64_t reserved = MAX(latest_bytes, growing ? with_index(capture->rotate_bytes) : 0);
-    usage.bytes += reserved - latest_bytes;
+    usage.bytes += reserved;
 
     retention->due_ns = clock_now() + remove_surplus(retention, &listing, &usage);
     retention->due_bytes = UINT64_MAX;
-    if (capture->keep_bytes && usage.bytes <= capture->keep_bytes && usage.files > 1)
-        retention->due_bytes = (capture->keep_bytes - usage.bytes + reserved) / 51 * 50;
+    if (capture->keep_bytes && usage.bytes <= capture->keep_bytes && usage.files > stripes)
+        retention->due_bytes = (capture->keep_bytes - usage.bytes + reserved) / stripes / 51 * 50;
     listing_clear(&listing);
 }

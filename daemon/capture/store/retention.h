@@ -12,12 +12,12 @@ struct retention {
     struct sink *sink;
     uint64_t quiet_until_ns; /* it warns once an hour */
 
-    /* What a sweep leaves: another is needed at this time on the monotonic clock, or once the
+    /* What a sweep leaves: another is needed at this time on the monotonic clock, or once an
      * open file is this large. */
     uint64_t due_ns;
     uint64_t due_bytes;
 };
 
-/* With `growing`, room is made for all that the open file may become. The latest file is never
+/* With `growing`, room is made for all that the open files may become. The latest file is never
  * deleted, nor one that is in use. Those that are queued for the command go last. */
 void retention_sweep(struct retention *retention, bool growing);

@@ -22,20 +22,64 @@
 #define ROOM_BYTES (4 * MIB)
 #define NUMBER_DIGITS 17
 
-void series_init(struct series *series, const struct capture_settings *capture)
+/* The last number is also kept in a file, since a command may move the numbered ones away, and a
+ * writer that a reload has replaced may still be using some up. Returns its descriptor, or -1. */
+static int open_number_file(const char *pattern, int flags)
 {
-    *series = (struct series){.capture = capture, .sequence = capture->preserving};
-    if (!capture->preserving || !capture_rotates(capture))
+    char *folder = place_fixed_folder(pattern);
+    char *path = text_format("%s/.%s.number", folder, basename(pattern));
+    int fd = open(path, flags | O_CLOEXEC | O_NOFOLLOW, PLACE_FILE_MODE);
+    free(path);
+    free(folder);
+    return fd;
+}
+
+static uint64_t read_number(int fd)
+{
+    char digits[24] = "";
+    return pread(fd, digits, NUMBER_DIGITS, 0) > 0 ? strtoull(digits, NULL, 10) : 0;
+}
+
+/* A stripe has every so many folders to itself, or shares one if there are too few. */
+static size_t folder_after(const struct series *series, size_t folder)
+{
+    size_t count = capture_path_count(series->capture);
+    size_t stripes = capture_stripes(series->capture);
+    size_t next = series->stripe;
+    while (next <= folder)
+        next += stripes;
+    return next < count ? next : series->stripe % count;
+}
+
+void series_init(struct series *series, struct store *store, unsigned stripe)
+{
+    const struct capture_settings *capture = store->capture;
+    size_t count = capture_path_count(capture);
+    *series =
+        (struct series){store, capture, stripe, capture->preserving, .folder = stripe % count};
+    if (!capture->preserving || !capture_rotates(capture) || stripe)
         return;
     struct listing listing;
     struct error ignored;
     listing_make(&listing, capture, &ignored);
     if (listing.count) {
         series->sequence += listing.files[listing.count - 1].sequence;
-        series->folder =
-            (listing.files[listing.count - 1].folder + 1) % capture_path_count(capture);
+        series->folder = folder_after(series, listing.files[listing.count - 1].folder);
     }
     listing_clear(&listing);
+    for (size_t i = 0; i < count; i++) {
+        int fd = open_number_file(capture_path(capture, i), O_RDONLY);
+        if (fd < 0)
+            continue;
+        uint64_t last = read_number(fd);
+        series->sequence = MAX(series->sequence, last + 1);
+        close(fd);
+    }
+}
+
+void series_move_on(struct series *series)
+{
+    series->folder = (series->used_folder + 1) % capture_path_count(series->capture);
 }
 
 void series_clear(struct series *series)
@@ -136,25 +180,27 @@ bool series_has_room(const struct series *series)
     return any_has_room(series, 0);
 }
 
-/* The last number is also kept in a file, since a command may move the numbered ones away, and a
- * writer that a reload has replaced may still be using some up. */
+/* A stripe keeps it in a folder that it is using anyway, so no other's disk holds it up. */
 static void take_number(struct series *series)
 {
-    const char *pattern = series->capture->path;
-    char *folder = place_fixed_folder(pattern);
-    char *path = text_format("%s/.%s.number", folder, basename(pattern));
-    char digits[24] = "";
-    int fd = open(path, CREATE | O_RDWR | O_NOFOLLOW, PLACE_FILE_MODE);
+    const struct capture_settings *capture = series->capture;
+    counter *latest = &series->store->latest_number;
+    int fd = open_number_file(capture_path(capture, capture->stripes > 1 ? series->folder : 0),
+                              O_CREAT | O_RDWR);
     if (fd >= 0) {
         flock(fd, LOCK_EX);
-        if (pread(fd, digits, NUMBER_DIGITS, 0) > 0)
-            series->sequence = MAX(series->sequence, strtoull(digits, NULL, 10) + 1);
+        uint64_t last = read_number(fd);
+        series->sequence = MAX(series->sequence, last + 1);
+    }
+    uint64_t seen = counter_get(latest);
+    while (!atomic_compare_exchange_weak(latest, &seen, MAX(series->sequence, seen + 1)))
+        continue;
+    series->sequence = MAX(series->sequence, seen + 1);
+    if (fd >= 0) {
         dprintf(fd, "%0*llu\n", NUMBER_DIGITS, (unsigned long long)series->sequence);
         flock(fd, LOCK_UN);
         close(fd);
     }
-    free(path);
-    free(folder);
 }
 
 static void open_numbered(struct series *series, struct output *output)
@@ -165,8 +211,8 @@ static void open_numbered(struct series *series, struct output *output)
     bool is_choosy = count > 1 && any_has_room(series, file_bytes);
     take_number(series);
     for (size_t tried = 0; tried < count && output->fd < 0; tried++) {
-        const char *pattern = capture_path(series->capture, series->folder);
-        series->folder = (series->folder + 1) % count;
+        const char *pattern = capture_path(series->capture, series->used_folder = series->folder);
+        series_move_on(series);
         if (is_choosy && !has_room(pattern, file_bytes) && (output->path || tried + 1 < count))
             continue;
         if (output->path && !series->has_warned) {
@@ -180,6 +226,7 @@ static void open_numbered(struct series *series, struct output *output)
             series->sequence += output->fd >= 0 || errno == EEXIST;
         } while (output->fd < 0 && errno == EEXIST);
     }
+    series->folder = folder_after(series, series->used_folder);
 }
 
 static int open_preserving(struct series *series, time_t time, struct output *output,

@@ -37,6 +37,12 @@ static struct piece *piece_at(struct encoder *encoder, uint64_t number)
     return &encoder->pieces[number % ENCODER_PIECES];
 }
 
+static void count_sent(struct encoder *encoder, uint64_t count)
+{
+    atomic_fetch_add_explicit(&encoder->sink->sent, count, memory_order_release);
+    counter_add(&encoder->sent, count);
+}
+
 static void settle(struct encoder *encoder)
 {
     for (; encoder->settled < encoder->placed; encoder->settled++) {
@@ -51,7 +57,7 @@ static void settle(struct encoder *encoder)
         encoder->settled_checksum = piece->checksum;
         if (piece->packets.count)
             counter_set(&encoder->reached_ns, piece->packets.last_ns);
-        counter_add(&encoder->sink->sent, piece->packets.count);
+        count_sent(encoder, piece->packets.count);
     }
 }
 
@@ -375,7 +381,7 @@ static void salvage(struct encoder *encoder)
             return;
         encoder->whole_bytes += size;
         piece->lost_before = 0;
-        counter_add(&encoder->sink->sent, 1);
+        count_sent(encoder, 1);
     }
 }
 

@@ -52,6 +52,7 @@ struct encoder {
     bool has_packets;
     /* Any thread. Packets come in time order, so none that is still to be written is older. */
     counter reached_ns;
+    counter sent; /* its share of the sink's */
 };
 
 /* The first three fields are set. Later outputs must be of the same kind as `first`. */

@@ -17,13 +17,14 @@ static void count_early(const struct supply *supply, uint64_t counts[EARLY_CAUSE
 }
 
 void loss_log_open(struct loss_log *log, const struct capture_settings *capture,
-                   const struct supply *supply)
+                   const struct encoding *encoding, unsigned stripe)
 {
     log->capture = capture;
-    log->supply = supply;
+    log->encoding = encoding;
+    log->stripe = stripe;
     log->marks_ns[0] = log->marks_ns[1] = clock_read(CLOCK_REALTIME);
-    count_early(supply, log->early);
-    losses_save(&log->unsaved, capture);
+    count_early(&encoding->supply, log->early);
+    losses_save(&log->unsaved, capture, stripe);
 }
 
 void loss_log_add(struct loss_log *log, const char *cause, struct time_range lost)
@@ -39,13 +40,25 @@ void loss_log_add(struct loss_log *log, const char *cause, struct time_range los
     losses_add(&log->unsaved, period);
 }
 
-void loss_log_post(struct loss_log *log, struct time_range *lost)
+void loss_log_refuse(struct loss_log *log, struct time_range refused)
 {
-    if (!lost->count || log->is_posted)
+    if (log->capture && log->refused.count) {
+        uint64_t count = counter_get(&log->encoding->sink->lost[LOSS_QUEUE_FULL]);
+        log->refused.count = count - log->dated_count;
+        time_range_add(&log->unposted, log->refused);
+        log->dated_count = count;
+    }
+    log->refused = refused;
+}
+
+void loss_log_post(struct loss_log *log)
+{
+    loss_log_refuse(log, (struct time_range){0});
+    if (!log->unposted.count || log->is_posted)
         return;
-    log->posted = *lost;
+    log->posted = log->unposted;
     log->is_posted = true;
-    *lost = (struct time_range){0};
+    log->unposted = (struct time_range){0};
 }
 
 /* These have no times, and their counts come a little late. So they are dated from the older mark.
@@ -55,7 +68,7 @@ static void add_early(struct loss_log *log)
     static const char *const causes[] = {"missed", "dropped", "unjudged"};
     uint64_t now_ns = clock_read(CLOCK_REALTIME);
     uint64_t counts[EARLY_CAUSES];
-    count_early(log->supply, counts);
+    count_early(&log->encoding->supply, counts);
     for (size_t i = 0; i < EARLY_CAUSES; i++) {
         loss_log_add(log, causes[i],
                      (struct time_range){counts[i] - MIN(log->early[i], counts[i]),
@@ -76,10 +89,11 @@ void loss_log_save(struct loss_log *log)
         loss_log_add(log, loss_names[LOSS_QUEUE_FULL], log->posted);
         log->is_posted = false;
     }
-    add_early(log);
+    if (!log->stripe)
+        add_early(log);
     if (!log->unsaved.count)
         return;
-    if (losses_save(&log->unsaved, log->capture)) {
+    if (losses_save(&log->unsaved, log->capture, log->stripe)) {
         log->unsaved.count = 0;
         counter_set(&log->unsaved_from_ns, 0);
     } else if (!log->has_warned) {
@@ -87,4 +101,24 @@ void loss_log_save(struct loss_log *log)
         log_warning("cannot yet record the losses of capture \"%s\" for extractions: %m",
                     log->capture->name);
     }
+}
+
+/* What a stop leaves in the history's queue, or could not commit. */
+static struct time_range find_abandoned(const struct sink *sink)
+{
+    uint64_t now_ns = clock_read(CLOCK_REALTIME);
+    uint64_t delayed_ns = counter_get(&sink->delayed_from_ns);
+    return (struct time_range){counter_get(&sink->addressed) - counter_get(&sink->taken) -
+                                   counter_get(&sink->lost[LOSS_QUEUE_FULL]),
+                               delayed_ns ? delayed_ns : now_ns, now_ns};
+}
+
+void loss_log_close(struct loss_log *log)
+{
+    if (log->capture && !log->stripe) {
+        loss_log_refuse(log, (struct time_range){0});
+        loss_log_add(log, loss_names[LOSS_QUEUE_FULL], log->unposted);
+        loss_log_add(log, loss_names[LOSS_SHUTDOWN], find_abandoned(log->encoding->sink));
+    }
+    loss_log_save(log);
 }

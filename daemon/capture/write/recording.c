@@ -26,21 +26,29 @@ static void lose(struct recording *recording, struct time_range lost)
     if (lost.count)
         counter_set(&recording->encoder.reached_ns, lost.last_ns);
     sink_lose(recording->sink, cause, lost.count);
+    counter_add(&recording->lost, lost.count);
+}
+
+static void report_failure(struct recording *recording, const struct error *error)
+{
+    if (!recording->has_failed) {
+        recording->lost_then = sink_counts_lost(sink_count(recording->sink));
+        recording->error = *error;
+    }
+    recording->sent_then = counter_get(&recording->encoder.sent);
+    recording->has_failed = true;
+    sink_fail(recording->sink, error);
 }
 
 static void note_failure(struct recording *recording, int cause, const struct error *error)
 {
-    struct sink *sink = recording->sink;
     recording->failure = cause;
     recording->awaits_room = cause == ENOSPC;
-    recording->sent_then = counter_get(&sink->sent);
     /* Free space can be watched for, and other folders tried, unless that has just proved vain. */
     bool is_hopeful = cause == ENOSPC || capture_path_count(recording->capture) > 1;
-    recording->retry_ns = is_hopeful && !sink->failed ? 0 : clock_now() + RETRY_NS;
-    if (!sink->failed)
-        recording->lost_then = sink_counts_lost(sink_count(sink));
+    recording->retry_ns = is_hopeful && !recording->has_failed ? 0 : clock_now() + RETRY_NS;
     if (cause != ECANCELED)
-        sink_fail(sink, error);
+        report_failure(recording, error);
 }
 
 /* Returns whether writing can go on. */
@@ -99,7 +107,7 @@ static void release(struct recording *recording, struct output output)
     if (output.fd >= 0 && close(output.fd) && errno != EINTR) {
         struct error error;
         fail_errno(&error, "cannot write %s", output.path);
-        sink_fail(recording->sink, &error);
+        report_failure(recording, &error);
     }
     index_free(output.index);
     free(output.path);
@@ -147,6 +155,8 @@ static void next_output(struct recording *recording, uint64_t time_ns, bool is_n
     /* A service leaves no file that lacks even a header. */
     if (!recording->encoder.whole_bytes)
         discard(recording);
+    if (recording->failure)
+        series_move_on(&recording->series);
     bool is_vain = recording->failure == ENOSPC && !series_has_room(&recording->series);
     if (!is_vain && series_open_next(&recording->series, time, is_new_period, &next, &error))
         note_failure(recording, errno ? errno : EIO, &error);
@@ -247,14 +257,16 @@ static void try_again(struct recording *recording)
 static void note_recovery(struct recording *recording)
 {
     struct sink *sink = recording->sink;
-    if (!sink->failed || recording->failure || !recording->capture->preserving)
+    if (!recording->has_failed || !recording->capture->preserving)
         return;
-    struct sink_counts counts = sink_count(sink);
-    if (counts.sent == recording->sent_then)
+    if (recording->failure || counter_get(&recording->encoder.sent) == recording->sent_then) {
+        /* Another stripe may have recovered meanwhile. */
+        sink_fail(sink, &recording->error);
         return;
+    }
     log_info("writing %s again; %" PRIu64 " packets were lost meanwhile", recording->output.path,
-             sink_counts_lost(counts) - recording->lost_then);
-    sink->failed = false;
+             sink_counts_lost(sink_count(sink)) - recording->lost_then);
+    sink->failed = recording->has_failed = false;
 }
 
 void recording_look(struct recording *recording)
@@ -384,7 +396,7 @@ void recording_end(struct recording *recording, bool was_wanted)
     finish_output(recording);
     note_recovery(recording);
     uint64_t lost = sink_counts_lost(sink_count(recording->sink));
-    if (recording->sink->failed && recording->capture->preserving && lost > recording->lost_then)
+    if (recording->has_failed && recording->capture->preserving && lost > recording->lost_then)
         log_warning("closing %s, which has not been written since it failed; %" PRIu64
                     " packets were lost meanwhile",
                     recording->output.path ? recording->output.path : recording->capture->path,
@@ -411,10 +423,11 @@ static int check_kind(const struct recording *recording, struct error *error)
     return 0;
 }
 
-int recording_open(struct recording *recording, struct output given, const struct paths *spared,
-                   const atomic_bool *closing, struct error *error)
+int recording_open(struct recording *recording, struct store *store, unsigned stripe,
+                   struct output given, const atomic_bool *closing, struct error *error)
 {
-    const struct capture_settings *capture = recording->capture;
+    const struct capture_settings *capture = recording->capture = store->capture;
+    recording->sink = store->sink;
     struct output *output = &recording->output;
     uint64_t now_ns = recording->encoder.encoding.started_ns = clock_read(CLOCK_REALTIME);
     recording->warns_of_wrap = capture->format == FORMAT_PCAP;
@@ -422,18 +435,17 @@ int recording_open(struct recording *recording, struct output given, const struc
                                       !capture->nanoseconds && !capture->preserving &&
                                       !recording->encoder.encoding.supply.is_relayed;
     pthread_mutex_init(&recording->lock, NULL);
-    series_init(&recording->series, capture);
+    series_init(&recording->series, store, stripe);
     *output = given;
     if ((given.fd < 0 &&
-         (place_check_folders(capture, error) ||
+         ((!stripe && place_check_folders(capture, error)) ||
           series_open_next(&recording->series, (time_t)(now_ns / SECOND), true, output, error))) ||
         check_kind(recording, error) ||
         encoder_init(&recording->encoder, output, capture->compressed, closing, error) ||
-        (output->is_file &&
-         !(recording->housekeeping = housekeeping_start(capture, spared, recording->sink, error))))
+        (output->is_file && !(recording->housekeeping = housekeeping_start(store, !stripe, error))))
         return -1;
     if (output->is_file && capture->preserving)
-        loss_log_open(&recording->loss_log, capture, &recording->encoder.encoding.supply);
+        loss_log_open(&recording->loss_log, capture, &recording->encoder.encoding, stripe);
     plan_period(recording, now_ns);
     /* A failure here is reported like any later one, with the packets that it costs. A pipe may
      * block, so its header is left to the thread. */

@@ -1,6 +1,6 @@
-/* A capture's outputs over time: when one ends and the next begins, and what happens when writing
+/* A stripe's outputs over time: when one ends and the next begins, and what happens when writing
  * fails. A failed file is cut back to its last whole record, and every packet that it costs is
- * counted. A service then goes on as soon as it can. The writer's thread, unless noted. */
+ * counted. A service then goes on as soon as it can. The stripe's thread, unless noted. */
 #pragma once
 
 #include <pthread.h>
@@ -32,8 +32,11 @@ struct recording {
     uint64_t retry_ns;
     uint64_t sent_then; /* when it last failed */
     uint64_t lost_then; /* when it first did */
+    struct error error; /* likewise */
 
     /* Any thread. */
+    counter lost;             /* its share of the sink's */
+    atomic_bool has_failed;   /* and has written no packet since */
     atomic_bool awaits_room;  /* its last failure was a full disk */
     counter inherited_losses; /* from the writer that it replaces, for its next packet to tell of */
 
@@ -41,10 +44,10 @@ struct recording {
     struct output output; /* its descriptor is -1 if there is none */
 };
 
-/* Before the thread starts. The first three fields are set, as is what encoder_init asks for. With
- * a descriptor in `given`, it takes that over instead of opening anything. */
-int recording_open(struct recording *recording, struct output given, const struct paths *spared,
-                   const atomic_bool *closing, struct error *error);
+/* Before the thread starts. `live` is set, as is what encoder_init asks for. With a descriptor in
+ * `given`, it takes that over instead of opening anything. */
+int recording_open(struct recording *recording, struct store *store, unsigned stripe,
+                   struct output given, const atomic_bool *closing, struct error *error);
 
 /* After the thread has ended. Returns as housekeeping_free does. */
 bool recording_clear(struct recording *recording);

@@ -1,5 +1,5 @@
-/* Capture files, a pipe or printed lines as a sink. The datapath copies packets into a
- * spool, and a thread of the writer's own does all that may block. */
+/* Capture files, a pipe or printed lines as a sink. The datapath's threads encode packets into the
+ * spool of one of its stripes. */
 #pragma once
 
 #include "capture/write/format.h"
@@ -29,15 +29,12 @@ void writer_set_in_force(struct writer *writer, bool in_force);
 /* Whether it writes ordinary files that it can close and reopen. */
 bool writer_has_files(const struct writer *writer);
 
-/* The open file's path, which the caller frees; or NULL. */
-char *writer_path(struct writer *writer);
+/* Appends the open files' paths. Returns whether every stripe has one. */
+bool writer_list_files(struct writer *writer, struct paths *paths);
 
 /* Has what it has taken written now. Returns a time before which every such packet is in a file, or
  * in the record of losses; UINT64_MAX if all are. */
 uint64_t writer_hasten(struct writer *writer);
-
-/* Whether its disk is full. It goes on by itself once there is room. */
-bool writer_awaits_room(const struct writer *writer);
 
 /* Has its next packet tell of the losses that came after an ended writer's last one. */
 void writer_inherit(struct writer *writer, const struct writer *earlier);
@@ -55,6 +52,9 @@ bool writer_is_rotating(const struct writer *writer);
  * post-rotation commands are over. The sink's `finish` need not wait then. */
 bool writer_wind_down(struct writer *writer);
 
-/* Whether the path leads to its file; or with NULL, whether the one that it opened still does. This
- * one does ask the disk. */
+/* These two do ask the disk. Whether the path leads to one of its open files. */
 bool writer_is_at(struct writer *writer, const char *path);
+
+/* Whether no file has been moved, and nothing has failed but a full disk, on which a new writer
+ * would do no better. */
+bool writer_is_sound(struct writer *writer);

@@ -3,36 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/clock.h"
 #include "base/log.h"
 #include "config/pattern.h"
 #include "config/settings.h"
-#include "config/units.h"
-
-#define CAPTURE(member) .offset = offsetof(struct capture_settings, member)
-
-static uint64_t *limit_of(const struct key *key, const struct filling *filling)
-{
-    return (uint64_t *)((char *)filling->part + key->offset);
-}
-
-static KEY_READER(read_size_limit)
-{
-    if (read_size(key, item, filling, error))
-        return -1;
-    return *limit_of(key, filling)
-               ? 0
-               : fail_usage(error, "%s must be above zero; leave it out for no limit", key->name);
-}
-
-static KEY_READER(read_time_limit)
-{
-    if (parse_time(key->name, node_text(item), limit_of(key, filling), error))
-        return -1;
-    return *limit_of(key, filling) < key->least
-               ? fail_usage(error, "%s: \"%s\" is less than 100ms", key->name, node_text(item))
-               : 0;
-}
 
 static int check_words(const struct key *key, node *item, struct error *error)
 {
@@ -83,6 +56,8 @@ static int set_paths(node *group, const struct filling *filling, struct error *e
     const char *typed = node_text(node_member(group, "path"));
     node *folders = node_member(group, "folders");
     bool is_standard = strcmp(typed, "-") == 0;
+    if (is_standard && capture->stripes > 1)
+        return fail_usage(error, "standard output cannot have stripes");
     if (is_standard && (capture_rotates(capture) || capture_expires(capture) || folders ||
                         capture->post_rotate.count))
         return fail_usage(error, "standard output cannot be rotated");
@@ -90,7 +65,8 @@ static int set_paths(node *group, const struct filling *filling, struct error *e
         return fail_usage(error, "with folders, the path is a name within each of them");
     if (node_child(folders, 1) && !capture_rotates(capture))
         return fail_usage(
-            error, "folders take turns file by file, so they need rotate_size or rotate_time");
+            error,
+            "folders take turns file by file, so they need rotate_size, rotate_time or stripes");
     for (size_t i = 0; !i || node_child(folders, i); i++) {
         char *folder = folders ? file_join(filling->folder, node_text(node_child(folders, i)))
                                : text_copy(filling->folder);
@@ -146,11 +122,17 @@ static const char *check_limits(const struct capture_settings *capture, struct e
         fail_usage(error, "comments need a path that ends in .pcapng");
         return "comments";
     }
-    if (capture->keep_bytes && capture->keep_bytes < capture->rotate_bytes) {
-        fail_usage(error, "keep_size is less than rotate_size");
+    if (capture->keep_bytes &&
+        capture->keep_bytes / capture_stripes(capture) < capture->rotate_bytes) {
+        fail_usage(error, "keep_size is less than rotate_size%s",
+                   capture->stripes > 1 ? " times stripes" : "");
         return "keep_size";
     }
-    if ((capture->keep_bytes || capture->keep_ns) && !capture_rotates(capture))
+    if (capture->keep_files && capture->keep_files < capture->stripes) {
+        fail_usage(error, "keep_files is less than stripes");
+        return "keep_files";
+    }
+    if ((capture->keep_bytes || capture->keep_ns) && !capture->rotate_bytes && !capture->rotate_ns)
         log_warning(
             "capture \"%s\" does not rotate, so its open file can outgrow keep_size and keep_time",
             capture->name);
@@ -162,15 +144,6 @@ int read_capture(node *group, struct filling *filling, const char *name, struct 
     static const struct key keys[] = {
         {"name", .kind = KIND_STRING},
         {"path", .kind = KIND_STRING},
-        {"snaplen", KIND_INTEGER, read_unsigned, CAPTURE(snaplen), 0, MAX_PACKET_BYTES, NULL},
-        {"nanoseconds", KIND_BOOLEAN, read_flag, CAPTURE(nanoseconds)},
-        {"unbuffered", KIND_BOOLEAN, read_flag, CAPTURE(unbuffered)},
-        {"comments", KIND_BOOLEAN, read_flag, CAPTURE(comments)},
-        {"rotate_size", KIND_STRING, read_size_limit, CAPTURE(rotate_bytes), .example = "\"1G\""},
-        {"rotate_time", KIND_STRING, read_time_limit, CAPTURE(rotate_ns), 100 * MS, 0, "\"5m\""},
-        {"keep_size", KIND_STRING, read_size_limit, CAPTURE(keep_bytes), .example = "\"500G\""},
-        {"keep_files", KIND_INTEGER, read_count, CAPTURE(keep_files), 1, INT32_MAX, NULL},
-        {"keep_time", KIND_STRING, read_time_limit, CAPTURE(keep_ns), .example = "\"7d\""},
         {"folders", KIND_LIST, read_folders, .example = "[\"/mnt/a\", \"/mnt/b\"]"},
         {"post_rotate", KIND_LIST, read_post_rotate, .example = "[\"xz\", \"-2\"]"},
         {0},

@@ -152,32 +152,3 @@ int key_number(const struct key *key, node *item, uint64_t *number, struct error
     free(digits);
     return result;
 }
-
-static int read_as(enum setting_kind kind, size_t size, const struct key *key, node *item,
-                   const struct filling *filling, struct error *error)
-{
-    const struct setting setting = {
-        key->name,        kind, .offset = key->offset, .size = size, .least = key->least,
-        .most = key->most};
-    return read_setting(&setting, item, filling, error);
-}
-
-KEY_READER(read_flag)
-{
-    return read_as(SETTING_FLAG, sizeof(bool), key, item, filling, error);
-}
-
-KEY_READER(read_unsigned)
-{
-    return read_as(SETTING_NUMBER, sizeof(unsigned), key, item, filling, error);
-}
-
-KEY_READER(read_count)
-{
-    return read_as(SETTING_NUMBER, sizeof(uint64_t), key, item, filling, error);
-}
-
-KEY_READER(read_size)
-{
-    return read_as(SETTING_SIZE, sizeof(uint64_t), key, item, filling, error);
-}

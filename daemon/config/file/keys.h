@@ -24,7 +24,6 @@ struct key {
      * it is KEY_FAILURE_IS_PLACED. */
     int (*read)(const struct key *key, node *item, const struct filling *filling,
                 struct error *error);
-    size_t offset; /* of the field in the part, for the readers below */
     uint64_t least;
     uint64_t most;
     const char *example; /* for when the kind is wrong */
@@ -43,12 +42,6 @@ int check_kind(node *item, const char *what, enum kind kind, const char *example
 #define KEY_READER(name)                                                                           \
     int name(__attribute__((unused)) const struct key *key, node *item,                            \
              const struct filling *filling, __attribute__((unused)) struct error *error)
-
-/* For a bool, an unsigned, and two kinds of uint64_t. */
-KEY_READER(read_flag);
-KEY_READER(read_unsigned);
-KEY_READER(read_count);
-KEY_READER(read_size);
 
 /* Within the key's range. */
 int key_number(const struct key *key, node *item, uint64_t *number, struct error *error);

@@ -67,7 +67,7 @@ static int read_port(node *group, struct filling *filling, const char *name, str
 {
     static const struct key keys[] = {
         {"name", .kind = KIND_STRING},
-        {"cores", KIND_LIST, read_cores, 0, 0, CPU_SETSIZE - 1, "[2, 3]"},
+        {"cores", KIND_LIST, read_cores, 0, CPU_SETSIZE - 1, "[2, 3]"},
         {0},
     };
     struct settings *settings = filling->settings;

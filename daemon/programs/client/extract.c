@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/signals.h"
 #include "capture/input/merger.h"
@@ -14,6 +15,9 @@
 #include "programs/client/reorder.h"
 #include "programs/client/snapshot.h"
 #include "rules/expression.h"
+
+/* By which one stripe may be behind another. */
+#define STRIPE_LAG_NS SECOND
 
 struct extraction {
     const struct selection *selection;
@@ -28,6 +32,8 @@ struct extraction {
     struct error await_failure;
     uint64_t losses_from_ns; /* of earlier ones, only the drop counts in pcapng tell */
     uint64_t lost;           /* by those counts, within the time range */
+    uint64_t thinned_to_ns;  /* retention has deleted some of the stripes up to here */
+    uint64_t thinned;        /* packets that it has extracted from that time */
     uint64_t lost_before;    /* the next packet that is accepted */
     unsigned tried_families;
     struct query queries[FAMILY_OTHER]; /* one with no array could not be compiled */
@@ -109,6 +115,8 @@ static int copy(struct extraction *extraction, struct error *error)
         if (!result)
             continue;
         extraction->lost_before = 0;
+        extraction->thinned +=
+            extraction->thinned_to_ns && reading.packet.time_ns <= extraction->thinned_to_ns;
         reorder_add(&extraction->reorder, &reading);
         if ((result = write_held(extraction, false, error)) <= 0)
             return result;
@@ -121,7 +129,7 @@ static void warn_of_losses(const struct losses *losses, const struct wish *wish)
     struct losses by_cause = {0};
     for (size_t i = 0; i < losses->count; i++) {
         const struct loss_period *period = &losses->periods[i];
-        if (!wish_overlaps(wish, period->first_ns, period->last_ns))
+        if (!period->count || !wish_overlaps(wish, period->first_ns, period->last_ns))
             continue;
         struct loss_period *sum = by_cause.periods;
         while (sum < by_cause.periods + by_cause.count && strcmp(sum->cause, period->cause) != 0)
@@ -151,20 +159,28 @@ static void tell_losses(struct extraction *extraction, const struct capture_sett
         note_unreadable(extraction, &error);
     warn_of_losses(&losses, &extraction->wish);
     extraction->losses_from_ns = losses.since_ns ? losses.since_ns : UINT64_MAX;
-    for (size_t i = 0; i < losses.count; i++)
-        extraction->losses_from_ns = MIN(extraction->losses_from_ns, losses.periods[i].first_ns);
+    for (const struct loss_period *each = losses.periods; each < losses.periods + losses.count;
+         each++) {
+        if (strcmp(each->cause, LOSS_RETENTION) == 0)
+            extraction->thinned_to_ns = each->last_ns;
+        else
+            extraction->losses_from_ns = MIN(extraction->losses_from_ns, each->first_ns);
+    }
 }
 
 /* With no word from the daemon, only a later packet shows that the time range has been written. */
-static bool may_be_queued(const struct extraction *extraction)
+static bool may_be_queued(const struct extraction *extraction,
+                          const struct capture_settings *capture)
 {
     const struct snapshot *snapshot = &extraction->snapshot;
+    uint64_t lag_ns = MIN(capture->stripes > 1 ? STRIPE_LAG_NS : 0, snapshot->latest_ns);
     return extraction->awaited == AWAITED_IN_VAIN ||
            (extraction->awaited == AWAITED_NOBODY && snapshot->is_growing &&
-            snapshot->latest_ns < extraction->wish.to_ns);
+            snapshot->latest_ns - lag_ns < extraction->wish.to_ns);
 }
 
-static int conclude(const struct extraction *extraction, struct error *error)
+static int conclude(const struct extraction *extraction, const struct capture_settings *capture,
+                    struct error *error)
 {
     uint64_t total_bytes = 0;
     for (size_t i = 0; i < extraction->snapshot.listing.count; i++)
@@ -175,6 +191,13 @@ static int conclude(const struct extraction *extraction, struct error *error)
     if (extraction->lost)
         log_warning("the capture lost %" PRIu64 " packets in that time, which might have matched",
                     extraction->lost);
+    if (extraction->thinned) {
+        char *last = moment_text(extraction->thinned_to_ns);
+        log_warning("the output may lack packets up to %s, since retention has deleted some of "
+                    "the stripes for that time",
+                    last);
+        free(last);
+    }
     if (extraction->reorder.too_late)
         log_warning("%" PRIu64
                     " packets are out of time order: they were stored too far from their place",
@@ -185,7 +208,7 @@ static int conclude(const struct extraction *extraction, struct error *error)
         return fail(error,
                     "the output may lack packets, since %zu of the files could not be read whole",
                     extraction->snapshot.unreadable);
-    if (may_be_queued(extraction))
+    if (may_be_queued(extraction, capture))
         return fail(error, "could not wait for the latest packets, which the output may lack: %s",
                     extraction->await_failure.text);
     return 0;
@@ -229,7 +252,7 @@ int extract_run(const struct capture_settings *capture, const struct awaiting *a
              copier_open(&extraction->copier, selection, extraction->catalog, error) ||
              copy(extraction, error);
     failed |= copier_close(&extraction->copier, failed ? &(struct error){0} : error) != 0;
-    failed = failed || conclude(extraction, error);
+    failed = failed || conclude(extraction, capture, error);
 
     reorder_clear(&extraction->reorder);
     merger_free(extraction->merger);

@@ -64,6 +64,7 @@ static int ask_for_capture(const struct invocation *invocation, struct capture_s
     append_texts(&capture->post_rotate, json_object_get(json, "post_rotate"), 0);
     capture->rotate_ns = json_is_true(json_object_get(json, "rotates"));
     capture->nanoseconds = json_is_true(json_object_get(json, "nanoseconds"));
+    capture->stripes = (uint32_t)json_integer_value(json_object_get(json, "stripes"));
     int result = client_expect(invocation->socket, answer, "capture", error);
     json_decref(answer);
     return result;

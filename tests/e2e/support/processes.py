@@ -77,6 +77,14 @@ def threads(pid):
     return [int(name) for name in os.listdir(f"/proc/{pid}/task")]
 
 
+def thread_names(pid):
+    names = set()
+    for thread in threads(pid):
+        with contextlib.suppress(OSError):
+            names.add(Path(f"/proc/{pid}/task/{thread}/comm").read_text().strip())
+    return names
+
+
 def descriptors(pid):
     """What each open descriptor leads to: a path, or text such as socket:[123]."""
     targets = []

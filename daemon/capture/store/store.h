@@ -1,0 +1,14 @@
+/* A capture's files as a whole: what its stripes share. Any thread. */
+#pragma once
+
+#include <pthread.h>
+
+#include "block/sink.h"
+
+struct store {
+    const struct capture_settings *capture;
+    const struct paths *spared; /* files that the run reads */
+    struct sink *sink;
+    counter latest_number;          /* that any of them has given a file */
+    pthread_mutex_t retention_lock; /* one of them applies it at a time */
+};
