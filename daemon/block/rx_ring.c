@@ -70,10 +70,10 @@ static bool try_open(struct rx_ring *rx_ring, size_t packet_size)
 static bool open_block(struct rx_ring *rx_ring, size_t packet_size)
 {
     for (;;) {
-        uint32_t ticket = rx_ring->settings.waits ? doorbell_ticket(&rx_ring->room) : 0;
+        uint32_t ticket = rx_ring->settings.is_blocking ? doorbell_ticket(&rx_ring->room) : 0;
         if (try_open(rx_ring, packet_size))
             return true;
-        if (!rx_ring->settings.waits)
+        if (!rx_ring->settings.is_blocking)
             return false;
         doorbell_wait(&rx_ring->room, ticket, 0, SECOND);
     }
@@ -197,6 +197,6 @@ void rx_ring_release(struct rx_ring *rx_ring, uint64_t number)
 {
     counter_set(&rx_ring->released_bytes, rx_ring_block(rx_ring, number - 1)->end);
     counter_set(&rx_ring->released, number);
-    if (rx_ring->settings.waits)
+    if (rx_ring->settings.is_blocking)
         doorbell_ring(&rx_ring->room);
 }

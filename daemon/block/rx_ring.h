@@ -26,7 +26,7 @@ struct rx_ring_settings {
     uint32_t port;
     uint32_t link_type;
     uint64_t flush_ns;
-    bool waits; /* for room, where a live queue drops */
+    bool is_blocking; /* for room, where a live queue drops */
     const struct packer *packer;
     struct doorbell *consumer;
     unsigned queue; /* of the port */

@@ -1,16 +1,19 @@
 #include "flow/memory.h"
 
+#include "config/run_policy.h"
+
 int flow_memory_provide(struct flow_memory *memory, const struct flow_plan *plan,
                         const struct settings *settings, unsigned queue_count,
                         struct thread_pool *thread_pool, struct error *error)
 {
-    bool is_live = !settings->input;
+    struct run_policy run = run_policy_of(settings);
     if (plan->stateful && !memory->tracker &&
-        !(memory->tracker = tracker_new(settings->max_flows, !is_live, thread_pool, error)))
+        !(memory->tracker =
+              tracker_new(settings->max_flows, run.uses_packet_time, thread_pool, error)))
         return -1;
     if (plan->replaying && !memory->history &&
-        !(memory->history =
-              history_new(settings->history_buffer_bytes, queue_count * RUN_BYTES, is_live, error)))
+        !(memory->history = history_new(settings->history_buffer_bytes, queue_count * RUN_BYTES,
+                                        !run.is_blocking, error)))
         return -1;
     const char *key =
         plan->stateful && tracker_max_flows(memory->tracker) != settings->max_flows ? "max_flows"

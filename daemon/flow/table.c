@@ -25,9 +25,9 @@ static size_t flows_bytes(const struct flow_table *table)
 }
 
 int flow_table_init(struct flow_table *table, uint32_t capacity, size_t extension_budget,
-                    bool own_time, struct error *error)
+                    bool uses_packet_time, struct error *error)
 {
-    table->own_time = own_time;
+    table->uses_packet_time = uses_packet_time;
     table->capacity = capacity;
     table->extension_budget = extension_budget;
     table->slot_bits = SLOT_BITS_LEAST;
@@ -207,7 +207,7 @@ static void sweep(struct flow_table *table, const struct flow_timeouts *timeouts
 
 static void move_clock(struct flow_table *table, uint64_t now_ns)
 {
-    if (!table->own_time) {
+    if (!table->uses_packet_time) {
         table->clock = (struct file_clock){now_ns, now_ns};
         return;
     }

@@ -101,7 +101,7 @@ struct flow_table {
     uint32_t ever_used;
     uint32_t first_free;
     uint32_t oldest_tick;     /* no flow was queued before this */
-    bool own_time;            /* the packets come from a file */
+    bool uses_packet_time;    /* the packets come from a file */
     struct file_clock clock;  /* by which idle flows are forgotten; live, it is simply the time */
     struct stamp_range added; /* of the latest flows, which move a file's clock */
     size_t extension_bytes;
@@ -116,7 +116,7 @@ struct flow_table {
 
 /* It starts as zeros. On failure too, the caller clears it. */
 int flow_table_init(struct flow_table *table, uint32_t capacity, size_t extension_budget,
-                    bool own_time, struct error *error);
+                    bool uses_packet_time, struct error *error);
 void flow_table_clear(struct flow_table *table);
 
 static inline uint32_t flow_table_home(const struct flow_table *table, uint32_t hash)

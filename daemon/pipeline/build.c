@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/signals.h"
 #include "base/user.h"
+#include "config/run_policy.h"
 #include "pipeline/parts.h"
 #include "port/placement.h"
 
@@ -49,7 +50,7 @@ static void make_rx_rings(struct pipeline *pipeline)
                 .port = input->port,
                 .link_type = input->source->link.type,
                 .flush_ns = settings->flush_us * US,
-                .waits = settings->input != NULL,
+                .is_blocking = run_policy_of(settings).is_blocking,
                 .packer = input->source->in_cache ? &packer_plain : packer_streaming(),
                 .consumer = pipeline->doorbell.data,
                 .queue = queue,
@@ -96,9 +97,9 @@ static void wire_datapath(struct pipeline *pipeline)
     datapath->dispatch.block_by_block = settings->block_by_block;
     datapath->gather.stall_timeout_ns = settings->flush_us * US + STALL_TIMEOUT_NS;
     datapath->slices.packet_limit = settings->packet_limit;
-    datapath->slices.backpressure.is_blocking = settings->input != NULL;
+    datapath->slices.backpressure.is_blocking = run_policy_of(settings).is_blocking;
     datapath->slices.event_rate.events = pipeline->events;
-    datapath->flows.clock.uses_packet_time = settings->input != NULL;
+    datapath->flows.clock.uses_packet_time = run_policy_of(settings).uses_packet_time;
     datapath->thread_pool = &pipeline->thread_pool;
     pipeline->tail_clients.slots = datapath->tail_clients;
     pipeline->tail_clients.turns = &datapath->turns;

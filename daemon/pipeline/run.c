@@ -7,6 +7,7 @@
 #include "base/no_fork.h"
 #include "base/signals.h"
 #include "block/link.h"
+#include "config/run_policy.h"
 #include "pipeline/parts.h"
 #include "port/placement.h"
 #include "port/watch.h"
@@ -80,7 +81,7 @@ static void *receive(void *argument)
 static unsigned spare_cores(const struct pipeline *pipeline)
 {
     cpu_set_t ours;
-    if (pipeline->settings->input || sched_getaffinity(0, sizeof ours, &ours))
+    if (!run_policy_of(pipeline->settings).has_helpers || sched_getaffinity(0, sizeof ours, &ours))
         return 0;
     int spare = CPU_COUNT(&ours) - SPARED_CORES;
     for (unsigned i = 0; i < pipeline->inputs.queue_count; i++) {
@@ -191,7 +192,7 @@ static void enforce_ending(struct pipeline *pipeline, bool failed, uint64_t now_
         pipeline_stop(pipeline);
 
     /* A file's reader may be a pager, and gets all the time that it wants. */
-    bool may_wait = settings->input && !pipeline->draining_ns && !time_is_up;
+    bool may_wait = run_policy_of(settings).is_blocking && !pipeline->draining_ns && !time_is_up;
     uint64_t draining_for_ns = pipeline->draining_ns ? now_ns - pipeline->draining_ns : 0;
     uint64_t limit_ns = drain_limit(pipeline);
     bool overdue = draining_for_ns > limit_ns;
@@ -342,7 +343,7 @@ enum status pipeline_finish(struct pipeline *pipeline)
         log_error("gave up waiting for the filter to judge the last packets");
         sound = false;
     }
-    if (pipeline->inputs.reader)
+    if (run_policy_of(pipeline->settings).fails_on_faults)
         sound &= lost_nothing_of_a_file(pipeline);
     return sound ? STATUS_OK : STATUS_FAILURE;
 }

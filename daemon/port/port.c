@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/signals.h"
+#include "config/run_policy.h"
 #include "port/check.h"
 #include "port/device.h"
 #include "port/dpdk/dpdk.h"
@@ -16,24 +17,20 @@
 #define LINK_PATIENCE_S 10
 #define LINK_LOOK_NS (20 * MS)
 
-static bool reloads(const struct settings *settings)
-{
-    return settings->service && !settings->input;
-}
-
 struct port_use port_use_of(const struct settings *settings, unsigned index)
 {
     bool receives = settings->ports[index].receive && !settings->input;
+    struct run_policy run = run_policy_of(settings);
     bool forwards = false;
     for (unsigned i = 0; i < settings->port_count; i++)
         forwards |= settings_port_transmits(settings, i);
     return (struct port_use){
         .receives = receives,
         .transmits = settings_port_transmits(settings, index),
-        .may_transmit = settings_port_transmits(settings, index) || reloads(settings),
-        .prompt = forwards || reloads(settings),
+        .may_transmit = settings_port_transmits(settings, index) || run.is_lasting,
+        .prompt = forwards || run.is_lasting,
         .spins = settings->idle == IDLE_POLL,
-        .blocking = settings->input != NULL,
+        .is_blocking = run.is_blocking,
         .resumes = settings->service || !receives,
     };
 }
@@ -101,7 +98,7 @@ static int await_link(struct port *port, uint64_t deadline_ns, struct error *err
         clock_sleep(LINK_LOOK_NS);
         port_watch_link(port);
     }
-    if (port->link_was_down && port->use.blocking)
+    if (port->link_was_down && port->use.is_blocking)
         return fail(error, "%s: it has no link after %d s; check its cable and the far end",
                     port->settings->device, LINK_PATIENCE_S);
     return 0;

@@ -12,7 +12,7 @@ struct port_use {
     bool may_transmit; /* then, or after a reload */
     bool prompt;       /* what it receives may be forwarded, and should not linger */
     bool spins;        /* receive never sleeps */
-    bool blocking;     /* transmit may wait, because the packets come from a file */
+    bool is_blocking;  /* transmit may wait, because the packets come from a file */
     bool resumes;      /* the run goes on if the device is lost, and waits for it to return */
 };
 

@@ -7,6 +7,7 @@
 #include "base/json.h"
 #include "base/log.h"
 #include "base/signals.h"
+#include "config/run_policy.h"
 #include "events/journal.h"
 #include "events/json.h"
 
@@ -116,7 +117,7 @@ static bool tell_with_file(struct event_log *event_log, struct pipeline *pipelin
 /* A file's reader may be a pager, and gets all the time that it wants until a stop. */
 static bool must_wait_for(const struct event_log *event_log, struct line_queue *queue)
 {
-    return queue && event_log->settings->input && !event_log->has_given_up &&
+    return queue && run_policy_of(event_log->settings).is_blocking && !event_log->has_given_up &&
            !line_queue_await_room(queue, PAUSE_NS);
 }
 
@@ -153,7 +154,7 @@ static char *describe_trouble(const struct event_log *event_log, const struct ev
     if (state.is_losing)
         return text_format("the events file %s is too far behind, so events are being lost",
                            file->path);
-    if (state.stalled_ns > LINE_QUEUE_STALL_NS && !event_log->settings->input)
+    if (state.stalled_ns > LINE_QUEUE_STALL_NS && !run_policy_of(event_log->settings).is_blocking)
         return text_format("the events file %s has stalled, and %" PRIu64 " events wait for it",
                            file->path, state.queued);
     return NULL;
@@ -209,7 +210,7 @@ void event_log_tell_suppressed(struct event_log *event_log, const struct stats *
 
 static bool is_blocking(const struct event_log *event_log)
 {
-    return event_log->settings->input && !signals_stop_requested();
+    return run_policy_of(event_log->settings).is_blocking && !signals_stop_requested();
 }
 
 static void await_end(const struct event_log *event_log, struct line_queue *queue)
@@ -236,7 +237,7 @@ bool event_log_finish(struct event_log *event_log, struct pipeline *pipeline)
         await_end(event_log, event_log->journal);
     event_log_report(event_log, pipeline);
     /* A live service outlasts a loss that its file tells of. */
-    bool is_lasting = event_log->settings->service && !event_log->settings->input;
+    bool is_lasting = run_policy_of(event_log->settings).is_lasting;
     return is_sound && (is_lasting || !event_log->lost_earlier);
 }
 

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/signals.h"
 #include "capture/store/place.h"
+#include "config/run_policy.h"
 #include "service/metrics.h"
 
 #define WATCH_NS (250 * MS)
@@ -175,9 +176,10 @@ int reloader_start(struct reloader *reloader, struct pipeline *pipeline, struct 
     const struct settings *settings = reloader->loading.running;
     reloader->pipeline = pipeline;
     bool was_whole = !is_unsettled(reloader);
-    if (!was_whole && settings->input)
+    bool is_lasting = run_policy_of(settings).is_lasting;
+    if (!was_whole && !is_lasting)
         log_warning("%s is still being written, so it may be incomplete", reloader->unsettled);
-    if (settings->input)
+    if (!is_lasting)
         return 0;
     if (!was_whole)
         pipeline_raise_problem(pipeline, PROBLEM_WRITER, EVENT_FILE_INCOMPLETE,

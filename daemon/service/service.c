@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/signals.h"
 #include "capture/store/place.h"
+#include "config/run_policy.h"
 #include "service/metrics.h"
 
 #define REPORT_NS SECOND
@@ -33,11 +34,11 @@ int service_start(struct service *service, struct error *error)
 {
     struct settings *settings = service->settings;
     struct reloader *reloader = &service->reloader;
-    bool live = !settings->input;
-    bool has_metrics = live && settings->metrics && *settings->metrics;
+    bool is_lasting = run_policy_of(settings).is_lasting;
+    bool has_metrics = is_lasting && settings->metrics && *settings->metrics;
     struct event_file *events = NULL;
     /* The socket first: if another daemon has it, this one must not touch that one's captures. */
-    if ((live && settings->control &&
+    if ((is_lasting && settings->control &&
          !(service->control = control_open(settings->control, service_answer, service, error))) ||
         (settings->events && !(events = event_file_open(settings->events, error))) ||
         event_log_start(&service->event_log, events, error))
@@ -50,7 +51,7 @@ int service_start(struct service *service, struct error *error)
         reloader_start(reloader, service->pipeline, error) ||
         pipeline_start(service->pipeline, error))
         return -1;
-    if (live)
+    if (is_lasting)
         pipeline_tell_of_empty_lists(service->pipeline);
     service->started_ns = service->systemd.told_ns = clock_now();
     pipeline_announce(service->pipeline);
@@ -120,7 +121,8 @@ static void tend_reloads(struct service *service)
     struct reloader *reloader = &service->reloader;
     if (reloader_is_busy(reloader) && reloader->done)
         conclude_reload(service);
-    if (reloader_is_busy(reloader) || service->settings->input || signals_stop_requested())
+    if (reloader_is_busy(reloader) || !run_policy_of(service->settings).is_lasting ||
+        signals_stop_requested())
         return;
     bool is_asked_for = signals_take_reload() || service->reload_wanted;
     if (!is_asked_for && !reloader->is_due)

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/log.h"
+#include "config/run_policy.h"
 #include "ruleset/buffer_save.h"
 #include "supervisor/supervisor.h"
 
@@ -134,7 +135,8 @@ int buffer_transfer_save(struct supervisor *supervisor, void *unused, struct err
             continue;
         int result = save(supervisor, buffer, &own);
         /* A file can be read again, so a result that covers only part of it is a failure. */
-        if (result == 0 && buffer->was_reset && supervisor->standby.settings->input)
+        if (result == 0 && buffer->was_reset &&
+            run_policy_of(supervisor->standby.settings).fails_on_faults)
             result = fail(&own, "%s does not cover all of the input", buffer->save_path);
         if (result && failed)
             error_report(error);

@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "base/signals.h"
+#include "config/run_policy.h"
 #include "supervisor/supervisor.h"
 
 #define MEMORY_NS (60 * SECOND)
@@ -178,7 +179,8 @@ static bool try_to_recover(struct supervisor *supervisor)
 void recovery_step(struct supervisor *supervisor)
 {
     recovery_acknowledge(supervisor);
-    if (supervisor->standby.settings->input && supervisor->recent_faults.setbacks > FILE_SETBACKS)
+    if (run_policy_of(supervisor->standby.settings).fails_on_faults &&
+        supervisor->recent_faults.setbacks > FILE_SETBACKS)
         give_up(supervisor);
     while (supervisor->datapath->dispatch.abandoned == NOT_ABANDONED &&
            !supervisor->datapath->ended && clock_now() >= supervisor->retry_ns &&

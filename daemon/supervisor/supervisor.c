@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/signals.h"
+#include "config/run_policy.h"
 
 #define LOOK_MS 50
 
@@ -236,7 +237,7 @@ static void *run(void *argument)
         /* The sink registry's sinks keep their users while another thread looks through them. */
         if (!supervisor->is_installing)
             clear_away(supervisor, false);
-        bool warm = settings->service && !settings->input && !supervisor->active->channel.fault &&
+        bool warm = run_policy_of(settings).is_lasting && !supervisor->active->channel.fault &&
                     !supervisor->is_installing && !signals_stop_requested();
         publish_workers(supervisor);
         if (warm) {

@@ -178,7 +178,7 @@ int dpdk_set_up_queues(struct dpdk_port *dpdk, struct error *error)
 void dpdk_open_staging(struct dpdk_port *dpdk)
 {
     struct error error;
-    if (!dpdk->transmit_pool || dpdk->staging_pool || dpdk->port.use.blocking)
+    if (!dpdk->transmit_pool || dpdk->staging_pool || dpdk->port.use.is_blocking)
         return;
     dpdk->staging_pool = make_transmit_pool(dpdk, memory_staging_mbufs(dpdk->port.sink.queue_count),
                                             SINK_BATCH_PACKETS, RTE_MBUF_DEFAULT_DATAROOM, &error);

@@ -54,7 +54,7 @@ static size_t transmit(struct dpdk_port *dpdk, struct dpdk_sender *sender,
                        struct rte_mbuf *frames[], size_t count)
 {
     if (!count ||
-        (dpdk->port.use.blocking && nic_has_no_link(dpdk) && dpdk->port.state == PORT_OPEN))
+        (dpdk->port.use.is_blocking && nic_has_no_link(dpdk) && dpdk->port.state == PORT_OPEN))
         return 0;
     if (!enter_to_send(dpdk)) {
         rte_pktmbuf_free_bulk(frames, (unsigned)count);
@@ -86,7 +86,7 @@ static bool transmit_backlog(struct dpdk_port *dpdk, struct dpdk_sender *sender)
     }
     /* Live frames would be stale by the time that the link is back. The driver is asked first, as
      * the link may be up again already. */
-    if (sender->tail < sender->head && dpdk->port.link_was_down && !dpdk->port.use.blocking)
+    if (sender->tail < sender->head && dpdk->port.link_was_down && !dpdk->port.use.is_blocking)
         sink_lose(&dpdk->port.sink, LOSS_LINK_DOWN, discard_backlog(sender));
     return sender->tail < sender->head;
 }

@@ -89,7 +89,7 @@ static unsigned send_frames(struct kernel_port *kernel, struct mmsghdr *frames, 
             counter_add(&sink->sent, (uint64_t)sent);
             return (unsigned)sent;
         }
-        bool retry = errno == EINTR || (errno == ENOBUFS && kernel->port.use.blocking &&
+        bool retry = errno == EINTR || (errno == ENOBUFS && kernel->port.use.is_blocking &&
                                         clock_now() - start_ns < PATIENCE_NS);
         if (!retry) {
             sink_lose(sink, cause_of_refusal(kernel), 1);
