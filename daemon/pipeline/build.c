@@ -1,9 +1,8 @@
-/* Puts a pipeline together from settings, changes its rules, and takes it apart. */
+/* Puts a pipeline together from settings, and takes it apart. */
 #include <stdlib.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "base/log.h"
 #include "base/signals.h"
 #include "base/user.h"
 #include "config/run_policy.h"
@@ -72,7 +71,8 @@ static int make_first_instance(struct pipeline *pipeline, struct paths *includes
                                struct error *error)
 {
     struct supervisor *supervisor = &pipeline->supervisor;
-    struct ruleset *ruleset = ruleset_new(pipeline->settings, &pipeline->inputs, error);
+    struct ruleset *ruleset =
+        pipeline_read_rules(pipeline, pipeline->settings, &pipeline->flow_memory, error);
     const char *user = pipeline->settings->user;
     if (!ruleset || make_arena(pipeline, error) || (user && user_become(user, error))) {
         ruleset_release(ruleset);
@@ -106,37 +106,11 @@ static void wire_datapath(struct pipeline *pipeline)
     datapath->spins = settings->idle == IDLE_POLL;
 }
 
-/* Builds the rule set and has it take over. Either way the caller's use of it ends. */
-static int install(struct pipeline *pipeline, struct ruleset *ruleset,
-                   const struct settings *settings, struct paths *includes, struct error *error)
-{
-    pipeline_lock(pipeline);
-    struct machine machine = pipeline->supervisor.standing.machine;
-    pipeline_unlock(pipeline);
-    /* The slow part happens here, while the supervisor is free to deal with faults. */
-    bool failed = !ruleset || ruleset_build(ruleset, machine, includes, error) ||
-                  supervisor_install(&pipeline->supervisor, ruleset, settings, error);
-    pipeline_lock(pipeline);
-    ruleset_release(ruleset);
-    pipeline_unlock(pipeline);
-    return failed ? -1 : 0;
-}
-
-static int adapt_to_new_link(void *context, struct error *error)
-{
-    struct pipeline *pipeline = context;
-    pipeline_lock(pipeline);
-    struct ruleset *ruleset = ruleset_extend(pipeline->supervisor.standing.ruleset,
-                                             pipeline->settings, &pipeline->inputs, error);
-    pipeline_unlock(pipeline);
-    return install(pipeline, ruleset, pipeline->settings, NULL, error);
-}
-
 static int start_inputs(struct pipeline *pipeline, struct error *error)
 {
     bool has_user = pipeline->settings->user;
     if (pipeline->inputs.reader)
-        reader_on_new_link(pipeline->inputs.reader, adapt_to_new_link, pipeline);
+        reader_on_new_link(pipeline->inputs.reader, pipeline_adapt_to_new_link, pipeline);
     if ((has_user && user_regain_capabilities(error)) || inputs_start(&pipeline->inputs, error))
         return -1;
     return has_user ? user_forfeit_capabilities(error) : 0;
@@ -153,10 +127,6 @@ static int assemble(struct pipeline *pipeline, struct paths *includes, struct er
         make_first_instance(pipeline, includes, error))
         return -1;
     struct ruleset *ruleset = supervisor->active->ruleset;
-    if (flow_memory_provide(&pipeline->flow_memory, &ruleset->policy.flows, pipeline->settings,
-                            pipeline->inputs.queue_count, &pipeline->thread_pool, error))
-        return -1;
-    ruleset->policy.memory = pipeline->flow_memory;
     make_rx_rings(pipeline);
     wire_datapath(pipeline);
     if (start_inputs(pipeline, error))
@@ -205,61 +175,4 @@ void pipeline_free(struct pipeline *pipeline)
     close(pipeline->datapath.main_fd);
     close(pipeline->supervisor.wake_fd);
     free(pipeline);
-}
-
-int pipeline_reload(struct pipeline *pipeline, const struct settings *settings,
-                    struct paths *includes, struct error *error)
-{
-    struct ruleset *ruleset = settings ? ruleset_new(settings, &pipeline->inputs, error) : NULL;
-    struct flow_memory memory = pipeline->flow_memory;
-    if (ruleset &&
-        flow_memory_provide(&memory, &ruleset->policy.flows, settings, pipeline->inputs.queue_count,
-                            &pipeline->thread_pool, error)) {
-        ruleset_release(ruleset);
-        ruleset = NULL;
-    }
-    if (ruleset)
-        ruleset->policy.memory = memory;
-    int result = install(pipeline, ruleset, settings, includes, error);
-    if (result)
-        flow_memory_release(memory, pipeline->flow_memory);
-    else
-        pipeline->flow_memory = memory;
-    return result;
-}
-
-/* CUDA needs no device for a check. */
-static struct machine machine_to_check(const struct settings *settings)
-{
-    struct machine chosen = {settings->backend, 0, settings->opencl_device};
-    if (chosen.backend != BACKEND_AUTO && (chosen.backend != BACKEND_CUDA || !settings->service))
-        return chosen;
-    struct shared page = {0};
-    struct worker_process process = {0};
-    struct error error;
-    bool gpu = shared_create(&page, "check", 1, SHARED_WRITABLE, &error) == 0 &&
-               worker_process_open(&process, BACKEND_CUDA, settings, &page, &page, &error) == 0;
-    worker_process_kill(&process);
-    shared_release(&page);
-    if (gpu && process.capacity.is_exclusive && settings->service)
-        log_warning(
-            "the GPU is in exclusive-process mode, so without MPS no standby worker can start, "
-            "and every reload fails; run nvidia-smi -c DEFAULT");
-    if (chosen.backend == BACKEND_CUDA)
-        return chosen;
-    return (struct machine){gpu ? BACKEND_CUDA : BACKEND_CPU, process.capacity.architecture, NULL};
-}
-
-int pipeline_check(const struct settings *settings, struct error *error)
-{
-    struct inputs inputs = {0};
-    struct ruleset *ruleset =
-        inputs_expect(&inputs, settings, error) ? NULL : ruleset_new(settings, &inputs, error);
-    bool failed = !ruleset || ruleset_build(ruleset, machine_to_check(settings), NULL, error);
-    /* For a GPU, the build has said so. These rules may yet move to one. */
-    if (!failed && ruleset->build.machine.backend == BACKEND_CPU)
-        list_set_warn_of_slow(&ruleset->lists);
-    ruleset_release(ruleset);
-    inputs_close(&inputs);
-    return failed ? -1 : 0;
 }

@@ -46,6 +46,14 @@ struct pipeline {
     uint64_t seen_turns;  /* the datapath's, when it last looked */
 };
 
+/* Reads the kernels and lists that the settings name. What their flows need is added to `memory`,
+ * and stays there on failure too. Returns NULL on failure. */
+struct ruleset *pipeline_read_rules(struct pipeline *pipeline, const struct settings *settings,
+                                    struct flow_memory *memory, struct error *error);
+
+/* For a reader, when its files show another kind of link. */
+int pipeline_adapt_to_new_link(void *context, struct error *error);
+
 /* Brings the counts in the table of interfaces up to date. Main thread, holding the lock. */
 void pipeline_count_interfaces(struct pipeline *pipeline);
 
