@@ -23,7 +23,7 @@ void pipeline_free(struct pipeline *pipeline);
 /* Compiles the rules for the back end, and touches no port and no output. */
 int pipeline_check(const struct settings *settings, struct error *error);
 
-/* Logs the back end and the sources. */
+/* Logs the back end, how far the history can reach, and the sources. */
 void pipeline_announce(struct pipeline *pipeline);
 
 /* Starts the threads. */

@@ -6,7 +6,6 @@
 #include "base/log.h"
 #include "base/no_fork.h"
 #include "base/signals.h"
-#include "block/link.h"
 #include "config/run_policy.h"
 #include "pipeline/parts.h"
 #include "port/placement.h"
@@ -24,24 +23,6 @@
 #define DRAIN_MOST_NS (25 * SECOND)
 /* Finding the kernel that hangs takes a timeout or two on top of this. */
 #define RECOVERY_NS (30 * SECOND)
-
-void pipeline_announce(struct pipeline *pipeline)
-{
-    const struct standing *standing = &pipeline->supervisor.standing;
-    pipeline_lock(pipeline);
-    log_info("back end: %s (%s%s%s)", backend_names[standing->machine.backend], standing->device,
-             *standing->no_gpu ? "; no GPU, because " : "", standing->no_gpu);
-    pipeline_unlock(pipeline);
-    for (unsigned i = 0; i < pipeline->inputs.count; i++) {
-        const struct input *input = &pipeline->inputs.list[i];
-        unsigned queues = input->source->queue_count;
-        if (pipeline->inputs.reader)
-            log_info("reading from %s, link type %s", input->name, link_name(&input->source->link));
-        else
-            log_info("listening on %s, link type %s, %u queue%s", input->name,
-                     link_name(&input->source->link), queues, queues == 1 ? "" : "s");
-    }
-}
 
 static int take_core(const struct receiver *receiver, struct error *error)
 {

@@ -128,6 +128,14 @@ void ports_close(struct port *ports[MAX_PORTS])
     }
 }
 
+unsigned port_line_rate(struct port *port)
+{
+    /* A NIC gives its speed along with its link. */
+    if (port->state == PORT_OPEN)
+        port->ops->link_is_up(port);
+    return port->link_mbps;
+}
+
 int port_open_transmit(struct port *port, struct error *error)
 {
     if (port->transmits)

@@ -34,6 +34,7 @@ struct port {
     struct sink sink;
     _Atomic enum port_state state;
     atomic_bool link_was_down; /* when port_watch last looked */
+    atomic_uint link_mbps;     /* 0 unless it is known */
     char problem[256];         /* empty, or why it cannot work; under the pipeline's lock */
     char why_lost[256];        /* leaving PORT_OPEN publishes it */
     uint64_t retry_ns;         /* when it may next be opened */
@@ -80,6 +81,9 @@ int ports_start(struct port *ports[MAX_PORTS], struct error *error);
 
 /* Does nothing if the port transmits already. */
 int port_open_transmit(struct port *port, struct error *error);
+
+/* In Mbit/s, or 0 if the device does not tell. The thread that calls port_watch. */
+unsigned port_line_rate(struct port *port);
 
 /* The link type that the device would have, learnt without opening it. */
 int port_expected_dlt(const char *device);

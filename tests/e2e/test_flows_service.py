@@ -193,3 +193,12 @@ def test_history_goes_through_a_stream_of_changes_to_its_capture(service, memif,
     assert service.stop().stats["destinations"]["hits"]["sent"] == len(expected)
     pcap.assert_same([each.data for path in sorted(service.folder.glob("hits-*"))
                       for each in pcap.records(path)], expected)
+
+
+@pytest.mark.parametrize("name, rate", [("veth", "the line rate of 10 Gbit/s\n"),
+                                        ("memif", "10 Gbit/s; the line rate is not known\n")])
+def test_the_start_says_how_long_the_history_buffer_lasts(request, service, hits, name, rate):
+    """8 MiB is 5,243 frames of 1,514 bytes, or 65,536 of 60. A veth pair claims 10 Gbit/s."""
+    service.start(request.getfixturevalue(name), **hits(history="1s"))
+    assert ("the history buffer holds 0.00645 s of full frames, or 0.0044 s of the smallest, at "
+            + rate) in service.stop().stderr

@@ -40,10 +40,10 @@ struct dpdk_port {
     unsigned interface_index;    /* 0 if it has none */
     struct xdp xdp;
     struct rte_mempool *receive_pools[MAX_QUEUES];
-    int stamp_offset;      /* of the NIC's timestamp in an mbuf */
-    uint64_t stamp_flag;   /* 0 if the NIC gives none */
-    atomic_uint link_mbps; /* 0 unless it is a NIC's, and known */
-    atomic_uint emptied;   /* queues that have been found empty since receive was told to end */
+    int stamp_offset;    /* of the NIC's timestamp in an mbuf */
+    uint64_t stamp_flag; /* 0 if the NIC gives none */
+
+    atomic_uint emptied; /* queues that have been found empty since receive was told to end */
 
     struct dpdk_counts counts;
 

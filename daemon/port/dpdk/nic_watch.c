@@ -80,7 +80,7 @@ bool nic_link_is_up(struct dpdk_port *dpdk)
         (dpdk->nic.link_failure = -rte_eth_link_get_nowait(dpdk->id, &link)))
         return false;
     if (link.link_speed != RTE_ETH_SPEED_NUM_UNKNOWN && link.link_speed)
-        dpdk->link_mbps = link.link_speed;
+        dpdk->port.link_mbps = link.link_speed;
     return link.link_status == RTE_ETH_LINK_UP;
 }
 

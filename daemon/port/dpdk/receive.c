@@ -127,7 +127,7 @@ static void doze(const struct dpdk_port *dpdk, const struct rx_ring *rx_ring, ui
     if (!sleep_ns)
         return;
     sleep_ns = MIN(sleep_ns, dpdk_longest_sleep(dpdk->port.source.queue_count, dpdk->receive_ring,
-                                                dpdk->link_mbps));
+                                                dpdk->port.link_mbps));
     clock_sleep(MIN(sleep_ns, rx_ring_time_to_flush(rx_ring)));
 }
 

@@ -31,6 +31,13 @@ unsigned ethtool_receive_queues(const char *name)
     return MAX(channels.combined_count + channels.rx_count, 1);
 }
 
+unsigned ethtool_speed(const char *name)
+{
+    struct ethtool_cmd link = {.cmd = ETHTOOL_GSET};
+    ask(name, &link);
+    return ethtool_cmd_speed(&link) == (uint32_t)SPEED_UNKNOWN ? 0 : ethtool_cmd_speed(&link);
+}
+
 bool ethtool_pauses(const char *name)
 {
     struct ethtool_pauseparam pause = {.cmd = ETHTOOL_GPAUSEPARAM};

@@ -11,6 +11,9 @@ bool ethtool_bus(const char *name, char address[ETHTOOL_BUS_BYTES]);
 /* 1 if the driver does not say. */
 unsigned ethtool_receive_queues(const char *name);
 
+/* In Mbit/s. 0 if the driver does not say. */
+unsigned ethtool_speed(const char *name);
+
 /* Whether it sends or obeys pause frames. */
 bool ethtool_pauses(const char *name);
 

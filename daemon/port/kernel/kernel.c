@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "port/device.h"
+#include "port/kernel/ethtool.h"
 #include "port/kernel/interface.h"
 
 static int start(struct port *port, struct error *error)
@@ -13,6 +14,7 @@ static int start(struct port *port, struct error *error)
     struct kernel_port *kernel = CONTAINER_OF(port, struct kernel_port, port);
     struct interface_details details = {0};
     kernel->index = interface_index(port->settings->device);
+    port->link_mbps = ethtool_speed(port->settings->device);
     interface_read_details(kernel->index, &details);
     rise_begin(&kernel->errors, details.errors);
     return port->use.receives ? rings_open(&kernel->rings, port, error) : 0;
