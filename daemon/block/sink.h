@@ -19,6 +19,7 @@
 #define MAX_TAIL_CLIENTS 8
 
 struct history_queue;
+struct packet_filter;
 
 /* Packets for one of a sink's queues, in order. */
 struct sink_batch {
@@ -55,6 +56,7 @@ struct sink {
     const struct sink_ops *ops;
     const char *place; /* its path or device, for messages */
     unsigned queue_count;
+    const struct packet_filter *filter; /* a tail client may have one */
 
     /* Only for a capture. */
     uint64_t serial;     /* from 1 */

@@ -8,6 +8,7 @@
 /* Waiting must never cost the other sinks a packet. */
 #define FILL_GROWTH 0.125
 #define FILL_MOST 0.9
+#define BEHIND_FILL 0.25
 #define HELPED_FILL_MOST 0.75
 #define HELPED_STALL_NS MS
 #define COPY_PACKET_NS 70
@@ -23,6 +24,11 @@ static double fullest(const struct backpressure *backpressure)
             MAX(most, (double)rx_ring_used_bytes(rx_ring) / (double)rx_ring->settings.size_bytes);
     }
     return most;
+}
+
+bool backpressure_is_behind(const struct backpressure *backpressure)
+{
+    return fullest(backpressure) > BEHIND_FILL;
 }
 
 void backpressure_begin(struct backpressure *backpressure, uint64_t now_ns)

@@ -34,6 +34,9 @@ void backpressure_begin(struct backpressure *backpressure, uint64_t now_ns);
 bool backpressure_wait(const struct backpressure *backpressure, struct sink *sink,
                        const struct sink_packets *packets, uint32_t first, uint64_t *until_ns);
 
+/* Datapath thread. Whether packets are piling up in an rx ring. */
+bool backpressure_is_behind(const struct backpressure *backpressure);
+
 static inline enum loss backpressure_loss(const struct backpressure *backpressure)
 {
     return backpressure->is_blocking ? LOSS_SHUTDOWN : LOSS_QUEUE_FULL;

@@ -63,6 +63,8 @@ static void find_tail_clients(struct datapath *datapath)
         if ((slices->tail_clients[slot] = datapath->tail_clients[slot]))
             sinks |= UINT64_C(1) << (FANOUT_TAIL + slot);
     slices->tail_sinks = sinks;
+    /* A costly filter must not be why other sinks lose packets. */
+    slices->applies_filters = sinks && !backpressure_is_behind(&slices->backpressure);
 }
 
 enum progress datapath_step(struct datapath *datapath, uint64_t now_ns)

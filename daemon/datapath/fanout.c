@@ -1,5 +1,11 @@
 #include "datapath/fanout.h"
 
+#include <assert.h>
+
+#include "block/packet_filter.h"
+
+static_assert(MAX_TAIL_CLIENTS <= 8, "a byte has a bit for each");
+
 static struct sink *sink_at(const struct fanout *fanout, unsigned number)
 {
     return number < FANOUT_TAIL ? fanout->policy->sinks[number]
@@ -15,6 +21,34 @@ void fanout_add(struct fanout *fanout, uint32_t added, uint64_t sinks, unsigned 
         unsigned number = take_lowest_bit(&sinks);
         fanout->shares[number].count += added;
         fanout->shares[number].queues |= 1u << sink_queue_for(sink_at(fanout, number), arrival);
+    }
+}
+
+static void apply_filter(struct fanout *fanout, unsigned number, const struct packet_filter *filter)
+{
+    struct fanout_share *share = &fanout->shares[number];
+    unsigned bit = 1u << (number - FANOUT_TAIL);
+    for (uint32_t i = 0, at = 0; i < fanout->group_count; at = fanout->groups[i++].end) {
+        for (; fanout->groups[i].sinks >> number & 1 && at < fanout->groups[i].end; at++) {
+            bool fails =
+                !packet_filter_passes(filter, &fanout->packets[at], fanout->metadata[at].interface);
+            fanout->unwanted[at] = (uint8_t)((fanout->unwanted[at] & ~bit) | (fails ? bit : 0));
+            share->count -= fails;
+        }
+    }
+    fanout->filtered_sinks |= UINT64_C(1) << number;
+    if (share->count)
+        return;
+    share->queues = 0;
+    fanout->sinks &= ~(UINT64_C(1) << number);
+}
+
+void fanout_apply_filters(struct fanout *fanout)
+{
+    for (uint64_t sinks = fanout->sinks & ~bits_below(FANOUT_TAIL); sinks;) {
+        unsigned number = take_lowest_bit(&sinks);
+        if (sink_at(fanout, number)->filter)
+            apply_filter(fanout, number, sink_at(fanout, number)->filter);
     }
 }
 
@@ -56,11 +90,14 @@ static struct sink_packets choose(struct fanout *fanout, unsigned number, unsign
     packets.packets = fanout->chosen;
     packets.metadata = fanout->chosen_metadata;
     packets.count = 0;
+    unsigned unwanted = fanout->filtered_sinks >> number & 1 ? 1u << (number - FANOUT_TAIL) : 0;
     for (uint32_t i = 0, first = 0; i < fanout->group_count; first = fanout->groups[i++].end) {
         const struct fanout_group *group = &fanout->groups[i];
         if (!(group->sinks >> number & 1) || sink_queue_for(sink, group->arrival) != queue)
             continue;
         for (uint32_t at = first; at < group->end; at++) {
+            if (fanout->unwanted[at] & unwanted)
+                continue;
             fanout->chosen[packets.count] = fanout->packets[at];
             fanout->chosen_metadata[packets.count++] = fanout->metadata[at];
         }
@@ -100,5 +137,5 @@ void fanout_send(struct fanout *fanout, const struct backpressure *backpressure)
             send_share(fanout, backpressure, number, take_lowest_bit(&queues));
         share->count = share->queues = 0;
     }
-    fanout->count = fanout->group_count = 0;
+    fanout->filtered_sinks = fanout->count = fanout->group_count = 0;
 }

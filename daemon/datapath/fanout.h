@@ -31,6 +31,10 @@ struct fanout {
         unsigned tickets[MAX_TRANSMIT_QUEUES];
     } shares[FANOUT_SINKS];
 
+    /* For each packet, a bit for each tail client whose filter it has failed. */
+    uint8_t unwanted[SINK_BATCH_PACKETS];
+    uint64_t filtered_sinks; /* those whose bits hold */
+
     /* For a queue that gets only some. */
     struct packet chosen[SINK_BATCH_PACKETS];
     struct packet_metadata chosen_metadata[SINK_BATCH_PACKETS];
@@ -39,6 +43,9 @@ struct fanout {
 
 /* The caller has put so many more packets, with their metadata, after the first `count`. */
 void fanout_add(struct fanout *fanout, uint32_t added, uint64_t sinks, unsigned arrival);
+
+/* After the last packet is added. Takes from tail clients what their filters do not want. */
+void fanout_apply_filters(struct fanout *fanout);
 
 /* In the slice's turn. The number that a capture will give the next packet for it, from 1. It waits
  * for earlier slices to commit theirs. */

@@ -15,8 +15,8 @@ unsigned tail_clients_count(const struct tail_clients *tail_clients)
     return count;
 }
 
-int tail_clients_add(struct tail_clients *tail_clients, int fd, const struct interfaces *interfaces,
-                     struct error *error)
+int tail_clients_add(struct tail_clients *tail_clients, int fd, const struct packet_filter *filter,
+                     const struct interfaces *interfaces, struct error *error)
 {
     struct capture_settings capture = {
         .name = "tail", .path = "a live reader", .format = FORMAT_PCAPNG, .comments = true};
@@ -32,6 +32,14 @@ int tail_clients_add(struct tail_clients *tail_clients, int fd, const struct int
     struct tail_client *tail_client = tail_clients->list[slot] = allocate(sizeof *tail_client);
     tail_client->fd = fd;
     tail_client->writer = writer;
+    if (filter) {
+        tail_client->filter = *filter;
+        tail_client->filter.interfaces = 0;
+        for (unsigned i = 0; i < interfaces_count(interfaces); i++)
+            if (interfaces->items[i].link.type == LINK_TYPE_ETHERNET)
+                tail_client->filter.interfaces |= UINT64_C(1) << i;
+        writer_sink(writer)->filter = &tail_client->filter;
+    }
     tail_clients->slots[slot] = writer_sink(writer);
     return 0;
 }

@@ -2,10 +2,12 @@
  * main thread, holding the pipeline's lock. */
 #pragma once
 
+#include "block/packet_filter.h"
 #include "capture/write/writer.h"
 
 struct tail_client {
     struct writer *writer;
+    struct packet_filter filter;
     int fd;
     uint64_t free_turn; /* once it is unplugged: the datapath's turn by which it has let go */
 };
@@ -19,9 +21,10 @@ struct tail_clients {
 
 unsigned tail_clients_count(const struct tail_clients *tail_clients);
 
-/* Takes over the descriptor, and writes pcapng to it. There are fewer than MAX_TAIL_CLIENTS. */
-int tail_clients_add(struct tail_clients *tail_clients, int fd, const struct interfaces *interfaces,
-                     struct error *error);
+/* Takes over the descriptor, and writes pcapng to it. There are fewer than MAX_TAIL_CLIENTS. The
+ * filter may be NULL. */
+int tail_clients_add(struct tail_clients *tail_clients, int fd, const struct packet_filter *filter,
+                     const struct interfaces *interfaces, struct error *error);
 
 /* Removes those whose readers have left. Call it regularly. */
 void tail_clients_tend(struct tail_clients *tail_clients);

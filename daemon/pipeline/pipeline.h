@@ -11,6 +11,7 @@
 struct events;
 struct rx_ring;
 struct observer;
+struct packet_filter;
 struct pipeline;
 
 /* Opens the sources, compiles the rules, starts the worker and starts the ports. Only if all that
@@ -88,9 +89,11 @@ bool pipeline_find_file(struct pipeline *pipeline, struct event_filing filing, c
                         char **path);
 
 /* Once the first has passed, the second takes over a descriptor, and sends it the kept packets as
- * pcapng until its reader leaves. */
+ * pcapng until its reader leaves. It is spared most of those that fail the filter, which may be
+ * NULL. */
 int pipeline_check_tail_client(struct pipeline *pipeline, struct error *error);
-int pipeline_tail_client(struct pipeline *pipeline, int fd, struct error *error);
+int pipeline_tail_client(struct pipeline *pipeline, int fd, const struct packet_filter *filter,
+                         struct error *error);
 
 /* The first fills in a user buffer's size. The second is for any thread but the main one, and
  * returns when the move has been made, between two blocks. */

@@ -105,10 +105,12 @@ int pipeline_check_tail_client(struct pipeline *pipeline, struct error *error)
     return pipeline->datapath.ended ? fail(error, "gpucapd is stopping") : 0;
 }
 
-int pipeline_tail_client(struct pipeline *pipeline, int fd, struct error *error)
+int pipeline_tail_client(struct pipeline *pipeline, int fd, const struct packet_filter *filter,
+                         struct error *error)
 {
     pipeline_lock(pipeline);
-    int result = tail_clients_add(&pipeline->tail_clients, fd, pipeline->inputs.interfaces, error);
+    int result =
+        tail_clients_add(&pipeline->tail_clients, fd, filter, pipeline->inputs.interfaces, error);
     pipeline_unlock(pipeline);
     return result;
 }

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/json.h"
+#include "block/packet_filter.h"
 #include "config/pattern.h"
 #include "pipeline/backlog.h"
 #include "service/commands.h"
@@ -80,12 +81,31 @@ COMMAND(on_capture)
                                     backlog_json(pipeline_backlog(service->pipeline, name)))));
 }
 
+static int read_filter(const json_t *list, struct packet_filter *filter, struct error *error)
+{
+    struct bpf_insn steps[PACKET_FILTER_STEPS];
+    for (size_t i = 0; i < MIN(json_array_size(list), PACKET_FILTER_STEPS); i++) {
+        json_int_t fields[4];
+        if (json_unpack(json_array_get(list, i), "[IIII!]", &fields[0], &fields[1], &fields[2],
+                        &fields[3]) ||
+            (uint64_t)fields[0] > UINT16_MAX || (uint64_t)(fields[1] | fields[2]) > UINT8_MAX ||
+            (uint64_t)fields[3] > UINT32_MAX)
+            return fail_usage(error, "the filter's instruction %zu is not [code, jt, jf, k]", i);
+        steps[i] = (struct bpf_insn){(u_short)fields[0], (u_char)fields[1], (u_char)fields[2],
+                                     (bpf_u_int32)fields[3]};
+    }
+    return packet_filter_set(filter, steps, json_array_size(list), error);
+}
+
 COMMAND(on_tail)
 {
-    if (pipeline_check_tail_client(service->pipeline, error))
+    const json_t *list = json_object_get(request, "bpf");
+    struct packet_filter filter = {0};
+    if ((list && read_filter(list, &filter, error)) ||
+        pipeline_check_tail_client(service->pipeline, error))
         return -1;
     int fd = client_hand_over(client, "{\"ok\":true}\n");
-    if (fd >= 0 && pipeline_tail_client(service->pipeline, fd, error))
+    if (fd >= 0 && pipeline_tail_client(service->pipeline, fd, list ? &filter : NULL, error))
         error_report(error);
     return AUDIENCE_NONE;
 }

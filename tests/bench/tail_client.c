@@ -7,6 +7,9 @@
 
 #include <pcap/pcap.h>
 
+#include "block/packet_filter.h"
+#include "rules/expression.h"
+
 #define TYPE_AT 12
 #define DESTINATION_AT 30
 #define BUFFER_BYTES MIB
@@ -58,18 +61,31 @@ static int choose_host(struct tail_client *client, const struct frame_set *frame
     return fail_usage(error, "--tail needs a rule that keeps some IPv4 packet");
 }
 
+static int compile_filter(const char *expression, struct packet_filter *filter, struct error *error)
+{
+    struct bpf_program program;
+    if (expression_compile(expression, NULL, DLT_EN10MB, &program, error))
+        return -1;
+    int result = packet_filter_set(filter, program.bf_insns, program.bf_len, error);
+    pcap_freecode(&program);
+    return result;
+}
+
 int tail_client_start(struct tail_client *client, struct pipeline *pipeline,
                       const struct frame_set *frame_set, const struct oracle *oracle,
                       struct error *error)
 {
     int ends[2];
+    struct packet_filter filter = {0};
     if (choose_host(client, frame_set, oracle, error) ||
         pipeline_check_tail_client(pipeline, error))
+        return -1;
+    if (compile_filter(client->expression, &filter, error))
         return -1;
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
         return fail_errno(error, "cannot make a socket for --tail");
     client->fd = ends[0];
-    if (pipeline_tail_client(pipeline, ends[1], error) ||
+    if (pipeline_tail_client(pipeline, ends[1], &filter, error) ||
         thread_start(&client->thread, "tail", read_stream, client, error)) {
         close(ends[0]);
         return -1;

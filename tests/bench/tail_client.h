@@ -1,5 +1,5 @@
-/* Does what `gpucapctl tail host ADDRESS` would: reads the pcapng that a pipeline sends, and
- * filters it with libpcap. */
+/* Does what `gpucapctl tail host ADDRESS` would: gives a pipeline the expression, reads the
+ * pcapng that it sends, and filters that again with libpcap. */
 #pragma once
 
 #include "base/thread.h"

@@ -1,5 +1,6 @@
 """Live readers: gpucapctl tail, and Wireshark through gpucap-extcap."""
 
+import json
 import shutil
 import signal
 import subprocess
@@ -68,6 +69,32 @@ def test_slow_reader_loses_only_its_own_packets_and_is_told(keeping_udp, memif):
     service.stop()
     assert f"{lost} kept packets were lost" in slow.finish().stderr
     assert len(pcap.frames(service.folder / "slow.pcap")) == 24_000 - lost
+
+
+def test_the_daemon_spares_each_reader_what_its_expression_does_not_want(keeping_udp, memif):
+    """The last two are too long for that, and jump back."""
+    service = keeping_udp
+    many = " or ".join(f"port {port}" for port in [53, *range(100, 140)])
+    readers = [service.start_ctl("tail", expression)
+               for expression in ["port 53", "port 80", "port 7", many, "protochain 17"]]
+    wait_for_readers(service, len(readers))
+    frames = [frame for pair in zip(DNS, OTHERS) for frame in pair]
+    service.deliver(memif, frames)
+    assert service.stop().stats["tail"]["sent"] == 50 + 50 + 0 + 100 + 100
+    assert [frames_of(each.finish()) for each in readers] == [DNS, OTHERS, [], DNS, frames]
+
+
+@pytest.mark.parametrize("program, message", [
+    ([], "from 1 to 128"),
+    ([[6, 0, 0, 1]] * 129, "from 1 to 128"),
+    ([[6, 0, 0]], "is not [code"),
+    ([[6, 0, 256, 1]], "is not [code"),
+    ([[0, 0, 0, 0], [5, 0, 0, 2**32 - 2], [6, 0, 0, 1]], "jumps back"),
+    ([[0x38, 0, 0, 0], [6, 0, 0, 1]], "is unknown"),
+    ([[0x15, 5, 0, 0], [6, 0, 0, 1]], "not a valid"),
+], ids=range(7))
+def test_a_bad_filter_is_refused(keeping_udp, program, message):
+    assert message in json.loads(keeping_udp.request("tail", bpf=program).readline())["error"]
 
 
 def test_reader_knows_when_the_daemon_did_not_finish(keeping_udp, memif):

@@ -6,7 +6,12 @@
 
 #include "base/log.h"
 #include "base/signals.h"
+#include "block/packet_filter.h"
 #include "programs/client/client.h"
+#include "rules/expression.h"
+
+/* A longer one is not worth compiling twice, only to find it too long for the daemon. */
+#define SHARED_EXPRESSION_BYTES 1024
 
 struct tail {
     struct copier copier;
@@ -62,7 +67,42 @@ static int copy(struct tail *tail, struct savefile *savefile, struct error *erro
     return 0;
 }
 
-static int follow(int fd, const struct selection *selection, struct error *error)
+/* Lets the daemon leave out what the expression does not want, if that is simple enough. The
+ * program stays empty otherwise. */
+static json_t *make_request(const char *expression, struct bpf_program *shared)
+{
+    json_t *request = client_request("tail", NULL);
+    struct error ignored;
+    if (!expression || strlen(expression) > SHARED_EXPRESSION_BYTES ||
+        expression_compile(expression, NULL, DLT_EN10MB, shared, &ignored))
+        return request;
+    if (packet_filter_set(&(struct packet_filter){0}, shared->bf_insns, shared->bf_len, &ignored)) {
+        pcap_freecode(shared);
+        return request;
+    }
+    json_t *list = must(json_array());
+    for (const struct bpf_insn *step = shared->bf_insns; step < shared->bf_insns + shared->bf_len;
+         step++)
+        json_array_append_new(
+            list, json_pack("[iiiI]", step->code, step->jt, step->jf, (json_int_t)step->k));
+    json_object_set_new(request, "bpf", list);
+    return request;
+}
+
+/* A host's name might give other addresses the second time. */
+static void use_shared(struct copier *copier, struct bpf_program *shared)
+{
+    for (unsigned i = 0; i < copier->compiled && shared->bf_len; i++) {
+        if (copier->catalog->kinds[i].link.type != LINK_TYPE_ETHERNET)
+            continue;
+        pcap_freecode(&copier->programs[i]);
+        copier->programs[i] = *shared;
+        *shared = (struct bpf_program){0};
+    }
+}
+
+static int follow(int fd, const struct selection *selection, struct bpf_program *shared,
+                  struct error *error)
 {
     struct tail tail = {0};
     struct input_file input_file = {"gpucapd's answer", .fd = fd};
@@ -70,10 +110,12 @@ static int follow(int fd, const struct selection *selection, struct error *error
     struct catalog *catalog = catalog_new();
     struct savefile *savefile = tail.savefile = savefile_open(&input_file, catalog, &vigil, error);
     int result = -1;
-    if (savefile && !interfaces_count(catalog->interfaces))
+    if (savefile && !interfaces_count(catalog->interfaces)) {
         fail(error, "gpucapd has described no port");
-    else if (savefile && copier_open(&tail.copier, selection, catalog, error) == 0)
+    } else if (savefile && copier_open(&tail.copier, selection, catalog, error) == 0) {
+        use_shared(&tail.copier, shared);
         result = copy(&tail, savefile, error);
+    }
     struct error closing;
     /* A reader that has seen enough closes the pipe, and a signal need not wait for a stuck one. */
     if (copier_close(&tail.copier, &closing) && result == 0 && !signals_stop_requested() &&
@@ -94,15 +136,18 @@ int tail_run(const char *socket, uint64_t timeout_ns, const struct selection *se
              struct error *error)
 {
     struct client client;
+    struct bpf_program shared = {0};
     json_t *answer = NULL;
+    json_t *request = make_request(selection->expression, &shared);
     signals_catch();
-    if (client_open(&client, socket, client_request("tail", NULL), timeout_ns, error))
-        return -1;
+    int result = client_open(&client, socket, request, timeout_ns, error);
     client.reads_no_further = true;
-    int result = client_wait(&client, timeout_ns, &answer, error);
+    if (result == 0)
+        result = client_wait(&client, timeout_ns, &answer, error);
     json_decref(answer);
     if (result == 0)
-        result = follow(client.fd, selection, error);
+        result = follow(client.fd, selection, &shared, error);
     client_close(&client);
+    pcap_freecode(&shared);
     return result;
 }
