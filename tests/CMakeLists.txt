@@ -7,7 +7,8 @@ add_custom_command(OUTPUT bench_headers.c DEPENDS ${bench_headers} ${embed} VERB
                    COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DOUTPUT=bench_headers.c
                            "-DFILES=${bench_headers}" -P ${embed})
 add_library(bench_main STATIC ${bench_sources} bench_headers.c)
-target_link_libraries(bench_main run_options ${CMAKE_DL_LIBS} -Wl,--wrap=rx_ring_put)
+target_link_libraries(bench_main run_options ${CMAKE_DL_LIBS}
+                      -Wl,--wrap=rx_ring_put,--wrap=dispatch_step,--wrap=rx_queue_release)
 gpucap_program(gpucap-bench bin bench_main)
 
 if(NOT BUILD_TESTING)

@@ -146,7 +146,6 @@ struct settings {
     enum backend backend;
     enum debugging debugging;
     enum idle idle;
-    bool block_by_block;   /* on CUDA, a launch for each, read in place; only for comparison */
     char *opencl_device;   /* may be NULL */
     uint64_t buffer_bytes; /* 0 picks a size to suit the input */
     uint64_t flush_us;

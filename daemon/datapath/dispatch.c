@@ -8,23 +8,6 @@ void dispatch_abandon(struct dispatch *dispatch, enum drop cause)
     atomic_compare_exchange_strong(&dispatch->abandoned, &none, cause);
 }
 
-static void note_departure(struct journey *journey, const struct block *first)
-{
-    journey->arrived_ns = first->first_ns;
-    journey->ended_ns[STAGE_FILL] = first->sealed_ns;
-    journey->ended_ns[STAGE_WAIT] = clock_now();
-}
-
-static void note_return(struct journey *journey, const struct worker_ring *worker_ring,
-                        uint64_t number)
-{
-    struct work_times times = worker_ring->slots[number % WORKER_RING_SLOTS].times;
-    journey->ended_ns[STAGE_QUEUE] = times.taken_ns;
-    journey->ended_ns[STAGE_START] = times.started_ns;
-    journey->ended_ns[STAGE_DEVICE] = times.finished_ns;
-    journey->ended_ns[STAGE_COLLECT] = clock_now();
-}
-
 static bool collect(struct dispatch *dispatch, uint64_t now_ns)
 {
     struct worker_channel *channel = dispatch->channel;
@@ -44,8 +27,6 @@ static bool collect(struct dispatch *dispatch, uint64_t now_ns)
             worker_channel_fail(channel, fault);
         if (fault || !done)
             break;
-        if (job->rx_queue->observer)
-            note_return(&job->journey, channel->ring, dispatch->collected);
         job->rx_queue->jobs_judged++;
         dispatch->waited_ns = 0;
     }
@@ -104,8 +85,7 @@ static void fill_batch(const struct dispatch *dispatch, const struct rx_queue *r
     const struct rx_ring *rx_ring = rx_queue->rx_ring;
     size_t most_bytes = MIN(channel->batch_bytes, rx_ring->settings.size_bytes / 4);
     uint64_t end =
-        MIN(counter_get(&rx_ring->sealed),
-            rx_queue->blocks_dispatched + (dispatch->block_by_block ? 1 : BATCH_MAX_BLOCKS));
+        MIN(counter_get(&rx_ring->sealed), rx_queue->blocks_dispatched + BATCH_MAX_BLOCKS);
     batch->arena_offset = rx_ring_block(rx_ring, rx_queue->blocks_dispatched)->offset;
     batch->size_bytes = batch->block_count = batch->packet_count = 0;
     for (uint64_t number = rx_queue->blocks_dispatched; number < end; number++) {
@@ -169,9 +149,6 @@ static bool submit(struct dispatch *dispatch, struct rx_queue *rx_queue)
     if (shape->kernel_count)
         *(uint32_t *)(worker_ring->results + batch->results_offset + RESULTS_RUNNING) = 0;
     job->results_end = channel->results[rx_queue->number].used = start + results_size(shape, batch);
-    if (rx_queue->observer)
-        note_departure(&job->journey,
-                       rx_ring_block(rx_queue->rx_ring, rx_queue->blocks_dispatched));
     add_job(rx_queue, job, channel);
     channel->unfinished_jobs++;
     dispatch->flying[channel->submitted % WORKER_RING_SLOTS] = job;

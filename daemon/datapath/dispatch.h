@@ -14,7 +14,6 @@ struct dispatch {
     struct worker_channel *channel; /* and through next_live, the earlier ones still being merged */
     struct rx_queue *rx_queues;
     unsigned rx_queue_count;
-    bool block_by_block;
     _Atomic(struct worker_channel *) offered; /* whoever clears this has it */
     _Atomic enum drop abandoned;              /* once set, what is not judged yet is dropped */
 

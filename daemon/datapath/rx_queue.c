@@ -1,7 +1,5 @@
 #include "datapath/rx_queue.h"
 
-#include "base/clock.h"
-
 static const struct job *first_job(const struct rx_queue *rx_queue)
 {
     return &rx_queue->jobs[rx_queue->jobs_finished % RX_QUEUE_JOBS];
@@ -171,13 +169,6 @@ void rx_queue_release(struct rx_queue *rx_queue, const struct run *run)
         rx_queue->passed = view->end;
         if (view->end == rx_ring_block(rx_queue->rx_ring, rx_queue->blocks_finished)->packet_count)
             finish_block(rx_queue);
-    }
-    for (; rx_queue->jobs_released < rx_queue->jobs_finished; rx_queue->jobs_released++) {
-        struct job *job = &rx_queue->jobs[rx_queue->jobs_released % RX_QUEUE_JOBS];
-        if (!rx_queue->observer || !job->channel)
-            continue;
-        job->journey.ended_ns[STAGE_MERGE] = clock_now();
-        rx_queue->observer->see(rx_queue->observer, &job->journey, job->batch.packet_count);
     }
     if (rx_queue->blocks_finished != counter_get(&rx_queue->rx_ring->released))
         rx_ring_release(rx_queue->rx_ring, rx_queue->blocks_finished);

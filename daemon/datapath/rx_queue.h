@@ -4,7 +4,6 @@
 
 #include "block/burst.h"
 #include "block/rx_ring.h"
-#include "datapath/journey.h"
 #include "datapath/worker_channel.h"
 
 #define RX_QUEUE_JOBS 128
@@ -15,19 +14,16 @@ struct job {
     struct worker_channel *channel; /* NULL if the job was given up */
     enum drop cause;                /* and then, why */
     uint64_t results_end;           /* in the receive queue's share of the results, over all laps */
-    struct journey journey;         /* only if the receive queue has an observer */
 };
 
 struct rx_queue {
     struct rx_ring *rx_ring;
     unsigned number;
-    struct observer *observer; /* or NULL */
 
     uint64_t blocks_dispatched;
     uint64_t jobs_dispatched;
     uint64_t jobs_judged;
     uint64_t jobs_finished;
-    uint64_t jobs_released;
     struct job jobs[RX_QUEUE_JOBS];
 
     /* The first unfinished block, in the first unfinished job. */

@@ -94,7 +94,6 @@ static void wire_datapath(struct pipeline *pipeline)
     struct datapath *datapath = &pipeline->datapath;
     datapath_init(datapath, pipeline->rx_queues, pipeline->inputs.queue_count,
                   &pipeline->supervisor.active->channel, pipeline->doorbell.data);
-    datapath->dispatch.block_by_block = settings->block_by_block;
     datapath->gather.stall_timeout_ns = settings->flush_us * US + STALL_TIMEOUT_NS;
     datapath->slices.packet_limit = settings->packet_limit;
     datapath->slices.backpressure.is_blocking = run_policy_of(settings).is_blocking;

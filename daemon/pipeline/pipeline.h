@@ -9,8 +9,6 @@
 #include "supervisor/requests.h"
 
 struct events;
-struct rx_ring;
-struct observer;
 struct packet_filter;
 struct pipeline;
 
@@ -112,12 +110,6 @@ void pipeline_stats(struct pipeline *pipeline, struct stats *stats);
 
 /* NULL unless it is a service or has an events file. */
 struct events *pipeline_events(const struct pipeline *pipeline);
-
-/* Rx rings are numbered by port, and then by queue. */
-const struct rx_ring *pipeline_rx_ring(const struct pipeline *pipeline, unsigned number);
-
-/* Before pipeline_start. */
-void pipeline_observe(struct pipeline *pipeline, struct observer *observer);
 
 /* The part of the input file read so far, from 0 to 1; negative if there is no such thing. */
 double pipeline_progress(const struct pipeline *pipeline);

@@ -334,17 +334,6 @@ struct events *pipeline_events(const struct pipeline *pipeline)
     return pipeline->events;
 }
 
-const struct rx_ring *pipeline_rx_ring(const struct pipeline *pipeline, unsigned number)
-{
-    return pipeline->receivers[number].rx_ring;
-}
-
-void pipeline_observe(struct pipeline *pipeline, struct observer *observer)
-{
-    for (unsigned i = 0; i < pipeline->inputs.queue_count; i++)
-        pipeline->rx_queues[i].observer = observer;
-}
-
 double pipeline_progress(const struct pipeline *pipeline)
 {
     return pipeline->inputs.reader ? reader_progress(pipeline->inputs.reader) : -1;

@@ -201,10 +201,8 @@ int worker_process_open(struct worker_process *process, enum backend backend,
                         const struct settings *settings, const struct shared *arena,
                         const struct shared *doorbell, struct error *error)
 {
-    struct request request = {.kind = REQUEST_OPEN,
-                              .memory_count = 2,
-                              .one_thread = settings->debugging,
-                              .in_place = settings->block_by_block};
+    struct request request = {
+        .kind = REQUEST_OPEN, .memory_count = 2, .one_thread = settings->debugging};
     TEXT_SET(request.device, settings->opencl_device ? settings->opencl_device : "");
     if ((settings->debugging ? start_inside(process, error)
                              : worker_process_start(process, backend, error)) ||

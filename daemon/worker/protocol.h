@@ -32,7 +32,6 @@ struct request {
     uint32_t kind;
     uint32_t spin; /* the worker's first thread never sleeps */
     uint32_t one_thread;
-    uint32_t in_place; /* CUDA reads every batch in host memory */
     uint32_t pass;
     uint32_t buffer;       /* among that pass's */
     uint32_t architecture; /* to compile for; 0 is a typical one */

@@ -12,7 +12,7 @@ Figures = dict[str, Any]
 
 DOCS = pathlib.Path(__file__).resolve().parents[2] / "docs"
 NAMES = {"link": "the link", "cuda": "gpucap, CUDA", "opencl": "gpucap, OpenCL",
-         "cpu": "gpucap, CPU", "opennet": "a launch a block", "loop": "CPU loop"}
+         "cpu": "gpucap, CPU", "loop": "CPU loop"}
 COLOURS = {"link": "#c9ced6", "cuda": "#1f6feb", "opencl": "#8fb8f6", "cpu": "#8fb8f6"}
 PEER_COLOUR = "#d9822b"
 PANELS = ["100,000 strings", "1,000 regexes", "a million strings", "30 expressions",

@@ -16,18 +16,16 @@
 #include "contenders.h"
 
 #define MAX_ENTRANTS 32
-#define EVERYONE "link,cuda,opencl,cpu,opennet,loop"
+#define EVERYONE "link,cuda,opencl,cpu,loop"
 
 enum design {
     DESIGN_LINK,
     DESIGN_CUDA,
     DESIGN_OPENCL,
     DESIGN_CPU,
-    DESIGN_OPENNET,
     DESIGN_LOOP
 };
-static const char *const design_names[] = {"link",    "cuda", "opencl", "cpu",
-                                           "opennet", "loop", NULL};
+static const char *const design_names[] = {"link", "cuda", "opencl", "cpu", "loop", NULL};
 
 struct entrant {
     int design;
@@ -74,7 +72,6 @@ static void compete(const struct scenario *scenario, struct entrant *entrant)
     settings->backend = entrant->design == DESIGN_OPENCL ? BACKEND_OPENCL
                         : entrant->design == DESIGN_CPU  ? BACKEND_CPU
                                                          : BACKEND_CUDA;
-    settings->block_by_block = entrant->design == DESIGN_OPENNET;
     if (entrant->design == DESIGN_LOOP)
         entrant->report.queues = MIN(thread_core_count(), FAKE_PORT_QUEUES);
     if (entrant->queues)

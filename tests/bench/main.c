@@ -211,7 +211,7 @@ static const struct option_row rows[] = {
     {0, "duration", "TIME", "how long to measure (5s; 10s at a rate in Mpps or Gbit)",
      set_duration},
     {0, "repeat", "N", "the median of so many such periods (1; 5 to compare at max)", set_repeats},
-    {0, "compare", "LIST", "all, or of link,cuda,opencl,cpu,opennet,loop; cpu:2 has 2 queues",
+    {0, "compare", "LIST", "all, or of link,cuda,opencl,cpu,loop; cpu:2 has 2 queues",
      set_contenders},
     {0, "rules", "N", "add made-up expressions, up to so many rules", set_rules},
     {0, "reload", "TIME", "reload the rules this often, beside a run without", set_reload},

@@ -1,6 +1,33 @@
 #include "stages.h"
 
 #include <stdio.h>
+#include <stdlib.h>
+
+#include "datapath/dispatch.h"
+
+/* When a batch went through each stage, on the monotonic clock. */
+struct journey {
+    const struct worker_ring_slot *slot;
+    uint64_t arrived_ns;
+    uint64_t ended_ns[STAGE_COUNT];
+};
+
+struct stages {
+    const _Atomic bool *is_running;
+    uint64_t batches;
+    uint64_t total_ns[STAGE_COUNT];
+    struct histogram times[STAGE_COUNT]; /* a batch counts once for each of its packets */
+
+    /* How far it has followed each receive queue. */
+    struct followed {
+        uint64_t blocks_dispatched;
+        uint64_t jobs_judged;
+        uint64_t jobs_finished;
+        struct journey journeys[RX_QUEUE_JOBS];
+    } queues[MAX_QUEUES];
+};
+
+static struct stages *watching;
 
 static const struct {
     const char *name;
@@ -15,9 +42,8 @@ static const struct {
     [STAGE_MERGE] = {"merge", "its kept packets have been passed on"},
 };
 
-static void see(struct observer *observer, const struct journey *journey, uint32_t packet_count)
+static void add_journey(struct stages *stages, const struct journey *journey, uint32_t packet_count)
 {
-    struct stages *stages = CONTAINER_OF(observer, struct stages, observer);
     if (!*stages->is_running)
         return;
     stages->batches++;
@@ -30,12 +56,78 @@ static void see(struct observer *observer, const struct journey *journey, uint32
     }
 }
 
+static void note_returns(const struct rx_queue *rx_queue, uint64_t now_ns)
+{
+    struct followed *followed = &watching->queues[rx_queue->number];
+    for (; followed->jobs_judged < rx_queue->jobs_judged; followed->jobs_judged++) {
+        struct journey *journey = &followed->journeys[followed->jobs_judged % RX_QUEUE_JOBS];
+        if (!rx_queue->jobs[followed->jobs_judged % RX_QUEUE_JOBS].channel)
+            continue;
+        journey->ended_ns[STAGE_QUEUE] = journey->slot->times.taken_ns;
+        journey->ended_ns[STAGE_START] = journey->slot->times.started_ns;
+        journey->ended_ns[STAGE_DEVICE] = journey->slot->times.finished_ns;
+        journey->ended_ns[STAGE_COLLECT] = now_ns;
+    }
+}
+
+static void note_departure(const struct dispatch *dispatch, uint64_t number, uint64_t now_ns)
+{
+    const struct job *job = dispatch->flying[number % WORKER_RING_SLOTS];
+    struct followed *followed = &watching->queues[job->rx_queue->number];
+    const struct block *first = rx_ring_block(job->rx_queue->rx_ring, followed->blocks_dispatched);
+    followed->journeys[job - job->rx_queue->jobs] =
+        (struct journey){&dispatch->channel->ring->slots[number % WORKER_RING_SLOTS],
+                         first->first_ns,
+                         {[STAGE_FILL] = first->sealed_ns, [STAGE_WAIT] = now_ns}};
+    followed->blocks_dispatched += job->batch.block_count;
+}
+
+__typeof__(dispatch_step) __real_dispatch_step, __wrap_dispatch_step;
+__typeof__(rx_queue_release) __real_rx_queue_release, __wrap_rx_queue_release;
+
+bool __wrap_dispatch_step(struct dispatch *dispatch, uint64_t now_ns)
+{
+    if (!watching)
+        return __real_dispatch_step(dispatch, now_ns);
+    const struct worker_channel *channel = dispatch->channel;
+    uint64_t number = channel->submitted;
+    uint64_t before_ns = clock_now();
+    for (unsigned i = 0; i < dispatch->rx_queue_count; i++)
+        watching->queues[i].blocks_dispatched = dispatch->rx_queues[i].blocks_dispatched;
+    bool moved = __real_dispatch_step(dispatch, now_ns);
+    for (unsigned i = 0; i < dispatch->rx_queue_count; i++)
+        note_returns(&dispatch->rx_queues[i], before_ns);
+    for (number = dispatch->channel == channel ? number : dispatch->collected;
+         number < dispatch->channel->submitted; number++)
+        note_departure(dispatch, number, before_ns);
+    return moved;
+}
+
+void __wrap_rx_queue_release(struct rx_queue *rx_queue, const struct run *run)
+{
+    __real_rx_queue_release(rx_queue, run);
+    struct followed *followed = watching ? &watching->queues[rx_queue->number] : NULL;
+    for (; followed && followed->jobs_finished < rx_queue->jobs_finished;
+         followed->jobs_finished++) {
+        const struct job *job = &rx_queue->jobs[followed->jobs_finished % RX_QUEUE_JOBS];
+        struct journey *journey = &followed->journeys[followed->jobs_finished % RX_QUEUE_JOBS];
+        journey->ended_ns[STAGE_MERGE] = clock_now();
+        if (job->channel)
+            add_journey(watching, journey, job->batch.packet_count);
+    }
+}
+
 struct stages *stages_new(const _Atomic bool *is_running)
 {
-    struct stages *stages = allocate(sizeof *stages);
-    stages->observer.see = see;
-    stages->is_running = is_running;
-    return stages;
+    watching = allocate(sizeof *watching);
+    watching->is_running = is_running;
+    return watching;
+}
+
+void stages_free(struct stages *stages)
+{
+    watching = NULL;
+    free(stages);
 }
 
 struct profile stages_read(const struct stages *stages, uint64_t elapsed_ns)

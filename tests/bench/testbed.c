@@ -57,10 +57,8 @@ int testbed_open(struct testbed *testbed, const struct scenario *scenario, struc
     struct stat status;
     if (testbed->file && (stat(testbed->file, &status) || !S_ISREG(status.st_mode)))
         testbed->file = NULL;
-    if (bench->profiles) {
+    if (bench->profiles)
         testbed->stages = stages_new(&testbed->stages_count);
-        pipeline_observe(testbed->pipeline, &testbed->stages->observer);
-    }
     if (pipeline_start(testbed->pipeline, error))
         return -1;
     testbed->is_running = true;
@@ -80,7 +78,7 @@ void testbed_clear(struct testbed *testbed)
     for (unsigned queue = 0; queue < testbed->queues; queue++)
         flow_generator_clear(&testbed->fake_ports[queue].generator.flow_generator);
     no_fork_unmap(testbed->fake_ports, testbed->queues * sizeof *testbed->fake_ports);
-    free(testbed->stages);
+    stages_free(testbed->stages);
     free(testbed->pauses);
 }
 

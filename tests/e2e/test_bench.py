@@ -185,9 +185,9 @@ def test_the_loop_takes_a_users_lists_and_capture(gpucap, capture, tmp_path):
 
 @pytest.mark.parametrize("backend", [pytest.param("cuda", marks=pytest.mark.gpu)], indirect=True)
 def test_contenders_on_the_gpu(gpucap, backend):
-    link, *others = compare(gpucap, "link,cuda:2,opennet:2")
-    assert link["gbps"] > 0 and link["device"] == others[0]["device"]
-    assert [0 < each["kept"] == each["expected_kept"] for each in others] == [True, True]
+    link, cuda = compare(gpucap, "link,cuda:2")
+    assert link["gbps"] > 0 and link["device"] == cuda["device"]
+    assert 0 < cuda["kept"] == cuda["expected_kept"]
 
 
 def test_a_contender_that_cannot_run_says_why(gpucap):
@@ -232,7 +232,7 @@ def test_forwarding_beside_a_tail_client_and_followed_flows(bench, backend):
     report = report_of(bench("--json", "--forward", "--tail", "--follow=udp port 53", "--queues=2",
                              "--flows=4000", "ip"))
     assert report["checked"]["at_port"] > 0 and 0 < report["checked"]["in_file"] < report["kept"]
-    assert 0 < report["tail"]["matched"] < report["tail"]["read"]
+    assert 0 < report["tail"]["matched"] <= report["tail"]["read"] < report["kept"]
     assert report["counters"]["flows"]["tracked"] > 0
 
 
@@ -280,7 +280,7 @@ def test_reloads_are_measured_beside_a_run_without(bench, backend):
 @pytest.mark.parametrize("words, cause", [
     (["--size=huge"], "--size"), (["--rate=-1"], "not a rate"), (["udp port"], "syntax"),
     (["--frames=1"], "--frames"), (["--entries=9"], "needs --workload"),
-    (["--workload=domains", "tcp"], "no other condition"), (["--compare=gpu"], "opennet"),
+    (["--workload=domains", "tcp"], "no other condition"), (["--compare=gpu"], "opencl"),
     (["--compare=cpu:0"], "--compare"), (["--compare=cpu"], "--rate"),
     (["--rules=2", "--flow"], "plain expressions"), (["--forward", "-w", "x"], "no file"),
     (["--transmit-queues=2"], "needs --forward"), (["--follow=udp"], "needs --forward"),

@@ -31,7 +31,6 @@ static struct {
     uint8_t *device_results;
     const struct program *program;
     bool has_lists;
-    bool always_in_place;
     cudaLibrary_t libraries[MAX_PASSES];
     cudaKernel_t steps[STEP_COUNT];
     cudaKernel_t kernels[MAX_RULES];
@@ -87,6 +86,7 @@ static int open_device(bool *is_exclusive, struct error *error)
 static int cuda_open(const struct shared *arena, const struct request *request,
                      struct capacity *capacity, struct error *error)
 {
+    (void)request;
     int driver = 0;
     bool is_exclusive = false;
     struct cudaDeviceProp device;
@@ -96,10 +96,7 @@ static int cuda_open(const struct shared *arena, const struct request *request,
         return -1;
     TRY(cudaGetDeviceProperties(&device, 0));
     cuda.arena = arena->data;
-    cuda.always_in_place = request->in_place;
     pin_arena(arena);
-    if (cuda.always_in_place && !cuda.device_arena)
-        return fail(error, "this GPU cannot read the buffer in place");
     for (struct slot *slot = cuda.slots; slot < cuda.slots + STREAMS; slot++) {
         TRY(cudaStreamCreateWithFlags(&slot->stream, cudaStreamNonBlocking));
         TRY(cudaMalloc(&slot->pristine, BATCH_MAX_BYTES));
@@ -165,8 +162,7 @@ static int cuda_load(const struct load *load, struct engine *engine, struct erro
     TRY(cudaHostRegister(cuda.results, size, cudaHostRegisterMapped));
     TRY(cudaHostGetDevicePointer((void **)&cuda.device_results, cuda.results, 0));
     joint_load(&(struct joint_settings){cuda.steps[STEP_MATCH_AND_PACK], cuda.arena,
-                                        cuda.device_arena, cuda.device_results,
-                                        .launches_each = cuda.always_in_place});
+                                        cuda.device_arena, cuda.device_results});
     return 0;
 }
 
@@ -255,7 +251,7 @@ static bool reads_in_place(const struct batch *batch, uint64_t kernels)
     uint32_t reads = cuda.program->shape.flow_request.wants ? 2 : 1;
     bool reads_little = !kernels && lists_read_only_headers() &&
                         batch->size_bytes / batch->packet_count > reads * IN_PLACE_PACKET_BYTES;
-    return cuda.always_in_place || (reads_little && cuda.device_arena);
+    return reads_little && cuda.device_arena;
 }
 
 static int cuda_start(unsigned slot_number, const struct batch *batch, struct error *error)

@@ -56,8 +56,7 @@ static void add_blocks(const struct batch *batch, uint8_t *pristine, const uint8
 int joint_start(struct slot *slot, const struct batch *batch, bool in_place, struct error *error)
 {
     const struct joint_settings *settings = &next.settings;
-    bool is_small = batch->size_bytes <= JOINT_BATCH_MOST_BYTES && settings->device_arena &&
-                    !settings->launches_each;
+    bool is_small = batch->size_bytes <= JOINT_BATCH_MOST_BYTES && settings->device_arena;
     if ((!is_small || next.block_count + batch->block_count > BATCH_MAX_BLOCKS) &&
         joint_launch(error))
         return -1;

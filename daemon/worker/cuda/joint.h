@@ -12,7 +12,6 @@ struct joint_settings {
     const uint8_t *arena;
     uint8_t *device_arena; /* or NULL */
     uint8_t *device_results;
-    bool launches_each; /* by itself, however small */
 };
 
 void joint_load(const struct joint_settings *settings);

@@ -104,7 +104,7 @@ static int set_up(void **state)
         *slot = (struct slot){.stream = (cudaStream_t)slot,
                               .pristine = allocate(BATCH_MAX_BYTES),
                               .has_joined = true};
-    joint_load(&(struct joint_settings){NULL, rig.arena, rig.device_arena, rig.results, false});
+    joint_load(&(struct joint_settings){NULL, rig.arena, rig.device_arena, rig.results});
     return 0;
 }
 
@@ -212,21 +212,11 @@ TEST(a_full_launch_goes_and_the_next_batch_leads_another)
 
 TEST(an_arena_that_the_device_cannot_read_is_always_copied)
 {
-    joint_load(&(struct joint_settings){NULL, rig.arena, NULL, rig.results, false});
+    joint_load(&(struct joint_settings){NULL, rig.arena, NULL, rig.results});
     start((struct shape){1, 5, 64, false}, true);
     start((struct shape){1, 5, 64, false}, true);
     check();
     assert_int_equal(rig.copies, 2);
-}
-
-TEST(a_launch_for_each_batch_can_be_asked_for)
-{
-    joint_load(&(struct joint_settings){NULL, rig.arena, rig.device_arena, rig.results, true});
-    start((struct shape){1, 5, 64, true}, true);
-    start((struct shape){1, 5, 64, true}, true);
-    check();
-    assert_int_equal(rig.launches, 2);
-    assert_int_equal(rig.copies, 0);
 }
 
 TEST(any_batches_get_their_own_verdicts)
@@ -257,7 +247,6 @@ int main(void)
         RIGGED(a_large_batch_that_is_read_in_place_is_not_copied),
         RIGGED(a_full_launch_goes_and_the_next_batch_leads_another),
         RIGGED(an_arena_that_the_device_cannot_read_is_always_copied),
-        RIGGED(a_launch_for_each_batch_can_be_asked_for),
         RIGGED(any_batches_get_their_own_verdicts),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
