@@ -31,6 +31,7 @@ struct bench {
     uint64_t frames; /* for each queue */
     uint64_t queues;
     uint64_t transmit_queues; /* 0 if it was not given */
+    uint64_t stripes;         /* likewise */
     uint64_t rule_count;
     uint64_t flows; /* 0 leaves each frame its own addresses */
     uint64_t duration_ns;

@@ -152,6 +152,11 @@ OPTION_HANDLER(set_index, struct bench)
     return 0;
 }
 
+OPTION_HANDLER(set_stripes, struct bench)
+{
+    return parse_number(typed, value, 1, MAX_STRIPES, &self->stripes, error);
+}
+
 OPTION_HANDLER(set_json, struct bench)
 {
     self->as_json = true;
@@ -223,6 +228,7 @@ static const struct option_row rows[] = {
     {0, "stages", NULL, "report how long batches spend in each stage", set_stages},
     {'w', NULL, "FILE", "keep the pcap, rather than use a temporary file", set_output},
     {0, "index", NULL, "with -w, write and index it as gpucapd would", set_index},
+    {0, "stripes", "N", "write so many indexed files at once; without -w, keep few", set_stripes},
     {0, "only-counts", NULL, "do not check the packets' bytes and order", set_only_counts},
     {0, "json", NULL, "report in JSON", set_json},
     {.help = "A made-up list, in place of any rule:"},
@@ -260,6 +266,8 @@ static int check_clashes(const struct bench *bench, const struct rule_settings *
         return fail_usage(error, "--rules is for plain expressions, with no list, kernel or flows");
     if (bench->forwards && (bench->output || rule->history_ns))
         return fail_usage(error, "--forward writes no file, so it takes neither -w nor --history");
+    if (bench->stripes && (bench->forwards || bench->contenders))
+        return fail_usage(error, "--stripes takes neither --forward nor --compare");
     if (bench->transmit_queues && !bench->forwards)
         return fail_usage(error, "--transmit-queues needs --forward");
     if (bench->follow && (!bench->forwards || rule_has_flows(rule)))

@@ -7,14 +7,40 @@
 
 #include "base/no_fork.h"
 #include "base/signals.h"
+#include "config/pattern.h"
 
 #define WATCH_MS 10
+#define STRIPE_FILE_BYTES (256 * MIB)
 /* With history, the buffer counts as drained once it has not shrunk for so long. */
 #define SETTLED_NS (100 * MS)
+
+/* At 100 Gbit/s a temporary folder would soon be full, so retention keeps two files a stripe. */
+static int add_stripes(struct testbed *testbed, struct error *error)
+{
+    const struct bench *bench = testbed->scenario->bench;
+    if (!bench->output && !(testbed->temporary_folder = file_make_folder(error)))
+        return -1;
+    char *path = bench->output ? text_copy(bench->output)
+                               : file_join(testbed->temporary_folder, "output.pcap");
+    char *pattern = pattern_escape(path);
+    struct capture_settings *capture =
+        settings_add_capture(bench->settings, "output", pattern, error);
+    free(pattern);
+    free(path);
+    if (!capture)
+        return -1;
+    capture->preserving = true;
+    capture->stripes = (uint32_t)bench->stripes;
+    capture->rotate_bytes = STRIPE_FILE_BYTES;
+    capture->keep_files = bench->output ? 0 : 2 * bench->stripes;
+    return 0;
+}
 
 static int add_capture(struct testbed *testbed, struct error *error)
 {
     const struct bench *bench = testbed->scenario->bench;
+    if (bench->stripes)
+        return add_stripes(testbed, error);
     if (!bench->output && !(testbed->temporary = temporary_file(error)))
         return -1;
     const char *path = bench->output ? bench->output : testbed->temporary;
@@ -75,6 +101,9 @@ void testbed_clear(struct testbed *testbed)
     pipeline_free(testbed->pipeline);
     null_port_free(testbed->null_port);
     temporary_remove(testbed->temporary);
+    if (testbed->temporary_folder)
+        file_remove_folder(testbed->temporary_folder);
+    free(testbed->temporary_folder);
     for (unsigned queue = 0; queue < testbed->queues; queue++)
         flow_generator_clear(&testbed->fake_ports[queue].generator.flow_generator);
     no_fork_unmap(testbed->fake_ports, testbed->queues * sizeof *testbed->fake_ports);

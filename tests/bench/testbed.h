@@ -22,6 +22,7 @@ struct testbed {
     atomic_bool stages_count;
     struct tail_client tail_client;
     char *temporary;
+    char *temporary_folder;
     const char *file; /* NULL unless a new, plain capture file is written */
     bool is_running;
     struct pause *pauses;

@@ -236,6 +236,13 @@ def test_forwarding_beside_a_tail_client_and_followed_flows(bench, backend):
     assert report["counters"]["flows"]["tracked"] > 0
 
 
+def test_stripes_share_the_packets(bench, tmp_path):
+    report = report_of(bench("--json", "--stripes=3", "--size=1514", "-w", "all.pcap", "ip"))
+    counts = [len(pcap.records(path)) for path in tmp_path.glob("all-*")]
+    assert len(counts) == 3 and sum(counts) == report["kept"] > max(counts)
+    assert len(list(tmp_path.glob(".all-*.idx"))) == 3
+
+
 def test_many_small_blocks_of_several_queues_keep_their_order(bench, backend):
     report = report_of(bench("--json", "--queues=4", "--flush-us=10", "--size=imix", "--rate=0.2"))
     assert report["checked"]["in_file"] > 0

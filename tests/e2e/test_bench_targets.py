@@ -61,7 +61,8 @@ def test_gpucap_bench_takes_every_rows_options(targets, gpucap):
 def test_each_row_is_held_to_its_target(targets, fake_bundle):
     found = verdicts(targets("--build", fake_bundle("new")))
     assert {name for name in found if found[name] == "met"} == {
-        "record-64", "cutoff", "forward-tail", "latency-strings", "latency-forward", "reloads"}
+        "record-64", "record-stripes", "cutoff", "forward-tail", "latency-strings",
+        "latency-forward", "reloads"}
     assert {name for name in found if found[name] == "unknown"} == {"strings", "expression"}
 
 
