@@ -100,11 +100,18 @@ void spool_nudge(struct spool *spool)
     doorbell_ring(&spool->doorbell);
 }
 
-bool spool_close(struct spool *spool)
+void spool_begin_close(struct spool *spool)
 {
+    spool->closing_ns = spool->closing ? spool->closing_ns : clock_now();
     spool->closing = true;
     doorbell_ring(&spool->doorbell);
-    if (!thread_interrupt_and_join(&spool->thread, SECOND))
+}
+
+bool spool_close(struct spool *spool)
+{
+    spool_begin_close(spool);
+    uint64_t waited_ns = MIN(clock_now() - spool->closing_ns, SECOND - 50 * MS);
+    if (!thread_interrupt_and_join(&spool->thread, SECOND - waited_ns))
         return false;
     mirror_unmap(spool->ring, spool->settings.size_bytes);
     spool->ring = NULL;

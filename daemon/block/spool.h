@@ -28,6 +28,7 @@ struct spool {
     uint8_t *ring;
     struct thread thread;
     atomic_bool closing;
+    uint64_t closing_ns; /* since when */
     atomic_bool nudged;
 
     uint64_t reserved CACHE_ALIGNED; /* whoever may commit has this and the next */
@@ -66,6 +67,9 @@ void spool_flush(struct spool *spool);
 
 /* Any thread. Has what is published drained now, and then `tend` called. */
 void spool_nudge(struct spool *spool);
+
+/* Begins what spool_close does, so that several spools can be closed in the time of one. */
+void spool_begin_close(struct spool *spool);
 
 /* Ends the thread, leaving any backlog. Returns false if the thread is stuck in the kernel; the
  * spool and its context must then never be freed. */

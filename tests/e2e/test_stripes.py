@@ -1,8 +1,10 @@
 """Captures that write several files at once."""
 
 import collections
+import os
 import re
 import signal
+import time
 from pathlib import Path
 
 import pytest
@@ -112,7 +114,7 @@ def test_retention_counts_all_stripes_and_extract_tells_what_is_partial(service,
     run = extract(service)
     kept = set(map(packets.number_of, run.frames))
     last_deleted = max(set(range(len(FRAMES))) - kept)
-    assert ("retention has deleted" in run.stderr) == (min(kept) < last_deleted)
+    assert "retention has deleted" in run.stderr
     run = extract(service, "--from", epoch(records[last_deleted].time_ns + 1))
     assert run.records == records[last_deleted + 1:] and "warning" not in run.stderr
 
@@ -123,7 +125,24 @@ def test_extract_warns_of_a_time_that_only_some_stripes_still_have(service, memi
     service.ctl("rotate")
     service.wait_for(lambda: len(files(tmp_path)) == 3, "retention")
     run = extract(service)
-    assert 0 < len(run.frames) < 3000 and "retention has deleted some of the stripes" in run.stderr
+    assert 0 < len(run.frames) < 3000 and "retention has deleted some" in run.stderr
+    assert "retention has deleted some" in extract(service, "port 7").stderr
+
+
+def test_retention_goes_by_the_last_write_and_outlasts_the_stripes(service, memif, capture,
+                                                                   tmp_path):
+    service.start(memif, **everything("all.pcap", stripes=3))
+    feed(service, memif, FRAMES)
+    service.stop()
+    first, second, third = files(tmp_path)
+    for age_s, path in (10, first), (30, second), (20, third):
+        os.utime(path, (time.time() - age_s,) * 2)
+    service.read(capture([]), **everything("all.pcap", stripes=2, keep_files=4))
+    assert [path.exists() for path in (first, second, third)] == [True, False, True]
+
+    (tmp_path / ".all.pcap.losses").unlink()
+    service.read(capture([]), **everything("all.pcap", rotate_size="1G", keep_files=4))
+    assert not first.exists() and "retention has deleted" in extract(service).stderr
 
 
 def test_every_stripe_is_repaired_after_a_kill(service, memif, tmp_path):
@@ -137,7 +156,10 @@ def test_every_stripe_is_repaired_after_a_kill(service, memif, tmp_path):
     service.launch().wait_for_message("listening on")
     assert service.stop().stderr.count("never closed") == len(torn) == 3
     assert_whole(torn, FRAMES[:3500])
-    pcap.assert_same(extract(service).frames, FRAMES[:3500])
+    run = extract(service)
+    pcap.assert_same(run.frames, FRAMES[:3500])
+    assert "without closing its stripes" in run.stderr
+    assert "warning" not in extract(service, "--from", "now").stderr
 
 
 @pytest.mark.races
@@ -154,11 +176,14 @@ def test_a_reload_may_change_the_number_of_stripes(service, memif, tmp_path):
 
 def test_a_stripe_whose_disk_fills_moves_to_another(service, memif, tmp_path, disk, folders):
     small = disk("tmpfs", 2)
-    service.start(memif, **everything("all.pcap", stripes=2, folders=["disk", *folders("b")]))
+    service.start(memif, **everything("all.pcapng", stripes=2, folders=["disk", *folders("b")]))
     counts = feed(service, memif, FRAMES)["destinations"]["all"]
     lost = counts["dropped"]["disk_full"]
-    assert lost == dropped(counts) <= 1000 and not service.stats()["degraded"]
+    assert lost == dropped(counts) <= 1000
+    service.wait_for_stats(lambda stats: not stats["degraded"], "the recovery")
     service.stop()
+    assert lost == sum(packet.lost_before for path in files(tmp_path, "*/all*")
+                       for packet in recordings.read(path).packets)
     assert len(files(small.path)) == 1 and len(files(tmp_path / "b")) == 2
     run = extract(service)
     assert len(set(run.frames)) == counts["sent"] == len(FRAMES) - lost
@@ -166,16 +191,33 @@ def test_a_stripe_whose_disk_fills_moves_to_another(service, memif, tmp_path, di
 
 
 def test_a_stalled_disk_costs_no_packet(service, memif, tmp_path, disk, folders):
-    """The other stripe takes over its turns, and rotates meanwhile."""
+    """The other stripe takes over its turns, and goes on rotating and deleting."""
     slow = disk("ext4", 64)
     service.start(memif, **everything("all.pcap", stripes=2, folders=["disk", *folders("b")],
-                                      rotate_size="30M"))
+                                      rotate_size="1M", keep_files=8))
+    feed(service, memif, FRAMES[:4000])
     with slow.stalled():
-        for total in range(4000, 52_001, 4000):
+        for total in range(8000, 64_001, 4000):
             memif.flood(FRAMES[:1000], 4)
             service.wait_for_stats(
                 lambda stats: stats["kept"] == total and
                 stats["destinations"]["all"]["queued"] < 20_000, "the other stripe")
-        assert len(files(tmp_path / "b")) > 1
+        service.wait_for(lambda: len(files(tmp_path / "b")) <= 8, "retention")
+        service.run.wait_for_message("has taken nothing for 5 s")
     counts = service.stop().stats["destinations"]["all"]
     assert (counts["sent"], dropped(counts)) == (total, 0)
+
+
+def test_a_stop_records_what_a_stalled_stripe_holds(service, memif, tmp_path, disk, folders):
+    slow = disk("ext4", 32)
+    service.start(memif, **everything("all.pcap", stripes=2, folders=["disk", *folders("b")]))
+    feed(service, memif, FRAMES[:500])
+    with slow.stalled():
+        memif.send(FRAMES[500:], gap_us=50)
+        service.wait_for_stats(lambda stats: stats["kept"] == len(FRAMES), "the packets")
+        service.run.process.terminate()
+        service.run.wait_for_message("packets received")
+        service.run.process.kill()
+    service.run.process.wait()
+    (lost,) = re.findall(r"to take the last (\d+) packets", service.run.stderr)
+    assert f"lost {lost} packets (shutdown)" in extract(service, "port 7").stderr

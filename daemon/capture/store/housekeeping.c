@@ -185,8 +185,8 @@ struct housekeeping *housekeeping_start(struct store *store, bool is_first, stru
     housekeeping->store = store;
     housekeeping->post_rotate.command = &capture->post_rotate;
     housekeeping->post_rotate.has_indexes = capture->preserving;
-    housekeeping->retention =
-        (struct retention){capture, store->spared, &housekeeping->post_rotate, .sink = store->sink};
+    housekeeping->retention = (struct retention){capture, store->spared, &housekeeping->post_rotate,
+                                                 store->sink, .guard = &store->retention_guard};
     housekeeping->orphans_ns = is_first ? 0 : UINT64_MAX;
     if (is_first)
         post_rotate_check(&capture->post_rotate);

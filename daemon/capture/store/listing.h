@@ -4,6 +4,7 @@
 
 #include <sys/types.h>
 
+#include "base/clock.h"
 #include "config/capture.h"
 
 struct listed {
@@ -18,8 +19,11 @@ struct listed {
     bool is_aside;
     bool is_repacked;
     bool is_copy;    /* repacked, or being so, from a file that is still there */
-    bool is_open;    /* retention finds this out */
     bool is_certain; /* its name or its index shows that a service wrote it */
+
+    /* Retention finds these out. */
+    bool is_open;
+    uint64_t written_ns;
 };
 
 /* Oldest first. */
@@ -41,6 +45,11 @@ int listing_make_for_reading(struct listing *listing, const struct capture_setti
 bool listing_locate(const struct capture_settings *capture, struct listed *file);
 
 void listing_clear(struct listing *listing);
+
+static inline uint64_t listing_changed_ns(const struct listed *file)
+{
+    return (uint64_t)MAX(file->changed.tv_sec, 0) * SECOND + (uint64_t)file->changed.tv_nsec;
+}
 
 /* The path that it had before any command repacked it. The caller frees it. */
 char *listing_original(const struct listed *file);

@@ -200,13 +200,9 @@ static bool save_in(const char *path, const struct losses *fresh)
 
 bool losses_save(const struct losses *fresh, const struct capture_settings *capture, size_t folder)
 {
-    bool is_saved = false;
-    size_t count = capture_path_count(capture);
-    for (size_t i = 0; i < count && !is_saved; i++) {
-        char *path = place_hidden(capture_path(capture, (folder + i) % count), "losses");
-        is_saved = save_in(path, fresh);
-        free(path);
-    }
+    char *path = place_hidden(capture_path(capture, folder), "losses");
+    bool is_saved = save_in(path, fresh);
+    free(path);
     return is_saved;
 }
 

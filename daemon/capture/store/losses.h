@@ -7,8 +7,10 @@
 
 #define LOSS_PERIODS 100
 #define LOSS_CAUSE_BYTES 16
-/* Up to this period's end, retention has deleted some stripes' files. It has no count. */
+/* These two have no count. Up to the first's end, retention has deleted packets from among those
+ * that are left. During the second, some stripes may have been behind when the daemon died. */
 #define LOSS_RETENTION "retention"
+#define LOSS_CRASH "crash"
 
 struct loss_period {
     uint64_t first_ns; /* no lost packet was older */
@@ -29,8 +31,8 @@ struct losses {
 /* Periods of one cause are joined if they are close, or else when there are too many. */
 void losses_add(struct losses *losses, struct loss_period period);
 
-/* Adds them to the file in that one of the capture's folders, or failing that in another. It makes
- * the file if need be. Returns false, with errno, if it cannot. */
+/* Adds them to the file in that one of the capture's folders, which it makes if need be. Returns
+ * false, with errno, if it cannot. */
 bool losses_save(const struct losses *fresh, const struct capture_settings *capture, size_t folder);
 
 /* Adds those that have been saved. A capture may have no such file. */

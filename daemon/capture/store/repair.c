@@ -11,6 +11,7 @@
 #include "capture/frame.h"
 #include "capture/index/extent.h"
 #include "capture/index/index.h"
+#include "capture/store/disk_guard.h"
 
 /* Without an index a file must be walked from its start, while the service waits. */
 #define WALK_MOST_BYTES GIB
@@ -43,11 +44,23 @@ static int64_t trim(const struct listed *file, int fd, struct index *index, stru
     return (int64_t)(whole.end + added);
 }
 
+/* Each stripe broke off at its own time, so the others may have later packets than those it lost.
+ */
+static void widen(struct loss_period *crash, const struct listed *file, const struct index *index)
+{
+    uint64_t changed_ns = listing_changed_ns(file);
+    uint64_t whole_ns = index && index->span_count ? index->spans[index->span_count - 1].last_ns
+                                                   : changed_ns - MIN(changed_ns, SECOND);
+    loss_period_join(crash, &(struct loss_period){whole_ns, MAX(whole_ns, changed_ns), .count = 1});
+}
+
 static int repair_open(const struct capture_settings *capture, const struct listed *file, int fd,
-                       struct error *error)
+                       struct loss_period *crash, struct error *error)
 {
     struct index *index = index_open(file->path, true);
     int64_t size = trim(file, fd, index, error);
+    if (index && index->header.flags & INDEX_OPEN)
+        widen(crash, file, index);
     if (size == 0 && file->is_certain) {
         log_info("%s was never closed, and is removed since it holds nothing", file->path);
         size = listing_remove(capture, file, error);
@@ -74,16 +87,25 @@ static bool may_be_torn(const struct listed *file, bool is_latest)
     return may;
 }
 
-static void repair_file(const struct capture_settings *capture, const struct listed *file)
+static void repair_file(const struct capture_settings *capture, const struct listed *file,
+                        struct loss_period *crash)
 {
     struct error error;
     int fd = open(file->path, O_RDWR | O_CLOEXEC);
     if (fd < 0)
         return;
     if (!(flock(fd, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK) &&
-        repair_open(capture, file, fd, &error))
+        repair_open(capture, file, fd, crash, &error))
         log_warning("%s", error.text);
     close(fd);
+}
+
+static void record_crash(const struct capture_settings *capture, struct loss_period crash)
+{
+    struct disk_guard guard = {0};
+    crash.count = 0;
+    disk_guard_save_losses(&guard, capture, &(struct losses){.count = 1, .periods = {crash}});
+    disk_guard_clear(&guard);
 }
 
 void repair_capture(const struct capture_settings *capture, const struct paths *spared,
@@ -93,6 +115,7 @@ void repair_capture(const struct capture_settings *capture, const struct paths *
     struct error error;
     if (listing_make(&listing, capture, &error))
         log_warning("%s", error.text);
+    struct loss_period crash = {UINT64_MAX, .cause = LOSS_CRASH}; /* it counts files */
     size_t end = listing.count;
     while (end && file_is_locked(listing.files[end - 1].path))
         end--;
@@ -103,10 +126,13 @@ void repair_capture(const struct capture_settings *capture, const struct paths *
             continue;
         if (may_be_torn(file, i + capture_stripes(capture) >= end) &&
             !paths_have_file(spared, file->path) && !index_is_locked(file->path))
-            repair_file(capture, file);
+            repair_file(capture, file, &crash);
         if (capture->post_rotate.count && index_flags(file->path) & INDEX_QUEUED &&
             !paths_have_file(spared, file->path))
             paths_append(queued, file->path);
     }
     listing_clear(&listing);
+    /* A lone stripe may have had two, while one was being closed. */
+    if (crash.count > (capture->stripes > 1 ? 1 : 2))
+        record_crash(capture, crash);
 }

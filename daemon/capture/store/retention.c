@@ -1,12 +1,12 @@
 #include "capture/store/retention.h"
 
+#include <errno.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/log.h"
 #include "capture/index/index.h"
-#include "capture/store/listing.h"
-#include "capture/store/losses.h"
 
 /* People change the folder too. */
 #define LOOK_AGAIN_NS (60 * SECOND)
@@ -19,21 +19,27 @@ static uint64_t with_index(uint64_t size_bytes)
     return size_bytes + size_bytes / 50;
 }
 
-static uint64_t changed_ns_of(const struct listed *file)
+static int compare_writes(const void *first, const void *second)
 {
-    return (uint64_t)MAX(file->changed.tv_sec, 0) * SECOND + (uint64_t)file->changed.tv_nsec;
+    const struct listed *one = first;
+    const struct listed *other = second;
+    if (one->written_ns != other->written_ns)
+        return one->written_ns < other->written_ns ? -1 : 1;
+    return (one->sequence > other->sequence) - (one->sequence < other->sequence);
 }
 
-/* A file that was stamped while the clock was ahead is at least as old as the next one. */
-static void find_expiries(const struct capture_settings *capture, const struct listing *listing,
-                          uint64_t now_ns, uint64_t expiries_ns[])
+/* A file that was stamped while the clock was ahead is at least as old as the next one. A slow
+ * stripe's file may have a low number and recent packets. */
+static void order_by_age(const struct capture_settings *capture, struct listing *listing)
 {
+    uint64_t now_ns = clock_read(CLOCK_REALTIME);
     uint64_t next_ns = now_ns;
     for (size_t i = listing->count; i--;) {
-        uint64_t changed_ns = changed_ns_of(&listing->files[i]);
-        next_ns = changed_ns > now_ns ? next_ns : changed_ns;
-        expiries_ns[i] = capture->keep_ns ? next_ns + capture->keep_ns : UINT64_MAX;
+        uint64_t changed_ns = listing_changed_ns(&listing->files[i]);
+        listing->files[i].written_ns = next_ns = changed_ns > now_ns ? next_ns : changed_ns;
     }
+    if (capture->stripes > 1 && listing->count)
+        qsort(listing->files, listing->count, sizeof *listing->files, compare_writes);
 }
 
 static void warn(struct retention *retention, const struct error *error)
@@ -44,28 +50,41 @@ static void warn(struct retention *retention, const struct error *error)
     log_warning("capture \"%s\" may outgrow its limits: %s", retention->capture->name, error->text);
 }
 
-/* The other stripes keep their share of that file's time, which extractions must know to be
- * partial. */
-static void record_gap(const struct capture_settings *capture, const struct listed *file)
+/* Returns false if its index does not tell. */
+static bool read_times(const struct listed *file, uint64_t *first_ns, uint64_t *last_ns)
 {
-    struct losses losses = {.count = 1, .periods = {{.cause = LOSS_RETENTION}}};
-    uint64_t *last_ns = &losses.periods->last_ns;
     struct index *index = index_open(file->path, false);
-    *last_ns = index && !(index->header.flags & INDEX_OPEN) && index->header.last_ns != UINT64_MAX
-                   ? index->header.last_ns
-                   : changed_ns_of(file);
+    bool is_known =
+        index && !(index->header.flags & INDEX_OPEN) && index->header.last_ns != UINT64_MAX;
+    *first_ns = is_known ? index->header.first_ns : 0;
+    *last_ns = is_known ? index->header.last_ns : file->written_ns;
     index_free(index);
-    losses_save(&losses, capture, file->folder);
+    return is_known;
 }
 
+/* Other stripes keep their share of the file's time, which extractions must know to be partial. The
+ * capture may have had stripes only before a reload. The file is not the listing's last. */
+static void record_gap(struct retention *retention, const struct listed *file)
+{
+    struct losses losses = {.count = 1, .periods = {{.cause = LOSS_RETENTION}}};
+    uint64_t next_first_ns;
+    uint64_t ignored;
+    bool is_known = read_times(file, &ignored, &losses.periods->last_ns);
+    if (retention->capture->stripes > 1 ||
+        (is_known && read_times(file + 1, &next_first_ns, &ignored) &&
+         next_first_ns < losses.periods->last_ns))
+        disk_guard_save_losses(retention->guard, retention->capture, &losses);
+}
+
+/* Returns whether it has gone, or will when its disk answers. */
 static bool try_to_remove(struct retention *retention, const struct listed *file)
 {
     struct error error;
     if (paths_have_file(retention->spared, file->path))
         return false;
-    if (retention->capture->stripes > 1)
-        record_gap(retention->capture, file);
-    if (listing_remove(retention->capture, file, &error) == 0)
+    if (access(file->path, W_OK) == 0 || errno != EROFS)
+        record_gap(retention, file);
+    if (disk_guard_remove(retention->guard, retention->capture, file, &error) == 0)
         return true;
     warn(retention, &error);
     return false;
@@ -95,7 +114,7 @@ static bool is_in_use(const struct retention *retention, const struct listed *fi
     bool is = post_rotate_is_working_on(retention->post_rotate, file->path) ||
               file_is_locked(file->path) || index_is_locked(original);
     free(original);
-    return is;
+    return is || disk_guard_is_stalled(retention->guard, file->folder);
 }
 
 static bool is_queued(const struct retention *retention, const struct listed *file)
@@ -125,17 +144,16 @@ static uint64_t remove_surplus(struct retention *retention, const struct listing
     const struct capture_settings *capture = retention->capture;
     uint64_t now_ns = clock_read(CLOCK_REALTIME);
     uint64_t pause_ns = LOOK_AGAIN_NS;
-    uint64_t *expiries_ns = allocate((listing->count + 1) * sizeof *expiries_ns);
     size_t *queued = allocate((listing->count + 1) * sizeof *queued);
     size_t queued_count = 0;
-    find_expiries(capture, listing, now_ns, expiries_ns);
     for (size_t i = 0; i + 1 < listing->count; i++) {
         const struct listed *file = &listing->files[i];
-        bool has_expired = expiries_ns[i] <= now_ns;
+        uint64_t expiry_ns = capture->keep_ns ? file->written_ns + capture->keep_ns : UINT64_MAX;
+        bool has_expired = expiry_ns <= now_ns;
         if (!file->is_certain || file->is_open)
             continue;
         if (!has_expired)
-            pause_ns = MIN(pause_ns, expiries_ns[i] - now_ns);
+            pause_ns = MIN(pause_ns, expiry_ns - now_ns);
         if (!has_expired && !is_excessive(capture, *usage))
             continue;
         if (is_in_use(retention, file)) {
@@ -154,7 +172,6 @@ static uint64_t remove_surplus(struct retention *retention, const struct listing
     for (size_t i = 0; i < queued_count && is_excessive(capture, *usage); i++)
         remove_queued(retention, &listing->files[queued[i]], usage);
     free(queued);
-    free(expiries_ns);
     return pause_ns;
 }
 
@@ -181,6 +198,7 @@ void retention_sweep(struct retention *retention, bool growing)
     unsigned stripes = capture_stripes(capture);
     uint64_t full_bytes = growing ? with_index(capture->rotate_bytes) : 0;
     uint64_t reserved = (stripes - find_open(&listing, stripes)) * full_bytes;
+    order_by_age(capture, &listing);
     struct usage usage = {0};
     for (const struct listed *file = listing.files; file < listing.files + listing.count; file++) {
         uint64_t size_bytes = file->is_certain ? file->size_bytes + file->index_bytes : 0;

@@ -2,14 +2,15 @@
 #pragma once
 
 #include "block/sink.h"
+#include "capture/store/disk_guard.h"
 #include "capture/store/post_rotate.h"
-#include "config/capture.h"
 
 struct retention {
     const struct capture_settings *capture;
     const struct paths *spared;
     const struct post_rotate *post_rotate;
     struct sink *sink;
+    struct disk_guard *guard;
     uint64_t quiet_until_ns; /* it warns once an hour */
 
     /* What a sweep leaves: another is needed at this time on the monotonic clock, or once an

@@ -4,11 +4,13 @@
 #include <pthread.h>
 
 #include "block/sink.h"
+#include "capture/store/disk_guard.h"
 
 struct store {
     const struct capture_settings *capture;
     const struct paths *spared; /* files that the run reads */
     struct sink *sink;
-    counter latest_number;          /* that any of them has given a file */
-    pthread_mutex_t retention_lock; /* one of them applies it at a time */
+    counter latest_number;             /* that any of them has given a file */
+    pthread_mutex_t retention_lock;    /* one of them applies it at a time */
+    struct disk_guard retention_guard; /* under that lock */
 };

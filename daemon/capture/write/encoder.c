@@ -232,9 +232,15 @@ static bool tells_of_loss(const struct encoder *encoder, const struct chunk *chu
     return encoder->format->describe && (encoder->encoding.lost_before || chunk->lost_before);
 }
 
-bool encoder_is_verbatim(const struct encoder *encoder, const struct chunk *chunk)
+static bool is_verbatim(const struct encoder *encoder, const struct chunk *chunk)
 {
     return !(chunk->interfaces & ~encoder->encoding.verbatim) && !tells_of_loss(encoder, chunk);
+}
+
+bool encoder_takes_whole(const struct encoder *encoder, const struct chunk *chunk)
+{
+    return is_verbatim(encoder, chunk) &&
+           (!encoder->index || encoder->span_bytes + chunk->size_bytes <= SPAN_BYTES);
 }
 
 static void digest_chunk(struct encoder *encoder, const struct chunk *chunk)
@@ -282,7 +288,7 @@ static size_t put_rewritten(struct encoder *encoder, const struct chunk *chunk)
 
 bool encoder_put(struct encoder *encoder, const struct chunk *chunk)
 {
-    size_t size = !encoder->format->rewrite || encoder_is_verbatim(encoder, chunk)
+    size_t size = !encoder->format->rewrite || is_verbatim(encoder, chunk)
                       ? put_verbatim(encoder, chunk)
                       : put_rewritten(encoder, chunk);
     if (!size)

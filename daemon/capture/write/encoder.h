@@ -63,11 +63,12 @@ void encoder_clear(struct encoder *encoder);
 /* Starts on an output, with its header. */
 void encoder_begin(struct encoder *encoder, const struct output *output);
 
-/* Whether the chunk's records go into this file just as they are. */
-bool encoder_is_verbatim(const struct encoder *encoder, const struct chunk *chunk);
+/* Whether the chunk's records go into this file just as they are, and into one span of its index.
+ */
+bool encoder_takes_whole(const struct encoder *encoder, const struct chunk *chunk);
 
-/* The chunk is verbatim, or has one packet. Its records must last until the next push or flush.
- * Returns false, without them, once writing has failed. */
+/* It takes the chunk whole, or that has one packet. Its records must last until the next push or
+ * flush. Returns false, without them, once writing has failed. */
 bool encoder_put(struct encoder *encoder, const struct chunk *chunk);
 
 /* See format_pcapng_notice. */

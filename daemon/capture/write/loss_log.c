@@ -17,14 +17,19 @@ static void count_early(const struct supply *supply, uint64_t counts[EARLY_CAUSE
 }
 
 void loss_log_open(struct loss_log *log, const struct capture_settings *capture,
-                   const struct encoding *encoding, unsigned stripe)
+                   const struct supply *supply, const struct sink *sink)
 {
-    log->capture = capture;
-    log->encoding = encoding;
-    log->stripe = stripe;
+    *log = (struct loss_log){capture, *supply, sink, PTHREAD_MUTEX_INITIALIZER,
+                             .saving = PTHREAD_MUTEX_INITIALIZER};
     log->marks_ns[0] = log->marks_ns[1] = clock_read(CLOCK_REALTIME);
-    count_early(&encoding->supply, log->early);
-    losses_save(&log->unsaved, capture, stripe);
+    count_early(supply, log->early);
+    /* The file takes its room now. */
+    disk_guard_save_losses(&log->guard, capture, &log->unsaved);
+}
+
+void loss_log_clear(struct loss_log *log)
+{
+    disk_guard_clear(&log->guard);
 }
 
 void loss_log_add(struct loss_log *log, const char *cause, struct time_range lost)
@@ -35,15 +40,17 @@ void loss_log_add(struct loss_log *log, const char *cause, struct time_range los
     struct loss_period period = {lost.first_ns - lost.first_ns % US, lost.last_ns,
                                  .count = lost.count};
     TEXT_SET(period.cause, cause);
-    if (!log->unsaved.count)
-        counter_set(&log->unsaved_from_ns, period.first_ns);
+    pthread_mutex_lock(&log->lock);
+    uint64_t from_ns = counter_get(&log->unsaved_from_ns);
+    counter_set(&log->unsaved_from_ns, from_ns ? MIN(from_ns, period.first_ns) : period.first_ns);
     losses_add(&log->unsaved, period);
+    pthread_mutex_unlock(&log->lock);
 }
 
 void loss_log_refuse(struct loss_log *log, struct time_range refused)
 {
     if (log->capture && log->refused.count) {
-        uint64_t count = counter_get(&log->encoding->sink->lost[LOSS_QUEUE_FULL]);
+        uint64_t count = counter_get(&log->sink->lost[LOSS_QUEUE_FULL]);
         log->refused.count = count - log->dated_count;
         time_range_add(&log->unposted, log->refused);
         log->dated_count = count;
@@ -68,7 +75,7 @@ static void add_early(struct loss_log *log)
     static const char *const causes[] = {"missed", "dropped", "unjudged"};
     uint64_t now_ns = clock_read(CLOCK_REALTIME);
     uint64_t counts[EARLY_CAUSES];
-    count_early(&log->encoding->supply, counts);
+    count_early(&log->supply, counts);
     for (size_t i = 0; i < EARLY_CAUSES; i++) {
         loss_log_add(log, causes[i],
                      (struct time_range){counts[i] - MIN(log->early[i], counts[i]),
@@ -81,26 +88,40 @@ static void add_early(struct loss_log *log)
     }
 }
 
-void loss_log_save(struct loss_log *log)
+static void save(struct loss_log *log)
 {
-    if (!log->capture)
-        return;
     if (log->is_posted) {
         loss_log_add(log, loss_names[LOSS_QUEUE_FULL], log->posted);
         log->is_posted = false;
     }
-    if (!log->stripe)
-        add_early(log);
-    if (!log->unsaved.count)
+    add_early(log);
+    pthread_mutex_lock(&log->lock);
+    struct losses taken = log->unsaved;
+    log->unsaved.count = 0;
+    pthread_mutex_unlock(&log->lock);
+    if (!taken.count)
         return;
-    if (losses_save(&log->unsaved, log->capture, log->stripe)) {
-        log->unsaved.count = 0;
-        counter_set(&log->unsaved_from_ns, 0);
-    } else if (!log->has_warned) {
-        log->has_warned = true;
+    bool is_saved = disk_guard_save_losses(&log->guard, log->capture, &taken);
+    if (!is_saved && !log->has_warned)
         log_warning("cannot yet record the losses of capture \"%s\" for extractions: %m",
                     log->capture->name);
-    }
+    log->has_warned |= !is_saved;
+    pthread_mutex_lock(&log->lock);
+    for (size_t i = 0; !is_saved && i < taken.count; i++)
+        losses_add(&log->unsaved, taken.periods[i]);
+    uint64_t from_ns = UINT64_MAX;
+    for (size_t i = 0; i < log->unsaved.count; i++)
+        from_ns = MIN(from_ns, log->unsaved.periods[i].first_ns);
+    counter_set(&log->unsaved_from_ns, log->unsaved.count ? from_ns : 0);
+    pthread_mutex_unlock(&log->lock);
+}
+
+void loss_log_save(struct loss_log *log)
+{
+    if (!log->capture || pthread_mutex_trylock(&log->saving))
+        return;
+    save(log);
+    pthread_mutex_unlock(&log->saving);
 }
 
 /* What a stop leaves in the history's queue, or could not commit. */
@@ -115,10 +136,12 @@ static struct time_range find_abandoned(const struct sink *sink)
 
 void loss_log_close(struct loss_log *log)
 {
-    if (log->capture && !log->stripe) {
-        loss_log_refuse(log, (struct time_range){0});
-        loss_log_add(log, loss_names[LOSS_QUEUE_FULL], log->unposted);
-        loss_log_add(log, loss_names[LOSS_SHUTDOWN], find_abandoned(log->encoding->sink));
-    }
-    loss_log_save(log);
+    if (!log->capture)
+        return;
+    pthread_mutex_lock(&log->saving);
+    loss_log_refuse(log, (struct time_range){0});
+    loss_log_add(log, loss_names[LOSS_QUEUE_FULL], log->unposted);
+    loss_log_add(log, loss_names[LOSS_SHUTDOWN], find_abandoned(log->sink));
+    save(log);
+    pthread_mutex_unlock(&log->saving);
 }

@@ -1,8 +1,11 @@
-/* Gathers a stripe's losses for store/losses.h. The first stripe's log also has those that came
- * before any stripe had the packets. The stripe's thread, unless noted. */
+/* Gathers a service's losses for store/losses.h: those of a capture's stripes, and those before
+ * them that may have been meant for it. Any stripe's thread, unless noted, so one that hangs hides
+ * none. */
 #pragma once
 
-#include "capture/store/losses.h"
+#include <pthread.h>
+
+#include "capture/store/disk_guard.h"
 #include "capture/write/format.h"
 #include "capture/write/time_range.h"
 
@@ -16,10 +19,15 @@ enum {
 /* One that is left as zeros ignores everything. */
 struct loss_log {
     const struct capture_settings *capture;
-    const struct encoding *encoding; /* for its supply and its sink */
-    unsigned stripe;
-    struct losses unsaved;
-    counter unsaved_from_ns; /* any thread: the oldest of those; or 0 */
+    struct supply supply;
+    const struct sink *sink;
+
+    pthread_mutex_t lock;
+    struct losses unsaved;   /* under that */
+    counter unsaved_from_ns; /* any thread: the oldest of those, or of those being saved; or 0 */
+
+    pthread_mutex_t saving; /* for the next four */
+    struct disk_guard guard;
     bool has_warned;
     uint64_t early[EARLY_CAUSES]; /* the counts when it last looked */
     uint64_t marks_ns[2];         /* when it did so, a second or more apart */
@@ -29,18 +37,20 @@ struct loss_log {
     uint64_t dated_count;                    /* of the sink's losses */
     struct time_range unposted;
 
-    /* The datapath's, until it sets `is_posted`; and then the thread's, until it clears that. */
+    /* The datapath's, until it sets `is_posted`; and then a saving thread's, until it clears that.
+     */
     struct time_range posted;
     atomic_bool is_posted;
 };
 
-/* Before the thread starts. Both must outlive it. */
+/* Before the threads start. The capture and the sink must outlive it. */
 void loss_log_open(struct loss_log *log, const struct capture_settings *capture,
-                   const struct encoding *encoding, unsigned stripe);
+                   const struct supply *supply, const struct sink *sink);
+void loss_log_clear(struct loss_log *log);
 
 void loss_log_add(struct loss_log *log, const char *cause, struct time_range lost);
 
-/* The datapath, on the first stripe's log: after each commit, with the packets that found no room;
+/* The datapath: after each commit, with the packets that found no room;
  * and regularly, to pass on those that its caller has since counted as lost. */
 void loss_log_refuse(struct loss_log *log, struct time_range refused);
 void loss_log_post(struct loss_log *log);
@@ -48,5 +58,5 @@ void loss_log_post(struct loss_log *log);
 /* Call it regularly. What it cannot write is tried again next time. */
 void loss_log_save(struct loss_log *log);
 
-/* The last time, once the datapath has let go. */
+/* The last time, once the datapath has let go. With stripes, any thread. */
 void loss_log_close(struct loss_log *log);

@@ -22,20 +22,27 @@ static void lose(struct recording *recording, struct time_range lost)
                       : failure == ECANCELED                 ? LOSS_SHUTDOWN
                                                              : LOSS_WRITE_ERROR;
     recording->encoder.encoding.lost_before += lost.count;
-    loss_log_add(&recording->loss_log, loss_names[cause], lost);
+    loss_log_add(recording->loss_log, loss_names[cause], lost);
     if (lost.count)
         counter_set(&recording->encoder.reached_ns, lost.last_ns);
     sink_lose(recording->sink, cause, lost.count);
     counter_add(&recording->lost, lost.count);
 }
 
+/* A lone stripe also answers for the packets that found its spool full. */
+static uint64_t count_lost(const struct recording *recording)
+{
+    return recording->capture->stripes > 1 ? counter_get(&recording->lost)
+                                           : sink_counts_lost(sink_count(recording->sink));
+}
+
 static void report_failure(struct recording *recording, const struct error *error)
 {
     if (!recording->has_failed) {
-        recording->lost_then = sink_counts_lost(sink_count(recording->sink));
+        recording->lost_then = count_lost(recording);
         recording->error = *error;
     }
-    recording->sent_then = counter_get(&recording->encoder.sent);
+    recording->sent_then = counter_get(&recording->sink->sent);
     recording->has_failed = true;
     sink_fail(recording->sink, error);
 }
@@ -253,19 +260,23 @@ static void try_again(struct recording *recording)
     recording_push(recording, true);
 }
 
-/* Only a packet in the file shows that the trouble is over. */
+/* Only a packet in a file shows that the trouble is over. It may be another stripe's, since this
+ * one can be long in getting a turn. */
 static void note_recovery(struct recording *recording)
 {
     struct sink *sink = recording->sink;
     if (!recording->has_failed || !recording->capture->preserving)
         return;
-    if (recording->failure || counter_get(&recording->encoder.sent) == recording->sent_then) {
+    if (recording->failure) {
+        recording->sent_then = counter_get(&sink->sent);
         /* Another stripe may have recovered meanwhile. */
-        sink_fail(sink, &recording->error);
-        return;
+        if (!sink->failed)
+            sink_fail(sink, &recording->error);
     }
+    if (recording->failure || counter_get(&sink->sent) == recording->sent_then)
+        return;
     log_info("writing %s again; %" PRIu64 " packets were lost meanwhile", recording->output.path,
-             sink_counts_lost(sink_count(sink)) - recording->lost_then);
+             count_lost(recording) - recording->lost_then);
     sink->failed = recording->has_failed = false;
 }
 
@@ -305,7 +316,7 @@ static bool limits_size(const struct recording *recording)
 static bool takes_whole(const struct recording *recording, const struct chunk *chunk)
 {
     const struct encoder *encoder = &recording->encoder;
-    return !recording->failure && !recording->unopened_ns && encoder_is_verbatim(encoder, chunk) &&
+    return !recording->failure && !recording->unopened_ns && encoder_takes_whole(encoder, chunk) &&
            (!recording->live || chunk->packets.last_ns < recording->due_ns) &&
            (!limits_size(recording) ||
             encoder_surely_fits(encoder, chunk, recording->capture->rotate_bytes));
@@ -395,7 +406,7 @@ void recording_end(struct recording *recording, bool was_wanted)
 {
     finish_output(recording);
     note_recovery(recording);
-    uint64_t lost = sink_counts_lost(sink_count(recording->sink));
+    uint64_t lost = count_lost(recording);
     if (recording->has_failed && recording->capture->preserving && lost > recording->lost_then)
         log_warning("closing %s, which has not been written since it failed; %" PRIu64
                     " packets were lost meanwhile",
@@ -444,8 +455,9 @@ int recording_open(struct recording *recording, struct store *store, unsigned st
         encoder_init(&recording->encoder, output, capture->compressed, closing, error) ||
         (output->is_file && !(recording->housekeeping = housekeeping_start(store, !stripe, error))))
         return -1;
-    if (output->is_file && capture->preserving)
-        loss_log_open(&recording->loss_log, capture, &recording->encoder.encoding, stripe);
+    if (output->is_file && capture->preserving && !stripe)
+        loss_log_open(recording->loss_log, capture, &recording->encoder.encoding.supply,
+                      store->sink);
     plan_period(recording, now_ns);
     /* A failure here is reported like any later one, with the packets that it costs. A pipe may
      * block, so its header is left to the thread. */

@@ -18,7 +18,7 @@ struct recording {
     struct succession succession;
     struct housekeeping *housekeeping; /* NULL for a pipe or a device */
     struct encoder encoder;
-    struct loss_log loss_log;
+    struct loss_log *loss_log;
 
     bool owes_header;
     bool warns_of_lost_digits;
@@ -44,8 +44,8 @@ struct recording {
     struct output output; /* its descriptor is -1 if there is none */
 };
 
-/* Before the thread starts. `live` is set, as is what encoder_init asks for. With a descriptor in
- * `given`, it takes that over instead of opening anything. */
+/* Before the thread starts. `live` and `loss_log` are set, as is what encoder_init asks for. With a
+ * descriptor in `given`, it takes that over instead of opening anything. */
 int recording_open(struct recording *recording, struct store *store, unsigned stripe,
                    struct output given, const atomic_bool *closing, struct error *error);
 

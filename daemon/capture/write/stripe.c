@@ -1,6 +1,7 @@
 #include "capture/write/stripe.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -9,6 +10,20 @@
 #define READER_SPOOL_BYTES (16 * MIB)
 #define FILE_SPOOL_BYTES (4 * MIB)
 #define BATCH_BYTES (512 * KIB)
+#define STALL_S 5
+
+/* After the recording has had its say. `drained` is how far the spool will then be. */
+static void publish_state(struct stripe *stripe, uint64_t drained)
+{
+    struct recording *recording = &stripe->recording;
+    uint64_t *lost = &recording->encoder.encoding.lost_before;
+    stripe->is_losing = recording->failure != 0;
+    if (*lost && recording->capture->stripes > 1 &&
+        drained == counter_get(&stripe->spool.published)) {
+        atomic_fetch_add(&stripe->set->untold_losses, *lost);
+        *lost = 0;
+    }
+}
 
 static size_t drain(void *context, const uint8_t *chunks, size_t size)
 {
@@ -31,14 +46,14 @@ static size_t drain(void *context, const uint8_t *chunks, size_t size)
     }
     counter_set(&stripe->put, put);
     recording_push(recording, recording->capture->unbuffered && done == size);
-    stripe->is_losing = recording->failure != 0;
+    publish_state(stripe, counter_get(&stripe->spool.drained) + done);
     return done;
 }
 
 static void end(struct stripe *stripe)
 {
     const struct spool *spool = &stripe->spool;
-    struct loss_log *log = &stripe->recording.loss_log;
+    struct loss_log *log = stripe->recording.loss_log;
     struct time_range left = {0};
     recording_end(&stripe->recording, stripe->was_in_force);
     for (uint64_t at = counter_get(&spool->drained); at < counter_get(&spool->published);) {
@@ -47,7 +62,10 @@ static void end(struct stripe *stripe)
         at += chunk_span(chunk);
     }
     loss_log_add(log, loss_names[LOSS_SHUTDOWN], left);
-    loss_log_close(log);
+    if (++stripe->set->ended_count == capture_stripes(stripe->recording.capture))
+        loss_log_close(log);
+    else
+        loss_log_save(log);
     stripe->ended = true;
 }
 
@@ -76,21 +94,23 @@ static void tend(void *context, bool idle)
     } else {
         recording_push(recording, idle);
     }
-    stripe->is_losing = recording->failure != 0;
-    loss_log_save(&recording->loss_log);
+    publish_state(stripe, counter_get(&spool->drained));
+    loss_log_save(recording->loss_log);
 }
 
-int stripe_open(struct stripe *stripe, struct store *store, unsigned number, struct output given,
-                const struct format *format, const struct encoding *encoding, struct error *error)
+int stripe_open(struct stripe *stripe, struct stripe_set *set, unsigned number, struct output given,
+                struct error *error)
 {
-    const struct capture_settings *capture = store->capture;
+    const struct capture_settings *capture = set->store.capture;
     struct recording *recording = &stripe->recording;
     file_map_init(&stripe->file_map);
     stripe->has_reader = given.fd >= 0;
-    recording->live = encoding->supply.interfaces->live;
-    recording->encoder.format = format;
-    recording->encoder.encoding = *encoding;
-    recording->encoder.sink = store->sink;
+    stripe->set = set;
+    recording->live = set->encoding.supply.interfaces->live;
+    recording->loss_log = &set->loss_log;
+    recording->encoder.format = set->format;
+    recording->encoder.encoding = set->encoding;
+    recording->encoder.sink = set->store.sink;
     struct spool_settings spool = {
         .thread_name = "writer",
         .size_bytes = stripe->has_reader ? READER_SPOOL_BYTES
@@ -104,7 +124,7 @@ int stripe_open(struct stripe *stripe, struct store *store, unsigned number, str
     /* With several stripes, the files' numbers do not give the packets' order anyway. */
     if (capture->preserving && capture_rotates(capture) && capture_stripes(capture) == 1)
         succession_join(&recording->succession, capture->path, &stripe->spool);
-    if (recording_open(recording, store, number, given, &stripe->spool.closing, error))
+    if (recording_open(recording, &set->store, number, given, &stripe->spool.closing, error))
         return -1;
     stripe->is_losing = recording->failure != 0;
     if (spool_open(&stripe->spool, &spool, error))
@@ -118,19 +138,24 @@ bool stripe_close(struct stripe *stripe)
     return spool_close(&stripe->spool) && recording_clear(&stripe->recording);
 }
 
-static bool has_backlog(const struct stripe *stripe)
+struct time_range stripe_backlog(const struct stripe *stripe)
 {
+    const struct recording *recording = &stripe->recording;
     uint64_t taken = counter_get(&stripe->taken);
-    return taken >
-           counter_get(&stripe->recording.encoder.sent) + counter_get(&stripe->recording.lost);
+    uint64_t settled = counter_get(&recording->encoder.sent) + counter_get(&recording->lost);
+    return (struct time_range){taken - MIN(settled, taken),
+                               counter_get(&recording->encoder.reached_ns),
+                               counter_get(&stripe->latest_ns)};
 }
 
 void stripe_commit(struct stripe *stripe, struct sink_batch *batch)
 {
     uint32_t first = batch->committed;
-    if (!has_backlog(stripe))
+    if (!stripe_backlog(stripe).count)
         counter_set(&stripe->recording.encoder.reached_ns, batch->given.packets[first].time_ns);
     spool_commit(&stripe->spool, batch);
+    if (batch->committed > first)
+        counter_set(&stripe->latest_ns, batch->given.packets[batch->committed - 1].time_ns);
     counter_add(&stripe->taken, batch->committed - first);
 }
 
@@ -147,12 +172,29 @@ uint64_t stripe_hasten(struct stripe *stripe)
 {
     if (stripe->ended)
         return UINT64_MAX;
-    const struct recording *recording = &stripe->recording;
-    uint64_t oldest_ns =
-        has_backlog(stripe) ? counter_get(&recording->encoder.reached_ns) : UINT64_MAX;
-    uint64_t unsaved_ns = counter_get(&recording->loss_log.unsaved_from_ns);
+    struct time_range backlog = stripe_backlog(stripe);
     spool_nudge(&stripe->spool);
-    return unsaved_ns ? MIN(oldest_ns, unsaved_ns) : oldest_ns;
+    return backlog.count ? backlog.first_ns : UINT64_MAX;
+}
+
+void stripe_watch(struct stripe *stripe, uint64_t now_ns)
+{
+    uint64_t backlog = stripe_backlog(stripe).count;
+    uint64_t count = counter_get(&stripe->recording.encoder.sent);
+    if (!backlog || count != stripe->moved_count || !stripe->moved_ns) {
+        stripe->moved_ns = now_ns;
+        stripe->moved_count = count;
+        stripe->is_stalled = false;
+    }
+    if (stripe->is_stalled || now_ns - stripe->moved_ns < STALL_S * SECOND)
+        return;
+    struct error error;
+    char *path = stripe_path(stripe);
+    fail(&error, "the disk under %s has taken nothing for %d s; %" PRIu64 " packets wait for it",
+         path ? path : stripe->recording.capture->path, STALL_S, backlog);
+    sink_complain(stripe->recording.sink, &error);
+    stripe->is_stalled = true;
+    free(path);
 }
 
 void stripe_rotate(struct stripe *stripe)

@@ -2,7 +2,10 @@
 
 #include <stdlib.h>
 
+#include "base/clock.h"
+
 #define TURN_BYTES MIB
+#define TURN_NS SECOND
 /* For events, which ask soon after. It is five seconds' worth at 100 Gbit/s. */
 #define TURNS_KEPT 65536
 
@@ -67,14 +70,21 @@ static bool turn_is_over(struct striping *striping, const struct sink_batch *bat
                                                        (first ? batch->ends[first - 1] : 0));
     if (stripe->is_losing || (is_full && stripe->recording.live))
         return true;
-    return (is_full || stripe->spool.reserved >= striping->turn_end) &&
-           batch->given.packets[first].time_ns / striping->stamp_ns != striping->last_stamp;
+    uint64_t time_ns = batch->given.packets[first].time_ns;
+    return (is_full || stripe->spool.reserved >= striping->turn_end ||
+            time_ns > striping->turn_start_ns + TURN_NS) &&
+           time_ns / striping->stamp_ns != striping->last_stamp;
 }
 
 void striping_commit(struct striping *striping, struct sink_batch *batch, uint64_t taken)
 {
-    if (striping->count > 1 && turn_is_over(striping, batch))
+    uint64_t time_ns = batch->given.packets[batch->committed].time_ns;
+    if (!taken)
+        striping->turn_start_ns = time_ns;
+    if (striping->count > 1 && turn_is_over(striping, batch)) {
+        striping->turn_start_ns = time_ns;
         begin_turn(striping, taken);
+    }
     batch->stripe = striping->current;
     stripe_commit(&striping->stripes[striping->current], batch);
     if (striping->count > 1 && batch->committed)

@@ -1,5 +1,6 @@
-/* Deals a capture's packets out to its stripes, which take turns of about a megabyte. A stripe that
- * has failed or is behind misses its turns, so a slow disk gets less and a dead one nothing. */
+/* Deals a capture's packets out to its stripes, which take turns of about a megabyte or a second. A
+ * stripe that has failed or is behind misses its turns, so a slow disk gets less and a dead one
+ * nothing. */
 #pragma once
 
 #include "capture/write/stripe.h"
@@ -12,6 +13,7 @@ struct striping {
     /* Whoever may commit has these. */
     unsigned current CACHE_ALIGNED;
     uint64_t turn_end; /* in that stripe's spool */
+    uint64_t turn_start_ns;
     uint64_t last_stamp;
     counter turn_count;
     struct stripe_turn *turns; /* the latest */

@@ -10,7 +10,7 @@ struct writer {
     struct sink sink;
     struct capture_settings capture;
     struct record_layout layout;
-    struct store store;
+    struct stripe_set set;
     unsigned opened; /* stripes that must be closed */
     bool finished;
     bool stuck;
@@ -41,12 +41,14 @@ static void commit(struct sink *sink, struct sink_batch *batch)
         uint64_t losses = counter_get(&sink->lost[LOSS_QUEUE_FULL]);
         batch->given.lost_before += losses - writer->told_losses;
         writer->told_losses = losses;
+        if (counter_get(&writer->set.untold_losses))
+            batch->given.lost_before += atomic_exchange(&writer->set.untold_losses, 0);
     }
     counter_add(&sink->taken, batch->committed - first);
     struct time_range refused = {0};
     for (uint32_t i = batch->committed; i < batch->given.count; i++)
         time_range_add(&refused, time_range_of(batch->given.packets[i].time_ns));
-    loss_log_refuse(&first_stripe(writer)->recording.loss_log, refused);
+    loss_log_refuse(&writer->set.loss_log, refused);
 }
 
 static void fill(struct sink *sink, struct sink_batch *batch)
@@ -61,10 +63,23 @@ static bool push(struct sink *sink, bool now)
 {
     struct writer *writer = CONTAINER_OF(sink, struct writer, sink);
     if (!first_stripe(writer)->ending && !writer->finished)
-        loss_log_post(&first_stripe(writer)->recording.loss_log);
+        loss_log_post(&writer->set.loss_log);
     for (unsigned i = 0; now && i < writer->opened; i++)
         spool_flush(&writer->striping.stripes[i].spool);
     return false;
+}
+
+/* The other stripes have later packets, so the gaps that a stuck one leaves would not show. */
+static void record_stuck_stripes(struct writer *writer)
+{
+    if (writer->opened == 1 || writer->set.ended_count == writer->opened)
+        return;
+    FOR_EACH_STRIPE (writer)
+        if (!stripe->ended)
+            loss_log_add(&writer->set.loss_log, loss_names[LOSS_SHUTDOWN], stripe_backlog(stripe));
+    /* So that none closes the log again, should it come back. */
+    if ((writer->set.ended_count += writer->opened) < 2 * writer->opened)
+        loss_log_close(&writer->set.loss_log);
 }
 
 static void finish(struct sink *sink)
@@ -74,8 +89,11 @@ static void finish(struct sink *sink)
         return;
     writer->finished = true;
     FOR_EACH_STRIPE (writer)
+        spool_begin_close(&stripe->spool);
+    FOR_EACH_STRIPE (writer)
         writer->stuck |= !stripe_close(stripe);
     if (writer->stuck) {
+        record_stuck_stripes(writer);
         struct error error;
         fail(&error, "gave up waiting for %s to be closed", sink->place);
         sink_fail(sink, &error);
@@ -107,15 +125,15 @@ static struct writer *start(struct output given, const struct capture_settings *
         .nanoseconds = capture->nanoseconds,
         .has_comments = capture->comments,
     };
-    writer->store = (struct store){&writer->capture, spared, &writer->sink,
-                                   .retention_lock = PTHREAD_MUTEX_INITIALIZER};
+    writer->set.store = (struct store){&writer->capture, spared, &writer->sink,
+                                       .retention_lock = PTHREAD_MUTEX_INITIALIZER};
+    writer->set.format = format;
+    writer->set.encoding = (struct encoding){.supply = *supply, writer->layout, &writer->sink};
     striping_init(&writer->striping, capture_stripes(capture),
                   capture->format == FORMAT_PCAP && !capture->nanoseconds ? US : 1);
-    struct encoding encoding = {.supply = *supply, writer->layout, &writer->sink};
     while (writer->opened < writer->striping.count) {
         unsigned number = writer->opened++;
-        if (stripe_open(&writer->striping.stripes[number], &writer->store, number, given, format,
-                        &encoding, error)) {
+        if (stripe_open(&writer->striping.stripes[number], &writer->set, number, given, error)) {
             writer_free(writer);
             return NULL;
         }
@@ -145,6 +163,8 @@ void writer_free(struct writer *writer)
         return;
     capture_clear(&writer->capture);
     striping_clear(&writer->striping);
+    loss_log_clear(&writer->set.loss_log);
+    disk_guard_clear(&writer->set.store.retention_guard);
     free(writer);
 }
 
@@ -197,12 +217,22 @@ uint64_t writer_hasten(struct writer *writer)
         uint64_t own_ns = has_open_files(writer) ? stripe_hasten(stripe) : UINT64_MAX;
         oldest_ns = MIN(oldest_ns, own_ns);
     }
-    return oldest_ns;
+    uint64_t unsaved_ns = counter_get(&writer->set.loss_log.unsaved_from_ns);
+    bool is_saving = has_open_files(writer) && writer->set.ended_count < writer->opened;
+    return unsaved_ns && is_saving ? MIN(oldest_ns, unsaved_ns) : oldest_ns;
+}
+
+void writer_watch(struct writer *writer, uint64_t now_ns)
+{
+    FOR_EACH_STRIPE (writer)
+        if (writer->opened > 1 && has_open_files(writer))
+            stripe_watch(stripe, now_ns);
 }
 
 void writer_inherit(struct writer *writer, const struct writer *earlier)
 {
-    uint64_t lost = counter_get(&earlier->sink.lost[LOSS_QUEUE_FULL]) - earlier->told_losses;
+    uint64_t lost = counter_get(&earlier->sink.lost[LOSS_QUEUE_FULL]) - earlier->told_losses +
+                    counter_get(&earlier->set.untold_losses);
     FOR_EACH_STRIPE (earlier) {
         if (!stripe->ended)
             return;

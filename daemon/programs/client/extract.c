@@ -32,8 +32,6 @@ struct extraction {
     struct error await_failure;
     uint64_t losses_from_ns; /* of earlier ones, only the drop counts in pcapng tell */
     uint64_t lost;           /* by those counts, within the time range */
-    uint64_t thinned_to_ns;  /* retention has deleted some of the stripes up to here */
-    uint64_t thinned;        /* packets that it has extracted from that time */
     uint64_t lost_before;    /* the next packet that is accepted */
     unsigned tried_families;
     struct query queries[FAMILY_OTHER]; /* one with no array could not be compiled */
@@ -115,8 +113,6 @@ static int copy(struct extraction *extraction, struct error *error)
         if (!result)
             continue;
         extraction->lost_before = 0;
-        extraction->thinned +=
-            extraction->thinned_to_ns && reading.packet.time_ns <= extraction->thinned_to_ns;
         reorder_add(&extraction->reorder, &reading);
         if ((result = write_held(extraction, false, error)) <= 0)
             return result;
@@ -124,12 +120,30 @@ static int copy(struct extraction *extraction, struct error *error)
     return write_held(extraction, true, error) < 0 ? -1 : 0;
 }
 
+static void warn_of_loss(const struct loss_period *sum)
+{
+    char *first = moment_text(sum->first_ns);
+    char *last = moment_text(sum->last_ns);
+    if (strcmp(sum->cause, LOSS_RETENTION) == 0)
+        log_warning("retention has deleted some or all of the packets up to %s", last);
+    else if (strcmp(sum->cause, LOSS_CRASH) == 0)
+        log_warning("the capture may lack packets between %s and %s, when gpucapd ended without "
+                    "closing its stripes",
+                    first, last);
+    else
+        log_warning("the capture lost %" PRIu64
+                    " packets (%s) between %s and %s, which might have matched",
+                    sum->count, sum->cause, first, last);
+    free(first);
+    free(last);
+}
+
 static void warn_of_losses(const struct losses *losses, const struct wish *wish)
 {
     struct losses by_cause = {0};
     for (size_t i = 0; i < losses->count; i++) {
         const struct loss_period *period = &losses->periods[i];
-        if (!period->count || !wish_overlaps(wish, period->first_ns, period->last_ns))
+        if (!wish_overlaps(wish, period->first_ns, period->last_ns))
             continue;
         struct loss_period *sum = by_cause.periods;
         while (sum < by_cause.periods + by_cause.count && strcmp(sum->cause, period->cause) != 0)
@@ -139,16 +153,8 @@ static void warn_of_losses(const struct losses *losses, const struct wish *wish)
         else
             by_cause.periods[by_cause.count++] = *period;
     }
-    for (size_t i = 0; i < by_cause.count; i++) {
-        const struct loss_period *sum = &by_cause.periods[i];
-        char *first = moment_text(sum->first_ns);
-        char *last = moment_text(sum->last_ns);
-        log_warning("the capture lost %" PRIu64
-                    " packets (%s) between %s and %s, which might have matched",
-                    sum->count, sum->cause, first, last);
-        free(first);
-        free(last);
-    }
+    for (size_t i = 0; i < by_cause.count; i++)
+        warn_of_loss(&by_cause.periods[i]);
 }
 
 static void tell_losses(struct extraction *extraction, const struct capture_settings *capture)
@@ -159,13 +165,10 @@ static void tell_losses(struct extraction *extraction, const struct capture_sett
         note_unreadable(extraction, &error);
     warn_of_losses(&losses, &extraction->wish);
     extraction->losses_from_ns = losses.since_ns ? losses.since_ns : UINT64_MAX;
-    for (const struct loss_period *each = losses.periods; each < losses.periods + losses.count;
-         each++) {
-        if (strcmp(each->cause, LOSS_RETENTION) == 0)
-            extraction->thinned_to_ns = each->last_ns;
-        else
-            extraction->losses_from_ns = MIN(extraction->losses_from_ns, each->first_ns);
-    }
+    for (size_t i = 0; i < losses.count; i++)
+        if (losses.periods[i].count)
+            extraction->losses_from_ns =
+                MIN(extraction->losses_from_ns, losses.periods[i].first_ns);
 }
 
 /* With no word from the daemon, only a later packet shows that the time range has been written. */
@@ -191,13 +194,6 @@ static int conclude(const struct extraction *extraction, const struct capture_se
     if (extraction->lost)
         log_warning("the capture lost %" PRIu64 " packets in that time, which might have matched",
                     extraction->lost);
-    if (extraction->thinned) {
-        char *last = moment_text(extraction->thinned_to_ns);
-        log_warning("the output may lack packets up to %s, since retention has deleted some of "
-                    "the stripes for that time",
-                    last);
-        free(last);
-    }
     if (extraction->reorder.too_late)
         log_warning("%" PRIu64
                     " packets are out of time order: they were stored too far from their place",
