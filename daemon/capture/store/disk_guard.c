@@ -31,14 +31,18 @@ static void release(struct disk_job *job)
     free(job);
 }
 
-static void *work(void *argument)
+static void perform(struct disk_job *job)
 {
-    struct disk_job *job = argument;
     if (job->file.path)
         job->result = listing_remove(&job->capture, &job->file, &job->error);
     else
         job->result = losses_save(&job->losses, &job->capture, job->file.folder) ? 0 : -1;
     job->cause = errno;
+}
+
+static void *work(void *job)
+{
+    perform(job);
     release(job);
     return NULL;
 }
@@ -58,7 +62,8 @@ static int run(struct disk_guard *guard, struct disk_job *job, uint64_t patience
 {
     struct thread thread;
     if (job->capture.stripes <= 1 || thread_start(&thread, "disk job", work, job, error)) {
-        work(job);
+        perform(job);
+        job->users = 1;
     } else if (!thread_join_within(&thread, patience_ns)) {
         guard->stalled[job->file.folder] = job;
         errno = ETIMEDOUT;

@@ -210,7 +210,8 @@ static void open_numbered(struct series *series, struct output *output)
     file_bytes = count > 1 && any_has_room(series, file_bytes) ? file_bytes : 0;
     bool is_choosy = count > 1 && any_has_room(series, file_bytes);
     take_number(series);
-    for (size_t tried = 0; tried < count && output->fd < 0; tried++) {
+    for (size_t tried = 0; tried <= series->capture->further_paths.count && output->fd < 0;
+         tried++) {
         const char *pattern = capture_path(series->capture, series->used_folder = series->folder);
         series_move_on(series);
         if (is_choosy && !has_room(pattern, file_bytes) && (output->path || tried + 1 < count))

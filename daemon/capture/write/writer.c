@@ -78,7 +78,7 @@ static void record_stuck_stripes(struct writer *writer)
         if (!stripe->ended)
             loss_log_add(&writer->set.loss_log, loss_names[LOSS_SHUTDOWN], stripe_backlog(stripe));
     /* So that none closes the log again, should it come back. */
-    if ((writer->set.ended_count += writer->opened) < 2 * writer->opened)
+    if (atomic_fetch_add(&writer->set.ended_count, writer->opened) < writer->opened)
         loss_log_close(&writer->set.loss_log);
 }
 
