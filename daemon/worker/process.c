@@ -136,7 +136,7 @@ static int await_reply(const struct worker_process *process, struct error *error
     return fail(error, "the filter worker gave no answer in two minutes");
 }
 
-static int read_reply(struct worker_process *process, bool prefix, struct bytes *answer,
+static int read_reply(struct worker_process *process, bool is_opening, struct bytes *answer,
                       struct error *error)
 {
     struct reply reply;
@@ -150,7 +150,7 @@ static int read_reply(struct worker_process *process, bool prefix, struct bytes 
         *answer = bytes;
     else
         free(bytes.data);
-    if (reply.result == 0 && prefix)
+    if (reply.result == 0 && is_opening)
         process->capacity = reply.capacity;
     if (reply.result == 0)
         return 0;

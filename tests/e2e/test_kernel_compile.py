@@ -78,6 +78,13 @@ def test_inner_and_every_kind_of_list_compile(check, tmp_path):
                                   "words", "--strings", "words", "--regexes", "words")
 
 
+@pytest.mark.parametrize("options", ["--cutoff 1M", "--flow --domains words",
+                                     "--flow --strings words"])
+def test_steps_for_flows_compile(check, tmp_path, options):
+    (tmp_path / "words").write_text("example")
+    assert "warning" not in check(*options.split(), "tcp")
+
+
 def test_expression_with_every_kind_of_instruction_compiles(check):
     arithmetic = [f"ip[1] {each} ip[2] > ip[3] {each} 3" for each in expressions.OPERATORS]
     others = ["-ip[ip[0]:4] >= len", "udp port 53", "ip6 protochain 6", "geneve"]

@@ -73,13 +73,13 @@ static int open_device(bool *is_exclusive, struct error *error)
     int mode = cudaComputeModeDefault;
     TRY(cudaDeviceGetAttribute(&mode, cudaDevAttrComputeMode, 0));
     *is_exclusive = mode == cudaComputeModeExclusiveProcess;
-    cudaError_t prefix = cudaSetDevice(0);
-    if (prefix != cudaSuccess && *is_exclusive)
+    cudaError_t opened = cudaSetDevice(0);
+    if (opened != cudaSuccess && *is_exclusive)
         return fail(error,
                     "the GPU is in exclusive-process mode, and another process has it (%s); run "
                     "nvidia-smi -c DEFAULT",
-                    cudaGetErrorString(prefix));
-    TRY(prefix);
+                    cudaGetErrorString(opened));
+    TRY(opened);
     return 0;
 }
 

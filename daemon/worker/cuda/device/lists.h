@@ -47,13 +47,13 @@ extern "C" __global__ void gpucap_describe_flows(BATCH, const uint8_t *__restric
 {
     const uint8_t *packet;
     struct gpucap_layers layers;
-    struct flow_metadata metadata = {};
+    struct flow_metadata made = {};
     int place = parse_for_flow(&batch, pristine, &packet, &layers);
     if (place < 0)
         return;
     flow_request.wants = FLOW_REQUEST_WANTS;
-    flow_hashes[place] = flow_describe_packet(packet, &layers, flow_request, &metadata);
-    metadata[place] = metadata;
+    flow_hashes[place] = flow_describe_packet(packet, &layers, flow_request, &made);
+    metadata[place] = made;
     if (flow_request.split_rules)
         expressed[place] = met[thread_number()];
 }
