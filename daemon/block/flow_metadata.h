@@ -28,9 +28,13 @@ struct flow_key {
 #define METADATA_ACK 0x10u
 #define METADATA_TCP_FLAGS 0x1fu
 #define METADATA_REVERSED 0x20u /* it is from the key's second end */
-#define METADATA_OPEN 0x40u     /* see text_ends_open */
-#define METADATA_HELLO 0x80u    /* it may start a ClientHello whose server name is still to come */
-#define METADATA_SIZE_SHIFT 8
+#define METADATA_HELLO 0x40u    /* it may start a ClientHello whose server name is still to come */
+/* What its payload may have of a listed string; see lists/device/prefixes.h. */
+#define METADATA_ENDS_PREFIX 0x80u    /* at its head */
+#define METADATA_STARTS_PREFIX 0x100u /* at its tail, as are the next two */
+#define METADATA_OPEN 0x200u          /* a whole prefix */
+#define METADATA_OPEN_LONG 0x400u     /* so much that the trie has a state */
+#define METADATA_SIZE_SHIFT 11
 
 #define EDGE_BYTES 7
 

@@ -8,7 +8,9 @@
 #include "lists/device/trie.h"
 
 #define HELLO_MAX_BYTES (TLS_RECORD_HEADER_BYTES + 16 * KIB)
-#define TAIL_SIZE 0xff
+/* In the lowest byte of a flow's tail. */
+#define TAIL_SIZE 0x7f
+#define TAIL_STARTS_PREFIX 0x80
 /* What a search needs of the bytes before a boundary, beside the trie's state. */
 #define LOOK_BACK_BYTES (SHORT_STRING_BYTES - 1)
 
@@ -133,15 +135,13 @@ static void copy_end(uint8_t *to, uint32_t size, struct text one, struct text ot
     memcpy(to, other.bytes + other.size - later, later);
 }
 
-/* The trie's state at the end of a text. */
+/* For a text that is not in a block. */
 static uint64_t state_after(const struct table *table, struct text text)
 {
     uint8_t copy[STRING_MAX_BYTES + PAYLOAD_OVERREAD_BYTES] __attribute__((aligned(8)));
     uint32_t size = MIN(text.size, table->prefixes.longest - 1);
-    uint64_t state = 0;
     memset(mempcpy(copy, text.bytes + text.size - size, size), 0, PAYLOAD_OVERREAD_BYTES);
-    search_across(table, (struct payload){copy, 0, size, 0}, &state);
-    return state;
+    return trie_state_after(table, (struct payload){copy, 0, size, 0});
 }
 
 static uint64_t resume(struct pending *pending, const struct list *list)
@@ -184,7 +184,8 @@ static void keep_pending(struct segment *segment, struct extension *extension, s
     memcpy(mempcpy(pending->states, states, state_bytes), text, size);
 }
 
-static void search_boundary(struct segment *segment, uint64_t tail)
+/* Unless `is_crossed`, no string begins before the segment, and only its end is of interest. */
+static void search_segment(struct segment *segment, uint64_t tail, uint32_t flags, bool is_crossed)
 {
     const struct flow_plan *plan = segment->view->plan;
     struct extension *extension = flow_extension(segment->flow, EXTENSION_TAIL + segment->side);
@@ -200,11 +201,15 @@ static void search_boundary(struct segment *segment, uint64_t tail)
     uint32_t most = MAX(plan->longest_string, 1) - 1;
     uint32_t boundary = MIN(before.size, LOOK_BACK_BYTES);
     uint32_t end = boundary + MIN(payload.size, most);
-    copy_end(text, end, before, (struct text){payload.bytes, end - boundary});
-    memset(text + end, 0, PAYLOAD_OVERREAD_BYTES);
+    if (is_crossed) {
+        copy_end(text, end, before, (struct text){payload.bytes, end - boundary});
+        memset(text + end, 0, PAYLOAD_OVERREAD_BYTES);
+    }
     uint8_t last[LOOK_BACK_BYTES];
     uint32_t last_size = MIN(MIN(end, most), LOOK_BACK_BYTES);
     copy_end(last, last_size, before, payload);
+    struct payload whole = {segment->packet, segment->layers.payload,
+                            segment->layers.payload + payload.size, 0};
 
     struct list_state states[MAX_RULES];
     uint32_t state_count = 0;
@@ -213,11 +218,12 @@ static void search_boundary(struct segment *segment, uint64_t tail)
     for (unsigned use = 0; (list = next_list(plan, LIST_STRINGS, &use));) {
         const struct table *table = list->table.data;
         uint64_t state = table->trie.slot_bits ? resume(pending, list) : 0;
-        if (boundary || payload.size <= most)
+        if (is_crossed)
             note_find(segment, list,
                       search_across(table, (struct payload){text, 0, end, boundary}, &state));
         if (table->trie.slot_bits) {
-            state = payload.size > most ? state_after(table, payload) : state;
+            if (state_depth(state) <= payload.size)
+                state = flags & METADATA_OPEN_LONG ? trie_state_after(table, whole) : 0;
             states[state_count++] = (struct list_state){list->serial, state};
             open_size = MAX(open_size, state_depth(state));
         }
@@ -236,15 +242,15 @@ static void add_to_text(struct segment *segment, const struct flow_metadata *met
     const struct flow_plan *plan = segment->view->plan;
     uint64_t *tail = &segment->flow->tails[segment->side];
     uint32_t edge = MIN(flags >> METADATA_SIZE_SHIFT, EDGE_BYTES);
-    bool needs_packet =
-        (flags & METADATA_OPEN) ||
-        (segment->flow->state & FLOW_HAS_EXTENSION << (EXTENSION_TAIL + segment->side));
-    for (unsigned i = 0; i < plan->string_table_count; i++)
-        needs_packet |= may_cross(plan->string_tables[i], *tail, metadata->head, edge);
-    if (needs_packet)
-        search_boundary(segment, *tail);
-    *tail = ((*tail >> 8 * edge | metadata->tail) & ~(uint64_t)TAIL_SIZE) |
-            MIN((*tail & TAIL_SIZE) + edge, EDGE_BYTES);
+    bool is_crossed = segment->flow->state & FLOW_HAS_EXTENSION << (EXTENSION_TAIL + segment->side);
+    if ((*tail & TAIL_STARTS_PREFIX) || (flags & METADATA_ENDS_PREFIX))
+        for (unsigned i = 0; i < plan->string_table_count; i++)
+            is_crossed |= may_cross(plan->string_tables[i], *tail, metadata->head, edge);
+    if (is_crossed || (flags & (METADATA_OPEN | METADATA_OPEN_LONG)))
+        search_segment(segment, *tail, flags, is_crossed);
+    *tail = ((*tail >> 8 * edge | metadata->tail) & ~(uint64_t)UINT8_MAX) |
+            MIN((*tail & TAIL_SIZE) + edge, EDGE_BYTES) |
+            (flags & METADATA_STARTS_PREFIX ? TAIL_STARTS_PREFIX : 0);
 }
 
 /* A rule's other lists must hold the packet itself, and no back end has said whether they do. */

@@ -87,7 +87,10 @@ uint32_t search_across(const struct table *table, struct payload payload, uint64
     near.end = MIN(payload.end, payload.boundary + SHORT_STRING_BYTES - 1);
     struct hit best = payload.boundary ? anchors_find(table, near, 0, 1) : (struct hit){0};
     for (uint32_t at = payload.boundary; table->trie.slot_bits && at < payload.end;) {
-        uint32_t string = trie_next(table, payload, &at, state);
+        if (at >= near.end && state_depth(*state) <= at - payload.boundary)
+            break;
+        *state = trie_step(table, *state, payload, at++);
+        uint32_t string = *state ? link_string(trie_link(table, *state)) : 0;
         if (string && trie_string(table, string)->size > at - payload.boundary &&
             comes_first(hit_of(table, string, at), best))
             best = hit_of(table, string, at);

@@ -19,7 +19,8 @@ uint32_t search_strings(const struct table *table, struct payload payload);
 
 /* Returns a string with bytes on both sides of the boundary, or 0. The payload starts with the last
  * SHORT_STRING_BYTES - 1 bytes before the boundary, if there are so many. `state` is the trie's,
- * which this takes from the boundary to the end. */
+ * which this takes on from the boundary for as long as it may begin before that. So it is the state
+ * at the end only if it is deeper than the bytes after the boundary. */
 uint32_t search_across(const struct table *table, struct payload payload, uint64_t *state);
 
 /* Returns an entry that the packet has, or 0. The packet lies in a block. */

@@ -116,18 +116,27 @@ static void choose_anchors(struct anchored items[], size_t count, struct bytes p
     free(census.counts);
 }
 
+static void add_to_filter(struct table_builder *builder, uint64_t filter_at, unsigned hash_bits,
+                          uint64_t hash)
+{
+    BUILDER_AT(uint64_t, builder, filter_at)[hash >> (64 - hash_bits)] |= bloom_bits(hash);
+}
+
 static void add_prefixes(struct table_builder *builder, const struct anchored items[], size_t count,
                          const char *pool)
 {
     struct prefixes prefixes = {.hash_bits = MAX(bits_for(count / 2), PREFIXES_BITS_LEAST)};
     prefixes.bloom_at = builder_add(builder, NULL, sizeof(uint64_t) << prefixes.hash_bits);
+    prefixes.halves_at = builder_add(builder, NULL, sizeof(uint64_t) << (prefixes.hash_bits + 1));
     for (const struct anchored *item = items; item < items + count; item++) {
         uint32_t width = MIN(item->member.size, ANCHOR_BYTES);
         uint64_t prefix = 0;
         memcpy(&prefix, pool + item->member.at, width);
-        uint64_t hash = anchor_hash(prefix, width);
-        BUILDER_AT(uint64_t, builder, prefixes.bloom_at)
-        [hash >> (64 - prefixes.hash_bits)] |= bloom_bits(hash);
+        add_to_filter(builder, prefixes.bloom_at, prefixes.hash_bits, anchor_hash(prefix, width));
+        add_to_filter(builder, prefixes.halves_at, prefixes.hash_bits + 1,
+                      half_hash(prefix, width, 0));
+        add_to_filter(builder, prefixes.halves_at, prefixes.hash_bits + 1,
+                      half_hash(prefix >> 8 * prefix_middle(width), width, 1));
         prefixes.widths |= 1u << width >> 1;
         prefixes.longest = MAX(prefixes.longest, item->member.size);
     }

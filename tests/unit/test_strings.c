@@ -154,7 +154,10 @@ TEST(a_state_carries_a_string_from_segment_to_segment)
             struct payload payload = {text, boundary - MIN(boundary, SHORT_STRING_BYTES - 1), end,
                                       boundary};
             uint32_t entry = search_across(sample.list->table.data, payload, &reached);
-            if (plain_search(&sample, (struct payload){text, boundary, end, 0}))
+            struct payload segment = {text, boundary, end, 0};
+            if (state_depth(reached) <= end - boundary)
+                reached = trie_state_after(sample.list->table.data, segment);
+            if (plain_search(&sample, segment))
                 continue;
             assert_is_one_of(entry,
                              plain_search(&sample, (struct payload){text, 0, end, boundary}));

@@ -4,7 +4,7 @@
 
 #include "block/flow_metadata.h"
 #include "lists/device/names.h"
-#include "lists/device/prefixes.h"
+#include "lists/device/trie.h"
 
 #define TLS_RECORD_HEADER_BYTES 5
 
@@ -80,7 +80,7 @@ GPUCAP_INLINE int hello_is_unfinished(OPEN_NET_GLOBAL const uint8_t *text, uint3
             !tls_name(text, size, &name));
 }
 
-/* Returns the flow hash. METADATA_OPEN is left to the caller, which has the lists. */
+/* Returns the flow hash. The flags about strings are left to the caller, which has the lists. */
 GPUCAP_INLINE uint32_t flow_describe_packet(OPEN_NET_GLOBAL const uint8_t *packet,
                                             const struct gpucap_layers *layers,
                                             struct flow_request flow_request,
@@ -115,15 +115,22 @@ GPUCAP_INLINE uint32_t flow_describe_packet(OPEN_NET_GLOBAL const uint8_t *packe
     return flow_hash;
 }
 
-/* METADATA_OPEN or 0, for one list of strings. */
-GPUCAP_INLINE uint32_t flow_find_prefix(OPEN_NET_GLOBAL const struct table *table,
-                                        OPEN_NET_GLOBAL const uint8_t *packet,
-                                        const struct gpucap_layers *layers)
+/* The flags about one list of strings, for a packet that has been described. */
+GPUCAP_INLINE uint32_t flow_find_prefixes(OPEN_NET_GLOBAL const struct table *table,
+                                          OPEN_NET_GLOBAL const uint8_t *packet,
+                                          const struct gpucap_layers *layers, uint64_t head,
+                                          uint64_t tail)
 {
-    return layers->transport && layers->protocol == 6 &&
-                   text_ends_open(table, packet + layers->payload, layers->payload_size)
-               ? METADATA_OPEN
-               : 0;
+    uint32_t size = layers->payload_size;
+    struct payload payload = {packet, layers->payload, layers->payload + size, 0};
+    if (!layers->ip_count || !layers->transport || layers->protocol != 6 || !size)
+        return 0;
+    /* A prefix may have begun before so short a payload. */
+    int may_start = size < EDGE_BYTES || tail_may_start_prefix(table, tail);
+    return (head_may_end_prefix(table, head) ? METADATA_ENDS_PREFIX : 0) |
+           (may_start ? METADATA_STARTS_PREFIX : 0) |
+           (text_ends_open(table, packet + payload.start, size) ? METADATA_OPEN : 0) |
+           (trie_state_after(table, payload) ? METADATA_OPEN_LONG : 0);
 }
 
 #endif

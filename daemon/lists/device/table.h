@@ -117,6 +117,7 @@ struct prefilter {
 /* A Bloom filter of the first bytes, up to 8, of each string. */
 struct prefixes {
     uint64_t bloom_at;
+    uint64_t halves_at; /* another, twice as large, of the two halves of those bytes */
     uint32_t hash_bits;
     uint32_t widths;  /* as for anchors */
     uint32_t longest; /* string */

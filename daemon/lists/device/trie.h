@@ -136,6 +136,18 @@ GPUCAP_INLINE uint32_t trie_next(OPEN_NET_GLOBAL const struct table *table, stru
     return string;
 }
 
+/* The state at the payload's end, which is 0 unless that may be within a long string. */
+GPUCAP_INLINE uint64_t trie_state_after(OPEN_NET_GLOBAL const struct table *table,
+                                        struct payload payload)
+{
+    uint64_t state = 0;
+    if (payload.end - payload.start >= table->prefixes.longest)
+        payload.start = payload.end - table->prefixes.longest + 1;
+    for (uint32_t at = payload.start; table->trie.slot_bits && at < payload.end; at++)
+        state = trie_step(table, state, payload, at);
+    return state;
+}
+
 /* Lanes are as for anchors_find. Each reads on into the next one's share, to finish a string that
  * starts in its own. No share is shorter than a string, so no byte is read by more than two. */
 GPUCAP_INLINE int trie_finds(OPEN_NET_GLOBAL const struct table *table, struct payload payload,

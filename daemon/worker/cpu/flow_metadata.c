@@ -22,7 +22,8 @@ void cpu_describe_flows(const struct load *load, const struct batch *batch, uint
         flow_hashes[i] = flow_describe_packet(packet, &layers, flow_request, &metadata[i]);
         for (unsigned n = 0; (flow_hashes[i] & FLOW_HASH_WATCHED) && n < load->list_count; n++)
             if (load_splits_strings(load, &load->lists[n]))
-                metadata[i].flags |= flow_find_prefix(load->lists[n].table.data, packet, &layers);
+                metadata[i].flags |= flow_find_prefixes(load->lists[n].table.data, packet, &layers,
+                                                        metadata[i].head, metadata[i].tail);
     }
     if (flow_request.split_rules)
         memcpy((uint64_t *)(results + places.expressed) + first, met,

@@ -66,8 +66,9 @@ extern "C" __global__ void gpucap_find_prefixes(BATCH, const uint8_t *__restrict
     const uint8_t *packet;
     struct gpucap_layers layers;
     int place = parse_for_flow(&batch, pristine, &packet, &layers);
-    if (place >= 0 && flow_find_prefix(table, packet, &layers))
-        metadata[place].flags |= METADATA_OPEN;
+    if (place >= 0)
+        metadata[place].flags |=
+            flow_find_prefixes(table, packet, &layers, metadata[place].head, metadata[place].tail);
 }
 #endif
 #endif

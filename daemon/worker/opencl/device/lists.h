@@ -89,7 +89,8 @@ __kernel void gpucap_describe_flows(__global const uint8_t *pristine, __global c
     gpucap_parse(mine.packet, mine.info.size, mine.header->link_type, &layers);
     flow_request.wants = FLOW_REQUEST_WANTS;
     if (table) {
-        metadata->flags |= flow_find_prefix(table, mine.packet, &layers);
+        metadata->flags |=
+            flow_find_prefixes(table, mine.packet, &layers, metadata->head, metadata->tail);
         return;
     }
     ((__global uint32_t *)(flows + flow_hashes_at))[place] =
