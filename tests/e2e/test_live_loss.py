@@ -105,8 +105,9 @@ def paced(count, seconds):
         yield number
 
 
-def test_pause_that_tcpdump_survives_misses_nothing(gpucap, service, veth, namespace, out):
-    """tcpdump's ring holds up to 8 s. One pause serves every way of receiving."""
+def test_pause_that_tcpdump_survives_goes_to_the_overflow_ring(gpucap, service, veth, namespace, out):
+    """tcpdump's ring holds up to 8 s. One pause serves every way of receiving. Seldom, the main
+    ring's last block closes after the kernel has chosen it for a packet, which is then missed."""
     sink, plain_out = links.Veth(gpucap, namespace, "out", 9100), out.with_name("plain.pcap")
     service.start(veth, captures=captures("all"), rules=[rule("all")])
     runs = [service.run, veth.listen("-U", "-w", plain_out),
@@ -123,14 +124,16 @@ def test_pause_that_tcpdump_survives_misses_nothing(gpucap, service, veth, names
         os.kill(run.pid, signal.SIGCONT)
     sent += [veth.send([frames[7900 + number]])[0] for number in paced(100, 0.2)]
 
-    for run in [runs[2].stop(), runs[1].stop(), service.stop()]:
-        assert (run.stats["received"], run.stats["missed"]) == (len(frames), 0)
-    for recorded in [service.frames("all"), pcap.frames(plain_out), pcap.frames(out),
-                     sink.receive(len(frames))]:
-        pcap.assert_same(recorded, frames)
-    stamps = [record.time_ns for record in pcap.records(out)]
-    for before, stamp, after in zip(sent, stamps, sent[1:]):
-        assert before.time_ns - 1_000_000 < stamp < after.time_ns + 1_000_000
+    counts = [run.stop().stats for run in (runs[2], runs[1], service)]
+    for stats, recorded in zip(counts, [pcap.frames(out), pcap.frames(plain_out),
+                                        service.frames("all")]):
+        absent = set(frames) - set(recorded)
+        assert len(absent) == stats["missed"] == len(frames) - stats["received"] <= 1
+        pcap.assert_same(recorded, [frame for frame in frames if frame not in absent])
+    pcap.assert_same(sink.receive(counts[0]["received"]), pcap.frames(out))
+    for record in pcap.records(out)[:-1]:
+        before, after = sent[packets.number_of(record.data):][:2]
+        assert before.time_ns - 1_000_000 < record.time_ns < after.time_ns + 1_000_000
 
 
 @pytest.mark.parametrize("device", ["lo", "any"])
