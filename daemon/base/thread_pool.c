@@ -7,6 +7,13 @@
 #define LINGER_NS (200 * US)
 #define SPINS_BEFORE_YIELD 4096
 
+static _Thread_local unsigned own_number;
+
+unsigned thread_pool_member(void)
+{
+    return own_number;
+}
+
 static void work(struct thread_pool *thread_pool, unsigned member)
 {
     unsigned done = 0;
@@ -24,12 +31,12 @@ static void work(struct thread_pool *thread_pool, unsigned member)
 static void *help(void *argument)
 {
     struct thread_pool *thread_pool = argument;
-    for (unsigned member = ++thread_pool->joined;;) {
+    for (own_number = ++thread_pool->joined;;) {
         uint32_t ticket = doorbell_ticket(&thread_pool->doorbell);
         if (thread_pool->quitting)
             return NULL;
         bool is_busy = thread_pool->unfinished;
-        work(thread_pool, member);
+        work(thread_pool, own_number);
         doorbell_wait(&thread_pool->doorbell, ticket, is_busy ? LINGER_NS : 0, 60 * SECOND);
     }
 }

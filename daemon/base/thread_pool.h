@@ -36,6 +36,9 @@ void thread_pool_stop(struct thread_pool *thread_pool);
 void thread_pool_run(struct thread_pool *thread_pool, thread_pool_task *task, void *context,
                      unsigned count);
 
+/* The calling thread's number: from 1 to THREAD_POOL_MOST for a helper, and otherwise 0. */
+unsigned thread_pool_member(void);
+
 /* Waits for what another member is about to do. */
 void thread_pool_await(const atomic_uint *word, unsigned value);
 

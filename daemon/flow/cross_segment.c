@@ -256,22 +256,15 @@ static void add_to_text(struct segment *segment, const struct flow_metadata *met
 /* A rule's other lists must hold the packet itself, and no back end has said whether they do. */
 static uint64_t confirm(const struct segment *segment)
 {
-    static pthread_mutex_t searchers = PTHREAD_MUTEX_INITIALIZER;
     const struct list_set *set = segment->view->plan->lists;
     uint64_t rules = 0;
     for (const struct list_use *use = set->uses; use < set->uses + set->count; use++)
         rules |= finds_entry(segment->pick->finds, use->list) ? use->rules : 0;
     rules &= segment->view->plan->splitting & segment->view->expressed[segment->pick->index];
-    for (const struct list_use *use = set->uses; use < set->uses + set->count; use++) {
-        struct list *list = use->list;
-        if (!(rules & use->rules) || finds_entry(segment->pick->finds, list))
-            continue;
-        pthread_mutex_lock(&searchers);
-        if (!search(&list->searcher, list->kind, list->table.data, segment->packet,
-                    &segment->layers))
+    for (const struct list_use *use = set->uses; use < set->uses + set->count; use++)
+        if ((rules & use->rules) && !finds_entry(segment->pick->finds, use->list) &&
+            !list_search(use->list, segment->packet, &segment->layers))
             rules &= ~use->rules;
-        pthread_mutex_unlock(&searchers);
-    }
     return rules;
 }
 

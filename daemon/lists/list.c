@@ -60,9 +60,11 @@ static int build(struct list *list, struct error *error)
                                              lines->size * BUILD_BYTES_A_BYTE,
                                          error) ||
                   kinds[list->kind].build(&builder, error) ||
-                  shared_create(&list->table, "list", builder.size, SHARED_READ_ONLY, error) ||
-                  searcher_prepare(&list->searcher,
-                                   memcpy(list->table.data, builder.table, builder.size), error);
+                  shared_create(&list->table, "list", builder.size, SHARED_READ_ONLY, error);
+    if (!failed)
+        memcpy(list->table.data, builder.table, builder.size);
+    for (size_t i = 0; i < COUNT_OF(list->searchers) && !failed; i++)
+        failed = searcher_prepare(&list->searchers[i], list->table.data, error);
     list->slow = builder.slow;
     free(builder.table);
     return failed ? -1 : 0;
@@ -70,7 +72,8 @@ static int build(struct list *list, struct error *error)
 
 static void list_free(struct list *list)
 {
-    searcher_clear(&list->searcher);
+    for (size_t i = 0; i < COUNT_OF(list->searchers); i++)
+        searcher_clear(&list->searchers[i]);
     shared_release(&list->table);
     lines_clear(&list->lines);
     free(list->slow);
@@ -111,4 +114,10 @@ void list_release(struct list *list)
     pthread_mutex_unlock(&loaded_lock);
     if (last)
         list_free(list);
+}
+
+uint32_t list_search(struct list *list, const uint8_t *packet, const struct gpucap_layers *layers)
+{
+    return search(&list->searchers[thread_pool_member()], list->kind, list->table.data, packet,
+                  layers);
 }

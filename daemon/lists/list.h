@@ -2,6 +2,7 @@
  * the same, so a reload builds only what has changed. */
 #pragma once
 
+#include "base/thread_pool.h"
 #include "block/shared.h"
 #include "lists/lines.h"
 #include "lists/search.h"
@@ -11,9 +12,9 @@ struct list {
     enum list_kind kind;
     bool nocase;
     struct lines lines;
-    struct shared table;      /* workers map it read-only */
-    bool *slow;               /* as in struct table_builder */
-    struct searcher searcher; /* the datapath's */
+    struct shared table; /* workers map it read-only */
+    bool *slow;          /* as in struct table_builder */
+    struct searcher searchers[THREAD_POOL_MOST + 1];
     unsigned users;
     struct list *next;
 };
@@ -21,5 +22,8 @@ struct list {
 /* Any thread. Returns NULL on failure. */
 struct list *list_load(const char *path, enum list_kind kind, bool nocase, struct error *error);
 void list_release(struct list *list);
+
+/* As `search`, for the datapath's thread and its helpers. */
+uint32_t list_search(struct list *list, const uint8_t *packet, const struct gpucap_layers *layers);
 
 bool list_is(const struct list *list, const char *path, enum list_kind kind, bool nocase);

@@ -96,8 +96,7 @@ void list_set_explain(const struct list_set *set, unsigned rule, const struct pa
         struct list *list = use->list;
         struct gpucap_layers layers;
         gpucap_parse(packet->data, packet->size, event->link_type, &layers);
-        uint32_t entry =
-            search(&list->searcher, list->kind, list->table.data, packet->data, &layers);
+        uint32_t entry = list_search(list, packet->data, &layers);
         if (entry || (entry = finds_entry(finds, list)))
             describe(list, &list->lines.items[entry - 1], &event->matches[event->match_count++]);
     }

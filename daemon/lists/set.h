@@ -31,6 +31,6 @@ struct find {
 uint32_t finds_entry(const struct find *finds, const struct list *list);
 void finds_free(struct find *finds);
 
-/* Fills in which entry of each of the rule's lists a packet in a block has. One thread only. */
+/* Fills in which entry of each of the rule's lists a packet in a block has. */
 void list_set_explain(const struct list_set *set, unsigned rule, const struct packet *packet,
                       const struct find *finds, struct event *event);

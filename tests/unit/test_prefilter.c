@@ -47,7 +47,7 @@ static unsigned compare(struct list *list, const char *letters, unsigned short s
         struct payload payload = {packet, layers.payload, layers.payload + layers.payload_size, 0};
         for (uint32_t i = 0; i < payload.end + PAYLOAD_OVERREAD_BYTES; i++)
             packet[i] = (uint8_t)letters[random_below(seed, (uint32_t)strlen(letters))];
-        bool matches = search(&list->searcher, list->kind, list->table.data, packet, &layers);
+        bool matches = list_search(list, packet, &layers);
         bool passes = any_lane_passes(list, payload);
         if (matches && !passes)
             print_error("%s misses \"%.*s\"\n", list->lines.text, (int)layers.payload_size,

@@ -127,8 +127,7 @@ TEST(each_search_of_a_payload_agrees_with_a_plain_one)
                                       0};
             uint64_t found = plain_search(&sample, payload);
             assert_is_one_of(search_strings(table, payload), found);
-            assert_is_one_of(search(&sample.list->searcher, LIST_STRINGS, table, text, &layers),
-                             found);
+            assert_is_one_of(list_search(sample.list, text, &layers), found);
             assert_int_equal(lanes_find(table, payload), found != 0);
             matched += found != 0;
         }
