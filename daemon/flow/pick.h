@@ -35,10 +35,13 @@ struct item {
     uint32_t flow_hash;
     uint32_t held; /* where it goes in the history, from the burst's start */
     uint16_t position;
-    uint16_t view;
     uint16_t index;
-    bool is_borrowed; /* it has the key of its datagram's first fragment */
+    uint32_t view : 12;
+    uint32_t is_borrowed : 1; /* it has the key of its datagram's first fragment */
+    uint32_t number : 19;     /* where its slice put it, among others of its shard */
 };
+
+static_assert(BURST_VIEWS <= 1 << 12, "an item can name any view");
 
 /* What is to be done with a packet. */
 struct pick {

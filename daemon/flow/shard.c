@@ -1,15 +1,11 @@
 #include "flow/shard.h"
 
-#include <string.h>
-
 #include "flow/connection.h"
 #include "flow/cross_segment.h"
-#include "flow/history.h"
 #include "flow/rule_state.h"
 
 /* Memory is asked for in two steps, each this many packets ahead of the next. */
 #define LOOK_AHEAD 12
-#define PREFETCH_MOST_BYTES 512
 
 static const struct flow_metadata *
 metadata_of(const struct shard *shard, const struct block_view *view, const struct item *item)
@@ -57,45 +53,14 @@ static uint64_t note_time(struct flow *flow, uint64_t time_ns)
     return pause_ns;
 }
 
-static void hold_edits(const struct history_ring *history, const struct block_view *view,
-                       const struct item *item, uint64_t place)
+/* Returns the packet's place in the history. */
+static uint64_t link_held(const struct shard *shard, const struct item *item, struct flow *flow,
+                          uint64_t pause_ns, unsigned role)
 {
-    uint32_t size = view->infos[item->index].size;
-    for (uint64_t rules = view_held_edits(view); rules;) {
-        unsigned rule = take_lowest_bit(&rules);
-        struct held_edit *edit = (struct held_edit *)history_at(history, place);
-        struct packet edited = {0};
-        bool has_bytes = view->plan->rewriting >> rule & 1;
-        bool is_sent = view_ask_kernel(view, item->index, item->rules, rule, &edited);
-        *edit = (struct held_edit){is_sent ? view->plan->rules[rule].fingerprint : 0, edited.size,
-                                   has_bytes};
-        if (is_sent && has_bytes)
-            memcpy(edit->data, edited.data, edited.size);
-        place += held_edit_bytes_for(size, has_bytes);
-    }
-}
-
-static uint64_t hold(const struct shard *shard, const struct block_view *view,
-                     const struct item *item, struct flow *flow, uint64_t pause_ns, unsigned role)
-{
-    struct history_ring *history = shard->history;
-    struct gpucap_info info = view->infos[item->index];
-    uint64_t place = history->head + item->held;
-    struct held held = {
-        .previous = flow ? flow->held : 0,
-        .time_ns = view->times[item->index],
-        .clock_ns = flow ? flow->last_ns : item->clock_ns,
-        .size = info.size,
-        .wire_length = info.wire_length,
-        .gap = held_gap(pause_ns),
-        .interface = (uint16_t)info.send_to,
-        .port = (uint8_t)view->port,
-        .role = (uint8_t)role,
-        .edit_count = (uint8_t)__builtin_popcountll(view_held_edits(view)),
-    };
-    history_put(history_at(history, place), &held, view->block + info.offset);
-    if (held.edit_count)
-        hold_edits(history, view, item, place + held_bytes_for(info.size));
+    uint64_t place = shard->history->head + item->held;
+    shard->links[item->number] =
+        (struct history_link){place, flow ? flow->held : 0, flow ? flow->last_ns : item->clock_ns,
+                              held_gap(pause_ns), role};
     if (flow)
         flow->held = place;
     return place;
@@ -172,7 +137,7 @@ static void take_in_both(struct shard *shard, const struct block_view *view,
 
 static void take(struct shard *shard, const struct block_view *view, const struct item *item)
 {
-    struct pick pick = {item->rules, .sinks = shard->sinks, .view = item->view,
+    struct pick pick = {item->rules, .sinks = shard->sinks, .view = (uint16_t)item->view,
                         .index = item->index};
     uint64_t met = rule_states_met(view, item);
     struct flow *flow = item->flow_hash ? find_flow(shard, view, item, met) : NULL;
@@ -189,7 +154,7 @@ static void take(struct shard *shard, const struct block_view *view, const struc
             step = connection_take(&shard->table, flow, view, item, metadata);
     }
     if (view->is_held)
-        pick.held = hold(shard, view, item, flow, pause_ns, step.role);
+        pick.held = link_held(shard, item, flow, pause_ns, step.role);
     if (step.successor)
         take_in_both(shard, view, item, flow, step.successor, met, &pick);
     else if (flow)
@@ -210,10 +175,8 @@ PREFETCHING void ask_early(const struct shard *shard, const struct block_view *v
     __builtin_prefetch(
         &shard->table
              .slots[flow_table_home(&shard->table, item->flow_hash >> FLOW_HASH_FLAG_BITS)]);
-    if (!view->is_held)
-        return;
-    __builtin_prefetch(&view->infos[item->index]);
-    __builtin_prefetch(&view->times[item->index]);
+    if (view->is_held)
+        __builtin_prefetch(&shard->links[item->number], 1);
 }
 
 PREFETCHING void ask_late(const struct shard *shard, const struct block_view *view,
@@ -227,12 +190,6 @@ PREFETCHING void ask_late(const struct shard *shard, const struct block_view *vi
         __builtin_prefetch(&flow->held, 1);
     if (item->flow_hash && (flow || needs_all || item->rules))
         __builtin_prefetch(metadata_of(shard, view, item));
-    if (!view->is_held)
-        return;
-    struct gpucap_info info = view->infos[item->index];
-    for (uint32_t at = 0; at < MIN(info.size + CACHE_LINE / 2, PREFETCH_MOST_BYTES);
-         at += CACHE_LINE)
-        __builtin_prefetch(view->block + info.offset + at, 0, 2);
 }
 
 void shard_run(struct shard *shard)
@@ -251,5 +208,4 @@ void shard_run(struct shard *shard)
             take(shard, &views[items[now].view], &items[now]);
     }
     pay_counts(shard);
-    history_publish();
 }

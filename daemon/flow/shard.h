@@ -2,7 +2,7 @@
  * takes their packets in order. */
 #pragma once
 
-#include "flow/pick.h"
+#include "flow/history_copy.h"
 #include "flow/table.h"
 
 struct shard {
@@ -10,7 +10,8 @@ struct shard {
 
     /* For this burst. */
     const struct burst *burst;
-    struct history_ring *history;         /* or NULL */
+    const struct history_ring *history;   /* or NULL */
+    struct history_link *links;           /* by an item's number */
     const struct flow_metadata *borrowed; /* by position */
     struct item *items;
     uint32_t item_count;

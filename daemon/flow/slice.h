@@ -35,14 +35,14 @@ struct slicing {
     unsigned shard_count; /* a power of two */
     struct slice slices[SLICES_MOST];
     uint16_t next_chunks[CHUNKS];
-    struct item chunks[CHUNKS][CHUNK_ITEMS] CACHE_ALIGNED;
+    struct item items[CHUNKS * CHUNK_ITEMS] CACHE_ALIGNED;
+    uint32_t item_numbers[BURST_PACKETS]; /* of held views' packets, by their places; or NO_ITEM */
 };
 
 /* Packets that have no flow are spread evenly. */
-static inline unsigned item_shard(const struct item *item, unsigned shard_count)
+static inline unsigned shard_of(uint32_t flow_hash, uint32_t position, unsigned shard_count)
 {
-    return (item->flow_hash ? item->flow_hash >> FLOW_HASH_FLAG_BITS : item->position) &
-           (shard_count - 1);
+    return (flow_hash ? flow_hash >> FLOW_HASH_FLAG_BITS : position) & (shard_count - 1);
 }
 
 /* The context is a struct slicing. */

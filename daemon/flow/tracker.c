@@ -1,7 +1,5 @@
 #include "flow/tracker.h"
 
-#include <stdlib.h>
-
 #include "base/no_fork.h"
 #include "flow/device/describe.h"
 #include "flow/fast_path.h"
@@ -22,6 +20,7 @@
 struct tracker {
     uint64_t max_flows;
     struct thread_pool *thread_pool;
+    const struct history_ring *history; /* for this burst */
     struct shard shards[SHARDS_MOST];
     uint32_t stray_count;
     struct fast_path fast_path;
@@ -29,6 +28,7 @@ struct tracker {
     struct item strays[BURST_PACKETS]; /* the fragments, whose shards are known last */
     struct flow_metadata borrowed[BURST_PACKETS];
     struct item items[BURST_PACKETS];
+    struct history_link links[CHUNKS * CHUNK_ITEMS] CACHE_ALIGNED;
     struct pick picks[BURST_PACKETS];
     uint32_t *sinks;                        /* for the picks; only what is used takes memory */
     uint32_t pick_numbers[BURST_PACKETS];   /* by a packet's place: from 1, or 0 for none */
@@ -39,7 +39,7 @@ struct tracker {
 struct tracker *tracker_new(uint64_t max_flows, bool exact, struct thread_pool *thread_pool,
                             struct error *error)
 {
-    struct tracker *tracker = allocate(sizeof *tracker);
+    struct tracker *tracker = no_fork_allocate(sizeof *tracker);
     unsigned count = exact ? 1 : SHARDS_MOST;
     while (count > 1 && max_flows / count < SHARD_FLOWS_LEAST)
         count /= 2;
@@ -78,7 +78,7 @@ void tracker_free(struct tracker *tracker)
         flow_table_clear(&tracker->shards[i].table);
     }
     no_fork_unmap(tracker->sinks, SINKS_BYTES);
-    free(tracker);
+    no_fork_unmap(tracker, sizeof *tracker);
 }
 
 uint64_t tracker_max_flows(const struct tracker *tracker)
@@ -92,6 +92,11 @@ uint64_t tracker_count(const struct tracker *tracker, enum flow_count kind)
     for (unsigned i = 0; i < tracker->slicing.shard_count; i++)
         total += counter_get(&tracker->shards[i].table.counts[kind]);
     return total;
+}
+
+static unsigned item_shard(const struct tracker *tracker, const struct item *item)
+{
+    return shard_of(item->flow_hash, item->position, tracker->slicing.shard_count);
 }
 
 static void resolve_fragments(struct tracker *tracker, const struct burst *burst)
@@ -109,7 +114,7 @@ static void resolve_fragments(struct tracker *tracker, const struct burst *burst
             fragments_take(&tracker->fragments, &burst->views[item->view], item, key);
         if (item->is_borrowed)
             item->flow_hash = flow_hash_of(key, flow_seed());
-        tracker->shards[item_shard(item, tracker->slicing.shard_count)].item_count++;
+        tracker->shards[item_shard(tracker, item)].item_count++;
     }
 }
 
@@ -122,7 +127,7 @@ static void run_shard(void *context, unsigned number)
     struct item *from = shard->items + slicing_collect(&tracker->slicing, number, shard->items);
     struct item *to = shard->items + shard->item_count;
     for (const struct item *stray = tracker->strays + tracker->stray_count; to > from;) {
-        if (item_shard(--stray, tracker->slicing.shard_count) != number)
+        if (item_shard(tracker, --stray) != number)
             continue;
         while (from > shard->items && from[-1].position > stray->position)
             *--to = *--from;
@@ -136,7 +141,7 @@ static void run_shard(void *context, unsigned number)
     }
 }
 
-static void deal(struct tracker *tracker, const struct burst *burst, struct history_ring *history)
+static void deal(struct tracker *tracker, const struct burst *burst)
 {
     unsigned count = tracker->slicing.shard_count;
     for (unsigned i = 0; i < count; i++) {
@@ -147,7 +152,8 @@ static void deal(struct tracker *tracker, const struct burst *burst, struct hist
     for (unsigned i = 0, dealt = 0; i < count; dealt += tracker->shards[i++].item_count) {
         struct shard *shard = &tracker->shards[i];
         shard->burst = burst;
-        shard->history = history;
+        shard->history = tracker->history;
+        shard->links = tracker->links;
         shard->borrowed = tracker->borrowed;
         shard->items = tracker->items + dealt;
         shard->picks = tracker->picks + dealt;
@@ -174,11 +180,9 @@ static struct verdict *keep_stateless(const struct block_view *view, uint32_t *n
     return to;
 }
 
-static void revise_verdicts(void *context, unsigned number)
+static void revise_verdicts(struct tracker *tracker, struct block_view *view,
+                            const struct block_view *listed)
 {
-    struct tracker *tracker = context;
-    struct block_view *view = tracker->fast_path.burst->taken[number];
-    const struct block_view *listed = &tracker->fast_path.views[view->number];
     struct verdict *start = tracker->verdicts + view->place;
     const struct verdict *end = start + view->end - view->first;
     struct verdict *to = start;
@@ -196,6 +200,16 @@ static void revise_verdicts(void *context, unsigned number)
     view->verdicts = start;
     view->verdict_count = (uint32_t)(to - start);
     view->picks = tracker->picks;
+}
+
+static void finish_view(void *context, unsigned number)
+{
+    struct tracker *tracker = context;
+    struct block_view *view = tracker->fast_path.burst->taken[number];
+    const struct block_view *listed = &tracker->fast_path.views[view->number];
+    if (view->is_held)
+        history_copy_view(tracker->history, listed, tracker->slicing.item_numbers, tracker->links);
+    revise_verdicts(tracker, view, listed);
 }
 
 /* Gives the slices their places in the history, and returns what they add to it. */
@@ -232,11 +246,12 @@ uint32_t tracker_run(struct tracker *tracker, struct burst *burst, struct flow_c
     if (!clock->uses_packet_time)
         clock->time_ns = MAX(held.last_ns, fast_path->latest_ns);
 
-    deal(tracker, burst, history);
+    tracker->history = history;
+    deal(tracker, burst);
     /* Helpers that are still awake from the fast path are worth having for few packets. */
     thread_pool_run(left >= THREAD_POOL_ITEMS_LEAST ? thread_pool : NULL, run_shard, tracker,
                     slicing->shard_count);
-    thread_pool_run(thread_pool, revise_verdicts, tracker, burst->view_count);
+    thread_pool_run(thread_pool, finish_view, tracker, burst->view_count);
     if (history && held.open) {
         uint64_t sure_stamps = clock->uses_packet_time ? clock->stamp_count + FILE_CLOCK_STAMPS : 0;
         history_extend(history, (struct parcel){history->head + held.end, first_ns, clock->time_ns,
