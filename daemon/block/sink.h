@@ -87,7 +87,8 @@ struct sink_ops {
     void (*stage)(struct sink *sink, struct sink_batch *batch);
     /* One thread at a time for each queue. Raises `committed` as far as there is room. */
     void (*commit)(struct sink *sink, struct sink_batch *batch);
-    /* That thread, after each commit, while other batches may be committed. May be NULL. */
+    /* Any thread, after each commit, while other batches may be committed. It may wait for the
+     * fills of earlier commits. May be NULL. */
     void (*fill)(struct sink *sink, struct sink_batch *batch);
     /* That thread, if it gives up on the rest. Frees what was staged for it. May be NULL. */
     void (*discard)(struct sink_batch *batch);

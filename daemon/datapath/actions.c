@@ -34,6 +34,15 @@ static const struct pick *pick_of(const struct block_view *view, uint32_t verdic
     return number ? &view->picks[number - 1] : NULL;
 }
 
+void actions_prefetch(const struct history_ring *history, struct stretch stretch)
+{
+    for (uint32_t verdict = stretch.first; verdict < stretch.end; verdict++) {
+        const struct pick *pick = pick_of(stretch.view, verdict);
+        if (pick && pick->held)
+            __builtin_prefetch(history_at(history, pick->held), 1);
+    }
+}
+
 /* Takes the packets from `first` on that meet just these plain rules, which is all there is to most
  * packets. Returns where they end. */
 static uint32_t take_plain(struct slice_work *work, struct stretch stretch, uint64_t rules)

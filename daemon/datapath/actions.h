@@ -5,6 +5,9 @@
 #include "block/merge.h"
 #include "datapath/slice.h"
 
+/* Asks for the memory that a slice will need once it has its turn at the history. */
+void actions_prefetch(const struct history_ring *history, struct stretch stretch);
+
 /* Any thread. A packet that is neither kept nor dropped is left for the caller to count. */
 void actions_take(struct slice_work *work, struct stretch stretch);
 

@@ -25,6 +25,11 @@ static void take_slices(void *context, unsigned number)
     struct merge_reader reader;
     reader.prefetches_infos = true;
     while ((work->number = datapath->next_slice++) < datapath->merge.slice_count) {
+        if (datapath->flows.history_queues.used) {
+            merge_open(&datapath->merge, work->number, &reader);
+            for (struct stretch stretch; merge_next(&reader, &stretch);)
+                actions_prefetch(datapath->slices.history, stretch);
+        }
         merge_open(&datapath->merge, work->number, &reader);
         for (struct stretch stretch; merge_next(&reader, &stretch);)
             actions_take(work, stretch);

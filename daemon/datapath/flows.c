@@ -1,5 +1,7 @@
 #include "datapath/flows.h"
 
+#include "datapath/history_release.h"
+
 void flows_prepare(struct flows *flows, const struct worker_channel *live, uint64_t now_ns,
                    struct offer_terms *terms)
 {
@@ -38,11 +40,12 @@ static enum progress tend_history(struct flows *flows, enum progress progress,
     bool has_ended = progress == PROGRESS_ENDED;
     counter_add(&counters->filtered, history_settle(history, clock->time_ns, clock->stamp_count,
                                                     has_ended || !history->length_ns));
+    struct history_release release = {history, backpressure, flows->thread_pool,
+                                      clock->uses_packet_time ? 0 : clock->time_ns};
     for (uint64_t slots = flows->history_queues.used; slots;) {
         struct history_queue *queue = flows->history_queues.list[take_lowest_bit(&slots)];
         queue->length_ns = has_ended ? 0 : queue->length_ns;
-        enum history_queue_state state = history_queue_release(
-            queue, history, backpressure, clock->uses_packet_time ? 0 : clock->time_ns);
+        enum history_queue_state state = history_release(&release, queue);
         if (state == HISTORY_QUEUE_MORE)
             progress = PROGRESS_MORE;
         else if (state == HISTORY_QUEUE_FULL && progress != PROGRESS_MORE &&

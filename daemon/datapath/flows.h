@@ -2,11 +2,14 @@
  * only. */
 #pragma once
 
+#include "base/thread_pool.h"
+#include "datapath/backpressure.h"
 #include "datapath/gather.h"
 #include "datapath/history_queue.h"
 
 struct flows {
-    struct flow_memory memory; /* as far as any policy has had them */
+    struct flow_memory memory;       /* as far as any policy has had them */
+    struct thread_pool *thread_pool; /* or NULL */
     struct flow_clock clock;
     struct history_queues history_queues;
     const struct flow_timeouts *timeouts; /* NULL while no rule has flows */

@@ -2,14 +2,6 @@
 
 #include <stdlib.h>
 
-#define RELEASE_PACKETS (2 * BURST_PACKETS)
-#define LOOK_AHEAD 3
-
-struct edit {
-    uint32_t size;
-    uint8_t data[];
-};
-
 static void open_history_queue(struct history_queues *queues, struct sink *sink, bool is_unused)
 {
     uint64_t others = ~queues->used;
@@ -28,7 +20,7 @@ static void open_history_queue(struct history_queues *queues, struct sink *sink,
     queues->used |= queue->bit;
 }
 
-static void move_on(struct history_queue *queue, size_t count)
+void history_queue_move_on(struct history_queue *queue, size_t count)
 {
     queue->queued -= count;
     for (; count; count--)
@@ -37,13 +29,11 @@ static void move_on(struct history_queue *queue, size_t count)
 
 static void close_history_queue(struct history_queues *queues, struct history_queue *queue)
 {
-    move_on(queue, queue->count - queue->taken);
-    for (size_t i = 0; i < queue->waiting.count; i++)
-        free(queue->waiting.entries[i].item);
+    history_queue_move_on(queue, queue->count - queue->taken);
+    sorted_queue_clear(&queue->waiting);
     queues->used &= ~queue->bit;
     queues->closed_at[__builtin_ctzll(queue->bit)] = queues->history->head;
     queue->sink->history_queue = NULL;
-    free(queue->waiting.entries);
     free(queue);
 }
 
@@ -122,7 +112,8 @@ bool history_queues_arrange(struct history_queues *queues, const struct worker_c
     for (uint64_t slots = queues->used; slots;) {
         struct history_queue *queue = queues->list[take_lowest_bit(&slots)];
         counter_set(&queue->sink->delay_ns, queue->length_ns);
-        if (!queue->length_ns && !queue->waiting.count && queue->taken == queue->count) {
+        if (!queue->length_ns && !sorted_queue_first(&queue->waiting) &&
+            queue->taken == queue->count) {
             detach_earlier(live, queue);
             close_history_queue(queues, queue);
         } else {
@@ -167,7 +158,7 @@ void history_queue_add(struct history_queue *queue, const struct history_ring *h
     bool is_new = !(held->history_queues & queue->bit);
     uint64_t rules =
         queue->sink->has_comments ? keep_name(queue, policy->rule_names[rule], rule, place) : 0;
-    struct edit *edit = NULL;
+    struct queued_edit *edit = NULL;
     if (is_new && edited) {
         edit = must(malloc(sizeof *edit + edited->size));
         edit->size = edited->size;
@@ -177,95 +168,5 @@ void history_queue_add(struct history_queue *queue, const struct history_ring *h
     queue->queued += is_new;
     counter_add(&queue->sink->addressed, is_new);
     if (is_new || rules)
-        heap_push(&queue->waiting, (struct heap_entry){place, rules, edit});
-}
-
-static bool is_due(const struct history_queue *queue, const struct history_ring *history,
-                   uint64_t clock_ns)
-{
-    if (!queue->waiting.count)
-        return false;
-    uint64_t place = queue->waiting.entries[0].key;
-    return !queue->length_ns ||
-           place < MAX(history_floor(history, history->head), history->settled) ||
-           clock_ns > history_at(history, place)->clock_ns + queue->length_ns;
-}
-
-static void take_due(struct history_queue *queue, const struct history_ring *history,
-                     uint64_t clock_ns)
-{
-    struct heap *waiting = &queue->waiting;
-    queue->taken = queue->count = 0;
-    while (queue->count < RELEASE_BATCH && is_due(queue, history, clock_ns)) {
-        struct heap_entry entry = {.key = waiting->entries[0].key};
-        while (waiting->count && waiting->entries[0].key == entry.key) {
-            entry.order |= waiting->entries[0].order;
-            void *edit = heap_pop(waiting);
-            entry.item = edit ? edit : entry.item;
-        }
-        for (size_t i = 1; i < MIN(waiting->count, (1 << LOOK_AHEAD) - 1); i++)
-            __builtin_prefetch(history_at(history, waiting->entries[i].key));
-        const struct held *held = history_at(history, entry.key);
-        const struct edit *edit = entry.item;
-        queue->packets[queue->count] =
-            (struct packet){edit ? edit->data : held->data, edit ? edit->size : held->size,
-                            held->wire_length, held->time_ns};
-        queue->metadata[queue->count] = (struct packet_metadata){entry.order, held->interface};
-        queue->entries[queue->count++] = entry;
-        queue->floor = entry.key + 1;
-    }
-}
-
-/* Returns whether to go on. */
-static bool offer_taken(struct history_queue *queue, const struct backpressure *backpressure,
-                        uint64_t floor)
-{
-    struct sink_packets packets = {queue->packets + queue->taken, queue->metadata + queue->taken,
-                                   (uint32_t)(queue->count - queue->taken), .names = queue->names,
-                                   .named = UINT64_MAX};
-    uint32_t committed = sink_offer(queue->sink, &packets);
-    move_on(queue, committed);
-    if (committed == packets.count)
-        return true;
-    if (queue->entries[queue->taken].key >= floor)
-        return false;
-    if (!backpressure_wait(backpressure, queue->sink, &packets, committed, &(uint64_t){0})) {
-        move_on(queue, 1);
-        sink_lose(queue->sink, backpressure_loss(backpressure), 1);
-    }
-    return true;
-}
-
-static enum history_queue_state offer_due(struct history_queue *queue,
-                                          const struct history_ring *history,
-                                          const struct backpressure *backpressure,
-                                          uint64_t clock_ns)
-{
-    uint64_t floor = history_floor(history, history->head);
-    for (size_t sent = 0;; sent += queue->count) {
-        if (queue->taken == queue->count) {
-            if (sent >= RELEASE_PACKETS && queue->floor > floor)
-                return HISTORY_QUEUE_MORE;
-            take_due(queue, history, clock_ns);
-        }
-        if (!queue->count)
-            return HISTORY_QUEUE_IDLE;
-        if (!offer_taken(queue, backpressure, floor))
-            return HISTORY_QUEUE_FULL;
-    }
-}
-
-enum history_queue_state history_queue_release(struct history_queue *queue,
-                                               const struct history_ring *history,
-                                               const struct backpressure *backpressure,
-                                               uint64_t clock_ns)
-{
-    enum history_queue_state state = offer_due(queue, history, backpressure, clock_ns);
-    uint64_t oldest_ns = 0;
-    if (queue->taken < queue->count)
-        oldest_ns = queue->packets[queue->taken].time_ns;
-    else if (queue->waiting.count)
-        oldest_ns = history_at(history, queue->waiting.entries[0].key)->time_ns;
-    counter_set(&queue->sink->delayed_from_ns, oldest_ns);
-    return state;
+        sorted_queue_push(&queue->waiting, (struct heap_entry){place, rules, edit});
 }

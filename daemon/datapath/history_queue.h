@@ -2,20 +2,26 @@
  * Its packets wait in the history's ring, and count as queued. One thread at a time. */
 #pragma once
 
-#include "base/heap.h"
-#include "datapath/backpressure.h"
+#include "base/sorted_queue.h"
+#include "datapath/worker_channel.h"
 #include "flow/history.h"
 
 #define HISTORY_QUEUES_MOST 64
-#define RELEASE_BATCH 64
+#define DUE_PACKETS 4096
+
+/* A kernel's version of a packet. */
+struct queued_edit {
+    uint32_t size;
+    uint8_t data[];
+};
 
 struct history_queue {
     struct sink *sink; /* the capture's latest; earlier ones may lead here too */
     uint64_t queued;
     uint64_t bit; /* in a held packet's `queues` */
     uint64_t length_ns;
-    uint64_t floor;      /* the turn of what lies before this has passed */
-    struct heap waiting; /* by place, with rules for the order; an item is a kernel's version */
+    uint64_t floor;              /* the turn of what lies before this has passed */
+    struct sorted_queue waiting; /* by place, with rules for the order, and any queued_edit */
 
     /* For comments, since a packet may outlast its rule. */
     const char *names[MAX_RULES];
@@ -25,9 +31,9 @@ struct history_queue {
     /* Those whose turn has come. */
     size_t taken;
     size_t count;
-    struct packet packets[RELEASE_BATCH];
-    struct packet_metadata metadata[RELEASE_BATCH];
-    struct heap_entry entries[RELEASE_BATCH];
+    struct packet packets[DUE_PACKETS];
+    struct packet_metadata metadata[DUE_PACKETS];
+    struct heap_entry entries[DUE_PACKETS];
 };
 
 /* It starts as zeros. */
@@ -52,16 +58,5 @@ void history_queue_add(struct history_queue *queue, const struct history_ring *h
                        uint64_t place, const struct policy *policy, unsigned rule,
                        const struct packet *edited);
 
-enum history_queue_state {
-    HISTORY_QUEUE_IDLE,
-    HISTORY_QUEUE_MORE,
-    HISTORY_QUEUE_FULL, /* its sink has no room */
-};
-
-/* Datapath thread. Sends a bounded number of the packets whose time has come. With no clock, those
- * are the ones that the history has let go. Only a packet that the ring is about to overwrite can
- * be lost to a full sink. */
-enum history_queue_state history_queue_release(struct history_queue *queue,
-                                               const struct history_ring *history,
-                                               const struct backpressure *backpressure,
-                                               uint64_t clock_ns);
+/* Lets go of so many of those whose turn has come. */
+void history_queue_move_on(struct history_queue *queue, size_t count);

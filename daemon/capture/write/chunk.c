@@ -4,6 +4,8 @@
 
 #include "base/clock.h"
 
+#define LOOK_AHEAD 8
+
 /* The names of some rules. Neighbouring packets mostly have the same. */
 struct comment {
     uint64_t rules;
@@ -63,6 +65,8 @@ size_t chunks_fill(const struct record_layout *layout, struct sink_batch *batch,
         batch->given.lost_before = 0;
         for (uint32_t end = batch->ends[next]; next < batch->committed && batch->ends[next] == end;
              next++) {
+            __builtin_prefetch(
+                batch->given.packets[MIN(next + LOOK_AHEAD, batch->committed - 1)].data);
             struct record record = record_of(layout, &batch->given, next, &comment);
             chunk.size_bytes +=
                 (uint32_t)layout->coding->encode(layout, &record, records + chunk.size_bytes);
