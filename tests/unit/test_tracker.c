@@ -95,7 +95,7 @@ static void model(struct rig *rig)
     for (uint32_t i = 0; i < PACKETS; i++) {
         const struct made *made = &rig->made[i];
         struct known *flow = &flows[made->flow];
-        bool has_ended = made->time_ns - flow->last_ns >= TIMEOUT_NS;
+        bool has_ended = made->time_ns - flow->last_ns >= rig->plan.timeouts.other_ns;
         if (has_ended && !made->rules)
             continue;
         if (has_ended)
@@ -170,7 +170,7 @@ static uint64_t track(struct rig *rig, struct tracker *tracker, unsigned queues,
         }
         for (uint32_t number = first; number < MIN(first + most, PACKETS); number++)
             offer_packet(rig, number / 5 % queues, number, 1 + most / 50);
-        burst->horizon_ns = SECOND + (first + most * 3 / 4) * US;
+        burst->horizon_ns = rig->made[MIN(first + most * 3 / 4, PACKETS - 1)].time_ns;
         burst_trim(burst);
         tracker_run(tracker, burst, &clock, NULL);
         for (unsigned i = 0; i < burst->view_count; i++)
@@ -198,6 +198,24 @@ static void any_bursts_queues_and_helpers_give_what_the_model_does(void **state)
     thread_pool_stop(&thread_pool);
 }
 
+/* The same traffic, a hundred times slower. */
+static void a_long_timeout_may_end_a_count_early_but_loses_no_packet(void **state)
+{
+    struct rig *rig = *state;
+    uint64_t timeout_ns = 100 * TIMEOUT_NS;
+    rig->plan.timeouts = (struct flow_timeouts){timeout_ns, timeout_ns, timeout_ns};
+    for (uint32_t i = 0; i < PACKETS; i++)
+        rig->made[i].time_ns *= 100;
+    model(rig);
+    track(rig, tracker_new(1000000, false, NULL, &(struct error){0}), QUEUES, 10, false);
+    unsigned surplus = 0;
+    for (uint32_t i = 0; i < PACKETS; i++) {
+        assert_false(rig->expected.sent[i] & ~rig->got.sent[i]);
+        surplus += rig->expected.sent[i] != rig->got.sent[i];
+    }
+    assert_in_range(surplus, 0, PACKETS / 10000);
+}
+
 static void an_exact_table_evicts_the_same_flows_wherever_bursts_end(void **state)
 {
     struct rig *rig = *state;
@@ -220,6 +238,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         WITH_RIG(any_bursts_queues_and_helpers_give_what_the_model_does),
+        WITH_RIG(a_long_timeout_may_end_a_count_early_but_loses_no_packet),
         WITH_RIG(an_exact_table_evicts_the_same_flows_wherever_bursts_end),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
