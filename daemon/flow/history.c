@@ -1,15 +1,10 @@
 #include "flow/history.h"
 
-#include <assert.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "base/no_fork.h"
-#include "block/layout.h"
 #include "config/settings.h"
-
-static_assert(sizeof(struct held) % PACKET_ALIGNMENT == 0, "packets stay aligned");
 
 /* A parcel takes this share of the history's time or of its size, whichever comes first. */
 #define PARCEL_SHARE 256
@@ -47,38 +42,6 @@ void history_free(struct history_ring *history)
         no_fork_unmap(history->ring, history->ring_bytes + OVERHANG_BYTES);
     free(history);
 }
-
-#if defined(__x86_64__)
-#include <emmintrin.h>
-
-/* Whole cache lines, past the caches: hardly any of it is read again. */
-void history_put(struct held *to, const struct held *header, const uint8_t *data)
-{
-    __m128i *at = (__m128i *)to;
-    __m128i *end = at + held_bytes_for(header->size) / sizeof *at;
-    for (size_t i = 0; i < sizeof *header; i += sizeof *at)
-        _mm_stream_si128(at++, _mm_loadu_si128((const __m128i *)((const uint8_t *)header + i)));
-    for (size_t i = 0, size = header->size; i < size; i += sizeof *at)
-        _mm_stream_si128(at++, _mm_load_si128((const __m128i *)(data + i)));
-    while (at < end)
-        _mm_stream_si128(at++, _mm_setzero_si128());
-}
-
-void history_publish(void)
-{
-    _mm_sfence();
-}
-#else
-void history_put(struct held *to, const struct held *header, const uint8_t *data)
-{
-    *to = *header;
-    memcpy(to->data, data, header->size);
-}
-
-void history_publish(void)
-{
-}
-#endif
 
 static struct parcel *parcel_numbered(struct history_ring *history, uint64_t number)
 {

@@ -116,11 +116,6 @@ static inline uint64_t history_floor(const struct history_ring *history, uint64_
     return place - MIN(place, history->size_bytes);
 }
 
-/* Any thread, past the head. The bytes are a packet's in a block. Others see it after that thread's
- * history_publish. */
-void history_put(struct held *to, const struct held *header, const uint8_t *data);
-void history_publish(void);
-
 /* Moves the head past a burst's packets. */
 void history_extend(struct history_ring *history, struct parcel parcel);
 
