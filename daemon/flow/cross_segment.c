@@ -109,15 +109,20 @@ static void add_to_hello(struct segment *segment)
         keep(segment, EXTENSION_HELLO, text, size);
 }
 
-/* Whether a string may start in the tail and go on into the head. */
-static bool may_cross(const struct table *table, uint64_t tail, uint64_t head, uint32_t head_size)
+/* Whether a prefix may start in the flow's tail and end in the head. The worker has said of each
+ * whether it may hold its half of one. */
+static bool may_cross(const struct table *table, uint64_t tail, uint64_t head, uint32_t flags)
 {
+    uint32_t head_size = MIN(flags >> METADATA_SIZE_SHIFT, EDGE_BYTES);
     bool may = false;
-    for (uint32_t before = tail & TAIL_SIZE; before; before--) {
-        uint64_t window = window_of(tail, head, 8 - before);
-        uint64_t widths = table->prefixes.widths & bits_below(before + head_size);
-        for (widths &= ~bits_below(before); widths;)
-            may |= prefix_is_listed(table, window, take_lowest_bit(&widths) + 1);
+    for (uint64_t widths = table->prefixes.widths; widths;) {
+        uint32_t width = take_lowest_bit(&widths) + 1;
+        uint32_t least = flags & METADATA_ENDS_PREFIX ? 1 : prefix_middle(width) + 1;
+        uint32_t most = tail & TAIL_STARTS_PREFIX ? width - 1 : prefix_middle(width);
+        least = MAX(least, width - MIN(width, head_size));
+        most = MIN(most, tail & TAIL_SIZE);
+        for (uint32_t before = least; before <= most; before++)
+            may |= prefix_is_listed(table, tail >> 8 * (8 - before) | head << 8 * before, width);
     }
     return may;
 }
@@ -245,7 +250,7 @@ static void add_to_text(struct segment *segment, const struct flow_metadata *met
     bool is_crossed = segment->flow->state & FLOW_HAS_EXTENSION << (EXTENSION_TAIL + segment->side);
     if ((*tail & TAIL_STARTS_PREFIX) || (flags & METADATA_ENDS_PREFIX))
         for (unsigned i = 0; i < plan->string_table_count; i++)
-            is_crossed |= may_cross(plan->string_tables[i], *tail, metadata->head, edge);
+            is_crossed |= may_cross(plan->string_tables[i], *tail, metadata->head, flags);
     if (is_crossed || (flags & (METADATA_OPEN | METADATA_OPEN_LONG)))
         search_segment(segment, *tail, flags, is_crossed);
     *tail = ((*tail >> 8 * edge | metadata->tail) & ~(uint64_t)UINT8_MAX) |
