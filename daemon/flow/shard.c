@@ -5,7 +5,7 @@
 #include "flow/rule_state.h"
 
 /* Memory is asked for in two steps, each this many packets ahead of the next. */
-#define LOOK_AHEAD 12
+#define LOOK_AHEAD 16
 
 static const struct flow_metadata *
 metadata_of(const struct shard *shard, const struct block_view *view, const struct item *item)
@@ -21,12 +21,12 @@ static bool is_watched(const struct block_view *view, const struct item *item)
 
 /* NULL if the flow is not known, and this packet gives no reason to remember it. */
 static struct flow *find_flow(struct shard *shard, const struct block_view *view,
-                              const struct item *item, bool is_wanted)
+                              const struct item *item, uint32_t guess, bool is_wanted)
 {
     const struct flow_metadata *metadata = metadata_of(shard, view, item);
     uint32_t hash = item->flow_hash >> FLOW_HASH_FLAG_BITS;
     const struct flow_timeouts *timeouts = &view->plan->timeouts;
-    struct flow *flow = flow_table_find(&shard->table, hash, &metadata->key);
+    struct flow *flow = flow_table_confirm(&shard->table, guess, hash, &metadata->key);
     bool has_ended = flow && flow_has_ended(flow, timeouts, item->clock_ns);
     if ((!flow || has_ended) && !is_wanted && !view->is_held && !is_watched(view, item))
         return NULL;
@@ -135,12 +135,13 @@ static void take_in_both(struct shard *shard, const struct block_view *view,
     pick->cut &= ~(taken | pick->followed);
 }
 
-static void take(struct shard *shard, const struct block_view *view, const struct item *item)
+static void take(struct shard *shard, const struct block_view *view, const struct item *item,
+                 uint32_t guess)
 {
     struct pick pick = {item->rules, .sinks = shard->sinks, .view = (uint16_t)item->view,
                         .index = item->index};
-    uint64_t met = rule_states_met(view, item);
-    struct flow *flow = item->flow_hash ? find_flow(shard, view, item, met) : NULL;
+    uint64_t met = item->rules ? rule_states_met(view, item) : 0;
+    struct flow *flow = item->flow_hash ? find_flow(shard, view, item, guess, met) : NULL;
     struct connection_step step = {0};
     uint64_t pause_ns = 0;
     if (item->is_borrowed)
@@ -162,34 +163,28 @@ static void take(struct shard *shard, const struct block_view *view, const struc
     pass_on(shard, view->plan, &pick);
 }
 
-static struct flow *guess_flow(const struct shard *shard, const struct item *item)
-{
-    return item->flow_hash
-               ? flow_table_find(&shard->table, item->flow_hash >> FLOW_HASH_FLAG_BITS, NULL)
-               : NULL;
-}
-
 PREFETCHING void ask_early(const struct shard *shard, const struct block_view *view,
                            const struct item *item)
 {
-    __builtin_prefetch(
-        &shard->table
-             .slots[flow_table_home(&shard->table, item->flow_hash >> FLOW_HASH_FLAG_BITS)]);
+    const struct flow_slot *home =
+        &shard->table.slots[flow_table_home(&shard->table, item->flow_hash >> FLOW_HASH_FLAG_BITS)];
+    __builtin_prefetch(home);
+    __builtin_prefetch(home + GUESSED_SLOTS - 1);
     if (view->is_held)
         __builtin_prefetch(&shard->links[item->number], 1);
 }
 
+/* Whether a packet's flow is known is a toss-up, so this chooses addresses and takes no branch. */
 PREFETCHING void ask_late(const struct shard *shard, const struct block_view *view,
-                          const struct item *item)
+                          const struct item *item, uint32_t guess)
 {
-    const struct flow *flow = guess_flow(shard, item);
-    bool needs_all = view->is_held || (item->flow_hash & FLOW_HASH_WATCHED);
-    if (flow)
-        __builtin_prefetch(flow, 1);
-    if (flow && needs_all)
-        __builtin_prefetch(&flow->held, 1);
-    if (item->flow_hash && (flow || needs_all || item->rules))
-        __builtin_prefetch(metadata_of(shard, view, item));
+    const struct flow *flow = &shard->table.flows[guess];
+    uint32_t needs_all = view->is_held | !!(item->flow_hash & FLOW_HASH_WATCHED);
+    uint32_t needs_metadata = (guess | needs_all | item->rules) != 0;
+    __builtin_prefetch(flow, 1);
+    __builtin_prefetch((const uint8_t *)flow + needs_all * offsetof(struct flow, held), 1);
+    if (item->flow_hash)
+        __builtin_prefetch(&view->metadata[needs_metadata * item->index]);
 }
 
 void shard_run(struct shard *shard)
@@ -197,15 +192,19 @@ void shard_run(struct shard *shard)
     const struct block_view *views = shard->burst->views;
     const struct item *items = shard->items;
     uint32_t count = shard->item_count;
+    uint32_t guesses[LOOK_AHEAD];
     for (uint32_t early = 0; early < count + 2 * LOOK_AHEAD; early++) {
         uint32_t late = early - LOOK_AHEAD;
         uint32_t now = late - LOOK_AHEAD;
+        uint32_t *guess = &guesses[early % LOOK_AHEAD];
+        if (now < count)
+            take(shard, &views[items[now].view], &items[now], *guess);
         if (early < count)
             ask_early(shard, &views[items[early].view], &items[early]);
-        if (late < count)
-            ask_late(shard, &views[items[late].view], &items[late]);
-        if (now < count)
-            take(shard, &views[items[now].view], &items[now]);
+        if (late < count) {
+            *guess = flow_table_guess(&shard->table, items[late].flow_hash >> FLOW_HASH_FLAG_BITS);
+            ask_late(shard, &views[items[late].view], &items[late], *guess);
+        }
     }
     pay_counts(shard);
 }

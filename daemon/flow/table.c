@@ -176,6 +176,7 @@ static void forget(struct flow_table *table, uint32_t number)
 {
     remove_slot(table, number);
     flow_restart(table, &table->flows[number]);
+    table->flows[number].state = FLOW_FORGOTTEN;
     table->flows[number].next = table->first_free;
     table->first_free = number;
     counter_add(&table->counts[FLOWS_TRACKED], UINT64_MAX);

@@ -14,6 +14,7 @@
 
 #define HASH_BITS (32 - FLOW_HASH_FLAG_BITS)
 #define RANKS 4
+#define GUESSED_SLOTS 4
 /* A segment from further back is taken for a new start, so that one wild sequence number cannot
  * hide all the rest. */
 #define RESEND_WINDOW_BYTES MIB
@@ -56,6 +57,7 @@ enum flow_state {
     FLOW_REPEATED = 1 << 17,
     FLOW_TOUCHED = 1 << 18,
     FLOW_WENT_BACK = 1 << 19, /* its latest packet was stamped before `last_ns` */
+    FLOW_FORGOTTEN = 1 << 20,
 };
 
 /* Counting needs only the first cache line. */
@@ -144,6 +146,32 @@ static inline struct flow *flow_table_find(const struct flow_table *table, uint3
             return flow;
     }
     return NULL;
+}
+
+/* For prefetching, with no branch: the number of a flow that has the hash, if one is near its home,
+ * and otherwise 0. */
+static inline uint32_t flow_table_guess(const struct flow_table *table, uint32_t hash)
+{
+    uint32_t mask = (1u << table->slot_bits) - 1;
+    uint32_t home = flow_table_home(table, hash);
+    uint32_t number = 0;
+#pragma GCC unroll 4
+    for (uint32_t step = GUESSED_SLOTS; step--;) {
+        struct flow_slot slot = table->slots[(home + step) & mask];
+        uint32_t is_match = -(uint32_t)(slot.hash == hash);
+        number = (slot.flow & is_match) | (number & ~is_match);
+    }
+    return number;
+}
+
+/* As flow_table_find. The table may have changed since the guess. */
+static inline struct flow *flow_table_confirm(const struct flow_table *table, uint32_t guess,
+                                              uint32_t hash, const struct flow_key *key)
+{
+    struct flow *flow = &table->flows[guess];
+    return guess && !(flow->state & FLOW_FORGOTTEN) && flow_key_equals(&flow->key, key)
+               ? flow
+               : flow_table_find(table, hash, key);
 }
 
 /* All that a search needs, until the table next changes. */
