@@ -119,7 +119,9 @@ static uint16_t supply(uint16_t port, uint16_t queue, struct rte_mbuf *mbufs[], 
     struct fake_port *fake_port = context;
     (void)port;
     (void)queue;
-    last_polled = fake_port;
+    /* A write there would wait for the end of any fork, which each reload makes. */
+    if (last_polled != fake_port)
+        last_polled = fake_port;
     if (!fake_port_has_begun(fake_port))
         begin_load(fake_port);
     if (fake_port->load.is_control) {
