@@ -3,11 +3,15 @@
 #include <errno.h>
 #include <sched.h>
 #include <signal.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 
 /* One that debuggers pass on without stopping. */
 #define INTERRUPT_SIGNAL SIGURG
+/* A lower one spares no more packets, and holds up longer a thread that shares the core. */
+#define FIRST_NICENESS (-15)
 
 int thread_start(struct thread *thread, const char *name, void *(*run)(void *), void *argument,
                  struct error *error)
@@ -91,6 +95,12 @@ int thread_check_core(unsigned core, struct error *error)
     int result = thread_pin(core, error);
     sched_setaffinity(0, sizeof before, &before);
     return result;
+}
+
+void thread_go_first(void)
+{
+    if (getpriority(PRIO_PROCESS, (id_t)gettid()) == 0)
+        setpriority(PRIO_PROCESS, (id_t)gettid(), FIRST_NICENESS);
 }
 
 unsigned thread_core_count(void)

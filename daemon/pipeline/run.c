@@ -8,6 +8,7 @@
 #include "base/signals.h"
 #include "config/run_policy.h"
 #include "pipeline/parts.h"
+#include "port/device.h"
 #include "port/placement.h"
 #include "port/watch.h"
 
@@ -24,14 +25,25 @@
 /* Finding the kernel that hangs takes a timeout or two on top of this. */
 #define RECOVERY_NS (30 * SECOND)
 
+/* A NIC's ring may last less than the scheduler gives another thread, and all else can wait in the
+ * arena. But the others must have cores left, and so must the kernel where it fills the ring. */
+static bool must_go_first(const struct pipeline *pipeline, const struct port_settings *port)
+{
+    enum device_kind kind = device_kind(port->device);
+    return (kind == DEVICE_PCI || kind == DEVICE_VIRTUAL) &&
+           2 * pipeline->inputs.queue_count <= thread_core_count();
+}
+
 static int take_core(const struct receiver *receiver, struct error *error)
 {
     const struct settings *settings = receiver->pipeline->settings;
     const struct port_settings *port = &settings->ports[receiver->input->port];
-    if (!settings->input)
-        placement_move_thread(port);
-    if (settings->input || receiver->queue >= port->core_count ||
-        thread_pin(port->cores[receiver->queue], error) == 0)
+    if (settings->input)
+        return 0;
+    if (must_go_first(receiver->pipeline, port))
+        thread_go_first();
+    placement_move_thread(port);
+    if (receiver->queue >= port->core_count || thread_pin(port->cores[receiver->queue], error) == 0)
         return 0;
     return fail_within(error, "%s", port->name);
 }

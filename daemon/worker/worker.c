@@ -119,6 +119,8 @@ static void prepare_process(void)
     signal(SIGFPE, SIG_DFL);
     /* A core file would hold the whole arena, and take as long to write. */
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+    /* Only the receive threads may go before others. */
+    setrlimit(RLIMIT_NICE, &(struct rlimit){0, 0});
     /* If memory runs out, a worker can be replaced and the daemon cannot. */
     file_write("/proc/self/oom_score_adj", "500", 3, &(struct error){0});
     setvbuf(stdout, NULL, _IOLBF, 0);

@@ -32,6 +32,11 @@ def pytest_addoption(parser):
                      help="of each test, unless it is about reading damaged input")
 
 
+def pytest_configure():
+    """At any other niceness than 0, no test's receive thread takes a core from the other tests."""
+    os.setpriority(os.PRIO_PROCESS, 0, max(1, os.getpriority(os.PRIO_PROCESS, 0)))
+
+
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config, items):
     """PoCL takes seconds over each compile, so it runs only the conformance tests."""

@@ -77,11 +77,15 @@ def threads(pid):
     return [int(name) for name in os.listdir(f"/proc/{pid}/task")]
 
 
+def thread_name(thread):
+    return Path(f"/proc/{thread}/comm").read_text().strip()
+
+
 def thread_names(pid):
     names = set()
     for thread in threads(pid):
         with contextlib.suppress(OSError):
-            names.add(Path(f"/proc/{pid}/task/{thread}/comm").read_text().strip())
+            names.add(thread_name(thread))
     return names
 
 
