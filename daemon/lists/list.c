@@ -9,8 +9,8 @@
 #include "lists/unseen.h"
 
 /* The most that building takes, for each entry and each byte of text, but for a trie's links. */
-#define BUILD_BYTES_AN_ENTRY 150
-#define BUILD_BYTES_A_BYTE 2
+#define BUILD_BYTES_AN_ENTRY 180
+#define BUILD_BYTES_A_BYTE 3
 
 static const struct {
     struct line_rules rules;

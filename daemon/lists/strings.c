@@ -4,14 +4,13 @@
 #include <string.h>
 
 #include "lists/anchors.h"
-#include "lists/device/prefixes.h"
 #include "lists/literals.h"
+#include "lists/prefixes.h"
 #include "lists/trie.h"
 
 #define WINDOW_STEP 4
 #define LOOK_AHEAD 4
 #define CENSUS_BITS_MOST 26
-#define PREFIXES_BITS_LEAST 11
 
 /* Returns what is wrong with the text, or NULL. */
 static const char *decode(const char *text, size_t size, bool fold, char *to, uint32_t *decoded)
@@ -116,33 +115,6 @@ static void choose_anchors(struct anchored items[], size_t count, struct bytes p
     free(census.counts);
 }
 
-static void add_to_filter(struct table_builder *builder, uint64_t filter_at, unsigned hash_bits,
-                          uint64_t hash)
-{
-    BUILDER_AT(uint64_t, builder, filter_at)[hash >> (64 - hash_bits)] |= bloom_bits(hash);
-}
-
-static void add_prefixes(struct table_builder *builder, const struct anchored items[], size_t count,
-                         const char *pool)
-{
-    struct prefixes prefixes = {.hash_bits = MAX(bits_for(count / 2), PREFIXES_BITS_LEAST)};
-    prefixes.bloom_at = builder_add(builder, NULL, sizeof(uint64_t) << prefixes.hash_bits);
-    prefixes.halves_at = builder_add(builder, NULL, sizeof(uint64_t) << (prefixes.hash_bits + 1));
-    for (const struct anchored *item = items; item < items + count; item++) {
-        uint32_t width = MIN(item->member.size, ANCHOR_BYTES);
-        uint64_t prefix = 0;
-        memcpy(&prefix, pool + item->member.at, width);
-        add_to_filter(builder, prefixes.bloom_at, prefixes.hash_bits, anchor_hash(prefix, width));
-        add_to_filter(builder, prefixes.halves_at, prefixes.hash_bits + 1,
-                      half_hash(prefix, width, 0));
-        add_to_filter(builder, prefixes.halves_at, prefixes.hash_bits + 1,
-                      half_hash(prefix >> 8 * prefix_middle(width), width, 1));
-        prefixes.widths |= 1u << width >> 1;
-        prefixes.longest = MAX(prefixes.longest, item->member.size);
-    }
-    builder->table->prefixes = prefixes;
-}
-
 /* Leaves of each long string the part that starts at its anchor, or else its end. */
 static void cut_to_excerpts(struct anchored items[], size_t count)
 {
@@ -181,7 +153,7 @@ int strings_build(struct table_builder *builder, struct error *error)
     uint32_t long_count = 0;
     int result = decode_all(builder, items, &pool, error);
     if (result == 0) {
-        add_prefixes(builder, items, count, pool.data);
+        prefixes_add(builder, items, count, pool.data);
         choose_anchors(items, count, pool);
         result = literals_add(builder, items, count, pool.data, error);
     }

@@ -5,15 +5,19 @@
 
 #include "lists/device/anchors.h"
 
+GPUCAP_INLINE int filter_holds(OPEN_NET_GLOBAL const struct table *table, uint64_t filter_at,
+                               uint32_t hash_bits, uint64_t hash)
+{
+    return !(bloom_bits(hash) & ~TABLE_AT(uint64_t, table, filter_at)[hash >> (64 - hash_bits)]);
+}
+
 /* `window` is little-endian. */
 GPUCAP_INLINE int prefix_is_listed(OPEN_NET_GLOBAL const struct table *table, uint64_t window,
                                    uint32_t width)
 {
     uint64_t hash =
         anchor_hash(anchor_cut(table->anchors.folded ? fold_word(window) : window, width), width);
-    uint64_t word = TABLE_AT(uint64_t, table,
-                             table->prefixes.bloom_at)[hash >> (64 - table->prefixes.hash_bits)];
-    return !(bloom_bits(hash) & ~word);
+    return filter_holds(table, table->prefixes.bloom_at, table->prefixes.hash_bits, hash);
 }
 
 /* Wherever a prefix is split, the bytes before that hold its first half, or those after it hold its
@@ -34,9 +38,7 @@ GPUCAP_INLINE int half_is_listed(OPEN_NET_GLOBAL const struct table *table, uint
                                  uint32_t width, uint32_t is_second)
 {
     uint64_t hash = half_hash(table->anchors.folded ? fold_word(window) : window, width, is_second);
-    uint64_t word = TABLE_AT(uint64_t, table,
-                             table->prefixes.halves_at)[hash >> (63 - table->prefixes.hash_bits)];
-    return !(bloom_bits(hash) & ~word);
+    return filter_holds(table, table->prefixes.halves_at, table->prefixes.hash_bits + 1, hash);
 }
 
 /* Whether a text may end with the first half or more of a prefix, but not all. Its last 7 bytes end
@@ -80,6 +82,24 @@ GPUCAP_INLINE int text_ends_open(OPEN_NET_GLOBAL const struct table *table,
                 half_is_listed(table, window >> 8 * prefix_middle(ANCHOR_BYTES), ANCHOR_BYTES, 1);
     }
     return is_open;
+}
+
+GPUCAP_INLINE uint64_t piece_hash(uint64_t first, uint64_t second)
+{
+    return table_hash(table_hash(first) ^ second);
+}
+
+/* Whether the payload may end with SHORT_STRING_BYTES or more of a long string. */
+GPUCAP_INLINE int payload_may_end_in_long(OPEN_NET_GLOBAL const struct table *table,
+                                          struct payload payload)
+{
+    int may = 0;
+    for (uint32_t end = payload.end;
+         end + 8 > payload.end && end >= payload.start + SHORT_STRING_BYTES; end--)
+        may |= filter_holds(table, table->prefixes.pieces_at, table->prefixes.piece_bits,
+                            piece_hash(payload_window(table, payload, end - 16),
+                                       payload_window(table, payload, end - 8)));
+    return may;
 }
 
 #endif

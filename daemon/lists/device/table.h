@@ -118,6 +118,10 @@ struct prefilter {
 struct prefixes {
     uint64_t bloom_at;
     uint64_t halves_at; /* another, twice as large, of the two halves of those bytes */
+    /* And one of the 16 bytes before each place in a long string that is a multiple of 8, from
+     * SHORT_STRING_BYTES on. */
+    uint64_t pieces_at;
+    uint32_t piece_bits;
     uint32_t hash_bits;
     uint32_t widths;  /* as for anchors */
     uint32_t longest; /* string */

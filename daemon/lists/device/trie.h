@@ -141,9 +141,11 @@ GPUCAP_INLINE uint64_t trie_state_after(OPEN_NET_GLOBAL const struct table *tabl
                                         struct payload payload)
 {
     uint64_t state = 0;
+    if (!table->trie.slot_bits || !payload_may_end_in_long(table, payload))
+        return 0;
     if (payload.end - payload.start >= table->prefixes.longest)
         payload.start = payload.end - table->prefixes.longest + 1;
-    for (uint32_t at = payload.start; table->trie.slot_bits && at < payload.end; at++)
+    for (uint32_t at = payload.start; at < payload.end; at++)
         state = trie_step(table, state, payload, at);
     return state;
 }
