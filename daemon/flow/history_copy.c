@@ -92,7 +92,7 @@ void history_copy_view(const struct history_ring *history, const struct block_vi
     const uint32_t *numbers = item_numbers + view->place;
     uint32_t count = view->end - view->first;
     uint8_t edit_count = (uint8_t)__builtin_popcountll(view_held_edits(view));
-    uint8_t headers[GROUP_PACKETS][sizeof(struct held)] CACHE_ALIGNED;
+    uint8_t headers[GROUP_PACKETS][sizeof(struct held)] CACHE_ALIGNED = {0};
     for (uint32_t first = 0; first < count; first += GROUP_PACKETS) {
         uint32_t end = MIN(first + GROUP_PACKETS, count);
         for (uint32_t i = first; i < end; i++)

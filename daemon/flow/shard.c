@@ -192,7 +192,7 @@ void shard_run(struct shard *shard)
     const struct block_view *views = shard->burst->views;
     const struct item *items = shard->items;
     uint32_t count = shard->item_count;
-    uint32_t guesses[LOOK_AHEAD];
+    uint32_t guesses[LOOK_AHEAD] = {0};
     for (uint32_t early = 0; early < count + 2 * LOOK_AHEAD; early++) {
         uint32_t late = early - LOOK_AHEAD;
         uint32_t now = late - LOOK_AHEAD;

@@ -105,7 +105,7 @@ def paced(count, seconds):
         yield number
 
 
-def test_pause_that_tcpdump_survives_goes_to_the_overflow_ring(gpucap, service, veth, namespace, out):
+def test_overflow_ring_lasts_as_long_as_tcpdumps(gpucap, service, veth, namespace, out):
     """tcpdump's ring holds up to 8 s. One pause serves every way of receiving. Seldom, the main
     ring's last block closes after the kernel has chosen it for a packet, which is then missed."""
     sink, plain_out = links.Veth(gpucap, namespace, "out", 9100), out.with_name("plain.pcap")

@@ -12,8 +12,8 @@ TEST(keys_come_out_in_order_while_the_ring_wraps_and_grows)
     uint32_t lowest = 0;
     size_t most_late = 0;
     for (uint32_t step = 0; step < STEPS; step++) {
-        uint32_t key =
-            random_below(seed, 10) ? step : lowest + random_below(seed, step - lowest + 1);
+        uint32_t lateness = random_below(seed, 10) ? 0 : random_below(seed, 2000);
+        uint32_t key = step - MIN(step - lowest, lateness);
         uint32_t *item = must(malloc(sizeof *item));
         *item = key;
         sorted_queue_push(&queue, (struct heap_entry){key, 0, item});
