@@ -90,7 +90,7 @@ struct sink_ops {
     /* Any thread, after each commit, while other batches may be committed. It may wait for the
      * fills of earlier commits. May be NULL. */
     void (*fill)(struct sink *sink, struct sink_batch *batch);
-    /* That thread, if it gives up on the rest. Frees what was staged for it. May be NULL. */
+    /* Any thread, once the rest is given up. Frees what was staged for it. May be NULL. */
     void (*discard)(struct sink_batch *batch);
     /* While no batch is being committed or filled. Moves queued packets along, and with `now` holds
      * none back to make a larger write. Returns whether it depends on being called again soon. */

@@ -1,5 +1,6 @@
 #include "flow/cross_segment.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 #include "flow/device/describe.h"
@@ -8,9 +9,11 @@
 #include "lists/device/trie.h"
 
 #define HELLO_MAX_BYTES (TLS_RECORD_HEADER_BYTES + 16 * KIB)
-/* In the lowest byte of a flow's tail. */
-#define TAIL_SIZE 0x7f
-#define TAIL_STARTS_PREFIX 0x80
+/* The lowest byte of a flow's tail has its size. Above that is the epoch of the plan whose lists
+ * have no prefix that may start there, or 0. */
+#define TAIL_SIZE 7
+#define TAIL_EPOCH_SHIFT 3
+static_assert(EDGE_BYTES <= TAIL_SIZE && PLAN_EPOCHS << TAIL_EPOCH_SHIFT <= UINT8_MAX, "they fit");
 /* What a search needs of the bytes before a boundary, beside the trie's state. */
 #define LOOK_BACK_BYTES (SHORT_STRING_BYTES - 1)
 
@@ -109,7 +112,7 @@ static void add_to_hello(struct segment *segment)
         keep(segment, EXTENSION_HELLO, text, size);
 }
 
-/* Whether a prefix may start in the flow's tail and end in the head. The worker has said of each
+/* Whether a prefix may start in the flow's tail and end in the head. The flags say of each
  * whether it may hold its half of one. */
 static bool may_cross(const struct table *table, uint64_t tail, uint64_t head, uint32_t flags)
 {
@@ -118,7 +121,7 @@ static bool may_cross(const struct table *table, uint64_t tail, uint64_t head, u
     for (uint64_t widths = table->prefixes.widths; widths;) {
         uint32_t width = take_lowest_bit(&widths) + 1;
         uint32_t least = flags & METADATA_ENDS_PREFIX ? 1 : prefix_middle(width) + 1;
-        uint32_t most = tail & TAIL_STARTS_PREFIX ? width - 1 : prefix_middle(width);
+        uint32_t most = flags & METADATA_STARTS_PREFIX ? width - 1 : prefix_middle(width);
         least = MAX(least, width - MIN(width, head_size));
         most = MIN(most, tail & TAIL_SIZE);
         for (uint32_t before = least; before <= most; before++)
@@ -248,14 +251,17 @@ static void add_to_text(struct segment *segment, const struct flow_metadata *met
     uint64_t *tail = &segment->flow->tails[segment->side];
     uint32_t edge = MIN(flags >> METADATA_SIZE_SHIFT, EDGE_BYTES);
     bool is_crossed = segment->flow->state & FLOW_HAS_EXTENSION << (EXTENSION_TAIL + segment->side);
-    if ((*tail & TAIL_STARTS_PREFIX) || (flags & METADATA_ENDS_PREFIX))
+    uint32_t joint = flags & ~METADATA_STARTS_PREFIX;
+    if ((uint8_t)*tail >> TAIL_EPOCH_SHIFT != plan->epoch)
+        joint |= METADATA_STARTS_PREFIX;
+    if (joint & (METADATA_STARTS_PREFIX | METADATA_ENDS_PREFIX))
         for (unsigned i = 0; i < plan->string_table_count; i++)
-            is_crossed |= may_cross(plan->string_tables[i], *tail, metadata->head, flags);
+            is_crossed |= may_cross(plan->string_tables[i], *tail, metadata->head, joint);
     if (is_crossed || (flags & (METADATA_OPEN | METADATA_OPEN_LONG)))
         search_segment(segment, *tail, flags, is_crossed);
     *tail = ((*tail >> 8 * edge | metadata->tail) & ~(uint64_t)UINT8_MAX) |
             MIN((*tail & TAIL_SIZE) + edge, EDGE_BYTES) |
-            (flags & METADATA_STARTS_PREFIX ? TAIL_STARTS_PREFIX : 0);
+            (flags & METADATA_STARTS_PREFIX ? 0 : plan->epoch << TAIL_EPOCH_SHIFT);
 }
 
 /* A rule's other lists must hold the packet itself, and no back end has said whether they do. */

@@ -75,6 +75,8 @@ static struct flow_timeouts plan_timeouts(uint64_t given_ns, uint64_t history_ns
 void flow_plan_make(struct flow_plan *plan, const struct settings *settings,
                     const struct program *program, const struct list_set *lists)
 {
+    static atomic_uint made;
+    plan->epoch = 1 + made++ % PLAN_EPOCHS;
     plan->all = plan->verdict_bits = bits_below(settings->rule_count);
     plan->splitting = program->shape.flow_request.split_rules;
     plan->lists = lists;

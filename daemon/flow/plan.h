@@ -7,6 +7,7 @@
 
 /* Rules with history whose kernels change packets. Each keeps its own version of every packet. */
 #define HELD_EDITS_MOST 8
+#define PLAN_EPOCHS 31
 
 struct flow_rule {
     uint32_t id; /* what flows know it by; it stays the same over reloads */
@@ -41,6 +42,7 @@ struct flow_plan {
     uint64_t listening[MAX_PORTS];
     uint32_t held_ports; /* whose packets may go to a capture that has history */
     uint32_t newest_id;
+    uint32_t epoch; /* plans take those from 1 to PLAN_EPOCHS in turn */
     struct flow_timeouts timeouts;
     uint64_t history_ns; /* the longest */
     const struct list_set *lists;

@@ -70,7 +70,7 @@ struct flow {
 
     uint32_t first_sequences[2]; /* a side's SYN's, or else its first packet's */
     uint32_t next_sequences[2];
-    uint64_t tails[2]; /* as in flow metadata, with their size and a flag in the lowest byte */
+    uint64_t tails[2]; /* as in flow metadata, but for the lowest byte; see cross_segment.c */
     uint64_t held;     /* its latest packet in the history, or 0 */
     struct extension *extensions;
     uint32_t next; /* in its queue, or among the free */

@@ -43,6 +43,7 @@ static void make_list(struct rig *rig, unsigned round, unsigned short seed[3])
     free(path);
     rig->lists = (struct list_set){1, {{list, 1}}};
     rig->plan = (struct flow_plan){.splitting = 1,
+                                   .epoch = 1 + round % PLAN_EPOCHS,
                                    .lists = &rig->lists,
                                    .longest_string = table->prefixes.longest,
                                    .string_table_count = 1,
@@ -170,11 +171,32 @@ TEST(a_prefix_far_from_the_edges_gives_the_daemon_nothing_to_do)
     end_round(&rig);
 }
 
+TEST(a_new_lists_prefix_may_start_in_a_segment_that_the_old_list_judged)
+{
+    static struct rig rig = {.table.extension_budget = MIB};
+    unsigned short seed[3] = {2};
+    uint32_t flags;
+    for (uint32_t before = 1; before <= EDGE_BYTES; before++) {
+        static struct rig next;
+        make_list(&rig, 2, seed);
+        make_list(&next, 7, seed);
+        memset(rig.stream, '.', STREAM_BYTES);
+        memcpy(rig.stream + 100 - before, next.strings[0], strlen(next.strings[0]));
+        assert_int_equal(take_segment(&rig, 0, 100, &flags), 0);
+        list_release(rig.lists.uses->list);
+        rig.lists = next.lists;
+        rig.plan = next.plan;
+        assert_int_equal(take_segment(&rig, 100, 100, &flags), 1);
+        end_round(&rig);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_string_across_a_boundary_is_found_and_no_other),
         cmocka_unit_test(a_prefix_far_from_the_edges_gives_the_daemon_nothing_to_do),
+        cmocka_unit_test(a_new_lists_prefix_may_start_in_a_segment_that_the_old_list_judged),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
