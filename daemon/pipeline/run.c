@@ -8,7 +8,6 @@
 #include "base/signals.h"
 #include "config/run_policy.h"
 #include "pipeline/parts.h"
-#include "port/device.h"
 #include "port/placement.h"
 #include "port/watch.h"
 
@@ -25,13 +24,20 @@
 /* Finding the kernel that hangs takes a timeout or two on top of this. */
 #define RECOVERY_NS (30 * SECOND)
 
-/* A NIC's ring may last less than the scheduler gives another thread, and all else can wait in the
- * arena. But the others must have cores left, and so must the kernel where it fills the ring. */
-static bool must_go_first(const struct pipeline *pipeline, const struct port_settings *port)
+/* A queue may be pinned to a core that the other threads cannot use anyway. */
+static unsigned count_queues_on_our_cores(const struct pipeline *pipeline)
 {
-    enum device_kind kind = device_kind(port->device);
-    return (kind == DEVICE_PCI || kind == DEVICE_VIRTUAL) &&
-           2 * pipeline->inputs.queue_count <= thread_core_count();
+    cpu_set_t ours;
+    unsigned count = 0;
+    if (sched_getaffinity(0, sizeof ours, &ours))
+        return pipeline->inputs.queue_count;
+    for (unsigned i = 0; i < pipeline->inputs.queue_count; i++) {
+        const struct receiver *receiver = &pipeline->receivers[i];
+        const struct port_settings *port = &pipeline->settings->ports[receiver->input->port];
+        count +=
+            receiver->queue >= port->core_count || CPU_ISSET(port->cores[receiver->queue], &ours);
+    }
+    return count;
 }
 
 static int take_core(const struct receiver *receiver, struct error *error)
@@ -40,7 +46,9 @@ static int take_core(const struct receiver *receiver, struct error *error)
     const struct port_settings *port = &settings->ports[receiver->input->port];
     if (settings->input)
         return 0;
-    if (must_go_first(receiver->pipeline, port))
+    /* The other threads' work can wait in the arena, but they must have cores left. */
+    if (receiver->input->source->is_urgent &&
+        2 * count_queues_on_our_cores(receiver->pipeline) <= thread_core_count())
         thread_go_first();
     placement_move_thread(port);
     if (receiver->queue >= port->core_count || thread_pin(port->cores[receiver->queue], error) == 0)
@@ -70,20 +78,12 @@ static void *receive(void *argument)
     return NULL;
 }
 
-/* A queue may be pinned to a core that the other threads cannot use anyway. */
 static unsigned spare_cores(const struct pipeline *pipeline)
 {
-    cpu_set_t ours;
-    if (!run_policy_of(pipeline->settings).has_helpers || sched_getaffinity(0, sizeof ours, &ours))
+    if (!run_policy_of(pipeline->settings).has_helpers)
         return 0;
-    int spare = CPU_COUNT(&ours) - SPARED_CORES;
-    for (unsigned i = 0; i < pipeline->inputs.queue_count; i++) {
-        const struct receiver *receiver = &pipeline->receivers[i];
-        const struct port_settings *port = &pipeline->settings->ports[receiver->input->port];
-        spare -=
-            receiver->queue >= port->core_count || CPU_ISSET(port->cores[receiver->queue], &ours);
-    }
-    return (unsigned)MAX(spare, 0);
+    unsigned cores = thread_core_count();
+    return cores - MIN(cores, SPARED_CORES + count_queues_on_our_cores(pipeline));
 }
 
 int pipeline_start(struct pipeline *pipeline, struct error *error)

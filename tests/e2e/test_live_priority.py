@@ -40,5 +40,6 @@ def test_queues_that_would_leave_few_cores_go_with_the_rest(memif, out):
     assert odd_threads(memif, out, 0, queues=2) == []
 
 
-def test_the_kernels_ring_needs_no_priority(veth, out):
-    assert odd_threads(veth, out, 0) == []
+@pytest.mark.parametrize("name", ["veth", "xdp"])
+def test_a_ring_that_the_kernel_fills_gets_no_priority(request, out, name):
+    assert odd_threads(request.getfixturevalue(name), out, 0) == []

@@ -300,5 +300,6 @@ struct port *dpdk_port_open(const struct port_settings *settings, struct port_us
         free_port(port);
         return NULL;
     }
+    port->source.is_urgent = !dpdk->driver->fed_by_kernel;
     return port;
 }

@@ -12,8 +12,9 @@ struct driver {
     bool no_dma;
     bool one_queue; /* each further queue would get a copy of the same packets */
     bool one_sender;
-    bool on_interface; /* it has sockets on one of the kernel's, and cannot tell when that goes */
-    bool one_buffer;   /* a frame that it sends must fit in `bsize` */
+    bool on_interface;  /* it has sockets on one of the kernel's, and cannot tell when that goes */
+    bool fed_by_kernel; /* whose threads need a core to deliver its packets */
+    bool one_buffer;    /* a frame that it sends must fit in `bsize` */
 
     /* Its NICs, where they must be known before DPDK starts. */
     uint16_t vendor;
