@@ -118,14 +118,15 @@ static bool may_cross(const struct table *table, uint64_t tail, uint64_t head, u
 {
     uint32_t head_size = MIN(flags >> METADATA_SIZE_SHIFT, EDGE_BYTES);
     bool may = false;
-    for (uint64_t widths = table->prefixes.widths; widths;) {
-        uint32_t width = take_lowest_bit(&widths) + 1;
+    for (uint32_t width = 2; width <= ANCHOR_BYTES; width++) {
+        if (!(table->prefixes.widths >> (width - 1) & 1))
+            continue;
         uint32_t least = flags & METADATA_ENDS_PREFIX ? 1 : prefix_middle(width) + 1;
         uint32_t most = flags & METADATA_STARTS_PREFIX ? width - 1 : prefix_middle(width);
-        least = MAX(least, width - MIN(width, head_size));
         most = MIN(most, tail & TAIL_SIZE);
         for (uint32_t before = least; before <= most; before++)
-            may |= prefix_is_listed(table, tail >> 8 * (8 - before) | head << 8 * before, width);
+            if (before + head_size >= width)
+                may |= prefix_is_listed(table, window_of(tail, head, 8 - before), width);
     }
     return may;
 }
