@@ -59,13 +59,6 @@ static inline unsigned fate_in_flow(const struct block_view *view,
     return is_plain ? plain->rule + (rules ? FATE_MATCHED : 0) : FATE_ORDERED;
 }
 
-/* Live, a flow that is past its cutoff has its time noted at most once in this long, which spares
- * most of its packets a write. It may then end that much early, and so loses no packet. */
-static uint64_t time_slack(const struct fast_path *fast_path, const struct flow_plan *plan)
-{
-    return fast_path->is_exact ? 0 : plan->timeouts.counted_ns / SECOND * MS;
-}
-
 /* The rules that the packet meets. Packets come in order. */
 static inline uint64_t rules_at(const struct block_view *view, uint32_t *verdict, uint32_t index)
 {
@@ -107,8 +100,6 @@ static void survey(void *context, unsigned number)
         fast_path->latest_ns + 1 - MIN(fast_path->latest_ns + 1, view.plan->timeouts.counted_ns);
     /* No flow of a plain packet has had a later one. */
     uint64_t first_ns = flow_clock_read(fast_path->clock, fast_path->clock->time_ns, view.first_ns);
-    uint64_t stale_ns =
-        fast_path->latest_ns - MIN(fast_path->latest_ns, time_slack(fast_path, view.plan));
     uint32_t verdict = 0;
     struct plain_cut plain = {0};
     uint32_t ordered = 0;
@@ -125,7 +116,7 @@ static void survey(void *context, unsigned number)
         if (late < count &&
             (flows[late] = flow_index_guess(index_of(fast_path, flow_hashes[late]),
                                             flow_hashes[late] >> FLOW_HASH_FLAG_BITS))) {
-            __builtin_prefetch(flows[late]);
+            __builtin_prefetch(flows[late], 1);
             __builtin_prefetch(&metadata[late]);
         }
         if (now >= count)
@@ -139,9 +130,6 @@ static void survey(void *context, unsigned number)
                         : rules                   ? FATE_ORDERED
                                                   : FATE_UNKNOWN;
         fates[now] = (uint8_t)fate;
-        if (fate < FATE_UNKNOWN && flows[now]->last_ns > stale_ns &&
-            (flows[now]->state & FLOW_TOUCHED))
-            flows[now] = NULL;
         if (fate == FATE_ORDERED) {
             activate_by(fast_path, &view, view.first + (uint32_t)now, flow_hash);
             ordered++;
@@ -210,11 +198,9 @@ static void settle(void *context, unsigned number)
         if (fates[i] == FATE_ORDERED || is_active(fast_path, view.flow_hashes[index])) {
             (--list)->index = index;
         } else if (fates[i] != FATE_UNKNOWN) {
-            counts[fates[i]]++;
-            if (!flows[i])
-                continue;
             __builtin_prefetch(flows[i - MIN(i, LOOK_AHEAD)], 1);
             touch(flows[i], flow_clock_read(clock, clock->time_ns, view_time(&view, index)));
+            counts[fates[i]]++;
         }
     }
     count_cuts(view.plan, counts);

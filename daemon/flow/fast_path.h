@@ -31,7 +31,7 @@ struct fast_path {
 
     /* By a packet's place. */
     uint8_t fates[BURST_PACKETS];
-    struct flow *flows[BURST_PACKETS]; /* after the survey, NULL if it need not be touched */
+    struct flow *flows[BURST_PACKETS];
     struct verdict verdicts[BURST_PACKETS];
 
     /* The burst's, but with a verdict for each packet that is left, and for no other. */

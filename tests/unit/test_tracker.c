@@ -199,7 +199,7 @@ static void any_bursts_queues_and_helpers_give_what_the_model_does(void **state)
 }
 
 /* The same traffic, a hundred times slower. */
-static void a_long_timeout_may_end_a_count_early_but_loses_no_packet(void **state)
+static void a_long_timeout_is_as_exact_as_a_short_one(void **state)
 {
     struct rig *rig = *state;
     uint64_t timeout_ns = 100 * TIMEOUT_NS;
@@ -208,12 +208,7 @@ static void a_long_timeout_may_end_a_count_early_but_loses_no_packet(void **stat
         rig->made[i].time_ns *= 100;
     model(rig);
     track(rig, tracker_new(1000000, false, NULL, &(struct error){0}), QUEUES, 10, false);
-    unsigned surplus = 0;
-    for (uint32_t i = 0; i < PACKETS; i++) {
-        assert_false(rig->expected.sent[i] & ~rig->got.sent[i]);
-        surplus += rig->expected.sent[i] != rig->got.sent[i];
-    }
-    assert_in_range(surplus, 0, PACKETS / 10000);
+    assert_memory_equal(&rig->got, &rig->expected, sizeof rig->got);
 }
 
 static void an_exact_table_evicts_the_same_flows_wherever_bursts_end(void **state)
@@ -238,7 +233,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         WITH_RIG(any_bursts_queues_and_helpers_give_what_the_model_does),
-        WITH_RIG(a_long_timeout_may_end_a_count_early_but_loses_no_packet),
+        WITH_RIG(a_long_timeout_is_as_exact_as_a_short_one),
         WITH_RIG(an_exact_table_evicts_the_same_flows_wherever_bursts_end),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
