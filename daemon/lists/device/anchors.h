@@ -81,11 +81,15 @@ GPUCAP_INLINE uint64_t bloom_bits(uint64_t hash)
            (1u << (low >> 10 & 31) | 1u << (low >> 15 & 31));
 }
 
+GPUCAP_INLINE int filter_holds(OPEN_NET_GLOBAL const struct table *table, uint64_t filter_at,
+                               uint32_t hash_bits, uint64_t hash)
+{
+    return !(bloom_bits(hash) & ~TABLE_AT(uint64_t, table, filter_at)[hash >> (64 - hash_bits)]);
+}
+
 GPUCAP_INLINE uint64_t bloom_has(OPEN_NET_GLOBAL const struct table *table, uint64_t hash)
 {
-    uint64_t word =
-        TABLE_AT(uint64_t, table, table->anchors.bloom_at)[hash >> (64 - table->anchors.hash_bits)];
-    return !(bloom_bits(hash) & ~word);
+    return filter_holds(table, table->anchors.bloom_at, table->anchors.hash_bits, hash);
 }
 
 /* `room` is how much payload there is from `text` on. */

@@ -5,12 +5,6 @@
 
 #include "lists/device/anchors.h"
 
-GPUCAP_INLINE int filter_holds(OPEN_NET_GLOBAL const struct table *table, uint64_t filter_at,
-                               uint32_t hash_bits, uint64_t hash)
-{
-    return !(bloom_bits(hash) & ~TABLE_AT(uint64_t, table, filter_at)[hash >> (64 - hash_bits)]);
-}
-
 /* `window` is little-endian. */
 GPUCAP_INLINE int prefix_is_listed(OPEN_NET_GLOBAL const struct table *table, uint64_t window,
                                    uint32_t width)
