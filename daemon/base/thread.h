@@ -30,8 +30,7 @@ int thread_pin(unsigned core, struct error *error);
 /* Fails if that would. It leaves the calling thread as it was. */
 int thread_check_core(unsigned core, struct error *error);
 
-/* Gives the calling thread a high priority, if the process may and its
- * niceness has been left at 0. */
+/* Gives the calling thread a high priority, if the process may and its niceness is 0. */
 void thread_go_first(void);
 
 /* The cores that this process may use. */

@@ -109,7 +109,8 @@ enum progress datapath_step(struct datapath *datapath, uint64_t now_ns)
     gather_release(&datapath->gather);
 
     /* What has waited in the history for long enough follows. */
-    return flows_tend(flows, burst->horizon_ns, progress, &slices->backpressure, counters);
+    return flows_tend(flows, burst->horizon_ns, progress, &slices->backpressure,
+                      datapath->thread_pool, counters);
 }
 
 /* How long to sleep before trying again at something that rings no doorbell. */

@@ -33,14 +33,14 @@ void flows_prepare(struct flows *flows, const struct worker_channel *live, uint6
 
 static enum progress tend_history(struct flows *flows, enum progress progress,
                                   const struct backpressure *backpressure,
-                                  struct counters *counters)
+                                  struct thread_pool *thread_pool, struct counters *counters)
 {
     const struct flow_clock *clock = &flows->clock;
     struct history_ring *history = flows->memory.history;
     bool has_ended = progress == PROGRESS_ENDED;
     counter_add(&counters->filtered, history_settle(history, clock->time_ns, clock->stamp_count,
                                                     has_ended || !history->length_ns));
-    struct history_release release = {history, backpressure, flows->thread_pool,
+    struct history_release release = {history, backpressure, thread_pool,
                                       clock->uses_packet_time ? 0 : clock->time_ns};
     for (uint64_t slots = flows->history_queues.used; slots;) {
         struct history_queue *queue = flows->history_queues.list[take_lowest_bit(&slots)];
@@ -58,7 +58,8 @@ static enum progress tend_history(struct flows *flows, enum progress progress,
 }
 
 enum progress flows_tend(struct flows *flows, uint64_t horizon_ns, enum progress progress,
-                         const struct backpressure *backpressure, struct counters *counters)
+                         const struct backpressure *backpressure, struct thread_pool *thread_pool,
+                         struct counters *counters)
 {
     struct flow_clock *clock = &flows->clock;
     if (flows->memory.tracker && !clock->uses_packet_time) {
@@ -67,5 +68,7 @@ enum progress flows_tend(struct flows *flows, uint64_t horizon_ns, enum progress
         tracker_sweep(flows->memory.tracker, clock->time_ns,
                       flows->timeouts ? flows->timeouts : &(struct flow_timeouts){0});
     }
-    return flows->memory.history ? tend_history(flows, progress, backpressure, counters) : progress;
+    return flows->memory.history
+               ? tend_history(flows, progress, backpressure, thread_pool, counters)
+               : progress;
 }

@@ -8,8 +8,7 @@
 #include "datapath/history_queue.h"
 
 struct flows {
-    struct flow_memory memory;       /* as far as any policy has had them */
-    struct thread_pool *thread_pool; /* or NULL */
+    struct flow_memory memory; /* as far as any policy has had them */
     struct flow_clock clock;
     struct history_queues history_queues;
     const struct flow_timeouts *timeouts; /* NULL while no rule has flows */
@@ -22,4 +21,5 @@ void flows_prepare(struct flows *flows, const struct worker_channel *live, uint6
 /* After each burst, empty or not. Forgets idle flows, and sends and counts what the history has
  * held for long enough. Returns what that calls for, or `progress` if that is more pressing. */
 enum progress flows_tend(struct flows *flows, uint64_t horizon_ns, enum progress progress,
-                         const struct backpressure *backpressure, struct counters *counters);
+                         const struct backpressure *backpressure, struct thread_pool *thread_pool,
+                         struct counters *counters);

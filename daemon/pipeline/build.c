@@ -99,7 +99,7 @@ static void wire_datapath(struct pipeline *pipeline)
     datapath->slices.backpressure.is_blocking = run_policy_of(settings).is_blocking;
     datapath->slices.event_rate.events = pipeline->events;
     datapath->flows.clock.uses_packet_time = run_policy_of(settings).uses_packet_time;
-    datapath->thread_pool = datapath->flows.thread_pool = &pipeline->thread_pool;
+    datapath->thread_pool = &pipeline->thread_pool;
     pipeline->tail_clients.slots = datapath->tail_clients;
     pipeline->tail_clients.turns = &datapath->turns;
     datapath->spins = settings->idle == IDLE_POLL;
