@@ -60,6 +60,8 @@ struct port_ops {
     int (*check_device)(struct port *port, struct error *error);
     /* Fails if what the port has open will never work again. */
     int (*check_open)(struct port *port, struct error *error);
+    /* Upkeep of an open port that is too slow for a receive thread. It may be NULL. */
+    void (*tend)(struct port *port);
     /* Lets go of the device, which no thread is using. Counts and queued packets stay. */
     void (*close)(struct port *port);
     /* Opens and starts a closed port. On failure the caller closes it. */

@@ -16,9 +16,11 @@ static void watch_open(struct port *port)
         TEXT_SET(port->problem, error.text);
         TEXT_SET(port->why_lost, error.text);
         port->state = PORT_CLOSING;
-    } else {
-        TEXT_SET(port->problem, port->ops->check_device(port, &error) ? error.text : "");
+        return;
     }
+    TEXT_SET(port->problem, port->ops->check_device(port, &error) ? error.text : "");
+    if (port->ops->tend)
+        port->ops->tend(port);
 }
 
 static void watch_closed(struct port *port)

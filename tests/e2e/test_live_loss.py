@@ -112,7 +112,6 @@ def test_pause_that_tcpdump_survives_misses_nothing(gpucap, service, veth, names
     runs = [service.run, veth.listen("-U", "-w", plain_out),
             veth.listen("-U", "--nano", "-w", out, "--forward", sink.device)]
     rng = random.Random(4)
-    # The kernel moves one large flow to the overflow ring sooner than it does many small ones.
     frames = [packets.numbered(n, rng.choice([64, 200, 9000 if n % 50 == 0 else 64]),
                                port=rng.choice([53, rng.randrange(1000, 2000)]))
               for n in range(8000)]
@@ -123,18 +122,53 @@ def test_pause_that_tcpdump_survives_misses_nothing(gpucap, service, veth, names
         os.kill(run.pid, signal.SIGCONT)
     sent += [veth.send([frames[7900 + number]])[0] for number in paced(100, 0.2)]
 
-    counts = [run.stop().stats for run in (runs[2], runs[1], service)]
-    for stats, recorded in zip(counts, [pcap.frames(out), pcap.frames(plain_out),
-                                        service.frames("all")]):
-        absent = set(frames) - set(recorded)
-        assert len(absent) == stats["missed"] == len(frames) - stats["received"] <= 1
-        pcap.assert_same(recorded, [frame for frame in frames if frame not in absent])
-    pcap.assert_same(sink.receive(counts[0]["received"]), pcap.frames(out))
-    for record in pcap.records(out)[:-1]:
-        before, after = sent[packets.number_of(record.data):][:2]
-        assert before.time_ns - 1_000_000 < record.time_ns < after.time_ns + 1_000_000
-    if any(stats["missed"] for stats in counts):
-        pytest.xfail("a known fault: the kernel lost the packet that came as the main ring filled")
+    for run in [runs[2].stop(), runs[1].stop(), service.stop()]:
+        assert (run.stats["received"], run.stats["missed"]) == (len(frames), 0)
+    for recorded in [service.frames("all"), pcap.frames(plain_out), pcap.frames(out),
+                     sink.receive(len(frames))]:
+        pcap.assert_same(recorded, frames)
+    stamps = [record.time_ns for record in pcap.records(out)]
+    for before, stamp, after in zip(sent, stamps, sent[1:]):
+        assert before.time_ns - 1_000_000 < stamp < after.time_ns + 1_000_000
+
+
+def test_packet_that_would_fill_the_main_ring_is_not_missed(veth, out):
+    """70 MB in many flows, which the kernel's own rollover keeps in a ring until it is full."""
+    run = veth.listen("-U", "-s", 64, "-w", out)
+    frames = [packets.numbered(n, 9000, port=1000 + n % 999) for n in range(7800)]
+    processes.suspend(run.pid)
+    veth.send(frames)
+    os.kill(run.pid, signal.SIGCONT)
+    stats = run.stop().stats
+    assert (stats["received"], stats["missed"]) == (len(frames), 0)
+    pcap.assert_same(pcap.frames(out), [frame[:64] for frame in frames])
+
+
+def test_packets_return_to_the_main_ring_after_each_pause(gpucap, veth, namespace, out):
+    """No packet gets through the overflow ring in under 25 ms, so one that does has not used it."""
+    sink = links.Veth(gpucap, namespace, "out", 9100)
+    run = veth.listen("-U", "-w", out, "--forward", sink.device)
+    sent = []
+
+    def send():
+        sent.append(packets.numbered(len(sent)))
+        veth.send(sent[-1:])
+
+    def is_prompt():
+        start = time.monotonic()
+        send()
+        assert sink.receive(1) == sent[-1:]
+        return time.monotonic() - start < 0.02
+
+    for _ in range(2):
+        processes.suspend(run.pid)
+        for _ in paced(600, 2):
+            send()
+        os.kill(run.pid, signal.SIGCONT)
+        pcap.assert_same(sink.receive(600), sent[-600:])
+        processes.wait_for(is_prompt, "a packet through the main ring")
+    assert run.stop().stats["missed"] == 0
+    pcap.assert_same(pcap.frames(out), sent)
 
 
 @pytest.mark.parametrize("device", ["lo", "any"])

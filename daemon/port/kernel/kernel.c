@@ -26,8 +26,9 @@ static struct source_counts count(struct port *port)
     struct interface_details details;
     if (port->use.receives && interface_read_details(kernel->index, &details))
         rise_follow(&kernel->errors, details.errors);
+    kernel->without_room += fanout_group_count_missed(&kernel->rings.group);
     return (struct source_counts){
-        (int64_t)counter_get(&kernel->missed),
+        (int64_t)(counter_get(&kernel->missed) + kernel->without_room),
         kernel->is_interface ? (int64_t)kernel->errors.total : COUNT_UNKNOWN, 0};
 }
 
@@ -54,6 +55,11 @@ static int check_open(struct port *port, struct error *error)
     if (kernel->is_interface && interface_check_same(port->settings->device, kernel->index, error))
         return -1;
     return kernel->failed ? fail(error, "%s", kernel->failure) : 0;
+}
+
+static void tend(struct port *port)
+{
+    rings_tend(&CONTAINER_OF(port, struct kernel_port, port)->rings, port);
 }
 
 static void close_port(struct port *port)
@@ -93,6 +99,7 @@ struct port *kernel_port_open(const struct port_settings *settings, struct port_
         .link_is_up = link_is_up,
         .check_device = check_device,
         .check_open = check_open,
+        .tend = tend,
         .close = close_port,
         .reopen = start,
         .free = free_port,

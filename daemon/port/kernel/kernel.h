@@ -21,7 +21,8 @@ struct kernel_port {
     bool is_interface; /* libpcap's own devices, such as "any", are not */
     unsigned index;    /* of the one that it has opened */
     struct rings rings;
-    counter missed;
+    counter missed;        /* by a ring or by the interface */
+    uint64_t without_room; /* missed for want of a ring */
     struct rise errors;
     atomic_bool failed; /* receive has; setting it publishes the next */
     char failure[PCAP_ERRBUF_SIZE];

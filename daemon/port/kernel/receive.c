@@ -3,8 +3,8 @@
 #include "base/clock.h"
 #include "port/kernel/kernel.h"
 
-/* The overflow ring gets a packet only while 192 blocks of the main ring are unread. So once it has
- * been found empty, a smaller burst than that is older than anything that it gets meanwhile. */
+/* Packets turn to the overflow ring only while 192 blocks of the main ring are unread. So once it
+ * has been found empty, a smaller burst than that is older than anything that it gets meanwhile. */
 #define BURST 128
 #define POLL_NS (2 * MS)
 #define STATS_NS (50 * MS)
@@ -99,16 +99,20 @@ static void advance(struct reception *reception, struct cursor *cursor)
     }
 }
 
-/* Whether the kernel has put packets there that have not been passed on. */
+/* Whether the kernel has put packets there that have not been passed on, or may put the next there.
+ */
 static bool has_overflowed(struct reception *reception)
 {
+    struct rings *rings = &reception->kernel->rings;
     struct cursor *cursor = &reception->overflow;
     const struct pcap_stat *stats = &cursor->ring->stats;
     uint32_t before = stats->ps_recv;
     counter_add(&reception->kernel->missed, ring_count_missed(cursor->ring));
-    if (stats->ps_recv != before)
+    if (stats->ps_recv != before) {
         reception->overflowed_ns = clock_now();
-    if (cursor->header)
+        counter_add(&rings->overflows, 1);
+    }
+    if (cursor->header || counter_get(&rings->overflows) != counter_get(&rings->returned))
         return true;
     /* libpcap skips some packets that the kernel counts, such as outgoing ones. */
     if (cursor->time_ns > reception->overflowed_ns)

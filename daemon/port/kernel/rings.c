@@ -1,9 +1,7 @@
 #include "port/kernel/rings.h"
 
 #include <arpa/inet.h>
-#include <linux/filter.h>
 #include <linux/if_ether.h>
-#include <linux/if_packet.h>
 #include <string.h>
 
 #include "base/clock.h"
@@ -11,11 +9,11 @@
 #include "block/link.h"
 #include "port/device.h"
 
-/* libpcap makes blocks of 256 KiB. */
+/* libpcap makes blocks of 256 KiB, and rollover fills three quarters of a ring. */
 #define MAIN_BYTES (64 * MIB)
 #define PROMPT_TIMEOUT_MS 1
 #define RELAXED_TIMEOUT_MS 30
-/* Rollover fills three quarters of it, which then hold 9 s. tcpdump's ring holds 8 s, or 2 MiB. */
+/* It holds 9 s. tcpdump's ring holds 8 s, or 2 MiB. */
 #define OVERFLOW_BYTES (48 * MIB)
 #define OVERFLOW_TIMEOUT_MS 64
 #define PROBE_BYTES MIB
@@ -23,8 +21,7 @@
 #define TICKS_NS (25 * MS)
 /* Too large for a length and too small for an EtherType, so no packet has it. */
 #define NO_PROTOCOL (ETH_P_802_3_MIN - 1)
-/* With no program, this type picks the first member. */
-#define FANOUT_KIND (PACKET_FANOUT_CBPF | PACKET_FANOUT_FLAG_ROLLOVER)
+#define RETURN_NS (250 * MS)
 
 struct ring_settings {
     size_t size_bytes;
@@ -86,26 +83,6 @@ int rings_probe(const struct port *port, struct link *link, struct error *error)
     return failed ? -1 : 0;
 }
 
-/* The overflow ring must get nothing until it is in the group, or both rings would have that
- * packet. It starts on a protocol that no packet has, and a filter covers the change. */
-static int join_rings(const struct rings *rings, struct sockaddr_ll address, struct error *error)
-{
-    int main_fd = pcap_fileno(rings->main.handle);
-    int overflow_fd = pcap_fileno(rings->overflow.handle);
-    struct sock_fprog nothing = {1, &(struct sock_filter){.code = BPF_RET | BPF_K}};
-    int group = (FANOUT_KIND | PACKET_FANOUT_FLAG_UNIQUEID) << 16;
-    if (setsockopt(main_fd, SOL_PACKET, PACKET_FANOUT, &group, sizeof group) ||
-        getsockopt(main_fd, SOL_PACKET, PACKET_FANOUT, &group, &(socklen_t){sizeof group}))
-        return fail_errno(error, "cannot make a fanout group");
-    group = FANOUT_KIND << 16 | (group & UINT16_MAX);
-    if (setsockopt(overflow_fd, SOL_SOCKET, SO_ATTACH_FILTER, &nothing, sizeof nothing) ||
-        bind(overflow_fd, (struct sockaddr *)&address, sizeof address) ||
-        setsockopt(overflow_fd, SOL_PACKET, PACKET_FANOUT, &group, sizeof group) ||
-        setsockopt(overflow_fd, SOL_SOCKET, SO_DETACH_FILTER, &(int){0}, sizeof(int)))
-        return fail_errno(error, "cannot join a fanout group");
-    return 0;
-}
-
 static void add_overflow(struct rings *rings, const struct port *port)
 {
     struct error error;
@@ -117,7 +94,8 @@ static void add_overflow(struct rings *rings, const struct port *port)
         address.sll_family != AF_PACKET)
         return;
     if (ring_open(&rings->overflow, port, settings, &error) == 0 &&
-        join_rings(rings, address, &error) == 0)
+        fanout_group_open(&rings->group, pcap_fileno(rings->main.handle),
+                          pcap_fileno(rings->overflow.handle), &address, &error) == 0)
         return;
     ring_close(&rings->overflow);
     log_warning("%s: has no overflow ring, so a short pause may miss packets: %s",
@@ -140,8 +118,27 @@ int rings_open(struct rings *rings, const struct port *port, struct error *error
     return 0;
 }
 
+void rings_tend(struct rings *rings, const struct port *port)
+{
+    struct error error;
+    uint64_t overflows = counter_get(&rings->overflows);
+    if (!rings->group.is_open || overflows == counter_get(&rings->returned) ||
+        clock_now() < rings->return_ns)
+        return;
+    bool has_failed = fanout_group_return_to_main(&rings->group, &error);
+    if (!has_failed)
+        counter_set(&rings->returned, overflows);
+    else if (!rings->return_has_failed)
+        log_warning("%s: packets may be late until it leaves its overflow ring: %s",
+                    port->settings->name, error.text);
+    rings->return_has_failed = has_failed;
+    rings->return_ns = clock_now() + RETURN_NS;
+}
+
 void rings_close(struct rings *rings)
 {
+    fanout_group_close(&rings->group);
+    counter_set(&rings->returned, counter_get(&rings->overflows));
     ring_close(&rings->overflow);
     ring_close(&rings->main);
 }

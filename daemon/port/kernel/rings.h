@@ -2,13 +2,13 @@
  *
  * The kernel hands over a block of a ring when it is full or has waited for a timeout, and a block
  * must hold the largest packet. So a ring that hands packets over within 1 ms holds only a quarter
- * of a second, however slow the link. The two rings are therefore a fanout group with rollover:
- * every packet goes to the main ring while that has room, and otherwise to the overflow ring,
- * whose long timeout makes it last through a pause. */
+ * of a second, however slow the link. When that main ring is short of room, packets therefore go to
+ * an overflow ring, whose long timeout makes it last through a pause. */
 #pragma once
 
 #include <pcap/pcap.h>
 
+#include "port/kernel/fanout_group.h"
 #include "port/port.h"
 
 struct ring {
@@ -21,6 +21,13 @@ struct ring {
 struct rings {
     struct ring main;
     struct ring overflow; /* its handle is NULL if the device cannot have one */
+    counter overflows;    /* how often receive has found new packets there */
+    counter returned;     /* its value before the last return to the main ring */
+
+    /* Not for the receive thread. */
+    struct fanout_group group;
+    uint64_t return_ns; /* the earliest time for the next */
+    bool return_has_failed;
 };
 
 /* Learns the link type, and leaves no handle open. */
@@ -29,6 +36,9 @@ int rings_probe(const struct port *port, struct link *link, struct error *error)
 /* Refuses another link type than the port's source has. On failure too, the caller closes them. */
 int rings_open(struct rings *rings, const struct port *port, struct error *error);
 void rings_close(struct rings *rings);
+
+/* Has packets go to the main ring again, if they have overflowed. */
+void rings_tend(struct rings *rings, const struct port *port);
 
 /* The packets that it has lost since the last call. */
 uint64_t ring_count_missed(struct ring *ring);
