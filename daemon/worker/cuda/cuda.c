@@ -16,8 +16,9 @@
 #define COPY_KITS_AT (BATCH_MAX_BYTES + KERNEL_SLACK_BYTES + CACHE_LINE)
 
 enum step {
-    STEP_MATCH_AND_PACK,
-    STEP_MATCH_ONLY,
+    STEP_JOINT_MATCH,
+    STEP_JOINT_PACK,
+    STEP_MATCH,
     STEP_PACK,
     STEP_PREPARE,
     STEP_COLLECT,
@@ -137,11 +138,9 @@ static int cuda_load(const struct load *load, struct engine *engine, struct erro
 {
     static const char *const entry[] = {"gpucap_entry"};
     static const char *const steps[STEP_COUNT] = {
-        [STEP_MATCH_AND_PACK] = "gpucap_match_and_pack",
-        [STEP_MATCH_ONLY] = "gpucap_match_only",
-        [STEP_PACK] = "gpucap_pack",
-        [STEP_PREPARE] = "gpucap_prepare",
-        [STEP_COLLECT] = "gpucap_collect",
+        [STEP_JOINT_MATCH] = "gpucap_joint_match", [STEP_JOINT_PACK] = "gpucap_joint_pack",
+        [STEP_MATCH] = "gpucap_match_batch",       [STEP_PACK] = "gpucap_pack",
+        [STEP_PREPARE] = "gpucap_prepare",         [STEP_COLLECT] = "gpucap_collect",
     };
     const struct program *program = cuda.program = load->program;
     const struct shared *worker_ring = &load->worker_ring;
@@ -161,8 +160,9 @@ static int cuda_load(const struct load *load, struct engine *engine, struct erro
     size_t size = worker_ring->name.size_bytes - offsetof(struct worker_ring, results);
     TRY(cudaHostRegister(cuda.results, size, cudaHostRegisterMapped));
     TRY(cudaHostGetDevicePointer((void **)&cuda.device_results, cuda.results, 0));
-    joint_load(&(struct joint_settings){cuda.steps[STEP_MATCH_AND_PACK], cuda.arena,
-                                        cuda.device_arena, cuda.device_results});
+    joint_load(&(struct joint_settings){cuda.steps[STEP_JOINT_MATCH],
+                                        cuda.has_lists ? cuda.steps[STEP_JOINT_PACK] : NULL,
+                                        cuda.arena, cuda.device_arena, cuda.device_results});
     return 0;
 }
 
@@ -254,25 +254,33 @@ static bool reads_in_place(const struct batch *batch, uint64_t kernels)
     return reads_little && cuda.device_arena;
 }
 
+static bool is_joint(const struct batch *batch, uint64_t kernels, bool in_place)
+{
+    if (kernels || cuda.program->shape.flow_request.wants || lists_need_confirming())
+        return false;
+    return !cuda.has_lists || (joint_is_small(batch) && !in_place);
+}
+
 static int cuda_start(unsigned slot_number, const struct batch *batch, struct error *error)
 {
     struct slot *slot = &cuda.slots[slot_number];
     uint64_t kernels = program_kernels(cuda.program) & ~batch->skipped;
     void *counts = cuda.device_results + batch->results_offset + RESULTS_COUNTS;
     void *verdicts = cuda.device_results + batch->results_offset + RESULTS_VERDICTS;
-    if (!kernels && !cuda.has_lists)
-        return joint_start(slot, batch, reads_in_place(batch, kernels), error);
+    bool in_place = reads_in_place(batch, kernels);
+    if (is_joint(batch, kernels, in_place))
+        return joint_start(slot, batch, in_place, error);
     if (joint_launch(error))
         return -1;
 
     void *pristine = slot->pristine;
     slot->has_joined = false;
-    if (reads_in_place(batch, kernels))
+    if (in_place)
         pristine = (uint8_t *)cuda.device_arena + batch->arena_offset;
     else
         TRY(cudaMemcpyAsync(pristine, cuda.arena + batch->arena_offset, batch->size_bytes,
                             cudaMemcpyHostToDevice, slot->stream));
-    LAUNCH(cuda.steps[STEP_MATCH_ONLY], &pristine, &slot->met);
+    LAUNCH(cuda.steps[STEP_MATCH], &pristine, &slot->met);
     if (lists_describe_flows(slot, batch, pristine, cuda.results + batch->results_offset, error) ||
         lists_launch(slot, batch, pristine, error))
         return -1;

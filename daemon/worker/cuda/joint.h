@@ -1,5 +1,6 @@
-/* Judges batches by expressions alone. Each call to the driver takes microseconds, so small batches
- * that wait together get one joint launch, which also fetches them. For one thread only. */
+/* Judges batches by expressions, and by lists that need no more than the GPU. Each call to the
+ * driver takes microseconds, so small batches that wait together get one joint launch of each step,
+ * the first of which also fetches them. For one thread only. */
 #pragma once
 
 #include "worker/cuda/runtime.h"
@@ -8,7 +9,8 @@
 #define JOINT_BATCH_MOST_BYTES MIB
 
 struct joint_settings {
-    cudaKernel_t kernel;
+    cudaKernel_t match;
+    cudaKernel_t pack; /* NULL unless there are lists; `match` then packs the verdicts itself */
     const uint8_t *arena;
     uint8_t *device_arena; /* or NULL */
     uint8_t *device_results;
@@ -16,7 +18,10 @@ struct joint_settings {
 
 void joint_load(const struct joint_settings *settings);
 
-/* The batch may be held back for the next, if serve_has_more. It sets the slot's `has_joined`. */
+bool joint_is_small(const struct batch *batch);
+
+/* The batch may be held back for the next, if serve_has_more. It sets the slot's `has_joined`. With
+ * lists, the batch must be small and not `in_place`. */
 int joint_start(struct slot *slot, const struct batch *batch, bool in_place, struct error *error);
 
 bool joint_is_holding(void);

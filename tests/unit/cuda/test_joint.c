@@ -7,6 +7,7 @@
 #include "config/settings.h"
 #include "worker/cuda/device/joint.h"
 #include "worker/cuda/joint.h"
+#include "worker/cuda/lists.h"
 #include "worker/serve.h"
 
 #define ARENA_BYTES (64 * MIB)
@@ -29,7 +30,18 @@ static struct {
     uint32_t fetched_blocks;
     cudaStream_t launched_on[STREAMS];
     cudaStream_t copied_on;
+    unsigned searches;
 } rig;
+
+/* A kernel is known by its address. */
+static char match_kernel, pack_kernel;
+
+static void load(bool has_lists, uint8_t *device_arena)
+{
+    joint_load(&(struct joint_settings){(cudaKernel_t)&match_kernel,
+                                        has_lists ? (cudaKernel_t)&pack_kernel : NULL, rig.arena,
+                                        device_arena, rig.results});
+}
 
 bool serve_has_more(void)
 {
@@ -57,33 +69,64 @@ cudaError_t cudaMemcpyAsync(void *dst, const void *src, size_t count, enum cudaM
     return cudaSuccess;
 }
 
-/* Each whole packet gets its number for its rules. */
-static void judge_block(const struct joint_block *own)
+static uint64_t number_of(const uint8_t *block, uint32_t index)
+{
+    struct gpucap_info info = block_infos((const struct gpucap_header *)block)[index];
+    assert_true(is_intact(&(struct packet){block + info.offset, info.size, info.wire_length, 0}));
+    return info.wire_length;
+}
+
+static uint32_t packets_in(const uint8_t *block)
+{
+    return ((const struct gpucap_header *)block)->packet_count;
+}
+
+/* Each whole packet gets its number for its rules. With lists, it is they that give it. */
+static void judge_block(const struct joint_block *own, const uint64_t *met)
+{
+    for (uint32_t i = 0; i < packets_in(own->block); i++)
+        own->verdicts[i] =
+            (struct verdict){.rules = met ? met[i] : number_of(own->block, i), .index = i};
+    *own->count = packets_in(own->block);
+}
+
+static void fetch_block(const struct joint_block *own)
 {
     assert_false(is_in(rig.arena, own->block) || is_in(rig.arena, own->source));
     if (own->fetch_bytes)
         memcpy(own->block, own->source, own->fetch_bytes / 16 * (size_t)16);
     rig.fetched_blocks += own->fetch_bytes != 0;
-    const struct gpucap_header *header = (const struct gpucap_header *)own->block;
-    for (uint32_t i = 0; i < header->packet_count; i++) {
-        struct gpucap_info info = block_infos(header)[i];
-        assert_true(
-            is_intact(&(struct packet){own->block + info.offset, info.size, info.wire_length, 0}));
-        own->verdicts[i] = (struct verdict){.rules = info.wire_length, .index = i};
+}
+
+int lists_launch(struct slot *slot, const struct batch *batch, void *pristine, struct error *error)
+{
+    (void)error;
+    for (size_t block = 0; block < batch->block_count; block++) {
+        const uint8_t *start = (uint8_t *)pristine + batch->blocks[block].offset;
+        for (uint32_t i = 0; i < packets_in(start); i++)
+            ((uint64_t *)slot->met)[block * BLOCK_PACKETS + i] = number_of(start, i);
     }
-    *own->count = header->packet_count;
+    assert_ptr_equal(slot->stream, rig.launched_on[rig.searches++]);
+    return 0;
 }
 
 cudaError_t cudaLaunchKernel(const void *func, dim3 gridDim, dim3 blockDim, void **args,
                              size_t sharedMem, cudaStream_t stream)
 {
-    (void)func;
+    const struct joint *joint = args[0];
+    const uint64_t *met = *(void **)args[1];
     (void)sharedMem;
     assert_int_equal(blockDim.x, BLOCK_PACKETS);
     assert_in_range(gridDim.x, 1, BATCH_MAX_BLOCKS);
-    for (unsigned i = 0; i < gridDim.x; i++)
-        judge_block(&((const struct joint *)args[0])->blocks[i]);
-    rig.launched_on[rig.launches++] = stream;
+    if (func == &match_kernel)
+        rig.launched_on[rig.launches++] = stream;
+    assert_ptr_equal(stream, rig.launched_on[rig.launches - 1]);
+    for (size_t i = 0; i < gridDim.x; i++) {
+        if (func == &match_kernel)
+            fetch_block(&joint->blocks[i]);
+        if (func == &pack_kernel || !met)
+            judge_block(&joint->blocks[i], met ? met + i * BLOCK_PACKETS : NULL);
+    }
     return cudaSuccess;
 }
 
@@ -103,16 +146,19 @@ static int set_up(void **state)
     for (struct slot *slot = rig.slots; slot < rig.slots + STREAMS; slot++)
         *slot = (struct slot){.stream = (cudaStream_t)slot,
                               .pristine = allocate(BATCH_MAX_BYTES),
+                              .met = allocate((size_t)BATCH_MAX_PACKETS * sizeof(uint64_t)),
                               .has_joined = true};
-    joint_load(&(struct joint_settings){NULL, rig.arena, rig.device_arena, rig.results});
+    load(false, rig.device_arena);
     return 0;
 }
 
 static int tear_down(void **state)
 {
     (void)state;
-    for (unsigned i = 0; i < STREAMS; i++)
+    for (unsigned i = 0; i < STREAMS; i++) {
         free(rig.slots[i].pristine);
+        free(rig.slots[i].met);
+    }
     rx_ring_free(rig.rx_ring);
     free(rig.results);
     munmap(rig.device_arena, ARENA_BYTES);
@@ -183,6 +229,18 @@ TEST(small_batches_that_wait_together_take_one_call)
     assert_int_equal(rig.fetched_blocks, 4);
 }
 
+TEST(lists_search_all_the_batches_of_a_launch_at_once)
+{
+    load(true, rig.device_arena);
+    start((struct shape){2, 300, 1514, false}, true);
+    start((struct shape){1, 1024, 64, false}, true);
+    start((struct shape){3, 7, 61, false}, false);
+    start((struct shape){1, 9, 200, false}, false);
+    check();
+    assert_int_equal(rig.searches, 2);
+    assert_int_equal(rig.copies, 0);
+}
+
 TEST(a_large_batch_goes_by_dma_and_delays_no_small_one)
 {
     start((struct shape){1, 5, 64, false}, true);
@@ -212,7 +270,7 @@ TEST(a_full_launch_goes_and_the_next_batch_leads_another)
 
 TEST(an_arena_that_the_device_cannot_read_is_always_copied)
 {
-    joint_load(&(struct joint_settings){NULL, rig.arena, NULL, rig.results});
+    load(false, NULL);
     start((struct shape){1, 5, 64, false}, true);
     start((struct shape){1, 5, 64, false}, true);
     check();
@@ -243,6 +301,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         RIGGED(small_batches_that_wait_together_take_one_call),
+        RIGGED(lists_search_all_the_batches_of_a_launch_at_once),
         RIGGED(a_large_batch_goes_by_dma_and_delays_no_small_one),
         RIGGED(a_large_batch_that_is_read_in_place_is_not_copied),
         RIGGED(a_full_launch_goes_and_the_next_batch_leads_another),

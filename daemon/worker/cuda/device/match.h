@@ -58,16 +58,24 @@ GPUCAP_INLINE void fetch(uint4 *to, const uint4 *from, uint32_t count)
     __syncthreads();
 }
 
-/* The whole of a program that has no list and no kernel. */
-STEP gpucap_match_and_pack(const __grid_constant__ struct joint joint)
+/* Without `met`, this is the whole program. */
+STEP gpucap_joint_match(const __grid_constant__ struct joint joint, uint64_t *met)
 {
     struct joint_block own = joint.blocks[blockIdx.x];
     fetch((uint4 *)own.block, (const uint4 *)own.source, own.fetch_bytes / sizeof(uint4));
-    pack(match_mine(find_in_block(own.block, {0, 0}, threadIdx.x), own.block), own.count,
-         own.verdicts);
+    uint64_t rules = match_mine(find_in_block(own.block, {0, 0}, threadIdx.x), own.block);
+    if (met)
+        met[thread_number()] = rules;
+    else
+        pack(rules, own.count, own.verdicts);
 }
 
-STEP gpucap_match_only(BATCH, const uint8_t *pristine, uint64_t *met)
+STEP gpucap_joint_pack(const __grid_constant__ struct joint joint, const uint64_t *met)
+{
+    pack(met[thread_number()], joint.blocks[blockIdx.x].count, joint.blocks[blockIdx.x].verdicts);
+}
+
+STEP gpucap_match_batch(BATCH, const uint8_t *pristine, uint64_t *met)
 {
     met[thread_number()] = match_mine(find_mine(&batch, pristine, thread_number()), pristine);
 }
