@@ -62,7 +62,7 @@ struct encoding {
     unsigned described;    /* interfaces, in this section */
     uint16_t numbers[MAX_INTERFACES]; /* each one's in the section, plus one; else 0 */
     int64_t shown_second;             /* the text format's, with its text */
-    char shuses_packet_time[16];
+    char shown_time[16];
 };
 
 /* Each function writes at `to` and returns the size. Only the first two fields must be there. */

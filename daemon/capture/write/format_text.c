@@ -51,12 +51,12 @@ static void put_time(struct encoding *encoding, struct line *line, uint64_t time
 {
     time_t second = (time_t)(time_ns / SECOND);
     struct tm local;
-    if (second != encoding->shown_second || !encoding->shuses_packet_time[0]) {
+    if (second != encoding->shown_second || !encoding->shown_time[0]) {
         encoding->shown_second = second;
-        strftime(encoding->shuses_packet_time, sizeof encoding->shuses_packet_time, "%T",
+        strftime(encoding->shown_time, sizeof encoding->shown_time, "%T",
                  localtime_r(&second, &local));
     }
-    PUT(line, "%s.%0*u ", encoding->shuses_packet_time, encoding->layout.nanoseconds ? 9 : 6,
+    PUT(line, "%s.%0*u ", encoding->shown_time, encoding->layout.nanoseconds ? 9 : 6,
         (unsigned)(time_ns % SECOND / (encoding->layout.nanoseconds ? 1 : US)));
 }
 
