@@ -19,6 +19,10 @@ add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototy
                     -fstack-protector-strong $<$<BOOL:${GPUCAP_WERROR}>:-Werror>)
 # The block layout and the verdicts are read under more than one type, as device code does.
 add_compile_options(-fno-strict-aliasing)
+# Or a prefetch for writing would only read. CPUs that lack the instruction ignore it.
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  add_compile_options(-mprfchw)
+endif()
 if(GPUCAP_SANITIZE)
   add_compile_options(-fsanitize=${GPUCAP_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)

@@ -12,8 +12,9 @@
 
 #define CACHE_LINE 64
 #define CACHE_ALIGNED __attribute__((aligned(CACHE_LINE)))
+#define INLINE static inline __attribute__((always_inline))
 /* GCC takes a function that only prefetches for one with no effect, and drops its calls. */
-#define PREFETCHING static inline __attribute__((always_inline))
+#define PREFETCHING INLINE
 #define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 
 #define QUOTED(text) #text

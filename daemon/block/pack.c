@@ -2,10 +2,17 @@
 
 #include <string.h>
 
-#define INLINE static inline __attribute__((always_inline))
+#include "block/look_ahead.h"
 
 /* Copies `size` bytes and zeroes the rest of the last 16. */
 typedef void copy_function(uint8_t *to, const uint8_t *from, size_t size);
+
+INLINE void copy_plain(uint8_t *to, const uint8_t *from, size_t size)
+{
+    if (size % PACKET_ALIGNMENT)
+        memset(to + size - size % PACKET_ALIGNMENT, 0, PACKET_ALIGNMENT);
+    memcpy(to, from, size);
+}
 
 INLINE size_t add_with(copy_function *copy, struct block_builder *builder,
                        const struct packet *packets, size_t count)
@@ -16,11 +23,14 @@ INLINE size_t add_with(copy_function *copy, struct block_builder *builder,
     uint32_t interface = builder->interface;
     size_t first = builder->count;
     size_t taken = 0;
-    for (count = MIN(count, BLOCK_PACKETS - first); taken < count; taken++) {
+    count = MIN(count, BLOCK_PACKETS - first);
+    struct look_ahead ahead = look_ahead_at(packets, copy == copy_plain ? 0 : count, UINT32_MAX);
+    for (; taken < count; taken++) {
         struct packet packet = packets[taken];
         uint32_t end = cursor + (uint32_t)align_up(packet.size, PACKET_ALIGNMENT);
         if (block_size(end, first + taken + 1) > limit)
             break;
+        look_ahead_pass(&ahead, packet.size);
         copy(base + cursor, packet.data, packet.size);
         builder->infos[first + taken] =
             (struct gpucap_info){interface, cursor, packet.size, packet.wire_length};
@@ -40,13 +50,6 @@ INLINE void finish_with(copy_function *copy, const struct block_builder *builder
     copy(builder->base + header->times_offset, (const uint8_t *)builder->times,
          builder->count * sizeof builder->times[0]);
     copy(builder->base, (const uint8_t *)header, sizeof *header);
-}
-
-INLINE void copy_plain(uint8_t *to, const uint8_t *from, size_t size)
-{
-    if (size % PACKET_ALIGNMENT)
-        memset(to + size - size % PACKET_ALIGNMENT, 0, PACKET_ALIGNMENT);
-    memcpy(to, from, size);
 }
 
 static bool usable_plain(void)

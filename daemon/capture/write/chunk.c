@@ -2,9 +2,8 @@
 
 #include <string.h>
 
-#include "base/clock.h"
-
-#define LOOK_AHEAD 8
+#include "block/look_ahead.h"
+#include "capture/write/format_pcap.h"
 
 /* The names of some rules. Neighbouring packets mostly have the same. */
 struct comment {
@@ -36,7 +35,8 @@ static inline struct record record_of(const struct record_layout *layout,
     return record;
 }
 
-void chunks_measure(const struct record_layout *layout, struct sink_batch *batch)
+INLINE void measure_with(__typeof__(pcap_record_measure) *measure,
+                         const struct record_layout *layout, struct sink_batch *batch)
 {
     struct comment comment;
     comment.rules = comment.size = 0;
@@ -44,7 +44,7 @@ void chunks_measure(const struct record_layout *layout, struct sink_batch *batch
         struct chunk chunk = {0};
         for (; next < batch->given.count; next++) {
             struct record record = record_of(layout, &batch->given, next, &comment);
-            size_t size_bytes = chunk.size_bytes + layout->coding->measure(&record);
+            size_t size_bytes = chunk.size_bytes + measure(&record);
             if (size_bytes > CHUNK_BYTES && next > first)
                 break;
             chunk.size_bytes = (uint32_t)size_bytes;
@@ -54,23 +54,34 @@ void chunks_measure(const struct record_layout *layout, struct sink_batch *batch
     }
 }
 
-size_t chunks_fill(const struct record_layout *layout, struct sink_batch *batch, uint8_t *to)
+void chunks_measure(const struct record_layout *layout, struct sink_batch *batch)
 {
+    if (layout->coding == format_pcap.coding)
+        measure_with(pcap_record_measure, layout, batch);
+    else
+        measure_with(layout->coding->measure, layout, batch);
+}
+
+INLINE size_t fill_with(__typeof__(pcap_record_encode) *encode, struct record_layout layout,
+                        struct sink_batch *batch, uint8_t *to)
+{
+    const struct sink_packets given = batch->given;
+    const uint32_t committed = batch->committed;
+    struct look_ahead ahead =
+        look_ahead_at(given.packets + batch->filled, committed - batch->filled, layout.snaplen);
     struct comment comment;
     comment.rules = comment.size = 0;
     size_t size_bytes = 0;
-    for (uint32_t next = batch->filled; next < batch->committed;) {
+    for (uint32_t next = batch->filled; next < committed;) {
         uint8_t *records = to + size_bytes + sizeof(struct chunk);
         struct chunk chunk = {records, .lost_before = batch->given.lost_before};
         batch->given.lost_before = 0;
-        for (uint32_t end = batch->ends[next]; next < batch->committed && batch->ends[next] == end;
+        for (uint32_t end = batch->ends[next]; next < committed && batch->ends[next] == end;
              next++) {
-            __builtin_prefetch(
-                batch->given.packets[MIN(next + LOOK_AHEAD, batch->committed - 1)].data);
-            struct record record = record_of(layout, &batch->given, next, &comment);
-            chunk.size_bytes +=
-                (uint32_t)layout->coding->encode(layout, &record, records + chunk.size_bytes);
-            chunk.has_nanoseconds |= record.packet.time_ns % US != 0;
+            struct record record = record_of(&layout, &given, next, &comment);
+            look_ahead_pass(&ahead, record.packet.size);
+            chunk.size_bytes += (uint32_t)encode(&layout, &record, records + chunk.size_bytes);
+            chunk.has_nanoseconds = chunk.has_nanoseconds || record.packet.time_ns % US;
             chunk.interfaces |= interface_bit(record.interface);
             time_range_add(&chunk.packets, time_range_of(record.packet.time_ns));
         }
@@ -79,6 +90,13 @@ size_t chunks_fill(const struct record_layout *layout, struct sink_batch *batch,
         size_bytes += chunk_span(&chunk);
     }
     return size_bytes;
+}
+
+size_t chunks_fill(const struct record_layout *layout, struct sink_batch *batch, uint8_t *to)
+{
+    return layout->coding == format_pcap.coding
+               ? fill_with(pcap_record_encode, *layout, batch, to)
+               : fill_with(layout->coding->encode, *layout, batch, to);
 }
 
 struct chunk chunk_take_first(struct chunk *chunk, const struct record_layout *layout)

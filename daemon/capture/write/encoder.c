@@ -7,6 +7,7 @@
 
 #include "capture/frame.h"
 
+#define LOOK_AHEAD_BYTES 2048
 #define FILE_RING_BYTES (16 * MIB)
 #define STREAM_RING_BYTES (4 * MIB)
 /* Small, so that a slow reader's progress shows in the counts and is not taken for a stall. */
@@ -247,7 +248,11 @@ static void digest_chunk(struct encoder *encoder, const struct chunk *chunk)
 {
     const struct encoding *encoding = &encoder->encoding;
     struct record record;
-    for (const uint8_t *at = chunk->records; at < chunk->records + chunk->size_bytes;) {
+    const uint8_t *end = chunk->records + chunk->size_bytes;
+    for (const uint8_t *at = chunk->records, *asked = at; at < end;) {
+        /* A record's place is known only from the one before it. */
+        for (; asked < end && asked - at < LOOK_AHEAD_BYTES; asked += CACHE_LINE)
+            __builtin_prefetch(asked);
         at += encoding->layout.coding->decode(&encoding->layout, at, &record);
         digest_add(&encoder->digest, encoding->supply.interfaces->items[record.interface].link.type,
                    &record.packet);

@@ -1,10 +1,6 @@
-#include <string.h>
+#include "capture/write/format_pcap.h"
 
 #include <pcap/pcap.h>
-
-#include "base/clock.h"
-#include "capture/magic.h"
-#include "capture/write/format.h"
 
 static size_t header(struct encoding *encoding, uint8_t *to)
 {
@@ -18,25 +14,6 @@ static size_t header(struct encoding *encoding, uint8_t *to)
     encoding->verbatim = UINT64_MAX;
     memcpy(to, &file, sizeof file);
     return sizeof file;
-}
-
-static size_t measure(const struct record *record)
-{
-    return sizeof(struct pcap_record_header) + record->packet.size;
-}
-
-static size_t encode(const struct record_layout *layout, const struct record *record, uint8_t *to)
-{
-    const struct packet *packet = &record->packet;
-    uint32_t nanoseconds = (uint32_t)(packet->time_ns % SECOND);
-    struct pcap_record_header head = {
-        .seconds = (uint32_t)(packet->time_ns / SECOND),
-        .fraction = layout->nanoseconds ? nanoseconds : nanoseconds / (uint32_t)US,
-        .size = packet->size,
-        .wire_length = packet->wire_length,
-    };
-    memcpy(mempcpy(to, &head, sizeof head), packet->data, head.size);
-    return sizeof head + head.size;
 }
 
 static size_t decode(const struct record_layout *layout, const uint8_t *at, struct record *record)
@@ -55,5 +32,6 @@ static size_t record_size(const uint8_t *at)
     return sizeof head + head.size;
 }
 
-const struct format format_pcap = {&(const struct record_coding){measure, encode, decode},
-                                   record_size, .header = header};
+const struct format format_pcap = {
+    &(const struct record_coding){pcap_record_measure, pcap_record_encode, decode}, record_size,
+    .header = header};

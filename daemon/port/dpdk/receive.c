@@ -83,6 +83,9 @@ static void take_burst(struct reception *reception, struct rte_mbuf *mbufs[], un
     uint64_t wall_offset = rx_ring->wall_offset;
     struct packet packets[BURST];
     size_t waiting = 0;
+    /* Drivers leave an mbuf's second line alone, but freeing it reads that. */
+    for (unsigned i = 0; i < count; i++)
+        rte_mbuf_prefetch_part2(mbufs[i]);
     for (unsigned i = 0; i < count; i++) {
         const struct rte_mbuf *mbuf = mbufs[i];
         uint64_t time_ns = wall_offset + (nic_stamps ? nic_stamp(reception, mbuf, now_ns) : now_ns);

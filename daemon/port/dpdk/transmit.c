@@ -3,6 +3,7 @@
 #include <rte_ethdev.h>
 
 #include "base/clock.h"
+#include "block/look_ahead.h"
 #include "port/dpdk/dpdk.h"
 #include "port/dpdk/eal.h"
 #include "port/kernel/interface.h"
@@ -162,6 +163,7 @@ static void stage(struct sink *sink, struct sink_batch *batch)
     if (!dpdk->staging_pool || !take_buffers(dpdk->staging_pool, next, fitting))
         return;
     batch->staged = fitting;
+    struct look_ahead sources = look_ahead_at(packets, count, largest);
     for (uint32_t i = 0; fitting && i < count; i++) {
         if (packets[i].size < least || packets[i].size > largest) {
             batch->frames[i] = NULL;
@@ -172,6 +174,7 @@ static void stage(struct sink *sink, struct sink_batch *batch)
         __builtin_prefetch(ahead + CACHE_LINE, 1);
         __builtin_prefetch(ahead + sizeof(struct rte_mbuf) + RTE_PKTMBUF_HEADROOM, 1);
         struct rte_mbuf *frame = batch->frames[i] = *next++;
+        look_ahead_pass(&sources, packets[i].size);
         rte_pktmbuf_reset(frame);
         frame->pkt_len = frame->data_len = (uint16_t)packets[i].size;
         memcpy(rte_pktmbuf_mtod(frame, void *), packets[i].data, packets[i].size);
@@ -215,6 +218,10 @@ static void commit(struct sink *sink, struct sink_batch *batch)
     struct dpdk_port *dpdk = CONTAINER_OF(sink, struct dpdk_port, port.sink);
     struct dpdk_sender *sender = &dpdk->senders[batch->given.queue];
     uint32_t count = batch->given.count;
+    /* Another core had these last, and every other thread waits while they come. */
+    __builtin_prefetch(&sender->head, 1);
+    __builtin_prefetch(&dpdk->port.users, 1);
+    __builtin_prefetch(&sink->sent, 1);
     if (!transmit_backlog(dpdk, sender) && batch->staged == count)
         batch->committed +=
             (uint32_t)transmit(dpdk, sender, (struct rte_mbuf **)batch->frames + batch->committed,
