@@ -202,3 +202,15 @@ def test_compressed_file_keeps_its_checksum_only_while_it_is_whole(service, capt
     found = recordings.frames([path])
     assert found and found == FRAMES[:len(found)] and (len(found) < 1000) == (cut == 900)
     assert (path.read_bytes() == whole) == (cut == 0)
+
+
+def test_file_in_memory_and_its_index_equal_those_on_a_disk(service, capture, disk):
+    """The one is written straight from the spool, and the other through a ring."""
+    source = capture(FRAMES * 3)
+    written = []
+    for folder in service.folder, disk("tmpfs", 32).path:
+        service.read(source, **everything(str(folder / "all.pcap")))
+        (path,) = files(folder)
+        index = index_of(path).read_bytes()
+        written.append((path.read_bytes(), index[256:]))
+    assert len(written[0][1]) > 100 and written[0] == written[1]

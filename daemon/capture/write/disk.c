@@ -2,18 +2,21 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/uio.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <liburing.h>
 
 #include "base/mirror.h"
+#include "capture/index/index.h"
 
 #define WORTHWHILE_BYTES (256 * KIB)
-#define LOAN_LEAST_BYTES (4 * KIB)
+#define LOAN_LEAST_BYTES FINGERPRINT_BYTES
 
 static uint64_t page_start(uint64_t offset)
 {
@@ -36,8 +39,11 @@ void disk_clear(struct disk *disk)
 
 void disk_begin(struct disk *disk, int fd, bool is_file)
 {
+    struct statfs system;
     disk->fd = fd;
-    disk->is_file = disk->may_go_direct = is_file;
+    disk->is_file = is_file;
+    disk->may_go_direct = disk->has_device =
+        is_file && (fstatfs(fd, &system) || system.f_type != TMPFS_MAGIC);
     disk->is_direct = false;
     disk->failure = 0;
     disk->written = disk->filled = 0;
@@ -52,10 +58,12 @@ static bool set_direct(struct disk *disk, bool direct)
 
 void disk_put(struct disk *disk, uint64_t offset, const uint8_t *data, size_t size_bytes)
 {
-    if (disk->is_file || size_bytes < LOAN_LEAST_BYTES || disk->loan_count == DISK_LOANS)
-        memcpy(disk_at(disk, offset), data, size_bytes);
-    else
+    size_t copied = size_bytes;
+    if (!disk->has_device && size_bytes >= LOAN_LEAST_BYTES && disk->loan_count < DISK_LOANS) {
         disk->loans[disk->loan_count++] = (struct loan){offset, data, size_bytes};
+        copied = disk->is_file ? FINGERPRINT_BYTES : 0;
+    }
+    memcpy(disk_at(disk, offset + size_bytes - copied), data + size_bytes - copied, copied);
 }
 
 /* Tries once. Unless that writes everything, the ring gets the bytes after all. */
@@ -72,7 +80,8 @@ static void write_loans(struct disk *disk)
         at = loan->offset + loan->size_bytes;
     }
     parts[count++] = (struct iovec){disk_at(disk, at), disk->filled - at};
-    ssize_t written = writev(disk->fd, parts, count);
+    ssize_t written = disk->is_file ? pwritev(disk->fd, parts, count, (off_t)disk->written)
+                                    : writev(disk->fd, parts, count);
     disk->written += (uint64_t)MAX(written, 0);
     for (const struct loan *loan = disk->loans; loan < end && disk->written < disk->filled; loan++)
         memcpy(disk_at(disk, loan->offset), loan->data, loan->size_bytes);
@@ -159,7 +168,7 @@ void disk_push(struct disk *disk)
 {
     reap(disk, false);
     if (disk->flying_end || disk->failure ||
-        (disk->is_file && disk->filled - disk->written < WORTHWHILE_BYTES))
+        (disk->is_file && !disk->loan_count && disk->filled - disk->written < WORTHWHILE_BYTES))
         return;
     if (!write_directly(disk))
         write_plainly(disk);
@@ -189,7 +198,7 @@ void disk_cut(struct disk *disk, uint64_t end, const void *cap, size_t cap_bytes
     if ((disk->is_file || torn) && place >= 0 && ftruncate(disk->fd, place) == 0)
         lseek(disk->fd, 0, SEEK_END);
     disk->written = disk->filled = end;
-    disk->may_go_direct = disk->is_file;
+    disk->may_go_direct = disk->has_device;
     disk->failure = 0;
     disk->loan_count = 0;
 }

@@ -4,7 +4,8 @@
  * gathered meanwhile, and a crash can leave no hole. A last part-page goes through the page cache,
  * and is written again once it is full. So does everything, where direct I/O fails.
  *
- * Anything else, such as a pipe, needs no whole pages, so it is written from where the bytes are.
+ * Anything else, such as a pipe or a file in memory, needs no whole pages, so it is written from
+ * where the bytes are.
  */
 #pragma once
 
@@ -26,6 +27,7 @@ struct disk {
 
     int fd;
     bool is_file;
+    bool has_device; /* it is a file that is not in memory */
     bool may_go_direct;
     bool is_direct;
     int failure; /* an errno value, after which nothing is written */
@@ -35,7 +37,8 @@ struct disk {
     uint64_t flying_end; /* 0 if no write is in flight */
     uint64_t filled;     /* the caller raises it */
 
-    /* Bytes that have their place in the ring, but have not been copied there. */
+    /* Bytes that have their place in the ring, but have not been copied there, apart from enough of
+     * their ends for a fingerprint. */
     unsigned loan_count;
     struct loan {
         uint64_t offset;

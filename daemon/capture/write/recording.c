@@ -13,6 +13,7 @@
 #define RETRY_NS SECOND
 /* On a quiet link, a period's last packets may still be on their way. */
 #define GRACE_NS (100 * MS)
+#define HOLE_LOOK_NS (20 * MS)
 #define NEVER UINT64_MAX
 
 static void lose(struct recording *recording, struct time_range lost)
@@ -223,6 +224,17 @@ void recording_rotate(struct recording *recording)
         next_output(recording, clock_read(CLOCK_REALTIME), false);
 }
 
+/* A write that follows a truncation leaves one. Looking waits for the write that is in flight. */
+static bool has_hole(struct recording *recording)
+{
+    uint64_t now_ns = clock_now();
+    if (!recording->encoder.whole_bytes ||
+        (recording->encoder.disk.flying_end && now_ns < recording->hole_look_ns))
+        return false;
+    recording->hole_look_ns = now_ns + HOLE_LOOK_NS;
+    return lseek(recording->output.fd, 0, SEEK_DATA) > 0;
+}
+
 /* Writing would go on succeeding, into a file that nobody can open or read. */
 static void check_for_meddling(struct recording *recording)
 {
@@ -231,9 +243,7 @@ static void check_for_meddling(struct recording *recording)
     struct stat status;
     if (output->fd < 0 || fstat(output->fd, &status))
         return;
-    /* A write that follows a truncation leaves a hole. */
-    if (status.st_nlink && (uint64_t)status.st_size >= whole_bytes &&
-        (!whole_bytes || lseek(output->fd, 0, SEEK_DATA) <= 0))
+    if (status.st_nlink && (uint64_t)status.st_size >= whole_bytes && !has_hole(recording))
         return;
     struct error error;
     fail(&error, "%s was %s while it was being written; a new file follows", output->path,

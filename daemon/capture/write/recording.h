@@ -29,6 +29,7 @@ struct recording {
     uint64_t unopened_ns;
     uint64_t changes; /* of the output */
     int failure;      /* an errno value; while it is set, packets are lost */
+    uint64_t hole_look_ns;
     uint64_t retry_ns;
     uint64_t sent_then; /* when it last failed */
     uint64_t lost_then; /* when it first did */
