@@ -77,6 +77,16 @@ bool thread_interrupt_and_join(struct thread *thread, uint64_t patience_ns)
     return false;
 }
 
+uint64_t thread_cpu_ns(const struct thread *thread)
+{
+    clockid_t clock;
+    struct timespec used;
+    if (!thread->running || pthread_getcpuclockid(thread->id, &clock) ||
+        clock_gettime(clock, &used))
+        return 0;
+    return (uint64_t)used.tv_sec * SECOND + (uint64_t)used.tv_nsec;
+}
+
 int thread_pin(unsigned core, struct error *error)
 {
     cpu_set_t cores;

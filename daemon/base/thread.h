@@ -24,6 +24,9 @@ bool thread_join_within(struct thread *thread, uint64_t patience_ns);
  * after `patience_ns`, as on a dead network disk: what it uses must then never be freed. */
 bool thread_interrupt_and_join(struct thread *thread, uint64_t patience_ns);
 
+/* The CPU time that it has used, or 0 if it is not running. */
+uint64_t thread_cpu_ns(const struct thread *thread);
+
 /* Keeps the calling thread on one core. */
 int thread_pin(unsigned core, struct error *error);
 

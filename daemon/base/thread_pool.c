@@ -32,9 +32,14 @@ static void *help(void *argument)
 {
     struct thread_pool *thread_pool = argument;
     for (own_number = ++thread_pool->joined;;) {
+        uint32_t rest_ticket = doorbell_ticket(&thread_pool->rest_doorbell);
         uint32_t ticket = doorbell_ticket(&thread_pool->doorbell);
         if (thread_pool->quitting)
             return NULL;
+        if (own_number >= thread_pool_size(thread_pool)) {
+            doorbell_wait(&thread_pool->rest_doorbell, rest_ticket, 0, 60 * SECOND);
+            continue;
+        }
         bool is_busy = thread_pool->unfinished;
         work(thread_pool, own_number);
         doorbell_wait(&thread_pool->doorbell, ticket, is_busy ? LINGER_NS : 0, 60 * SECOND);
@@ -56,8 +61,16 @@ void thread_pool_stop(struct thread_pool *thread_pool)
 {
     thread_pool->quitting = true;
     doorbell_ring_all(&thread_pool->doorbell);
+    doorbell_ring_all(&thread_pool->rest_doorbell);
     while (thread_pool->helper_count)
         thread_join(&thread_pool->helpers[--thread_pool->helper_count]);
+}
+
+void thread_pool_rest(struct thread_pool *thread_pool, unsigned count)
+{
+    count = MIN(count, thread_pool->helper_count);
+    if (atomic_exchange(&thread_pool->resting, count) > count)
+        doorbell_ring_all(&thread_pool->rest_doorbell);
 }
 
 void thread_pool_run(struct thread_pool *thread_pool, thread_pool_task *task, void *context,

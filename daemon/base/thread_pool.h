@@ -6,7 +6,7 @@
 #include "base/doorbell.h"
 #include "base/thread.h"
 
-#define THREAD_POOL_MOST 7
+#define THREAD_POOL_MOST 11
 
 typedef void thread_pool_task(void *context, unsigned number);
 
@@ -17,6 +17,8 @@ struct thread_pool {
     atomic_uint joined;
     atomic_bool quitting;
     struct doorbell doorbell;
+    atomic_uint resting; /* so many helpers, the last, take no tasks */
+    struct doorbell rest_doorbell;
     thread_pool_task *task;
     void *context;
     unsigned member_count;
@@ -30,6 +32,9 @@ struct thread_pool {
 int thread_pool_start(struct thread_pool *thread_pool, const char *name, unsigned helper_count,
                       struct error *error);
 void thread_pool_stop(struct thread_pool *thread_pool);
+
+/* Any thread. Keeps so many helpers asleep from now on, which frees their cores. */
+void thread_pool_rest(struct thread_pool *thread_pool, unsigned count);
 
 /* Returns once the task has been run for each number below `count`. With a NULL thread pool, the
  * leader works alone. */
@@ -45,7 +50,8 @@ void thread_pool_await(const atomic_uint *word, unsigned value);
 /* One step of such a wait. `spins` starts as 0. */
 void thread_pool_pause(unsigned *spins);
 
+/* The members that take tasks. It may change at any time. */
 static inline unsigned thread_pool_size(const struct thread_pool *thread_pool)
 {
-    return thread_pool ? MAX(thread_pool->member_count, 1) : 1;
+    return thread_pool ? MAX(thread_pool->member_count, 1) - thread_pool->resting : 1;
 }

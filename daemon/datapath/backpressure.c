@@ -11,8 +11,16 @@
 #define BEHIND_FILL 0.25
 #define HELPED_FILL_MOST 0.75
 #define HELPED_STALL_NS MS
+#define RECORDING_FILL_MOST 0.2
+#define RECORDING_STALL_NS (20 * MS)
 #define COPY_PACKET_NS 70
 #define COPY_BYTES_PER_NS 2
+
+/* A sink that several policies share comes up once for each. */
+#define FOR_EACH_SINK(backpressure)                                                                \
+    for (const struct worker_channel *live = *(backpressure)->live; live; live = live->next_live)  \
+        for (struct sink *const *each = live->policy->sinks;                                       \
+             each < live->policy->sinks + live->policy->sink_count; each++)
 
 /* The share that is in use of the fullest rx ring. */
 static double fullest(const struct backpressure *backpressure)
@@ -53,6 +61,20 @@ static bool is_recovering(const struct backpressure *backpressure, const struct 
            fullest(backpressure) < backpressure->fill_most;
 }
 
+static bool only_records(const struct backpressure *backpressure)
+{
+    FOR_EACH_SINK (backpressure)
+        if (!(*each)->serial)
+            return false;
+    return true;
+}
+
+static bool has_time_to_record(const struct backpressure *backpressure, uint64_t stalled_ns)
+{
+    return backpressure->has_helpers && stalled_ns < RECORDING_STALL_NS &&
+           only_records(backpressure) && fullest(backpressure) < RECORDING_FILL_MOST;
+}
+
 static uint64_t time_to_copy(const struct sink_packets *packets, uint32_t first)
 {
     uint64_t time_ns = 0;
@@ -70,7 +92,7 @@ bool backpressure_wait(const struct backpressure *backpressure, struct sink *sin
     uint64_t stalled_ns = now_ns - queue->stalled_ns;
     if (backpressure->given_up)
         return false;
-    if (backpressure->is_blocking ||
+    if (backpressure->is_blocking || has_time_to_record(backpressure, stalled_ns) ||
         (stalled_ns < STALL_NS && is_recovering(backpressure, &packets->packets[first], now_ns))) {
         clock_sleep(20 * US + clock_backoff(stalled_ns, 5 * MS));
         if (!backpressure->has_helpers)
@@ -84,12 +106,6 @@ bool backpressure_wait(const struct backpressure *backpressure, struct sink *sin
             now_ns + (fullest(backpressure) < HELPED_FILL_MOST ? time_to_copy(packets, first) : 0);
     return now_ns < *until_ns;
 }
-
-/* A sink that several policies share comes up once for each. */
-#define FOR_EACH_SINK(backpressure)                                                                \
-    for (const struct worker_channel *live = *(backpressure)->live; live; live = live->next_live)  \
-        for (struct sink *const *each = live->policy->sinks;                                       \
-             each < live->policy->sinks + live->policy->sink_count; each++)
 
 bool backpressure_push(const struct backpressure *backpressure, bool now)
 {

@@ -1,11 +1,13 @@
 /* Whether the datapath waits for a sink that is full. One that is too slow loses its own packets,
- * so there are only three cases.
+ * so there are only four cases.
  *
  * - A blocking run waits for as long as it takes.
  * - After a fault, the packets that waited in the arena are judged faster than any sink takes them.
  *   So it waits for as long as the delay that the fault caused goes on shrinking.
  * - With helpers, it waits for about as long as one thread would have taken to copy the packets.
- *   Being faster than one thread must not mean overrunning a sink sooner. */
+ *   Being faster than one thread must not mean overrunning a sink sooner.
+ * - With helpers, a spool fills in less time than its thread may have to wait for a core. So unless
+ *   a port would be delayed, it waits that long, while the rx rings are nearly empty. */
 #pragma once
 
 #include "datapath/rx_queue.h"

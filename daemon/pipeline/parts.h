@@ -3,6 +3,7 @@
 
 #include "output/tail_clients.h"
 #include "pipeline/backlog.h"
+#include "pipeline/core_share.h"
 #include "pipeline/pipeline.h"
 #include "supervisor/supervisor.h"
 
@@ -37,6 +38,8 @@ struct pipeline {
     /* The main thread's. */
     counter reloads[2]; /* failed, and succeeded */
     struct judged_mark judged;
+    unsigned spare_cores;
+    struct core_share core_share;
     uint64_t started_ns;
     uint64_t draining_ns; /* since when a signal or a failure has called for an end; else 0 */
     uint64_t progress_ns; /* when a sink last moved, or had nothing to move */

@@ -88,7 +88,8 @@ static unsigned spare_cores(const struct pipeline *pipeline)
 
 int pipeline_start(struct pipeline *pipeline, struct error *error)
 {
-    if (thread_pool_start(&pipeline->thread_pool, "helper", spare_cores(pipeline), error) ||
+    pipeline->spare_cores = spare_cores(pipeline);
+    if (thread_pool_start(&pipeline->thread_pool, "helper", pipeline->spare_cores, error) ||
         supervisor_start(&pipeline->supervisor, error) ||
         datapath_start(&pipeline->datapath, error))
         return -1;
@@ -108,6 +109,22 @@ int pipeline_start(struct pipeline *pipeline, struct error *error)
 void pipeline_stop(struct pipeline *pipeline)
 {
     pipeline->stopping = true;
+}
+
+static void share_cores(struct pipeline *pipeline, uint64_t now_ns)
+{
+    struct thread_pool *pool = &pipeline->thread_pool;
+    if (!pool->helper_count)
+        return;
+    uint64_t own_ns = thread_cpu_ns(&pipeline->datapath.thread);
+    for (unsigned i = 0; i < pool->helper_count; i++)
+        own_ns += thread_cpu_ns(&pool->helpers[i]);
+    for (unsigned i = 0; i < pipeline->inputs.queue_count; i++)
+        own_ns += thread_cpu_ns(&pipeline->receivers[i].thread);
+    unsigned wanted =
+        pool->helper_count + core_share_update(&pipeline->core_share, now_ns,
+                                               clock_read(CLOCK_PROCESS_CPUTIME_ID), own_ns);
+    thread_pool_rest(pool, wanted - MIN(wanted, pipeline->spare_cores));
 }
 
 static void watch_ports(struct pipeline *pipeline)
@@ -221,6 +238,7 @@ bool pipeline_look(struct pipeline *pipeline)
     bool ended = pipeline->datapath.ended;
     uint64_t now_ns = clock_now();
     clock_follow_wall();
+    share_cores(pipeline, now_ns);
     pipeline_lock(pipeline);
     watch_ports(pipeline);
     if (ended || now_ns - pipeline->counted_ns > COUNT_NS) {

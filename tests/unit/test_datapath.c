@@ -38,6 +38,7 @@ struct rig {
     uint64_t start_ns;
     struct worker_channel *serving; /* the one that the stand-in works for */
     uint64_t served;
+    bool rests_helpers;
 };
 
 static atomic_int staged_frames; /* that are neither sent nor discarded */
@@ -382,6 +383,8 @@ static void run_with_helpers(struct rig *rig, unsigned rx_ring_count)
         for (unsigned i = 0; number == PACKETS && i < rx_ring_count; i++)
             rx_ring_end(rig->rx_queues[i].rx_ring);
         for (unsigned turn = 0; number % 9000 == 0 && turn < 20; turn++) {
+            if (rig->rests_helpers)
+                thread_pool_rest(&thread_pool, (number / 9000 + turn) % 4);
             for (; dispatch_step(&datapath->dispatch, rig->start_ns); serve(rig))
                 continue;
             progress = datapath_step(datapath, rig->start_ns);
@@ -427,6 +430,37 @@ static void helpers_keep_the_order_on_each_transmit_queue(void **state)
     check_slices(*state, MANY_RX_RINGS, 2);
 }
 
+static void helpers_may_rest_and_come_back(void **state)
+{
+    struct rig *rig = *state;
+    rig->rests_helpers = true;
+    check_slices(rig, RX_RINGS, 1);
+}
+
+/* Whether a capture that has taken nothing for so long is waited for, with empty rx rings. */
+static bool waits_for_capture(struct rig *rig, uint64_t stalled_ns)
+{
+    struct backpressure *backpressure = &rig->datapath.slices.backpressure;
+    struct sink_packets packets = {&(struct packet){0}, .count = 1};
+    backpressure->has_helpers = true;
+    rig->fake.sink.serial = 1;
+    rig->fake.sink.queues->stalled_ns = clock_now() - stalled_ns;
+    return backpressure_wait(backpressure, &rig->fake.sink, &packets, 0, &(uint64_t){0});
+}
+
+static void a_capture_is_given_time_unless_a_port_would_wait(void **state)
+{
+    struct rig *rig = *state;
+    struct sink port = {0};
+    bool has_waited = false;
+    for (unsigned attempt = 0; attempt < 10; attempt++)
+        has_waited |= waits_for_capture(rig, 2 * MS);
+    assert_true(has_waited);
+    assert_false(waits_for_capture(rig, 100 * MS));
+    rig->policy.sinks[rig->policy.sink_count++] = &port;
+    assert_false(waits_for_capture(rig, 2 * MS));
+}
+
 static void a_blocking_run_waits_for_a_sink_that_takes_little_at_a_time(void **state)
 {
     struct rig *rig = *state;
@@ -459,6 +493,8 @@ int main(void)
         WITH_RIG(only_time_that_dispatch_saw_pass_counts_towards_the_timeout),
         WITH_RIG(helpers_keep_the_merges_order),
         WITH_RIG(helpers_keep_the_order_on_each_transmit_queue),
+        WITH_RIG(helpers_may_rest_and_come_back),
+        WITH_RIG(a_capture_is_given_time_unless_a_port_would_wait),
         WITH_RIG(a_blocking_run_waits_for_a_sink_that_takes_little_at_a_time),
         WITH_RIG(a_full_sink_loses_only_its_own_packets),
         WITH_RIG(racing_queues_come_out_in_time_order_across_reloads_and_faults),
