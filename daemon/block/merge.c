@@ -1,6 +1,10 @@
 #include "block/merge.h"
 
+#include "base/prefetch.h"
+
 #define THREAD_POOL_PACKETS_LEAST 8192
+#define SLICE_SAMPLES_LEAST 2
+#define PREFETCH_PACKETS_MOST 512
 
 /* Once its verdict has moved on, in a run that has more. */
 static void settle(struct merge_cursor *cursor)
@@ -68,7 +72,7 @@ static void set_borders(struct merge *merge, unsigned slice_samples)
 }
 
 void merge_split(struct merge *merge, const struct run runs[], unsigned run_count,
-                 unsigned most_slices, struct thread_pool *thread_pool)
+                 unsigned wanted_slices, unsigned most_slices, struct thread_pool *thread_pool)
 {
     uint32_t sample_count = 0;
     uint32_t packet_count = 0;
@@ -83,11 +87,13 @@ void merge_split(struct merge *merge, const struct run runs[], unsigned run_coun
         sample_count += howmany(merge->counts[run], SAMPLE_PACKETS);
         packet_count += merge->counts[run];
     }
-    if (most_slices == 1 || packet_count <= 2 * SLICE_SAMPLES * SAMPLE_PACKETS)
+    unsigned slice_samples =
+        MIN(MAX(howmany(sample_count, wanted_slices), SLICE_SAMPLES_LEAST), SLICE_SAMPLES);
+    if (most_slices == 1 || packet_count <= 2 * slice_samples * SAMPLE_PACKETS)
         return;
     thread_pool_run(packet_count >= THREAD_POOL_PACKETS_LEAST ? thread_pool : NULL, take_samples,
                     merge, run_count);
-    set_borders(merge, MAX(SLICE_SAMPLES, howmany(sample_count, most_slices)));
+    set_borders(merge, MAX(slice_samples, howmany(sample_count, most_slices)));
 }
 
 /* Returns how many of the run's packets lie before the slice. If there are more, the cursor is at
@@ -130,10 +136,35 @@ static void prefetch(const struct merge_reader *reader, const struct merge_curso
     }
 }
 
+/* Everything that the slice reads of a run in which all packets are wanted, and of another run the
+ * verdicts. Finding the slice's ends would otherwise wait for one line after another. */
+static void prefetch_run(const struct merge *merge, unsigned slice, unsigned run,
+                         const struct merge_reader *reader)
+{
+    uint32_t first = MAX(merge->borders[slice].passed[run], 1) - 1u;
+    uint32_t end = MIN(merge->borders[slice + 1].passed[run] * SAMPLE_PACKETS, merge->counts[run]);
+    const struct merge_cursor *sample = &merge->samples[merge->first_samples[run] + first];
+    uint32_t left = MIN(end - first * SAMPLE_PACKETS, PREFETCH_PACKETS_MOST);
+    uint32_t verdict = sample->verdict;
+    for (const struct block_view *view = sample->view; left; view++, verdict = 0) {
+        uint32_t count = MIN(left, view->verdict_count - verdict);
+        left -= count;
+        prefetch_bytes(view->verdicts + verdict, count * sizeof *view->verdicts);
+        if (view->verdict_count < view->end - view->first)
+            continue;
+        prefetch_bytes(view->times + view->first + verdict, count * sizeof *view->times);
+        if (reader->prefetches_infos)
+            prefetch_bytes(view->infos + view->first + verdict, count * sizeof *view->infos);
+    }
+}
+
 uint32_t merge_open(const struct merge *merge, unsigned slice, struct merge_reader *reader)
 {
     uint32_t before = 0;
     reader->count = 0;
+    for (unsigned run = 0; merge->slice_count > 1 && run < merge->run_count; run++)
+        if (merge->counts[run])
+            prefetch_run(merge, slice, run, reader);
     for (unsigned run = 0; run < merge->run_count; run++) {
         if (!merge->counts[run])
             continue;

@@ -36,9 +36,10 @@ struct merge {
     } borders[MERGE_SLICES_MOST + 1];
 };
 
-/* Makes from 1 to `most_slices`. The runs are trimmed, and the thread pool may be NULL. */
+/* Makes from 1 to `most_slices`, and small ones only to reach `wanted_slices`. The runs are
+ * trimmed, and the thread pool may be NULL. */
 void merge_split(struct merge *merge, const struct run runs[], unsigned run_count,
-                 unsigned most_slices, struct thread_pool *thread_pool);
+                 unsigned wanted_slices, unsigned most_slices, struct thread_pool *thread_pool);
 
 struct merge_reader {
     bool prefetches_infos;

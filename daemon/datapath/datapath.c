@@ -9,9 +9,12 @@
 #include <sys/eventfd.h>
 
 #include "base/clock.h"
+#include "block/packet_filter.h"
 
 /* Dispatch waits meanwhile, so a thread that has no helpers takes smaller bursts. */
 #define UNHELPED_BURST_PACKETS 8192
+/* So short a filter takes less time than copying the packet would. */
+#define CHEAP_FILTER_STEPS 32
 #define LINGER_NS (30 * US)
 #define IDLE_NS (100 * MS)
 #define RETRY_LEAST_NS (50 * US)
@@ -38,11 +41,12 @@ static void take_slices(void *context, unsigned number)
 }
 
 /* Returns how many packets were kept or dropped, apart from those in the history. */
-static uint32_t run_slices(struct datapath *datapath, const struct burst *burst)
+static uint32_t run_slices(struct datapath *datapath, const struct burst *burst,
+                           bool helpers_are_awake)
 {
     struct slice_context *slices = &datapath->slices;
     unsigned threads = thread_pool_size(datapath->thread_pool);
-    merge_split(&datapath->merge, burst->runs, burst->run_count,
+    merge_split(&datapath->merge, burst->runs, burst->run_count, helpers_are_awake ? threads : 1,
                 threads > 1 ? MERGE_SLICES_MOST : 1, datapath->thread_pool);
     threads = MIN(threads, datapath->merge.slice_count);
     datapath->next_slice = slices->turn = 0;
@@ -69,7 +73,9 @@ static void find_tail_clients(struct datapath *datapath)
             sinks |= UINT64_C(1) << (FANOUT_TAIL + slot);
     slices->tail_sinks = sinks;
     /* A costly filter must not be why other sinks lose packets. */
-    slices->applies_filters = sinks && !backpressure_is_behind(&slices->backpressure);
+    slices->filter_steps_most = sinks && backpressure_is_behind(&slices->backpressure)
+                                    ? CHEAP_FILTER_STEPS
+                                    : PACKET_FILTER_STEPS;
 }
 
 enum progress datapath_step(struct datapath *datapath, uint64_t now_ns)
@@ -103,7 +109,8 @@ enum progress datapath_step(struct datapath *datapath, uint64_t now_ns)
         slices->event_rate.now_ns = now_ns;
         find_tail_clients(datapath);
         actions_take_reports(slices, burst);
-        uint32_t decided = run_slices(datapath, burst);
+        uint32_t decided =
+            run_slices(datapath, burst, terms.tracks_flows && tracker_is_helped(burst));
         counter_add(&counters->filtered, burst->packet_count - held - decided);
     }
     gather_release(&datapath->gather);

@@ -43,12 +43,13 @@ static void apply_filter(struct fanout *fanout, unsigned number, const struct pa
     fanout->sinks &= ~(UINT64_C(1) << number);
 }
 
-void fanout_apply_filters(struct fanout *fanout)
+void fanout_apply_filters(struct fanout *fanout, unsigned most_steps)
 {
     for (uint64_t sinks = fanout->sinks & ~bits_below(FANOUT_TAIL); sinks;) {
         unsigned number = take_lowest_bit(&sinks);
-        if (sink_at(fanout, number)->filter)
-            apply_filter(fanout, number, sink_at(fanout, number)->filter);
+        const struct packet_filter *filter = sink_at(fanout, number)->filter;
+        if (filter && filter->step_count <= most_steps)
+            apply_filter(fanout, number, filter);
     }
 }
 

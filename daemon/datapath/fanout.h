@@ -45,7 +45,7 @@ struct fanout {
 void fanout_add(struct fanout *fanout, uint32_t added, uint64_t sinks, unsigned arrival);
 
 /* After the last packet is added. Takes from tail clients what their filters do not want. */
-void fanout_apply_filters(struct fanout *fanout);
+void fanout_apply_filters(struct fanout *fanout, unsigned most_steps);
 
 /* In the slice's turn. The number that a capture will give the next packet for it, from 1. It waits
  * for earlier slices to commit theirs. */

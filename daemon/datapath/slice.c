@@ -31,8 +31,7 @@ void slice_settle_counts(struct slice_work *work)
 
 static void send(struct slice_work *work, bool is_last)
 {
-    if (work->context->applies_filters)
-        fanout_apply_filters(&work->fanout);
+    fanout_apply_filters(&work->fanout, work->context->filter_steps_most);
     slice_take_turn(work);
     fanout_draw_tickets(&work->fanout);
     slice_settle_counts(work);

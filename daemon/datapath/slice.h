@@ -19,8 +19,8 @@ struct slice_context {
 
     /* Tail clients get every kept packet but those from history. */
     struct sink *tail_clients[MAX_TAIL_CLIENTS];
-    uint64_t tail_sinks;  /* as in a fanout */
-    bool applies_filters; /* theirs; they also apply them themselves */
+    uint64_t tail_sinks;        /* as in a fanout */
+    unsigned filter_steps_most; /* longer filters are left to the clients, which apply all again */
 
     atomic_uint turn CACHE_ALIGNED; /* its release publishes all that is done in turn */
 };

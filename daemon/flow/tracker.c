@@ -166,17 +166,24 @@ static void deal(struct tracker *tracker, const struct burst *burst)
 static struct verdict *keep_stateless(const struct block_view *view, uint32_t *next, uint32_t end,
                                       struct verdict *to, const struct verdict *to_end)
 {
-    uint64_t stateless = view->plan->all & ~view->plan->stateful;
-    for (; stateless && *next < view->verdict_count; ++*next) {
-        uint32_t index = view_index(view, *next);
-        uint64_t rules = READ_ONCE(view->verdicts[*next].rules) & ~view->plan->stateful;
+    const uint64_t stateful = view->plan->stateful;
+    const uint64_t stateless = view->plan->all & ~stateful;
+    const struct verdict *verdicts = view->verdicts;
+    const uint32_t count = stateless ? view->verdict_count : 0;
+    const uint32_t last = view->end - 1;
+    uint32_t at = *next;
+    for (; at < count; at++) {
+        uint32_t index = READ_ONCE(verdicts[at].index);
+        uint64_t rules = READ_ONCE(verdicts[at].rules) & ~stateful;
+        index = MIN(index, last);
         if (index >= end) {
-            *next += index == end;
+            at += index == end;
             break;
         }
         if (rules & stateless && to < to_end)
             *to++ = (struct verdict){rules, index, 0};
     }
+    *next = at;
     return to;
 }
 
@@ -226,21 +233,26 @@ static struct parcel total_slices(struct slicing *slicing)
     return total;
 }
 
+bool tracker_is_helped(const struct burst *burst)
+{
+    return burst->packet_count >= THREAD_POOL_PACKETS_LEAST;
+}
+
 uint32_t tracker_run(struct tracker *tracker, struct burst *burst, struct flow_clock *clock,
                      struct history_ring *history)
 {
     struct fast_path *fast_path = &tracker->fast_path;
     struct slicing *slicing = &tracker->slicing;
-    struct thread_pool *thread_pool =
-        burst->packet_count >= THREAD_POOL_PACKETS_LEAST ? tracker->thread_pool : NULL;
+    struct thread_pool *thread_pool = tracker_is_helped(burst) ? tracker->thread_pool : NULL;
     uint64_t first_ns = flow_clock_begin(clock, burst);
     uint32_t left = fast_path_run(fast_path, burst, clock, thread_pool);
 
-    struct thread_pool *slicers = left >= THREAD_POOL_PACKETS_LEAST ? thread_pool : NULL;
+    /* Helpers that are still awake from the fast path are worth having for few packets. */
+    struct thread_pool *slicers = left >= THREAD_POOL_ITEMS_LEAST ? thread_pool : NULL;
+    unsigned threads = thread_pool_size(slicers);
     slicing->clock = clock;
     slicing->has_history = history;
-    merge_split(&slicing->merge, fast_path->runs, burst->run_count, thread_pool_size(slicers),
-                slicers);
+    merge_split(&slicing->merge, fast_path->runs, burst->run_count, threads, threads, slicers);
     thread_pool_run(slicers, slice_fill, slicing, slicing->merge.slice_count);
     struct parcel held = total_slices(slicing);
     if (!clock->uses_packet_time)
@@ -248,9 +260,7 @@ uint32_t tracker_run(struct tracker *tracker, struct burst *burst, struct flow_c
 
     tracker->history = history;
     deal(tracker, burst);
-    /* Helpers that are still awake from the fast path are worth having for few packets. */
-    thread_pool_run(left >= THREAD_POOL_ITEMS_LEAST ? thread_pool : NULL, run_shard, tracker,
-                    slicing->shard_count);
+    thread_pool_run(slicers, run_shard, tracker, slicing->shard_count);
     thread_pool_run(thread_pool, finish_view, tracker, burst->view_count);
     if (history && held.open) {
         uint64_t sure_stamps = clock->uses_packet_time ? clock->stamp_count + FILE_CLOCK_STAMPS : 0;

@@ -28,3 +28,6 @@ uint32_t tracker_run(struct tracker *tracker, struct burst *burst, struct flow_c
 /* Live only. Forgets a bounded number of idle flows. */
 void tracker_sweep(struct tracker *tracker, uint64_t clock_ns,
                    const struct flow_timeouts *timeouts);
+
+/* Whether such a burst is large enough that tracker_run wakes the helpers. */
+bool tracker_is_helped(const struct burst *burst);
