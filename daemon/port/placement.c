@@ -8,10 +8,13 @@
 
 #include "base/huge_pages.h"
 #include "base/log.h"
+#include "base/thread.h"
 #include "port/device.h"
 #include "port/kernel/ethtool.h"
 #include "port/pci.h"
 #include "port/port.h"
+
+#define DEFAULT_MAX_QUEUES 8
 
 #define MOST_NODES 64
 
@@ -112,4 +115,20 @@ void placement_move_memory(const struct port_settings *port, void *start, size_t
         mbind((uint8_t *)start + skipped,
               (size_bytes - skipped) / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES, MPOL_PREFERRED,
               &(uint64_t){UINT64_C(1) << node}, MOST_NODES + 1, MPOL_MF_MOVE);
+}
+
+bool placement_favours_helpers(const struct settings *settings)
+{
+    bool does = false;
+    for (unsigned i = 0; i < settings->rule_count; i++)
+        does |= settings->rules[i].history_ns != 0;
+    for (unsigned i = 0; i < settings->capture_count; i++)
+        does |= capture_stripes(&settings->captures[i]) > 1;
+    return does;
+}
+
+unsigned placement_default_queues(bool favours_helpers)
+{
+    unsigned cores = thread_core_count();
+    return MAX(MIN(DEFAULT_MAX_QUEUES, favours_helpers ? howmany(cores, 4) : cores / 2), 1);
 }

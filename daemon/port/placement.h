@@ -14,3 +14,9 @@ void placement_settle(const struct settings *settings);
 /* For ports on several nodes: these move the calling thread, and a queue's memory. */
 void placement_move_thread(const struct port_settings *port);
 void placement_move_memory(const struct port_settings *port, void *start, size_t size_bytes);
+
+/* Whether what follows receive takes more cores than receive does, as history and stripes do. */
+bool placement_favours_helpers(const struct settings *settings);
+
+/* How many receive queues a NIC gets. */
+unsigned placement_default_queues(bool favours_helpers);

@@ -211,7 +211,7 @@ static const struct option_row rows[] = {
     {0, "payload", "KIND", "what they hold: random or text (random)", set_filling},
     {0, "flows", "N", "make them so many flows (with flow options, 1000000)", set_flows},
     {0, "replay", "FILE", "loop this capture instead", set_replay},
-    {0, "queues", "N", "receive queues (half the cores, up to 8)", set_queues},
+    {0, "queues", "N", "receive queues (as many as a NIC would get)", set_queues},
     {0, "rate", "RATE", "in Mpps, as 100Gbit, as 50% of the no-drop rate, or max", set_rate},
     {0, "duration", "TIME", "how long to measure (5s; 10s at a rate in Mpps or Gbit)",
      set_duration},
@@ -347,8 +347,7 @@ int main(int count, char *arguments[])
                           .frame_size = 64,
                           .frames = FRAME_SET_FRAMES,
                           .rate = 100,
-                          .rule_count = 1,
-                          .queues = MIN(MAX(thread_core_count() / 2, 1), 8)};
+                          .rule_count = 1};
     struct error error;
     int result = parse(&bench, count, arguments, &error);
     signals_catch();

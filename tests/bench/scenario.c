@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "null_port.h"
+#include "port/placement.h"
 #include "rules/expression.h"
 #include "stamp.h"
 
@@ -165,7 +166,10 @@ struct report scenario_report(const struct scenario *scenario)
     return (struct report){
         .bench = bench,
         .oracle = scenario->oracle.name,
-        .queues = (unsigned)bench->queues,
+        .queues = bench->queues
+                      ? (unsigned)bench->queues
+                      : placement_default_queues(bench->stripes > 1 ||
+                                                 placement_favours_helpers(bench->settings)),
         .frames = scenario->frame_set.count,
         .frame_bytes = scenario->frame_bytes,
     };

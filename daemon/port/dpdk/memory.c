@@ -9,18 +9,17 @@
 
 #include "base/huge_pages.h"
 #include "base/sysfs.h"
-#include "base/thread.h"
 #include "base/thread_pool.h"
 #include "base/user.h"
 #include "port/check.h"
 #include "port/device.h"
 #include "port/kernel/interface.h"
 #include "port/pci.h"
+#include "port/placement.h"
 #include "port/port.h"
 
 #define RECEIVE_RING 4096
 #define IDLE_RECEIVE_RING 256
-#define DEFAULT_MAX_QUEUES 8
 /* The mbuf, its headroom, and the pool's own header, padding and ring. */
 #define MBUF_OVERHEAD 416
 #define DRIVER_BYTES (12 * MIB)
@@ -205,7 +204,7 @@ void memory_plan(const struct settings *settings, struct memory_plan *plan)
     static const char *const choices[] = {"--huge", "--socket-mem", "--numa-mem", "--in-memory"};
     *plan = (struct memory_plan){.is_huge = true, .mappable_bytes = SIZE_MAX};
     plan->queues = plan->unlimited_queues =
-        MAX(MIN(DEFAULT_MAX_QUEUES, thread_core_count() / 2), 1);
+        placement_default_queues(placement_favours_helpers(settings));
     plan->needed_bytes = estimate(settings, plan);
     plan->lockable_bytes = plan->is_pinned ? lockable_bytes() : SIZE_MAX;
     plan->is_huge = plan_huge_pages(plan) && !memory_user_chose(settings, "--no-huge");
