@@ -3,6 +3,7 @@
 import os
 import random
 import signal
+import subprocess
 import time
 
 import pytest
@@ -144,10 +145,11 @@ def test_packet_that_would_fill_the_main_ring_is_not_missed(veth, out):
     pcap.assert_same(pcap.frames(out), [frame[:64] for frame in frames])
 
 
-def test_packets_return_to_the_main_ring_after_each_pause(gpucap, veth, namespace, out):
+@pytest.mark.parametrize("words", [[], ["-Z", "nobody"]], ids=["root", "nobody"])
+def test_packets_return_to_the_main_ring_after_each_pause(gpucap, veth, namespace, words):
     """No packet gets through the overflow ring in under 25 ms, so one that does has not used it."""
     sink = links.Veth(gpucap, namespace, "out", 9100)
-    run = veth.listen("-U", "-w", out, "--forward", sink.device)
+    run = veth.listen("--forward", sink.device, *words)
     sent = []
 
     def send():
@@ -167,8 +169,17 @@ def test_packets_return_to_the_main_ring_after_each_pause(gpucap, veth, namespac
         os.kill(run.pid, signal.SIGCONT)
         pcap.assert_same(sink.receive(600), sent[-600:])
         processes.wait_for(is_prompt, "a packet through the main ring")
-    assert run.stop().stats["missed"] == 0
-    pcap.assert_same(pcap.frames(out), sent)
+    assert f"{len(sent)} packets received" in run.stop().stderr
+
+
+def test_what_comes_after_receive_has_stopped_is_not_missed(veth):
+    run = veth.listen("-c", 100, "-w", "-", stdout=subprocess.PIPE)
+    frames = packets.series(100, size=9000)
+    veth.send(frames)
+    processes.wait_for(lambda: "receive" not in processes.thread_names(run.pid), "the stop")
+    veth.send(frames * 120)
+    assert len(pcap.decode(run.process.stdout.read()).records) == 100
+    assert run.finish().stats["missed"] == 0
 
 
 @pytest.mark.parametrize("device", ["lo", "any"])

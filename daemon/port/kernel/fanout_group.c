@@ -8,6 +8,7 @@
 #define KIND (PACKET_FANOUT_CBPF | PACKET_FANOUT_FLAG_ROLLOVER)
 /* The program's result is taken modulo the number of members. They are in the order of joining,
  * and the last takes the place of one that leaves. */
+#define MAIN_MEMBER 0
 #define THIRD_MEMBER 2
 #define LAST_MEMBER (3 * 4 - 1)
 
@@ -61,7 +62,7 @@ static int add_selector(const struct fanout_group *group, struct error *error)
 static void take_losses(struct fanout_group *group)
 {
     struct tpacket_stats stats;
-    if (group->is_open && !getsockopt(group->selector_fd, SOL_PACKET, PACKET_STATISTICS, &stats,
+    if (group->is_read && !getsockopt(group->selector_fd, SOL_PACKET, PACKET_STATISTICS, &stats,
                                       &(socklen_t){sizeof stats}))
         group->missed += stats.tp_drops;
 }
@@ -79,34 +80,53 @@ int fanout_group_open(struct fanout_group *group, int main_fd, int overflow_fd,
     if (join(group, overflow_fd))
         return fail_errno(error, "cannot join a fanout group");
     group->selector_fd = add_selector(group, error);
-    group->is_open = group->selector_fd >= 0;
+    group->is_open = group->is_read = group->selector_fd >= 0;
     return group->is_open ? 0 : -1;
+}
+
+void fanout_group_end(struct fanout_group *group)
+{
+    pthread_mutex_lock(&group->lock);
+    take_losses(group);
+    group->is_read = false;
+    pthread_mutex_unlock(&group->lock);
 }
 
 void fanout_group_close(struct fanout_group *group)
 {
-    take_losses(group);
+    fanout_group_end(group);
     if (group->is_open)
         close(group->selector_fd);
     group->is_open = false;
 }
 
-int fanout_group_return_to_main(struct fanout_group *group, struct error *error)
+static void replace_selector(struct fanout_group *group)
 {
-    int fd = add_selector(group, error);
-    if (fd < 0)
-        return -1;
+    int fd = add_selector(group, &(struct error){0});
+    if (fd < 0) {
+        send_to(group, MAIN_MEMBER);
+        return;
+    }
     /* A change of program waits for the packets that were under way, so this count is final. */
     take_losses(group);
     close(group->selector_fd);
     group->selector_fd = fd;
-    return 0;
+}
+
+void fanout_group_return_to_main(struct fanout_group *group)
+{
+    pthread_mutex_lock(&group->lock);
+    if (group->is_read)
+        replace_selector(group);
+    pthread_mutex_unlock(&group->lock);
 }
 
 uint64_t fanout_group_count_missed(struct fanout_group *group)
 {
+    pthread_mutex_lock(&group->lock);
     take_losses(group);
     uint64_t missed = group->missed;
     group->missed = 0;
+    pthread_mutex_unlock(&group->lock);
     return missed;
 }

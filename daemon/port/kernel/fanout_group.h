@@ -11,14 +11,17 @@
 #pragma once
 
 #include <linux/if_packet.h>
+#include <pthread.h>
 #include <stdbool.h>
 #include <stdint.h>
 
 #include "base/error.h"
 
-/* It starts as zeros. */
+/* It starts as zeros. One thread at a time, but for fanout_group_end. */
 struct fanout_group {
+    pthread_mutex_t lock;
     bool is_open;
+    bool is_read; /* once the rings are not, what they have no room for is no loss */
     int main_fd;
     int selector_fd;
     int id; /* with its kind, as PACKET_FANOUT takes it */
@@ -31,8 +34,12 @@ int fanout_group_open(struct fanout_group *group, int main_fd, int overflow_fd,
                       const struct sockaddr_ll *address, struct error *error);
 void fanout_group_close(struct fanout_group *group);
 
-/* It waits for the kernel, for some milliseconds. A failure changes nothing. */
-int fanout_group_return_to_main(struct fanout_group *group, struct error *error);
+/* Any thread, when the rings have been read for the last time. */
+void fanout_group_end(struct fanout_group *group);
+
+/* It waits for the kernel, for some milliseconds. A process that has given up the right to make a
+ * selector gets the kernel's own rollover. */
+void fanout_group_return_to_main(struct fanout_group *group);
 
 /* The packets that neither ring had room for, since the last call. It may be closed. */
 uint64_t fanout_group_count_missed(struct fanout_group *group);

@@ -59,7 +59,7 @@ static int check_open(struct port *port, struct error *error)
 
 static void tend(struct port *port)
 {
-    rings_tend(&CONTAINER_OF(port, struct kernel_port, port)->rings, port);
+    rings_tend(&CONTAINER_OF(port, struct kernel_port, port)->rings);
 }
 
 static void close_port(struct port *port)

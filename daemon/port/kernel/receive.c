@@ -3,8 +3,9 @@
 #include "base/clock.h"
 #include "port/kernel/kernel.h"
 
-/* Packets turn to the overflow ring only while 192 blocks of the main ring are unread. So once it
- * has been found empty, a smaller burst than that is older than anything that it gets meanwhile. */
+/* Packets turn to the overflow ring when 192 blocks of the main ring are unread, and come back only
+ * while the two are being merged. So once it has been found empty, a smaller burst than that is
+ * older than anything that it gets meanwhile. */
 #define BURST 128
 #define POLL_NS (2 * MS)
 #define STATS_NS (50 * MS)
@@ -19,6 +20,7 @@ struct cursor {
     const u_char *data;
     uint64_t time_ns; /* that packet's; with none, the ring has nothing older than this */
     uint32_t taken;
+    uint64_t empty_ns; /* the kernel's count has shown that the ring has nothing older */
 };
 
 struct reception {
@@ -95,7 +97,7 @@ static void advance(struct reception *reception, struct cursor *cursor)
         cursor->time_ns = time_of(reception, cursor->ring, cursor->header);
     } else {
         cursor->header = NULL;
-        cursor->time_ns = before_ns - cursor->ring->handover_ns;
+        cursor->time_ns = MAX(before_ns - cursor->ring->handover_ns, cursor->empty_ns);
     }
 }
 
@@ -107,17 +109,30 @@ static bool has_overflowed(struct reception *reception)
     struct cursor *cursor = &reception->overflow;
     const struct pcap_stat *stats = &cursor->ring->stats;
     uint32_t before = stats->ps_recv;
+    uint64_t returned = counter_get(&rings->returned);
     counter_add(&reception->kernel->missed, ring_count_missed(cursor->ring));
     if (stats->ps_recv != before) {
         reception->overflowed_ns = clock_now();
         counter_add(&rings->overflows, 1);
     }
-    if (cursor->header || counter_get(&rings->overflows) != counter_get(&rings->returned))
+    if (cursor->header)
         return true;
     /* libpcap skips some packets that the kernel counts, such as outgoing ones. */
     if (cursor->time_ns > reception->overflowed_ns)
         cursor->taken = stats->ps_recv - stats->ps_drop;
-    return cursor->taken != stats->ps_recv - stats->ps_drop;
+    if (cursor->taken != stats->ps_recv - stats->ps_drop)
+        return true;
+    cursor->empty_ns = reception->now_ns - RING_SLACK_NS;
+    return counter_get(&rings->overflows) != returned;
+}
+
+/* The kernel gives nothing more to a ring that was short of room, until a poll finds that it has.
+ */
+static void announce_room(const struct rings *rings)
+{
+    poll((struct pollfd[]){{.fd = pcap_fileno(rings->main.handle)},
+                           {.fd = pcap_fileno(rings->overflow.handle)}},
+         2, 0);
 }
 
 /* Passes on packets of both rings in time order. Returns whether there were any. */
@@ -148,6 +163,7 @@ static void take_burst(struct reception *reception)
     bool moved;
     if (has_overflowed(reception)) {
         moved = merge(reception);
+        announce_room(&reception->kernel->rings);
     } else {
         if (main->header)
             put(reception, main->header, main->data, main->time_ns);
@@ -201,4 +217,5 @@ void kernel_receive(struct port *port, unsigned queue, struct rx_ring *rx_ring,
     }
     counter_add(&kernel->missed,
                 ring_count_missed(&rings->main) + ring_count_missed(&rings->overflow));
+    fanout_group_end(&rings->group);
 }

@@ -17,8 +17,6 @@
 #define OVERFLOW_BYTES (48 * MIB)
 #define OVERFLOW_TIMEOUT_MS 64
 #define PROBE_BYTES MIB
-/* A timeout is rounded up to the kernel's timer tick. */
-#define TICKS_NS (25 * MS)
 /* Too large for a length and too small for an EtherType, so no packet has it. */
 #define NO_PROTOCOL (ETH_P_802_3_MIN - 1)
 #define RETURN_NS (250 * MS)
@@ -61,7 +59,7 @@ static int ring_open(struct ring *ring, const struct port *port, struct ring_set
         log_warning("%s: %s", port->settings->name, pcap_geterr(handle));
     if (strcmp(port->settings->device, DEVICE_ANY) == 0)
         pcap_set_datalink(handle, DLT_LINUX_SLL2);
-    ring->handover_ns = 2 * MS * (uint64_t)settings.timeout_ms + TICKS_NS;
+    ring->handover_ns = 2 * MS * (uint64_t)settings.timeout_ms + RING_SLACK_NS;
     ring->fraction_ns = pcap_get_tstamp_precision(handle) == PCAP_TSTAMP_PRECISION_NANO ? 1 : US;
     return pcap_setnonblock(handle, 1, cause) ? fail(error, "%s", cause) : 0;
 }
@@ -118,20 +116,13 @@ int rings_open(struct rings *rings, const struct port *port, struct error *error
     return 0;
 }
 
-void rings_tend(struct rings *rings, const struct port *port)
+void rings_tend(struct rings *rings)
 {
-    struct error error;
     uint64_t overflows = counter_get(&rings->overflows);
-    if (!rings->group.is_open || overflows == counter_get(&rings->returned) ||
-        clock_now() < rings->return_ns)
+    if (overflows == counter_get(&rings->returned) || clock_now() < rings->return_ns)
         return;
-    bool has_failed = fanout_group_return_to_main(&rings->group, &error);
-    if (!has_failed)
-        counter_set(&rings->returned, overflows);
-    else if (!rings->return_has_failed)
-        log_warning("%s: packets may be late until it leaves its overflow ring: %s",
-                    port->settings->name, error.text);
-    rings->return_has_failed = has_failed;
+    fanout_group_return_to_main(&rings->group);
+    counter_set(&rings->returned, overflows);
     rings->return_ns = clock_now() + RETURN_NS;
 }
 

@@ -11,6 +11,10 @@
 #include "port/kernel/fanout_group.h"
 #include "port/port.h"
 
+/* For a timeout that is rounded up to a timer tick, and for a packet between its stamp and a ring.
+ */
+#define RING_SLACK_NS (25 * MS)
+
 struct ring {
     pcap_t *handle;
     uint64_t handover_ns;   /* a packet can be read this long after its arrival, at the latest */
@@ -23,11 +27,8 @@ struct rings {
     struct ring overflow; /* its handle is NULL if the device cannot have one */
     counter overflows;    /* how often receive has found new packets there */
     counter returned;     /* its value before the last return to the main ring */
-
-    /* Not for the receive thread. */
     struct fanout_group group;
-    uint64_t return_ns; /* the earliest time for the next */
-    bool return_has_failed;
+    uint64_t return_ns; /* the earliest time for the next return */
 };
 
 /* Learns the link type, and leaves no handle open. */
@@ -38,7 +39,7 @@ int rings_open(struct rings *rings, const struct port *port, struct error *error
 void rings_close(struct rings *rings);
 
 /* Has packets go to the main ring again, if they have overflowed. */
-void rings_tend(struct rings *rings, const struct port *port);
+void rings_tend(struct rings *rings);
 
 /* The packets that it has lost since the last call. */
 uint64_t ring_count_missed(struct ring *ring);
