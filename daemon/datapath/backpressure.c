@@ -12,7 +12,7 @@
 #define HELPED_FILL_MOST 0.75
 #define HELPED_STALL_NS MS
 #define RECORDING_FILL_MOST 0.2
-#define RECORDING_STALL_NS (20 * MS)
+#define RECORDING_DELAY_NS (25 * MS)
 #define COPY_PACKET_NS 70
 #define COPY_BYTES_PER_NS 2
 
@@ -69,9 +69,11 @@ static bool only_records(const struct backpressure *backpressure)
     return true;
 }
 
-static bool has_time_to_record(const struct backpressure *backpressure, uint64_t stalled_ns)
+static bool has_time_to_record(const struct backpressure *backpressure, const struct packet *packet,
+                               uint64_t now_ns)
 {
-    return backpressure->has_helpers && stalled_ns < RECORDING_STALL_NS &&
+    return backpressure->has_helpers &&
+           now_ns + clock_wall_offset() < packet->time_ns + RECORDING_DELAY_NS &&
            only_records(backpressure) && fullest(backpressure) < RECORDING_FILL_MOST;
 }
 
@@ -92,7 +94,8 @@ bool backpressure_wait(const struct backpressure *backpressure, struct sink *sin
     uint64_t stalled_ns = now_ns - queue->stalled_ns;
     if (backpressure->given_up)
         return false;
-    if (backpressure->is_blocking || has_time_to_record(backpressure, stalled_ns) ||
+    if (backpressure->is_blocking ||
+        has_time_to_record(backpressure, &packets->packets[first], now_ns) ||
         (stalled_ns < STALL_NS && is_recovering(backpressure, &packets->packets[first], now_ns))) {
         clock_sleep(20 * US + clock_backoff(stalled_ns, 5 * MS));
         if (!backpressure->has_helpers)

@@ -7,7 +7,7 @@
  * - With helpers, it waits for about as long as one thread would have taken to copy the packets.
  *   Being faster than one thread must not mean overrunning a sink sooner.
  * - With helpers, a spool fills in less time than its thread may have to wait for a core. So unless
- *   a port would be delayed, it waits that long, while the rx rings are nearly empty. */
+ *   a port would be delayed, it waits while the packets are new and the rx rings nearly empty. */
 #pragma once
 
 #include "datapath/rx_queue.h"

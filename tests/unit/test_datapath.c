@@ -437,11 +437,12 @@ static void helpers_may_rest_and_come_back(void **state)
     check_slices(rig, RX_RINGS, 1);
 }
 
-/* Whether a capture that has taken nothing for so long is waited for, with empty rx rings. */
+/* Whether a capture is waited for when a packet has waited so long for it, with empty rx rings. */
 static bool waits_for_capture(struct rig *rig, uint64_t stalled_ns)
 {
     struct backpressure *backpressure = &rig->datapath.slices.backpressure;
-    struct sink_packets packets = {&(struct packet){0}, .count = 1};
+    struct sink_packets packets = {
+        &(struct packet){.time_ns = clock_now() + clock_wall_offset() - stalled_ns}, .count = 1};
     backpressure->has_helpers = true;
     rig->fake.sink.serial = 1;
     rig->fake.sink.queues->stalled_ns = clock_now() - stalled_ns;
