@@ -79,10 +79,8 @@ static bool confirms(const struct flow *flow, const struct successor *successor,
         return is_finished && (flags & METADATA_ACK) && acknowledges(successor, view, index);
     if (is_closed(flow) || !is_sent_again(flow, metadata))
         return true;
-    /* Where the table missed the handshake, both may be late copies of it. */
-    return has_seen(flow, successor->side) &&
-           (!(flow->state & FLOW_SENT_SYN << side_of(metadata)) ||
-            acknowledges(successor, view, index));
+    /* It may be a late copy. Where the table missed the handshake, so may the SYN. */
+    return has_seen(flow, successor->side) && acknowledges(successor, view, index);
 }
 
 /* The flow keeps its place in the table, and its chain in the history. */

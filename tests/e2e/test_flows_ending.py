@@ -54,6 +54,13 @@ def test_a_late_copy_of_a_syn_from_long_before_the_match(gpucap, backend, timed,
     assert kept(gpucap.filter(timed(traffic), "--strings", iocs, "--flow")) == [0, 1, 2, 3, 4]
 
 
+def test_a_late_copy_of_a_syn_ack_does_not_answer_a_stray_syn(gpucap, timed, iocs):
+    talk = Conversation()
+    answer = talk.open()[1]
+    traffic = [talk.say(0, BAD), talk.say(1), stray(talk, 0, SYN), answer, talk.say(0, b"more")]
+    assert kept(gpucap.filter(timed(traffic), "--strings", iocs, "--flow")) == [0, 1, 2, 3, 4]
+
+
 @pytest.mark.parametrize("is_closed", [False, True])
 def test_a_new_connection_ends_a_flow(gpucap, backend, timed, iocs, is_closed):
     """Unless both ends have closed, its SYN may still be the old one's when it comes."""

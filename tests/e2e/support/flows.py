@@ -31,6 +31,7 @@ class Packet(NamedTuple):
     flags: int = None  # these two are TCP's
     sequence: int = 0
     urgent: bool = False  # it meets URGENT
+    acknowledged: int = 0
 
 
 class Conversation:
@@ -65,8 +66,10 @@ class Conversation:
             return Packet(self.carry(side, data, urgent), self.key, side, payload, urgent=urgent)
         sequence = self.sequences[side]
         self.sequences[side] = (sequence + len(payload) + bool(flags & (SYN | FIN))) % 2**32
-        frame = self.carry(side, packets.tcp(*ports, flags, payload, sequence=sequence), urgent)
-        return Packet(frame, self.key, side, payload, flags, sequence, urgent)
+        acknowledged = self.sequences[1 - side] if flags & ACK else 0
+        segment = packets.tcp(*ports, flags, payload, sequence=sequence, acknowledged=acknowledged)
+        return Packet(self.carry(side, segment, urgent), self.key, side, payload, flags, sequence,
+                      urgent, acknowledged)
 
     def open(self):
         return [self.say(0, flags=SYN), self.say(1, flags=SYN | ACK), self.say(0)]
@@ -217,7 +220,6 @@ class Rule(NamedTuple):
 
 @dataclasses.dataclass
 class Flow:
-    """These packets acknowledge nothing, so the model has no use for that number."""
     last_ns: int = 0
     went_back: bool = False
     opened_with: dict = dataclasses.field(default_factory=dict)
@@ -256,10 +258,12 @@ class Flow:
     def gives_way_at(self, packet):
         ((side, sequence),) = self.successor.opened_with.items()
         flags = (packet.flags or 0) & (SYN | RST | ACK)
+        acknowledges = flags & ACK and packet.acknowledged == (sequence + 1) % 2**32
+        if packet.side != side and flags != SYN | ACK:
+            return len(self.fins) == 2 and acknowledges
         if packet.side != side:
-            return flags == SYN | ACK and (
-                len(self.fins) == 2 or self.is_reset or not self.is_sent_again(packet) or (
-                    self.has_seen(side) and packet.side not in self.opened_with))
+            return len(self.fins) == 2 or self.is_reset or not self.is_sent_again(packet) or (
+                self.has_seen(side) and acknowledges)
         return flags == ACK and packet.sequence == (sequence + 1) % 2**32 and (
             len(self.fins) == 2 or not self.has_seen(1 - side))
 

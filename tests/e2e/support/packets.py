@@ -57,9 +57,10 @@ def udp(source, destination, payload=b""):
     return struct.pack("!HHHH", source, destination, min(8 + len(payload), 0xFFFF), 0) + payload
 
 
-def tcp(source, destination, flags=ACK, payload=b"", options=b"", sequence=1):
+def tcp(source, destination, flags=ACK, payload=b"", options=b"", sequence=1, acknowledged=2):
     offset = (20 + len(options)) // 4 << 4
-    header = struct.pack("!HHIIBBHHH", source, destination, sequence, 2, offset, flags, 8192, 0, 0)
+    header = struct.pack("!HHIIBBHHH", source, destination, sequence, acknowledged, offset, flags,
+                         8192, 0, 0)
     return header + options + payload
 
 
