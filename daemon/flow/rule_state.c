@@ -8,12 +8,12 @@ struct visitor {
     uint32_t state;
 };
 
-uint64_t rule_states_met(const struct block_view *view, const struct item *item)
+uint64_t rule_states_met(const struct block_view *view, uint32_t index, uint64_t verdict_rules)
 {
-    uint64_t met = item->rules & view->plan->stateful;
+    uint64_t met = verdict_rules & view->plan->stateful;
     for (uint64_t rules = met & view->plan->with_kernel; rules;) {
         unsigned rule = take_lowest_bit(&rules);
-        if (!view_ask_kernel(view, item->index, item->rules, rule, NULL))
+        if (!view_ask_kernel(view, index, verdict_rules, rule, NULL))
             met &= ~(UINT64_C(1) << rule);
     }
     return met;

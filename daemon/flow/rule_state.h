@@ -5,7 +5,7 @@
 #include "flow/table.h"
 
 /* The stateful rules that the packet meets. A kernel must have sent it somewhere. */
-uint64_t rule_states_met(const struct block_view *view, const struct item *item);
+uint64_t rule_states_met(const struct block_view *view, uint32_t index, uint64_t verdict_rules);
 
 /* Starts afresh the counts of the rules that do not follow it. */
 void rule_states_recount(struct flow *flow);

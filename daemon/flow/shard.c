@@ -113,7 +113,8 @@ static inline void take_in_flow(struct shard *shard, const struct block_view *vi
     connection_note(flow, metadata);
     if (is_watched(view, item) || (cross_segment_is_waiting(flow) && view->plan->splitting))
         cross_segment_take(&shard->table, flow, view, metadata, pick);
-    met |= pick->rules & ~item->rules;
+    if (pick->rules != item->rules)
+        met = rule_states_met(view, item->index, pick->rules);
     if (met || (flow->state & FLOW_HAS_RULE_STATE))
         rule_states_apply(&shard->table, flow, view, met, pick);
 }
@@ -124,7 +125,7 @@ static void take_in_both(struct shard *shard, const struct block_view *view,
                          uint64_t met, struct pick *pick)
 {
     take_in_flow(shard, view, item, successor, met, pick);
-    met |= pick->rules & ~item->rules;
+    met = rule_states_met(view, item->index, pick->rules);
     uint64_t begun = pick->begun;
     uint64_t taken = met & ~pick->cut;
     pick->begun = 0;
@@ -140,7 +141,7 @@ static void take(struct shard *shard, const struct block_view *view, const struc
 {
     struct pick pick = {item->rules, .sinks = shard->sinks, .view = (uint16_t)item->view,
                         .index = item->index};
-    uint64_t met = item->rules ? rule_states_met(view, item) : 0;
+    uint64_t met = item->rules ? rule_states_met(view, item->index, item->rules) : 0;
     struct flow *flow = item->flow_hash ? find_flow(shard, view, item, guess, met) : NULL;
     struct connection_step step = {0};
     uint64_t pause_ns = 0;

@@ -246,16 +246,22 @@ static uint32_t next_string(FILE *out)
     return (uint32_t)ftell(out);
 }
 
-/* A kernel has judged only the packets that held a whole string, so its rule cannot do with less.
- */
-static struct flow_request plan_flow_request(const struct rule_settings *rules, unsigned rule_count)
+/* A kernel with no bit of its own has judged only the packets that held a whole string, so its rule
+ * cannot do with less. */
+static struct flow_request plan_flow_request(const struct program *program,
+                                             const struct rule_settings *rules, unsigned rule_count)
 {
+    uint64_t narrowed = 0;
+    for (unsigned i = 0; i < program->shape.kernel_count; i++) {
+        const struct pass *pass = program_kernel(program, i);
+        narrowed |= (uint64_t)(pass->rule == pass->owner) << pass->owner;
+    }
     struct flow_request flow_request = {0};
     for (unsigned i = 0; i < rule_count; i++) {
         const struct rule_settings *rule = &rules[i];
         uint32_t splits = (rule->lists[LIST_STRINGS] ? FLOW_REQUEST_SPLIT_STRINGS : 0) |
                           (rule->lists[LIST_DOMAINS] ? FLOW_REQUEST_SPLIT_NAMES : 0);
-        splits = rule->flow && !rule->kernel ? splits : 0;
+        splits = rule->flow && !(narrowed >> i & 1) ? splits : 0;
         flow_request.wants |= splits | (rule_has_flows(rule) ? FLOW_REQUEST_KEYS : 0);
         flow_request.split_rules |= (uint64_t)(splits != 0) << i;
     }
@@ -266,9 +272,10 @@ static void put_lists(FILE *out, struct program *program, const struct rule_sett
                       unsigned rule_count)
 {
     uint64_t kinds = 0;
+    program->pass_count = 1 + program->shape.kernel_count;
     for (unsigned i = 0; i < rule_count * LIST_KINDS; i++)
         kinds |= (uint64_t)(rules[i / LIST_KINDS].lists[i % LIST_KINDS] != NULL) << i % LIST_KINDS;
-    program->shape.flow_request = plan_flow_request(rules, rule_count);
+    program->shape.flow_request = plan_flow_request(program, rules, rule_count);
     if (kinds || program->shape.flow_request.wants)
         program->passes[program->pass_count++] =
             (struct pass){.kind = PASS_LISTS, .source_at = next_string(out)};
@@ -278,8 +285,8 @@ static void put_lists(FILE *out, struct program *program, const struct rule_sett
         fprintf(out, "#define HAS_%s\n", list_names[take_lowest_bit(&kinds)]);
 }
 
-static int put_later_passes(FILE *out, struct program *program, const struct rule_settings *rules,
-                            unsigned rule_count, struct error *error)
+static int put_kernels(FILE *out, struct program *program, const struct rule_settings *rules,
+                       unsigned rule_count, struct error *error)
 {
     program->pass_count = 1;
     for (unsigned i = 0; i < rule_count; i++) {
@@ -298,7 +305,6 @@ static int put_later_passes(FILE *out, struct program *program, const struct rul
             return fail_from(error, rules[i].kernel_origin);
         describe_kernel(program, pass, &rules[i]);
     }
-    put_lists(out, program, rules, rule_count);
     return 0;
 }
 
@@ -325,7 +331,8 @@ struct program *program_extend(const struct program *base, const struct rule_set
     int result = put_match(
         out, &(struct matching){rules, rule_count, inputs, input_count, .base = base}, error);
     if (result == 0 && !base)
-        result = put_later_passes(out, &head, rules, rule_count, error);
+        result = put_kernels(out, &head, rules, rule_count, error);
+    put_lists(out, &head, rules, rule_count);
     fclose(out);
     struct program *program = NULL;
     if (result == 0) {

@@ -5,6 +5,7 @@
 
 #include <xxhash.h>
 
+#include "base/log.h"
 #include "flow/plan.h"
 #include "ruleset/compiler.h"
 
@@ -90,8 +91,13 @@ int probe_kernels(struct program *program, const struct settings *settings, stru
         if (probe(program, kernel, settings, error))
             return fail_within(error, "with flow, a kernel is also compiled for the CPU, to learn "
                                       "whether it changes packets");
-        if (!(pass->effects & KERNEL_EDITS))
+        if (!(pass->effects & KERNEL_EDITS)) {
+            if (rule->lists[LIST_STRINGS] || rule->lists[LIST_DOMAINS])
+                log_warning("%s judges only packets that hold a whole string or name, so its rule "
+                            "finds none that is split between segments",
+                            rule->kernel);
             continue;
+        }
         if (rule->history_ns && ++held_edits > HELD_EDITS_MOST) {
             fail_usage(error,
                        "at most %d rules can have both history and a kernel that changes "

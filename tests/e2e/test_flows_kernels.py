@@ -50,6 +50,28 @@ def test_the_whole_conversation_has_the_kernels_changes(service, backend, captur
     assert "2 packets of followed flows were left out" in run.stderr
 
 
+@pytest.mark.conformance
+@pytest.mark.parametrize("function", ["Cut", "Rewrite"])
+def test_a_split_string_is_found_if_the_kernel_sends_its_end(service, backend, capture, iocs,
+                                                             function):
+    def split(talk, verdict):
+        first, second, third = frames_of([talk.say(0, BAD[:5]), talk.say(0, BAD[5:]), talk.say(1)])
+        return [frame[:49] + bytes([mark]) + frame[50:]
+                for frame, mark in [(first, 1), (second, verdict), (third, 1)]]
+
+    traffic = [*split(Conversation(), 1), *split(Conversation(40001), 0)]
+    run = service.read(capture(traffic), captures=captures("hits"),
+                       rules=[choosing(function, strings=iocs, history="1s")])
+    assert service.frames("hits") == [edited(function, frame) for frame in traffic[:3]]
+    assert run.stats["rules"]["hits"]["flows"] == 1 and "segments" not in run.stderr
+
+
+def test_a_kernel_that_selects_warns_that_it_gets_no_split_string(service, capture, iocs):
+    run = service.read(capture([]), captures=captures("hits"),
+                       rules=[choosing("Select", strings=iocs)])
+    assert "split between segments" in run.stderr
+
+
 def test_an_anonymised_conversation_has_no_real_address(gpucap, backend, capture, tmp_path):
     talk = Conversation()
     hello = flows.hello_for(flows.DOMAIN)
