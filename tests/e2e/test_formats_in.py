@@ -193,6 +193,7 @@ def test_wild_stamps_do_not_disturb_the_order_of_other_packets(gpucap, tmp_path)
     year = 365 * 86400 * pcap.NS_PER_S
     # More files than stay open, each with real gaps. Some have runs of wild stamps.
     places = [[0], [0], [20], [38], [39], [5, 6, 7], [3, 9], [], [0, 1], [0], [17], [39]] * 2
+    places[7] = range(10, 18)
     files, tame = [], []
     for number, wild in enumerate(places):
         times = sorted(pcap.START_NS + 1000 * rng.randrange(10**8) for _ in range(40))

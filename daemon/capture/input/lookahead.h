@@ -5,7 +5,8 @@
 
 #include "capture/input/savefile.h"
 
-#define LOOKAHEAD_PACKETS 8
+/* Half as many wild stamps in a row are outvoted. */
+#define LOOKAHEAD_PACKETS 16
 
 /* It starts as zeros, and serves one savefile. */
 struct lookahead {
