@@ -86,11 +86,10 @@ static bool stop_pausing(struct dpdk_port *dpdk)
 {
     struct rte_eth_fc_conf found = {0};
     char interface[IF_NAMESIZE];
+    int status = rte_eth_dev_flow_ctrl_get(dpdk->id, &found);
     /* Setting it takes some links down for seconds. */
-    if (rte_eth_dev_flow_ctrl_get(dpdk->id, &found) ||
-        (found.mode == RTE_ETH_FC_NONE && !dpdk->driver->pauses_unasked))
-        return true;
-    int status = set_pause(dpdk, RTE_ETH_FC_NONE);
+    if (status == 0 && (found.mode != RTE_ETH_FC_NONE || dpdk->driver->pauses_unasked))
+        status = set_pause(dpdk, RTE_ETH_FC_NONE);
     dpdk->nic.found_pause = status ? RTE_ETH_FC_NONE : (int)found.mode;
     /* A virtual function has no say in it. */
     if (status == 0 || (status == -ENOTSUP && found.mode == RTE_ETH_FC_NONE))
