@@ -117,7 +117,7 @@ def test_it_says_when_it_cannot_ask_the_daemon_that_is_writing(service, memif, t
 @pytest.mark.parametrize("suffix, reloading", [
     ("pcap", None), ("pcapng", dict()), ("pcapng", dict(snaplen=2000)), ("pcap.zst", dict()),
 ], ids=str)
-def test_loss_is_told_for_its_uses_packet_time(service, memif, disk, suffix, reloading):
+def test_loss_is_told_for_its_own_time(service, memif, disk, suffix, reloading):
     small = disk("tmpfs", 12)
     path = small.path / f"all.{suffix}"
     service.start(memif, **everything(path, rotate_size="1G")).deliver(memif, FRAMES[:100])

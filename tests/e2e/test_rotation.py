@@ -249,7 +249,7 @@ def test_idle_captures_keep_to_their_memory_even_while_a_reload_replaces_them(se
     before = peak_mib()
     for stem in "first", "second":
         service.reload(**load(stem, "abcde"))
-        assert peak_mib() - before < 4 * 80
+        assert peak_mib() - before < 40
 
 
 @pytest.mark.races
