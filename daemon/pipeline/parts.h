@@ -42,6 +42,7 @@ struct pipeline {
     struct core_share core_share;
     uint64_t started_ns;
     uint64_t draining_ns; /* since when a signal or a failure has called for an end; else 0 */
+    bool recovers_to_end; /* a worker has been down since then */
     uint64_t progress_ns; /* when a sink last moved, or had nothing to move */
     uint64_t sent;        /* by all sinks, then */
     uint64_t counted_ns;  /* when the interfaces last got their counts */

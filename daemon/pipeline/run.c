@@ -19,7 +19,8 @@
 #define STUCK_NS (5 * SECOND)
 /* After a signal or a failure, everything is given up after this long. */
 #define DRAIN_NS (7 * SECOND)
-/* A service may first have to find a kernel that hangs. systemd waits for 30 s. */
+/* A service may first have to find a kernel that hangs, and start workers on a busy GPU. systemd
+ * waits for 30 s. */
 #define DRAIN_MOST_NS (25 * SECOND)
 /* Finding the kernel that hangs takes a timeout or two on top of this. */
 #define RECOVERY_NS (30 * SECOND)
@@ -186,7 +187,10 @@ static bool has_lost_a_port(const struct pipeline *pipeline)
 static uint64_t drain_limit(struct pipeline *pipeline)
 {
     pipeline_lock(pipeline);
-    uint64_t hang_ns = 2 * pipeline->supervisor.standing.ruleset->timeout_ns;
+    const struct standing *standing = &pipeline->supervisor.standing;
+    pipeline->recovers_to_end |= pipeline->draining_ns && standing->down_since_ns;
+    uint64_t hang_ns =
+        pipeline->recovers_to_end ? DRAIN_MOST_NS : 2 * standing->ruleset->timeout_ns;
     pipeline_unlock(pipeline);
     return pipeline->settings->service ? MIN(MAX(DRAIN_NS, hang_ns + 3 * SECOND), DRAIN_MOST_NS)
                                        : DRAIN_NS;

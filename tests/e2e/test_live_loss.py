@@ -135,7 +135,7 @@ def test_pause_that_tcpdump_survives_misses_nothing(gpucap, service, veth, names
 
 def test_packet_that_would_fill_the_main_ring_is_not_missed(veth, out):
     """70 MB in many flows, which the kernel's own rollover keeps in a ring until it is full."""
-    run = veth.listen("-U", "-s", 64, "-w", out)
+    run = veth.listen("-U", "-s", 64, "-w", out, buffer="128M")
     frames = [packets.numbered(n, 9000, port=1000 + n % 999) for n in range(7800)]
     processes.suspend(run.pid)
     veth.send(frames)

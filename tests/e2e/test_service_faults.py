@@ -73,6 +73,19 @@ def assert_none_blamed(service):
     assert set_aside(service.stats()) == [] and service.events("rule_set_aside") == []
 
 
+def run_from_a_copy(service, tmp_path):
+    """Returns the folder of the copy's workers."""
+    copy = tmp_path / "copy"
+    workers = copy / "libexec" / "gpucap"
+    workers.mkdir(parents=True)
+    (copy / "bin").mkdir()
+    (copy / "lib").symlink_to(BIN.parent / "lib")
+    for program in LIBEXEC.glob("gpucap-worker-*"):
+        shutil.copy(program, workers)
+    service.program = shutil.copy(BIN / "gpucapd", copy / "bin")
+    return workers
+
+
 def kill(*pids):
     for pid in pids:
         with contextlib.suppress(ProcessLookupError):
@@ -232,6 +245,22 @@ def test_stop_straight_after_the_poisoned_packet(service, backend, memif, functi
     assert_unharmed(service, sent)
 
 
+def test_stop_waits_for_a_worker_that_is_slow_to_take_over(service, memif, tmp_path):
+    program = run_from_a_copy(service, tmp_path) / "gpucap-worker-cpu"
+    service.start(memif, **beside_healthy(filter_timeout="2s"))
+    workers = service.workers()
+    away = program.rename(tmp_path / "away")
+    kill(*workers)
+    sent = packets.series(200)
+    memif.send(sent)
+    service.wait_for_stats(lambda stats: stats["received"] == len(sent), "the packets")
+    service.run.process.terminate()
+    time.sleep(7.5)
+    away.rename(program)
+    assert dropped(service.finish().stats) == 0
+    assert_unharmed(service, sent)
+
+
 @pytest.mark.races
 def test_fault_while_reading_a_file_sets_the_rule_aside_and_exits_1(service, backend, capture):
     sent = [packets.numbered(number, mark=POISON * (number == 9000)) for number in range(20_000)]
@@ -303,14 +332,7 @@ def test_no_worker_outlives_the_daemon(service, backend, memif, ending, hung):
 
 @pytest.mark.parametrize("backend", [pytest.param("cuda", marks=pytest.mark.gpu)], indirect=True)
 def test_auto_goes_on_with_the_cpu_when_the_gpu_is_gone(service, backend, memif, tmp_path):
-    copy = tmp_path / "copy"
-    workers = copy / "libexec" / "gpucap"
-    workers.mkdir(parents=True)
-    (copy / "bin").mkdir()
-    (copy / "lib").symlink_to(BIN.parent / "lib")
-    for program in LIBEXEC.glob("gpucap-worker-*"):
-        shutil.copy(program, workers)
-    service.program = shutil.copy(BIN / "gpucapd", copy / "bin")
+    workers = run_from_a_copy(service, tmp_path)
     service.defaults["backend"] = "auto"
     service.start(memif, **beside_healthy())
     stream = links.Stream(memif)

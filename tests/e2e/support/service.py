@@ -123,7 +123,7 @@ class Service:
 
     def stop(self, status=0, signal_number=signal.SIGTERM):
         self.run.process.send_signal(signal_number)
-        return self.finish(status, timeout=20)
+        return self.finish(status, timeout=30)
 
     def read(self, source, text="", status=0, **keys):
         """A whole run over a capture file."""
