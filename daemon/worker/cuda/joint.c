@@ -1,13 +1,9 @@
 #include "worker/cuda/joint.h"
 
-#include <assert.h>
-
 #include "block/layout.h"
 #include "worker/cuda/device/joint.h"
 #include "worker/cuda/lists.h"
 #include "worker/serve.h"
-
-static_assert(STREAMS * JOINT_BATCH_MOST_BYTES <= BATCH_MAX_BYTES, "one slot has room for all");
 
 static struct {
     struct joint_settings settings;

@@ -5,8 +5,8 @@
 
 #include "worker/cuda/runtime.h"
 
-/* Above this size a DMA is worth its call. */
-#define JOINT_BATCH_MOST_BYTES MIB
+/* Above this size a DMA is worth its call. One slot has room for such a batch from every stream. */
+#define JOINT_BATCH_MOST_BYTES (BATCH_MAX_BYTES / STREAMS)
 
 struct joint_settings {
     cudaKernel_t match;
