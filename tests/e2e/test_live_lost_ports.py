@@ -2,7 +2,6 @@
 
 import os
 import signal
-import socket
 from pathlib import Path
 
 import pytest
@@ -178,12 +177,8 @@ def test_xdp_program_that_is_taken_off_is_told(service, xdp, namespace):
     assert service.frames("all") == packets.series(10)
 
 
-def test_watchdog_is_fed_while_a_port_is_lost(gpucap, service, namespace, veth, cleanup):
-    path = service.control.with_name("notify")
-    listener = cleanup.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM))
-    listener.bind(str(path))
-    listener.settimeout(10)
-    gpucap.environment |= {"NOTIFY_SOCKET": str(path), "WATCHDOG_USEC": "400000"}
+def test_watchdog_is_fed_while_a_port_is_lost(service, veth, cleanup):
+    listener = service.watch_notifications(cleanup)
     service.start(veth, captures=captures("all"), rules=[rule("all")])
     veth.delete()
     while b"disappeared" not in listener.recv(4096):

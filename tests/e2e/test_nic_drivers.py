@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from support import packets, pcap
+from support import packets, pcap, preload
 from support.fake_nics import ADDRESS, MODELS, PAUSE_FULL, PAUSE_OFF
 from support.programs import dropped
 from support.service import captures, rule
@@ -39,6 +39,15 @@ def test_jumbo_frames_are_recorded_and_forwarded(service, fake_nic, model):
 def test_a_port_is_found_by_its_device_if_it_has_another_name(gpucap, fake_nic):
     nic = fake_nic("unlisted", driver="net_mlx4", renames_port=1)
     assert "net_mlx4, MTU" in configure(gpucap, nic).stderr
+
+
+@pytest.mark.parametrize("words, queues", [([], 3), (["--flow", "--history=1s"], 2)], ids=str)
+def test_history_leaves_fewer_cores_to_the_queues(gpucap, fake_nic, out, words, queues):
+    nic = fake_nic("i40e")
+    cores = preload.prefix(gpucap.folder, "many_cores")[1].removeprefix("LD_PRELOAD=")
+    nic.prefix[-3] += f":{cores}"
+    configure(gpucap, nic, "-w", out, *words, "udp")
+    assert [each["queues"] for each in nic.asked("configure")] == [queues]
 
 
 def test_mlx5_gets_whole_frames_a_whole_ring_and_no_stamps(gpucap, fake_nic):

@@ -48,6 +48,20 @@ def test_frozen_disk_under_the_events_stops_nothing_and_loses_nothing(service, m
     assert [event["type"] for event in lines_of(first)] == ["match"] * 5 + ["reload"]
 
 
+def test_watchdog_is_fed_while_the_disk_under_the_events_is_frozen(service, memif, disk, cleanup):
+    slow = disk("ext4", 16)
+    service.defaults["events"] = slow.path / "events"
+    listener = service.watch_notifications(cleanup)
+    service.start(memif, rules=[ALARM])
+    with slow.stalled():
+        memif.send(packets.series(5))
+        # More than the socket can have held from before.
+        for _ in range(15):
+            while b"WATCHDOG=1" not in listener.recv(4096):
+                pass
+        assert answers_promptly(service, "stats")["stats"]["filtered"] == 5
+
+
 def test_events_that_overflow_the_queue_are_counted_where_they_are_missing(service, memif, disk):
     slow = disk("ext4", 64)
     service.events_path = service.defaults["events"] = slow.path / "events"

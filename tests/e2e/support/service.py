@@ -121,6 +121,15 @@ class Service:
             assert run.process.returncode != 0 or run.stats["in_flight"] == 0
         return run
 
+    def watch_notifications(self, cleanup):
+        """Before the start. Returns the socket on which it tells systemd its state."""
+        path = self.control.with_name("notify")
+        listener = cleanup.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM))
+        listener.bind(str(path))
+        listener.settimeout(10)
+        self.gpucap.environment |= {"NOTIFY_SOCKET": str(path), "WATCHDOG_USEC": "400000"}
+        return listener
+
     def stop(self, status=0, signal_number=signal.SIGTERM):
         self.run.process.send_signal(signal_number)
         return self.finish(status, timeout=30)
