@@ -17,9 +17,20 @@ COLOURS = {"link": "#c9ced6", "cuda": "#1f6feb", "opencl": "#8fb8f6", "cpu": "#8
 PEER_COLOUR = "#d9822b"
 PANELS = ["100,000 strings", "1,000 regexes", "a million strings", "30 expressions",
           "one expression"]
-COMPARED = ["one expression", "30 expressions", "forwarding", "forwarding, 4 transmit queues",
-            "a million strings", "a million strings, IMIX", "a million strings, near misses",
-            "100,000 strings", "100,000 strings, random", "1,000 regexes"]
+COMPARED = ["one expression", "30 expressions", "a million strings", "a million strings, IMIX",
+            "a million strings, near misses", "100,000 strings", "100,000 strings, random",
+            "1,000 regexes"]
+TARGETS = {
+    "record-imix": "record everything to `/dev/null`, IMIX",
+    "record-64": "the same at 64 bytes",
+    "record-stripes": "record everything in 8 indexed stripes on tmpfs, IMIX",
+    "flow": "100,000 strings with `flow`, IMIX, a million flows",
+    "history-1g": "the same with `history`, in 1G",
+    "history-16g": "the same in 16G",
+    "cutoff": "a cutoff that counts a million flows, IMIX",
+    "forward": "forward everything in order, 64 bytes",
+    "forward-tail": "the same while `tail` reads one host and a rule follows flows",
+}
 SIZES = ["10 strings", "1,000 strings", "10,000 strings", "100,000 strings", "a million strings"]
 WIDTH, LEFT, BAR, ROW = 720, 130, 400, 19
 
@@ -54,9 +65,10 @@ def tables(figures: Figures) -> dict[str, str]:
              for run in sorted(result["contenders"] + figures[work[7:]]["contenders"],
                                key=lambda run: (run["name"], run["queues"]))
              if run["name"] in ("cuda", "loop")]
-    paced = [[work, f"{run['offered_mpps']:g}", *map(str, run["latency_us"].values()),
-              str(run["dropped"]), str(run["missed"])]
-             for work, run in figures.items() if "latency_us" in run]
+    targets = [[f"`{row}`", work, number(run["mpps"]), number(run["gbps"]), str(run["queues"]),
+                f"{run['cores']:.1f}", f"{run['missed_percent']:.2f}%",
+                f"{run['control']['missed_percent']:.2f}%"]
+               for row, work in TARGETS.items() for run in [figures[row]]]
     return {
         "peers": table(["Work", "Unit", *NAMES.values()],
                        [[work, unit_of(figures[work])[0],
@@ -65,7 +77,8 @@ def tables(figures: Figures) -> dict[str, str]:
                        [[work, cell(figures[work], "cuda"), cell(figures[work], "loop")]
                         for work in SIZES]),
         "cores": table(["Work", "Design", "Queues", "Cores", "Rate"], cores),
-        "latency": table(["Work", "Mpps", "Median, µs", "p99", "Most", "Dropped", "Missed"], paced),
+        "targets": table(["Row", "Work", "Mpps", "Gbit/s", "Queues", "Cores", "Missed", "Control"],
+                         targets),
     }
 
 
@@ -99,7 +112,7 @@ def chart(figures: Figures) -> str:
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{top + 6}" '
         'font-family="sans-serif" font-size="12" fill="#222">',
         '<rect width="100%" height="100%" fill="#fff"/>', *parts,
-        f'<text x="10" y="{top - 6}" fill="#666">{device}. Medians of five, with the spread. '
+        f'<text x="10" y="{top - 6}" fill="#666">{device}. Saturation rates, median and spread. '
         "Packets from an in-process port, not a NIC.</text>", "</svg>\n"])
 
 
