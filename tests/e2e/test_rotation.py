@@ -249,7 +249,8 @@ def test_idle_captures_keep_to_their_memory_even_while_a_reload_replaces_them(se
     before = peak_mib()
     for stem in "first", "second":
         service.reload(**load(stem, "abcde"))
-        assert peak_mib() - before < 40
+        # Ten captures take 3 MiB each, or twice that under a sanitizer.
+        assert peak_mib() - before < 80
 
 
 @pytest.mark.races
