@@ -121,12 +121,11 @@ void fanout_group_return_to_main(struct fanout_group *group)
     pthread_mutex_unlock(&group->lock);
 }
 
-uint64_t fanout_group_count_missed(struct fanout_group *group)
+uint64_t fanout_group_missed(struct fanout_group *group)
 {
     pthread_mutex_lock(&group->lock);
     take_losses(group);
     uint64_t missed = group->missed;
-    group->missed = 0;
     pthread_mutex_unlock(&group->lock);
     return missed;
 }

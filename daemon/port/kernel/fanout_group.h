@@ -26,7 +26,7 @@ struct fanout_group {
     int selector_fd;
     int id; /* with its kind, as PACKET_FANOUT takes it */
     struct sockaddr_ll address;
-    uint64_t missed; /* and not yet told */
+    uint64_t missed;
 };
 
 /* `main_fd` is bound to the address, and `overflow_fd` receives nothing yet. */
@@ -41,5 +41,5 @@ void fanout_group_end(struct fanout_group *group);
  * selector gets the kernel's own rollover. */
 void fanout_group_return_to_main(struct fanout_group *group);
 
-/* The packets that neither ring had room for, since the last call. It may be closed. */
-uint64_t fanout_group_count_missed(struct fanout_group *group);
+/* The packets that neither ring had room for, over all its openings. It may be closed. */
+uint64_t fanout_group_missed(struct fanout_group *group);

@@ -26,9 +26,8 @@ static struct source_counts count(struct port *port)
     struct interface_details details;
     if (port->use.receives && interface_read_details(kernel->index, &details))
         rise_follow(&kernel->errors, details.errors);
-    kernel->without_room += fanout_group_count_missed(&kernel->rings.group);
     return (struct source_counts){
-        (int64_t)(counter_get(&kernel->missed) + kernel->without_room),
+        (int64_t)(counter_get(&kernel->missed) + fanout_group_missed(&kernel->rings.group)),
         kernel->is_interface ? (int64_t)kernel->errors.total : COUNT_UNKNOWN, 0};
 }
 

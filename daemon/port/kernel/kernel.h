@@ -21,8 +21,7 @@ struct kernel_port {
     bool is_interface; /* libpcap's own devices, such as "any", are not */
     unsigned index;    /* of the one that it has opened */
     struct rings rings;
-    counter missed;        /* by a ring or by the interface */
-    uint64_t without_room; /* missed for want of a ring */
+    counter missed; /* by a ring or by the interface */
     struct rise errors;
     atomic_bool failed; /* receive has; setting it publishes the next */
     char failure[PCAP_ERRBUF_SIZE];
