@@ -6,6 +6,8 @@
  *     header, separator | piece, separator | piece, separator | ... | last block | checksum
  *
  * A cut would make the checksum wrong, so a file gets it, and its flag in the header, as it closes.
+ * For a file that is open, mended or read in part, each piece ends in a check of its own. That is
+ * four such blocks, with an empty block after each so that they form no separator.
  */
 #pragma once
 
@@ -18,6 +20,7 @@
 #define FRAME_BLOCK_MAX_BYTES (128 * KIB)
 #define FRAME_BLOCK_REPEATED 1 /* a type */
 #define FRAME_SEPARATOR_BYTES 12
+#define FRAME_CHECK_BYTES 28
 #define FRAME_FLAGS_AT 4
 #define FRAME_HAS_CHECKSUM 4 /* among the flags */
 #define FRAME_CHECKSUM_BYTES 4
@@ -26,6 +29,21 @@
 static const uint8_t frame_start[] = {
     0x28, 0xb5, 0x2f, 0xfd, 0, (FRAME_WINDOW_LOG - 10) << 3, 2, 0, 0, 0, 2, 0, 0, 0, 2, 0, 0, 0};
 static const uint8_t frame_end[] = {1, 0, 0};
+
+struct frame_block {
+    size_t body_bytes; /* after its header */
+    bool is_empty;
+    bool is_last;
+    bool is_too_long;
+};
+
+static inline struct frame_block frame_read_block(const uint8_t *at)
+{
+    uint32_t header = (uint32_t)at[2] << 16 | (uint32_t)at[1] << 8 | at[0];
+    uint32_t size = header >> 3;
+    return (struct frame_block){(header >> 1 & 3) == FRAME_BLOCK_REPEATED ? 1 : size, !size,
+                                header & 1, size > FRAME_BLOCK_MAX_BYTES};
+}
 
 static inline void frame_put_separator(uint8_t *to, size_t piece_bytes)
 {

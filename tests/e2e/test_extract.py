@@ -291,3 +291,32 @@ def test_files_outside_the_time_range_are_not_even_opened(service, capture, tmp_
         assert extract(service, "--from", 7, "--to", 8).records == [records[6]]
     # The newest are, to see whether a daemon has one open.
     assert [path for path in files(tmp_path)[:12] if path.name in opened] == [files(tmp_path)[6]]
+
+
+@pytest.mark.parametrize("suffix", ["pcap.zst", "pcapng.zst"])
+def test_damage_is_found_in_the_part_of_a_compressed_file_that_is_read(service, capture, tmp_path,
+                                                                       suffix):
+    rng = random.Random(3)
+    sent = [pcap.Record(pcap.START_NS + 10**6 * number, 1000, rng.randbytes(1000))
+            for number in range(6000)]
+    service.read(capture(sent), **everything(f"all.{suffix}"))
+    path = tmp_path / f"all.{suffix}"
+    sound = path.read_bytes()
+    limits = "--from", epoch(sent[2500].time_ns), "--to", epoch(sent[2600].time_ns)
+
+    def flip(at, bit):
+        path.write_bytes(sound[:at] + bytes([sound[at] ^ 1 << bit]) + sound[at + 1:])
+
+    flip(sound.index(sent[100].data[:20]), 0)
+    run = extract(service, *limits)
+    assert run.records == sent[2500:2600] and run.share < 0.5
+    inside = sound.index(sent[2550].data[:20])
+    flip(inside, 0)
+    assert "damaged" in extract(service, *limits, status=1).stderr
+
+    # The check and the separator: a flip there may be harmless, but must never alter the result.
+    check = re.compile(b"(\2\0\0.\0\0\0){4}", re.DOTALL).search(sound, inside)
+    for at in range(check.start(), check.end() + 12):
+        flip(at, rng.randrange(8))
+        run = service.ctl("-c", service.path, "extract", "all", "-w", "-", *limits, status=(0, 1))
+        assert run.process.returncode or pcap.decode(run.stdout).records == sent[2500:2600], at

@@ -46,11 +46,10 @@ static size_t measure_piece(const uint8_t *data, size_t size)
     for (size_t at = 0; at + FRAME_SEPARATOR_BYTES <= size;) {
         if (frame_read_separator(data + at))
             return at + FRAME_SEPARATOR_BYTES;
-        uint32_t header = (uint32_t)data[at + 2] << 16 | (uint32_t)data[at + 1] << 8 | data[at];
-        if (header >> 3 > FRAME_BLOCK_MAX_BYTES)
+        struct frame_block block = frame_read_block(data + at);
+        if (block.is_too_long)
             return NOT_A_UNIT;
-        at += FRAME_BLOCK_HEADER_BYTES +
-              ((header >> 1 & 3) == FRAME_BLOCK_REPEATED ? 1 : header >> 3);
+        at += FRAME_BLOCK_HEADER_BYTES + block.body_bytes;
     }
     return UNFINISHED;
 }

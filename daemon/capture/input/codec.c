@@ -12,6 +12,8 @@
 #include <zlib.h>
 #include <zstd.h>
 
+#include "capture/piece_check.h"
+
 #define DAMAGED "corrupt data or a wrong checksum"
 #define NO_MEMORY "not enough memory"
 #define LEGACY_MAGIC "\x02\x21\x4c\x18"
@@ -46,31 +48,44 @@ static void gzip_end(void *state)
     free(state);
 }
 
+struct zstd_state {
+    ZSTD_DStream *stream;
+    struct piece_verifier *verifier;
+};
+
 static void *zstd_begin(void)
 {
-    return must(ZSTD_createDStream());
+    struct zstd_state *zstd = allocate(sizeof *zstd);
+    *zstd = (struct zstd_state){must(ZSTD_createDStream()), piece_verifier_new()};
+    return zstd;
 }
 
 /* A call that fails does not say what it wrote. So calls either take input or give output. */
 static enum codec_result zstd_step(void *state, struct codec_buffers *buffers)
 {
+    const struct zstd_state *zstd = state;
     ZSTD_inBuffer in = {buffers->in, 0, 0};
     ZSTD_outBuffer out = {buffers->out, buffers->out_size, 0};
-    size_t wanted = ZSTD_decompressStream(state, &out, &in);
+    size_t wanted = ZSTD_decompressStream(zstd->stream, &out, &in);
     if (!out.pos && wanted && !ZSTD_isError(wanted)) {
         in.size = buffers->in_size;
         out.size = 0;
-        wanted = ZSTD_decompressStream(state, &out, &in);
+        wanted = ZSTD_decompressStream(zstd->stream, &out, &in);
     }
     buffers->in_used = in.pos;
     buffers->out_used = out.pos;
-    buffers->cause = ZSTD_getErrorName(wanted);
-    return ZSTD_isError(wanted) ? CODEC_FAILED : wanted ? CODEC_GOES_ON : CODEC_ENDED;
+    buffers->cause = ZSTD_isError(wanted) ? ZSTD_getErrorName(wanted) : DAMAGED;
+    if (ZSTD_isError(wanted) || !piece_verifier_take(zstd->verifier, buffers->in, in.pos))
+        return CODEC_FAILED;
+    return wanted ? CODEC_GOES_ON : CODEC_ENDED;
 }
 
 static void zstd_end(void *state)
 {
-    ZSTD_freeDStream(state);
+    struct zstd_state *zstd = state;
+    ZSTD_freeDStream(zstd->stream);
+    free(zstd->verifier);
+    free(zstd);
 }
 
 static void *xz_begin(void)

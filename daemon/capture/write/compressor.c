@@ -6,6 +6,7 @@
 
 #include "base/thread.h"
 #include "capture/frame.h"
+#include "capture/piece_check.h"
 
 #define LEVEL 1
 #define THREADS_MOST 8
@@ -38,7 +39,7 @@ struct compressor {
 
 size_t compressor_bound(size_t size_bytes)
 {
-    return ZSTD_COMPRESSBOUND(size_bytes) + FRAME_SEPARATOR_BYTES;
+    return ZSTD_COMPRESSBOUND(size_bytes) + FRAME_CHECK_BYTES + FRAME_SEPARATOR_BYTES;
 }
 
 static void compress(ZSTD_CCtx *context, struct task *task)
@@ -50,6 +51,8 @@ static void compress(ZSTD_CCtx *context, struct task *task)
         /* With room for the worst case, only memory can be lacking. */
         must(ZSTD_isError(left) ? NULL : task);
     }
+    piece_check_append(task->output, output.pos);
+    output.pos += FRAME_CHECK_BYTES;
     frame_put_separator(task->output + output.pos, input.size);
     task->size_bytes = input.size ? output.pos + FRAME_SEPARATOR_BYTES : 0;
 }
