@@ -185,3 +185,17 @@ def test_it_knows_the_daemons_files_by_any_pattern_and_spelling(service, memif, 
     service.start(memif, **everything(f"link/{path}")).deliver(memif, FRAMES[:5])
     assert extract(service).frames == FRAMES[:5]
     assert extract(service, "-c", service.path.name).frames == FRAMES[:5]
+
+
+def test_it_warns_of_the_time_before_a_reload_changed_the_path(service, memif, tmp_path):
+    service.start(memif, **everything(tmp_path / "all.pcap", rotate_size="1G"))
+    service.deliver(memif, FRAMES[:10])
+    service.reload(**everything(tmp_path / "all.pcap", rotate_size="2G"))
+    service.deliver(memif, FRAMES[10:20])
+    assert "another path" not in extract(service).stderr
+    service.reload(**everything(tmp_path / "other.pcap", rotate_size="2G"))
+    service.wait_for(lambda: "another path" in extract(service).stderr, "the warning")
+    moved = now()
+    service.deliver(memif, FRAMES[20:30])
+    run = extract(service, "--from", moved)
+    assert run.frames == FRAMES[20:30] and "another path" not in run.stderr

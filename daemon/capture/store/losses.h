@@ -7,10 +7,10 @@
 
 #define LOSS_PERIODS 100
 #define LOSS_CAUSE_BYTES 16
-/* These two have no count. Up to the first's end, retention has deleted packets from among those
- * that are left. During the second, some stripes may have been behind when the daemon died. */
-#define LOSS_RETENTION "retention"
-#define LOSS_CRASH "crash"
+/* These have no count. */
+#define LOSS_RETENTION "retention" /* it has deleted packets from among those that are left */
+#define LOSS_CRASH "crash"         /* some stripes may have been behind when the daemon died */
+#define LOSS_MOVED "moved"         /* the capture had a path that it no longer has */
 
 struct loss_period {
     uint64_t first_ns; /* no lost packet was older */

@@ -1,5 +1,7 @@
 #include "capture/write/loss_log.h"
 
+#include <string.h>
+
 #include "base/clock.h"
 #include "base/log.h"
 
@@ -32,6 +34,15 @@ void loss_log_clear(struct loss_log *log)
     disk_guard_clear(&log->guard);
 }
 
+static void add_period(struct loss_log *log, struct loss_period period)
+{
+    pthread_mutex_lock(&log->lock);
+    uint64_t from_ns = counter_get(&log->unsaved_from_ns);
+    counter_set(&log->unsaved_from_ns, from_ns ? MIN(from_ns, period.first_ns) : period.first_ns);
+    losses_add(&log->unsaved, period);
+    pthread_mutex_unlock(&log->lock);
+}
+
 void loss_log_add(struct loss_log *log, const char *cause, struct time_range lost)
 {
     if (!log->capture || !lost.count)
@@ -40,11 +51,26 @@ void loss_log_add(struct loss_log *log, const char *cause, struct time_range los
     struct loss_period period = {lost.first_ns - lost.first_ns % US, lost.last_ns,
                                  .count = lost.count};
     TEXT_SET(period.cause, cause);
-    pthread_mutex_lock(&log->lock);
-    uint64_t from_ns = counter_get(&log->unsaved_from_ns);
-    counter_set(&log->unsaved_from_ns, from_ns ? MIN(from_ns, period.first_ns) : period.first_ns);
-    losses_add(&log->unsaved, period);
-    pthread_mutex_unlock(&log->lock);
+    add_period(log, period);
+}
+
+static bool has_path(const struct capture_settings *capture, const char *path)
+{
+    for (size_t i = 0; i < capture_path_count(capture); i++)
+        if (strcmp(capture_path(capture, i), path) == 0)
+            return true;
+    return false;
+}
+
+void loss_log_succeed(struct loss_log *log, const struct loss_log *earlier)
+{
+    if (!log->capture || !earlier->capture)
+        return;
+    bool has_moved = false;
+    for (size_t i = 0; i < capture_path_count(earlier->capture); i++)
+        has_moved |= !has_path(log->capture, capture_path(earlier->capture, i));
+    if (has_moved)
+        add_period(log, (struct loss_period){1, clock_read(CLOCK_REALTIME), .cause = LOSS_MOVED});
 }
 
 void loss_log_refuse(struct loss_log *log, struct time_range refused)

@@ -50,6 +50,9 @@ void loss_log_clear(struct loss_log *log);
 
 void loss_log_add(struct loss_log *log, const char *cause, struct time_range lost);
 
+/* Once a reload has closed the same capture's earlier writer, whose files may be out of reach. */
+void loss_log_succeed(struct loss_log *log, const struct loss_log *earlier);
+
 /* The datapath: after each commit, with the packets that found no room;
  * and regularly, to pass on those that its caller has since counted as lost. */
 void loss_log_refuse(struct loss_log *log, struct time_range refused);

@@ -231,6 +231,7 @@ void writer_watch(struct writer *writer, uint64_t now_ns)
 
 void writer_inherit(struct writer *writer, const struct writer *earlier)
 {
+    loss_log_succeed(&writer->set.loss_log, &earlier->set.loss_log);
     uint64_t lost = counter_get(&earlier->sink.lost[LOSS_QUEUE_FULL]) - earlier->told_losses +
                     counter_get(&earlier->set.untold_losses);
     FOR_EACH_STRIPE (earlier) {

@@ -126,6 +126,10 @@ static void warn_of_loss(const struct loss_period *sum)
     char *last = moment_text(sum->last_ns);
     if (strcmp(sum->cause, LOSS_RETENTION) == 0)
         log_warning("retention has deleted some or all of the packets up to %s", last);
+    else if (strcmp(sum->cause, LOSS_MOVED) == 0)
+        log_warning("until %s the capture had another path or folder, whose files were not read. "
+                    "To read those, give the earlier settings with -c",
+                    last);
     else if (strcmp(sum->cause, LOSS_CRASH) == 0)
         log_warning("the capture may lack packets between %s and %s, when gpucapd ended without "
                     "closing its stripes",
