@@ -52,7 +52,7 @@ foreach(source IN LISTS unit_sources)
                         RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/unit)
   target_compile_definitions(${name} PRIVATE SOURCE_ROOT="${PROJECT_SOURCE_DIR}")
   add_dependencies(unit-tests ${name})
-  if(GPUCAP_SANITIZE STREQUAL thread AND name MATCHES "^test_(query|prefilter|strings|cross_segment)$")
+  if(GPUCAP_SANITIZE STREQUAL thread AND name MATCHES "^test_(query|regexes|strings|cross_segment)$")
     continue() # They have one thread, and are slow.
   endif()
   add_test(NAME ${name} COMMAND ${name})

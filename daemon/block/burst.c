@@ -23,6 +23,13 @@ struct kernel_answer view_answer(const struct block_view *view, uint32_t index, 
         view->results + places.records + (size_t)first * shape.size_bytes};
 }
 
+uint32_t view_regex_entry(const struct block_view *view, uint32_t index, uint64_t rules)
+{
+    const uint16_t *entries =
+        (const uint16_t *)(view->results + results_entries(view->shape, view->batch, rules));
+    return READ_ONCE(entries[view->batch->blocks[view->block_in_batch].first_packet + index]);
+}
+
 /* How many of the view's verdicts are for packets before that one. */
 static uint32_t count_verdicts(const struct block_view *view, uint32_t index)
 {

@@ -81,6 +81,10 @@ struct kernel_answer {
 struct kernel_answer view_answer(const struct block_view *view, uint32_t index, unsigned kernel,
                                  struct packet *edited);
 
+/* What the worker says a packet matches in a list of regexes, given the rules that name the list.
+ * The packet's verdict has one of those. */
+uint32_t view_regex_entry(const struct block_view *view, uint32_t index, uint64_t rules);
+
 struct run {
     struct block_view *views;
     unsigned view_count;

@@ -49,6 +49,7 @@ static inline bool worker_ring_is_done(const struct worker_ring *worker_ring, ui
 /* What a program returns, apart from verdicts. */
 struct results_shape {
     struct flow_request flow_request;
+    uint64_t regex_rules; /* a bit for each rule that has regexes */
     uint32_t kernel_count;
     uint64_t rewriting; /* a bit for each kernel that is not read-only */
     struct record_shape records[RESULTS_KERNELS];
@@ -69,8 +70,9 @@ struct results_shape {
  *   and if it describes flows, with an item in each for every packet:
  *     metadata     a flow_metadata, unless the flow hash is 0
  *     flow_hashes  a uint32_t
- *     expressed    with split rules only: a uint64_t of the rules whose ports and expressions it
- * met
+ *     expressed    with split rules: a uint64_t of those whose ports and expressions it met
+ *   and for each rule that has regexes, though rules that share a list use only the first's:
+ *     entries      a uint16_t for each packet: the regex that it matches, if it meets the rule
  */
 #define RESULTS_RUNNING 0
 #define RESULTS_COUNTS CACHE_LINE
@@ -123,9 +125,19 @@ static inline struct flow_places results_flows(const struct results_shape *shape
     return places;
 }
 
+/* For the list that these rules name. With none, the end of all. */
+static inline size_t results_entries(const struct results_shape *shape, const struct batch *batch,
+                                     uint64_t rules)
+{
+    uint64_t earlier = shape->regex_rules & (rules - 1) & ~rules;
+    return results_flows(shape, batch).end +
+           (size_t)__builtin_popcountll(earlier) *
+               align_up(batch->packet_count * sizeof(uint16_t), CACHE_LINE);
+}
+
 static inline size_t results_size(const struct results_shape *shape, const struct batch *batch)
 {
-    return results_flows(shape, batch).end;
+    return results_entries(shape, batch, 0);
 }
 
 static inline const struct verdict *

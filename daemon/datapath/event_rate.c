@@ -133,7 +133,7 @@ void event_raise(const struct event_rate *event_rate, const struct incident *inc
     if (incident->record)
         memcpy(event->record, incident->record, incident->record_size);
     if (incident->type == EVENT_MATCH && incident->packet)
-        list_set_explain(incident->view->plan->lists, incident->rule, incident->packet,
-                         incident->pick->finds, event);
+        list_set_explain(incident->view->plan->lists, incident->rule, incident->view,
+                         incident->pick->index, incident->pick->finds, event);
     event_commit(&event_rate->events->packets);
 }

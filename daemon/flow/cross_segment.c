@@ -266,17 +266,20 @@ static void add_to_text(struct segment *segment, const struct flow_metadata *met
 }
 
 /* A rule's other lists must hold the packet itself, and no back end has said whether they do. */
-static uint64_t confirm(const struct segment *segment)
+static uint64_t confirm(struct segment *segment)
 {
     const struct list_set *set = segment->view->plan->lists;
     uint64_t rules = 0;
     for (const struct list_use *use = set->uses; use < set->uses + set->count; use++)
         rules |= finds_entry(segment->pick->finds, use->list) ? use->rules : 0;
     rules &= segment->view->plan->splitting & segment->view->expressed[segment->pick->index];
-    for (const struct list_use *use = set->uses; use < set->uses + set->count; use++)
-        if ((rules & use->rules) && !finds_entry(segment->pick->finds, use->list) &&
-            !list_search(use->list, segment->packet, &segment->layers))
-            rules &= ~use->rules;
+    for (const struct list_use *use = set->uses; use < set->uses + set->count; use++) {
+        if (!(rules & use->rules) || finds_entry(segment->pick->finds, use->list))
+            continue;
+        uint32_t entry = list_search(use->list, segment->packet, &segment->layers);
+        note_find(segment, use->list, entry);
+        rules &= entry ? UINT64_MAX : ~use->rules;
+    }
     return rules;
 }
 

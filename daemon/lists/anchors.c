@@ -102,14 +102,14 @@ static void fill(struct table_builder *builder, const struct anchored items[], s
 }
 
 void anchors_build(struct table_builder *builder, struct anchored items[], size_t count,
-                   struct bytes pool)
+                   struct bytes pool, enum member_kind kind)
 {
     struct anchors anchors = builder->table->anchors;
     for (size_t i = 0; i < count; i++)
         items[i].hash = anchor_hash(items[i].anchor, items[i].width);
     if (count)
         qsort_r(items, count, sizeof *items, compare_items, pool.data);
-    if (!anchors.of_classes) {
+    if (kind == MEMBERS_STRINGS) {
         count = drop_duplicates(items, count, pool.data);
         split_into_levels(items, count, pool.data);
     }

@@ -15,6 +15,11 @@ struct anchored {
     struct member member;
 };
 
-/* The table's `folded` and `of_classes` are set. Reorders the items. */
+enum member_kind {
+    MEMBERS_STRINGS,
+    MEMBERS_FACTORS,
+};
+
+/* The table's `folded` is set. Reorders the items. */
 void anchors_build(struct table_builder *builder, struct anchored items[], size_t count,
-                   struct bytes pool);
+                   struct bytes pool, enum member_kind kind);

@@ -12,7 +12,7 @@ struct table_builder {
     bool nocase;
     struct table *table; /* it moves when something is added */
     size_t size;
-    bool *slow; /* regexes only: for each line, whether it makes most packets candidates */
+    const char **doubts; /* regexes only: for each line, why a GPU needs Hyperscan, or NULL */
 };
 
 /* Appends a copy of `data`, or zeros if that is NULL, and returns its offset. */

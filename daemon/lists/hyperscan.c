@@ -22,24 +22,30 @@ struct outcome {
 static void compile(FILE *out, const void *context)
 {
     const struct request *request = context;
-    unsigned count = request->builder->lines->count;
-    unsigned *flags = allocate(count * sizeof *flags);
-    unsigned *entries = allocate(count * sizeof *entries);
-    for (unsigned i = 0; i < count; i++) {
-        flags[i] = HS_FLAG_SINGLEMATCH | (request->builder->nocase ? HS_FLAG_CASELESS : 0);
-        entries[i] = i + 1;
+    unsigned line_count = request->builder->lines->count;
+    const char **patterns = allocate(line_count * sizeof *patterns);
+    unsigned *flags = allocate(line_count * sizeof *flags);
+    unsigned *entries = allocate(line_count * sizeof *entries);
+    unsigned count = 0;
+    for (unsigned i = 0; i < line_count; i++) {
+        patterns[count] = request->patterns[i];
+        flags[count] = HS_FLAG_SINGLEMATCH | (request->builder->nocase ? HS_FLAG_CASELESS : 0);
+        entries[count] = i + 1;
+        count += patterns[count] != NULL;
     }
     hs_database_t *database;
     hs_compile_error_t *refusal = NULL;
     struct bytes image;
-    if (hs_compile_multi((const char *const *)request->patterns, flags, entries, count,
-                         HS_MODE_BLOCK, NULL, &database, &refusal) != HS_SUCCESS) {
-        fwrite(&(struct outcome){false, refusal->expression}, sizeof(struct outcome), 1, out);
+    if (hs_compile_multi(patterns, flags, entries, count, HS_MODE_BLOCK, NULL, &database,
+                         &refusal) != HS_SUCCESS) {
+        int culprit = refusal->expression < 0 ? -1 : (int)entries[refusal->expression] - 1;
+        fwrite(&(struct outcome){false, culprit}, sizeof(struct outcome), 1, out);
         fputs(refusal->message, out);
     } else if (hs_serialize_database(database, &image.data, &image.size) == HS_SUCCESS) {
         fwrite(&(struct outcome){true, 0}, sizeof(struct outcome), 1, out);
         fwrite(image.data, 1, image.size, out);
     }
+    free(patterns);
     free(flags);
     free(entries);
 }
@@ -57,7 +63,8 @@ static int refuse(const struct lines *lines, int culprit, const char *message, s
     return -1;
 }
 
-static int take_outcome(struct table_builder *builder, struct bytes output, struct error *error)
+static int take_outcome(struct table_builder *builder, struct bytes output, uint64_t *at,
+                        struct error *error)
 {
     const struct outcome *outcome = (const struct outcome *)output.data;
     struct bytes rest = {output.data + sizeof *outcome, output.size - sizeof *outcome};
@@ -70,15 +77,20 @@ static int take_outcome(struct table_builder *builder, struct bytes output, stru
     hs_serialized_database_size(rest.data, rest.size, &size);
     void *database = allocate(size);
     hs_error_t status = hs_deserialize_database_at(rest.data, rest.size, database);
-    uint64_t at = builder_add(builder, database, size);
-    builder->table->hyperscan_at = at;
+    *at = builder_add(builder, database, size);
     free(database);
     return status == HS_SUCCESS ? 0 : fail(error, "Hyperscan failed with status %d", status);
 }
 
 /* The compiler can take minutes and gigabytes, and cannot be interrupted, so it runs in a child. */
-int hyperscan_add(struct table_builder *builder, char *const patterns[], struct error *error)
+int hyperscan_add(struct table_builder *builder, char *const patterns[], uint64_t *at,
+                  struct error *error)
 {
+    bool has_any = false;
+    for (uint32_t i = 0; i < builder->lines->count; i++)
+        has_any |= patterns[i] != NULL;
+    if (!has_any)
+        return 0;
     const char *path = builder->lines->path;
     struct bytes output;
     switch (subprocess_run(compile, &(struct request){builder, patterns},
@@ -93,7 +105,7 @@ int hyperscan_add(struct table_builder *builder, char *const patterns[], struct 
         return fail_usage(error, "%s: Hyperscan needs more than %d s to compile the list", path,
                           HYPERSCAN_TIME_LIMIT_S);
     }
-    int result = take_outcome(builder, output, error);
+    int result = take_outcome(builder, output, at, error);
     free(output.data);
     return result;
 }

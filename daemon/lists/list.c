@@ -65,7 +65,7 @@ static int build(struct list *list, struct error *error)
         memcpy(list->table.data, builder.table, builder.size);
     for (size_t i = 0; i < COUNT_OF(list->searchers) && !failed; i++)
         failed = searcher_prepare(&list->searchers[i], list->table.data, error);
-    list->slow = builder.slow;
+    list->doubts = builder.doubts;
     free(builder.table);
     return failed ? -1 : 0;
 }
@@ -76,7 +76,7 @@ static void list_free(struct list *list)
         searcher_clear(&list->searchers[i]);
     shared_release(&list->table);
     lines_clear(&list->lines);
-    free(list->slow);
+    free(list->doubts);
     free(list);
 }
 

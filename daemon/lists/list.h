@@ -13,7 +13,7 @@ struct list {
     bool nocase;
     struct lines lines;
     struct shared table; /* workers map it read-only */
-    bool *slow;          /* as in struct table_builder */
+    const char **doubts; /* as in struct table_builder */
     struct searcher searchers[THREAD_POOL_MOST + 1];
     unsigned users;
     struct list *next;

@@ -69,7 +69,9 @@ int literals_add(struct table_builder *builder, const struct anchored items[], s
         patterns[i] = is_costly ? pattern_of(pool + member->at + items[i].offset, ANCHOR_BYTES)
                                 : pattern_of(pool + member->at, member->size);
     }
-    int result = hyperscan_add(builder, patterns, error);
+    uint64_t at = 0;
+    int result = hyperscan_add(builder, patterns, &at, error);
+    builder->table->hyperscan_at = at;
     hyperscan_free_patterns(builder, patterns);
     free(costs);
     return result;

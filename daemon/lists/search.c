@@ -9,15 +9,14 @@
 #include "lists/device/domains.h"
 #include "lists/device/trie.h"
 
-static const hs_database_t *database_of(const struct table *table)
-{
-    return TABLE_AT(hs_database_t, table, table->hyperscan_at);
-}
-
 int searcher_prepare(struct searcher *searcher, const struct table *table, struct error *error)
 {
-    hs_error_t status =
-        table->hyperscan_at ? hs_alloc_scratch(database_of(table), &searcher->scratch) : HS_SUCCESS;
+    const uint64_t databases[] = {table->hyperscan_at, table->regexes.fallbacks_at};
+    hs_error_t status = HS_SUCCESS;
+    for (size_t i = 0; i < COUNT_OF(databases) && status == HS_SUCCESS; i++)
+        if (databases[i])
+            status =
+                hs_alloc_scratch(TABLE_AT(hs_database_t, table, databases[i]), &searcher->scratch);
     return status == HS_SUCCESS ? 0 : fail(error, "Hyperscan cannot start: status %d", status);
 }
 
@@ -37,12 +36,24 @@ static int stop_at_first(unsigned id, unsigned long long from, unsigned long lon
     return 1;
 }
 
-static uint32_t scan(struct searcher *searcher, const struct table *table, const uint8_t *payload,
-                     uint32_t size)
+/* A GPU finds matches in no order, so every back end names the first regex in the list. */
+static int keep_lowest(unsigned id, unsigned long long from, unsigned long long to, unsigned flags,
+                       void *entry)
 {
-    uint32_t entry = 0;
-    hs_error_t status = hs_scan(database_of(table), (const char *)payload, size, 0,
-                                searcher->scratch, stop_at_first, &entry);
+    (void)from;
+    (void)to;
+    (void)flags;
+    uint32_t *lowest = entry;
+    *lowest = *lowest ? MIN(*lowest, id) : id;
+    return *lowest == 1;
+}
+
+static uint32_t scan(struct searcher *searcher, const hs_database_t *database,
+                     match_event_handler take, const uint8_t *packet,
+                     const struct gpucap_layers *layers, uint32_t entry)
+{
+    hs_error_t status = hs_scan(database, (const char *)packet + layers->payload,
+                                layers->payload_size, 0, searcher->scratch, take, &entry);
     if (status == HS_SUCCESS || status == HS_SCAN_TERMINATED)
         return entry;
     /* Only damaged memory can cause it. To go on would be to miss packets in silence. */
@@ -108,10 +119,22 @@ uint32_t search(struct searcher *searcher, enum list_kind kind, const struct tab
     if (!layers->payload_size)
         return 0;
     if (table->hyperscan_at) {
-        uint32_t entry = scan(searcher, table, packet + layers->payload, layers->payload_size);
+        uint32_t entry =
+            scan(searcher, TABLE_AT(hs_database_t, table, table->hyperscan_at),
+                 kind == LIST_REGEXES ? keep_lowest : stop_at_first, packet, layers, 0);
         if (!entry || !table->hyperscan_is_inexact)
             return entry;
     }
     struct payload payload = {packet, layers->payload, layers->payload + layers->payload_size, 0};
     return search_strings(table, payload);
+}
+
+uint32_t search_fallbacks(struct searcher *searcher, const struct table *table,
+                          const uint8_t *packet, const struct gpucap_layers *layers,
+                          uint32_t result)
+{
+    if (!(result & REGEX_UNSURE))
+        return result;
+    return scan(searcher, TABLE_AT(hs_database_t, table, table->regexes.fallbacks_at), keep_lowest,
+                packet, layers, result & ~REGEX_UNSURE);
 }

@@ -26,3 +26,8 @@ uint32_t search_across(const struct table *table, struct payload payload, uint64
 /* Returns an entry that the packet has, or 0. The packet lies in a block. */
 uint32_t search(struct searcher *searcher, enum list_kind kind, const struct table *table,
                 const uint8_t *packet, const struct gpucap_layers *layers);
+
+/* Makes a GPU's result for a list of regexes into what `search` would return. */
+uint32_t search_fallbacks(struct searcher *searcher, const struct table *table,
+                          const uint8_t *packet, const struct gpucap_layers *layers,
+                          uint32_t result);

@@ -44,16 +44,16 @@ void list_set_clear(struct list_set *set)
         list_release(set->uses[--set->count].list);
 }
 
-void list_set_warn_of_slow(const struct list_set *set)
+void list_set_warn_of_fallbacks(const struct list_set *set)
 {
     for (const struct list_use *use = set->uses; use < set->uses + set->count; use++) {
         const struct lines *lines = &use->list->lines;
-        for (uint32_t i = 0; use->list->slow && i < lines->count; i++) {
-            if (!use->list->slow[i])
+        for (uint32_t i = 0; use->list->doubts && i < lines->count; i++) {
+            if (!use->list->doubts[i])
                 continue;
             char *place = line_describe(lines, &lines->items[i]);
-            log_warning("%s makes nearly every packet a candidate, which the CPU must confirm",
-                        place);
+            log_warning("%s is left to Hyperscan on the CPU, because %s", place,
+                        use->list->doubts[i]);
             free(place);
         }
     }
@@ -86,18 +86,28 @@ void finds_free(struct find *finds)
     }
 }
 
-/* Back ends only say whether a list has the packet. Events are few, so the search is repeated. */
-void list_set_explain(const struct list_set *set, unsigned rule, const struct packet *packet,
-                      const struct find *finds, struct event *event)
+/* The worker names the regex that matched. For other lists the search is repeated, since it is
+ * quick and events are few. */
+static uint32_t entry_of(const struct list_use *use, const struct block_view *view, uint32_t index,
+                         const struct find *finds)
+{
+    uint32_t found = finds_entry(finds, use->list);
+    if (use->list->kind == LIST_REGEXES)
+        return found ? found : view_regex_entry(view, index, use->rules);
+    struct packet packet = view_packet(view, index);
+    struct gpucap_layers layers;
+    gpucap_parse(packet.data, packet.size, view->link_type, &layers);
+    uint32_t entry = list_search(use->list, packet.data, &layers);
+    return entry ? entry : found;
+}
+
+void list_set_explain(const struct list_set *set, unsigned rule, const struct block_view *view,
+                      uint32_t index, const struct find *finds, struct event *event)
 {
     for (const struct list_use *use = set->uses; use < set->uses + set->count; use++) {
-        if (!(use->rules >> rule & 1))
-            continue;
-        struct list *list = use->list;
-        struct gpucap_layers layers;
-        gpucap_parse(packet->data, packet->size, event->link_type, &layers);
-        uint32_t entry = list_search(list, packet->data, &layers);
-        if (entry || (entry = finds_entry(finds, list)))
-            describe(list, &list->lines.items[entry - 1], &event->matches[event->match_count++]);
+        const struct lines *lines = &use->list->lines;
+        uint32_t entry = use->rules >> rule & 1 ? entry_of(use, view, index, finds) : 0;
+        if (entry && entry <= lines->count)
+            describe(use->list, &lines->items[entry - 1], &event->matches[event->match_count++]);
     }
 }

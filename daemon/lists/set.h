@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/event.h"
-#include "block/packet.h"
+#include "block/burst.h"
 #include "lists/list.h"
 
 struct list_set {
@@ -17,10 +17,10 @@ struct list_set {
 int list_set_load(struct list_set *set, const struct settings *settings, struct error *error);
 void list_set_clear(struct list_set *set);
 
-/* Names the regexes that leave a GPU little to do. */
-void list_set_warn_of_slow(const struct list_set *set);
+/* Names the regexes that a GPU cannot decide alone. */
+void list_set_warn_of_fallbacks(const struct list_set *set);
 
-/* An entry that ends in a packet, but began in an earlier one. */
+/* An entry that the daemon has found itself, for a match that began in an earlier packet. */
 struct find {
     const struct list *list;
     uint32_t entry;
@@ -31,6 +31,6 @@ struct find {
 uint32_t finds_entry(const struct find *finds, const struct list *list);
 void finds_free(struct find *finds);
 
-/* Fills in which entry of each of the rule's lists a packet in a block has. */
-void list_set_explain(const struct list_set *set, unsigned rule, const struct packet *packet,
-                      const struct find *finds, struct event *event);
+/* Fills in which entry of each of the rule's lists a packet has that meets the rule. */
+void list_set_explain(const struct list_set *set, unsigned rule, const struct block_view *view,
+                      uint32_t index, const struct find *finds, struct event *event);

@@ -161,7 +161,7 @@ int strings_build(struct table_builder *builder, struct error *error)
         builder->table->anchors.folded = builder->nocase;
         long_count = trie_add_strings(builder, items, count);
         cut_to_excerpts(items, count);
-        anchors_build(builder, items, count, pool);
+        anchors_build(builder, items, count, pool, MEMBERS_STRINGS);
     }
     free(items);
     free(pool.data);

@@ -90,7 +90,7 @@ int pipeline_check(const struct settings *settings, struct error *error)
     bool failed = !ruleset || ruleset_build(ruleset, machine_to_check(settings), NULL, error);
     /* For a GPU, the build has said so. These rules may yet move to one. */
     if (!failed && ruleset->build.machine.backend == BACKEND_CPU)
-        list_set_warn_of_slow(&ruleset->lists);
+        list_set_warn_of_fallbacks(&ruleset->lists);
     ruleset_release(ruleset);
     inputs_close(&inputs);
     return failed ? -1 : 0;

@@ -275,6 +275,8 @@ static void put_lists(FILE *out, struct program *program, const struct rule_sett
     program->pass_count = 1 + program->shape.kernel_count;
     for (unsigned i = 0; i < rule_count * LIST_KINDS; i++)
         kinds |= (uint64_t)(rules[i / LIST_KINDS].lists[i % LIST_KINDS] != NULL) << i % LIST_KINDS;
+    for (unsigned i = 0; i < rule_count; i++)
+        program->shape.regex_rules |= (uint64_t)(rules[i].lists[LIST_REGEXES] != NULL) << i;
     program->shape.flow_request = plan_flow_request(program, rules, rule_count);
     if (kinds || program->shape.flow_request.wants)
         program->passes[program->pass_count++] =

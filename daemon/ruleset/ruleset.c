@@ -188,7 +188,7 @@ int ruleset_build(struct ruleset *ruleset, struct machine machine, struct paths 
         return 0;
     struct paths unwanted = {0};
     if (machine.backend != BACKEND_CPU && !ruleset->base)
-        list_set_warn_of_slow(&ruleset->lists);
+        list_set_warn_of_fallbacks(&ruleset->lists);
     int result =
         compiler_build(ruleset->program, machine, build, includes ? includes : &unwanted, error);
     paths_clear(&unwanted);

@@ -3,14 +3,26 @@
 
 #include "worker/backend.h"
 
-/* For the lists of kind `first` and later. */
-int narrow_open(const struct load *load, enum list_kind first, unsigned thread_count,
+enum narrow_scope {
+    NARROW_ALL,
+    NARROW_FALLBACKS, /* a device has searched, and left its results for regexes in the entries */
+};
+
+/* A block of a batch, on one of the threads. */
+struct narrow_block {
+    unsigned thread;
+    const struct batch *batch;
+    uint32_t number;
+    const uint8_t *arena;
+    uint8_t *results; /* the batch's */
+};
+
+int narrow_open(const struct load *load, enum narrow_scope scope, unsigned thread_count,
                 struct error *error);
 void narrow_close(void);
 
-/* The rules that name one of those lists. */
+/* The rules for which there is something to search. */
 uint64_t narrow_rules(void);
 
-/* Returns those of a packet's rules that it still meets. */
-uint64_t narrow(unsigned thread, const struct gpucap_header *header, uint32_t index,
-                uint64_t rules);
+/* Returns those of a packet's rules that it still meets, and sets its entries. */
+uint64_t narrow(const struct narrow_block *block, uint32_t index, uint64_t rules);

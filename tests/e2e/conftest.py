@@ -4,6 +4,7 @@
 
 GPUCAP_BIN          the folder that holds gpucap (default: build/bin)
 GPUCAP_CORPUS       a folder of public captures; the tests that need it skip without it
+GPUCAP_REAL         a folder with a published regexes.txt and a traffic.pcap; likewise
 GPUCAP_RELEASED     a folder of what earlier releases stored; likewise
 GPUCAP_REQUIRE_GPU  1 makes the GPU tests fail, instead of skip, where there is no GPU
 """

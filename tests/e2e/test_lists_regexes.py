@@ -1,7 +1,6 @@
 """`regexes` against Python's `re` on bytes.
 
-The GPU passes on only the packets that hold a factor of some regex in the list, so a wrong factor
-shows as a missed packet. Most lists here have one regex, lest another's factors cover for it.
+Most lists here have one regex, lest another's match cover for it.
 """
 
 import random
@@ -56,6 +55,10 @@ SYNTAX = [
     (r"[0-9a-f]{32}", None, [b"0f" * 16, b"0f" * 15 + b"0g"]),
     (r"\d{3}-\d\d-\d{4}", None, [b"123-45-6789", b"123-45-678"]),
     (r"!|rather long", None, [b"!", b"rather long", b"rather"]),
+    (r"[\Q]^\E]quoted", r"[\]^]quoted", [b"]quoted", b"^quoted", b"Qquoted"]),
+    (r"(?i)case[^a]", None, [b"CASEb", b"caseA", b"casea"]),
+    (r"wide.{0,300}=ftp", None, [b"wide" + b"=" * size + b"=ftp" for size in (300, 301, 63)]),
+    (r"(?:\*\?){700}", None, [b"*?" * 700, b"*?" * 699 + b"**?"]),
     (r"^\x07$", None, [b"\7", b"\7\7"]),
 ]
 
@@ -75,7 +78,8 @@ def assert_agrees(service, groups, payloads, frames=None):
     answers = []
     for (name, keys), (pairs, nocase) in zip(rules.items(), groups):
         answers.append(matchers([python for _, python in pairs], payloads, nocase))
-        lists.assert_entries(found[name], answers[-1], "regexes", keys["regexes"], payloads,
+        firsts = [sorted(each)[:1] for each in answers[-1]]
+        lists.assert_entries(found[name], firsts, "regexes", keys["regexes"], payloads,
                              f"{keys}"[:500])
     return answers
 
@@ -103,7 +107,7 @@ def test_random_regexes_in_one_list(service, backend):
     assert 0.3 < sum(map(bool, answer)) / len(payloads) < 0.9
 
 
-def test_syntax_that_a_factor_could_be_misread_from(service, backend):
+def test_syntax_that_could_be_misread(service, backend):
     payloads = [payload for _, _, examples in SYNTAX for payload in examples]
     groups = [([(text, python or text)], False) for text, python, _ in SYNTAX]
     for (text, _, examples), answer in zip(SYNTAX, assert_agrees(service, groups, payloads)):
@@ -131,11 +135,43 @@ def test_candidates_that_fail_are_not_kept_in_any_block(gpucap, backend, capture
     assert (run.rule["packets"], run.stats["filtered"]) == (3000, len(frames) - 3000)
 
 
-def test_check_names_a_regex_that_makes_every_packet_a_candidate(gpucap, backend, tmp_path):
+FALLBACKS = [(r"begin(?:ab|ba|c){900}end",) * 2, ("(*UTF8)café.!", r"café(?:[^\n]|\xc3.)!")]
+
+
+@pytest.mark.conformance
+def test_hyperscan_decides_the_regexes_that_have_no_exact_automaton(service, backend):
+    """An event names the first that matches, whichever of the two has found it."""
+    long = [b"begin" + b"ab" * turns + b"end" for turns in (900, 899, 901)]
+    payloads = long + [text.encode() for text in ["caféé!", "caféxx!", "first", "last", "none"]]
+    payloads += [one + b" " + other for one in payloads for other in payloads]
+    pairs = [("first", "first"), *FALLBACKS, ("last", "last")]
+    answers = assert_agrees(service, [(pairs, False), (pairs[::-1], False), (pairs[:1], False)],
+                            payloads * 20)
+    assert answers[0][:8] == [{1}, set(), set(), {2}, set(), {0}, {3}, set()]
+
+
+def test_largest_list_and_more_hits_than_a_packet_has_room_for(service, backend):
+    texts = [f"key{number:05}=\\d" for number in range(10_000)]
+    misses = b"".join(b"key%05d=7"[:-1] % number + b"x" for number in range(0, 6000, 7))
+    payloads = [misses, misses + b"key09999=1", b"key09998=2" + misses + b"key00000=3",
+                b"key00042=1" * 5000 + b"key00041=1"]
+    found = lists.judge(service, layered.carried(payloads), {"all": dict(regexes=texts)})["all"]
+    assert {index: item["line"] for index, (item,) in found.items()} == {1: 10_000, 2: 1, 3: 42}
+
+
+def test_event_names_the_regex_of_a_segment_that_completes_a_split_string(service, backend):
+    frames = [ethernet(IPV4, ipv4(TCP, tcp(1, 2, payload=payload, sequence=sequence)))
+              for sequence, payload in [(1, b"a nee"), (6, b"dle, serial 12")]]
+    found = lists.judge(service, frames, {"both": dict(
+        strings=["needle"], regexes=["other", r"serial \d+"], flow=True)})["both"]
+    assert [(item["list"], item["line"]) for item in found[1]] == [("strings", 1), ("regexes", 2)]
+
+
+def test_check_names_each_regex_that_is_left_to_hyperscan(gpucap, backend, tmp_path):
     path = lists.write(tmp_path / "list.txt", [
-        "# slow ones are on lines 3 and 5", r"User-Agent: evil\d+", r"[a-z]+\s", "(?i)cmd\\.exe",
-        r"distinctive|.\w"])
+        "# a comment", r"[a-z]+\s", FALLBACKS[0][0], r"(?x) x{300,} y", FALLBACKS[1][0]])
     run = gpucap.run_exactly("--check", "--backend", backend, "--regexes", path)
-    said = [line for line in (run.stderr + run.stdout.decode()).splitlines() if "candidate" in line]
-    assert [number for number in range(1, 6)
-            if any(lists.points_at(line, path, number) for line in said)] == [3, 5]
+    assert re.findall(r"list.txt:(\d+): .* Hyperscan on the CPU, because (.*)", run.stderr) == [
+        ("3", "it needs more than 2,048 states once its repeats are written out"),
+        ("5", "it is for Unicode text")]
+    assert run.stderr.count("warning") == 2

@@ -46,12 +46,12 @@ def test_all_of_a_rules_conditions_must_hold(service, backend):
 
 @pytest.mark.conformance
 def test_kernel_sees_only_packets_that_the_lists_hold(service, backend, capture):
-    """The regex's near misses are candidates on a GPU, and its kernel must not get them."""
+    """A GPU leaves the second regex's near misses to the CPU, and no kernel must get them."""
     rng = random.Random(1)
     texts = [rng.choice([b"secret key end", b"secret key en.", b"nothing at all"])
              for _ in range(3 * packets.BLOCK_PACKETS)]
     frames = list(map(carrying, texts))
-    regexes = lists.write(service.folder / "regexes", ["secret.*end"])
+    regexes = lists.write(service.folder / "regexes", ["secret.*end", "(*UTF8)key en[^.]$"])
     strings = lists.write(service.folder / "strings", ["secret"])
     run = service.read(capture(frames), captures=captures("regexes", "strings", "plain"), rules=[
         rule("regexes", regexes=regexes, kernel=KERNELS / "invert.c"),

@@ -92,18 +92,6 @@ GPUCAP_INLINE uint64_t bloom_has(OPEN_NET_GLOBAL const struct table *table, uint
     return filter_holds(table, table->anchors.bloom_at, table->anchors.hash_bits, hash);
 }
 
-/* `room` is how much payload there is from `text` on. */
-GPUCAP_INLINE int classes_match(OPEN_NET_GLOBAL const struct table *table, struct member member,
-                                OPEN_NET_GLOBAL const uint8_t *text, uint32_t room)
-{
-    OPEN_NET_GLOBAL const uint8_t *classes =
-        TABLE_AT(uint8_t, table, table->anchors.pool_at + member.at);
-    uint32_t i = 0;
-    while (i < member.size && i < room && classes[i * CLASS_BYTES + text[i] / 8] >> text[i] % 8 & 1)
-        i++;
-    return i == member.size;
-}
-
 /* 0 if the payload has the string at `from`, and otherwise their order. */
 GPUCAP_INLINE int string_compare(OPEN_NET_GLOBAL const struct table *table, struct member member,
                                  struct payload payload, uint32_t from, uint32_t room)
@@ -130,14 +118,12 @@ GPUCAP_INLINE uint32_t group_find(OPEN_NET_GLOBAL const struct table *table,
 {
     OPEN_NET_GLOBAL const struct member *members =
         TABLE_AT(struct member, table, table->anchors.members_at);
-    int of_classes = table->anchors.of_classes != 0;
     for (uint32_t low = group[0].first, high = group[1].first; low < high;) {
-        uint32_t next = of_classes ? low : (low + high) / 2;
+        uint32_t next = (low + high) / 2;
         struct member member = members[next];
         if (low + 1 == high && member.size > room)
             break;
-        int order = of_classes ? !classes_match(table, member, payload.base + from, room)
-                               : string_compare(table, member, payload, from, room);
+        int order = string_compare(table, member, payload, from, room);
         if (!order)
             return member.entry;
         if (order < 0)
@@ -153,38 +139,34 @@ GPUCAP_INLINE int hit_is_final(OPEN_NET_GLOBAL const struct table *table, const 
     return hit->entry || (hit->has_excerpt && !table->anchors.has_whole_members);
 }
 
-GPUCAP_INLINE void anchor_confirm(OPEN_NET_GLOBAL const struct table *table, struct payload payload,
-                                  uint32_t at, uint64_t anchor, uint32_t width, struct hit *hit)
+/* A place in a payload that may hold an anchor. */
+struct window {
+    uint64_t anchor;
+    uint32_t at;
+    uint32_t width;
+};
+
+/* The 8 windows that start in one aligned word. */
+struct windows {
+    uint64_t low;
+    uint64_t high;
+    uint64_t passed; /* a byte for each, with a bit for each width that the Bloom filter has */
+    uint32_t at;
+};
+
+GPUCAP_INLINE struct window windows_take(struct windows *windows)
 {
-    OPEN_NET_GLOBAL const uint32_t *bucket =
-        TABLE_AT(uint32_t, table, table->anchors.buckets_at) +
-        (anchor_hash(anchor, width) >> (64 - table->anchors.hash_bits));
-    OPEN_NET_GLOBAL const struct group *groups =
-        TABLE_AT(struct group, table, table->anchors.groups_at);
-    for (uint32_t i = bucket[0]; i < bucket[1] && !hit->entry; i++) {
-        uint32_t from = at - groups[i].offset;
-        if (groups[i].anchor != anchor || groups[i].width != width ||
-            (groups[i].of_excerpts && (hit->has_excerpt || payload.boundary)) ||
-            (groups[i].level && !payload.boundary) || at < payload.start + groups[i].offset ||
-            at >= payload.end)
-            continue;
-        if (payload.boundary &&
-            (from >= payload.boundary ||
-             group_find(table, groups + i, payload, from, payload.boundary - from)))
-            continue;
-        uint32_t entry = group_find(table, groups + i, payload, from, payload.end - from);
-        if (groups[i].of_excerpts) {
-            hit->has_excerpt = entry != 0;
-        } else if (entry) {
-            struct hit found = {entry, at, width, groups[i].offset, hit->has_excerpt};
-            *hit = found;
-        }
-    }
+    uint32_t bit = GPUCAP_LOWEST_BIT(windows->passed);
+    struct window window = {
+        anchor_cut(window_of(windows->low, windows->high, bit / 8), bit % 8 + 1),
+        windows->at + bit / 8, bit % 8 + 1};
+    windows->passed &= windows->passed - 1;
+    return window;
 }
 
-/* Tries the 8 windows that start in the aligned word at `at`. */
-GPUCAP_INLINE void anchors_find_in_word(OPEN_NET_GLOBAL const struct table *table,
-                                        struct payload payload, uint32_t at, struct hit *hit)
+/* No probe waits for another. */
+GPUCAP_INLINE struct windows anchors_sift(OPEN_NET_GLOBAL const struct table *table,
+                                          struct payload payload, uint32_t at)
 {
     uint64_t low = payload_word(payload, at);
     uint64_t high = payload_word(payload, at + 8);
@@ -192,7 +174,6 @@ GPUCAP_INLINE void anchors_find_in_word(OPEN_NET_GLOBAL const struct table *tabl
         low = fold_word(low);
         high = fold_word(high);
     }
-    /* A byte for each window, with a bit for each width. No probe waits for another. */
     uint64_t passed = 0;
     if (table->anchors.widths & 0x80) {
         GPUCAP_UNROLL
@@ -212,10 +193,49 @@ GPUCAP_INLINE void anchors_find_in_word(OPEN_NET_GLOBAL const struct table *tabl
             passed |= bloom_has(table, anchor_hash(anchor, bit % 8 + 1)) << bit;
         }
     }
-    for (; passed && !hit_is_final(table, hit); passed &= passed - 1) {
-        uint32_t bit = GPUCAP_LOWEST_BIT(passed);
-        uint64_t anchor = anchor_cut(window_of(low, high, bit / 8), bit % 8 + 1);
-        anchor_confirm(table, payload, at + bit / 8, anchor, bit % 8 + 1, hit);
+    struct windows windows = {low, high, passed, at};
+    return windows;
+}
+
+/* Two numbers: its first group, and the first that is not its own. */
+GPUCAP_INLINE OPEN_NET_GLOBAL const uint32_t *
+anchor_bucket(OPEN_NET_GLOBAL const struct table *table, struct window window)
+{
+    return TABLE_AT(uint32_t, table, table->anchors.buckets_at) +
+           (anchor_hash(window.anchor, window.width) >> (64 - table->anchors.hash_bits));
+}
+
+/* Whether the window is the group's anchor, and its members would start in the payload. */
+GPUCAP_INLINE int group_fits(OPEN_NET_GLOBAL const struct group *group, struct payload payload,
+                             struct window window)
+{
+    return group->anchor == window.anchor && group->width == window.width &&
+           window.at >= payload.start + group->offset && window.at < payload.end;
+}
+
+GPUCAP_INLINE void anchor_confirm(OPEN_NET_GLOBAL const struct table *table, struct payload payload,
+                                  struct window window, struct hit *hit)
+{
+    OPEN_NET_GLOBAL const uint32_t *bucket = anchor_bucket(table, window);
+    OPEN_NET_GLOBAL const struct group *groups =
+        TABLE_AT(struct group, table, table->anchors.groups_at);
+    for (uint32_t i = bucket[0]; i < bucket[1] && !hit->entry; i++) {
+        uint32_t from = window.at - groups[i].offset;
+        if (!group_fits(groups + i, payload, window) ||
+            (groups[i].of_excerpts && (hit->has_excerpt || payload.boundary)) ||
+            (groups[i].level && !payload.boundary))
+            continue;
+        if (payload.boundary &&
+            (from >= payload.boundary ||
+             group_find(table, groups + i, payload, from, payload.boundary - from)))
+            continue;
+        uint32_t entry = group_find(table, groups + i, payload, from, payload.end - from);
+        if (groups[i].of_excerpts) {
+            hit->has_excerpt = entry != 0;
+        } else if (entry) {
+            struct hit found = {entry, window.at, window.width, groups[i].offset, hit->has_excerpt};
+            *hit = found;
+        }
     }
 }
 
@@ -226,7 +246,9 @@ GPUCAP_INLINE struct hit anchors_find(OPEN_NET_GLOBAL const struct table *table,
     struct hit hit = {0, 0, 0, 0, 0};
     for (uint32_t at = (payload.start & ~7u) + 8 * lane;
          at < payload.end && !hit_is_final(table, &hit); at += 8 * lanes)
-        anchors_find_in_word(table, payload, at, &hit);
+        for (struct windows windows = anchors_sift(table, payload, at);
+             windows.passed && !hit_is_final(table, &hit);)
+            anchor_confirm(table, payload, windows_take(&windows), &hit);
     return hit;
 }
 

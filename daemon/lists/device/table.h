@@ -65,7 +65,6 @@ struct anchors {
     uint32_t hash_bits;
     uint32_t widths; /* here and in the gate, bit n stands for a width of n + 1 */
     uint32_t folded; /* the anchors, and any strings, are in lower case */
-    uint32_t of_classes;
     uint32_t has_whole_members;
 };
 
@@ -97,21 +96,30 @@ struct trie {
 #define CLASS_BYTES 32
 #define FACTOR_MAX_BYTES 32
 
+#define END_BYTES 16
+/* In a search's result: one of the regexes that only Hyperscan can decide may match too. */
+#define REGEX_UNSURE 0x8000u
+
 /* A Shift-And automaton for a few sequences of classes, with a bit for each place in each. */
-struct automaton {
-    uint64_t firsts;
-    uint64_t lasts;
-    uint64_t places[256]; /* those whose class has the byte */
+struct sequence_word {
+    uint32_t firsts;
+    uint32_t lasts;
+    uint16_t regexes[32]; /* whose sequence ends at that place */
 };
 
-/* The factors of regexes that have no anchor. */
-struct prefilter {
+/* See automaton.h and prefilter.h. */
+struct regexes {
     uint64_t automata_at;
-    uint64_t prefixes_at; /* members that a payload may start with */
-    uint32_t automaton_count;
-    uint32_t prefix_count;
-    uint32_t longest; /* of the automata's sequences */
-    uint32_t passes_all;
+    uint64_t pool_at;
+    uint64_t fallbacks_at; /* Hyperscan's database of those whose automata are not exact; or 0 */
+    uint64_t by_ends_at;   /* a bit for each regex that is found so */
+    uint64_t
+        ends_at; /* such bits for each byte at each of END_BYTES from the start, then the end */
+    uint64_t sequence_words_at;
+    uint64_t sequence_takers_at; /* for each byte and then each word, the places that take it */
+    uint32_t word_count;         /* of 32 regexes */
+    uint32_t sequence_word_count;
+    uint32_t longest_sequence;
 };
 
 /* A Bloom filter of the first bytes, up to 8, of each string. */
@@ -135,7 +143,7 @@ struct table {
     struct name_table names;
     struct anchors anchors;
     struct trie trie;
-    struct prefilter prefilter;
+    struct regexes regexes;
     struct prefixes prefixes;
 };
 

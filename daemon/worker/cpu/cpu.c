@@ -108,7 +108,7 @@ static int cpu_load(const struct load *load, struct engine *engine, struct error
             if (map_guarded(&cpu.buffers[kernel][i], pass->buffer_bytes[i], error))
                 return -1;
     }
-    return narrow_open(load, LIST_ADDRESSES, cpu.thread_count, error);
+    return narrow_open(load, NARROW_ALL, cpu.thread_count, error);
 }
 
 /* Only the packets that the kernel will see are copied. Returns the header that it gets. */
@@ -213,8 +213,9 @@ static int cpu_start(unsigned slot, const struct batch *batch, struct error *err
         ((match_entry *)cpu.entries[0])(block, work.met);
         if (cpu.program->shape.flow_request.wants)
             cpu_describe_flows(cpu.load, batch, work.number, work.header, work.met, results);
+        struct narrow_block narrowed = {slot, batch, work.number, cpu.arena, results};
         for (uint32_t i = 0; has_lists && i < work.header->packet_count; i++)
-            work.met[i] = narrow(slot, work.header, i, work.met[i]);
+            work.met[i] = narrow(&narrowed, i, work.met[i]);
         for (uint64_t kernels = program_kernels(cpu.program) & ~batch->skipped; kernels;)
             run_kernel(&work, take_lowest_bit(&kernels), results);
         results_pack(results, batch, work.number, work.met);

@@ -256,7 +256,7 @@ static bool reads_in_place(const struct batch *batch, uint64_t kernels)
 
 static bool is_joint(const struct batch *batch, uint64_t kernels, bool in_place)
 {
-    if (kernels || cuda.program->shape.flow_request.wants || lists_need_confirming())
+    if (kernels || cuda.program->shape.flow_request.wants || cuda.program->shape.regex_rules)
         return false;
     return !cuda.has_lists || (joint_is_small(batch) && !in_place);
 }
@@ -282,7 +282,7 @@ static int cuda_start(unsigned slot_number, const struct batch *batch, struct er
                             cudaMemcpyHostToDevice, slot->stream));
     LAUNCH(cuda.steps[STEP_MATCH], &pristine, &slot->met);
     if (lists_describe_flows(slot, batch, pristine, cuda.results + batch->results_offset, error) ||
-        lists_launch(slot, batch, pristine, error))
+        lists_launch(slot, batch, pristine, cuda.device_results + batch->results_offset, error))
         return -1;
     if (lists_need_confirming()) {
         LAUNCH(cuda.steps[STEP_PACK], &slot->met, &counts, &verdicts);

@@ -41,7 +41,7 @@ int joint_launch(struct error *error)
     if (!joint_is_holding())
         return 0;
     if (launch(settings->match, settings->pack ? slot->met : NULL, error) ||
-        (settings->pack && (lists_launch(slot, &next.batch, slot->pristine, error) ||
+        (settings->pack && (lists_launch(slot, &next.batch, slot->pristine, NULL, error) ||
                             launch(settings->pack, slot->met, error))))
         return -1;
     next.batch.block_count = next.batch.size_bytes = next.batch.packet_count = 0;

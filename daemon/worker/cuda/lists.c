@@ -1,10 +1,8 @@
 #include "worker/cuda/lists.h"
 
 #include "block/layout.h"
+#include "worker/cuda/device/shapes.h"
 #include "worker/narrow.h"
-
-#define THREADS 128
-#define WARP 32
 
 enum {
     FIND_PAYLOADS = LIST_KINDS,
@@ -27,7 +25,7 @@ static int load_steps(const struct load *load, cudaLibrary_t *library, struct er
         [LIST_ADDRESSES] = "gpucap_find_addresses",
         [LIST_DOMAINS] = "gpucap_find_domains",
         [LIST_STRINGS] = "gpucap_find_strings",
-        [LIST_REGEXES] = "gpucap_find_candidates",
+        [LIST_REGEXES] = "gpucap_find_regexes",
     };
     const char *names[STEP_COUNT] = {0};
     for (unsigned i = 0; i < load->list_count; i++)
@@ -61,7 +59,7 @@ int lists_load(const struct load *load, cudaLibrary_t *library, struct error *er
     }
     /* A copy from pageable memory may return before it has arrived. */
     TRY(cudaDeviceSynchronize());
-    return narrow_open(load, LIST_REGEXES, STREAMS, error);
+    return narrow_open(load, NARROW_FALLBACKS, STREAMS, error);
 }
 
 int lists_unload(struct error *error)
@@ -88,8 +86,8 @@ static int launch(struct slot *slot, const struct batch *batch, unsigned step, v
 {
     unsigned lanes = step < LIST_KINDS && list_reads_payloads(step) ? WARP : 1;
     TRY(cudaLaunchKernel(lists.steps[step],
-                         (dim3){batch->block_count * BLOCK_PACKETS * lanes / THREADS, 1, 1},
-                         (dim3){THREADS, 1, 1}, arguments, 0, slot->stream));
+                         (dim3){batch->block_count * BLOCK_PACKETS * lanes / LIST_THREADS, 1, 1},
+                         (dim3){LIST_THREADS, 1, 1}, arguments, 0, slot->stream));
     return 0;
 }
 
@@ -118,11 +116,14 @@ int lists_describe_flows(struct slot *slot, const struct batch *batch, void *pri
     return 0;
 }
 
-int lists_launch(struct slot *slot, const struct batch *batch, void *pristine, struct error *error)
+int lists_launch(struct slot *slot, const struct batch *batch, void *pristine,
+                 uint8_t *device_results, struct error *error)
 {
     void *table = NULL;
+    void *entries = NULL;
     uint64_t rules;
-    void *arguments[] = {(void *)batch, &pristine, &slot->met, &slot->payloads, &table, &rules};
+    void *arguments[] = {(void *)batch, &pristine, &slot->met, &slot->payloads,
+                         &table,        &rules,    &entries};
     bool has_payloads = false;
     for (unsigned i = 0; i < lists.load->list_count; i++) {
         const struct loaded_list *list = &lists.load->lists[i];
@@ -134,6 +135,8 @@ int lists_launch(struct slot *slot, const struct batch *batch, void *pristine, s
         }
         table = lists.tables[i];
         rules = list->rules;
+        if (list->kind == LIST_REGEXES)
+            entries = device_results + results_entries(&lists.load->program->shape, batch, rules);
         if (launch(slot, batch, list->kind, arguments, error))
             return -1;
     }
@@ -146,16 +149,14 @@ int lists_confirm(struct slot *slot, unsigned thread, const struct batch *batch,
     TRY(cudaEventRecord(slot->reached, slot->stream));
     TRY(cudaEventSynchronize(slot->reached));
     for (uint32_t block = 0; block < batch->block_count; block++) {
-        const struct gpucap_header *header =
-            (const struct gpucap_header *)(arena + batch->arena_offset +
-                                           batch->blocks[block].offset);
+        struct narrow_block narrowed = {thread, batch, block, arena, results};
         uint32_t *count = (uint32_t *)(results + RESULTS_COUNTS) + block;
         struct verdict *verdicts =
             (struct verdict *)(results + RESULTS_VERDICTS) + batch->blocks[block].first_packet;
         uint32_t kept = 0;
         for (uint32_t i = 0; i < *count; i++) {
             struct verdict verdict = verdicts[i];
-            verdict.rules = narrow(thread, header, verdict.index, verdict.rules);
+            verdict.rules = narrow(&narrowed, verdict.index, verdict.rules);
             if (verdict.rules)
                 verdicts[kept++] = verdict;
         }

@@ -1,4 +1,4 @@
-/* Lists on the GPU. For regexes it finds only candidates, which the CPU then confirms. */
+/* Lists on the GPU. Where a regex has no exact automaton, the CPU confirms its matches. */
 #pragma once
 
 #include "worker/cuda/runtime.h"
@@ -14,8 +14,9 @@ bool lists_need_confirming(void);
 int lists_describe_flows(struct slot *slot, const struct batch *batch, void *pristine,
                          uint8_t *results, struct error *error);
 
-/* Narrows the slot's `met`. */
-int lists_launch(struct slot *slot, const struct batch *batch, void *pristine, struct error *error);
+/* Narrows the slot's `met`. Only regexes need the batch's results. */
+int lists_launch(struct slot *slot, const struct batch *batch, void *pristine,
+                 uint8_t *device_results, struct error *error);
 
 /* Once the stream has packed the verdicts: waits for that, and narrows them in place. */
 int lists_confirm(struct slot *slot, unsigned thread, const struct batch *batch,

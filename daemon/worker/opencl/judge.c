@@ -4,8 +4,7 @@
 #include "worker/serve.h"
 
 static_assert(sizeof(struct batch) <= PRISTINE_BLOCKS_AT, "room");
-static_assert(LIST_ADDRESSES == 0 && LIST_DOMAINS == 1 && LIST_STRINGS == 2 && LIST_REGEXES == 3,
-              "device/lists.h");
+static_assert(LIST_ADDRESSES == 0 && LIST_DOMAINS == 1 && LIST_STRINGS == 2, "device/lists.h");
 
 #define SET(kernel, number, value) TRY(clSetKernelArg(kernel, number, sizeof(value), &(value)))
 
@@ -31,32 +30,59 @@ static int launch_step(const struct slot *slot, struct step_order order, size_t 
     return launch(slot, slot->kernels[0], threads, error);
 }
 
-static int search_lists(const struct work *work, struct error *error)
-{
-    const struct load *load = work->opencl->load;
-    cl_kernel kernel = work->slot->kernels[work->program->pass_count - 1];
-    size_t places = work->batch->block_count * BLOCK_PACKETS;
-    for (unsigned i = 0; i < load->list_count; i++) {
-        uint32_t kind = load->lists[i].kind;
-        uint32_t lanes[] = {
-            list_reads_payloads(kind) && work->opencl->device.is_gpu ? PAYLOAD_LANES : 1, 0};
-        SET(kernel, 3, work->opencl->tables[i]);
-        SET(kernel, 4, load->lists[i].rules);
-        SET(kernel, 5, kind);
-        for (size_t step = 0; step < COUNT_OF(lanes); step++) {
-            SET(kernel, 6, lanes[step]);
-            if (launch(work->slot, kernel, places * MAX(lanes[step], 1), error))
-                return -1;
-        }
-    }
-    return 0;
-}
-
 static int fetch(const struct slot *slot, cl_mem memory, size_t at, size_t size, void *to,
                  struct error *error)
 {
     if (size)
         TRY(clEnqueueReadBuffer(slot->queue, memory, CL_TRUE, at, size, to, 0, NULL, NULL));
+    return 0;
+}
+
+static uint32_t lanes_for(const struct work *work, enum list_kind kind)
+{
+    return list_reads_payloads(kind) && work->opencl->device.is_gpu ? PAYLOAD_LANES : 1;
+}
+
+static int search_list(const struct work *work, const struct loaded_list *list, cl_mem table,
+                       struct error *error)
+{
+    cl_kernel kernel = work->slot->kernels[work->program->pass_count - 1];
+    size_t places = work->batch->block_count * BLOCK_PACKETS;
+    uint32_t kind = list->kind;
+    uint32_t lanes[] = {lanes_for(work, kind), 0};
+    SET(kernel, 3, table);
+    SET(kernel, 4, list->rules);
+    SET(kernel, 5, kind);
+    for (size_t step = 0; step < COUNT_OF(lanes); step++) {
+        SET(kernel, 6, lanes[step]);
+        if (launch(work->slot, kernel, places * MAX(lanes[step], 1), error))
+            return -1;
+    }
+    return 0;
+}
+
+static int search_regexes(const struct work *work, const struct loaded_list *list, cl_mem table,
+                          struct error *error)
+{
+    const struct slot *slot = work->slot;
+    size_t lanes = lanes_for(work, LIST_REGEXES);
+    size_t threads = lanes * work->batch->block_count * BLOCK_PACKETS;
+    SET(slot->regex_finder, 3, table);
+    SET(slot->regex_finder, 4, list->rules);
+    TRY(clEnqueueNDRangeKernel(slot->queue, slot->regex_finder, 1, NULL, &threads, &lanes, 0, NULL,
+                               NULL));
+    return fetch(slot, slot->entries, 0, work->batch->packet_count * sizeof(uint16_t),
+                 work->results + results_entries(&work->program->shape, work->batch, list->rules),
+                 error);
+}
+
+static int search_lists(const struct work *work, struct error *error)
+{
+    const struct load *load = work->opencl->load;
+    for (unsigned i = 0; i < load->list_count; i++)
+        if ((load->lists[i].kind == LIST_REGEXES ? search_regexes : search_list)(
+                work, &load->lists[i], work->opencl->tables[i], error))
+            return -1;
     return 0;
 }
 
@@ -92,17 +118,16 @@ static size_t met_bytes(const struct batch *batch)
     return batch->block_count * BLOCK_PACKETS * sizeof(uint64_t);
 }
 
-/* The device has found only candidates for regexes. */
+/* For the regexes that the device cannot decide. */
 static void confirm(const struct work *work)
 {
     const struct batch *batch = work->batch;
     for (uint32_t block = 0; block < batch->block_count && narrow_rules(); block++) {
-        const struct gpucap_header *header =
-            (const struct gpucap_header *)(work->opencl->arena + batch->arena_offset +
-                                           batch->blocks[block].offset);
+        struct narrow_block narrowed = {work->slot_number, batch, block, work->opencl->arena,
+                                        work->results};
         uint64_t *met = work->slot->host_met + block * BLOCK_PACKETS;
         for (uint32_t i = 0; i < batch_packets_in(batch, block); i++)
-            met[i] = narrow(work->slot_number, header, i, met[i]);
+            met[i] = narrow(&narrowed, i, met[i]);
     }
 }
 

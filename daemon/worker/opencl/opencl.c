@@ -96,6 +96,21 @@ static int load_describer(struct slot *slot, struct error *error)
                         error);
 }
 
+static int load_regex_finder(struct slot *slot, struct error *error)
+{
+    const struct program *program = opencl.load->program;
+    slot->entries = NULL;
+    slot->regex_finder = NULL;
+    if (!program->shape.regex_rules)
+        return 0;
+    if (make_memory(&slot->entries, (size_t)BATCH_MAX_PACKETS * sizeof(uint16_t), error))
+        return -1;
+    TRY_MAKE(slot->regex_finder,
+             clCreateKernel(opencl.units[program->pass_count - 1], "gpucap_find_regexes", &status));
+    return set_memories(slot->regex_finder, 0, (cl_mem[]){slot->pristine, slot->met, slot->entries},
+                        3, error);
+}
+
 static int load_slot(struct slot *slot, struct error *error)
 {
     const struct program *program = opencl.load->program;
@@ -112,7 +127,7 @@ static int load_slot(struct slot *slot, struct error *error)
     for (unsigned number = 0; number < program->pass_count; number++)
         if (make_kernel(slot, number, error))
             return -1;
-    return load_describer(slot, error);
+    return load_describer(slot, error) || load_regex_finder(slot, error) ? -1 : 0;
 }
 
 static int load_pass(unsigned number, struct error *error)
@@ -145,7 +160,7 @@ static int opencl_load(const struct load *load, struct engine *engine, struct er
     for (unsigned i = 0; i < opencl.slot_count; i++)
         if (load_slot(&opencl.slots[i], error))
             return -1;
-    return narrow_open(load, LIST_REGEXES, opencl.slot_count, error);
+    return narrow_open(load, NARROW_FALLBACKS, opencl.slot_count, error);
 }
 
 static int opencl_unload(struct error *error)
@@ -157,10 +172,14 @@ static int opencl_unload(struct error *error)
             TRY(clReleaseKernel(slot->kernels[number]));
         TRY(clReleaseMemObject(slot->copy));
         TRY(clReleaseMemObject(slot->out));
-        if (!slot->describer)
-            continue;
-        TRY(clReleaseKernel(slot->describer));
-        TRY(clReleaseMemObject(slot->flows));
+        if (slot->describer) {
+            TRY(clReleaseKernel(slot->describer));
+            TRY(clReleaseMemObject(slot->flows));
+        }
+        if (slot->regex_finder) {
+            TRY(clReleaseKernel(slot->regex_finder));
+            TRY(clReleaseMemObject(slot->entries));
+        }
     }
     for (unsigned number = 0; number < program->pass_count; number++) {
         for (unsigned i = 0; i < program->passes[number].buffer_count; i++)

@@ -19,6 +19,8 @@ struct slot {
     cl_mem out;
     cl_mem flows; /* this and the next are NULL unless the program describes flows */
     cl_kernel describer;
+    cl_mem entries; /* and these two, unless it has regexes */
+    cl_kernel regex_finder;
     cl_kernel kernels[MAX_PASSES];
     uint64_t *host_met;
 };

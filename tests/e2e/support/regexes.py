@@ -1,6 +1,8 @@
 """Seeded regular expressions, each in Hyperscan's syntax and in Python's, with text to match it."""
 
+import functools
 import re
+import warnings
 from typing import Callable, NamedTuple
 
 LETTERS = b"abcdefgxyzABCXYZ0123 _-./:=\n\0\xe9\xff"
@@ -123,3 +125,38 @@ class Generator:
             content = self.damaged(regex.example()) if index % 2 else regex.example()
             found.append(self.filler(0, 0, 0, 1, 7, 30) + content + self.filler(0, 0, 0, 1, 20))
         return found
+
+
+def example(source, rng):
+    """Text that a regex is likely to match, or None if Python cannot read the regex."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return bytes(spell(re._parser.parse(source.encode()), rng))
+    except re.error:
+        return None
+
+
+@functools.cache
+def members_of(operator, argument):
+    """Of a class: its letters and digits, if it has any."""
+    atom = re._compiler.compile(re._parser.SubPattern(re._parser.State(), [(operator, argument)]))
+    members = atom.findall(bytes(range(256)))
+    return b"".join([each for each in members if each.isalnum()] or members)
+
+
+def spell(pattern, rng):
+    for operator, argument in pattern:
+        if operator.name == "LITERAL":
+            yield argument
+        elif operator.name in ("ANY", "NOT_LITERAL", "IN"):
+            yield rng.choice(members_of(operator, tuple(argument) if operator.name == "IN"
+                                        else argument))
+        elif operator.name == "BRANCH":
+            yield from spell(rng.choice(argument[1]), rng)
+        elif operator.name == "SUBPATTERN":
+            yield from spell(argument[3], rng)
+        elif operator.name.endswith("REPEAT"):
+            least, most, turn = argument
+            for _ in range(rng.choice([least, min(most, least + 3), most if most < 2000 else least])):
+                yield from spell(turn, rng)

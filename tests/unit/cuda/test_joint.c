@@ -98,8 +98,10 @@ static void fetch_block(const struct joint_block *own)
     rig.fetched_blocks += own->fetch_bytes != 0;
 }
 
-int lists_launch(struct slot *slot, const struct batch *batch, void *pristine, struct error *error)
+int lists_launch(struct slot *slot, const struct batch *batch, void *pristine,
+                 uint8_t *device_results, struct error *error)
 {
+    assert_null(device_results);
     (void)error;
     for (size_t block = 0; block < batch->block_count; block++) {
         const uint8_t *start = (uint8_t *)pristine + batch->blocks[block].offset;

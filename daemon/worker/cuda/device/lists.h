@@ -1,11 +1,10 @@
 /* Device code: CUDA's steps for flows and lists. A list's takes `rules`, those that name its list,
- * from the packets that the list does not hold. Their thread blocks are small, so that a batch of a
- * few blocks still fills the GPU. Only those that are needed are compiled, since each takes a
- * while. */
+ * from the packets that the list does not hold. Only those that are needed are compiled, since each
+ * takes a while. */
 #include "flow/device/describe.h"
 #include "lists/device/addresses.h"
 #include "lists/device/domains.h"
-#include "lists/device/prefilter.h"
+#include "lists/device/regexes.h"
 #include "lists/device/trie.h"
 #include "worker/cuda/device/steps.h"
 
@@ -108,34 +107,50 @@ LIST_STEP(gpucap_find_payloads)
 }
 #endif
 
-/* These have a warp for each packet. */
-#define PAYLOAD_STEP(name, search)                                                                 \
-    LIST_STEP(name)                                                                                \
-    {                                                                                              \
-        uint32_t place = thread_number() / WARP;                                                   \
-        uint32_t lane = threadIdx.x % WARP;                                                        \
-        if (!(met[place] & rules))                                                                 \
-            return;                                                                                \
-        struct payload payload = {pristine, payloads[place].x, payloads[place].y, 0};              \
-        if (!__any_sync(ALL_LANES, search(table, payload, lane, WARP) != 0) && lane == 0)          \
-            met[place] &= ~rules;                                                                  \
-    }
-
+/* The next two have a warp for each packet. */
 #ifdef HAS_strings
-GPUCAP_INLINE int lane_finds_string(const struct table *table, struct payload payload,
-                                    uint32_t lane, uint32_t lanes)
+LIST_STEP(gpucap_find_strings)
 {
-    struct hit hit = anchors_find(table, payload, lane, lanes);
-    if (__any_sync(ALL_LANES, hit.entry != 0))
-        return 1;
-    return __any_sync(ALL_LANES, hit.has_excerpt) && trie_finds(table, payload, lane, lanes);
+    uint32_t place = thread_number() / WARP;
+    uint32_t lane = threadIdx.x % WARP;
+    if (!(met[place] & rules))
+        return;
+    struct payload payload = {pristine, payloads[place].x, payloads[place].y, 0};
+    struct hit hit = anchors_find(table, payload, lane, WARP);
+    bool holds = __any_sync(ALL_LANES, hit.entry != 0) ||
+                 (__any_sync(ALL_LANES, hit.has_excerpt) &&
+                  __any_sync(ALL_LANES, trie_finds(table, payload, lane, WARP) != 0));
+    if (!holds && lane == 0)
+        met[place] &= ~rules;
 }
-
-PAYLOAD_STEP(gpucap_find_strings, lane_finds_string)
 #endif
 
 #ifdef HAS_regexes
-PAYLOAD_STEP(gpucap_find_candidates, prefilter_passes)
+extern "C" __global__ void __launch_bounds__(LIST_THREADS, 8)
+    gpucap_find_regexes(BATCH, const uint8_t *__restrict__ pristine, uint64_t *met,
+                        const uint2 *payloads, const struct table *__restrict__ table,
+                        uint64_t rules, uint16_t *entries)
+{
+    __shared__ struct candidates of_warps[LIST_THREADS / WARP];
+    struct candidates *found = &of_warps[threadIdx.x / WARP];
+    uint32_t place = thread_number() / WARP;
+    uint32_t lane = threadIdx.x % WARP;
+    if (!(met[place] & rules))
+        return;
+    struct payload payload = {pristine, payloads[place].x, payloads[place].y, 0};
+    candidates_begin(table, payload, found, lane, WARP);
+    __syncwarp();
+    candidates_find_factors(table, payload, found, lane, WARP);
+    __syncwarp();
+    candidates_run(table, payload, found, lane, WARP);
+    __syncwarp();
+    uint32_t result = candidates_result(found);
+    if (lane == 0 && result)
+        entries[batch.blocks[place / GPUCAP_BLOCK_PACKETS].first_packet +
+                place % GPUCAP_BLOCK_PACKETS] = (uint16_t)result;
+    else if (lane == 0)
+        met[place] &= ~rules;
+}
 
 /* With a thread for each packet: takes up the rules as the host has narrowed them in the verdicts.
  */

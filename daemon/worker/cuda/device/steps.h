@@ -6,9 +6,9 @@
 #define GPUCAP_DEVICE_STEPS_H
 
 #include "block/batch.h"
+#include "worker/cuda/device/shapes.h"
 
 #define BATCH const __grid_constant__ struct batch batch
-#define WARP 32
 #define ALL_LANES 0xffffffffu
 
 /* A thread's own packet. */

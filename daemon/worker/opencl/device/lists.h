@@ -3,7 +3,7 @@
 #include "flow/device/describe.h"
 #include "lists/device/addresses.h"
 #include "lists/device/domains.h"
-#include "lists/device/prefilter.h"
+#include "lists/device/regexes.h"
 #include "lists/device/trie.h"
 #include "worker/opencl/device/steps.h"
 
@@ -39,10 +39,6 @@ GPUCAP_INLINE uint32_t find(__global const struct table *table, uint32_t kind, s
         return hit.entry ? FOUND_ENTRY : hit.has_excerpt ? FOUND_EXCERPT : 0;
     }
 #endif
-#ifdef HAS_regexes
-    if (kind == 3 && layers.payload_size)
-        return prefilter_passes(table, payload, lane, lanes) ? FOUND_ENTRY : 0;
-#endif
     return 0;
 }
 
@@ -69,6 +65,41 @@ __kernel void gpucap_narrow(__global const uint8_t *pristine, __global uint64_t 
             atomic_or(found + place, bits);
     }
 }
+
+#ifdef HAS_regexes
+/* With a work group for each packet. One that the rules pass by meets the barriers too, since some
+ * drivers mishandle a return before one. */
+__kernel void gpucap_find_regexes(__global const uint8_t *pristine, __global uint64_t *met,
+                                  __global uint16_t *entries, __global const struct table *table,
+                                  uint64_t rules)
+{
+    __local struct candidates found;
+    uint32_t place = get_group_id(0);
+    uint32_t lane = get_local_id(0);
+    uint32_t lanes = get_local_size(0);
+    bool is_wanted = (met[place] & rules) != 0;
+    struct mine mine = find_mine(pristine, place);
+    struct gpucap_layers layers;
+    struct payload payload = {mine.packet, 0, 0, 0};
+    if (is_wanted)
+        payload = parse(mine, &layers);
+    bool is_searched = payload.start < payload.end;
+    if (is_searched)
+        candidates_begin(table, payload, &found, lane, lanes);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (is_searched)
+        candidates_find_factors(table, payload, &found, lane, lanes);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (is_searched)
+        candidates_run(table, payload, &found, lane, lanes);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (is_wanted && lane == 0) {
+        uint32_t result = is_searched ? candidates_result(&found) : 0;
+        entries[mine.block.first_packet + place % GPUCAP_BLOCK_PACKETS] = (uint16_t)result;
+        met[place] &= result ? ~0ul : ~rules;
+    }
+}
+#endif
 
 #ifdef FLOW_REQUEST_WANTS
 /* `flows` is laid out as the results are, from the flow metadata on. With a table, it only adds

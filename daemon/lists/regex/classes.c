@@ -1,4 +1,4 @@
-#include "lists/classes.h"
+#include "lists/regex/classes.h"
 
 #include <ctype.h>
 #include <search.h>
@@ -7,6 +7,8 @@
 
 #include <hs.h>
 
+#define ALL_BYTES_WEIGHT 2.406f
+
 struct answer {
     char *text;
     bool is_atom;
@@ -14,7 +16,7 @@ struct answer {
 };
 
 /* Its share of text, or of binary data if that is more. */
-static float chance_of(int byte)
+static float share_of(int byte)
 {
     return byte == 0 || byte == ' '         ? 0.1f
            : islower(byte)                  ? 0.035f
@@ -28,7 +30,13 @@ static void class_add(struct byte_class *set, unsigned byte)
     if (class_has(set, byte))
         return;
     set->bits[byte / 8] |= 1u << byte % 8;
-    set->chance = MIN(set->chance + chance_of((int)byte), 1);
+    set->weight += share_of((int)byte);
+}
+
+/* The shares add up to more than 1, so a large class gets less than its weight. */
+float class_chance(const struct byte_class *set)
+{
+    return set->weight / (1 + set->weight * (1 - 1 / ALL_BYTES_WEIGHT));
 }
 
 struct byte_class class_of_byte(uint8_t byte)
@@ -38,11 +46,30 @@ struct byte_class class_of_byte(uint8_t byte)
     return set;
 }
 
+struct byte_class class_of_dot(bool takes_newline)
+{
+    struct byte_class set = {.weight = ALL_BYTES_WEIGHT};
+    memset(set.bits, 0xff, sizeof set.bits);
+    set.bits['\n' / 8] &= ~((unsigned)!takes_newline << '\n' % 8);
+    return set;
+}
+
+int class_only_byte(const struct byte_class *set)
+{
+    int only = -1;
+    for (int byte = 0; byte < 256; byte++) {
+        if (class_has(set, (unsigned)byte) && only >= 0)
+            return -1;
+        only = class_has(set, (unsigned)byte) ? byte : only;
+    }
+    return only;
+}
+
 struct byte_class class_union(const struct byte_class *one, const struct byte_class *other)
 {
     struct byte_class both = *one;
     for (unsigned i = 0; i < CLASS_BYTES; i++)
-        for (uint64_t bits = other->bits[i]; bits;)
+        for (uint64_t bits = other->bits[i] & ~one->bits[i]; bits;)
             class_add(&both, 8 * i + take_lowest_bit(&bits));
     return both;
 }
@@ -79,9 +106,9 @@ static bool ask_hyperscan(const char *text, struct byte_class *set)
     hs_database_t *database = NULL;
     hs_scratch_t *scratch = NULL;
     bool answered =
-        hs_expression_info(text, HS_FLAG_DOTALL, &info, &refusal) == HS_SUCCESS &&
-        info->min_width == 1 && info->max_width == 1 &&
-        hs_compile(text, HS_FLAG_DOTALL, HS_MODE_BLOCK, NULL, &database, &refusal) == HS_SUCCESS &&
+        hs_expression_info(text, 0, &info, &refusal) == HS_SUCCESS && info->min_width == 1 &&
+        info->max_width == 1 &&
+        hs_compile(text, 0, HS_MODE_BLOCK, NULL, &database, &refusal) == HS_SUCCESS &&
         hs_alloc_scratch(database, &scratch) == HS_SUCCESS &&
         hs_scan(database, bytes, sizeof bytes, 0, scratch, note_match, set) == HS_SUCCESS;
     free(info);
@@ -102,10 +129,11 @@ static void free_answer(void *answer)
     free(answer);
 }
 
-bool class_of_atom(void **known, const char *text, size_t size, struct byte_class *set)
+bool class_of_atom(void **known, const char *text, size_t size, bool caseless,
+                   struct byte_class *set)
 {
     struct answer *fresh = allocate(sizeof *fresh);
-    fresh->text = must(strndup(text, size));
+    fresh->text = text_format("%s%.*s", caseless ? "(?i)" : "", (int)size, text);
     struct answer *answer = *(struct answer **)must(tsearch(fresh, known, compare_answers));
     if (answer == fresh)
         answer->is_atom = ask_hyperscan(answer->text, &answer->set);

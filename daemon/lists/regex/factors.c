@@ -1,4 +1,4 @@
-#include "lists/factors.h"
+#include "lists/regex/factors.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -9,32 +9,40 @@
  * for is kept. */
 #define RARE_ENOUGH 1e-5
 
+/* What is known of a part of a regex. The operations take over their second operand. */
+struct shape {
+    struct factor head; /* each match starts with this */
+    struct factor tail;
+    bool whole; /* and the head is all of it */
+    uint32_t most_bytes;
+    struct factors inside;
+};
+
 double classes_chance(const struct byte_class classes[], size_t size)
 {
     double chance = 1;
     for (size_t i = 0; i < size; i++)
-        chance *= classes[i].chance;
+        chance *= class_chance(&classes[i]);
     return chance;
 }
 
 double factors_chance(const struct factors *factors)
 {
     double chance = factors->count ? 0 : PACKET_PLACES;
-    for (size_t i = 0; i < factors->count; i++) {
-        const struct factor *factor = &factors->items[i];
-        chance +=
-            classes_chance(factor->classes, factor->size) * (factor->opens ? 1 : PACKET_PLACES);
-    }
+    for (size_t i = 0; i < factors->count; i++)
+        chance += classes_chance(factors->items[i].classes, factors->items[i].size) * PACKET_PLACES;
     return chance;
 }
 
-void factors_either(struct factors *factors, struct factors more)
+/* Takes over `more`. Unless both say something, the result does not. */
+static void factors_either(struct factors *factors, struct factors more)
 {
     size_t count = factors->count + more.count;
     if (factors->count && more.count && count <= FACTORS_MOST) {
         factors->items = must(reallocarray(factors->items, count, sizeof *more.items));
         memcpy(factors->items + factors->count, more.items, more.count * sizeof *more.items);
         factors->count = count;
+        factors->lead_bytes = MAX(factors->lead_bytes, more.lead_bytes);
     } else {
         free(factors->items);
         *factors = (struct factors){0};
@@ -53,32 +61,33 @@ static void keep_better(struct factors *kept, struct factors other)
         *kept = other;
 }
 
-static void offer(struct shape *shape, const struct factor *factor)
+static void offer(struct shape *shape, const struct factor *factor, uint32_t lead_bytes)
 {
     if (factor->size)
-        keep_better(
-            &shape->inside,
-            (struct factors){memcpy(must(malloc(sizeof *factor)), factor, sizeof *factor), 1});
+        keep_better(&shape->inside,
+                    (struct factors){memcpy(must(malloc(sizeof *factor)), factor, sizeof *factor),
+                                     1, lead_bytes});
 }
 
 static void factor_set(struct factor *factor, const struct byte_class classes[], size_t size)
 {
     factor->size = (uint32_t)size;
-    factor->opens = false;
     memcpy(factor->classes, classes, size * sizeof *classes);
 }
 
-void shape_set(struct shape *shape, const struct byte_class *set)
+/* Of a single byte; or with NULL, of a part that takes none. */
+static void shape_set(struct shape *shape, const struct byte_class *set)
 {
     *shape = (struct shape){.whole = true};
     if (!set)
         return;
     factor_set(&shape->head, set, 1);
     shape->tail = shape->head;
-    offer(shape, &shape->head);
+    shape->most_bytes = 1;
+    offer(shape, &shape->head, 0);
 }
 
-void shape_then(struct shape *shape, struct shape *next)
+static void shape_then(struct shape *shape, struct shape *next)
 {
     struct byte_class boundary[2 * FACTOR_MAX_BYTES];
     size_t size = shape->tail.size + next->head.size;
@@ -91,8 +100,14 @@ void shape_then(struct shape *shape, struct shape *next)
             best = at;
     struct factor rarest;
     factor_set(&rarest, boundary + best, kept);
-    keep_better(&shape->inside, next->inside);
-    offer(shape, &rarest);
+    struct factors later = next->inside;
+    later.lead_bytes = bytes_sum(later.lead_bytes, shape->most_bytes);
+    keep_better(&shape->inside, later);
+    offer(shape, &rarest,
+          shape->most_bytes == UNBOUNDED
+              ? UNBOUNDED
+              : bytes_sum(shape->most_bytes - shape->tail.size, (uint32_t)best));
+    shape->most_bytes = bytes_sum(shape->most_bytes, next->most_bytes);
 
     if (shape->whole)
         factor_set(&shape->head, boundary, kept);
@@ -113,16 +128,17 @@ static void factor_merge(struct factor *factor, const struct factor *other, bool
     factor->size = size;
 }
 
-void shape_or(struct shape *shape, struct shape *other)
+static void shape_or(struct shape *shape, struct shape *other)
 {
     shape->whole = shape->whole && other->whole && shape->head.size == other->head.size;
     factor_merge(&shape->head, &other->head, false);
     factor_merge(&shape->tail, &other->tail, true);
     factors_either(&shape->inside, other->inside);
+    shape->most_bytes = MAX(shape->most_bytes, other->most_bytes);
 }
 
 /* Any number of turns starts and ends like the least number. */
-void shape_repeat(struct shape *shape, unsigned long least, unsigned long most)
+static void shape_repeat(struct shape *shape, uint32_t least, uint32_t most)
 {
     struct shape turn = *shape;
     turn.inside = (struct factors){0};
@@ -130,15 +146,31 @@ void shape_repeat(struct shape *shape, unsigned long least, unsigned long most)
         free(shape->inside.items);
         shape_set(shape, NULL);
     }
-    for (unsigned long count = 1; count < MIN(least, FACTOR_MAX_BYTES + 1); count++)
+    for (uint32_t count = 1; count < MIN(least, FACTOR_MAX_BYTES + 1); count++)
         shape_then(shape, &turn);
     shape->whole = shape->whole && least == most;
+    shape->most_bytes = bytes_product(turn.most_bytes, most);
 }
 
-struct factors shape_finish(struct shape *shape, bool opens)
+static void shape_of(const struct node *node, struct shape *shape)
 {
-    shape->head.opens = true;
-    if (opens && factors_chance(&shape->inside) > RARE_ENOUGH)
-        offer(shape, &shape->head);
-    return shape->inside;
+    if (!node->child) {
+        shape_set(shape, node->kind == NODE_BYTE ? &node->set : NULL);
+        return;
+    }
+    shape_of(node->child, shape);
+    if (node->kind == NODE_REPEAT)
+        shape_repeat(shape, node->least, node->most);
+    for (const struct node *child = node->child->next; child; child = child->next) {
+        struct shape next;
+        shape_of(child, &next);
+        (node->kind == NODE_SEQUENCE ? shape_then : shape_or)(shape, &next);
+    }
+}
+
+struct factors factors_of(const struct node *root)
+{
+    struct shape shape;
+    shape_of(root, &shape);
+    return shape.inside;
 }
