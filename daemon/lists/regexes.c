@@ -48,7 +48,7 @@ int regexes_build(struct table_builder *builder, struct error *error)
     if (result == 0) {
         warn_of_slashes(lines, regexes);
         builder->doubts = allocate(lines->count * sizeof *builder->doubts);
-        regexes_compile(builder, regexes, lines->count, builder->doubts);
+        regexes_compile(builder, regexes, lines->count, DFAS_MAX_BYTES, builder->doubts);
         result = add_fallbacks(builder, regexes, error);
     }
     hyperscan_free_patterns(builder, regexes);

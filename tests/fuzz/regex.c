@@ -11,7 +11,7 @@
 
 #define REQUIRE(condition) ((condition) ? (void)0 : abort())
 /* Hyperscan can take seconds over a larger one. */
-#define COMPARED_STATES_MOST 40
+#define COMPARED_POOL_BYTES_MOST (4 * KIB)
 
 static int stop(unsigned id, unsigned long long from, unsigned long long to, unsigned flags,
                 void *context)
@@ -50,12 +50,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct table_builder builder = {.nocase = size % 4 == 0};
     const char *doubt;
     builder_add(&builder, NULL, sizeof *builder.table);
-    regexes_compile(&builder, &regex, 1, &doubt);
+    regexes_compile(&builder, &regex, 1, size % 3 ? 16 * KIB : 0, &doubt);
     const struct table *table = builder.table;
     uint32_t result = lanes_find_regex(table, payload, 32);
     REQUIRE(result == 0 || result == (doubt ? REGEX_UNSURE : 1));
-    if (!doubt && TABLE_AT(struct automaton, table, table->regexes.automata_at)->state_count <=
-                      COMPARED_STATES_MOST)
+    if (!doubt && builder.size - table->regexes.pool_at <= COMPARED_POOL_BYTES_MOST)
         compare(regex, builder.nocase, payload, result);
     free(builder.table);
     free(text);

@@ -8,6 +8,7 @@
 #include "check.h"
 #include "lanes.h"
 #include "lists/list.h"
+#include "lists/regex/compile.h"
 #include "lists/regex/syntax.h"
 
 #define ROOM 8192
@@ -24,6 +25,27 @@ struct tally {
     unsigned unsure;
 };
 
+/* The latest list that was loaded, with an NFA for every regex. */
+static struct table *of_nfas;
+
+static void compile_nfas(const struct list *list)
+{
+    const struct lines *lines = &list->lines;
+    struct table_builder builder = {.nocase = list->nocase};
+    char **regexes = allocate(lines->count * sizeof *regexes);
+    const char **doubts = allocate(lines->count * sizeof *doubts);
+    FOR_EACH_LINE (lines)
+        regexes[line - lines->items] = must(strndup(line_text(lines, line), line->size));
+    builder_add(&builder, NULL, sizeof *builder.table);
+    regexes_compile(&builder, regexes, lines->count, 0, doubts);
+    free(of_nfas);
+    of_nfas = builder.table;
+    for (uint32_t i = 0; i < lines->count; i++)
+        free(regexes[i]);
+    free(regexes);
+    free(doubts);
+}
+
 static unsigned setting(const char *name)
 {
     return getenv(name) ? (unsigned)strtoul(getenv(name), NULL, 10) : 1;
@@ -39,6 +61,8 @@ static struct list *load(const char *text, bool nocase)
     struct list *list = list_load(path, LIST_REGEXES, nocase, &error);
     fclose(file);
     free(path);
+    if (list)
+        compile_nfas(list);
     return list;
 }
 
@@ -61,15 +85,19 @@ static void compare(struct list *list, const struct text *text, struct tally *ta
     for (uint32_t i = 0; text->size && i < payload.end + PAYLOAD_OVERREAD_BYTES; i++)
         packet[i] = text->bytes[(i + 16 * text->size - payload.start) % text->size];
     uint32_t expected = list_search(list, packet, &layers);
-    uint32_t result =
-        text->size ? lanes_find_regex(list->table.data, payload, tally->tried % 5 ? 32 : 1) : 0;
-    uint32_t entry = search_fallbacks(list->searchers, list->table.data, packet, &layers, result);
-    if (entry != expected)
-        print_error("%.2000s\nwith nocase %d, on \"%.*s\"\n", list->lines.text, list->nocase,
-                    (int)text->size, text->bytes);
-    assert_int_equal(entry, expected);
+    const struct table *tables[] = {of_nfas, list->table.data};
+    uint32_t result = 0;
+    for (size_t i = 0; i < COUNT_OF(tables) && text->size; i++) {
+        result = lanes_find_regex(tables[i], payload, tally->tried % 5 ? 32 : 1);
+        uint32_t entry =
+            search_fallbacks(list->searchers, list->table.data, packet, &layers, result);
+        if (entry != expected)
+            print_error("%.2000s\nwith nocase %d, in table %zu, on \"%.*s\"\n", list->lines.text,
+                        list->nocase, i, (int)text->size, text->bytes);
+        assert_int_equal(entry, expected);
+    }
     tally->tried++;
-    tally->matched += entry != 0;
+    tally->matched += expected != 0;
     tally->unsure += (result & REGEX_UNSURE) != 0;
 }
 
@@ -314,7 +342,7 @@ TEST(long_repeats_take_room_in_proportion_and_are_exact)
     compare_examples(list, "-aab", 400, seed, &tally);
     assert_in_range(tally.matched, 50, 350);
     assert_int_equal(table->regexes.fallbacks_at, 0);
-    assert_in_range(list->table.name.size_bytes - table->regexes.pool_at, 1, 200 * KIB);
+    assert_in_range(list->table.name.size_bytes - table->regexes.pool_at, 1, 250 * KIB);
     list_release(list);
 }
 
@@ -324,9 +352,9 @@ TEST(a_regex_past_a_limit_falls_back_only_where_it_could_match)
     static const char *const cases[][3] = {
         {"^[ab]{2046}c", "2,048 states", "ab"},
         {"begin(ab|ba|c){900}end", "2,048 states", "beginabab"},
-        {"^(a?b?c?d?e?f?g){100}!", "branches", "abab"},
+        {"^(a?b?c?d?e?f?g){100}!", "branches", "gag!"},
         {"(*UTF8)caf\xc3\xa9 .{2}noir", "Unicode", "caf\xc3\xa9 noir"},
-        {"(*UTF8)(?i)marks", "Unicode", "marry"},
+        {"(*UTF8)(?i)marks", "Unicode", "masks"},
     };
     static struct text text;
     unsigned short seed[3] = {7, 8, 9};

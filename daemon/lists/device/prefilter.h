@@ -25,7 +25,8 @@
 #define HIT_REGEX_BITS 14
 #define REGEX_WORDS_MOST 313
 
-/* Regexes are numbered from 0 here. */
+/* Regexes are numbered from 0 here. In a set of them, the next one is in the next word, so that a
+ * run of like regexes is spread over the lanes. */
 struct candidates {
     uint32_t entry; /* these two are left to regexes.h */
     uint32_t is_unsure;
@@ -72,20 +73,23 @@ GPUCAP_INLINE void candidates_begin(OPEN_NET_GLOBAL const struct table *table,
         found->anywhere[word] = ends_find(table, payload, word);
 }
 
-GPUCAP_INLINE void candidates_add(LANES_SHARE struct candidates *found, uint32_t regex)
+GPUCAP_INLINE void candidates_add(OPEN_NET_GLOBAL const struct table *table,
+                                  LANES_SHARE struct candidates *found, uint32_t regex)
 {
-    GPUCAP_ATOMIC_OR(&found->anywhere[regex / 32], 1u << regex % 32);
+    uint32_t words = table->regexes.word_count;
+    GPUCAP_ATOMIC_OR(&found->anywhere[regex % words], 1u << regex / words);
 }
 
 /* Hits are bounded, since each may cost a run to the payload's end. */
-GPUCAP_INLINE void candidates_add_hit(LANES_SHARE struct candidates *found, uint32_t regex,
+GPUCAP_INLINE void candidates_add_hit(OPEN_NET_GLOBAL const struct table *table,
+                                      LANES_SHARE struct candidates *found, uint32_t regex,
                                       uint32_t at)
 {
     uint32_t number = GPUCAP_ATOMIC_ADD(&found->hit_count, 1u);
     if (number < CANDIDATE_HITS)
         found->hits[number] = at << HIT_REGEX_BITS | regex;
     else
-        candidates_add(found, regex);
+        candidates_add(table, found, regex);
 }
 
 /* `room` is how much payload there is from `text` on. */
@@ -114,7 +118,7 @@ GPUCAP_INLINE void factors_confirm(OPEN_NET_GLOBAL const struct table *table,
         for (uint32_t each = groups[i].first; each < groups[i + 1].first; each++) {
             struct member member = TABLE_AT(struct member, table, table->anchors.members_at)[each];
             if (classes_match(table, member, payload.base + from, payload.end - from))
-                candidates_add_hit(found, member.entry - 1, from - payload.start);
+                candidates_add_hit(table, found, member.entry - 1, from - payload.start);
         }
     }
 }
@@ -163,8 +167,9 @@ GPUCAP_INLINE void candidates_find_sequences(OPEN_NET_GLOBAL const struct table 
             sequences_find(table, word, payload, from, to < payload.end ? to : payload.end);
         for (; seen; seen &= seen - 1)
             candidates_add(
-                found, TABLE_AT(struct sequence_word, table, table->regexes.sequence_words_at)[word]
-                           .regexes[GPUCAP_LOWEST_BIT(seen)]);
+                table, found,
+                TABLE_AT(struct sequence_word, table, table->regexes.sequence_words_at)[word]
+                    .regexes[GPUCAP_LOWEST_BIT(seen)]);
     }
 }
 

@@ -22,19 +22,20 @@ GPUCAP_INLINE int turns_take(OPEN_NET_GLOBAL const struct table *table,
                              LANES_SHARE const struct candidates *found, struct turns *turns,
                              uint32_t lanes, uint32_t *regex, uint32_t *factor_at)
 {
+    uint32_t words = table->regexes.word_count;
     while (turns->hit < found->hit_count && turns->hit < CANDIDATE_HITS) {
         uint32_t hit = found->hits[turns->hit];
         turns->hit += lanes;
         *regex = hit % (1u << HIT_REGEX_BITS);
         *factor_at = hit >> HIT_REGEX_BITS;
-        if (!(found->anywhere[*regex / 32] >> *regex % 32 & 1))
+        if (!(found->anywhere[*regex % words] >> *regex / words & 1))
             return 1;
     }
-    for (; !turns->left && turns->word < table->regexes.word_count; turns->word += lanes)
+    for (; !turns->left && turns->word < words; turns->word += lanes)
         turns->left = found->anywhere[turns->word];
     if (!turns->left)
         return 0;
-    *regex = (turns->word - lanes) * 32 + GPUCAP_LOWEST_BIT((uint64_t)turns->left);
+    *regex = turns->word - lanes + GPUCAP_LOWEST_BIT((uint64_t)turns->left) * words;
     *factor_at = UNBOUNDED;
     turns->left &= turns->left - 1;
     return 1;

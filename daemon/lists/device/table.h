@@ -117,7 +117,7 @@ struct regexes {
         ends_at; /* such bits for each byte at each of END_BYTES from the start, then the end */
     uint64_t sequence_words_at;
     uint64_t sequence_takers_at; /* for each byte and then each word, the places that take it */
-    uint32_t word_count;         /* of 32 regexes */
+    uint32_t word_count;         /* in a set of regexes */
     uint32_t sequence_word_count;
     uint32_t longest_sequence;
 };

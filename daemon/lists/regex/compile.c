@@ -1,12 +1,16 @@
 #include "lists/regex/compile.h"
 
 #include <assert.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "block/layout.h"
 #include "lists/device/regexes.h"
-#include "lists/regex/automata.h"
+#include "lists/regex/dfa.h"
+#include "lists/regex/nfa_image.h"
 #include "lists/regex/prefilter.h"
+
+#define NFAS_MAX_MIB 256
 
 static_assert(MAX_REGEXES <= 32 * REGEX_WORDS_MOST && MAX_REGEXES < REGEX_UNSURE, "room for each");
 static_assert(MAX_REGEXES <= 1 << HIT_REGEX_BITS && MAX_PACKET_BYTES <= 1 << (32 - HIT_REGEX_BITS),
@@ -16,9 +20,29 @@ struct compiling {
     bool nocase;
     void *known;
     FILE *pool;
+    uint32_t dfa_cells_most;
+    size_t nfa_bytes;
     struct prefilter *prefilter;
     struct nfa nfa;
 };
+
+/* Returns false if there is no room for it. */
+static bool store(struct compiling *compiling, struct automaton *automaton)
+{
+    struct bytes image = dfa_image(&compiling->nfa, compiling->dfa_cells_most);
+    automaton->is_dfa = image.size != 0;
+    if (!automaton->is_dfa) {
+        if (compiling->nfa_bytes >= NFAS_MAX_MIB * MIB)
+            return false;
+        image = nfa_image(&compiling->nfa);
+        compiling->nfa_bytes += image.size;
+    }
+    automaton->head_at = (uint32_t)ftell(compiling->pool);
+    fwrite(image.data, 1, image.size, compiling->pool);
+    fwrite((char[CACHE_LINE]){0}, 1, -image.size % CACHE_LINE, compiling->pool);
+    free(image.data);
+    return true;
+}
 
 static const char *compile(struct compiling *compiling, const char *regex, uint32_t number,
                            struct automaton *automaton)
@@ -29,13 +53,12 @@ static const char *compile(struct compiling *compiling, const char *regex, uint3
     struct ends ends = ends_of(nfa);
     struct factors factors = factors_of(tree.root);
     prefilter_add(compiling->prefilter, number, &ends, &factors);
-    if ((size_t)ftell(compiling->pool) + automaton_bytes(nfa) > AUTOMATA_MAX_MIB * MIB) {
+    while (!store(compiling, automaton)) {
         nfa_build_trivial(nfa);
-        doubt = "the list's automata have reached " TEXT_OF(AUTOMATA_MAX_MIB) " MiB";
+        doubt = "the list's NFAs have reached " TEXT_OF(NFAS_MAX_MIB) " MiB";
     }
     doubt = tree.doubt ? tree.doubt : doubt;
 
-    *automaton = automaton_store(compiling->pool, nfa);
     automaton->least_bytes = tree.root->least_bytes;
     automaton->lead_bytes = factors.lead_bytes;
     automaton->back_bytes = ends.tail.is_anchored ? bytes_sum(tree.root->most_bytes, 1) : UNBOUNDED;
@@ -47,13 +70,15 @@ static const char *compile(struct compiling *compiling, const char *regex, uint3
 }
 
 void regexes_compile(struct table_builder *builder, char *const regexes[], uint32_t count,
-                     const char *doubts[])
+                     size_t dfa_bytes, const char *doubts[])
 {
     struct bytes pool;
     struct automaton *automata = allocate(count * sizeof *automata);
     struct compiling *compiling = allocate(sizeof *compiling);
     compiling->nocase = builder->nocase;
     compiling->pool = must(open_memstream(&pool.data, &pool.size));
+    compiling->dfa_cells_most =
+        (uint32_t)MIN(dfa_bytes / sizeof(uint16_t) / MAX(count, 1), DFA_CELLS_MOST);
     compiling->prefilter = prefilter_new(count);
     for (uint32_t i = 0; i < count; i++)
         doubts[i] = compile(compiling, regexes[i], i, &automata[i]);

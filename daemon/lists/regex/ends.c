@@ -2,23 +2,18 @@
 
 #include "lists/regex/factors.h"
 
-/* The states that follow these in some context; or that they follow. */
-static struct states step(const struct nfa *nfa, const struct states *states, bool is_backward)
+/* The states that these follow, in some context. */
+static struct states precede(const struct nfa *nfa, const struct states *states)
 {
-    struct states next = {0};
-    for (uint32_t state = 0; state + 1 < nfa->state_count; state++) {
-        if (states_have(&nfa->shifting, state) && states_have(states, state + is_backward))
-            states_add(&next, state + !is_backward);
-        if (states_have(&nfa->looping, state) && states_have(states, state))
-            states_add(&next, state);
-    }
-    for (const struct nfa_jump *each = nfa->jumps; each < nfa->jumps + nfa->jump_count; each++) {
-        if (is_backward && states->words[each->jump.to_word] & each->jump.to)
-            next.words[each->from_word] |= each->jump.from;
-        if (!is_backward && states->words[each->from_word] & each->jump.from)
-            next.words[each->jump.to_word] |= each->jump.to;
-    }
-    return next;
+    struct states before = {0};
+    for (uint32_t state = 0; state + 1 < nfa->state_count; state++)
+        if ((states_have(&nfa->shifting, state) && states_have(states, state + 1)) ||
+            (states_have(&nfa->looping, state) && states_have(states, state)))
+            states_add(&before, state);
+    for (const struct nfa_jump *each = nfa->jumps; each < nfa->jumps + nfa->jump_count; each++)
+        if (states->words[each->jump.to_word] & each->jump.to)
+            before.words[each->from_word] |= each->jump.from;
+    return before;
 }
 
 /* The contexts in which a match can begin, or end. */
@@ -42,7 +37,7 @@ static struct end end_of(const struct nfa *nfa, bool is_tail)
     struct states states = {0};
     states_add(&states, is_tail ? last : 0);
     for (; end.is_anchored && end.size < END_BYTES; end.size++) {
-        states = step(nfa, &states, is_tail);
+        states = is_tail ? precede(nfa, &states) : nfa_follow(nfa, &states, ALL_CONTEXTS);
         if (states_have(&states, is_tail ? 0 : last))
             break;
         for (uint32_t state = 1; state < last; state++)

@@ -119,8 +119,8 @@ static void add_jump(struct building *building, struct nfa_jump fresh)
             return;
         }
     }
-    if (nfa->jump_count == AUTOMATON_JUMPS)
-        building->failure = "it branches in more than " TEXT_OF(AUTOMATON_JUMPS) " places";
+    if (nfa->jump_count == NFA_JUMPS)
+        building->failure = "it branches in more than " TEXT_OF(NFA_JUMPS) " places";
     else
         nfa->jumps[nfa->jump_count++] = fresh;
 }
@@ -246,4 +246,19 @@ const char *nfa_build(struct nfa *nfa, const struct node *root)
     if (has_failed)
         nfa_build_trivial(nfa);
     return doubt;
+}
+
+struct states nfa_follow(const struct nfa *nfa, const struct states *states, uint32_t contexts)
+{
+    struct states next = {0};
+    uint64_t carry = 0;
+    for (uint32_t word = 0; word < nfa_word_count(nfa); word++) {
+        uint64_t shifting = states->words[word] & nfa->shifting.words[word];
+        next.words[word] = shifting << 1 | carry | (states->words[word] & nfa->looping.words[word]);
+        carry = shifting >> 63;
+    }
+    for (const struct nfa_jump *each = nfa->jumps; each < nfa->jumps + nfa->jump_count; each++)
+        if (states->words[each->from_word] & each->jump.from && each->jump.contexts & contexts)
+            next.words[each->jump.to_word] |= each->jump.to;
+    return next;
 }

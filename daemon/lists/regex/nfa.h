@@ -1,13 +1,14 @@
 /* Builds a regex's position automaton (Glushkov's construction), with assertions as conditions on
- * its transitions. lists/device/automaton.h says how it runs. */
+ * its transitions. lists/device/nfa.h says how it runs. */
 #pragma once
 
+#include "lists/device/nfa.h"
 #include "lists/regex/syntax.h"
 
-#define NFA_STATES_MOST (64 * AUTOMATON_WORDS)
+#define NFA_STATES_MOST (64 * NFA_WORDS)
 
 struct states {
-    uint64_t words[AUTOMATON_WORDS];
+    uint64_t words[NFA_WORDS];
 };
 
 struct nfa {
@@ -19,7 +20,7 @@ struct nfa {
     struct nfa_jump {
         uint32_t from_word;
         struct jump jump;
-    } jumps[AUTOMATON_JUMPS];
+    } jumps[NFA_JUMPS];
 };
 
 /* Returns NULL if the automaton matches just what the tree does. Otherwise it has had to loosen
@@ -28,6 +29,9 @@ const char *nfa_build(struct nfa *nfa, const struct node *root);
 
 /* One that accepts every payload. */
 void nfa_build_trivial(struct nfa *nfa);
+
+/* The states that follow these, in any of the contexts. */
+struct states nfa_follow(const struct nfa *nfa, const struct states *states, uint32_t contexts);
 
 static inline uint32_t nfa_word_count(const struct nfa *nfa)
 {

@@ -8,10 +8,9 @@
 
 #define SPELLINGS_MOST 32
 #define ANCHOR_CHANCE_MOST 4e-4
-/* Ends that are this rare are used even if a factor seems rarer. A literal that looks rare may be
- * in every request of some protocol, but a payload has only one start and one end. */
+/* Each sequence costs time on every byte, so ends that are this rare are used instead. */
 #define ENDS_CHANCE_LEAST 1e-4
-/* And any factor is better than ends that are this common. */
+/* Any factor is better than ends that are this common. */
 #define ENDS_CHANCE_MOST 0.5
 /* A sequence need look no further once its classes are this unlikely. */
 #define SEQUENCE_CHANCE_LEAST 1e-12
@@ -19,6 +18,7 @@
 #define SEQUENCE_PLACES 32
 #define POOL_BYTES_MOST (256 * MIB)
 #define USES_BITS 16
+#define LANES 32 /* on a GPU; each has a word of regexes if there are enough */
 
 static_assert(FACTOR_MAX_BYTES <= SEQUENCE_PLACES, "any factor fits in a word");
 
@@ -79,9 +79,12 @@ static uint16_t *uses_of(struct prefilter *prefilter, const struct anchored *ite
 
 /* Factors that share an anchor are tried in turn, so one that is taken costs more. The width is 0
  * if there is no anchor. */
-static struct anchored choose_anchor(struct prefilter *prefilter, const struct spellings places[],
-                                     unsigned size)
+static struct anchored choose_anchor(struct prefilter *prefilter, const struct factor *factor,
+                                     struct spellings places[FACTOR_MAX_BYTES])
 {
+    unsigned size = factor->size;
+    for (uint32_t i = 0; i < size; i++)
+        spell(&factor->classes[i], &places[i]);
     struct anchored best = {0};
     double least = 0;
     for (unsigned offset = 0; offset < size; offset++) {
@@ -117,9 +120,7 @@ static struct member add_classes(struct prefilter *prefilter, const struct facto
 static bool add_anchored(struct prefilter *prefilter, const struct factor *factor, uint32_t entry)
 {
     struct spellings places[FACTOR_MAX_BYTES];
-    for (uint32_t i = 0; i < factor->size; i++)
-        spell(&factor->classes[i], &places[i]);
-    struct anchored item = choose_anchor(prefilter, places, factor->size);
+    struct anchored item = choose_anchor(prefilter, factor, places);
     if (!item.width)
         return false;
     uint16_t *uses = uses_of(prefilter, &item);
@@ -180,20 +181,21 @@ static void add_ends(struct prefilter *prefilter, const struct ends *ends, uint3
 {
     if (!prefilter->ends)
         prefilter->ends = allocate(ends_bytes(prefilter));
-    prefilter->by_ends[regex / 32] |= 1u << regex % 32;
-    uint32_t *word = prefilter->ends + regex / 32;
+    uint32_t bit = 1u << regex / prefilter->word_count;
+    uint32_t *word = prefilter->ends + regex % prefilter->word_count;
+    prefilter->by_ends[regex % prefilter->word_count] |= bit;
     for (uint32_t row = 0; row < 2 * END_BYTES; row++) {
         const struct end *end = row < END_BYTES ? &ends->head : &ends->tail;
         for (unsigned byte = 0; byte < 256; byte++, word += prefilter->word_count)
             if (row % END_BYTES >= end->size || class_has(&end->classes[row % END_BYTES], byte))
-                *word |= 1u << regex % 32;
+                *word |= bit;
     }
 }
 
 struct prefilter *prefilter_new(uint32_t regex_count)
 {
     struct prefilter *prefilter = must(calloc(1, sizeof *prefilter));
-    prefilter->word_count = (regex_count + 31) / 32;
+    prefilter->word_count = MAX((regex_count + 31) / 32, MIN(regex_count, LANES));
     prefilter->by_ends = allocate(prefilter->word_count * sizeof *prefilter->by_ends);
     struct stream *streams[] = {&prefilter->pool, &prefilter->anchored};
     for (size_t i = 0; i < COUNT_OF(streams); i++)
@@ -201,11 +203,22 @@ struct prefilter *prefilter_new(uint32_t regex_count)
     return prefilter;
 }
 
+static bool prefers_ends(struct prefilter *prefilter, double chance, const struct factors *factors)
+{
+    struct spellings places[FACTOR_MAX_BYTES];
+    if (!factors->count || chance <= MIN(factors_chance(factors), ENDS_CHANCE_MOST))
+        return true;
+    for (size_t i = 0; chance <= ENDS_CHANCE_LEAST && i < factors->count; i++)
+        if (!choose_anchor(prefilter, &factors->items[i], places).width)
+            return true;
+    return false;
+}
+
 void prefilter_add(struct prefilter *prefilter, uint32_t regex, const struct ends *ends,
                    const struct factors *factors)
 {
-    double rival = MIN(MAX(factors_chance(factors), ENDS_CHANCE_LEAST), ENDS_CHANCE_MOST);
-    if (!factors->count || ends_chance(ends) <= rival || !add_factors(prefilter, factors, regex))
+    if (prefers_ends(prefilter, ends_chance(ends), factors) ||
+        !add_factors(prefilter, factors, regex))
         add_ends(prefilter, ends, regex);
 }
 

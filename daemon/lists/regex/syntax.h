@@ -1,7 +1,7 @@
 /* Parses a regex that Hyperscan has accepted. Any other text gives some tree too, and no harm. */
 #pragma once
 
-#include "lists/device/automaton.h"
+#include "lists/device/run.h"
 #include "lists/regex/classes.h"
 
 #define GROUP_DEPTH_MOST 50
