@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from support import layered, lists, pcap, regexes
+from support import layered, links, lists, pcap, regexes
+from support.service import captures, rule
 
 RULES_AT_ONCE = 60
 
@@ -61,3 +62,22 @@ def test_text_that_is_made_to_match_each_regex_or_nearly(service, backend, lines
 def test_nearly_all_run_wholly_on_the_gpu(gpucap, real, lines):
     run = gpucap.run_exactly("--check", "--backend", "cpu", "--regexes", real / "regexes.txt")
     assert run.stderr.count("is left to Hyperscan") <= 0.02 * len(lines)
+
+
+def test_a_changed_list_reloads_under_traffic_with_no_loss(service, backend, memif, lines):
+    def generation(number):
+        """One more regex, which every packet matches, is in another place each time."""
+        changed = [*lines[:300 * number], r"\x00{8}", *lines[300 * number:]]
+        return dict(captures=captures("all"), buffer="64M",
+                    rules=[rule("all", regexes=lists.write(service.folder / "list", changed))])
+
+    service.start(memif, **generation(0))
+    stream = links.Stream(memif)
+    for number in 1, 2:
+        service.reload(**generation(number))
+        stream.advance()
+    sent = stream.stop()
+    service.settle(len(sent))
+    stats = service.stop().stats
+    pcap.assert_same(service.frames("all"), sent)
+    assert (stats["generation"], stats["worker_faults"]) == (3, 0)
