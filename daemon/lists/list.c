@@ -11,6 +11,9 @@
 /* The most that building takes, for each entry and each byte of text, but for a trie's links. */
 #define BUILD_BYTES_AN_ENTRY 180
 #define BUILD_BYTES_A_BYTE 3
+/* And for automata, about this much more for each byte, until their limits stop them. */
+#define AUTOMATA_BYTES_A_BYTE 128
+#define AUTOMATA_BYTES_MOST GIB
 
 static const struct {
     struct line_rules rules;
@@ -55,10 +58,11 @@ static int build(struct list *list, struct error *error)
     const struct lines *lines = &list->lines;
     struct table_builder builder = {.lines = lines, .nocase = list->nocase};
     builder_add(&builder, NULL, sizeof *builder.table);
-    bool failed = shared_check_available("list",
-                                         (size_t)lines->count * BUILD_BYTES_AN_ENTRY +
-                                             lines->size * BUILD_BYTES_A_BYTE,
-                                         error) ||
+    size_t needed_bytes =
+        (size_t)lines->count * BUILD_BYTES_AN_ENTRY + lines->size * BUILD_BYTES_A_BYTE;
+    if (list->kind == LIST_REGEXES)
+        needed_bytes += MIN(lines->size * AUTOMATA_BYTES_A_BYTE, AUTOMATA_BYTES_MOST);
+    bool failed = shared_check_available("list", needed_bytes, error) ||
                   kinds[list->kind].build(&builder, error) ||
                   shared_create(&list->table, "list", builder.size, SHARED_READ_ONLY, error);
     if (!failed)

@@ -56,6 +56,8 @@ SYNTAX = [
     (r"\d{3}-\d\d-\d{4}", None, [b"123-45-6789", b"123-45-678"]),
     (r"!|rather long", None, [b"!", b"rather long", b"rather"]),
     (r"[\Q]^\E]quoted", r"[\]^]quoted", [b"]quoted", b"^quoted", b"Qquoted"]),
+    (r"(?m)^$", r"(?m)^$(?!\Z)", [b"blank\n\nline", b"no blank line\n"]),
+    (r"host=[\w[:]+!", r"host=[\w\[:]+!", [b"host=[a:!", b"host=]!"]),
     (r"(?i)case[^a]", None, [b"CASEb", b"caseA", b"casea"]),
     (r"wide.{0,300}=ftp", None, [b"wide" + b"=" * size + b"=ftp" for size in (300, 301, 63)]),
     (r"(?:\*\?){700}", None, [b"*?" * 700, b"*?" * 699 + b"**?"]),

@@ -48,7 +48,8 @@ static void compile_nfas(const struct list *list)
 
 static unsigned setting(const char *name)
 {
-    return getenv(name) ? (unsigned)strtoul(getenv(name), NULL, 10) : 1;
+    const char *text = getenv(name);
+    return text ? (unsigned)strtoul(text, NULL, 10) : 1;
 }
 
 static struct list *load(const char *text, bool nocase)
@@ -70,7 +71,7 @@ static bool is_accepted(const char *regex)
 {
     hs_expr_info_t *info = NULL;
     hs_compile_error_t *refusal = NULL;
-    bool accepted = hs_expression_info(regex, 0, &info, &refusal) == HS_SUCCESS && info->min_width;
+    bool accepted = hs_expression_info(regex, 0, &info, &refusal) == HS_SUCCESS;
     free(info);
     hs_free_compile_error(refusal);
     return accepted;
@@ -136,7 +137,7 @@ static void put_example(struct text *text, const struct node *node, const char *
     } else if (node->kind == NODE_CHOICE) {
         for (const struct node *each = chosen; each; each = each->next)
             chosen = random_below(seed, ++count) ? chosen : each;
-        put_example(text, chosen, letters, seed);
+        put_example(text, must((void *)chosen), letters, seed);
     } else {
         for (; chosen; chosen = chosen->next)
             put_example(text, chosen, letters, seed);
@@ -186,15 +187,16 @@ static void compare_letters(struct list *list, const char *letters, unsigned sho
 TEST(scraps_of_syntax_mean_what_they_do_to_hyperscan)
 {
     static const char *const scraps[] = {
-        "a",     "b",       "ab",       "ba",        "A",           "aab",    "1",       "]",
-        "-",     "{",       "}",        "(",         "(",           ")",      ")",       "(?:",
-        "|",     "|",       "?",        "*",         "+",           "{2}",    "{1,}",    "{0,2}",
-        "{1,2}", "{,2}",    "[",        "[^",        "[ab]",        "[a-b1]", ".",       "^",
-        "$",     "\\b",     "\\d",      "\\W",       "\\x61",       "\\141",  "\\]",     "\\\\",
-        "\\Q",   "\\E",     "(?i)",     "(?-i)",     "(?m)",        "(?i:",   "(?#",     "(?x)",
-        " ",     "\\n",     "\\A",      "\\z",       "(a|b)",       "\\B",    "\\Z",     "(?s)",
-        "[^A]",  "\\x{62}", "(ab|b1|)", "[:alpha:]", "[[:upper:]]", "(?x:",   "(?m:",    "\\cJ",
-        "\\pL",  "\\y",     "(?-x)",    "(?<n>",     "#",           "{0}",    "\\o{141}"};
+        "a",       "b",       "ab",       "ba",        "A",           "aab",    "1",    "]",
+        "-",       "{",       "}",        "(",         "(",           ")",      ")",    "(?:",
+        "|",       "|",       "?",        "*",         "+",           "{2}",    "{1,}", "{0,2}",
+        "{1,2}",   "{,2}",    "[",        "[^",        "[ab]",        "[a-b1]", ".",    "^",
+        "$",       "\\b",     "\\d",      "\\W",       "\\x61",       "\\141",  "\\]",  "\\\\",
+        "\\Q",     "\\E",     "(?i)",     "(?-i)",     "(?m)",        "(?i:",   "(?#",  "(?x)",
+        " ",       "\\n",     "\\A",      "\\z",       "(a|b)",       "\\B",    "\\Z",  "(?s)",
+        "[^A]",    "\\x{62}", "(ab|b1|)", "[:alpha:]", "[[:upper:]]", "(?x:",   "(?m:", "(?m)^",
+        "[[:",     "\\cJ",    "\\pL",     "\\y",       "(?-x)",       "(?<n>",  "#",    "{0}",
+        "\\o{141}"};
     unsigned short seed[3] = {1, 2, (unsigned short)setting("REGEX_SEED")};
     struct tally tally = {0};
     unsigned doubted = 0;
@@ -328,6 +330,51 @@ TEST(a_match_is_found_behind_more_hits_than_are_kept)
     list_release(list);
 }
 
+/* A protocol's word or padding makes few candidates, if each regex has something of its own. */
+TEST(a_factor_that_many_regexes_have_gives_way_to_their_own)
+{
+    static const char *const forms[][2] = {
+        {"User-Agent: [^\\r\\n]*%c%c%c%c\n", "User-Agent: x"},
+        {"A{32}.*%c%c%c%c\n", "AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA"}};
+    static uint8_t text[64] CACHE_ALIGNED;
+    for (size_t form = 0; form < COUNT_OF(forms); form++) {
+        struct bytes lines;
+        FILE *out = must(open_memstream(&lines.data, &lines.size));
+        for (int i = 0; i < 200; i++)
+            fprintf(out, forms[form][0], 'a' + i % 26, 'a' + i / 26, 'q', 'a' + i % 7);
+        fclose(out);
+        struct list *list = must(load(lines.data, false));
+        struct payload payload = {
+            text, 0, (uint32_t)(stpcpy((char *)text, forms[form][1]) - (char *)text), 0};
+        struct candidates found;
+        candidates_begin(list->table.data, payload, &found, 0, 1);
+        candidates_find_factors(list->table.data, payload, &found, 0, 1);
+        assert_in_range(found.hit_count, 0, 20);
+        list_release(list);
+        free(lines.data);
+    }
+}
+
+TEST(each_regex_of_a_shared_factor_is_run)
+{
+    static struct text text;
+    struct tally tally = {0};
+    struct bytes lines;
+    FILE *out = must(open_memstream(&lines.data, &lines.size));
+    for (int count = 1; count <= 200; count++)
+        fprintf(out, count % 2 ? "shared.{%d}\\z\n" : "[0-9a-f]{24}.{%d}\\z\n", count);
+    fclose(out);
+    struct list *list = must(load(lines.data, false));
+    for (unsigned count = 1; count <= 200; count++) {
+        char *end = stpcpy((char *)text.bytes, count % 2 ? "shared" : "0123456789abcdef01234567");
+        text.size = (uint32_t)((char *)memset(end, '-', count) + count - (char *)text.bytes);
+        compare(list, &text, &tally);
+    }
+    assert_int_equal(tally.matched, 200);
+    list_release(list);
+    free(lines.data);
+}
+
 TEST(long_repeats_take_room_in_proportion_and_are_exact)
 {
     unsigned short seed[3] = {7, 8, 9};
@@ -355,6 +402,7 @@ TEST(a_regex_past_a_limit_falls_back_only_where_it_could_match)
         {"^(a?b?c?d?e?f?g){100}!", "branches", "gag!"},
         {"(*UTF8)caf\xc3\xa9 .{2}noir", "Unicode", "caf\xc3\xa9 noir"},
         {"(*UTF8)(?i)marks", "Unicode", "masks"},
+        {"(*UTF8)foo\\p{Pd}bar", "Unicode", "foobar"},
     };
     static struct text text;
     unsigned short seed[3] = {7, 8, 9};
@@ -368,9 +416,11 @@ TEST(a_regex_past_a_limit_falls_back_only_where_it_could_match)
         assert_int_equal(tally.unsure, 0);
         if (*cases[i][0] != '(')
             compare_examples(list, "-ab", 60, seed, &tally);
-        text.size = (uint32_t)(stpcpy((char *)text.bytes, "MAR\xe2\x84\xaa\xc5\xbf caf\xc3\xa9 "
-                                                          "\xe2\x82\xac\xf0\x9f\x98\x80noir") -
-                               (char *)text.bytes);
+        text.size =
+            (uint32_t)(stpcpy((char *)text.bytes, "MAR\xe2\x84\xaa\xc5\xbf caf\xc3\xa9 "
+                                                  "\xe2\x82\xac\xf0\x9f\x98\x80noir foo\xe2\x80\x93"
+                                                  "bar") -
+                       (char *)text.bytes);
         compare(list, &text, &tally);
         assert_in_range(tally.matched, 1, tally.unsure);
         list_release(list);
@@ -384,6 +434,8 @@ int main(void)
         cmocka_unit_test(random_regexes_match_what_hyperscan_does),
         cmocka_unit_test(a_list_names_its_first_regex_that_matches),
         cmocka_unit_test(a_match_is_found_behind_more_hits_than_are_kept),
+        cmocka_unit_test(a_factor_that_many_regexes_have_gives_way_to_their_own),
+        cmocka_unit_test(each_regex_of_a_shared_factor_is_run),
         cmocka_unit_test(long_repeats_take_room_in_proportion_and_are_exact),
         cmocka_unit_test(a_regex_past_a_limit_falls_back_only_where_it_could_match),
     };

@@ -19,6 +19,7 @@ struct sample {
     uint32_t sizes[STRINGS_MOST];
     uint32_t count;
     bool nocase;
+    bool is_short; /* some strings are their own anchors */
     struct list *list;
 };
 
@@ -47,7 +48,7 @@ static void make_sample(struct sample *sample, unsigned round, unsigned short se
     sample->count = 1 + random_below(seed, STRINGS_MOST);
     sample->nocase = round % 3 == 0;
     FILE *file = must(tmpfile());
-    uint32_t least = 20 + random_below(seed, 60);
+    uint32_t least = sample->is_short ? 1 + round % 10 : 20 + random_below(seed, 60);
     for (uint32_t i = 0; i < sample->count; i++) {
         sample->sizes[i] = least + random_below(seed, round % 5 ? 20 : 300);
         cut(sample, seed, sample->strings[i], sample->sizes[i]);
@@ -136,6 +137,27 @@ TEST(each_search_of_a_payload_agrees_with_a_plain_one)
     assert_in_range(matched, ROUNDS * TEXTS / 5, ROUNDS * TEXTS * 4 / 5);
 }
 
+TEST(lanes_find_short_strings_in_short_payloads)
+{
+    static struct sample sample = {.is_short = true};
+    static uint8_t text[TEXT_BYTES + PAYLOAD_OVERREAD_BYTES] CACHE_ALIGNED;
+    unsigned short seed[3] = {4, 5, 6};
+    unsigned matched = 0;
+    for (unsigned round = 0; round < ROUNDS; round++) {
+        make_sample(&sample, round, seed);
+        make_text(&sample, seed, text);
+        for (unsigned i = 0; i < TEXTS; i++) {
+            struct payload payload = {text, .start = random_below(seed, 600)};
+            payload.end = payload.start + 1 + random_below(seed, 24);
+            bool finds = plain_search(&sample, payload);
+            assert_int_equal(lanes_find(sample.list->table.data, payload), finds);
+            matched += finds;
+        }
+        list_release(sample.list);
+    }
+    assert_in_range(matched, ROUNDS * TEXTS / 10, ROUNDS * TEXTS * 9 / 10);
+}
+
 /* Where a segment has a whole string as well, that one is named instead. */
 TEST(a_state_carries_a_string_from_segment_to_segment)
 {
@@ -171,6 +193,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_search_of_a_payload_agrees_with_a_plain_one),
+        cmocka_unit_test(lanes_find_short_strings_in_short_payloads),
         cmocka_unit_test(a_state_carries_a_string_from_segment_to_segment),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -22,6 +22,7 @@
 #endif
 
 #define CANDIDATE_HITS 128
+#define SETTLED_SLOTS 32
 #define HIT_REGEX_BITS 14
 #define REGEX_WORDS_MOST 313
 
@@ -33,6 +34,8 @@ struct candidates {
     uint32_t hit_count;            /* those that found no room too */
     uint32_t hits[CANDIDATE_HITS]; /* a regex, and above it, where one of its factors starts */
     uint32_t anywhere[REGEX_WORDS_MOST]; /* a bit for each regex that may match at any place */
+    uint32_t
+        settled[SETTLED_SLOTS]; /* some factors, by their first users, whose regexes are there */
 };
 
 /* One word of the regexes that allow that byte so far from an end. */
@@ -69,6 +72,8 @@ GPUCAP_INLINE void candidates_begin(OPEN_NET_GLOBAL const struct table *table,
         found->entry = REGEX_UNSURE;
         found->is_unsure = found->hit_count = 0;
     }
+    for (uint32_t slot = lane; slot < SETTLED_SLOTS; slot += lanes)
+        found->settled[slot] = 0;
     for (uint32_t word = lane; word < table->regexes.word_count; word += lanes)
         found->anywhere[word] = ends_find(table, payload, word);
 }
@@ -80,16 +85,32 @@ GPUCAP_INLINE void candidates_add(OPEN_NET_GLOBAL const struct table *table,
     GPUCAP_ATOMIC_OR(&found->anywhere[regex % words], 1u << regex / words);
 }
 
-/* Hits are bounded, since each may cost a run to the payload's end. */
-GPUCAP_INLINE void candidates_add_hit(OPEN_NET_GLOBAL const struct table *table,
-                                      LANES_SHARE struct candidates *found, uint32_t regex,
-                                      uint32_t at)
+/* Every regex of the factor will be run over the whole payload. */
+GPUCAP_INLINE void candidates_settle(OPEN_NET_GLOBAL const struct table *table,
+                                     LANES_SHARE struct candidates *found, uint32_t first_user)
 {
-    uint32_t number = GPUCAP_ATOMIC_ADD(&found->hit_count, 1u);
-    if (number < CANDIDATE_HITS)
-        found->hits[number] = at << HIT_REGEX_BITS | regex;
-    else
-        candidates_add(table, found, regex);
+    OPEN_NET_GLOBAL const struct factor_user *users =
+        TABLE_AT(struct factor_user, table, table->regexes.users_at);
+    if (GPUCAP_ATOMIC_SWAP(&found->settled[first_user % SETTLED_SLOTS], first_user) != first_user)
+        for (uint32_t user = first_user; user; user = users[user].next)
+            candidates_add(table, found, users[user].regex);
+}
+
+/* Hits are bounded, since each may cost a run to the payload's end. */
+GPUCAP_INLINE void candidates_add_hits(OPEN_NET_GLOBAL const struct table *table,
+                                       LANES_SHARE struct candidates *found, uint32_t first_user,
+                                       uint32_t at)
+{
+    OPEN_NET_GLOBAL const struct factor_user *users =
+        TABLE_AT(struct factor_user, table, table->regexes.users_at);
+    for (uint32_t user = first_user; user; user = users[user].next) {
+        uint32_t number = GPUCAP_ATOMIC_ADD(&found->hit_count, 1u);
+        if (number >= CANDIDATE_HITS) {
+            candidates_settle(table, found, first_user);
+            return;
+        }
+        found->hits[number] = at << HIT_REGEX_BITS | users[user].regex;
+    }
 }
 
 /* `room` is how much payload there is from `text` on. */
@@ -117,8 +138,10 @@ GPUCAP_INLINE void factors_confirm(OPEN_NET_GLOBAL const struct table *table,
         uint32_t from = window.at - groups[i].offset;
         for (uint32_t each = groups[i].first; each < groups[i + 1].first; each++) {
             struct member member = TABLE_AT(struct member, table, table->anchors.members_at)[each];
-            if (classes_match(table, member, payload.base + from, payload.end - from))
-                candidates_add_hit(table, found, member.entry - 1, from - payload.start);
+            if (GPUCAP_ATOMIC_OR(&found->settled[member.entry % SETTLED_SLOTS], 0u) !=
+                    member.entry &&
+                classes_match(table, member, payload.base + from, payload.end - from))
+                candidates_add_hits(table, found, member.entry, from - payload.start);
         }
     }
 }
@@ -166,10 +189,10 @@ GPUCAP_INLINE void candidates_find_sequences(OPEN_NET_GLOBAL const struct table 
         uint64_t seen =
             sequences_find(table, word, payload, from, to < payload.end ? to : payload.end);
         for (; seen; seen &= seen - 1)
-            candidates_add(
+            candidates_settle(
                 table, found,
                 TABLE_AT(struct sequence_word, table, table->regexes.sequence_words_at)[word]
-                    .regexes[GPUCAP_LOWEST_BIT(seen)]);
+                    .first_users[GPUCAP_LOWEST_BIT(seen)]);
     }
 }
 

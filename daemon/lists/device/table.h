@@ -100,11 +100,18 @@ struct trie {
 /* In a search's result: one of the regexes that only Hyperscan can decide may match too. */
 #define REGEX_UNSURE 0x8000u
 
+/* One of the regexes that have a factor. Users are numbered from 1, and a factor's member has the
+ * first for its entry. */
+struct factor_user {
+    uint32_t regex;
+    uint32_t next; /* or 0 */
+};
+
 /* A Shift-And automaton for a few sequences of classes, with a bit for each place in each. */
 struct sequence_word {
     uint32_t firsts;
     uint32_t lasts;
-    uint16_t regexes[32]; /* whose sequence ends at that place */
+    uint32_t first_users[32]; /* of the factor whose sequence ends at that place */
 };
 
 /* See automaton.h and prefilter.h. */
@@ -115,6 +122,7 @@ struct regexes {
     uint64_t by_ends_at;   /* a bit for each regex that is found so */
     uint64_t
         ends_at; /* such bits for each byte at each of END_BYTES from the start, then the end */
+    uint64_t users_at;
     uint64_t sequence_words_at;
     uint64_t sequence_takers_at; /* for each byte and then each word, the places that take it */
     uint32_t word_count;         /* in a set of regexes */

@@ -31,6 +31,7 @@ static void class_add(struct byte_class *set, unsigned byte)
         return;
     set->bits[byte / 8] |= 1u << byte % 8;
     set->weight += share_of((int)byte);
+    set->hash ^= (uint32_t)table_hash(byte + 1);
 }
 
 /* The shares add up to more than 1, so a large class gets less than its weight. */

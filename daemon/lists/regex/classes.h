@@ -7,6 +7,7 @@
 struct byte_class {
     uint8_t bits[CLASS_BYTES];
     float weight; /* the sum of its bytes' shares of traffic */
+    uint32_t hash;
 };
 
 static inline bool class_has(const struct byte_class *set, unsigned byte)

@@ -51,8 +51,7 @@ static const char *compile(struct compiling *compiling, const char *regex, uint3
     struct tree tree = syntax_parse(regex, compiling->nocase, &compiling->known);
     const char *doubt = nfa_build(nfa, tree.root);
     struct ends ends = ends_of(nfa);
-    struct factors factors = factors_of(tree.root);
-    prefilter_add(compiling->prefilter, number, &ends, &factors);
+    automaton->lead_bytes = prefilter_add(compiling->prefilter, number, tree.root, &ends);
     while (!store(compiling, automaton)) {
         nfa_build_trivial(nfa);
         doubt = "the list's NFAs have reached " TEXT_OF(NFAS_MAX_MIB) " MiB";
@@ -60,11 +59,9 @@ static const char *compile(struct compiling *compiling, const char *regex, uint3
     doubt = tree.doubt ? tree.doubt : doubt;
 
     automaton->least_bytes = tree.root->least_bytes;
-    automaton->lead_bytes = factors.lead_bytes;
     automaton->back_bytes = ends.tail.is_anchored ? bytes_sum(tree.root->most_bytes, 1) : UNBOUNDED;
     automaton->is_anchored = ends.head.is_anchored;
     automaton->is_exact = !doubt;
-    free(factors.items);
     free(tree.root);
     return doubt;
 }

@@ -1,5 +1,6 @@
 #include "lists/regex/factors.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -8,9 +9,15 @@
 /* A factor that is rarer than this in packets is good enough, so the one that is cheaper to look
  * for is kept. */
 #define RARE_ENOUGH 1e-5
+#define CENSUS_RUN 4
+#define CHANCE_OF_SHARING 1e-3 /* for each other regex */
+/* Traffic has long runs of one byte, as padding. */
+#define ONE_BYTE_CHANCE_MOST 0.1
+#define CHANCE_OF_RUNNING_ON 0.9
 
 /* What is known of a part of a regex. The operations take over their second operand. */
 struct shape {
+    const struct factor_census *census;
     struct factor head; /* each match starts with this */
     struct factor tail;
     bool whole; /* and the head is all of it */
@@ -21,17 +28,40 @@ struct shape {
 double classes_chance(const struct byte_class classes[], size_t size)
 {
     double chance = 1;
-    for (size_t i = 0; i < size; i++)
-        chance *= class_chance(&classes[i]);
+    for (size_t i = 0; i < size; i++) {
+        double own = class_chance(&classes[i]);
+        bool runs_on = i >= 2 && own <= ONE_BYTE_CHANCE_MOST &&
+                       classes[i].hash == classes[i - 1].hash &&
+                       classes[i].hash == classes[i - 2].hash;
+        chance *= runs_on ? CHANCE_OF_RUNNING_ON : own;
+    }
     return chance;
 }
 
-double factors_chance(const struct factors *factors)
+static size_t census_place(const struct factor_census *census, const struct byte_class run[])
 {
-    double chance = factors->count ? 0 : PACKET_PLACES;
-    for (size_t i = 0; i < factors->count; i++)
-        chance += classes_chance(factors->items[i].classes, factors->items[i].size) * PACKET_PLACES;
-    return chance;
+    uint64_t hash = 0;
+    for (size_t i = 0; i < CENSUS_RUN; i++)
+        hash = hash * 31 + run[i].hash;
+    return table_hash(hash) % COUNT_OF(census->counts);
+}
+
+void factors_count(struct factor_census *census, const struct factors *factors)
+{
+    for (const struct factor *each = factors->items; each < factors->items + factors->count; each++)
+        for (size_t at = 0; at + CENSUS_RUN <= each->size; at++) {
+            uint16_t *count = &census->counts[census_place(census, each->classes + at)];
+            *count += *count < UINT16_MAX;
+        }
+}
+
+static double factor_chance(const struct factor *factor, const struct factor_census *census)
+{
+    unsigned sharers = factor->size < CENSUS_RUN ? 0 : UINT16_MAX;
+    for (size_t at = 0; sharers && at + CENSUS_RUN <= factor->size; at++)
+        sharers = MIN(sharers, census->counts[census_place(census, factor->classes + at)]);
+    return classes_chance(factor->classes, factor->size) * PACKET_PLACES +
+           sharers * CHANCE_OF_SHARING;
 }
 
 /* Takes over `more`. Unless both say something, the result does not. */
@@ -42,6 +72,7 @@ static void factors_either(struct factors *factors, struct factors more)
         factors->items = must(reallocarray(factors->items, count, sizeof *more.items));
         memcpy(factors->items + factors->count, more.items, more.count * sizeof *more.items);
         factors->count = count;
+        factors->chance += more.chance;
         factors->lead_bytes = MAX(factors->lead_bytes, more.lead_bytes);
     } else {
         free(factors->items);
@@ -52,10 +83,9 @@ static void factors_either(struct factors *factors, struct factors more)
 
 static void keep_better(struct factors *kept, struct factors other)
 {
-    double chance = factors_chance(kept);
-    double other_chance = factors_chance(&other);
-    bool by_count = MAX(chance, other_chance) < RARE_ENOUGH && kept->count != other.count;
-    bool replace = by_count ? other.count < kept->count : other_chance < chance;
+    bool by_count = MAX(kept->chance, other.chance) < RARE_ENOUGH && kept->count != other.count;
+    bool is_better = by_count ? other.count < kept->count : other.chance < kept->chance;
+    bool replace = other.count && (!kept->count || is_better);
     free(replace ? kept->items : other.items);
     if (replace)
         *kept = other;
@@ -66,7 +96,7 @@ static void offer(struct shape *shape, const struct factor *factor, uint32_t lea
     if (factor->size)
         keep_better(&shape->inside,
                     (struct factors){memcpy(must(malloc(sizeof *factor)), factor, sizeof *factor),
-                                     1, lead_bytes});
+                                     1, lead_bytes, factor_chance(factor, shape->census)});
 }
 
 static void factor_set(struct factor *factor, const struct byte_class classes[], size_t size)
@@ -78,7 +108,7 @@ static void factor_set(struct factor *factor, const struct byte_class classes[],
 /* Of a single byte; or with NULL, of a part that takes none. */
 static void shape_set(struct shape *shape, const struct byte_class *set)
 {
-    *shape = (struct shape){.whole = true};
+    *shape = (struct shape){shape->census, .whole = true};
     if (!set)
         return;
     factor_set(&shape->head, set, 1);
@@ -95,9 +125,12 @@ static void shape_then(struct shape *shape, struct shape *next)
     memcpy(mempcpy(boundary, shape->tail.classes, shape->tail.size * sizeof *boundary),
            next->head.classes, next->head.size * sizeof *boundary);
     size_t best = 0;
-    for (size_t at = 1; at + kept <= size; at++)
-        if (classes_chance(boundary + at, kept) < classes_chance(boundary + best, kept))
-            best = at;
+    double least = INFINITY;
+    for (size_t at = 0; at + kept <= size; at++) {
+        double chance = classes_chance(boundary + at, kept);
+        best = chance < least ? at : best;
+        least = MIN(least, chance);
+    }
     struct factor rarest;
     factor_set(&rarest, boundary + best, kept);
     struct factors later = next->inside;
@@ -163,14 +196,15 @@ static void shape_of(const struct node *node, struct shape *shape)
         shape_repeat(shape, node->least, node->most);
     for (const struct node *child = node->child->next; child; child = child->next) {
         struct shape next;
+        next.census = shape->census;
         shape_of(child, &next);
         (node->kind == NODE_SEQUENCE ? shape_then : shape_or)(shape, &next);
     }
 }
 
-struct factors factors_of(const struct node *root)
+struct factors factors_of(const struct node *root, const struct factor_census *census)
 {
-    struct shape shape;
+    struct shape shape = {.census = census};
     shape_of(root, &shape);
     return shape.inside;
 }

@@ -15,13 +15,19 @@ struct factors {
     struct factor *items; /* the caller frees them */
     size_t count;
     uint32_t lead_bytes; /* and has it after no more than this, which may be UNBOUNDED */
+    double chance;       /* roughly, how often a full packet has one; if there are any */
 };
 
-/* The rarest that it can find. */
-struct factors factors_of(const struct node *root);
+/* How many of a list's regexes so far have a factor with each short run of classes, by its hash. It
+ * starts as zeros. */
+struct factor_census {
+    uint16_t counts[1 << 20];
+};
+
+/* The rarest that it can find. What many regexes have is likely a protocol's word, and would make
+ * them all candidates at once, so the census counts against it. */
+struct factors factors_of(const struct node *root, const struct factor_census *census);
+void factors_count(struct factor_census *census, const struct factors *factors);
 
 /* The chance that `size` classes match at a given place. */
 double classes_chance(const struct byte_class classes[], size_t size);
-
-/* Roughly, how often a full packet has one. */
-double factors_chance(const struct factors *factors);

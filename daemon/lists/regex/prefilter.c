@@ -1,10 +1,13 @@
 #include "lists/regex/prefilter.h"
 
 #include <assert.h>
+#include <search.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "lists/anchors.h"
+#include "lists/regex/factors.h"
 
 #define SPELLINGS_MOST 32
 #define ANCHOR_CHANCE_MOST 4e-4
@@ -18,6 +21,7 @@
 #define SEQUENCE_PLACES 32
 #define POOL_BYTES_MOST (256 * MIB)
 #define USES_BITS 16
+#define USERS_AT_ONCE 1024
 #define LANES 32 /* on a GPU; each has a word of regexes if there are enough */
 
 static_assert(FACTOR_MAX_BYTES <= SEQUENCE_PLACES, "any factor fits in a word");
@@ -28,7 +32,19 @@ struct stream {
     struct bytes bytes;
 };
 
+/* A factor is searched for once, however many regexes have it. */
+struct known_factor {
+    uint32_t first_user;
+    uint32_t size;
+    uint8_t classes[][CLASS_BYTES];
+};
+
 struct prefilter {
+    struct factor_census census;
+    void *known; /* a tree of struct known_factor */
+    struct factor_user *users;
+    uint32_t user_count;
+
     struct stream pool;
     struct stream anchored;
     uint16_t uses[1 << USES_BITS]; /* of anchors, by their hash */
@@ -108,16 +124,8 @@ static struct anchored choose_anchor(struct prefilter *prefilter, const struct f
     return best;
 }
 
-static struct member add_classes(struct prefilter *prefilter, const struct factor *factor,
-                                 uint32_t entry)
-{
-    struct member member = {(uint32_t)ftell(prefilter->pool.file), factor->size, entry};
-    for (uint32_t i = 0; i < factor->size; i++)
-        fwrite(factor->classes[i].bits, CLASS_BYTES, 1, prefilter->pool.file);
-    return member;
-}
-
-static bool add_anchored(struct prefilter *prefilter, const struct factor *factor, uint32_t entry)
+static bool add_anchored(struct prefilter *prefilter, const struct factor *factor,
+                         const struct known_factor *known)
 {
     struct spellings places[FACTOR_MAX_BYTES];
     struct anchored item = choose_anchor(prefilter, factor, places);
@@ -125,7 +133,9 @@ static bool add_anchored(struct prefilter *prefilter, const struct factor *facto
         return false;
     uint16_t *uses = uses_of(prefilter, &item);
     *uses += *uses < UINT16_MAX;
-    item.member = add_classes(prefilter, factor, entry);
+    item.member =
+        (struct member){(uint32_t)ftell(prefilter->pool.file), known->size, known->first_user};
+    fwrite(known->classes, CLASS_BYTES, known->size, prefilter->pool.file);
     for (unsigned number = 0; spell_anchor(places, number, &item); number++)
         fwrite(&item, sizeof item, 1, prefilter->anchored.file);
     return true;
@@ -137,7 +147,8 @@ static uint32_t places_used(const struct sequence_word *word)
 }
 
 /* Returns false if there is no room. */
-static bool add_sequence(struct prefilter *prefilter, const struct factor *factor, uint32_t regex)
+static bool add_sequence(struct prefilter *prefilter, const struct factor *factor,
+                         uint32_t first_user)
 {
     const struct byte_class *classes = factor->classes;
     uint32_t size = factor->size;
@@ -151,9 +162,10 @@ static bool add_sequence(struct prefilter *prefilter, const struct factor *facto
             return false;
     struct sequence_word *word = &prefilter->sequence_words[number];
     uint32_t first = places_used(word);
-    word->firsts |= 1u << first;
-    word->lasts |= 1u << (first + size - 1);
-    word->regexes[first + size - 1] = (uint16_t)regex;
+    uint64_t places = bits_below(size) << first;
+    word->firsts |= (uint32_t)(places & ~(places << 1));
+    word->lasts |= (uint32_t)(places & ~(places >> 1));
+    word->first_users[first + size - 1] = first_user;
     for (uint32_t i = 0; i < size; i++)
         for (unsigned byte = 0; byte < 256; byte++)
             prefilter->sequence_takers[number][byte] |= (uint32_t)class_has(&classes[i], byte)
@@ -163,13 +175,43 @@ static bool add_sequence(struct prefilter *prefilter, const struct factor *facto
     return true;
 }
 
-static bool add_factors(struct prefilter *prefilter, const struct factors *factors, uint32_t regex)
+static int compare_known(const void *one, const void *other)
 {
-    for (const struct factor *each = factors->items; each < factors->items + factors->count; each++)
-        if ((size_t)ftell(prefilter->pool.file) > POOL_BYTES_MOST ||
-            !(add_anchored(prefilter, each, regex + 1) || add_sequence(prefilter, each, regex)))
-            return false;
-    return true;
+    const struct known_factor *a = one;
+    const struct known_factor *b = other;
+    return a->size != b->size ? (int)a->size - (int)b->size
+                              : memcmp(a->classes, b->classes, a->size * CLASS_BYTES);
+}
+
+static uint32_t add_user(struct prefilter *prefilter, struct factor_user user)
+{
+    if (prefilter->user_count % USERS_AT_ONCE == 0)
+        prefilter->users = must(
+            reallocarray(prefilter->users, prefilter->user_count + USERS_AT_ONCE, sizeof user));
+    prefilter->users[prefilter->user_count] = user;
+    return prefilter->user_count++;
+}
+
+/* Returns false if there is no room. */
+static bool add_factor(struct prefilter *prefilter, const struct factor *factor, uint32_t regex)
+{
+    struct known_factor *fresh = must(malloc(sizeof *fresh + factor->size * CLASS_BYTES));
+    fresh->first_user = add_user(prefilter, (struct factor_user){.regex = regex});
+    fresh->size = factor->size;
+    for (uint32_t i = 0; i < factor->size; i++)
+        memcpy(fresh->classes[i], factor->classes[i].bits, CLASS_BYTES);
+    struct known_factor **known = tfind(fresh, &prefilter->known, compare_known);
+    if (known) {
+        struct factor_user *first = &prefilter->users[(*known)->first_user];
+        prefilter->users[fresh->first_user].next = first->next;
+        first->next = fresh->first_user;
+    } else if ((size_t)ftell(prefilter->pool.file) <= POOL_BYTES_MOST &&
+               (add_anchored(prefilter, factor, fresh) ||
+                add_sequence(prefilter, factor, fresh->first_user))) {
+        return must(tsearch(fresh, &prefilter->known, compare_known));
+    }
+    free(fresh);
+    return known;
 }
 
 static size_t ends_bytes(const struct prefilter *prefilter)
@@ -200,13 +242,14 @@ struct prefilter *prefilter_new(uint32_t regex_count)
     struct stream *streams[] = {&prefilter->pool, &prefilter->anchored};
     for (size_t i = 0; i < COUNT_OF(streams); i++)
         streams[i]->file = must(open_memstream(&streams[i]->bytes.data, &streams[i]->bytes.size));
+    add_user(prefilter, (struct factor_user){0});
     return prefilter;
 }
 
 static bool prefers_ends(struct prefilter *prefilter, double chance, const struct factors *factors)
 {
     struct spellings places[FACTOR_MAX_BYTES];
-    if (!factors->count || chance <= MIN(factors_chance(factors), ENDS_CHANCE_MOST))
+    if (!factors->count || chance <= MIN(factors->chance, ENDS_CHANCE_MOST))
         return true;
     for (size_t i = 0; chance <= ENDS_CHANCE_LEAST && i < factors->count; i++)
         if (!choose_anchor(prefilter, &factors->items[i], places).width)
@@ -214,12 +257,19 @@ static bool prefers_ends(struct prefilter *prefilter, double chance, const struc
     return false;
 }
 
-void prefilter_add(struct prefilter *prefilter, uint32_t regex, const struct ends *ends,
-                   const struct factors *factors)
+uint32_t prefilter_add(struct prefilter *prefilter, uint32_t regex, const struct node *root,
+                       const struct ends *ends)
 {
-    if (prefers_ends(prefilter, ends_chance(ends), factors) ||
-        !add_factors(prefilter, factors, regex))
+    struct factors factors = factors_of(root, &prefilter->census);
+    bool by_factors = !prefers_ends(prefilter, ends_chance(ends), &factors);
+    for (size_t i = 0; by_factors && i < factors.count; i++)
+        by_factors = add_factor(prefilter, &factors.items[i], regex);
+    if (by_factors)
+        factors_count(&prefilter->census, &factors);
+    else
         add_ends(prefilter, ends, regex);
+    free(factors.items);
+    return factors.lead_bytes;
 }
 
 static void store_sequences(const struct prefilter *prefilter, struct table_builder *builder,
@@ -249,12 +299,16 @@ void prefilter_finish(struct prefilter *prefilter, struct table_builder *builder
     regexes.word_count = prefilter->word_count;
     regexes.by_ends_at =
         builder_add(builder, prefilter->by_ends, prefilter->word_count * sizeof(uint32_t));
+    regexes.users_at =
+        builder_add(builder, prefilter->users, prefilter->user_count * sizeof *prefilter->users);
     if (prefilter->ends)
         regexes.ends_at = builder_add(builder, prefilter->ends, ends_bytes(prefilter));
     store_sequences(prefilter, builder, &regexes);
     builder->table->regexes = regexes;
     free(prefilter->pool.bytes.data);
     free(prefilter->anchored.bytes.data);
+    tdestroy(prefilter->known, free);
+    free(prefilter->users);
     free(prefilter->by_ends);
     free(prefilter->ends);
     free(prefilter);

@@ -43,7 +43,7 @@ static void give_up(struct parser *parser, const char *failure)
 
 static void lose_track(struct parser *parser)
 {
-    give_up(parser, "it has rare syntax, which only Hyperscan reads");
+    give_up(parser, "it has rare syntax");
 }
 
 static bool take(struct parser *parser, const char *text)
@@ -134,9 +134,8 @@ static size_t bracket_size(const char *text)
         } else if (at[0] == '\\') {
             at += at[1] == 'c' && at[2] ? 2 : 1;
         } else if (at[0] == '[' && at[1] == ':') {
-            at += 2 + strspn(at + 2, "^" LETTERS);
-            if (*at++ != ':' || *at != ']')
-                return 0;
+            const char *name_end = at + 2 + strspn(at + 2, "^" LETTERS);
+            at = strncmp(name_end, ":]", 2) == 0 ? name_end + 1 : at;
         }
         if (!*at)
             return 0;
@@ -241,8 +240,8 @@ static struct node *read_byte(struct parser *parser)
         parser->at++;
     if (!size || (!is_known && !parser->is_unicode))
         lose_track(parser);
-    if (parser->is_unicode &&
-        (!is_known || (*at == '[' && !is_plain) || !is_ascii_literal(parser, &set)))
+    bool is_class = !is_plain && (*at != '\\' || tolower((uint8_t)at[1]) == 'p');
+    if (parser->is_unicode && (!is_known || is_class || !is_ascii_literal(parser, &set)))
         return add_repeat(parser, add_byte(parser, class_of_dot(true)), 1, CHARACTER_MAX_BYTES);
     return add_byte(parser,
                     is_caseless && (is_plain || parser->is_unicode) ? class_caseless(&set) : set);
@@ -257,7 +256,7 @@ static uint32_t take_assertion(struct parser *parser)
         const char *text;
         uint32_t contexts;
     } assertions[] = {
-        {"^", AT_START | (by_line & CONTEXTS_BEFORE(SIDE_NEWLINE))},
+        {"^", AT_START | (by_line & CONTEXTS_BEFORE(SIDE_NEWLINE) & ~AT_END)},
         {"$", AT_LAST_LINES_END | (by_line & CONTEXTS_AFTER(SIDE_NEWLINE))},
         {"\\A", AT_START},
         {"\\Z", AT_LAST_LINES_END},

@@ -19,9 +19,9 @@ struct node {
     struct byte_class set; /* a byte's */
     uint32_t contexts;     /* an assertion's */
     uint32_t least;        /* a repeat's turns */
-    uint32_t most;         /* or UNBOUNDED, as is the last */
+    uint32_t most;         /* or UNBOUNDED */
     uint32_t least_bytes;
-    uint32_t most_bytes;
+    uint32_t most_bytes;      /* likewise */
     const struct node *child; /* the first */
     const struct node *next;
 };

@@ -158,5 +158,6 @@ def spell(pattern, rng):
             yield from spell(argument[3], rng)
         elif operator.name.endswith("REPEAT"):
             least, most, turn = argument
-            for _ in range(rng.choice([least, min(most, least + 3), most if most < 2000 else least])):
+            most = most if most < 2000 else least + 3
+            for _ in range(rng.choice([least, min(most, least + 1), most])):
                 yield from spell(turn, rng)
