@@ -272,11 +272,13 @@ static int check_clashes(const struct bench *bench, const struct rule_settings *
         return fail_usage(error, "--transmit-queues needs --forward");
     if (bench->follow && (!bench->forwards || rule_has_flows(rule)))
         return fail_usage(error, "--follow needs --forward, and takes neither --flow nor --cutoff");
+    bool keeps_file = bench->output && strcmp(bench->output, "/dev/null") != 0;
     if (bench->contenders &&
-        (bench->output || bench->with_peer || bench->reload_ns || bench->tails || bench->profiles ||
+        (keeps_file || bench->with_peer || bench->reload_ns || bench->tails || bench->profiles ||
          (bench->rate_kind != RATE_NO_DROP && bench->rate_kind != RATE_MAX)))
-        return fail_usage(error, "--compare takes none of -w, --hyperscan, --reload, --tail and "
-                                 "--stages, and no --rate but max");
+        return fail_usage(error,
+                          "--compare takes none of --hyperscan, --reload, --tail and --stages, "
+                          "no -w but /dev/null, and no --rate but max");
     return 0;
 }
 
