@@ -14,7 +14,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 # The programs find their workers here, relative to themselves.
 set(GPUCAP_LIBEXEC ${PROJECT_BINARY_DIR}/libexec/gpucap)
 
-add_compile_definitions(_GNU_SOURCE GPUCAP_VERSION="${PROJECT_VERSION}")
+add_compile_definitions(_GNU_SOURCE GPUCAP_HOST GPUCAP_VERSION="${PROJECT_VERSION}")
 add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes
                     -fstack-protector-strong $<$<BOOL:${GPUCAP_WERROR}>:-Werror>)
 # The block layout and the verdicts are read under more than one type, as device code does.

@@ -7,7 +7,7 @@
  *
  * A packet ends with its outermost IP header and the TCP or UDP header in that. Options and
  * extension headers that could hold an address are blanked. With a key of zeros, or on a link type
- * that the parser does not know, nothing is kept and an assert fails.
+ * whose header it cannot rewrite, nothing is kept and an assert fails.
  *
  * --define KEEP_PAYLOADS=1 also keeps TCP and UDP payloads, with whatever addresses they hold, but
  * for later fragments and the tunnels that the parser knows.
@@ -168,6 +168,21 @@ OPEN_NET_DEVICE uint32_t rewrite(OPEN_NET_GLOBAL const uint64_t *key,
         case GPUCAP_PPPOE:
         case GPUCAP_PPP:
         case GPUCAP_MPLS:
+        case GPUCAP_HDLC:
+        case GPUCAP_VN_TAG:
+        case GPUCAP_E_TAG:
+        case GPUCAP_ARISTA_STAMP:
+        case GPUCAP_CISCO_STAMP:
+        case GPUCAP_TRUSTSEC:
+        case GPUCAP_FABRICPATH:
+        case GPUCAP_PBB:
+            break;
+        case GPUCAP_MACSEC: /* the longer form names the sender */
+            if (walk.at - start > 8)
+                gpucap_pseudonymize_mac(key, header + 6);
+            break;
+        case GPUCAP_NSH: /* its context can hold anything */
+            fill(header + 8, walk.at - start - 8, 0);
             break;
         case GPUCAP_ETHERNET:
             gpucap_pseudonymize_mac(key, header);
@@ -199,6 +214,15 @@ OPEN_NET_DEVICE uint32_t rewrite(OPEN_NET_GLOBAL const uint64_t *key,
     return walk.at;
 }
 
+/* Other links have addresses and names in headers of their own. */
+OPEN_NET_DEVICE int can_rewrite(uint32_t link_type)
+{
+    uint32_t kind = gpucap_kind_of_link(link_type);
+    return kind == GPUCAP_ETHERNET || kind == GPUCAP_IPV4 || kind == GPUCAP_LOOPBACK ||
+           kind == GPUCAP_COOKED || kind == GPUCAP_COOKED_2 || kind == GPUCAP_PPP ||
+           kind == GPUCAP_HDLC;
+}
+
 OPEN_NET_KERNEL void Filter(OPEN_NET_GLOBAL OpenNet_BufferHeader *aBufferHeader,
                             OPEN_NET_GLOBAL const uint64_t *key)
 {
@@ -208,7 +232,7 @@ OPEN_NET_KERNEL void Filter(OPEN_NET_GLOBAL OpenNet_BufferHeader *aBufferHeader,
     uint32_t link_type = gpucap_link_type(lBase);
     int has_key = key[0] || key[1];
     OPEN_NET_ASSERT(has_key);
-    OPEN_NET_ASSERT(gpucap_kind_of_link(link_type) != GPUCAP_NOTHING);
+    OPEN_NET_ASSERT(can_rewrite(link_type));
     if (!has_key)
         return;
 

@@ -27,6 +27,17 @@ static const char *split_pair(const char *what, const char *text, char **name, s
     return sign + 1;
 }
 
+int pair_add_tunnel_port(void *part, const char *what, const char *text, struct error *error)
+{
+    char *name = NULL;
+    const char *number = split_pair(what, text, &name, error);
+    if (!number)
+        return -1;
+    int result = tunnel_ports_add(&((struct settings *)part)->tunnel_ports, name, number, error);
+    free(name);
+    return result ? fail_within(error, "%s", what) : 0;
+}
+
 static int add_buffer(struct rule_settings *rule, const char *what, const char *text, bool is_file,
                       struct error *error)
 {

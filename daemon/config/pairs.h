@@ -1,5 +1,5 @@
-/* A rule's defines and buffers as options give them: NAME=VALUE. These are parsers for the table of
- * settings, and `part` is the rule. */
+/* Settings that options give as NAME=VALUE. These are parsers for the table of settings, and `part`
+ * is the rule. */
 #pragma once
 
 #include "base/error.h"
@@ -12,3 +12,6 @@ int pair_add_loaded_buffer(void *part, const char *what, const char *text, struc
 
 /* The buffer must have been added before. */
 int pair_save_buffer(void *part, const char *what, const char *text, struct error *error);
+
+/* For this one, `part` is the settings. */
+int pair_add_tunnel_port(void *part, const char *what, const char *text, struct error *error);

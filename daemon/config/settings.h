@@ -3,6 +3,7 @@
 #pragma once
 
 #include "config/capture.h"
+#include "config/tunnel_ports.h"
 
 #define DEFAULT_CONTROL_PATH "/run/gpucap/control.sock"
 
@@ -150,6 +151,7 @@ struct settings {
     uint64_t buffer_bytes; /* 0 picks a size to suit the input */
     uint64_t flush_us;
     uint64_t filter_timeout_ns;
+    struct tunnel_ports tunnel_ports;
     uint64_t flow_timeout_ns; /* 0 leaves it to the kind of flow */
     uint64_t max_flows;
     uint64_t history_buffer_bytes;

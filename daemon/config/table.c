@@ -123,6 +123,10 @@ const struct setting setting_table[] = {
     {"nocase", SETTING_FLAG, RULE(nocase), .needs = &need_payloads,
      .option = {SECTION_LISTS, 0, "nocase", NULL,
                 "strings and regexes match letters in either case"}},
+    {"tunnel_ports", SETTING_LIST, TOP(tunnel_ports), .parse = pair_add_tunnel_port,
+     .needs_restart = true,
+     .option = {SECTION_LISTS, 0, "tunnel-port", "TUNNEL=PORT",
+                "another UDP port for a tunnel, such as vxlan=4788"}},
 
     {"flow", SETTING_FLAG, RULE(flow),
      .option = {SECTION_FLOWS, 0, "flow", NULL,

@@ -100,7 +100,8 @@ bool setting_is_set(const struct setting *setting, const void *part)
 static bool differs(const struct setting *setting, const void *was, const void *now)
 {
     if (!is_text(setting))
-        return load_number(setting, was) != load_number(setting, now);
+        return memcmp((const char *)was + setting->offset, (const char *)now + setting->offset,
+                      setting->size) != 0;
     const char *old_text = load_text(setting, was);
     const char *new_text = load_text(setting, now);
     return strcmp(old_text ? old_text : "", new_text ? new_text : "") != 0;

@@ -253,7 +253,7 @@ int command_parse(struct command *command, int count, char *arguments[], struct 
         {OPTION_ROWS(forward_rows), &typed, SECTION_FORWARD, .parts = parts},
         OPTION_TABLE(result_rows, &typed),
         rotation_options(&typed.output),
-        list_options(rule),
+        list_options(settings, rule),
         flow_options(settings),
         kernel_options(rule),
         {.section = SECTION_EVENTS, .parts = parts},

@@ -1,11 +1,11 @@
 #include "programs/shared_options.h"
 
-struct option_table list_options(struct rule_settings *rule)
+struct option_table list_options(struct settings *settings, struct rule_settings *rule)
 {
     static const struct option_row heading[] = {
         {.help = "More conditions, all of which must hold. A list has one entry a line:"}};
     return (struct option_table){OPTION_ROWS(heading), .section = SECTION_LISTS,
-                                 .parts.rule = rule};
+                                 .parts = {.top = settings, .rule = rule}};
 }
 
 struct option_table kernel_options(struct rule_settings *rule)

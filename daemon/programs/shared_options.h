@@ -4,7 +4,7 @@
 #include "programs/options.h"
 
 /* --inner and the lists. */
-struct option_table list_options(struct rule_settings *rule);
+struct option_table list_options(struct settings *settings, struct rule_settings *rule);
 
 /* --kernel and what goes with it. */
 struct option_table kernel_options(struct rule_settings *rule);

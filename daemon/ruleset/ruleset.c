@@ -103,6 +103,8 @@ static int generate(struct ruleset *ruleset, const struct settings *settings,
         program_generate(settings->rules, settings->rule_count, links, link_count, error);
     if (!first)
         return -1;
+    first->tunnel_ports = settings->tunnel_ports;
+    tunnel_ports_use(&settings->tunnel_ports);
     int own_bits = probe_kernels(first, settings, &ruleset->refusal);
     ruleset->is_refused = own_bits < 0;
     if (own_bits <= 0)

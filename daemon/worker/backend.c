@@ -9,14 +9,20 @@ const char *const standard_headers[] = {"stdint.h", "stddef.h", "stdbool.h", "st
 
 char *backend_source(const struct program *program, const struct pass *pass, const char *entries)
 {
+    struct bytes text;
+    FILE *out = must(open_memstream(&text.data, &text.size));
     const char *source = pass_source(program, pass);
+    tunnel_ports_define(&program->tunnel_ports, out);
     if (pass->kind == PASS_LISTS)
-        return text_format("%s#include <%s/lists.h>\n", source, entries);
-    return text_format("#include <%s/%s.h>\n%s", entries,
-                       pass->kind == PASS_MATCH ? "match"
-                       : program->probed        ? "probe"
-                                                : "kernel",
-                       source);
+        fprintf(out, "%s#include <%s/lists.h>\n", source, entries);
+    else
+        fprintf(out, "#include <%s/%s.h>\n%s", entries,
+                pass->kind == PASS_MATCH ? "match"
+                : program->probed        ? "probe"
+                                         : "kernel",
+                source);
+    fclose(out);
+    return text.data;
 }
 
 char *backend_include_option(const struct program *program, const struct pass *pass)

@@ -63,6 +63,7 @@ static int load(const struct request *request, const int fds[], struct program *
     for (unsigned i = 0; i < program->pass_count; at += images[i++].size)
         images[i] = (struct bytes){at, request->image_bytes[i]};
     worker.load.program = program;
+    tunnel_ports_use(&program->tunnel_ports);
     if (shared_attach(worker_ring, request->memories[0], fds[0], SHARED_WRITABLE, error) ||
         backend.load(&worker.load, &engine, error))
         return -1;

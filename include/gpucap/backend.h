@@ -6,6 +6,9 @@
 
 #define GPUCAP_MAYBE_UNUSED __attribute__((unused))
 #define GPUCAP_INLINE GPUCAP_MAYBE_UNUSED static inline OPEN_NET_DEVICE
+/* For a large function that only reads memory. */
+#define GPUCAP_OUTLINED                                                                            \
+    GPUCAP_MAYBE_UNUSED __attribute__((noinline, pure, cold)) static OPEN_NET_DEVICE
 
 #if defined(_OPEN_NET_CUDA_)
 
@@ -22,6 +25,7 @@
 #define GPUCAP_LOWEST_BIT(bits) ((uint32_t)__ffsll(bits) - 1)
 #define GPUCAP_COUNT_BITS(bits) ((uint32_t)__popc(bits))
 #define GPUCAP_UNROLL _Pragma("unroll")
+#define GPUCAP_NO_UNROLL _Pragma("unroll 1")
 #define GPUCAP_STATIC_ASSERT static_assert
 
 #elif defined(_OPEN_NET_OPEN_CL_)
@@ -39,6 +43,7 @@
 #define GPUCAP_LOWEST_BIT(bits) (63 - (uint32_t)clz((bits) & -(bits)))
 #define GPUCAP_COUNT_BITS(bits) popcount((uint32_t)(bits))
 #define GPUCAP_UNROLL _Pragma("unroll")
+#define GPUCAP_NO_UNROLL _Pragma("unroll 1")
 #define GPUCAP_STATIC_ASSERT _Static_assert
 
 #else
@@ -58,6 +63,7 @@ extern __thread uint32_t gpucap_group_id __attribute__((visibility("hidden")));
 #define GPUCAP_LOWEST_BIT(bits) ((uint32_t)__builtin_ctzll(bits))
 #define GPUCAP_COUNT_BITS(bits) ((uint32_t)__builtin_popcount(bits))
 #define GPUCAP_UNROLL _Pragma("GCC unroll 8")
+#define GPUCAP_NO_UNROLL
 #define GPUCAP_STATIC_ASSERT _Static_assert
 
 #endif

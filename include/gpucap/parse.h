@@ -9,9 +9,6 @@
 #define GPUCAP_MAX_HEADERS 32
 #define GPUCAP_MAX_IP_LAYERS 8
 
-/* What a short Ethernet frame adds to an IP packet, with its checksum and a tap's trailer. */
-#define GPUCAP_MAX_PADDING 32
-
 /* Places are offsets from the packet's first byte. Every header that is named here is whole. */
 struct gpucap_layers {
     uint32_t ip_count;
@@ -36,6 +33,7 @@ GPUCAP_INLINE void gpucap_parse(OPEN_NET_GLOBAL const uint8_t *packet, uint32_t 
     struct gpucap_walk walk = gpucap_walk_start(packet, size, link_type);
     layers->ip_count = layers->ip_length = layers->transport = layers->payload = 0;
     layers->payload_size = size;
+    GPUCAP_NO_UNROLL
     for (int depth = 0; depth < GPUCAP_MAX_HEADERS; depth++) {
         uint32_t start = walk.at;
         int is_ip = walk.next == GPUCAP_IPV4 || walk.next == GPUCAP_IPV6;
@@ -72,15 +70,16 @@ GPUCAP_INLINE uint32_t gpucap_transport_start(const struct gpucap_layers *layers
     return has_header && start + needed <= layers->payload + layers->payload_size ? start : 0;
 }
 
-/* MPLS does not say what it carries, so the parser takes a frame whose MAC address starts with 4 or
- * 6 for IP, and may then take its payload for headers. This returns `size`, or else the start of
- * the first IP header under MPLS whose length does not fit the wire's, give or take some padding. A
+/* MPLS does not say what it carries, so the parser may take a frame whose MAC address starts with 4
+ * or 6 for IP, and then its payload for headers. This returns `size`, or else the start of the
+ * first IP header under MPLS whose length does not fit the wire's, give or take some padding. A
  * filter that must not give away a payload parses only so much. */
 GPUCAP_INLINE uint32_t gpucap_trusted_size(OPEN_NET_GLOBAL const uint8_t *packet, uint32_t size,
                                            uint32_t wire_length, uint32_t link_type)
 {
     struct gpucap_walk walk = gpucap_walk_start(packet, size, link_type);
     uint32_t kind = GPUCAP_NOTHING;
+    GPUCAP_NO_UNROLL
     for (int depth = 0; depth < GPUCAP_MAX_HEADERS; depth++) {
         uint32_t start = walk.at;
         uint32_t end = walk.ip_version ? walk.ip_end : wire_length;

@@ -285,9 +285,9 @@ static int check_clashes(const struct bench *bench, const struct rule_settings *
 static int parse(struct bench *bench, int count, char *arguments[], struct error *error)
 {
     struct rule_settings *rule = settings_add_rule(bench->settings, "filter", error);
-    const struct option_table tables[] = {OPTION_TABLE(rows, bench), list_options(rule),
-                                          flow_options(bench->settings), kernel_options(rule),
-                                          pipeline_options(bench->settings)};
+    const struct option_table tables[] = {
+        OPTION_TABLE(rows, bench), list_options(bench->settings, rule),
+        flow_options(bench->settings), kernel_options(rule), pipeline_options(bench->settings)};
     int result = options_parse(&(struct command_line){usage, notes, tables, COUNT_OF(tables), NULL},
                                count, arguments, &rule->match, error);
     if (result)

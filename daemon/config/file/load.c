@@ -6,7 +6,33 @@
 #include "base/log.h"
 #include "config/file/parts.h"
 
+static int read_tunnel_port(node *port, const char *tunnel, struct settings *settings,
+                            struct error *error)
+{
+    if (check_kind(port, tunnel, KIND_INTEGER, "[4788]", error))
+        return -1;
+    char *number = must(json_dumps(node_value(port), JSON_ENCODE_ANY));
+    int result = tunnel_ports_add(&settings->tunnel_ports, tunnel, number, error);
+    free(number);
+    return result;
+}
+
+/* Each tunnel has a list of ports, or just one. */
+static KEY_READER(read_tunnel_ports)
+{
+    node *tunnel;
+    for (size_t i = 0; (tunnel = node_child(item, i)); i++) {
+        bool is_list = node_kind(tunnel) == KIND_LIST;
+        node *port = is_list ? node_child(tunnel, 0) : tunnel;
+        for (size_t next = 1; port; port = is_list ? node_child(tunnel, next++) : NULL)
+            if (read_tunnel_port(port, node_name(tunnel), filling->settings, error))
+                return -1;
+    }
+    return 0;
+}
+
 static const struct key top_keys[] = {
+    {"tunnel_ports", KIND_GROUP, read_tunnel_ports, .example = "{ vxlan = [4788]; }"},
     {"ports", KIND_LIST, .example = "( { name = \"tap\"; device = \"eth1\"; } )"},
     {"captures", KIND_LIST, .example = "( { name = \"hits\"; path = \"hits.pcap\"; } )"},
     {"rules", KIND_LIST, .example = "( { name = \"all\"; to = [\"hits\"]; } )"},

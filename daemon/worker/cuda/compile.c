@@ -8,7 +8,7 @@
 
 #include "base/log.h"
 
-#define MAX_HEADERS 64
+#define MAX_HEADERS 128
 #define TYPICAL_ARCHITECTURE 80
 
 /* The newest that NVRTC knows and the device runs; 0 if there is none. */
