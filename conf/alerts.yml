@@ -36,6 +36,18 @@ groups:
           summary: "{{ $labels.port }} on {{ $labels.instance }} loses packets before receive"
           description: "Give the port more queues, or cores of its own."
 
+      - alert: GpucapNotDecoding
+        expr: >-
+          sum without (ether_type) (rate(gpucap_undecoded_packets_total{
+          ether_type!~"llc|0x(0806|0842|8035|8808|8809|8863|888e|88cc|88f7|8902|9000)"}[5m]))
+          / rate(gpucap_received_packets_total[5m]) >= 0.1
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} finds no IP in {{ $value | humanizePercentage }} of its packets"
+          description: "Rules may be missing them. gpucapctl stats gives their EtherTypes."
+
       - alert: GpucapForgettingFlows
         expr: >-
           increase(gpucap_flow_followed_evictions_total[5m]) > 0

@@ -44,7 +44,7 @@ gpucap_program(gpucap-extcap bin extcap_main)
 # One executable for each back end, so that only that one depends on its libraries.
 function(worker backend)
   file(GLOB device_code CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/include/*/*.h block/batch.h
-       block/flow_metadata.h rules/device/*.h lists/device/*.h flow/device/*.h worker/device/*.h
+       block/flow_metadata.h block/undecoded.h rules/device/*.h lists/device/*.h flow/device/*.h worker/device/*.h
        worker/${backend}/device/*.h)
   set(embedded ${CMAKE_CURRENT_BINARY_DIR}/device_headers_${backend}.c)
   set(embed ${PROJECT_SOURCE_DIR}/scripts/embed.cmake)

@@ -55,6 +55,7 @@ struct flow_metadata {
 
 struct flow_request {
     uint64_t seed;        /* secret, so that no traffic can be made to collide */
+    uint64_t rules;       /* those that have flows */
     uint64_t split_rules; /* those whose lists also match across TCP segments */
     uint32_t wants;       /* 0 if no rule has to do with flows */
     uint32_t unused;

@@ -8,6 +8,7 @@
 #include "base/doorbell.h"
 #include "block/batch.h"
 #include "block/flow_metadata.h"
+#include "block/undecoded.h"
 
 /* Reads a value once, whatever the worker is doing to it. */
 #define READ_ONCE(place) __atomic_load_n(&(place), __ATOMIC_RELAXED)
@@ -50,6 +51,7 @@ static inline bool worker_ring_is_done(const struct worker_ring *worker_ring, ui
 struct results_shape {
     struct flow_request flow_request;
     uint64_t regex_rules; /* a bit for each rule that has regexes */
+    uint64_t ip_rules;    /* and for each that needs to find IP in a packet */
     uint32_t kernel_count;
     uint64_t rewriting; /* a bit for each kernel that is not read-only */
     struct record_shape records[RESULTS_KERNELS];
@@ -73,6 +75,8 @@ struct results_shape {
  *     expressed    with split rules: a uint64_t of those whose ports and expressions it met
  *   and for each rule that has regexes, though rules that share a list use only the first's:
  *     entries      a uint16_t for each packet: the regex that it matches, if it meets the rule
+ *   and if any rule needs IP:
+ *     tallies      one for each block, of its undecoded frames
  */
 #define RESULTS_RUNNING 0
 #define RESULTS_COUNTS CACHE_LINE
@@ -135,9 +139,15 @@ static inline size_t results_entries(const struct results_shape *shape, const st
                align_up(batch->packet_count * sizeof(uint16_t), CACHE_LINE);
 }
 
-static inline size_t results_size(const struct results_shape *shape, const struct batch *batch)
+static inline size_t results_tallies(const struct results_shape *shape, const struct batch *batch)
 {
     return results_entries(shape, batch, 0);
+}
+
+static inline size_t results_size(const struct results_shape *shape, const struct batch *batch)
+{
+    return results_tallies(shape, batch) +
+           (shape->ip_rules ? batch->block_count * sizeof(struct tally) : 0);
 }
 
 static inline const struct verdict *
@@ -177,4 +187,17 @@ static inline void results_pack(uint8_t *results, const struct batch *batch, uin
         if (met[i])
             verdicts[count++] = (struct verdict){.rules = met[i], .index = i};
     ((uint32_t *)(results + RESULTS_COUNTS))[block] = count;
+}
+
+/* Likewise its tally, from each packet's mark. */
+static inline void results_tally(uint8_t *results, const struct results_shape *shape,
+                                 const struct batch *batch, uint32_t block, const uint16_t marks[])
+{
+    if (!shape->ip_rules)
+        return;
+    struct tally *tally = (struct tally *)(results + results_tallies(shape, batch)) + block;
+    *tally = (struct tally){0};
+    for (uint32_t i = 0, end = batch_packets_in(batch, block); i < end; i++)
+        if (marks[i])
+            tally_add(tally, marks[i]);
 }

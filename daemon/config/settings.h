@@ -228,6 +228,12 @@ static inline bool rule_has_flows(const struct rule_settings *rule)
     return rule->flow || rule->cutoff_bytes;
 }
 
+static inline bool rule_needs_ip(const struct rule_settings *rule)
+{
+    return rule->inner || rule->lists[LIST_ADDRESSES] || rule->lists[LIST_DOMAINS] ||
+           rule_has_flows(rule);
+}
+
 /* Apart from its ports and its kernel. */
 static inline bool rule_has_conditions(const struct rule_settings *rule)
 {

@@ -27,7 +27,7 @@ enum setting_kind {
     SETTING_TEXT,
     SETTING_PATH,   /* as a key it starts at the settings file's folder, and "" is none */
     SETTING_SOURCE, /* the path of a file that each reload reads again */
-    SETTING_LIST,   /* its field counts the items, and each use of its option adds one */
+    SETTING_LIST,   /* its field counts or holds the items, and its option adds one */
 };
 
 /* A run of options in --help. A program takes all of a section's options or none. */

@@ -185,7 +185,7 @@ void datapath_init(struct datapath *datapath, struct rx_queue *rx_queues, unsign
     dispatch->abandoned = NOT_ABANDONED;
     dispatch->rx_queues = datapath->gather.rx_queues = rx_queues;
     dispatch->rx_queue_count = datapath->gather.rx_queue_count = rx_queue_count;
-    slices->counters = &datapath->counters;
+    dispatch->counters = slices->counters = &datapath->counters;
     slices->backpressure.rx_queues = rx_queues;
     slices->backpressure.rx_queue_count = rx_queue_count;
     slices->backpressure.live = &dispatch->channel;

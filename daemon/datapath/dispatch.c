@@ -1,6 +1,7 @@
 #include "datapath/dispatch.h"
 
 #include "datapath/history_queue.h"
+#include "datapath/undecoded.h"
 
 void dispatch_abandon(struct dispatch *dispatch, enum drop cause)
 {
@@ -27,6 +28,8 @@ static bool collect(struct dispatch *dispatch, uint64_t now_ns)
             worker_channel_fail(channel, fault);
         if (fault || !done)
             break;
+        undecoded_count(dispatch->counters, worker_channel_results(channel, &job->batch),
+                        channel->policy->shape, &job->batch);
         job->rx_queue->jobs_judged++;
         dispatch->waited_ns = 0;
     }
@@ -91,16 +94,17 @@ static void fill_batch(const struct dispatch *dispatch, const struct rx_queue *r
     for (uint64_t number = rx_queue->blocks_dispatched; number < end; number++) {
         const struct block *block = rx_ring_block(rx_ring, number);
         struct batch_block place = {batch->size_bytes, batch->packet_count};
+        batch->blocks[batch->block_count++] = place;
         batch->size_bytes += block->size_bytes;
         batch->packet_count += block->packet_count;
         if (block->offset != batch->arena_offset + place.offset ||
-            (batch->block_count && batch->size_bytes > most_bytes) ||
+            (batch->block_count > 1 && batch->size_bytes > most_bytes) ||
             results_size(channel->policy->shape, batch) > room) {
+            batch->block_count--;
             batch->size_bytes = place.offset;
             batch->packet_count = place.first_packet;
             return;
         }
-        batch->blocks[batch->block_count++] = place;
     }
 }
 

@@ -14,6 +14,7 @@ struct dispatch {
     struct worker_channel *channel; /* and through next_live, the earlier ones still being merged */
     struct rx_queue *rx_queues;
     unsigned rx_queue_count;
+    struct counters *counters;
     _Atomic(struct worker_channel *) offered; /* whoever clears this has it */
     _Atomic enum drop abandoned;              /* once set, what is not judged yet is dropped */
 

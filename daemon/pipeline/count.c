@@ -1,4 +1,5 @@
 /* Takes a snapshot of a pipeline's counters while it runs. */
+#include "datapath/undecoded.h"
 #include "pipeline/parts.h"
 
 static void count_rx_ring(const struct rx_ring *rx_ring, struct port_stats *port,
@@ -23,6 +24,7 @@ static void count_packets(const struct pipeline *pipeline, struct stats *stats)
     stats->kept = counter_get(&counters->kept);
     stats->filtered = counter_get(&counters->filtered);
     stats->late = counter_get(&counters->late);
+    undecoded_read(counters, stats);
     stats->events_lost = events_lost(pipeline->events);
     for (int cause = 0; cause < DROP_COUNT; cause++)
         stats->dropped[cause] = counter_get(&counters->unjudged[cause]);

@@ -263,6 +263,7 @@ static struct flow_request plan_flow_request(const struct program *program,
                           (rule->lists[LIST_DOMAINS] ? FLOW_REQUEST_SPLIT_NAMES : 0);
         splits = rule->flow && !(narrowed >> i & 1) ? splits : 0;
         flow_request.wants |= splits | (rule_has_flows(rule) ? FLOW_REQUEST_KEYS : 0);
+        flow_request.rules |= (uint64_t)rule_has_flows(rule) << i;
         flow_request.split_rules |= (uint64_t)(splits != 0) << i;
     }
     return flow_request;
@@ -275,8 +276,10 @@ static void put_lists(FILE *out, struct program *program, const struct rule_sett
     program->pass_count = 1 + program->shape.kernel_count;
     for (unsigned i = 0; i < rule_count * LIST_KINDS; i++)
         kinds |= (uint64_t)(rules[i / LIST_KINDS].lists[i % LIST_KINDS] != NULL) << i % LIST_KINDS;
-    for (unsigned i = 0; i < rule_count; i++)
+    for (unsigned i = 0; i < rule_count; i++) {
         program->shape.regex_rules |= (uint64_t)(rules[i].lists[LIST_REGEXES] != NULL) << i;
+        program->shape.ip_rules |= (uint64_t)rule_needs_ip(&rules[i]) << i;
+    }
     program->shape.flow_request = plan_flow_request(program, rules, rule_count);
     if (kinds || program->shape.flow_request.wants)
         program->passes[program->pass_count++] =

@@ -13,11 +13,18 @@ enum drop {
 };
 extern const char *const drop_names[DROP_COUNT];
 
+#define UNDECODED_TYPES 64
+
 struct counters {
     counter kept;
     counter filtered;
     counter late;
     counter unjudged[DROP_COUNT]; /* of the packets that reached a block */
+    /* Marks, as in block/undecoded.h, get these in turn. The last is for the rest. */
+    struct undecoded_counter {
+        counter mark;
+        counter count;
+    } undecoded[UNDECODED_TYPES];
 };
 
 #define COUNT_UNKNOWN (-1)

@@ -28,6 +28,14 @@ static json_t *queues_of(const struct port_stats *port, const uint64_t counts[])
     return queues;
 }
 
+static json_t *types_of(const struct undecoded_stats undecoded[])
+{
+    json_t *types = must(json_object());
+    for (size_t i = 0; i < UNDECODED_TYPES && *undecoded[i].type; i++)
+        json_put(types, undecoded[i].type, json_count(undecoded[i].count));
+    return types;
+}
+
 static json_t *list_of(const struct stat_row *row, const struct stats *stats)
 {
     json_t *list = must(json_object());
@@ -55,6 +63,8 @@ static json_t *value_of(const struct stat_row *row, const void *part)
         return causes_of(row, field);
     case STAT_BY_QUEUE:
         return queues_of(part, field);
+    case STAT_BY_TYPE:
+        return types_of(field);
     case STAT_SECONDS:
         return json_real((double)*(const uint64_t *)field / SECOND);
     case STAT_FLAG:

@@ -36,6 +36,12 @@ struct stats {
     uint64_t late;
     uint64_t events_lost;
 
+    struct undecoded_stats {
+        char type[8]; /* "0x88cc" or a word; empty from the first that is unused */
+        uint64_t count;
+        bool is_expected; /* such frames never hold IP */
+    } undecoded[UNDECODED_TYPES];
+
     uint64_t flows[FLOW_COUNT_KINDS];
     uint64_t history_bytes; /* 0 until a rule has had history */
     uint64_t history_used_bytes;

@@ -163,6 +163,8 @@ const struct stat_row stat_rows[] = {
      .is_headline = true},
     {"late", STAT_TOTAL, TOP(late), "late_packets_total",
      "Packets out of time order, because a queue stalled."},
+    {"undecoded", STAT_BY_TYPE, TOP(undecoded), "undecoded_packets_total",
+     "Frames in which a rule needed IP and found none.", .label = "ether_type"},
     {"events_lost", STAT_TOTAL, TOP(events_lost), "events_lost_total",
      "Events that did not reach the events file."},
     {"worker_faults", STAT_TOTAL, TOP(worker_faults), "worker_faults_total",

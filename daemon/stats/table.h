@@ -10,6 +10,7 @@ enum stat_kind {
     STAT_TOTAL_IF_KNOWN, /* an int64_t; COUNT_UNKNOWN is null in JSON, and has no sample */
     STAT_BY_CAUSE,       /* an array of totals, one for each of the row's causes */
     STAT_BY_QUEUE,       /* likewise, for each queue of a port */
+    STAT_BY_TYPE,        /* an array of struct undecoded_stats */
     STAT_LEVEL,
     STAT_SECONDS, /* a level that is kept in nanoseconds */
     STAT_FLAG,

@@ -7,6 +7,8 @@
 #include "base/log.h"
 #include "stats/stats.h"
 
+#define UNDECODED_PERCENT_LEAST 10
+
 /* "12 dropped (no_block 10, too_long 2)". The caller frees it. */
 static char *describe_drops(uint64_t total, const char *const names[], const uint64_t counts[],
                             size_t length)
@@ -76,6 +78,21 @@ static void log_flows(const struct stats *stats)
                     stats->flows[FLOWS_OVERFLOWED]);
 }
 
+static void log_undecoded(const struct stats *stats)
+{
+    uint64_t total = 0;
+    const struct undecoded_stats *most = NULL;
+    for (const struct undecoded_stats *each = stats->undecoded;
+         each < stats->undecoded + UNDECODED_TYPES; each++) {
+        total += each->is_expected ? 0 : each->count;
+        most = !each->is_expected && (!most || each->count > most->count) ? each : most;
+    }
+    if (most && total && 100 * total >= UNDECODED_PERCENT_LEAST * stats->received)
+        log_warning("%" PRIu64 " of the packets could not be decoded as far as IP, so rules that "
+                    "need IP may have missed them. The commonest EtherType among them is %s",
+                    total, most->type);
+}
+
 static void log_port(const struct port_stats *port)
 {
     if (port->counts.errors > 0)
@@ -101,6 +118,7 @@ void stats_log(const struct stats *stats, bool live)
     if (stats->late)
         log_warning("%" PRIu64 " packets are out of time order, because a queue stalled",
                     stats->late);
+    log_undecoded(stats);
     log_flows(stats);
     for (unsigned i = 0; i < stats->rule_count; i++) {
         const struct rule_stats *rule = &stats->rules[i];

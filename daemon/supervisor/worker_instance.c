@@ -21,7 +21,8 @@ static size_t size_results(const struct worker_instance *instance, unsigned rx_r
     size_t packet_bytes = SMALL_FRAME_BYTES + sizeof(struct gpucap_info) + sizeof(uint64_t);
     struct batch busy = {.size_bytes = (uint32_t)busy_bytes,
                          .packet_count = (uint32_t)(busy_bytes / packet_bytes)};
-    struct batch largest = {.size_bytes = BLOCK_MAX_BYTES, .packet_count = BLOCK_PACKETS};
+    struct batch largest = {
+        .size_bytes = BLOCK_MAX_BYTES, .block_count = 1, .packet_count = BLOCK_PACKETS};
     const struct results_shape *shape = &worker_instance_program(instance)->shape;
     size_t budget_bytes =
         shape->flow_request.wants ? FLOW_RESULTS_BUDGET_BYTES : RESULTS_BUDGET_BYTES;

@@ -53,6 +53,8 @@ static bool holds(const struct narrow_block *block, uint32_t index, const struct
                   const uint8_t *packet, const struct gpucap_layers *layers)
 {
     struct searcher *searcher = &lists.searchers[block->thread];
+    if (!list_reads_payloads(list->kind))
+        block->marks[index] = undecoded_mark(layers);
     if (list->kind != LIST_REGEXES)
         return search(searcher, list->kind, list->table.data, packet, layers);
     uint16_t *entry =

@@ -15,6 +15,7 @@ struct narrow_block {
     uint32_t number;
     const uint8_t *arena;
     uint8_t *results; /* the batch's */
+    uint16_t *marks;  /* its packets', with NARROW_ALL; see block/undecoded.h */
 };
 
 int narrow_open(const struct load *load, enum narrow_scope scope, unsigned thread_count,

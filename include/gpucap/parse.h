@@ -25,6 +25,8 @@ struct gpucap_layers {
 
     uint32_t payload;
     uint32_t payload_size;
+
+    uint32_t ether_type; /* the last that was read, or IEEE 802.3's length; or 0 */
 };
 
 GPUCAP_INLINE void gpucap_parse(OPEN_NET_GLOBAL const uint8_t *packet, uint32_t size,
@@ -52,6 +54,7 @@ GPUCAP_INLINE void gpucap_parse(OPEN_NET_GLOBAL const uint8_t *packet, uint32_t 
         layers->payload = walk.at;
         layers->payload_size = walk.end - walk.at;
     }
+    layers->ether_type = walk.type;
     layers->ip_version = walk.ip_version;
     layers->protocol = walk.protocol;
     layers->fragment = walk.fragment;

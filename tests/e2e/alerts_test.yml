@@ -18,6 +18,9 @@ tests:
       - { series: "gpucap_destination_deleted_unprocessed_files_total", values: "7x9 _ 0x9" }
       - { series: 'gpucap_port_link_up{port="tap"}', values: "1x10 0 1x8" }
       - { series: "gpucap_degraded", values: "0x10 1 0x8" }
+      - { series: "gpucap_received_packets_total", values: "0+100x20" }
+      - { series: 'gpucap_undecoded_packets_total{ether_type="0x0806"}', values: "0+50x20" }
+      - { series: 'gpucap_undecoded_packets_total{ether_type="0x88b5"}', values: "0+9x20" }
       - { series: 'gpucap_reloads_total{result="failed"}', values: "2x9 _ 0x9" }
       - { series: 'gpucap_reloads_total{result="succeeded"}', values: "0+1x20" }
       - { series: "gpucap_buffer_used_bytes", values: "50x10 99 50x8" }
@@ -26,6 +29,21 @@ tests:
       - expr: count_over_time(ALERTS{alertstate="firing"}[20m])
         eval_time: 20m
         exp_samples: []
+
+  - name: a fifth of the packets are of unknown types
+    interval: 1m
+    input_series:
+      - { series: 'gpucap_received_packets_total{instance="a"}', values: "0+100x20" }
+      - { series: 'gpucap_undecoded_packets_total{instance="a", ether_type="0x88b5"}', values: "0+8x20" }
+      - { series: 'gpucap_undecoded_packets_total{instance="a", ether_type="none"}', values: "0+12x20" }
+    alert_rule_test:
+      - alertname: GpucapNotDecoding
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: a }
+            exp_annotations:
+              summary: "a finds no IP in 20% of its packets"
+              description: "Rules may be missing them. gpucapctl stats gives their EtherTypes."
 
   - name: everything goes wrong after five minutes
     interval: 1m

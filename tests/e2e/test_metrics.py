@@ -123,13 +123,22 @@ def test_every_number_has_a_metric(service, port):
         == {sample_key(keys): value for keys, value in numbers_in(stats)}
 
 
+def test_undecoded_frames_have_their_type_as_a_label(service, memif, reserve):
+    port = reserve()
+    service.start(memif, metrics=f"127.0.0.1:{port}", captures=captures("out"),
+                  rules=[dict(name="out", inner="udp", to=["out"])])
+    service.deliver(memif, [packets.ethernet(0x88B5, bytes(50))] * 3)
+    assert scrape(port)["gpucap_undecoded_packets_total", "0x88b5"] == 3
+
+
 def test_promtool_finds_nothing_wrong(port):
     assert promtool("check", "metrics", text=fetch(port)[1]) == (0, "")
 
 
 def test_docs_and_alerts_name_the_metrics_that_exist(port):
-    # memif may not know what it missed.
+    # memif may not know what it missed, and no frame has been undecoded.
     served = {key[0] for key in scrape(port)} | {"gpucap_missed_packets_total",
+                                                 "gpucap_undecoded_packets_total",
                                                  "gpucap_port_missed_packets_total"}
     documented = (ROOT / "docs" / "monitoring.md").read_text()
     assert set(re.findall(r"\bgpucap_\w+", documented)) == served

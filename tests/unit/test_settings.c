@@ -36,7 +36,8 @@ static bool suits_its_field(const struct setting *row)
     case SETTING_CHOICE:
         return row->size == sizeof(unsigned) && row->choices;
     case SETTING_LIST:
-        return row->size == sizeof(unsigned) && (row->parse || !row->option.section);
+        return (row->size == sizeof(unsigned) || row->needs_restart) &&
+               (row->parse || !row->option.section);
     default:
         return row->size == sizeof(char *);
     }

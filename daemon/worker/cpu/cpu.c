@@ -18,7 +18,7 @@
 #define MAX_THREADS 30
 #define BATCH_BYTES (512 * KIB)
 
-typedef void match_entry(const uint8_t *block, uint64_t *met);
+typedef void match_entry(const uint8_t *block, uint64_t *met, uint16_t *marks);
 typedef void kernel_entry(const struct gpucap_call *call);
 
 static struct {
@@ -45,6 +45,7 @@ struct work {
     bool scratch_is_shared; /* it holds the packets of all read-only kernels, unaltered */
     uint32_t record_counts[MAX_RULES];
     uint64_t met[BLOCK_PACKETS];
+    uint16_t marks[BLOCK_PACKETS];
 };
 
 static int cpu_open(const struct shared *arena, const struct request *request,
@@ -210,15 +211,18 @@ static int cpu_start(unsigned slot, const struct batch *batch, struct error *err
         const uint8_t *block = cpu.arena + batch->arena_offset + batch->blocks[work.number].offset;
         work.header = (const struct gpucap_header *)block;
         work.scratch_is_shared = false;
-        ((match_entry *)cpu.entries[0])(block, work.met);
+        memset(work.marks, 0, work.header->packet_count * sizeof *work.marks);
+        ((match_entry *)cpu.entries[0])(block, work.met, work.marks);
         if (cpu.program->shape.flow_request.wants)
-            cpu_describe_flows(cpu.load, batch, work.number, work.header, work.met, results);
-        struct narrow_block narrowed = {slot, batch, work.number, cpu.arena, results};
+            cpu_describe_flows(cpu.load, batch, work.number, work.header, work.met, work.marks,
+                               results);
+        struct narrow_block narrowed = {slot, batch, work.number, cpu.arena, results, work.marks};
         for (uint32_t i = 0; has_lists && i < work.header->packet_count; i++)
             work.met[i] = narrow(&narrowed, i, work.met[i]);
         for (uint64_t kernels = program_kernels(cpu.program) & ~batch->skipped; kernels;)
             run_kernel(&work, take_lowest_bit(&kernels), results);
         results_pack(results, batch, work.number, work.met);
+        results_tally(results, &cpu.program->shape, batch, work.number, work.marks);
         if (cpu.program->debugging)
             cpu.packets_judged += work.header->packet_count;
     }

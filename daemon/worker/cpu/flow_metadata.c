@@ -5,7 +5,8 @@
 #define LOOK_AHEAD 8
 
 void cpu_describe_flows(const struct load *load, const struct batch *batch, uint32_t block,
-                        const struct gpucap_header *header, const uint64_t met[], uint8_t *results)
+                        const struct gpucap_header *header, const uint64_t met[], uint16_t marks[],
+                        uint8_t *results)
 {
     struct flow_request flow_request = load->program->shape.flow_request;
     struct flow_places places = results_flows(&load->program->shape, batch);
@@ -19,6 +20,8 @@ void cpu_describe_flows(const struct load *load, const struct batch *batch, uint
         if (i + LOOK_AHEAD < header->packet_count)
             __builtin_prefetch((const uint8_t *)header + infos[i + LOOK_AHEAD].offset);
         gpucap_parse(packet, infos[i].size, header->link_type, &layers);
+        if (!layers.ip_count && (met[i] & flow_request.rules))
+            marks[i] = undecoded_mark(&layers);
         flow_hashes[i] = flow_describe_packet(packet, &layers, flow_request, &metadata[i]);
         for (unsigned n = 0; (flow_hashes[i] & FLOW_HASH_WATCHED) && n < load->list_count; n++)
             if (load_splits_strings(load, &load->lists[n]))

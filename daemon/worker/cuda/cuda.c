@@ -101,7 +101,8 @@ static int cuda_open(const struct shared *arena, const struct request *request,
     for (struct slot *slot = cuda.slots; slot < cuda.slots + STREAMS; slot++) {
         TRY(cudaStreamCreateWithFlags(&slot->stream, cudaStreamNonBlocking));
         TRY(cudaMalloc(&slot->pristine, BATCH_MAX_BYTES));
-        TRY(cudaMalloc(&slot->met, (size_t)BATCH_MAX_PACKETS * sizeof(uint64_t)));
+        TRY(cudaMalloc(&slot->met,
+                       (size_t)BATCH_MAX_PACKETS * (sizeof(uint64_t) + sizeof(uint16_t))));
         TRY(cudaMalloc(&slot->payloads, (size_t)BATCH_MAX_PACKETS * sizeof(uint2)));
         TRY(cudaMalloc(&slot->flows, (size_t)BATCH_MAX_PACKETS * FLOW_RESULT_BYTES));
         TRY(cudaEventCreateWithFlags(&slot->reached,
@@ -160,9 +161,9 @@ static int cuda_load(const struct load *load, struct engine *engine, struct erro
     size_t size = worker_ring->name.size_bytes - offsetof(struct worker_ring, results);
     TRY(cudaHostRegister(cuda.results, size, cudaHostRegisterMapped));
     TRY(cudaHostGetDevicePointer((void **)&cuda.device_results, cuda.results, 0));
-    joint_load(&(struct joint_settings){cuda.steps[STEP_JOINT_MATCH],
-                                        cuda.has_lists ? cuda.steps[STEP_JOINT_PACK] : NULL,
-                                        cuda.arena, cuda.device_arena, cuda.device_results});
+    joint_load(&(struct joint_settings){
+        cuda.steps[STEP_JOINT_MATCH], cuda.has_lists ? cuda.steps[STEP_JOINT_PACK] : NULL,
+        cuda.arena, cuda.device_arena, cuda.device_results, &program->shape});
     return 0;
 }
 
@@ -267,6 +268,10 @@ static int cuda_start(unsigned slot_number, const struct batch *batch, struct er
     uint64_t kernels = program_kernels(cuda.program) & ~batch->skipped;
     void *counts = cuda.device_results + batch->results_offset + RESULTS_COUNTS;
     void *verdicts = cuda.device_results + batch->results_offset + RESULTS_VERDICTS;
+    const struct results_shape *shape = &cuda.program->shape;
+    void *tallies = shape->ip_rules ? cuda.device_results + batch->results_offset +
+                                          results_tallies(shape, batch)
+                                    : NULL;
     bool in_place = reads_in_place(batch, kernels);
     if (is_joint(batch, kernels, in_place))
         return joint_start(slot, batch, in_place, error);
@@ -285,7 +290,7 @@ static int cuda_start(unsigned slot_number, const struct batch *batch, struct er
         lists_launch(slot, batch, pristine, cuda.device_results + batch->results_offset, error))
         return -1;
     if (lists_need_confirming()) {
-        LAUNCH(cuda.steps[STEP_PACK], &slot->met, &counts, &verdicts);
+        LAUNCH(cuda.steps[STEP_PACK], &slot->met, &counts, &verdicts, &tallies);
         if (lists_confirm(slot, slot_number, batch, cuda.arena,
                           cuda.results + batch->results_offset, error))
             return -1;
@@ -297,7 +302,7 @@ static int cuda_start(unsigned slot_number, const struct batch *batch, struct er
     for (bool copy_is_shared = false; kernels;)
         if (launch_kernel(slot, batch, take_lowest_bit(&kernels), &copy_is_shared, error))
             return -1;
-    LAUNCH(cuda.steps[STEP_PACK], &slot->met, &counts, &verdicts);
+    LAUNCH(cuda.steps[STEP_PACK], &slot->met, &counts, &verdicts, &tallies);
     return 0;
 }
 

@@ -59,6 +59,8 @@ static uint32_t bytes_to_fetch(const struct batch *batch, uint32_t block)
 static void add_blocks(const struct batch *batch, uint8_t *pristine, const uint8_t *source)
 {
     uint8_t *results = next.settings.device_results + batch->results_offset;
+    const struct results_shape *shape = next.settings.shape;
+    struct tally *tallies = (struct tally *)(results + results_tallies(shape, batch));
     struct batch *all = &next.batch;
     for (uint32_t i = 0; i < batch->block_count; i++, all->block_count++) {
         struct batch_block block = batch->blocks[i];
@@ -69,6 +71,7 @@ static void add_blocks(const struct batch *batch, uint8_t *pristine, const uint8
             .source = source ? source + block.offset : NULL,
             .count = (uint32_t *)(results + RESULTS_COUNTS) + i,
             .verdicts = (struct verdict *)(results + RESULTS_VERDICTS) + block.first_packet,
+            .tally = shape->ip_rules ? tallies + i : NULL,
             .fetch_bytes = source ? bytes_to_fetch(batch, i) : 0,
         };
     }

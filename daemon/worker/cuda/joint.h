@@ -14,6 +14,7 @@ struct joint_settings {
     const uint8_t *arena;
     uint8_t *device_arena; /* or NULL */
     uint8_t *device_results;
+    const struct results_shape *shape;
 };
 
 void joint_load(const struct joint_settings *settings);

@@ -149,7 +149,7 @@ int lists_confirm(struct slot *slot, unsigned thread, const struct batch *batch,
     TRY(cudaEventRecord(slot->reached, slot->stream));
     TRY(cudaEventSynchronize(slot->reached));
     for (uint32_t block = 0; block < batch->block_count; block++) {
-        struct narrow_block narrowed = {thread, batch, block, arena, results};
+        struct narrow_block narrowed = {thread, batch, block, arena, results, NULL};
         uint32_t *count = (uint32_t *)(results + RESULTS_COUNTS) + block;
         struct verdict *verdicts =
             (struct verdict *)(results + RESULTS_VERDICTS) + batch->blocks[block].first_packet;

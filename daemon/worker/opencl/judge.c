@@ -123,12 +123,25 @@ static void confirm(const struct work *work)
 {
     const struct batch *batch = work->batch;
     for (uint32_t block = 0; block < batch->block_count && narrow_rules(); block++) {
-        struct narrow_block narrowed = {work->slot_number, batch, block, work->opencl->arena,
-                                        work->results};
+        struct narrow_block narrowed = {work->slot_number,   batch,         block,
+                                        work->opencl->arena, work->results, NULL};
         uint64_t *met = work->slot->host_met + block * BLOCK_PACKETS;
         for (uint32_t i = 0; i < batch_packets_in(batch, block); i++)
             met[i] = narrow(&narrowed, i, met[i]);
     }
+}
+
+static int tally_marks(const struct work *work, struct error *error)
+{
+    const struct slot *slot = work->slot;
+    const struct results_shape *shape = &work->program->shape;
+    size_t size = shape->ip_rules ? work->batch->block_count * BLOCK_PACKETS * sizeof(uint16_t) : 0;
+    if (fetch(slot, slot->met, MET_MARKS_AT, size, slot->host_marks, error))
+        return -1;
+    for (uint32_t block = 0; block < work->batch->block_count; block++)
+        results_tally(work->results, shape, work->batch, block,
+                      slot->host_marks + block * BLOCK_PACKETS);
+    return 0;
 }
 
 static int launch_blocks(const struct work *work, unsigned kernel, struct step_order order,
@@ -205,7 +218,7 @@ int opencl_judge(struct opencl *opencl, unsigned slot_number, const struct batch
                              NULL));
     if (launch_step(slot, (struct step_order){.kind = STEP_MATCH},
                     batch->block_count * BLOCK_PACKETS, error) ||
-        describe_flows(&work, error) || search_lists(&work, error) ||
+        describe_flows(&work, error) || search_lists(&work, error) || tally_marks(&work, error) ||
         fetch(slot, slot->met, 0, met_bytes(batch), slot->host_met, error))
         return -1;
     confirm(&work);

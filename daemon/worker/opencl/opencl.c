@@ -37,8 +37,9 @@ static int opencl_open(const struct shared *arena, const struct request *request
         TRY_MAKE(slot->queue,
                  clCreateCommandQueue(opencl.device.context, opencl.device.id, 0, &status));
         slot->host_met = allocate(places * sizeof(uint64_t));
+        slot->host_marks = allocate(places * sizeof(uint16_t));
         if (make_memory(&slot->pristine, PRISTINE_BLOCKS_AT + BATCH_MAX_BYTES, error) ||
-            make_memory(&slot->met, places * sizeof(uint64_t), error) ||
+            make_memory(&slot->met, MET_MARKS_AT + places * sizeof(uint16_t), error) ||
             make_memory(&slot->found, places * sizeof(uint32_t), error) ||
             zero(slot->found, places * sizeof(uint32_t), error))
             return -1;

@@ -23,6 +23,7 @@ struct slot {
     cl_kernel regex_finder;
     cl_kernel kernels[MAX_PASSES];
     uint64_t *host_met;
+    uint16_t *host_marks;
 };
 
 struct opencl {

@@ -38,9 +38,10 @@ static char match_kernel, pack_kernel;
 
 static void load(bool has_lists, uint8_t *device_arena)
 {
+    static const struct results_shape shape;
     joint_load(&(struct joint_settings){(cudaKernel_t)&match_kernel,
                                         has_lists ? (cudaKernel_t)&pack_kernel : NULL, rig.arena,
-                                        device_arena, rig.results});
+                                        device_arena, rig.results, &shape});
 }
 
 bool serve_has_more(void)

@@ -1,7 +1,8 @@
 /* Device code: the CPU's entry point for the match pass. */
 #include <rules/device/bpf.h>
 
-__attribute__((visibility("default"))) void gpucap_entry(const uint8_t *base, uint64_t *met)
+__attribute__((visibility("default"))) void gpucap_entry(const uint8_t *base, uint64_t *met,
+                                                         uint16_t *marks)
 {
     const struct gpucap_header *header = (const struct gpucap_header *)base;
     const struct gpucap_info *infos = (const struct gpucap_info *)(base + header->info_offset);
@@ -12,6 +13,6 @@ __attribute__((visibility("default"))) void gpucap_entry(const uint8_t *base, ui
         if (i + 8 < count)
             __builtin_prefetch(base + infos[i + 8].offset);
         met[i] = gpucap_match(base + infos[i].offset, infos[i].size, infos[i].wire_length,
-                              link_number, link_type);
+                              link_number, link_type, &marks[i]);
     }
 }

@@ -39,8 +39,7 @@ GPUCAP_INLINE int parse_for_flow(const struct batch *batch, const uint8_t *prist
 }
 
 extern "C" __global__ void gpucap_describe_flows(BATCH, const uint8_t *__restrict__ pristine,
-                                                 const uint64_t *met,
-                                                 struct flow_request flow_request,
+                                                 uint64_t *met, struct flow_request flow_request,
                                                  struct flow_metadata *metadata,
                                                  uint32_t *flow_hashes, uint64_t *expressed)
 {
@@ -50,6 +49,8 @@ extern "C" __global__ void gpucap_describe_flows(BATCH, const uint8_t *__restric
     int place = parse_for_flow(&batch, pristine, &packet, &layers);
     if (place < 0)
         return;
+    if (!layers.ip_count && (met[thread_number()] & flow_request.rules))
+        *own_mark(met) = undecoded_mark(&layers);
     flow_request.wants = FLOW_REQUEST_WANTS;
     flow_hashes[place] = flow_describe_packet(packet, &layers, flow_request, &made);
     metadata[place] = made;
@@ -77,6 +78,8 @@ LIST_STEP(gpucap_find_addresses)
 {
     struct gpucap_layers layers;
     const uint8_t *packet = parse_mine(&batch, pristine, met, rules, &layers);
+    if (packet && !layers.ip_count)
+        *own_mark(met) = undecoded_mark(&layers);
     if (packet && !addresses_find(table, packet, &layers))
         met[thread_number()] &= ~rules;
 }
@@ -87,6 +90,8 @@ LIST_STEP(gpucap_find_domains)
 {
     struct gpucap_layers layers;
     const uint8_t *packet = parse_mine(&batch, pristine, met, rules, &layers);
+    if (packet && !layers.ip_count)
+        *own_mark(met) = undecoded_mark(&layers);
     if (packet && !domains_find(table, packet, &layers))
         met[thread_number()] &= ~rules;
 }

@@ -10,12 +10,13 @@
 #define STEP extern "C" __global__ void __launch_bounds__(GPUCAP_BLOCK_PACKETS)
 #define FETCH_DEPTH 4
 
-GPUCAP_INLINE uint64_t match_mine(struct mine mine, const uint8_t *pristine)
+GPUCAP_INLINE uint64_t match_mine(struct mine mine, const uint8_t *pristine, uint16_t *mark)
 {
+    *mark = 0;
     if (!mine.present)
         return 0;
     return gpucap_match(packet_of(mine, pristine), mine.info.size, mine.info.wire_length,
-                        mine.link_number, mine.link_type);
+                        mine.link_number, mine.link_type, mark);
 }
 
 /* Every thread of the block calls it. */
@@ -41,6 +42,22 @@ GPUCAP_INLINE void pack(uint64_t rules, uint32_t *count, struct verdict *verdict
         *count = before + (rules != 0);
 }
 
+/* Every thread of the block calls it. `result` is NULL if no rule needs IP. */
+GPUCAP_INLINE void tally_marks(const uint16_t *mark, struct tally *result)
+{
+    __shared__ struct tally tally;
+    if (!result)
+        return;
+    if (threadIdx.x < TALLY_SLOTS)
+        tally.slots[threadIdx.x] = 0;
+    __syncthreads();
+    if (*mark)
+        tally_add(&tally, *mark);
+    __syncthreads();
+    if (threadIdx.x < TALLY_SLOTS)
+        result->slots[threadIdx.x] = tally.slots[threadIdx.x];
+}
+
 /* Every thread of the block calls it. Reads over the link are slow, so each has several under way.
  */
 GPUCAP_INLINE void fetch(uint4 *to, const uint4 *from, uint32_t count)
@@ -63,27 +80,37 @@ STEP gpucap_joint_match(const __grid_constant__ struct joint joint, uint64_t *me
 {
     struct joint_block own = joint.blocks[blockIdx.x];
     fetch((uint4 *)own.block, (const uint4 *)own.source, own.fetch_bytes / sizeof(uint4));
-    uint64_t rules = match_mine(find_in_block(own.block, {0, 0}, threadIdx.x), own.block);
-    if (met)
+    uint16_t mark;
+    uint64_t rules = match_mine(find_in_block(own.block, {0, 0}, threadIdx.x), own.block, &mark);
+    if (met) {
         met[thread_number()] = rules;
-    else
+        *own_mark(met) = mark;
+    } else {
         pack(rules, own.count, own.verdicts);
+        tally_marks(&mark, own.tally);
+    }
 }
 
-STEP gpucap_joint_pack(const __grid_constant__ struct joint joint, const uint64_t *met)
+STEP gpucap_joint_pack(const __grid_constant__ struct joint joint, uint64_t *met)
 {
     pack(met[thread_number()], joint.blocks[blockIdx.x].count, joint.blocks[blockIdx.x].verdicts);
+    tally_marks(own_mark(met), joint.blocks[blockIdx.x].tally);
 }
 
 STEP gpucap_match_batch(BATCH, const uint8_t *pristine, uint64_t *met)
 {
-    met[thread_number()] = match_mine(find_mine(&batch, pristine, thread_number()), pristine);
+    uint16_t mark;
+    met[thread_number()] =
+        match_mine(find_mine(&batch, pristine, thread_number()), pristine, &mark);
+    *own_mark(met) = mark;
 }
 
-STEP gpucap_pack(BATCH, const uint64_t *met, uint32_t *counts, struct verdict *verdicts)
+STEP gpucap_pack(BATCH, uint64_t *met, uint32_t *counts, struct verdict *verdicts,
+                 struct tally *tallies)
 {
     pack(met[thread_number()], counts + blockIdx.x,
          verdicts + batch.blocks[blockIdx.x].first_packet);
+    tally_marks(own_mark(met), tallies ? tallies + blockIdx.x : NULL);
 }
 
 /* The blocks' kits lie in the copy too, after a word that counts the records. */

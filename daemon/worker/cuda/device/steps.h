@@ -1,11 +1,13 @@
 /* Device code: what CUDA's own steps share.
  *
  * `pristine` is the batch as it arrived, and `met` holds each packet's rules between steps, with
- * room for a full block's after each block's start. */
+ * room for a full block's after each block's start. The packets' marks follow it, laid out so too.
+ */
 #ifndef GPUCAP_DEVICE_STEPS_H
 #define GPUCAP_DEVICE_STEPS_H
 
 #include "block/batch.h"
+#include "block/undecoded.h"
 #include "worker/cuda/device/shapes.h"
 
 #define BATCH const __grid_constant__ struct batch batch
@@ -55,6 +57,12 @@ GPUCAP_INLINE const uint8_t *packet_of(struct mine mine, const uint8_t *pristine
 GPUCAP_INLINE uint32_t thread_number(void)
 {
     return blockIdx.x * blockDim.x + threadIdx.x;
+}
+
+/* With a thread for each packet. */
+GPUCAP_INLINE uint16_t *own_mark(uint64_t *met)
+{
+    return (uint16_t *)(met + BATCH_MAX_PACKETS) + thread_number();
 }
 
 #endif

@@ -21,10 +21,12 @@ GPUCAP_INLINE struct payload parse(struct mine mine, struct gpucap_layers *layer
 /* Returns a FOUND_ bit or 0. `kind` is an enum list_kind. Only those that are needed are compiled.
  */
 GPUCAP_INLINE uint32_t find(__global const struct table *table, uint32_t kind, struct mine mine,
-                            uint32_t lane, uint32_t lanes)
+                            uint32_t lane, uint32_t lanes, __global uint16_t *mark)
 {
     struct gpucap_layers layers;
     struct payload payload = parse(mine, &layers);
+    if (kind <= 1)
+        *mark = undecoded_mark(&layers);
 #ifdef HAS_addresses
     if (kind == 0)
         return addresses_find(table, mine.packet, &layers) ? FOUND_ENTRY : 0;
@@ -60,7 +62,8 @@ __kernel void gpucap_narrow(__global const uint8_t *pristine, __global uint64_t 
         met[place] &= holds ? ~0ul : ~rules;
         found[place] = 0;
     } else if (met[place] & rules) {
-        uint32_t bits = find(table, kind, find_mine(pristine, place), thread % lanes, lanes);
+        uint32_t bits = find(table, kind, find_mine(pristine, place), thread % lanes, lanes,
+                             marks_of(met) + place);
         if (bits)
             atomic_or(found + place, bits);
     }
@@ -104,7 +107,7 @@ __kernel void gpucap_find_regexes(__global const uint8_t *pristine, __global uin
 #ifdef FLOW_REQUEST_WANTS
 /* `flows` is laid out as the results are, from the flow metadata on. With a table, it only adds
  * what that list has to say. */
-__kernel void gpucap_describe_flows(__global const uint8_t *pristine, __global const uint64_t *met,
+__kernel void gpucap_describe_flows(__global const uint8_t *pristine, __global uint64_t *met,
                                     __global uint8_t *flows, struct flow_request flow_request,
                                     uint32_t flow_hashes_at, uint32_t expressed_at,
                                     __global const struct table *table)
@@ -124,6 +127,8 @@ __kernel void gpucap_describe_flows(__global const uint8_t *pristine, __global c
             flow_find_prefixes(table, mine.packet, &layers, metadata->head, metadata->tail);
         return;
     }
+    if (met[thread] & flow_request.rules)
+        marks_of(met)[thread] = undecoded_mark(&layers);
     ((__global uint32_t *)(flows + flow_hashes_at))[place] =
         flow_describe_packet(mine.packet, &layers, flow_request, &made);
     *metadata = made;

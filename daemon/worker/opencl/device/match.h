@@ -82,13 +82,17 @@ __kernel void gpucap_steps(struct step_order order, __global const uint8_t *pris
     uint32_t lane = thread % COPY_LANES;
     uint32_t place = order.kind == STEP_MATCH ? thread : order.block * GPUCAP_BLOCK_PACKETS + index;
     struct mine mine = find_mine(pristine, place);
-    if (order.kind == STEP_MATCH)
-        met[place] = mine.present ? gpucap_match(mine.packet, mine.info.size, mine.info.wire_length,
-                                                 mine.header->link_number, mine.header->link_type)
-                                  : 0;
-    else if (order.kind == STEP_PREPARE)
+    if (order.kind == STEP_MATCH) {
+        uint16_t mark = 0;
+        met[place] = mine.present
+                         ? gpucap_match(mine.packet, mine.info.size, mine.info.wire_length,
+                                        mine.header->link_number, mine.header->link_type, &mark)
+                         : 0;
+        marks_of(met)[place] = mark;
+    } else if (order.kind == STEP_PREPARE) {
         prepare(order, mine, index, lane, (met[place] & order.rule_bit) != 0, copy);
-    else if (!collect(order, mine, index, lane, (met[place] & order.rule_bit) != 0, copy, out) &&
-             lane == 0)
+    } else if (!collect(order, mine, index, lane, (met[place] & order.rule_bit) != 0, copy, out) &&
+               lane == 0) {
         met[place] &= ~order.rule_bit;
+    }
 }

@@ -7,6 +7,8 @@
 
 /* `pristine` holds the struct batch, and from here on its blocks. */
 #define PRISTINE_BLOCKS_AT 1024
+/* The packets' marks follow their rules in `met`, laid out in the same way. */
+#define MET_MARKS_AT (BATCH_MAX_PACKETS * sizeof(uint64_t))
 /* Threads that share the copying of a packet. */
 #define COPY_LANES 8
 #define PAYLOAD_LANES 32

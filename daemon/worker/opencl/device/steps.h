@@ -1,4 +1,5 @@
 /* Device code: what OpenCL's own steps share. */
+#include "block/undecoded.h"
 #include "worker/opencl/device/shapes.h"
 
 struct mine {
@@ -22,4 +23,9 @@ GPUCAP_INLINE struct mine find_mine(__global const uint8_t *pristine, uint32_t p
               *)(base + mine.header->info_offset))[mine.present ? place % GPUCAP_BLOCK_PACKETS : 0];
     mine.packet = base + mine.info.offset;
     return mine;
+}
+
+GPUCAP_INLINE __global uint16_t *marks_of(__global uint64_t *met)
+{
+    return (__global uint16_t *)((__global uint8_t *)met + MET_MARKS_AT);
 }
