@@ -11,6 +11,7 @@
 #define EVENT_MATCHES_MOST 4
 #define EVENT_RECORD_BYTES 512
 #define COMMUNITY_ID_BYTES 32
+#define EVENT_VLANS_MOST 8
 
 enum event_type {
     EVENT_MATCH, /* these five come from the datapath */
@@ -41,6 +42,19 @@ struct event_match {
     char entry[256];
 };
 
+/* What a packet's innermost IP packet lies under. */
+struct event_nesting {
+    uint32_t vlan_count;
+    uint16_t vlans[EVENT_VLANS_MOST]; /* outermost first */
+    const char *tunnel;               /* the innermost one's name; if NULL, the rest is unset */
+    int64_t tunnel_id;                /* or -1 */
+    uint32_t address_size;
+    uint8_t addresses[2 * 16]; /* the source, and at once the destination */
+    uint32_t protocol;
+    bool has_ports;
+    uint16_t ports[2];
+};
+
 /* Where a packet is on its way to. Which file that means is known only once it is written. */
 struct event_filing {
     uint64_t sink;      /* its serial number, or 0 */
@@ -61,6 +75,7 @@ struct event {
         struct {
             uint8_t head[256]; /* the start of the packet */
             char community_id[COMMUNITY_ID_BYTES];
+            struct event_nesting nesting;
             struct event_filing filing;
             uint32_t match_count;
             uint32_t record_size;

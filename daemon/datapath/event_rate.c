@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "flow/community.h"
 #include "flow/device/describe.h"
+#include "flow/nesting.h"
 
 static_assert(MAX_RECORDS_BYTES <= EVENT_RECORD_BYTES, "an event has room for any record");
 
@@ -126,6 +127,7 @@ void event_raise(const struct event_rate *event_rate, const struct incident *inc
         memcpy(event->head, incident->packet->data, event->head_size);
         community_id(incident->packet, incident->view->link_type, incident->pick->borrowed,
                      event->community_id);
+        nesting_of(incident->packet, incident->view->link_type, &event->nesting);
     }
     event->match_count = 0;
     event->filing = incident->packet ? filing_of(incident) : (struct event_filing){0};

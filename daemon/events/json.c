@@ -1,5 +1,6 @@
 #include "events/json.h"
 
+#include <arpa/inet.h>
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -37,6 +38,35 @@ static json_t *time_json(uint64_t time_ns)
     return json_sprintf("%s.%09" PRIu64 "Z", date, time_ns % SECOND);
 }
 
+static json_t *address_json(const uint8_t *address, uint32_t size)
+{
+    char text[INET6_ADDRSTRLEN];
+    return json_string(inet_ntop(size == 4 ? AF_INET : AF_INET6, address, text, sizeof text));
+}
+
+static void put_nesting(json_t *json, const struct event_nesting *nesting)
+{
+    if (nesting->vlan_count) {
+        json_t *vlans = must(json_array());
+        for (uint32_t i = 0; i < nesting->vlan_count; i++)
+            json_array_append_new(vlans, json_count(nesting->vlans[i]));
+        json_put(json, "vlans", vlans);
+    }
+    if (!nesting->tunnel)
+        return;
+    uint32_t size = nesting->address_size;
+    json_put(json, "tunnel", json_string(nesting->tunnel));
+    if (nesting->tunnel_id >= 0)
+        json_put(json, "tunnel_id", json_integer(nesting->tunnel_id));
+    json_put(json, "inner_src", address_json(nesting->addresses, size));
+    json_put(json, "inner_dst", address_json(nesting->addresses + size, size));
+    json_put(json, "inner_protocol", json_count(nesting->protocol));
+    if (!nesting->has_ports)
+        return;
+    json_put(json, "inner_src_port", json_count(nesting->ports[0]));
+    json_put(json, "inner_dst_port", json_count(nesting->ports[1]));
+}
+
 /* Addresses and numbers only: none of a packet's own bytes reach an event. */
 static void put_packet(json_t *json, const struct event *event)
 {
@@ -45,6 +75,7 @@ static void put_packet(json_t *json, const struct event *event)
     json_put(json, "length", json_count(event->number));
     if (*event->community_id)
         json_put(json, "community_id", json_string(event->community_id));
+    put_nesting(json, &event->nesting);
     if (!summary.ip_version)
         return;
     json_put(json, "src", json_string(summary.addresses[0]));
