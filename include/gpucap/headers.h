@@ -77,6 +77,8 @@ GPUCAP_STEP(gpucap_step_tunnel)
     switch (walk->next) {
     case GPUCAP_HP_ERM:
         return gpucap_pass(walk, 12, GPUCAP_ETHERNET);
+    case GPUCAP_TRUSTSEC_IN_GRE:
+        return gpucap_pass_typed(walk, 8, 0, 0);
     case GPUCAP_GRE:
         return gpucap_step_gre(walk, bytes, room);
     case GPUCAP_ERSPAN:

@@ -53,6 +53,7 @@ enum gpucap_kind {
     GPUCAP_TZSP,
     GPUCAP_HP_ERM,
     GPUCAP_TEREDO,
+    GPUCAP_TRUSTSEC_IN_GRE, /* which has its type first */
 };
 
 /* Each table gives ROW a number and the kind that it stands for. */
@@ -140,7 +141,8 @@ enum gpucap_kind {
 #endif
 
 #define GPUCAP_LOOK_UP(key, kind) number == (key) ? (uint32_t)(kind):
-#define GPUCAP_LAST_BITS(key, kind) (uint64_t)1 << (key) % 64 |
+/* NOLINTNEXTLINE(bugprone-macro-parentheses) */
+#define GPUCAP_LAST_BITS(key, kind) ((uint64_t)1 << (key) % 64) |
 
 GPUCAP_OUTLINED uint32_t gpucap_look_up_link(uint32_t number)
 {
@@ -203,17 +205,21 @@ GPUCAP_INLINE uint32_t gpucap_kind_of_port(uint32_t number)
     return endings >> number % 64 & 1 ? gpucap_look_up_port(number) : (uint32_t)GPUCAP_NOTHING;
 }
 
-/* Some tunnels answer from their port, to any other. */
+/* Some tunnels answer from their port, to any other. MPLS and Teredo have no header by which to
+ * tell them from DNS or QUIC whose client happens to have their port. */
 GPUCAP_INLINE uint32_t gpucap_kind_of_ports(uint32_t source, uint32_t destination)
 {
     uint32_t kind = gpucap_kind_of_port(destination);
-    if (kind)
-        return kind;
-    kind = gpucap_kind_of_port(source);
-    return kind == GPUCAP_GTP || kind == GPUCAP_L2TP || kind == GPUCAP_CAPWAP ||
-                   kind == GPUCAP_TEREDO
-               ? kind
-               : (uint32_t)GPUCAP_NOTHING;
+    uint32_t other = source;
+    if (!kind) {
+        kind = gpucap_kind_of_port(source);
+        other = destination;
+        if (kind != GPUCAP_GTP && kind != GPUCAP_L2TP && kind != GPUCAP_CAPWAP &&
+            kind != GPUCAP_TEREDO)
+            return GPUCAP_NOTHING;
+    }
+    int has_no_header = kind == GPUCAP_MPLS || kind == GPUCAP_TEREDO;
+    return has_no_header && (other == 53 || other == 443) ? (uint32_t)GPUCAP_NOTHING : kind;
 }
 
 #endif

@@ -73,28 +73,50 @@ GPUCAP_INLINE uint32_t gpucap_transport_start(const struct gpucap_layers *layers
     return has_header && start + needed <= layers->payload + layers->payload_size ? start : 0;
 }
 
-/* MPLS does not say what it carries, so the parser may take a frame whose MAC address starts with 4
- * or 6 for IP, and then its payload for headers. This returns `size`, or else the start of the
- * first IP header under MPLS whose length does not fit the wire's, give or take some padding. A
- * filter that must not give away a payload parses only so much. */
-GPUCAP_INLINE uint32_t gpucap_trusted_size(OPEN_NET_GLOBAL const uint8_t *packet, uint32_t size,
-                                           uint32_t wire_length, uint32_t link_type)
+/* The start of the first header that was guessed and may be something else, or `size`. */
+GPUCAP_INLINE uint32_t gpucap_first_doubt(OPEN_NET_GLOBAL const uint8_t *packet, uint32_t size,
+                                          uint32_t wire_length, uint32_t link_type)
 {
     struct gpucap_walk walk = gpucap_walk_start(packet, size, link_type);
     uint32_t kind = GPUCAP_NOTHING;
     GPUCAP_NO_UNROLL
     for (int depth = 0; depth < GPUCAP_MAX_HEADERS; depth++) {
         uint32_t start = walk.at;
-        uint32_t end = walk.ip_version ? walk.ip_end : wire_length;
-        int is_guess = kind == GPUCAP_MPLS;
+        OPEN_NET_GLOBAL const uint8_t *bytes = packet + start;
+        uint32_t wire_room = (walk.ip_version ? walk.ip_end : wire_length) - start;
+        int is_guess = kind == GPUCAP_MPLS || kind == GPUCAP_TEREDO;
         kind = gpucap_step(&walk);
         if (kind == GPUCAP_NOTHING)
             break;
-        if (is_guess && (kind == GPUCAP_IPV4 || kind == GPUCAP_IPV6) &&
-            (!gpucap_read_16(packet + start + (kind == GPUCAP_IPV4 ? 2 : 4)) || walk.ip_end > end ||
-             end - walk.ip_end > GPUCAP_MAX_PADDING))
+        if (!is_guess)
+            continue;
+        if ((kind == GPUCAP_IPV4 || kind == GPUCAP_IPV6) &&
+            (!gpucap_read_16(bytes + (kind == GPUCAP_IPV4 ? 2 : 4)) ||
+             !gpucap_fits_as_ip(bytes, wire_room)))
+            return start;
+        if (kind == GPUCAP_ETHERNET && gpucap_fits_as_ip(bytes, wire_room))
+            return start;
+        if (kind == GPUCAP_CONTROL_WORD && gpucap_read_16(bytes) &&
+            !gpucap_looks_like_ethernet(bytes + 4, walk.end - walk.at))
             return start;
     }
+    return size;
+}
+
+/* MPLS does not say what it carries, and any datagram may have Teredo's port, so the parser may
+ * take a payload for headers. This returns `size`, or else the start of the first doubtful guess:
+ * IP whose length does not fit the wire's, Ethernet that would also fit as IP, or a control word
+ * that may begin a MAC address. A filter that must not give away a payload parses only so much. */
+GPUCAP_INLINE uint32_t gpucap_trusted_size(OPEN_NET_GLOBAL const uint8_t *packet, uint32_t size,
+                                           uint32_t wire_length, uint32_t link_type)
+{
+    /* With fewer bytes to go by, an earlier guess can change. */
+    uint32_t before;
+    GPUCAP_NO_UNROLL
+    do {
+        before = size;
+        size = gpucap_first_doubt(packet, size, wire_length, link_type);
+    } while (size < before);
     return size;
 }
 

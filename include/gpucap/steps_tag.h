@@ -18,19 +18,19 @@ GPUCAP_STEP(gpucap_step_pppoe)
 }
 
 /* Nothing says what lies under the last label. The first four bits usually do: 4 or 6 for IP, and 0
- * for a control word. But they may also begin a MAC address. */
+ * for a control word. But they may also begin a MAC address. A frame with a VLAN tag also looks
+ * like a control word and a frame with none, and then 16 bits of zeros decide. */
 GPUCAP_STEP(gpucap_step_mpls)
 {
     if (room >= 4 && !(bytes[2] & 1))
         return gpucap_pass(walk, 4, GPUCAP_MPLS);
-    if (room <= 4 || gpucap_looks_like_ip(bytes + 4, room - 4))
+    if (room <= 4)
         return gpucap_pass_to_ip(walk, 4);
-    int may_be_control_word = bytes[4] >> 4 == 0;
-    if (gpucap_find_ethernet(bytes, room, 4, 1) &&
-        !(may_be_control_word && gpucap_find_ethernet(bytes, room, 8, 1)))
+    uint32_t likeness = gpucap_looks_like_ethernet(bytes + 4, room - 4);
+    if (likeness && likeness > gpucap_looks_like_ip(bytes + 4, room - 4) &&
+        (gpucap_read_16(bytes + 4) || !gpucap_looks_like_ethernet(bytes + 8, room - 8)))
         return gpucap_pass(walk, 4, GPUCAP_ETHERNET);
-    return may_be_control_word ? gpucap_pass(walk, 4, GPUCAP_CONTROL_WORD)
-                               : gpucap_pass_to_ip(walk, 4);
+    return bytes[4] >> 4 ? gpucap_pass_to_ip(walk, 4) : gpucap_pass(walk, 4, GPUCAP_CONTROL_WORD);
 }
 
 /* Subtype 1 is a time, whose version says if it has 64 bits or 48. */

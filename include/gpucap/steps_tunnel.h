@@ -5,13 +5,14 @@
 #include <gpucap/guesses.h>
 
 /* ERSPAN I shares its type with II, but has no sequence number and no header of its own. Aruba's
- * access points have a type for each of their networks. */
+ * access points have a type for each of their networks. 0x6400 is MikroTik's EoIP. */
 GPUCAP_INLINE uint32_t gpucap_kind_in_gre(uint32_t type, uint32_t sequenced)
 {
     int is_aruba = type >= 0x8200 && type <= 0x8370 && type % 16 == 0;
     return type == 0x22eb || (type == 0x88be && sequenced) ? (uint32_t)GPUCAP_ERSPAN
-           : type == 0x88be                                ? (uint32_t)GPUCAP_ETHERNET
+           : type == 0x88be || type == 0x6400              ? (uint32_t)GPUCAP_ETHERNET
            : type == 0x883e                                ? (uint32_t)GPUCAP_WCCP
+           : type == 0x8909                                ? (uint32_t)GPUCAP_TRUSTSEC_IN_GRE
            : is_aruba                                      ? (uint32_t)GPUCAP_WLAN
                                                            : gpucap_kind_of_type(type);
 }
@@ -70,15 +71,17 @@ GPUCAP_STEP(gpucap_step_gtp)
     return gpucap_pass_to_ip(walk, size);
 }
 
+/* Some BSDs have the version in the wrong half of the byte. */
 GPUCAP_STEP(gpucap_step_etherip)
 {
-    return room >= 2 && bytes[0] >> 4 == 3 && gpucap_pass(walk, 2, GPUCAP_ETHERNET);
+    return room >= 2 && (bytes[0] >> 4 == 3 || bytes[0] == 3) &&
+           gpucap_pass(walk, 2, GPUCAP_ETHERNET);
 }
 
-/* Version 1 has no header, and version 2's cannot start as IPv4 does. */
+/* Version 1 has no header, and version 2's may start with 0x40, but not as IPv4 does. */
 GPUCAP_STEP(gpucap_step_wccp)
 {
-    return room && gpucap_pass_to_ip(walk, bytes[0] >> 4 == 4 ? 0 : 4);
+    return room && gpucap_pass_to_ip(walk, bytes[0] >= 0x45 && bytes[0] <= 0x4f ? 0 : 4);
 }
 
 /* After version 3's session may come a cookie of 4 or 8 bytes and a sublayer of 4. Only the two
