@@ -5,12 +5,14 @@ import struct
 from typing import NamedTuple
 
 from . import pcap, reports
+from .dissect_rare import NEXT_PROTOCOLS, NotUnderstood, RareHeaders, require
 from .packets import AH, DESTINATION_OPTIONS, FRAGMENT, GRE, HOP_BY_HOP, ROUTING, TCP, UDP
 from .programs import KERNELS
 
 MAX_HEADERS, MAX_IP_LAYERS = 32, 8
 WHOLE, FIRST_FRAGMENT, LATER_FRAGMENT = range(3)
 PPP_HDLC, LOOP, UNKNOWN_LINK, RAW_IPV4, RAW_IPV6 = 50, 108, 147, 228, 229
+CISCO_HDLC, WLAN, RADIOTAP, PPI, ERF, NFLOG, PKTAP = 104, 105, 127, 192, 197, 239, 258
 
 
 class Layers(NamedTuple):
@@ -37,18 +39,24 @@ class Layers(NamedTuple):
                 for at in self.ip for first, last in places[frame[at] >> 4]]
 
 
-def by_product(gpucap, frames, link_type=pcap.ETHERNET):
+REPORTER = KERNELS / "report_layers.c"
+
+
+def reported(record):
+    values = list(reports.read(record.data, range(reports.SLOTS)).values())
+    return Layers(*values[:9], tuple(values[9:]))
+
+
+def by_product(gpucap, frames, link_type=pcap.ETHERNET, options=()):
     source = pcap.write(gpucap.unique_path("in", ".pcap"),
                         [frame + reports.BLANK for frame in frames], link_type=link_type)
-    found = []
-    for record in gpucap.filter(source, "--kernel", KERNELS / "report_layers.c").capture.records:
-        values = list(reports.read(record.data, range(reports.SLOTS)).values())
-        found.append(Layers(*values[:9], tuple(values[9:])))
-    return found
+    run = gpucap.filter(source, "--kernel", REPORTER, *options)
+    return list(map(reported, run.capture.records))
 
 
-def by_model(frame, link_type=pcap.ETHERNET):
-    model = Model(frame)
+def by_model(frame, link_type=pcap.ETHERNET, more_ports=None):
+    """`more_ports` is {port: the method for its tunnel}."""
+    model = Model(frame, TUNNEL_PORTS | (more_ports or {}))
     header = LINKS.get(link_type)
     for _ in range(MAX_HEADERS):
         try:
@@ -60,29 +68,32 @@ def by_model(frame, link_type=pcap.ETHERNET):
 
 LINKS = {pcap.ETHERNET: "ethernet", pcap.NULL: "loopback", LOOP: "loopback", pcap.PPP: "ppp",
          PPP_HDLC: "ppp", pcap.RAW: "ip", RAW_IPV4: "ip", RAW_IPV6: "ip",
-         pcap.LINUX_SLL: "cooked", pcap.LINUX_SLL2: "cooked_2"}
+         pcap.LINUX_SLL: "cooked", pcap.LINUX_SLL2: "cooked_2", 12: "ip", 14: "ip",
+         CISCO_HDLC: "hdlc", WLAN: "wlan", RADIOTAP: "radiotap", PPI: "ppi", ERF: "erf",
+         NFLOG: "nflog", PKTAP: "pktap"}
 TYPES = {0x0800: "ipv4", 0x86DD: "ipv6", 0x8100: "vlan", 0x88A8: "vlan", 0x9100: "vlan",
-         0x8847: "mpls", 0x8848: "mpls", 0x8864: "pppoe", 0x6558: "ethernet", 0x880B: "ppp"}
+         0x8847: "mpls", 0x8848: "mpls", 0x8864: "pppoe", 0x6558: "ethernet", 0x880B: "ppp",
+         0x8926: "vn_tag", 0x893F: "e_tag", 0xD28B: "arista_stamp", 0x8988: "cisco_stamp",
+         0x8909: "trustsec", 0x8903: "fabricpath", 0x88E7: "pbb", 0x88E5: "macsec", 0x894F: "nsh"}
+GRE_TYPES = TYPES | dict.fromkeys(range(0x8200, 0x8371, 16), "wlan") | {
+    0x22EB: "erspan", 0x88BE: "erspan", 0x883E: "wccp", 0x6400: "ethernet",
+    0x8909: "trustsec_in_gre"}
 PROTOCOLS = {4: "ipv4", 41: "ipv6", TCP: "tcp", UDP: "udp", GRE: "gre", AH: "extension",
-             137: "mpls"}
+             137: "mpls", 97: "etherip", 115: "l2tp_session", 143: "ethernet", 145: "nsh"}
 IPV6_PROTOCOLS = PROTOCOLS | dict.fromkeys([HOP_BY_HOP, ROUTING, FRAGMENT, DESTINATION_OPTIONS],
                                            "extension")
-TUNNEL_PORTS = {4789: "vxlan", 8472: "vxlan", 4790: "gpe", 6081: "geneve", 2152: "gtp"}
+TUNNEL_PORTS = {4789: "vxlan", 8472: "vxlan", 4790: "gpe", 6081: "geneve", 2152: "gtp",
+                4754: "gre", 6635: "mpls", 37008: "tzsp", 1701: "l2tp", 5247: "capwap",
+                3544: "teredo"}
 
 
-class NotUnderstood(Exception):
-    pass
-
-
-def require(condition):
-    if not condition:
-        raise NotUnderstood
-
-
-class Model:
+class Model(RareHeaders):
     """A method for each header, which consumes it and returns the name of the next."""
 
-    def __init__(self, frame):
+    links, types = LINKS, TYPES
+
+    def __init__(self, frame, ports):
+        self.ports = ports
         self.rest = frame
         self.at = 0
         self.layers = Layers(payload_size=len(frame))
@@ -134,6 +145,8 @@ class Model:
         return self.take(6, "ppp")
 
     def ppp(self):
+        if not self.layers.ip and self.rest[:2] in (b"\x0f\0", b"\x8f\0") and len(self.rest) >= 4:
+            return self.hdlc()
         start = 2 if self.rest.startswith(b"\xff\x03") else 0
         require(self.peek("B", start)[0] != 0xFF)
         size = start + (1 if self.peek("B", start)[0] % 2 else 2)
@@ -143,9 +156,7 @@ class Model:
     def mpls(self):
         (label,) = self.peek("I")
         self.take(4)
-        if not label & 0x100:
-            return "mpls"
-        return "ip" if self.peek("B")[0] >> 4 else "control_word"
+        return self.under_labels() if label & 0x100 else "mpls"
 
     def control_word(self):
         return self.take(4, "ethernet")
@@ -197,14 +208,17 @@ class Model:
 
     def udp(self):
         source, destination = self.transport(8)
-        return TUNNEL_PORTS.get(destination, source == 2152 and "gtp")
+        tunnel, other = self.ports.get(destination), source
+        if not tunnel and self.ports.get(source) in ("gtp", "l2tp", "capwap", "teredo"):
+            tunnel, other = self.ports[source], destination
+        return not (tunnel in ("mpls", "teredo") and other in (53, 443)) and tunnel
 
     def gre(self):
         flags, kind = self.peek("HH")
         require(not flags & 0x4000 and flags & 7 <= 1)
         size = 4 + 4 * bin(flags & (0xB080 if flags & 1 else 0xB000)).count("1")
-        mirrors = {0x22EB: "erspan", 0x88BE: "erspan" if flags & 0x1000 else "ethernet"}
-        return self.take(size, (TYPES | mirrors).get(kind))
+        is_erspan_1 = kind == 0x88BE and not flags & 0x1000
+        return self.take(size, "ethernet" if is_erspan_1 else GRE_TYPES.get(kind))
 
     def erspan(self):
         version = self.peek("B")[0] >> 4
@@ -221,7 +235,7 @@ class Model:
     def gpe(self):
         flags, kind = self.peek("B2xB")
         plain = self.vxlan()
-        return {1: "ipv4", 2: "ipv6", 3: "ethernet", 5: "mpls"}.get(kind) if flags & 4 else plain
+        return NEXT_PROTOCOLS.get(kind) if flags & 4 else plain
 
     def geneve(self):
         first, kind = self.peek("BxH")

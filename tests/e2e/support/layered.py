@@ -324,17 +324,17 @@ def carried(payloads):
     return [builder.frame(payload).data for payload in payloads]
 
 
-def pseudowires(payload):
+def pseudowires(payload, ether_type=IPV4):
     """Ethernet under one MPLS label with no control word, to MAC addresses that look like IP."""
     packet = packets.ipv4(UDP, packets.udp(1, 2, payload))
     return [packets.ethernet(MPLS, b"\0\1\1\x40" + packets.ethernet(
-        IPV4, packet, source=bytes.fromhex("001b21060600"), destination=bytes.fromhex(mac)))
+        ether_type, packet, source=bytes.fromhex("001b21060600"), destination=bytes.fromhex(mac)))
         for mac in ("4fe2b9a1c2d3", "45000000c2d3", "60f81d0a0140", "60f81d0a0000")]
 
 
-def write_pcapng(path, items):
+def write_pcapng(path, items, **file_format):
     """Writes pairs of a link type and a record."""
-    build = pcapng.Builder()
+    build = pcapng.Builder(**file_format)
     links = sorted({link_type for link_type, _ in items})
     path.write_bytes(b"".join([build.section(), *map(build.interface, links), *(
         build.packet(record, links.index(link_type)) for link_type, record in items)]))
