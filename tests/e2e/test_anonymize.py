@@ -8,6 +8,7 @@ import struct
 import pytest
 
 from support import corpus, dissect, layered, packets, pcap, pcapng, tshark
+from support.layered_rare import RareBuilder
 from support.packets import IPV4, IPV6, TCP, UDP, ethernet, ipv4, ipv6, tcp, udp
 from support.programs import FILTERS
 
@@ -140,7 +141,7 @@ def telling_frames():
     arp = ethernet(packets.ARP, packets.arp(SECRET, SECRET), source=MAC)
     vxlan = udp(50000, 4789, b"\x08" + bytes(7) + arp)
     add_address = b"\x1e\x08\x31\1" + SECRET
-    return [arp, *layered.pseudowires(SECRET * 300), ethernet(IPV6, ipv6(
+    return [arp, *layered.pseudowires(SECRET * 300, layered.OTHER), ethernet(IPV6, ipv6(
         packets.ROUTING, bytes([UDP, 2, 0, 1]) + bytes(4) + SECRET * 4 + udp(1, 2)))] + [
         ethernet(IPV4, packet + SECRET, source=MAC, destination=MAC) for packet in [
             ipv4(UDP, vxlan), ipv4(UDP, packets.geneve(1, arp, SECRET * 2)),
@@ -158,12 +159,12 @@ def test_no_address_survives_in_any_header_on_any_link(anonymize, backend, tmp_p
     payload = b"" if options else SECRET * 9
     items = [(link_type, builder.frame(payload, link_type=link_type).data)
              for link_type in layered.LINK_TYPES for _ in range(400)]
-    items += [(pcap.ETHERNET, frame) for frame in telling_frames()]
+    items += [(pcap.ETHERNET, frame) for frame in telling_frames() + layered.pseudowires(payload)]
     packet = ipv4(UDP, udp(1, 2))
     for size, address in (6, MAC + SECRET[:2]), (4, SECRET * 2), (16, SECRET * 2):
         items += [(pcap.LINUX_SLL, struct.pack("!HHH8sH", 0, 1, size, address, IPV4) + packet),
                   (pcap.LINUX_SLL2, struct.pack("!H6xHxB8s", IPV4, 1, size, address) + packet)]
-    # L2TP, MPLS in UDP and DNS are payloads like any other.
+    # What has a tunnel's port and is no tunnel, and DNS, are payloads like any other.
     items += [(pcap.ETHERNET, ethernet(IPV4, ipv4(UDP, udp(port, port, payload))))
               for port in (1701, 6635, 53, 5353)]
     records = [(link_type, pcap.Record(0, len(frame), frame)) for link_type, frame in items]
@@ -173,6 +174,53 @@ def test_no_address_survives_in_any_header_on_any_link(anonymize, backend, tmp_p
     assert [record for record in kept if SECRET[:3] in record.data] == []
     assert sum(pseudonym(SECRET) in record.data or pseudonym(SECRET * 4) in record.data
                for record in kept) > len(items)
+
+
+class RarelyTelling(Telling, RareBuilder):
+    pass
+
+
+@pytest.mark.parametrize("options", [[], [KEEP_PAYLOADS]], ids=["headers", "payloads"])
+def test_no_address_survives_in_rarer_headers(anonymize, backend, tmp_path, options):
+    builder = RarelyTelling(random.Random(10), SECRET_HOSTS)
+    payload = b"" if options else SECRET * 9
+    items = [each[1:] for each in builder.each_kind(payload, 40)]
+    # A rough builder's IP length of 0 would make a trailer part of a payload that is kept.
+    items += RarelyTelling(builder.rng, SECRET_HOSTS, rough=not options).mixtures(payload, 800)
+    items += [(pcap.ETHERNET, builder.plain_ethernet(builder.macsec(stack, 0x0C)))
+              for _, stack in items[:9]]
+    records = [(link_type, pcap.Record(0, len(stack.data), stack.data))
+               for link_type, stack in items]
+    records += [(link_type, pcap.cut(record, builder.rng.randrange(160)))
+                for link_type, record in records]
+    kept = anonymize(layered.write_pcapng(tmp_path / "in.pcapng", records), *options)
+    assert [record for record in kept if SECRET[:3] in record.data] == []
+    assert sum(pseudonym(SECRET) in record.data or pseudonym(SECRET * 4) in record.data
+               for record in kept) > len(items) // 2
+
+
+def test_rarer_tags_stay_and_their_addresses_get_pseudonyms(anonymize, capture):
+    def frames(mac, context):
+        inner = mac * 2 + b"\x88\xb5"
+        return [ethernet(kind, fields, source=mac, destination=mac) for kind, fields in [
+            (0x8926, b"vtag\x88\xb5"), (0x893F, b"e-tag!\x88\xb5"), (0x8903, b"fp" + inner),
+            (0x88E7, b"isid" + inner), (0x88E5, b"\x20\0sent" + mac + b"\0\1\x88\xb5"),
+            (0x894F, b"\x0f\xc6\1\3path" + context + inner)]]
+
+    kept = anonymize(capture([frame + b"payload" for frame in frames(MAC, SECRET * 4)]))
+    assert [record.data for record in kept] == frames(mac_pseudonym(MAC), bytes(16))
+
+
+def test_a_doubtful_guess_under_mpls_ends_the_packet(anonymize, capture):
+    """MAC addresses that fit as IP, and IPv6 whose source looks like an Ethernet type once a
+    snaplen has spoilt its length."""
+    packet = ipv4(UDP, udp(1, 2, bytes(99)))
+    inner = [ethernet(IPV4, packet, destination=b"\x60\xf8\x1d\x0a\0\x65"),
+             ethernet(IPV4, packet, destination=b"\x45\0\0\x8d\0\0"),
+             ipv6(UDP, udp(1, 2, bytes(99)), "2001:db8:86dd:6000::1")]
+    records = pcap.as_records([ethernet(packets.MPLS, b"\0\1\1\x40" + each) for each in inner])
+    kept = anonymize(capture(records[:2] + [pcap.cut(records[2], 96)]))
+    assert [len(record.data) for record in kept] == [18] * 3
 
 
 def test_ordinary_tcp_options_stay(anonymize, capture):
@@ -192,8 +240,9 @@ def test_checksums_give_nothing_away(anonymize, capture):
 
 
 @pytest.mark.parametrize("key, link_type",
-                         [(bytes(16), pcap.ETHERNET), (KEY, dissect.UNKNOWN_LINK)],
-                         ids=["key-of-zeros", "unknown-link"])
+                         [(bytes(16), pcap.ETHERNET), (KEY, dissect.UNKNOWN_LINK),
+                          (KEY, dissect.WLAN)],
+                         ids=["key-of-zeros", "unknown-link", "link-with-addresses"])
 def test_nothing_is_kept_that_cannot_be_hidden(gpucap, backend, capture, tmp_path, key, link_type):
     (tmp_path / "key").write_bytes(key)
     run = gpucap.filter(capture(packets.series(5), link_type=link_type), "--kernel", KERNEL,

@@ -5,6 +5,7 @@ import random
 import pytest
 
 from support import corpus, dissect, layered, packets, pcap, pcapng, tcpdump, tshark
+from support.layered_rare import PlainBuilder
 from support.packets import ACK, DOT1Q, IPV4, IPV6, RST, SYN, TCP, UDP
 from support.programs import FILTERS
 
@@ -81,9 +82,34 @@ def test_cut_to_headers_keeps_no_payload_of_a_damaged_packet(gpucap, backend, ca
     assert exact > 0.98 * len(awkward)
 
 
-def test_cut_to_headers_does_not_take_a_pseudowires_payload_for_headers(gpucap, backend, capture):
-    run = cut_to_headers(gpucap, capture(layered.pseudowires(b"secret" * 300)))
-    assert {len(record.data) for record in run.capture.records} == {18}
+def test_cut_to_headers_does_not_take_a_payload_for_headers(gpucap, backend, capture):
+    secret = b"secret" * 300
+    unknown = layered.pseudowires(secret, layered.OTHER)
+    lldp = packets.ethernet(0x88CC, secret, destination=bytes.fromhex("0180c200000e"))
+    not_teredo = packets.ethernet(IPV4, packets.ipv4(UDP, packets.udp(3544, 9, b"a " + secret)))
+    run = cut_to_headers(gpucap, capture(
+        layered.pseudowires(secret) + unknown + [unknown[0][:18] + lldp, not_teredo]))
+    assert [len(record.data) for record in run.capture.records] == [60] * 4 + [18] * 5 + [42]
+
+
+def test_cut_to_headers_under_rarer_tags_and_tunnels(gpucap, tmp_path):
+    builder = PlainBuilder(random.Random(6))
+    cases = list(builder.each_kind(b"secret" * 20, 30))
+    cases += [("encrypted", pcap.ETHERNET, builder.plain_ethernet(builder.macsec(stack, 0x0C)))
+              for _, _, stack in cases[:9]]
+    whole = pcap.as_records([stack.data for _, _, stack in cases])
+    cut = [pcap.cut(record, builder.rng.randrange(len(record.data))) for record in whole]
+    links = [link_type for _, link_type, _ in cases]
+    source = layered.write_pcapng(tmp_path / "in.pcapng", list(zip(links * 2, whole + cut)))
+    run = gpucap.run("-r", source, "--pcapng", "-w", "-", "--kernel", FILTERS / "cut_to_headers.c")
+    kept = pcapng.decode(run.stdout).records
+    sizes = [stack.layers.payload for _, _, stack in cases]
+    assert all(len(record.data) <= size for record, size in zip(kept, sizes * 2, strict=True))
+    # By chance, a MAC address under MPLS can fit as IP, and then the labels end the packet.
+    early = [case[0] for case, record, before, size in zip(cases, kept, whole, sizes)
+             if record != pcap.cut(before, size)]
+    assert set(early) <= {"pseudowire", "mpls_in_udp"} and len(early) < 3
+    assert run.rule["assert_failures"] == 0
 
 
 def test_cut_to_headers_keeps_no_byte_of_an_unknown_link(gpucap, backend, capture):
