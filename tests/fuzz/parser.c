@@ -1,6 +1,9 @@
 /* A libFuzzer target for all that reads a packet's headers. The first byte picks the link type. */
 #include <stdlib.h>
 
+/* HP's mirror has no port but for a setting. */
+#define GPUCAP_MORE_UDP_PORTS(ROW) ROW(7932, GPUCAP_HP_ERM)
+
 #include "lists/device/domains.h"
 #include "rules/device/inner.h"
 
@@ -21,16 +24,40 @@ static void check_layers(const uint8_t *packet, uint32_t size, const struct gpuc
             (layers->transport >= end && layers->transport + 8 <= layers->payload));
 }
 
+/* A step stays within the packet, and one that fails leaves the walk where it was. */
+static void check_steps(struct gpucap_walk walk)
+{
+    for (int depth = 0; depth < GPUCAP_MAX_HEADERS; depth++) {
+        struct gpucap_walk before = walk;
+        if (!gpucap_step(&walk)) {
+            REQUIRE(walk.at == before.at && walk.end == before.end && walk.next == before.next);
+            return;
+        }
+        REQUIRE(before.at <= walk.at && walk.at <= walk.end && walk.end <= before.end);
+    }
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static const uint32_t link_types[] = {1, 0, 9, 101, 113, 276, 147};
+    static const uint32_t link_types[] = {1,   0,   9,   101, 113, 276, 147,
+                                          104, 105, 127, 192, 197, 239, 258};
     static const struct {
         struct table table;
         struct name_slot slots[2];
     } no_domains = {.table.names = {.slots_at = sizeof(struct table), .slot_bits = 1}};
     if (size-- == 0)
         return 0;
-    uint32_t link_type = link_types[*data++ % (sizeof link_types / sizeof *link_types)];
+    uint32_t choice = *data++;
+    uint32_t link_type = link_types[choice % (sizeof link_types / sizeof *link_types)];
+
+    /* The byte also picks any kind of header to start with, so that no step waits for those that
+     * lead to it. */
+    struct gpucap_walk walk = gpucap_walk_start(data, (uint32_t)size, link_type);
+    check_steps(walk);
+    walk.next = choice;
+    check_steps(walk);
+    REQUIRE(gpucap_trusted_size(data, (uint32_t)size, (uint32_t)size + choice / 128 * 100,
+                                link_type) <= size);
 
     struct gpucap_layers layers;
     gpucap_parse(data, (uint32_t)size, link_type, &layers);
