@@ -80,6 +80,6 @@ void nesting_of(const struct packet *packet, uint32_t link_type, struct event_ne
             nesting->tunnel_id = tunnel_id_of(kind, header);
         }
     }
-    if (nesting->tunnel)
+    if (nesting->tunnel && layers.ip_count)
         read_inner(packet->data, &layers, nesting);
 }

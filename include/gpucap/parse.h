@@ -79,6 +79,7 @@ GPUCAP_INLINE uint32_t gpucap_first_doubt(OPEN_NET_GLOBAL const uint8_t *packet,
 {
     struct gpucap_walk walk = gpucap_walk_start(packet, size, link_type);
     uint32_t kind = GPUCAP_NOTHING;
+    uint32_t unproved = size; /* a control word that no IP has followed yet */
     GPUCAP_NO_UNROLL
     for (int depth = 0; depth < GPUCAP_MAX_HEADERS; depth++) {
         uint32_t start = walk.at;
@@ -88,25 +89,26 @@ GPUCAP_INLINE uint32_t gpucap_first_doubt(OPEN_NET_GLOBAL const uint8_t *packet,
         kind = gpucap_step(&walk);
         if (kind == GPUCAP_NOTHING)
             break;
-        if (!is_guess)
-            continue;
-        if ((kind == GPUCAP_IPV4 || kind == GPUCAP_IPV6) &&
-            (!gpucap_read_16(bytes + (kind == GPUCAP_IPV4 ? 2 : 4)) ||
-             !gpucap_fits_as_ip(bytes, wire_room)))
-            return start;
-        if (kind == GPUCAP_ETHERNET && gpucap_fits_as_ip(bytes, wire_room))
-            return start;
-        if (kind == GPUCAP_CONTROL_WORD && gpucap_read_16(bytes) &&
+        int is_ip = kind == GPUCAP_IPV4 || kind == GPUCAP_IPV6;
+        int is_doubtful = is_ip ? !gpucap_read_16(bytes + (kind == GPUCAP_IPV4 ? 2 : 4)) ||
+                                      !gpucap_fits_as_ip(bytes, wire_room)
+                                : kind == GPUCAP_ETHERNET && gpucap_fits_as_ip(bytes, wire_room);
+        if (is_guess && is_doubtful)
+            return start < unproved ? start : unproved;
+        if (is_ip)
+            unproved = size;
+        if (kind == GPUCAP_CONTROL_WORD && start < unproved &&
             !gpucap_looks_like_ethernet(bytes + 4, walk.end - walk.at))
-            return start;
+            unproved = start;
     }
-    return size;
+    return unproved;
 }
 
 /* MPLS does not say what it carries, and any datagram may have Teredo's port, so the parser may
  * take a payload for headers. This returns `size`, or else the start of the first doubtful guess:
  * IP whose length does not fit the wire's, Ethernet that would also fit as IP, or a control word
- * that may begin a MAC address. A filter that must not give away a payload parses only so much. */
+ * that leads to neither IP nor ARP. A filter that must not give away a payload parses only so much.
+ */
 GPUCAP_INLINE uint32_t gpucap_trusted_size(OPEN_NET_GLOBAL const uint8_t *packet, uint32_t size,
                                            uint32_t wire_length, uint32_t link_type)
 {
