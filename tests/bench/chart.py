@@ -17,6 +17,7 @@ PEERS = {
     "real regexes": "1,000 published regexes, real traffic",
     "real strings": "published strings, real traffic",
     "1,000 regexes": "1,000 made-up regexes, text",
+    "1,000 regexes, near misses": "the same, full of near misses, to /dev/null",
     "10,000 regexes": "10,000 made-up regexes, text",
     "one expression": "one expression, 64 bytes",
 }
