@@ -172,7 +172,7 @@ def test_shipped_examples_pass_the_check(gpucap, every_key):
 
 
 def test_manual_has_every_key_of_the_shipped_settings(every_key):
-    text = re.sub(r'"[^"\n]*"|#.*', "", every_key.read_text())
+    text = re.sub(r'"[^"\n]*"|#.*|(?<=tunnel_ports =).*', "", every_key.read_text())
     keys = set(re.findall(r"\b([a-z_]+) =", text))
     headings = re.findall(r"^\.TP\n\.B (.*)", page_text("gpucap.conf.5"), re.MULTILINE)
     assert keys == {key for heading in headings for key in heading.split(", ")}

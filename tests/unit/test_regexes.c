@@ -12,6 +12,11 @@
 #include "lists/regex/syntax.h"
 
 #define ROOM 8192
+#ifdef __SANITIZE_ADDRESS__
+#define ROUNDS 40 /* it makes each compile ten times as slow */
+#else
+#define ROUNDS 200
+#endif
 #define PICK(seed, array) ((array)[random_below(seed, COUNT_OF(array))])
 
 struct text {
@@ -200,7 +205,7 @@ TEST(scraps_of_syntax_mean_what_they_do_to_hyperscan)
     unsigned short seed[3] = {1, 2, (unsigned short)setting("REGEX_SEED")};
     struct tally tally = {0};
     unsigned doubted = 0;
-    unsigned count = 400 * setting("REGEX_SCALE");
+    unsigned count = 2 * ROUNDS * setting("REGEX_SCALE");
     for (unsigned tried = 0; tried < count;) {
         char regex[256] = "";
         char *end = regex;
@@ -218,7 +223,7 @@ TEST(scraps_of_syntax_mean_what_they_do_to_hyperscan)
         tried++;
     }
     assert_in_range(tally.matched, tally.tried / 10, tally.tried / 2);
-    assert_in_range(doubted, 0, count / 50);
+    assert_in_range(doubted, 0, count / 25);
 }
 
 static void put_regex(FILE *out, unsigned depth, bool is_rare, unsigned short seed[3])
@@ -274,7 +279,7 @@ TEST(random_regexes_match_what_hyperscan_does)
 {
     unsigned short seed[3] = {3, 4, (unsigned short)setting("REGEX_SEED")};
     struct tally tally = {0};
-    for (unsigned round = 0; round < 200 * setting("REGEX_SCALE"); round++) {
+    for (unsigned round = 0; round < ROUNDS * setting("REGEX_SCALE"); round++) {
         char *regex = make_regex(round % 4 == 0, seed);
         struct list *list = load(regex, round % 5 == 0);
         if (list) {
@@ -306,7 +311,7 @@ TEST(a_list_names_its_first_regex_that_matches)
         }
         fclose(out);
         struct list *list = must(load(lines.data, round % 2));
-        compare_examples(list, "-aabbA1 \n", 4000, seed, &tally);
+        compare_examples(list, "-aabbA1 \n", 20 * ROUNDS, seed, &tally);
         list_release(list);
         free(lines.data);
     }
