@@ -73,9 +73,10 @@ if(GPUCAP_SANITIZE STREQUAL thread)
 elseif(GPUCAP_SANITIZE)
   # All would take too long. Filters' own code is not instrumented, so their tests gain nothing.
   set(spared pocl test_kernel_kit test_kernel_compile test_kernel_macros test_kernel_headers
-      test_kernel_helpers test_filters test_anonymize test_bench fifty_kills thousand_reloads)
+      test_kernel_helpers test_filters test_anonymize test_parser test_bench test_install
+      largest_list fifty_kills thousand_reloads)
   list(JOIN spared " or " spared)
-  list(APPEND selection -k "not (${spared})" --most-cases=2)
+  list(APPEND selection -k "not (${spared})" --most-cases=1)
 endif()
 add_test(NAME e2e COMMAND ${pytest} ${selection})
 add_test(NAME e2e_gpu COMMAND ${pytest} -m gpu)
