@@ -1,7 +1,5 @@
 #include "capture/piece_check.h"
 
-#include <stdlib.h>
-
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
@@ -25,6 +23,7 @@ struct piece_verifier {
     bool is_over;
     bool is_damaged;
 };
+static_assert(__alignof__(struct piece_verifier) <= CACHE_LINE, "allocate aligns the hash's state");
 
 void piece_check_append(uint8_t *blocks, size_t size)
 {
@@ -38,9 +37,7 @@ void piece_check_append(uint8_t *blocks, size_t size)
 
 struct piece_verifier *piece_verifier_new(void)
 {
-    struct piece_verifier *verifier =
-        must(aligned_alloc(__alignof__(struct piece_verifier), sizeof *verifier));
-    memset(verifier, 0, sizeof *verifier);
+    struct piece_verifier *verifier = allocate(sizeof *verifier);
     XXH3_64bits_reset(&verifier->hash);
     return verifier;
 }
