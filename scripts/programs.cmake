@@ -47,6 +47,9 @@ set_target_properties(gpucap-dpdk PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_
 function(gpucap_program name folder library)
   add_executable(${name} ${PROJECT_BINARY_DIR}/empty.c)
   target_link_libraries(${name} ${library})
+  if(GPUCAP_SANITIZE MATCHES address)
+    target_sources(${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests/tools/fork_gate.c)
+  endif()
   set_target_properties(${name} PROPERTIES GPUCAP_DPDK "${DPDK_SHARED}"
                         RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${folder})
 

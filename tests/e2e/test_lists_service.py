@@ -111,11 +111,9 @@ def test_saving_a_watched_list_reloads_and_frees_the_old(service, backend, memif
                 for pid in (service.run.pid, *service.workers())]
 
     before = sum(mappings())
-    for generation, word in enumerate(["second", "first", "second"], 2):
+    for word in ["second", "first", "second"]:
         lists.write(path, [word])
-        # No requests meanwhile: a fork can inherit a lock of AddressSanitizer's allocator.
-        service.run.wait_for_message(f"generation {generation} is live")
-        assert kept_now(service, memif) == [word]
+        service.wait_for(lambda: kept_now(service, memif) == [word], f"{word} to be kept")
     service.wait_for(lambda: sum(mappings()) <= before, "the old lists to be freed")
 
 
