@@ -16,7 +16,7 @@ module(capture FILES capture/*.c capture/*/*.c
        USES config block PkgConfig::RECORDER PkgConfig::CODECS BZip2::BZip2)
 module(rules FILES rules/*.c USES config block)
 module(lists FILES lists/*.c lists/*/*.c USES config block PkgConfig::HYPERSCAN PkgConfig::ZLIB)
-module(flow FILES flow/*.c USES lists rules PkgConfig::NETTLE)
+module(flow FILES flow/*.c flow/*/*.c USES lists rules PkgConfig::NETTLE PkgConfig::NGHTTP2)
 module(worker FILES worker/*.c USES lists)
 module(events FILES events/*.c USES capture PkgConfig::SERVICE)
 module(output FILES output/*.c USES stats capture)

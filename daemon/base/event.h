@@ -12,6 +12,7 @@
 #define EVENT_RECORD_BYTES 512
 #define COMMUNITY_ID_BYTES 32
 #define EVENT_VLANS_MOST 8
+#define EVENT_HOST_NAME_BYTES 255
 
 enum event_type {
     EVENT_MATCH, /* these five come from the datapath */
@@ -77,6 +78,8 @@ struct event {
             char community_id[COMMUNITY_ID_BYTES];
             struct event_nesting nesting;
             struct event_filing filing;
+            uint32_t host_name_size;
+            uint8_t host_name[EVENT_HOST_NAME_BYTES]; /* that a list of domains holds */
             uint32_t match_count;
             uint32_t record_size;
             union {

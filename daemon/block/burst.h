@@ -7,13 +7,14 @@
 #include "block/worker_ring.h"
 #include "config/settings.h"
 
-/* The most verdicts in a burst; and while flows are tracked, the most packets. */
+/* The most verdicts in a burst; and with flows or names, the most packets. */
 #define BURST_PACKETS 65536
 #define RUN_VIEWS 64
 #define BURST_VIEWS (MAX_QUEUES * RUN_VIEWS)
 
 static_assert(MAX_QUEUES * BLOCK_PACKETS <= BURST_PACKETS, "each run has room for a block");
 
+struct find;
 struct flow_plan;
 struct pick;
 struct policy;
@@ -32,7 +33,9 @@ struct block_view {
     const struct pick *picks;    /* NULL unless flows have revised the verdicts */
     const uint32_t *flow_hashes; /* NULL if its rules have nothing to do with flows */
     const struct flow_metadata *metadata;
+    const uint32_t *name_hashes;
     const uint64_t *expressed;
+    struct find *const *finds; /* the name finder's, for each packet from `first`; or NULL */
 
     const uint8_t *block;
     const struct gpucap_info *infos;

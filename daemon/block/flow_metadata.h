@@ -18,8 +18,13 @@ struct flow_key {
 /* A flow hash is the key's hash with these in its low bits, or 0 for a packet that has no flow. */
 #define FLOW_HASH_VALID 1u
 #define FLOW_HASH_FRAGMENT 2u /* it may be one, at some IP layer */
-#define FLOW_HASH_WATCHED 4u  /* a split string or server name may start in it */
+#define FLOW_HASH_WATCHED 4u  /* split strings need it: it has a TCP payload, or a SYN */
 #define FLOW_HASH_FLAG_BITS 3
+
+/* A name hash is the same with these instead, or 0 for a packet that has no part in a name. */
+#define NAME_HASH_VALID 1u
+#define NAME_HASH_OPENS 2u /* the daemon must read it, and not only if its stream is open */
+#define NAME_HASH_REVERSED 4u
 
 /* The first four are TCP's own. */
 #define METADATA_FIN 0x01u
@@ -28,7 +33,6 @@ struct flow_key {
 #define METADATA_ACK 0x10u
 #define METADATA_TCP_FLAGS 0x1fu
 #define METADATA_REVERSED 0x20u /* it is from the key's second end */
-#define METADATA_HELLO 0x40u    /* it may start a ClientHello whose server name is still to come */
 /* What its payload may have of a listed string; see lists/device/prefixes.h. */
 #define METADATA_ENDS_PREFIX 0x80u    /* at its head */
 #define METADATA_STARTS_PREFIX 0x100u /* at its tail, as are the next two */
@@ -51,13 +55,18 @@ struct flow_metadata {
 
 #define FLOW_REQUEST_KEYS 1u
 #define FLOW_REQUEST_SPLIT_STRINGS 2u
-#define FLOW_REQUEST_SPLIT_NAMES 4u
+#define FLOW_REQUEST_NAMES 4u
+#define FLOW_REQUEST_BY_VLAN 8u /* these two are from flow_key */
+#define FLOW_REQUEST_BY_TUNNEL 16u
+/* With either, the daemon may find a match itself, and must know what else a packet has met. */
+#define FLOW_REQUEST_EXPRESSED (FLOW_REQUEST_SPLIT_STRINGS | FLOW_REQUEST_NAMES)
 
 struct flow_request {
     uint64_t seed;        /* secret, so that no traffic can be made to collide */
     uint64_t rules;       /* those that have flows */
-    uint64_t split_rules; /* those whose lists also match across TCP segments */
-    uint32_t wants;       /* 0 if no rule has to do with flows */
+    uint64_t split_rules; /* those whose strings also match across TCP segments */
+    uint64_t name_rules;  /* those that get the names which the daemon reads */
+    uint32_t wants;       /* 0 if no rule has to do with flows or names */
     uint32_t unused;
 };
 

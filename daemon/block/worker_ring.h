@@ -69,10 +69,11 @@ struct results_shape {
  *     answers   a kernel_verdict for each packet; valid if its verdict has the kernel's rule
  *     records   room for the most that it may emit; those that it did lie at the start
  *     edited    unless it is read-only: the packets that it sends on, placed as in the batch
- *   and if it describes flows, with an item in each for every packet:
+ *   and as far as the flow request wants them, with an item in each for every packet:
  *     metadata     a flow_metadata, unless the flow hash is 0
  *     flow_hashes  a uint32_t
- *     expressed    with split rules: a uint64_t of those whose ports and expressions it met
+ *     name_hashes  likewise
+ *     expressed    a uint64_t of the rules whose ports and expressions it met
  *   and for each rule that has regexes, though rules that share a list use only the first's:
  *     entries      a uint16_t for each packet: the regex that it matches, if it meets the rule
  *   and if any rule needs IP:
@@ -110,22 +111,26 @@ static inline struct kernel_places results_kernel(const struct results_shape *sh
 struct flow_places {
     size_t metadata;
     size_t flow_hashes;
+    size_t name_hashes;
     size_t expressed;
     size_t end;
 };
 
-#define FLOW_RESULT_BYTES (sizeof(struct flow_metadata) + sizeof(uint32_t) + sizeof(uint64_t))
+#define FLOW_RESULT_BYTES (sizeof(struct flow_metadata) + 2 * sizeof(uint32_t) + sizeof(uint64_t))
 
 static inline struct flow_places results_flows(const struct results_shape *shape,
                                                const struct batch *batch)
 {
-    size_t count = shape->flow_request.wants ? align_up(batch->packet_count, CACHE_LINE / 4) : 0;
+    uint32_t wants = shape->flow_request.wants;
+    size_t count = align_up(batch->packet_count, CACHE_LINE / 4);
+    size_t keys = wants & FLOW_REQUEST_KEYS ? count : 0;
     struct flow_places places = {.metadata =
                                      results_kernel(shape, batch, shape->kernel_count).reports};
-    places.flow_hashes = places.metadata + count * sizeof(struct flow_metadata);
-    places.expressed = places.flow_hashes + count * sizeof(uint32_t);
-    places.end =
-        places.expressed + (shape->flow_request.split_rules ? count * sizeof(uint64_t) : 0);
+    places.flow_hashes = places.metadata + keys * sizeof(struct flow_metadata);
+    places.name_hashes = places.flow_hashes + keys * sizeof(uint32_t);
+    places.expressed =
+        places.name_hashes + (wants & FLOW_REQUEST_NAMES ? count * sizeof(uint32_t) : 0);
+    places.end = places.expressed + (wants & FLOW_REQUEST_EXPRESSED ? count * sizeof(uint64_t) : 0);
     return places;
 }
 

@@ -10,6 +10,7 @@
 #include "base/event.h"
 #include "base/file.h"
 #include "config/table.h"
+#include "config/units.h"
 
 /* A file waits for room, so its buffer need only keep the worker busy, and it is quick to touch. */
 #define FILE_BUFFER_BYTES (16 * MIB)
@@ -31,6 +32,19 @@ struct settings *settings_new(void)
     settings->max_flows = 4000000;
     settings->history_buffer_bytes = GIB;
     return settings;
+}
+
+int settings_add_flow_key(void *settings, const char *what, const char *text, struct error *error)
+{
+    static const char *const names[] = {"vlan", "tunnel", NULL};
+    char *copy = text_copy(text);
+    int result = 0;
+    int part = 0;
+    for (char *rest = copy; rest && result == 0;)
+        if ((result = parse_choice(what, strsep(&rest, ","), names, &part, error)) == 0)
+            ((struct settings *)settings)->flow_key |= 1u << part;
+    free(copy);
+    return result;
 }
 
 static void free_rule(struct rule_settings *rule)

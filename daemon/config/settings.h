@@ -124,6 +124,7 @@ struct rule_settings {
     char *inner;
     char *lists[LIST_KINDS]; /* paths */
     bool nocase;
+    bool stream;
     bool flow;
     uint64_t history_ns; /* these two may be 0 */
     uint64_t cutoff_bytes;
@@ -143,6 +144,14 @@ struct rule_settings {
     unsigned to_count;
 };
 
+enum flow_key_part {
+    FLOW_KEY_VLAN,
+    FLOW_KEY_TUNNEL,
+};
+
+/* A parser for the table of settings. It takes one name, or several between commas. */
+int settings_add_flow_key(void *settings, const char *what, const char *text, struct error *error);
+
 struct settings {
     enum backend backend;
     enum debugging debugging;
@@ -152,6 +161,7 @@ struct settings {
     uint64_t flush_us;
     uint64_t filter_timeout_ns;
     struct tunnel_ports tunnel_ports;
+    unsigned flow_key;        /* a bit for each enum flow_key_part */
     uint64_t flow_timeout_ns; /* 0 leaves it to the kind of flow */
     uint64_t max_flows;
     uint64_t history_buffer_bytes;
@@ -226,6 +236,17 @@ size_t settings_buffer_bytes(const struct settings *settings, unsigned queue_cou
 static inline bool rule_has_flows(const struct rule_settings *rule)
 {
     return rule->flow || rule->cutoff_bytes;
+}
+
+static inline bool rule_splits_strings(const struct rule_settings *rule)
+{
+    return rule->lists[LIST_STRINGS] && (rule->stream || rule->flow);
+}
+
+/* Whether a match may be found only after the worker has judged the packet. */
+static inline bool rule_reassembles(const struct rule_settings *rule)
+{
+    return rule_splits_strings(rule) || rule->lists[LIST_DOMAINS];
 }
 
 static inline bool rule_needs_ip(const struct rule_settings *rule)

@@ -58,6 +58,12 @@ static bool suits_nocase(const struct rule_settings *rule)
     return !rule->nocase || rule_reads_payloads(rule);
 }
 
+static bool suits_stream(const struct rule_settings *rule)
+{
+    return !rule->stream || rule_reassembles(rule);
+}
+
+static const struct need need_strings = {suits_stream, "strings", "--strings"};
 static const struct need need_kernel = {has_kernel, "a kernel", "--kernel"};
 static const struct need need_flow = {has_flow, "flow = true", "--flow"};
 static const struct need need_payloads = {suits_nocase, "strings or regexes",
@@ -113,7 +119,8 @@ const struct setting setting_table[] = {
                 "addresses, prefixes and ranges, at any IP layer"}},
     {"domains", SETTING_SOURCE, RULE(lists[LIST_DOMAINS]), ORIGIN(list_origins[LIST_DOMAINS]),
      .option_once = true,
-     .option = {SECTION_LISTS, 0, "domains", "FILE", "names in DNS questions, TLS and HTTP Host"}},
+     .option = {SECTION_LISTS, 0, "domains", "FILE",
+                "host names in DNS, TLS, QUIC, HTTP and SOCKS"}},
     {"strings", SETTING_SOURCE, RULE(lists[LIST_STRINGS]), ORIGIN(list_origins[LIST_STRINGS]),
      .option_once = true,
      .option = {SECTION_LISTS, 0, "strings", "FILE", "strings, one of which the payload holds"}},
@@ -123,6 +130,8 @@ const struct setting setting_table[] = {
     {"nocase", SETTING_FLAG, RULE(nocase), .needs = &need_payloads,
      .option = {SECTION_LISTS, 0, "nocase", NULL,
                 "strings and regexes match letters in either case"}},
+    {"stream", SETTING_FLAG, RULE(stream), .needs = &need_strings,
+     .option = {SECTION_LISTS, 0, "stream", NULL, "find strings across TCP segments too"}},
     {"tunnel_ports", SETTING_LIST, TOP(tunnel_ports), .parse = pair_add_tunnel_port,
      .needs_restart = true,
      .option = {SECTION_LISTS, 0, "tunnel-port", "TUNNEL=PORT",
@@ -136,6 +145,8 @@ const struct setting setting_table[] = {
                 "with --flow, also what came this long before"}},
     {"cutoff", SETTING_SIZE, RULE(cutoff_bytes), .least = 1, .example = "\"1M\"",
      .option = {SECTION_FLOWS, 0, "cutoff", "SIZE", "keep only this much of each flow"}},
+    {"flow_key", SETTING_LIST, TOP(flow_key), .parse = settings_add_flow_key, .needs_restart = true,
+     .option = {SECTION_FLOWS, 0, "flow-key", "PART", "vlan or tunnel also tells flows apart"}},
     {"flow_timeout", SETTING_DURATION, TOP(flow_timeout_ns), .example = "\"2m\"",
      .option = {SECTION_FLOWS, 0, "flow-timeout", "TIME",
                 "the pause that ends a flow (2m; 90m if followed)"}},

@@ -1,6 +1,6 @@
 /* The one route of every packet:
  *
- *     rx ring > dispatch > worker > gather > flows > merge > actions > sinks
+ *     rx ring > dispatch > worker > gather > names > flows > merge > actions > sinks
  *
  * A quiet link makes bursts of one slice, which this thread takes alone. A busy one makes bursts of
  * many, which it shares with its helpers. */
@@ -78,6 +78,11 @@ static void find_tail_clients(struct datapath *datapath)
                                     : PACKET_FILTER_STEPS;
 }
 
+static bool is_behind(const void *backpressure)
+{
+    return backpressure_is_behind(backpressure);
+}
+
 enum progress datapath_step(struct datapath *datapath, uint64_t now_ns)
 {
     struct burst *burst = &datapath->gather.burst;
@@ -99,6 +104,11 @@ enum progress datapath_step(struct datapath *datapath, uint64_t now_ns)
     enum progress progress = gather_burst(&datapath->gather, terms, counters, now_ns);
 
     if (burst->packet_count) {
+        /* The host names that the worker could not read add verdicts. */
+        if (terms.finds_names)
+            name_finder_run(flows->memory.name_finder, burst,
+                            (struct lag_gauge){is_behind, &slices->backpressure});
+
         /* Flows add verdicts and take them away, and the history takes its copies. */
         slices->history = flows->memory.history;
         uint32_t held = terms.tracks_flows ? tracker_run(flows->memory.tracker, burst,

@@ -6,6 +6,7 @@
 #include "flow/community.h"
 #include "flow/device/describe.h"
 #include "flow/nesting.h"
+#include "lists/finds.h"
 
 static_assert(MAX_RECORDS_BYTES <= EVENT_RECORD_BYTES, "an event has room for any record");
 
@@ -25,8 +26,8 @@ static uint64_t hash_source(const struct incident *incident)
     struct gpucap_layers layers;
     if (packet) {
         gpucap_parse(packet->data, packet->size, incident->view->link_type, &layers);
-        if (incident->pick->borrowed)
-            key = *incident->pick->borrowed;
+        if (pick_borrowed_key(incident->pick))
+            key = *pick_borrowed_key(incident->pick);
         else if (layers.ip_count)
             flow_key_of(packet->data, &layers, &key);
         else
@@ -125,17 +126,17 @@ void event_raise(const struct event_rate *event_rate, const struct incident *inc
     if (incident->packet) {
         event->head_size = MIN(incident->packet->size, sizeof event->head);
         memcpy(event->head, incident->packet->data, event->head_size);
-        community_id(incident->packet, incident->view->link_type, incident->pick->borrowed,
+        community_id(incident->packet, incident->view->link_type, pick_borrowed_key(incident->pick),
                      event->community_id);
         nesting_of(incident->packet, incident->view->link_type, &event->nesting);
     }
-    event->match_count = 0;
+    event->match_count = event->host_name_size = 0;
     event->filing = incident->packet ? filing_of(incident) : (struct event_filing){0};
     event->record_size = incident->record_size;
     if (incident->record)
         memcpy(event->record, incident->record, incident->record_size);
     if (incident->type == EVENT_MATCH && incident->packet)
-        list_set_explain(incident->view->plan->lists, incident->rule, incident->view,
-                         incident->pick->index, incident->pick->finds, event);
+        finds_explain(incident->view->plan->lists, incident->rule, incident->view,
+                      incident->pick->index, incident->pick->finds, event);
     event_commit(&event_rate->events->packets);
 }

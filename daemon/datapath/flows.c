@@ -12,10 +12,13 @@ void flows_prepare(struct flows *flows, const struct worker_channel *live, uint6
         const struct policy *policy = each->policy;
         if (each != live && !each->unfinished_jobs)
             continue;
-        if (policy->flows.stateful)
+        if (policy->flows.stateful | policy->flows.splitting)
             flows->timeouts = &live->policy->flows.timeouts;
         if (policy->memory.tracker)
             flows->memory.tracker = policy->memory.tracker;
+        if (policy->memory.name_finder)
+            flows->memory.name_finder = policy->memory.name_finder;
+        terms->finds_names |= policy->flows.naming != 0;
         if (policy->memory.history)
             flows->memory.history = flows->history_queues.history = policy->memory.history;
         history_ns = MAX(history_ns, policy->flows.history_ns);
@@ -68,6 +71,13 @@ enum progress flows_tend(struct flows *flows, uint64_t horizon_ns, enum progress
         tracker_sweep(flows->memory.tracker, clock->time_ns,
                       flows->timeouts ? flows->timeouts : &(struct flow_timeouts){0});
     }
+    /* A file's orphans expire only when they are looked at, by its own times. */
+    if (flows->memory.tracker)
+        counter_add(&counters->filtered,
+                    tracker_settle_orphans(flows->memory.tracker,
+                                           progress == PROGRESS_ENDED ? UINT64_MAX
+                                           : clock->uses_packet_time  ? 0
+                                                                      : clock->time_ns));
     return flows->memory.history
                ? tend_history(flows, progress, backpressure, thread_pool, counters)
                : progress;

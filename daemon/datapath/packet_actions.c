@@ -4,6 +4,7 @@
 
 #include "datapath/history_queue.h"
 #include "datapath/history_replay.h"
+#include "flow/orphans.h"
 
 /* A packet on its way through the rules that want it. */
 struct passage {
@@ -11,8 +12,11 @@ struct passage {
     const struct block_view *view;
     const struct policy *policy;
     const struct pick *pick;
-    struct packet packet; /* as it arrived */
-    uint64_t served;      /* the sinks that have it, or whose history queues do */
+    struct packet packet;  /* as it arrived */
+    struct orphan *orphan; /* if it is one, now or from earlier */
+    uint64_t held;         /* its place in the history, or 0 */
+    uint64_t barred;       /* the sinks that are not to get it */
+    uint64_t served;       /* the sinks that have it, or whose history queues do */
     bool is_unjudged;
 
     /* What each sink gets, in groups of those that get the same. */
@@ -29,13 +33,13 @@ static uint64_t send_to_history_queues(const struct passage *passage, uint64_t s
                                        const struct packet *packet)
 {
     bool is_edited = packet->data != passage->packet.data || packet->size != passage->packet.size;
-    for (uint64_t left = passage->pick->held ? sinks : 0; left;) {
+    for (uint64_t left = passage->held ? sinks : 0; left;) {
         unsigned number = take_lowest_bit(&left);
         struct history_queue *queue = passage->policy->sinks[number]->history_queue;
         if (!queue)
             continue;
-        history_queue_add(queue, passage->work->context->history, passage->pick->held,
-                          passage->policy, rule, is_edited ? packet : NULL);
+        history_queue_add(queue, passage->work->context->history, passage->held, passage->policy,
+                          rule, is_edited ? packet : NULL);
         sinks &= ~(UINT64_C(1) << number);
     }
     return sinks;
@@ -45,11 +49,11 @@ static uint64_t send_to_history_queues(const struct passage *passage, uint64_t s
 static void send_to(struct passage *passage, uint64_t chosen, unsigned rule,
                     const struct packet *packet)
 {
-    if (!chosen)
+    if (!(chosen &= ~passage->barred))
         return;
     uint64_t bit = UINT64_C(1) << rule;
-    uint64_t sinks =
-        send_to_history_queues(passage, chosen, rule, packet) | passage->work->context->tail_sinks;
+    uint64_t sinks = send_to_history_queues(passage, chosen, rule, packet) |
+                     (passage->work->context->tail_sinks & ~passage->barred);
     passage->served |= chosen;
     for (unsigned i = 0, count = passage->copy_count; i < count; i++) {
         struct copy *copy = &passage->copies[i];
@@ -176,25 +180,105 @@ static void conclude(const struct passage *passage)
 {
     struct slice_work *work = passage->work;
     struct fanout *fanout = &work->fanout;
-    uint64_t held = passage->pick->held;
+    struct orphan *orphan = passage->orphan;
+    uint64_t held = passage->held;
     for (const struct copy *copy = passage->copies; copy < passage->copies + passage->copy_count;
          copy++) {
         fanout->packets[fanout->count] = copy->packet;
         fanout->metadata[fanout->count] = (struct packet_metadata){
-            copy->rules, passage->view->infos[passage->pick->index].send_to};
-        fanout_add(fanout, 1, copy->sinks, passage->view->queue);
+            copy->rules,
+            orphan ? orphan->interface : passage->view->infos[passage->pick->index].send_to};
+        fanout_add(fanout, 1, copy->sinks, orphan ? orphan->queue : passage->view->queue);
     }
     if (!passage->served && !passage->is_unjudged)
         return;
+    if (orphan)
+        orphan->served |= passage->served;
     /* A packet with the same time, from another queue, may have had this one replayed. */
-    if (held && history_at(work->context->history, held)->outcome != OUTCOME_OPEN)
+    if (held ? history_at(work->context->history, held)->outcome != OUTCOME_OPEN
+             : orphan && orphan->is_counted)
         return;
     ++*(passage->served ? &work->kept : &work->unjudged);
     if (held)
         history_decide(work->context->history, held,
                        passage->served ? OUTCOME_KEPT : OUTCOME_DROPPED);
+    else if (orphan)
+        orphan->is_counted = true;
     else
         work->decided++;
+}
+
+/* The sinks that have it, and those in whose history queues its turn has passed. */
+static uint64_t barred_for(const struct passage *passage, const struct orphan *orphan)
+{
+    const struct history_ring *history = passage->work->context->history;
+    const struct policy *policy = passage->policy;
+    if (orphan->served && orphan->epoch != policy->flows.epoch)
+        return UINT64_MAX;
+    uint64_t barred = orphan->served ? orphan->served | passage->work->context->tail_sinks : 0;
+    if (!orphan->held)
+        return orphan->is_counted && !orphan->served ? UINT64_MAX : barred;
+    uint64_t place = passage->pick->held ? passage->pick->held : history->head;
+    if (orphan->held < MAX(history_floor(history, place), history->settled) ||
+        history_at(history, orphan->held)->outcome == OUTCOME_DROPPED)
+        return UINT64_MAX;
+    for (unsigned i = 0; i < policy->named_count; i++) {
+        const struct history_queue *queue = policy->sinks[i]->history_queue;
+        barred |=
+            (uint64_t)(queue && (orphan->held < queue->floor ||
+                                 history_at(history, orphan->held)->history_queues & queue->bit))
+            << i;
+    }
+    return barred;
+}
+
+/* It goes where its datagram's first fragment does. Its own match has been counted and told. */
+static void take_orphan_for_rule(struct passage *passage, unsigned rule, bool is_met)
+{
+    const struct policy *policy = passage->policy;
+    const struct route *route = &policy->routes[rule];
+    const struct orphan_answer *answer = orphan_answer(passage->orphan, &policy->flows, rule);
+    const struct packet *packet = answer ? &answer->packet : &passage->packet;
+    bool is_followed = passage->pick->followed >> rule & 1;
+    if (route->kernel != NO_KERNEL && passage->view->batch->skipped >> route->kernel & 1) {
+        take_unjudged(passage, rule, is_followed);
+    } else if (!is_followed) {
+        send_to(passage, answer ? route_sinks(route, answer->send_to) : route->sinks, rule, packet);
+    } else if (!answer && policy_needs_edits(policy, rule)) {
+        slice_count(passage->work, rule, RULE_WITHHELD, 1);
+    } else {
+        uint64_t sinks = policy_flow_sinks(policy, rule, passage->pick);
+        slice_count(passage->work, rule, RULE_FOLLOWED, !is_met && (sinks & ~passage->barred));
+        send_to(passage, sinks, rule, packet);
+    }
+}
+
+/* Returns false once the packet limit is reached. */
+static bool make_room(const struct passage *passage)
+{
+    slice_make_room(passage->work, passage->policy, FANOUT_SINKS);
+    if (passage->work->context->packet_limit)
+        slice_settle_counts(passage->work);
+    return !slices_reached_limit(passage->work->context);
+}
+
+static void take_orphan(struct passage passage, struct orphan *orphan)
+{
+    const struct flow_plan *plan = &passage.policy->flows;
+    uint64_t met = orphan->epoch == plan->epoch ? orphan->met : 0;
+    passage.packet = orphan->packet;
+    passage.orphan = orphan;
+    passage.held = orphan->held;
+    passage.barred = barred_for(&passage, orphan);
+    if (passage.barred == UINT64_MAX || !make_room(&passage))
+        return;
+    uint64_t rules =
+        (passage.pick->followed | (met & ~passage.pick->cut)) & plan->listening[orphan->port];
+    while (rules) {
+        unsigned rule = take_lowest_bit(&rules);
+        take_orphan_for_rule(&passage, rule, met >> rule & 1);
+    }
+    conclude(&passage);
 }
 
 void packet_actions_take(struct slice_work *work, const struct block_view *view,
@@ -203,18 +287,25 @@ void packet_actions_take(struct slice_work *work, const struct block_view *view,
     struct slice_context *context = work->context;
     const struct policy *policy = view->policy;
     struct copy copies[FANOUT_SINKS];
-    struct passage passage = {
-        work, view, policy, pick, view_packet(view, pick->index), .copies = copies};
+    struct passage passage = {work,
+                              view,
+                              policy,
+                              pick,
+                              view_packet(view, pick->index),
+                              pick->fragment ? pick->fragment->orphan : NULL,
+                              pick->held,
+                              .copies = copies};
     __builtin_prefetch(passage.packet.data, 0, 2);
-    slice_make_room(work, policy, FANOUT_SINKS);
-    if (pick->held || (pick->rules | pick->followed) & policy->flows.choosing)
+    make_room(&passage);
+    if (pick->held || passage.orphan || pick_adopted(pick) ||
+        (pick->rules | pick->followed) & policy->flows.choosing)
         slice_take_turn(work);
-    if (context->packet_limit)
-        slice_settle_counts(work);
     watch_kernels(&passage);
     for (uint64_t rules = pick->held ? pick->begun & policy->flows.replaying : 0; rules;)
         history_replay_flow(context, policy, take_lowest_bit(&rules), pick);
-    if (slices_reached_limit(context))
+    for (struct orphan *orphan = pick_adopted(pick); orphan; orphan = orphan->next)
+        take_orphan(passage, orphan);
+    if (pick_adopted(pick) ? !make_room(&passage) : slices_reached_limit(context))
         return;
     for (uint64_t rules = (pick->rules & bits_below(policy->rule_count)) | pick->followed; rules;)
         take_for_rule(&passage, take_lowest_bit(&rules));

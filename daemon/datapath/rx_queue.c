@@ -96,10 +96,11 @@ static void view_block(struct block_view *view, const struct job *job, uint32_t 
         return;
     struct flow_places places = results_flows(policy->shape, &job->batch);
     uint32_t first = job->batch.blocks[block_in_job].first_packet;
-    view->flow_hashes = (const uint32_t *)(view->results + places.flow_hashes) + first;
     view->metadata = (const struct flow_metadata *)(view->results + places.metadata) + first;
-    if (policy->shape->flow_request.split_rules)
-        view->expressed = (const uint64_t *)(view->results + places.expressed) + first;
+    view->name_hashes = (const uint32_t *)(view->results + places.name_hashes) + first;
+    view->expressed = (const uint64_t *)(view->results + places.expressed) + first;
+    if (policy->shape->flow_request.wants & FLOW_REQUEST_KEYS)
+        view->flow_hashes = (const uint32_t *)(view->results + places.flow_hashes) + first;
 }
 
 /* Shortens a view to what takes no more than `room` in the history, and returns what it takes. */
@@ -122,7 +123,8 @@ enum rx_queue_state rx_queue_offer(struct rx_queue *rx_queue, const struct offer
                                    struct counters *counters, struct run *run,
                                    uint64_t *earliest_ns)
 {
-    skip_unwanted(rx_queue, terms->tracks_flows, counters);
+    bool wants_all = terms->tracks_flows || terms->finds_names;
+    skip_unwanted(rx_queue, wants_all, counters);
     uint64_t number = rx_queue->blocks_finished;
     uint64_t job_number = rx_queue->jobs_finished;
     uint32_t block_in_job = rx_queue->block_in_job;
@@ -137,7 +139,7 @@ enum rx_queue_state rx_queue_offer(struct rx_queue *rx_queue, const struct offer
         if (!job->channel)
             break;
         view_block(view, job, block_in_job, block, terms);
-        verdicts += terms->tracks_flows ? block->packet_count : view->verdict_count;
+        verdicts += wants_all ? block->packet_count : view->verdict_count;
         size_bytes += block->size_bytes;
         /* The ring is released only after the burst. A block's report is told before the burst's
          * packets, so no earlier block may be among them. */

@@ -87,6 +87,16 @@ static void put_packet(json_t *json, const struct event *event)
     json_put(json, "dst_port", json_count(summary.ports[1]));
 }
 
+/* The packet chose its bytes. */
+static void put_host_name(json_t *json, const struct event *event)
+{
+    char text[4 * EVENT_HOST_NAME_BYTES + 1] = "";
+    char *end = text;
+    for (const uint8_t *at = event->host_name; at < event->host_name + event->host_name_size; at++)
+        end += sprintf(end, *at > ' ' && *at <= '~' && *at != '\\' ? "%c" : "\\x%02x", *at);
+    json_put(json, "name", json_string(text));
+}
+
 static void put_matches(json_t *json, const struct event *event)
 {
     json_t *matched = must(json_array());
@@ -128,6 +138,8 @@ json_t *event_json(const struct event *event, const struct settings *settings)
         json_put(json, "lost", json_count(event->number));
     else if (event->type > EVENT_SUPPRESSED)
         json_put(json, "message", json_text(event->message));
+    if (event->type == EVENT_MATCH && event->host_name_size)
+        put_host_name(json, event);
     if (event->type == EVENT_MATCH && event->match_count)
         put_matches(json, event);
     if (event->type == EVENT_RECORD)

@@ -3,6 +3,7 @@
 #include <gpucap/parse.h>
 
 #include "base/clock.h"
+#include "flow/device/scope.h"
 
 /* Linux gives up on a SYN after 127 s. */
 #define SUCCESSOR_NS (130 * SECOND)
@@ -12,11 +13,52 @@ struct successor {
     unsigned side;
     uint32_t sequence;
     uint32_t size; /* of the data in its SYN, which the other end may or may not accept */
+    uint64_t scope;
 };
 
 static unsigned side_of(const struct flow_metadata *metadata)
 {
     return !!(metadata->flags & METADATA_REVERSED);
+}
+
+/* Returns whether it is a TCP segment. */
+static bool read_scope(const struct block_view *view, uint32_t index, uint64_t *scope)
+{
+    struct packet packet = view_packet(view, index);
+    struct gpucap_layers layers;
+    gpucap_parse(packet.data, packet.size, view->link_type, &layers);
+    bool is_tcp = layers.transport && layers.protocol == 6;
+    *scope = is_tcp ? scope_of(gpucap_walk_start(packet.data, packet.size, view->link_type),
+                               layers.ip[layers.ip_count - 1], SCOPE_PARTS, flow_seed())
+                    : 0;
+    return is_tcp;
+}
+
+void connection_note_scope(struct flow_table *table, struct flow *flow,
+                           const struct block_view *view, uint32_t index,
+                           const struct flow_metadata *metadata)
+{
+    uint64_t scope;
+    if ((flow->state & 3 * FLOW_HAS_SCOPE) || !read_scope(view, index, &scope))
+        return;
+    struct extension *extension = flow_extension(flow, EXTENSION_SUCCESSOR);
+    const struct successor *successor = extension ? (struct successor *)extension->data : NULL;
+    if (successor && successor->side == side_of(metadata) && successor->scope != scope)
+        flow_drop_extension(table, flow, extension);
+    if (scope && !(extension = flow_add_extension(table, flow, EXTENSION_SCOPE, sizeof scope)))
+        return;
+    if (scope)
+        memcpy(extension->data, &scope, sizeof scope);
+    flow->state |= FLOW_HAS_SCOPE << side_of(metadata);
+}
+
+bool connection_has_other_scope(const struct flow *flow, const struct block_view *view,
+                                uint32_t index)
+{
+    const struct extension *extension = flow_extension(flow, EXTENSION_SCOPE);
+    uint64_t scope;
+    return read_scope(view, index, &scope) &&
+           scope != (extension ? *(const uint64_t *)extension->data : 0);
 }
 
 static bool has_seen(const struct flow *flow, unsigned side)
@@ -122,8 +164,11 @@ struct connection_step connection_take(struct flow_table *table, struct flow *fl
         if (!(extension = flow_add_extension(table, flow, EXTENSION_SUCCESSOR, sizeof *successor)))
             return (struct connection_step){0};
         successor = (struct successor *)extension->data;
-        *successor = (struct successor){
-            .side = side_of(metadata), metadata->sequence, metadata->flags >> METADATA_SIZE_SHIFT};
+        *successor = (struct successor){.side = side_of(metadata),
+                                        metadata->sequence,
+                                        metadata->flags >> METADATA_SIZE_SHIFT,
+                                        0};
+        read_scope(view, item->index, &successor->scope);
         role |= HELD_OPENS_FIRST;
     }
     successor->flow.last_ns = item->clock_ns;

@@ -2,7 +2,10 @@
  *
  * Anyone can send a SYN, so one alone ends nothing. It starts a successor, a flow that waits beside
  * the old one. The successor takes over once the other end answers it; or, if that end has never
- * been seen or both have closed, once its own end goes on from the SYN's sequence number. */
+ * been seen or both have closed, once its own end goes on from the SYN's sequence number.
+ *
+ * Two networks may use the same addresses and ports. So a followed flow keeps the scope of the
+ * packet at which it began, and takes no SYN, FIN or RST from that end under another. */
 #pragma once
 
 #include "flow/history.h"
@@ -23,6 +26,23 @@ struct connection_step {
 struct connection_step connection_take(struct flow_table *table, struct flow *flow,
                                        const struct block_view *view, const struct item *item,
                                        const struct flow_metadata *metadata);
+
+/* For a packet at which a rule has begun to follow the flow. */
+void connection_note_scope(struct flow_table *table, struct flow *flow,
+                           const struct block_view *view, uint32_t index,
+                           const struct flow_metadata *metadata);
+
+bool connection_has_other_scope(const struct flow *flow, const struct block_view *view,
+                                uint32_t index);
+
+/* Whether the packet is to be kept from connection_take and connection_note. */
+static inline bool connection_is_foreign(const struct flow *flow, const struct block_view *view,
+                                         uint32_t index, const struct flow_metadata *metadata)
+{
+    return (metadata->flags & (METADATA_SYN | METADATA_FIN | METADATA_RST)) &&
+           (flow->state & FLOW_HAS_SCOPE << !!(metadata->flags & METADATA_REVERSED)) &&
+           !connection_is_finished(flow) && connection_has_other_scope(flow, view, index);
+}
 
 /* For the flow that a packet belongs to. */
 static inline void connection_note(struct flow *flow, const struct flow_metadata *metadata)

@@ -1,21 +1,15 @@
 #include "flow/cross_segment.h"
 
 #include <assert.h>
-#include <stdlib.h>
 
 #include "flow/device/describe.h"
-#include "lists/builder.h"
-#include "lists/device/domains.h"
-#include "lists/device/trie.h"
+#include "flow/islands.h"
 
-#define HELLO_MAX_BYTES (TLS_RECORD_HEADER_BYTES + 16 * KIB)
 /* The lowest byte of a flow's tail has its size. Above that is the epoch of the plan whose lists
  * have no prefix that may start there, or 0. */
 #define TAIL_SIZE 7
 #define TAIL_EPOCH_SHIFT 3
 static_assert(EDGE_BYTES <= TAIL_SIZE && PLAN_EPOCHS << TAIL_EPOCH_SHIFT <= UINT8_MAX, "they fit");
-/* What a search needs of the bytes before a boundary, beside the trie's state. */
-#define LOOK_BACK_BYTES (SHORT_STRING_BYTES - 1)
 
 /* The extension of a side whose text so far may end with the start of a string. The end of that
  * text follows the states, and then some room for more. All of the string's start is kept, since a
@@ -27,11 +21,6 @@ struct pending {
         uint64_t serial; /* of a list that has a trie */
         uint64_t state;
     } states[];
-};
-
-struct text {
-    const uint8_t *bytes;
-    uint32_t size;
 };
 
 struct segment {
@@ -53,63 +42,6 @@ static void open_segment(struct segment *segment)
     gpucap_parse(packet.data, packet.size, segment->view->link_type, &segment->layers);
     segment->packet = packet.data;
     segment->payload = packet.data + segment->layers.payload;
-}
-
-static void note_find(struct segment *segment, const struct list *list, uint32_t entry)
-{
-    if (!entry)
-        return;
-    struct find *find = must(malloc(sizeof *find));
-    *find = (struct find){list, entry, segment->pick->finds};
-    segment->pick->finds = find;
-}
-
-/* The next list of that kind which a splitting rule has, from `*use` on. */
-static const struct list *next_list(const struct flow_plan *plan, enum list_kind kind,
-                                    unsigned *use)
-{
-    while (*use < plan->lists->count) {
-        const struct list_use *each = &plan->lists->uses[(*use)++];
-        if (each->list->kind == kind && (each->rules & plan->splitting))
-            return each->list;
-    }
-    return NULL;
-}
-
-static void keep(struct segment *segment, unsigned kind, const uint8_t *bytes, uint32_t size)
-{
-    struct extension *extension =
-        flow_add_extension(segment->table, segment->flow, kind + segment->side, size);
-    if (extension)
-        memcpy(extension->data, bytes, size);
-}
-
-/* Moves an extension's bytes to `to`, and returns how many. */
-static uint32_t take_back(struct segment *segment, unsigned kind, uint8_t *to)
-{
-    struct extension *extension = flow_extension(segment->flow, kind + segment->side);
-    uint32_t size = extension ? extension->size : 0;
-    if (extension && to)
-        memcpy(to, extension->data, size);
-    flow_drop_extension(segment->table, segment->flow, extension);
-    return size;
-}
-
-static void add_to_hello(struct segment *segment)
-{
-    uint8_t text[HELLO_MAX_BYTES];
-    struct name name;
-    open_segment(segment);
-    uint32_t size = take_back(segment, EXTENSION_HELLO, text);
-    uint32_t more = MIN(segment->layers.payload_size, sizeof text - size);
-    memcpy(text + size, segment->payload, more);
-    size += more;
-    const struct list *list;
-    if (tls_name(text, size, &name))
-        for (unsigned use = 0; (list = next_list(segment->view->plan, LIST_DOMAINS, &use));)
-            note_find(segment, list, name_find(list->table.data, &name));
-    else if (size && size < sizeof text && hello_is_unfinished(text, size))
-        keep(segment, EXTENSION_HELLO, text, size);
 }
 
 /* Whether a prefix may start in the flow's tail and end in the head. The flags say of each
@@ -136,23 +68,6 @@ static uint8_t *pending_bytes(struct pending *pending)
     return (uint8_t *)(pending->states + pending->state_count);
 }
 
-/* Copies the last `size` bytes of two texts in a row. */
-static void copy_end(uint8_t *to, uint32_t size, struct text one, struct text other)
-{
-    uint32_t later = MIN(size, other.size);
-    to = mempcpy(to, one.bytes + one.size - (size - later), size - later);
-    memcpy(to, other.bytes + other.size - later, later);
-}
-
-/* For a text that is not in a block. */
-static uint64_t state_after(const struct table *table, struct text text)
-{
-    uint8_t copy[STRING_MAX_BYTES + PAYLOAD_OVERREAD_BYTES] __attribute__((aligned(8)));
-    uint32_t size = MIN(text.size, table->prefixes.longest - 1);
-    memset(mempcpy(copy, text.bytes + text.size - size, size), 0, PAYLOAD_OVERREAD_BYTES);
-    return trie_state_after(table, (struct payload){copy, 0, size, 0});
-}
-
 static uint64_t resume(struct pending *pending, const struct list *list)
 {
     if (!pending)
@@ -160,7 +75,7 @@ static uint64_t resume(struct pending *pending, const struct list *list)
     for (uint32_t i = 0; i < pending->state_count; i++)
         if (pending->states[i].serial == list->serial)
             return pending->states[i].state;
-    return state_after(list->table.data, (struct text){pending_bytes(pending), pending->size});
+    return edge_state_after(list->table.data, (struct text){pending_bytes(pending), pending->size});
 }
 
 /* Keeps the states, and at least the last `size` bytes of the two texts. The first is the
@@ -182,7 +97,7 @@ static void keep_pending(struct segment *segment, struct extension *extension, s
         return;
     }
     uint8_t text[STRING_MAX_BYTES];
-    copy_end(text, size, before, payload);
+    edge_copy_end(text, size, before, payload);
     flow_drop_extension(segment->table, segment->flow, extension);
     extension = flow_add_extension(segment->table, segment->flow, EXTENSION_TAIL + segment->side,
                                    head_bytes + size + size / 8);
@@ -193,43 +108,47 @@ static void keep_pending(struct segment *segment, struct extension *extension, s
     memcpy(mempcpy(pending->states, states, state_bytes), text, size);
 }
 
+static struct extension *pending_extension(const struct segment *segment)
+{
+    return flow_extension(segment->flow, EXTENSION_TAIL + segment->side);
+}
+
+/* As much of the stream's end as may be the start of a string. `tail` is a copy of the flow's. */
+static struct text text_so_far(struct extension *extension, const uint64_t *tail)
+{
+    struct pending *pending = extension ? (struct pending *)extension->data : NULL;
+    return pending ? (struct text){pending_bytes(pending), pending->size}
+                   : (struct text){(const uint8_t *)(tail + 1) - (*tail & TAIL_SIZE),
+                                   *tail & TAIL_SIZE};
+}
+
 /* Unless `is_crossed`, no string begins before the segment, and only its end is of interest. */
 static void search_segment(struct segment *segment, uint64_t tail, uint32_t flags, bool is_crossed)
 {
     const struct flow_plan *plan = segment->view->plan;
-    struct extension *extension = flow_extension(segment->flow, EXTENSION_TAIL + segment->side);
+    struct extension *extension = pending_extension(segment);
     struct pending *pending = extension ? (struct pending *)extension->data : NULL;
-    struct text before = {(const uint8_t *)(&tail + 1) - (tail & TAIL_SIZE), tail & TAIL_SIZE};
-    if (pending)
-        before = (struct text){pending_bytes(pending), pending->size};
+    struct text before = text_so_far(extension, &tail);
     open_segment(segment);
     struct text payload = {segment->payload, segment->layers.payload_size};
 
-    uint8_t text[LOOK_BACK_BYTES + STRING_MAX_BYTES + PAYLOAD_OVERREAD_BYTES]
-        __attribute__((aligned(8)));
-    uint32_t most = MAX(plan->longest_string, 1) - 1;
-    uint32_t boundary = MIN(before.size, LOOK_BACK_BYTES);
-    uint32_t end = boundary + MIN(payload.size, most);
-    if (is_crossed) {
-        copy_end(text, end, before, (struct text){payload.bytes, end - boundary});
-        memset(text + end, 0, PAYLOAD_OVERREAD_BYTES);
-    }
     uint8_t last[LOOK_BACK_BYTES];
-    uint32_t last_size = MIN(MIN(end, most), LOOK_BACK_BYTES);
-    copy_end(last, last_size, before, payload);
+    uint32_t last_size =
+        MIN(MIN(before.size + payload.size, edge_bytes_most(plan)), LOOK_BACK_BYTES);
+    edge_copy_end(last, last_size, before, payload);
     struct payload whole = {segment->packet, segment->layers.payload,
                             segment->layers.payload + payload.size, 0};
 
     struct list_state states[MAX_RULES];
     uint32_t state_count = 0;
     uint32_t open_size = 0;
-    const struct list *list;
-    for (unsigned use = 0; (list = next_list(plan, LIST_STRINGS, &use));) {
-        const struct table *table = list->table.data;
+    for (unsigned i = 0; i < plan->string_table_count; i++) {
+        const struct list *list = plan->string_lists[i];
+        const struct table *table = plan->string_tables[i];
         uint64_t state = table->trie.slot_bits ? resume(pending, list) : 0;
         if (is_crossed)
-            note_find(segment, list,
-                      search_across(table, (struct payload){text, 0, end, boundary}, &state));
+            finds_add(&segment->pick->finds, list, edge_search(table, before, payload, &state),
+                      NULL);
         if (table->trie.slot_bits) {
             if (state_depth(state) <= payload.size)
                 state = flags & METADATA_OPEN_LONG ? trie_state_after(table, whole) : 0;
@@ -265,22 +184,82 @@ static void add_to_text(struct segment *segment, const struct flow_metadata *met
             (flags & METADATA_STARTS_PREFIX ? 0 : plan->epoch << TAIL_EPOCH_SHIFT);
 }
 
-/* A rule's other lists must hold the packet itself, and no back end has said whether they do. */
-static uint64_t confirm(struct segment *segment)
+/* Has the stream go on at that sequence number, after those bytes. */
+static void set_end(struct segment *segment, uint32_t sequence, struct text text)
 {
-    const struct list_set *set = segment->view->plan->lists;
-    uint64_t rules = 0;
-    for (const struct list_use *use = set->uses; use < set->uses + set->count; use++)
-        rules |= finds_entry(segment->pick->finds, use->list) ? use->rules : 0;
-    rules &= segment->view->plan->splitting & segment->view->expressed[segment->pick->index];
-    for (const struct list_use *use = set->uses; use < set->uses + set->count; use++) {
-        if (!(rules & use->rules) || finds_entry(segment->pick->finds, use->list))
-            continue;
-        uint32_t entry = list_search(use->list, segment->packet, &segment->layers);
-        note_find(segment, use->list, entry);
-        rules &= entry ? UINT64_MAX : ~use->rules;
+    const struct flow_plan *plan = segment->view->plan;
+    struct flow *flow = segment->flow;
+    uint32_t edge = MIN(text.size, EDGE_BYTES);
+    uint64_t tail = edge;
+    memcpy((uint8_t *)(&tail + 1) - edge, text.bytes + text.size - edge, edge);
+    flow->tails[segment->side] = tail;
+    flow->next_sequences[segment->side] = sequence;
+    flow->state |= FLOW_HAS_SEQUENCE << segment->side;
+    flow_drop_extension(segment->table, flow, pending_extension(segment));
+    bool is_open = false;
+    for (unsigned i = 0; text.size > EDGE_BYTES && i < plan->string_table_count; i++)
+        is_open |= text_ends_open(plan->string_tables[i], text.bytes, text.size) ||
+                   edge_state_after(plan->string_tables[i], text);
+    if (is_open)
+        keep_pending(segment, NULL, text, (struct text){text.bytes, 0}, text.size,
+                     &(struct list_state){0}, 0);
+}
+
+static void start_afresh(struct segment *segment, uint32_t sequence)
+{
+    struct flow *flow = segment->flow;
+    flow_drop_extension(segment->table, flow,
+                        flow_extension(flow, EXTENSION_ISLANDS + segment->side));
+    flow->state &= ~(FLOW_ISLAND_IS_SHORT << segment->side);
+    set_end(segment, sequence, (struct text){(const uint8_t *)"", 0});
+}
+
+/* Returns false for a segment that a snaplen has cut, after which the gap would never be filled. */
+static bool take_out_of_order(struct segment *segment, uint32_t start)
+{
+    struct flow *flow = segment->flow;
+    const struct gpucap_layers *layers = &segment->layers;
+    open_segment(segment);
+    if (!layers->ip_count || layers->ip[layers->ip_count - 1] + layers->ip_length >
+                                 segment->view->infos[segment->pick->index].size)
+        return false;
+    struct stream_end end;
+    end.table = segment->table;
+    end.flow = flow;
+    end.side = segment->side;
+    end.is_known = flow->state & FLOW_HAS_SEQUENCE << segment->side;
+    end.sequence = end.is_known ? flow->next_sequences[segment->side] : start;
+    uint64_t tail = end.is_known ? flow->tails[segment->side] : 0;
+    struct text before = text_so_far(pending_extension(segment), &tail);
+    end.tail.size = MIN(before.size, edge_bytes_most(segment->view->plan));
+    memcpy(end.tail.bytes, before.bytes + before.size - end.tail.size, end.tail.size);
+    if (layers->payload_size &&
+        islands_take(&end, segment->view->plan, start,
+                     (struct text){segment->payload, layers->payload_size}, &segment->pick->finds))
+        set_end(segment, end.sequence, (struct text){end.tail.bytes, end.tail.size});
+    return true;
+}
+
+/* For a segment that does not simply go on from the one before. Returns whether it is done with. */
+static bool take_unusual(struct segment *segment, uint32_t start, uint32_t size, bool is_syn)
+{
+    const struct flow *flow = segment->flow;
+    uint32_t next = flow->next_sequences[segment->side];
+    bool is_joined;
+    if (!(flow->state & FLOW_HAS_SEQUENCE << segment->side)) {
+        is_joined = !is_syn && islands_can_begin(segment->table);
+    } else if (flow->state & FLOW_HAS_EXTENSION << (EXTENSION_ISLANDS + segment->side)) {
+        is_joined = start - next < GAP_REACH_BYTES || next - start < GAP_REACH_BYTES;
+    } else if (next - (start + size) < RESEND_WINDOW_BYTES) {
+        return true;
+    } else {
+        is_joined = start + size - next < GAP_REACH_BYTES;
     }
-    return rules;
+    if (is_joined && take_out_of_order(segment, start))
+        return true;
+    if (!(flow->state & FLOW_HAS_SEQUENCE << segment->side) || start != next)
+        start_afresh(segment, start);
+    return false;
 }
 
 void cross_segment_take(struct flow_table *table, struct flow *flow, const struct block_view *view,
@@ -290,29 +269,24 @@ void cross_segment_take(struct flow_table *table, struct flow *flow, const struc
     uint32_t size = flags >> METADATA_SIZE_SHIFT;
     unsigned side = !!(flags & METADATA_REVERSED);
     uint32_t start = metadata->sequence + !!(flags & METADATA_SYN);
-    bool has_sequence = flow->state & FLOW_HAS_SEQUENCE << side;
-    if (!size ||
-        (has_sequence && flow->next_sequences[side] - (start + size) < RESEND_WINDOW_BYTES))
-        return;
-
+    uint32_t state = flow->state >> side & (FLOW_HAS_SEQUENCE | FLOW_ISLAND_IS_SHORT);
     struct segment segment;
     segment.table = table;
     segment.flow = flow;
     segment.view = view;
     segment.pick = pick;
     segment.side = side;
-    segment.packet = NULL;
-    if (!has_sequence || start != flow->next_sequences[side]) {
-        take_back(&segment, EXTENSION_TAIL, NULL);
-        take_back(&segment, EXTENSION_HELLO, NULL);
-        flow->tails[side] = 0;
+    if (!size) {
+        if (!state)
+            start_afresh(&segment, start);
+        return;
     }
-    flow->state |= FLOW_HAS_SEQUENCE << side;
-    flow->next_sequences[side] = start + size;
-    if ((flags & METADATA_HELLO) || (flow->state & FLOW_HAS_EXTENSION << (EXTENSION_HELLO + side)))
-        add_to_hello(&segment);
-    if (view->plan->string_table_count)
+    if ((state == FLOW_HAS_SEQUENCE && start == flow->next_sequences[side]) ||
+        !take_unusual(&segment, start, size, flags & METADATA_SYN)) {
+        flow->next_sequences[side] = start + size;
         add_to_text(&segment, metadata, flags);
+    }
     if (pick->finds)
-        pick->rules |= confirm(&segment);
+        pick->rules |= finds_confirm(view->plan->lists, view, pick->index, view->plan->splitting,
+                                     &pick->finds);
 }

@@ -52,7 +52,7 @@ static inline unsigned fate_in_flow(const struct block_view *view,
         (rules ? rules == plain->met : plain->takes_unmet) &&
         flow->rule_state.bytes >= plain->rule_state.bytes &&
         !(flags & (METADATA_SYN | METADATA_FIN | METADATA_RST)) &&
-        (flow->state & (settled | FLOW_HAS_ANY_EXTENSION | FLOW_FINISHED | FLOW_WENT_BACK)) ==
+        (flow->state & (settled | FLOW_HAS_ACTIVE_EXTENSION | FLOW_FINISHED | FLOW_WENT_BACK)) ==
             settled &&
         flow->last_ns >= alive_ns && flow->last_ns <= latest_ns &&
         flow_key_equals(&flow->key, &metadata->key);

@@ -1,5 +1,7 @@
 #include "flow/fragments.h"
 
+#include <netinet/in.h>
+
 #include "base/clock.h"
 #include "flow/device/describe.h"
 #include "flow/table.h"
@@ -31,16 +33,14 @@ static const struct datagram *numbered(const struct fragments *fragments, uint64
                : NULL;
 }
 
-static bool replay(const struct fragments *fragments, const struct flow_key *name, uint64_t now_ns,
-                   struct flow_key *key)
+/* NULL if it is not known. */
+static const struct datagram *recall(const struct fragments *fragments, const struct flow_key *name,
+                                     uint64_t now_ns)
 {
     const struct datagram *datagram = numbered(fragments, fragments->newest[hash_of(name)]);
     while (datagram && !flow_key_equals(&datagram->name, name))
         datagram = numbered(fragments, datagram->earlier);
-    if (!datagram || now_ns > datagram->time_ns + DATAGRAM_NS)
-        return false;
-    *key = datagram->key;
-    return true;
+    return datagram && now_ns <= datagram->time_ns + DATAGRAM_NS ? datagram : NULL;
 }
 
 static void remember(struct fragments *fragments, struct datagram datagram)
@@ -64,7 +64,8 @@ struct names {
 static void read_names(const struct block_view *view, uint32_t index, struct names *names)
 {
     struct packet packet = view_packet(view, index);
-    struct gpucap_walk walk = gpucap_walk_start(packet.data, packet.size, view->link_type);
+    struct gpucap_walk start = gpucap_walk_start(packet.data, packet.size, view->link_type);
+    struct gpucap_walk walk = start;
     const uint8_t *ip = packet.data;
     names->first_count = 0;
     names->has_later = false;
@@ -79,21 +80,51 @@ static void read_names(const struct block_view *view, uint32_t index, struct nam
             continue;
         bool is_first = walk.fragment == GPUCAP_FIRST_FRAGMENT;
         names->has_later |= !is_first;
-        *(is_first ? &names->firsts[names->first_count++] : &names->later) =
+        struct flow_key *name = is_first ? &names->firsts[names->first_count++] : &names->later;
+        *name =
             name_of(ip, is_ipv6_fragment ? gpucap_read_32(header + 4) : gpucap_read_16(header + 4));
+        scope_apply(name, scope_of(start, (uint32_t)(ip - packet.data),
+                                   view->shape->flow_request.wants, flow_seed()));
     }
 }
 
+/* Otherwise, as in ICMP, a later fragment shows all of its flow's key. */
+static bool may_hide_ports(const struct gpucap_layers *layers)
+{
+    return layers->protocol == IPPROTO_SCTP ||
+           gpucap_kind_of_protocol(layers->protocol, layers->ip_version);
+}
+
 bool fragments_take(struct fragments *fragments, const struct block_view *view,
-                    const struct item *item, struct flow_key *key)
+                    const struct item *item, const struct history_ring *history,
+                    struct history_link links[], struct fragment *fragment)
 {
     struct names names;
     read_names(view, item->index, &names);
-    *key = view->metadata[item->index].key;
-    bool is_known = names.has_later && replay(fragments, &names.later, item->clock_ns, key);
-    for (unsigned i = 0; i < names.first_count; i++)
-        remember(fragments, (struct datagram){names.firsts[i], *key, item->clock_ns, 0});
-    return is_known;
+    const struct datagram *known =
+        names.has_later ? recall(fragments, &names.later, item->clock_ns) : NULL;
+    struct datagram datagram = {.key = view->metadata[item->index].key, .time_ns = item->clock_ns};
+    *fragment = (struct fragment){0};
+    if (known) {
+        datagram.key = fragment->borrowed.key = known->key;
+        datagram.plain_key = fragment->plain_key = known->plain_key;
+    } else {
+        struct packet packet = view_packet(view, item->index);
+        struct gpucap_layers layers;
+        gpucap_parse(packet.data, packet.size, view->link_type, &layers);
+        if (layers.ip_count)
+            flow_key_of(packet.data, &layers, &datagram.plain_key);
+        if (names.has_later && view->plan->stateful && may_hide_ports(&layers))
+            fragment->orphan =
+                orphans_add(&fragments->orphans, &names.later, view, item, history, links);
+    }
+    for (unsigned i = 0; i < names.first_count; i++) {
+        datagram.name = names.firsts[i];
+        remember(fragments, datagram);
+        if (!fragment->orphan)
+            orphans_adopt(&fragments->orphans, &datagram.name, item->clock_ns, &fragment->adopted);
+    }
+    return known;
 }
 
 bool fragments_peek(const struct fragments *fragments, const struct block_view *view,
@@ -101,5 +132,8 @@ bool fragments_peek(const struct fragments *fragments, const struct block_view *
 {
     struct names names;
     read_names(view, index, &names);
-    return names.has_later && replay(fragments, &names.later, 0, key);
+    const struct datagram *known = names.has_later ? recall(fragments, &names.later, 0) : NULL;
+    if (known)
+        *key = known->key;
+    return known;
 }

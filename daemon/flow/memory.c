@@ -7,7 +7,10 @@ int flow_memory_provide(struct flow_memory *memory, const struct flow_plan *plan
                         struct thread_pool *thread_pool, struct error *error)
 {
     struct run_policy run = run_policy_of(settings);
-    if (plan->stateful && !memory->tracker &&
+    bool tracks = plan->stateful | plan->splitting;
+    if (plan->naming && !memory->name_finder)
+        memory->name_finder = name_finder_new(run.uses_packet_time, thread_pool);
+    if (tracks && !memory->tracker &&
         !(memory->tracker =
               tracker_new(settings->max_flows, run.uses_packet_time, thread_pool, error)))
         return -1;
@@ -16,7 +19,7 @@ int flow_memory_provide(struct flow_memory *memory, const struct flow_plan *plan
                                         !run.is_blocking, error)))
         return -1;
     const char *key =
-        plan->stateful && tracker_max_flows(memory->tracker) != settings->max_flows ? "max_flows"
+        tracks && tracker_max_flows(memory->tracker) != settings->max_flows ? "max_flows"
         : plan->replaying && memory->history->size_bytes != settings->history_buffer_bytes
             ? "history_buffer"
             : NULL;
@@ -30,4 +33,6 @@ void flow_memory_release(struct flow_memory memory, struct flow_memory spared)
         tracker_free(memory.tracker);
     if (!spared.history)
         history_free(memory.history);
+    if (!spared.name_finder)
+        name_finder_free(memory.name_finder);
 }

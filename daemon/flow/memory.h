@@ -1,14 +1,16 @@
-/* The flow table and the history, which outlast any rules. Each is made when rules first need it,
- * and keeps its size from then on. */
+/* The flow table, the history and the name finder, which outlast any rules. Each is made when rules
+ * first need it, and keeps its size from then on. */
 #pragma once
 
 #include "flow/history.h"
+#include "flow/names/finder.h"
 #include "flow/tracker.h"
 
-/* Either may be NULL. */
+/* Each may be NULL. */
 struct flow_memory {
     struct tracker *tracker;
     struct history_ring *history;
+    struct name_finder *name_finder;
 };
 
 /* Adds what the plan needs and it lacks. On failure, what it has added stays. */

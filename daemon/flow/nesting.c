@@ -18,32 +18,6 @@ static const char *const tunnel_names[] = {
     [GPUCAP_TEREDO] = "teredo",
 };
 
-/* The header is whole. PPTP's key begins with a length. */
-static int64_t tunnel_id_of(uint32_t kind, const uint8_t *header)
-{
-    switch (kind) {
-    case GPUCAP_VXLAN:
-    case GPUCAP_VXLAN_GPE:
-    case GPUCAP_GENEVE:
-        return gpucap_read_32(header + 4) >> 8;
-    case GPUCAP_GTP:
-        return gpucap_read_32(header + 4);
-    case GPUCAP_ERSPAN:
-        return gpucap_read_16(header + 2) & 0x3ff;
-    case GPUCAP_L2TP_IN_IP:
-        return gpucap_read_32(header);
-    case GPUCAP_L2TP:
-        return (header[1] & 15) == 3 ? gpucap_read_32(header + 4)
-                                     : gpucap_read_16(header + (header[0] & 0x40 ? 6 : 4));
-    case GPUCAP_GRE:
-        if (!(header[0] & 0x20))
-            return -1;
-        return gpucap_read_32(header + (header[0] & 0x80 ? 8 : 4)) & (header[1] & 1 ? 0xffff : ~0u);
-    default:
-        return -1;
-    }
-}
-
 static void read_inner(const uint8_t *packet, const struct gpucap_layers *layers,
                        struct event_nesting *nesting)
 {

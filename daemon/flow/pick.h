@@ -43,6 +43,14 @@ struct item {
 
 static_assert(BURST_VIEWS <= 1 << 12, "an item can name any view");
 
+/* What the flow table has learnt of a packet that may be a fragment. */
+struct fragment {
+    struct flow_metadata borrowed; /* only its key is set */
+    struct flow_key plain_key;     /* that key without its scope; zeros unless it is borrowed */
+    struct orphan *orphan;         /* its copy, if it is one */
+    struct orphan *adopted;        /* those that were waiting for it */
+};
+
 /* What is to be done with a packet. */
 struct pick {
     uint64_t rules;    /* as in a verdict, with those that a split match has added */
@@ -51,12 +59,25 @@ struct pick {
     uint64_t apart;    /* of those, the ones that follow only a successor; see connection.h */
     uint64_t cut;      /* these are past their cutoffs */
     uint64_t held;     /* its place in the history, or 0 */
-    const struct flow_key *borrowed; /* or NULL */
+    const struct fragment *fragment; /* or NULL */
     struct find *finds;              /* likewise */
     uint32_t *sinks;                 /* of its flow, for each choosing rule; see pick_sinks */
     uint16_t view;
     uint16_t index;
 };
+
+/* The key of a later fragment's flow, or NULL. */
+static inline const struct flow_key *pick_borrowed_key(const struct pick *pick)
+{
+    return pick->fragment && pick->fragment->plain_key.words[KEY_WORDS - 1]
+               ? &pick->fragment->plain_key
+               : NULL;
+}
+
+static inline struct orphan *pick_adopted(const struct pick *pick)
+{
+    return pick->fragment ? pick->fragment->adopted : NULL;
+}
 
 /* For a choosing rule that follows the packet's flow or has just begun to. */
 static inline uint32_t *pick_sinks(const struct pick *pick, const struct flow_plan *plan,

@@ -79,6 +79,7 @@ void flow_plan_make(struct flow_plan *plan, const struct settings *settings,
     plan->epoch = 1 + made++ % PLAN_EPOCHS;
     plan->all = plan->verdict_bits = bits_below(settings->rule_count);
     plan->splitting = program->shape.flow_request.split_rules;
+    plan->naming = program->shape.flow_request.name_rules;
     plan->lists = lists;
     for (unsigned i = 0; i < settings->rule_count; i++) {
         const struct rule_settings *rule = &settings->rules[i];
@@ -100,6 +101,7 @@ void flow_plan_make(struct flow_plan *plan, const struct settings *settings,
         const struct table *table = use->list->table.data;
         if (use->list->kind != LIST_STRINGS || !(use->rules & plan->splitting))
             continue;
+        plan->string_lists[plan->string_table_count] = use->list;
         plan->string_tables[plan->string_table_count++] = table;
         plan->longest_string = MAX(plan->longest_string, table->prefixes.longest);
     }

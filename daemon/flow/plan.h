@@ -32,7 +32,8 @@ struct flow_plan {
     uint64_t stateful;     /* they have flow or cutoff */
     uint64_t following;
     uint64_t cutting;
-    uint64_t splitting;
+    uint64_t splitting; /* their strings match across segments */
+    uint64_t naming;    /* they get the name finder's names */
     uint64_t replaying;
     uint64_t with_kernel;
     uint64_t choosing;  /* they follow, and a kernel chooses where to */
@@ -49,6 +50,7 @@ struct flow_plan {
     uint32_t longest_string;     /* in the lists of the splitting rules */
     unsigned string_table_count; /* likewise */
     const struct table *string_tables[MAX_RULES];
+    const struct list *string_lists[MAX_RULES];
     struct flow_rule rules[MAX_RULES];
 };
 

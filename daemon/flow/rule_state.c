@@ -1,5 +1,7 @@
 #include "flow/rule_state.h"
 
+#include "flow/orphans.h"
+
 struct visitor {
     const struct block_view *view;
     struct pick *pick;
@@ -24,11 +26,13 @@ static void begin_following(struct visitor *visitor, struct rule_state *rule_sta
     const struct block_view *view = visitor->view;
     struct pick *pick = visitor->pick;
     rule_state->follows = true;
-    rule_state->sinks =
-        view->plan->choosing >> rule & 1
-            ? flow_rule_ids_of(&view->plan->rules[rule],
-                               view_ask_kernel(view, pick->index, pick->rules, rule, NULL))
-            : UINT32_MAX;
+    rule_state->sinks = UINT32_MAX;
+    if (view->plan->choosing >> rule & 1) {
+        uint32_t send_to = orphans_send_to(pick_adopted(pick), view->plan, rule);
+        rule_state->sinks = flow_rule_ids_of(
+            &view->plan->rules[rule],
+            send_to ? send_to : view_ask_kernel(view, pick->index, pick->rules, rule, NULL));
+    }
     pick->begun |= UINT64_C(1) << rule;
 }
 
@@ -59,6 +63,8 @@ static void serve(struct visitor *visitor, struct rule_state *rule_state, unsign
     }
     if (!(plan->editing & bit) || view_ask_kernel(view, pick->index, pick->rules, rule, NULL))
         rule_state->bytes += view->infos[pick->index].wire_length;
+    if (pick->fragment)
+        rule_state->bytes += orphans_wire_bytes(pick->fragment->adopted);
     pick->followed |= followed;
 }
 

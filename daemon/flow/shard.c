@@ -2,6 +2,7 @@
 
 #include "flow/connection.h"
 #include "flow/cross_segment.h"
+#include "flow/orphans.h"
 #include "flow/rule_state.h"
 
 /* Memory is asked for in two steps, each this many packets ahead of the next. */
@@ -10,7 +11,8 @@
 static const struct flow_metadata *
 metadata_of(const struct shard *shard, const struct block_view *view, const struct item *item)
 {
-    return item->is_borrowed ? &shard->borrowed[item->position] : &view->metadata[item->index];
+    return item->is_borrowed ? &shard->fragments[item->position].borrowed
+                             : &view->metadata[item->index];
 }
 
 static bool is_watched(const struct block_view *view, const struct item *item)
@@ -54,9 +56,14 @@ static uint64_t note_time(struct flow *flow, uint64_t time_ns)
 }
 
 /* Returns the packet's place in the history. */
-static uint64_t link_held(const struct shard *shard, const struct item *item, struct flow *flow,
-                          uint64_t pause_ns, unsigned role)
+static uint64_t link_held(const struct shard *shard, const struct item *item,
+                          const struct fragment *fragment, struct flow *flow, uint64_t pause_ns,
+                          unsigned role)
 {
+    if (fragment && fragment->orphan)
+        return fragment->orphan->held;
+    if (fragment && flow)
+        flow->held = orphans_link(fragment->adopted, flow->held, shard->history, shard->links);
     uint64_t place = shard->history->head + item->held;
     shard->links[item->number] =
         (struct history_link){place, flow ? flow->held : 0, flow ? flow->last_ns : item->clock_ns,
@@ -95,8 +102,8 @@ static inline void owe_counts(struct shard *shard, const struct flow_plan *plan,
 /* The datapath is spared the packets that are only counted. */
 static void pass_on(struct shard *shard, const struct flow_plan *plan, const struct pick *pick)
 {
-    bool is_picked = pick->followed || pick->begun || pick->finds ||
-                     (pick->rules & plan->all & (plan->telling | ~pick->cut));
+    bool is_picked = pick->followed || (pick->fragment && pick->fragment->adopted) || pick->begun ||
+                     pick->finds || (pick->rules & plan->all & (plan->telling | ~pick->cut));
     owe_counts(shard, plan, pick->cut, is_picked ? 0 : pick->rules);
     if (is_picked)
         shard->picks[shard->pick_count++] = *pick;
@@ -105,18 +112,26 @@ static void pass_on(struct shard *shard, const struct flow_plan *plan, const str
     shard->find_count += pick->finds != NULL;
 }
 
+/* The stateful rules that a packet meets, or the orphans that it brings. */
+static inline uint64_t met_by(const struct block_view *view, const struct pick *pick)
+{
+    return (pick->rules ? rule_states_met(view, pick->index, pick->rules) : 0) |
+           (pick->fragment ? orphans_met(pick->fragment->adopted, view->plan) : 0);
+}
+
 static inline void take_in_flow(struct shard *shard, const struct block_view *view,
                                 const struct item *item, struct flow *flow, uint64_t met,
                                 struct pick *pick)
 {
     const struct flow_metadata *metadata = metadata_of(shard, view, item);
-    connection_note(flow, metadata);
-    if (is_watched(view, item) || (cross_segment_is_waiting(flow) && view->plan->splitting))
+    if (is_watched(view, item))
         cross_segment_take(&shard->table, flow, view, metadata, pick);
     if (pick->rules != item->rules)
-        met = rule_states_met(view, item->index, pick->rules);
+        met = met_by(view, pick);
     if (met || (flow->state & FLOW_HAS_RULE_STATE))
         rule_states_apply(&shard->table, flow, view, met, pick);
+    if (pick->begun)
+        connection_note_scope(&shard->table, flow, view, item->index, metadata);
 }
 
 /* Until it is known which connection a SYN belongs to, it gets what either would give it. */
@@ -125,7 +140,7 @@ static void take_in_both(struct shard *shard, const struct block_view *view,
                          uint64_t met, struct pick *pick)
 {
     take_in_flow(shard, view, item, successor, met, pick);
-    met = rule_states_met(view, item->index, pick->rules);
+    met = met_by(view, pick);
     uint64_t begun = pick->begun;
     uint64_t taken = met & ~pick->cut;
     pick->begun = 0;
@@ -141,22 +156,25 @@ static void take(struct shard *shard, const struct block_view *view, const struc
 {
     struct pick pick = {item->rules, .sinks = shard->sinks, .view = (uint16_t)item->view,
                         .index = item->index};
-    uint64_t met = item->rules ? rule_states_met(view, item->index, item->rules) : 0;
+    if (item->flow_hash & FLOW_HASH_FRAGMENT)
+        pick.fragment = &shard->fragments[item->position];
+    uint64_t met = met_by(view, &pick);
     struct flow *flow = item->flow_hash ? find_flow(shard, view, item, guess, met) : NULL;
     struct connection_step step = {0};
     uint64_t pause_ns = 0;
-    if (item->is_borrowed)
-        pick.borrowed = &metadata_of(shard, view, item)->key;
     if (flow) {
         const struct flow_metadata *metadata = metadata_of(shard, view, item);
         if ((pause_ns = note_time(flow, item->clock_ns)) >= view->plan->timeouts.counted_ns)
             rule_states_recount(flow);
-        if ((metadata->flags & METADATA_SYN) ||
-            (flow->state & FLOW_HAS_EXTENSION << EXTENSION_SUCCESSOR))
-            step = connection_take(&shard->table, flow, view, item, metadata);
+        if (!connection_is_foreign(flow, view, item->index, metadata)) {
+            if ((metadata->flags & METADATA_SYN) ||
+                (flow->state & FLOW_HAS_EXTENSION << EXTENSION_SUCCESSOR))
+                step = connection_take(&shard->table, flow, view, item, metadata);
+            connection_note(step.successor ? step.successor : flow, metadata);
+        }
     }
     if (view->is_held)
-        pick.held = link_held(shard, item, flow, pause_ns, step.role);
+        pick.held = link_held(shard, item, pick.fragment, flow, pause_ns, step.role);
     if (step.successor)
         take_in_both(shard, view, item, flow, step.successor, met, &pick);
     else if (flow)

@@ -10,9 +10,9 @@ struct shard {
 
     /* For this burst. */
     const struct burst *burst;
-    const struct history_ring *history;   /* or NULL */
-    struct history_link *links;           /* by an item's number */
-    const struct flow_metadata *borrowed; /* by position */
+    const struct history_ring *history; /* or NULL */
+    struct history_link *links;         /* by an item's number */
+    const struct fragment *fragments;   /* by position */
     struct item *items;
     uint32_t item_count;
     struct pick *picks; /* as much room as for items */

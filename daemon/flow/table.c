@@ -51,15 +51,18 @@ static size_t extension_cost(uint32_t size)
     return sizeof(struct extension) + size + MALLOC_OVERHEAD_BYTES;
 }
 
+bool flow_table_has_room(const struct flow_table *table, uint32_t size, unsigned share)
+{
+    return table->extension_bytes + extension_cost(size) <= table->extension_budget / share;
+}
+
 struct extension *flow_add_extension(struct flow_table *table, struct flow *flow, unsigned kind,
                                      uint32_t size)
 {
     /* Anyone can send the start of a string, which must not keep a rule from following a flow. */
-    size_t budget =
-        kind == EXTENSION_RULE_STATE ? table->extension_budget : table->extension_budget / 2;
-    struct extension *extension = table->extension_bytes + extension_cost(size) <= budget
-                                      ? malloc(sizeof *extension + size)
-                                      : NULL;
+    unsigned share = kind == EXTENSION_RULE_STATE || kind == EXTENSION_SCOPE ? 1 : 2;
+    struct extension *extension =
+        flow_table_has_room(table, size, share) ? malloc(sizeof *extension + size) : NULL;
     if (!extension) {
         counter_add(&table->counts[FLOWS_OVERFLOWED], 1);
         return NULL;

@@ -31,8 +31,9 @@ struct rule_state {
 enum extension_kind {
     EXTENSION_RULE_STATE,
     EXTENSION_TAIL,
-    EXTENSION_HELLO = EXTENSION_TAIL + 2,
-    EXTENSION_SUCCESSOR = EXTENSION_HELLO + 2,
+    EXTENSION_ISLANDS = EXTENSION_TAIL + 2,
+    EXTENSION_SUCCESSOR = EXTENSION_ISLANDS + 2,
+    EXTENSION_SCOPE,
 };
 
 /* What few flows need. */
@@ -44,20 +45,22 @@ struct extension {
 };
 
 enum flow_state {
-    FLOW_HAS_EXTENSION = 1, /* shifted by the kind */
-    FLOW_HAS_ANY_EXTENSION = (1 << 6) - 1,
-    FLOW_SENT_SYN = 1 << 6,
-    FLOW_HAS_SEQUENCE = 1 << 8,
-    FLOW_SENT_OTHER = 1 << 10,
-    FLOW_SENT_FIN = 1 << 12, /* and no data since; these four come in pairs too */
+    FLOW_HAS_EXTENSION = 1,                                 /* shifted by the kind */
+    FLOW_HAS_ACTIVE_EXTENSION = (1 << EXTENSION_SCOPE) - 1, /* any packet may change it */
+    FLOW_SENT_SYN = 1 << 7,
+    FLOW_HAS_SEQUENCE = 1 << 9,
+    FLOW_ISLAND_IS_SHORT = 1 << 11, /* its last lacks bytes at its head; see islands.h */
+    FLOW_HAS_SCOPE = 1 << 13,       /* see connection.h */
+    FLOW_SENT_OTHER = 1 << 15,
+    FLOW_SENT_FIN = 1 << 17, /* and no data since; these six come in pairs too */
     FLOW_FINISHED = 3 * FLOW_SENT_FIN,
-    FLOW_RESET = 1 << 14, /* likewise, by either end */
-    FLOW_HAS_RULE_STATE = 1 << 15,
-    FLOW_FOLLOWED = 1 << 16,
-    FLOW_REPEATED = 1 << 17,
-    FLOW_TOUCHED = 1 << 18,
-    FLOW_WENT_BACK = 1 << 19, /* its latest packet was stamped before `last_ns` */
-    FLOW_FORGOTTEN = 1 << 20,
+    FLOW_RESET = 1 << 19, /* likewise, by either end */
+    FLOW_HAS_RULE_STATE = 1 << 20,
+    FLOW_FOLLOWED = 1 << 21,
+    FLOW_REPEATED = 1 << 22,
+    FLOW_TOUCHED = 1 << 23,
+    FLOW_WENT_BACK = 1 << 24, /* its latest packet was stamped before `last_ns` */
+    FLOW_FORGOTTEN = 1 << 25,
 };
 
 /* Counting needs only the first cache line. */
@@ -212,6 +215,9 @@ void flow_table_sweep(struct flow_table *table, uint64_t now_ns,
 
 /* Makes it a new flow with the same key. */
 void flow_restart(struct flow_table *table, struct flow *flow);
+
+/* Whether extensions would take at most one part in `share` of their memory, with one more. */
+bool flow_table_has_room(const struct flow_table *table, uint32_t size, unsigned share);
 
 /* Returns NULL, and counts that, if there is no room. */
 struct extension *flow_add_extension(struct flow_table *table, struct flow *flow, unsigned kind,

@@ -7,6 +7,7 @@
 #include "flow/history.h"
 #include "flow/shard.h"
 #include "flow/slice.h"
+#include "lists/finds.h"
 
 #define SHARD_FLOWS_LEAST 4096
 #define EXTENSION_BYTES_PER_FLOW 128
@@ -23,10 +24,11 @@ struct tracker {
     const struct history_ring *history; /* for this burst */
     struct shard shards[SHARDS_MOST];
     uint32_t stray_count;
+    uint32_t orphan_count; /* in this burst, and not in the history */
     struct fast_path fast_path;
     struct slicing slicing;
-    struct item strays[BURST_PACKETS]; /* the fragments, whose shards are known last */
-    struct flow_metadata borrowed[BURST_PACKETS];
+    struct item strays[BURST_PACKETS];             /* the fragments, whose shards are known last */
+    struct fragment fragment_notes[BURST_PACKETS]; /* by position */
     struct item items[BURST_PACKETS];
     struct history_link links[CHUNKS * CHUNK_ITEMS] CACHE_ALIGNED;
     struct pick picks[BURST_PACKETS];
@@ -49,6 +51,7 @@ struct tracker *tracker_new(uint64_t max_flows, bool exact, struct thread_pool *
     tracker->fast_path.fragments = &tracker->fragments;
     tracker->fast_path.is_exact = exact;
     tracker->thread_pool = thread_pool;
+    orphans_init(&tracker->fragments.orphans);
     tracker->sinks = must(no_fork_map(SINKS_BYTES));
     int result = 0;
     for (unsigned i = 0; i < count && !result; i++)
@@ -77,6 +80,7 @@ void tracker_free(struct tracker *tracker)
         drop_picks(&tracker->shards[i]);
         flow_table_clear(&tracker->shards[i].table);
     }
+    orphans_settle(&tracker->fragments.orphans, UINT64_MAX);
     no_fork_unmap(tracker->sinks, SINKS_BYTES);
     no_fork_unmap(tracker, sizeof *tracker);
 }
@@ -88,7 +92,8 @@ uint64_t tracker_max_flows(const struct tracker *tracker)
 
 uint64_t tracker_count(const struct tracker *tracker, enum flow_count kind)
 {
-    uint64_t total = 0;
+    uint64_t total =
+        kind == FLOWS_ABANDONED_FRAGMENTS ? counter_get(&tracker->fragments.orphans.abandoned) : 0;
     for (unsigned i = 0; i < tracker->slicing.shard_count; i++)
         total += counter_get(&tracker->shards[i].table.counts[kind]);
     return total;
@@ -102,6 +107,7 @@ static unsigned item_shard(const struct tracker *tracker, const struct item *ite
 static void resolve_fragments(struct tracker *tracker, const struct burst *burst)
 {
     tracker->stray_count = slicing_collect(&tracker->slicing, FRAGMENT_BUCKET, tracker->strays);
+    tracker->orphan_count = 0;
     const struct item *end = tracker->strays + tracker->stray_count;
     for (struct item *item = tracker->strays; item < end; item++) {
         if (end - item > LOOK_AHEAD) {
@@ -109,11 +115,13 @@ static void resolve_fragments(struct tracker *tracker, const struct burst *burst
             __builtin_prefetch(view_packet(&burst->views[ahead->view], ahead->index).data);
             __builtin_prefetch(&burst->views[ahead->view].metadata[ahead->index]);
         }
-        struct flow_key *key = &tracker->borrowed[item->position].key;
-        item->is_borrowed =
-            fragments_take(&tracker->fragments, &burst->views[item->view], item, key);
+        struct fragment *fragment = &tracker->fragment_notes[item->position];
+        item->is_borrowed = fragments_take(&tracker->fragments, &burst->views[item->view], item,
+                                           tracker->history, tracker->links, fragment);
         if (item->is_borrowed)
-            item->flow_hash = flow_hash_of(key, flow_seed());
+            item->flow_hash =
+                flow_hash_of(&fragment->borrowed.key, flow_seed()) | FLOW_HASH_FRAGMENT;
+        tracker->orphan_count += fragment->orphan && !fragment->orphan->held;
         tracker->shards[item_shard(tracker, item)].item_count++;
     }
 }
@@ -154,7 +162,7 @@ static void deal(struct tracker *tracker, const struct burst *burst)
         shard->burst = burst;
         shard->history = tracker->history;
         shard->links = tracker->links;
-        shard->borrowed = tracker->borrowed;
+        shard->fragments = tracker->fragment_notes;
         shard->items = tracker->items + dealt;
         shard->picks = tracker->picks + dealt;
         shard->sinks = tracker->sinks + (size_t)dealt * MAX_RULES;
@@ -267,7 +275,12 @@ uint32_t tracker_run(struct tracker *tracker, struct burst *burst, struct flow_c
         history_extend(history, (struct parcel){history->head + held.end, first_ns, clock->time_ns,
                                                 held.open, .sure_stamps = sure_stamps});
     }
-    return (uint32_t)held.open;
+    return (uint32_t)held.open + tracker->orphan_count;
+}
+
+uint64_t tracker_settle_orphans(struct tracker *tracker, uint64_t clock_ns)
+{
+    return orphans_settle(&tracker->fragments.orphans, clock_ns);
 }
 
 void tracker_sweep(struct tracker *tracker, uint64_t clock_ns, const struct flow_timeouts *timeouts)

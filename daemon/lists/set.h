@@ -19,18 +19,3 @@ void list_set_clear(struct list_set *set);
 
 /* Names the regexes that a GPU cannot decide alone. */
 void list_set_warn_of_fallbacks(const struct list_set *set);
-
-/* An entry that the daemon has found itself, for a match that began in an earlier packet. */
-struct find {
-    const struct list *list;
-    uint32_t entry;
-    struct find *next;
-};
-
-/* 0 if none is of that list. */
-uint32_t finds_entry(const struct find *finds, const struct list *list);
-void finds_free(struct find *finds);
-
-/* Fills in which entry of each of the rule's lists a packet has that meets the rule. */
-void list_set_explain(const struct list_set *set, unsigned rule, const struct block_view *view,
-                      uint32_t index, const struct find *finds, struct event *event);

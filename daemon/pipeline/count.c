@@ -108,6 +108,8 @@ static void count_flows(const struct ruleset *ruleset, struct stats *stats)
     const struct flow_memory *memory = &ruleset->policy.memory;
     for (int kind = 0; memory->tracker && kind < FLOW_COUNT_KINDS; kind++)
         stats->flows[kind] = tracker_count(memory->tracker, kind);
+    for (int kind = 0; memory->name_finder && kind < NAME_COUNT_KINDS; kind++)
+        stats->names[kind] = name_finder_count(memory->name_finder, kind);
     if (!memory->history)
         return;
     stats->history_bytes = memory->history->size_bytes;

@@ -116,14 +116,15 @@ static int check_layers(const struct matching *matching, const struct rule_setti
     return 0;
 }
 
-/* A kernel that has a bit of its own sees every packet from its rule's ports. */
+/* For the kernels that have bits of their own. */
 static void put_kernel_bits(FILE *out, const struct matching *matching,
                             const struct program_input *input)
 {
     for (unsigned i = 0; matching->base && i < matching->base->shape.kernel_count; i++) {
         const struct pass *pass = program_kernel(matching->base, i);
         if (pass->rule != pass->owner && listens_to(&matching->rules[pass->owner], input))
-            fprintf(out, "        rules |= (uint64_t)1 << %u;\n", pass->rule);
+            fprintf(out, "        rules |= ((rules >> %u | %u) & 1) << %u;\n", pass->owner,
+                    pass->sees_all, pass->rule);
     }
 }
 
@@ -246,7 +247,7 @@ static uint32_t next_string(FILE *out)
     return (uint32_t)ftell(out);
 }
 
-/* A kernel with no bit of its own has judged only the packets that held a whole string, so its rule
+/* A kernel with no bit of its own has judged only the packets that held a whole match, so its rule
  * cannot do with less. */
 static struct flow_request plan_flow_request(const struct program *program,
                                              const struct rule_settings *rules, unsigned rule_count)
@@ -258,14 +259,18 @@ static struct flow_request plan_flow_request(const struct program *program,
     }
     struct flow_request flow_request = {0};
     for (unsigned i = 0; i < rule_count; i++) {
-        const struct rule_settings *rule = &rules[i];
-        uint32_t splits = (rule->lists[LIST_STRINGS] ? FLOW_REQUEST_SPLIT_STRINGS : 0) |
-                          (rule->lists[LIST_DOMAINS] ? FLOW_REQUEST_SPLIT_NAMES : 0);
-        splits = rule->flow && !(narrowed >> i & 1) ? splits : 0;
-        flow_request.wants |= splits | (rule_has_flows(rule) ? FLOW_REQUEST_KEYS : 0);
-        flow_request.rules |= (uint64_t)rule_has_flows(rule) << i;
-        flow_request.split_rules |= (uint64_t)(splits != 0) << i;
+        uint64_t bit = UINT64_C(1) << i;
+        flow_request.rules |= rule_has_flows(&rules[i]) ? bit : 0;
+        flow_request.split_rules |= rule_splits_strings(&rules[i]) ? bit & ~narrowed : 0;
+        flow_request.name_rules |= rules[i].lists[LIST_DOMAINS] ? bit & ~narrowed : 0;
     }
+    flow_request.wants = (flow_request.rules | flow_request.split_rules ? FLOW_REQUEST_KEYS : 0) |
+                         (flow_request.split_rules ? FLOW_REQUEST_SPLIT_STRINGS : 0) |
+                         (flow_request.name_rules ? FLOW_REQUEST_NAMES : 0);
+    if (flow_request.wants)
+        flow_request.wants |=
+            (program->flow_key >> FLOW_KEY_VLAN & 1 ? FLOW_REQUEST_BY_VLAN : 0) |
+            (program->flow_key >> FLOW_KEY_TUNNEL & 1 ? FLOW_REQUEST_BY_TUNNEL : 0);
     return flow_request;
 }
 

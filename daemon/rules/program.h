@@ -28,7 +28,8 @@ enum kernel_effect {
 struct pass {
     uint32_t kind;
     uint32_t owner;     /* a kernel's rule */
-    uint32_t rule;      /* the bit that it narrows: that rule's, unless it is to see all packets */
+    uint32_t rule;      /* the bit that it narrows: that rule's, or one that lists leave alone */
+    uint32_t sees_all;  /* and that bit does not depend on the rule's expressions either */
     uint32_t source_at; /* these four are offsets in the program's text */
     uint32_t path_at;   /* a kernel's file, beside which its includes lie */
     uint32_t origin_at; /* what a message about a kernel starts with */
@@ -46,6 +47,7 @@ struct program {
     uint64_t size_bytes;
     struct results_shape shape;
     struct tunnel_ports tunnel_ports;
+    uint32_t flow_key;  /* as in the settings; a change takes effect in program_extend */
     uint32_t debugging; /* an enum debugging */
     uint32_t probed; /* an enum backend, to learn its kernels' effects there; or 0, to run them */
     uint32_t pass_count; /* kernel n is pass n + 1 */

@@ -53,12 +53,18 @@ static int probe(struct program *program, unsigned kernel, const struct settings
     return result;
 }
 
-static int give_bit(struct pass *pass, const struct rule_settings *rule, unsigned bit,
+/* Why a kernel must not see packets that fail its rule's other conditions, or NULL. */
+static const char *objection_to(const struct pass *pass)
+{
+    return pass->effects & KERNEL_WRITES_BUFFERS  ? "writes to its buffers"
+           : pass->effects & KERNEL_RAISES_EVENTS ? "sets lEvents"
+                                                  : NULL;
+}
+
+static int show_all(struct pass *pass, const struct rule_settings *rule, unsigned bit,
                     struct error *error)
 {
-    const char *objection = pass->effects & KERNEL_WRITES_BUFFERS  ? "writes to its buffers"
-                            : pass->effects & KERNEL_RAISES_EVENTS ? "sets lEvents"
-                                                                   : NULL;
+    const char *objection = objection_to(pass);
     if (objection)
         return fail_usage(
             error,
@@ -73,39 +79,71 @@ static int give_bit(struct pass *pass, const struct rule_settings *rule, unsigne
                           "a kernel that changes packets counts as two",
                           MAX_RULES);
     pass->rule = bit;
+    pass->sees_all = true;
     return 0;
+}
+
+/* The daemon finds a split match after the kernels have run, so the kernel must judge each packet
+ * that might complete one. */
+static int show_unlisted(struct pass *pass, const struct rule_settings *rule, bool is_probed,
+                         unsigned *next_bit, struct error *error)
+{
+    const char *objection = !is_probed               ? "does not compile for the CPU"
+                            : objection_to(pass)     ? objection_to(pass)
+                            : *next_bit == MAX_RULES ? "would count as one rule too many"
+                                                     : NULL;
+    if (!objection)
+        pass->rule = (*next_bit)++;
+    else if (rule->stream)
+        return fail_usage(error,
+                          "stream cannot be used here: %s would have to see packets that hold no "
+                          "listed string, but it %s",
+                          rule->kernel, objection);
+    else
+        log_warning("%s %s, so it sees only packets that plainly hold a whole string or name. "
+                    "Its rule finds none that needs reassembly or decryption",
+                    rule->kernel, objection);
+    return 0;
+}
+
+static int plan_editing(struct pass *pass, const struct rule_settings *rule, unsigned *held_edits,
+                        unsigned *next_bit, struct error *error)
+{
+    if (rule->history_ns && ++*held_edits > HELD_EDITS_MOST)
+        return fail_usage(
+            error, "at most %d rules can have both history and a kernel that changes packets",
+            HELD_EDITS_MOST);
+    return rule_has_conditions(rule) ? show_all(pass, rule, (*next_bit)++, error) : 0;
 }
 
 int probe_kernels(struct program *program, const struct settings *settings, struct error *error)
 {
     unsigned next_bit = settings->rule_count;
     unsigned held_edits = 0;
+    uint64_t probed = 0;
     for (unsigned kernel = 0; kernel < program->shape.kernel_count; kernel++) {
         struct pass *pass = &program->passes[1 + kernel];
         const struct rule_settings *rule = &settings->rules[pass->owner];
-        if (!rule->flow || !rule->to_count) {
-            if (settings->service && rule->readonly && !rule->on_fault && rule_has_a_capture(rule))
-                probe(program, kernel, settings, &(struct error){0});
+        bool follows = rule->flow && rule->to_count;
+        bool may_keep_unjudged =
+            settings->service && rule->readonly && !rule->on_fault && rule_has_a_capture(rule);
+        if (!follows && !may_keep_unjudged && !rule_reassembles(rule))
             continue;
-        }
-        if (probe(program, kernel, settings, error))
+        if (probe(program, kernel, settings, follows ? error : &(struct error){0}) == 0)
+            probed |= UINT64_C(1) << kernel;
+        else if (follows)
             return fail_within(error, "with flow, a kernel is also compiled for the CPU, to learn "
                                       "whether it changes packets");
-        if (!(pass->effects & KERNEL_EDITS)) {
-            if (rule->lists[LIST_STRINGS] || rule->lists[LIST_DOMAINS])
-                log_warning("%s judges only packets that hold a whole string or name, so its rule "
-                            "finds none that is split between segments",
-                            rule->kernel);
-            continue;
-        }
-        if (rule->history_ns && ++held_edits > HELD_EDITS_MOST) {
-            fail_usage(error,
-                       "at most %d rules can have both history and a kernel that changes "
-                       "packets",
-                       HELD_EDITS_MOST);
+        if (follows && (pass->effects & KERNEL_EDITS) &&
+            plan_editing(pass, rule, &held_edits, &next_bit, error))
             return fail_from(error, rule->kernel_origin);
-        }
-        if (rule_has_conditions(rule) && give_bit(pass, rule, next_bit++, error))
+    }
+    /* These can do without a bit, so they come last. */
+    for (unsigned kernel = 0; kernel < program->shape.kernel_count; kernel++) {
+        struct pass *pass = &program->passes[1 + kernel];
+        const struct rule_settings *rule = &settings->rules[pass->owner];
+        if (rule_reassembles(rule) && !pass->sees_all &&
+            show_unlisted(pass, rule, probed >> kernel & 1, &next_bit, error))
             return fail_from(error, rule->kernel_origin);
     }
     return (int)(next_bit - settings->rule_count);

@@ -103,11 +103,12 @@ static int generate(struct ruleset *ruleset, const struct settings *settings,
         program_generate(settings->rules, settings->rule_count, links, link_count, error);
     if (!first)
         return -1;
+    first->flow_key = settings->flow_key;
     first->tunnel_ports = settings->tunnel_ports;
     tunnel_ports_use(&settings->tunnel_ports);
     int own_bits = probe_kernels(first, settings, &ruleset->refusal);
     ruleset->is_refused = own_bits < 0;
-    if (own_bits <= 0)
+    if (own_bits < 0 || (!own_bits && !settings->flow_key))
         return 0;
     for (unsigned i = 0; i < link_count; i++)
         links[i].is_known = true;

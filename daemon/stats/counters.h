@@ -65,7 +65,18 @@ enum flow_count {
     FLOWS_EVICTED,
     FLOWS_EVICTED_FOLLOWED,
     FLOWS_OVERFLOWED, /* there was no room for an extension */
+    FLOWS_ABANDONED_GAPS,
+    FLOWS_ABANDONED_FRAGMENTS,
     FLOW_COUNT_KINDS,
+};
+
+enum name_count {
+    NAMES_USED_BYTES,
+    NAMES_EVICTED, /* these three count senders, as far as a name may have been lost */
+    NAMES_TIMED_OUT,
+    NAMES_OVERFLOWED,
+    NAMES_SKIPPED, /* packets */
+    NAME_COUNT_KINDS,
 };
 
 enum rule_count {

@@ -46,6 +46,25 @@ static const struct stat_row flow_rows[] = {
      "flow_followed_evictions_total", "The evictions of flows that a rule was following."},
     {"overflows", STAT_TOTAL, TOP(flows[FLOWS_OVERFLOWED]), "flow_overflows_total",
      "Times that the flow table had no room for a segment's end or a flow's further rule."},
+    {"abandoned_gaps", STAT_TOTAL, TOP(flows[FLOWS_ABANDONED_GAPS]), "flow_abandoned_gaps_total",
+     "Gaps in TCP streams that were forgotten unfilled, so that no string is found across them."},
+    {"abandoned_fragments", STAT_TOTAL, TOP(flows[FLOWS_ABANDONED_FRAGMENTS]),
+     "flow_abandoned_fragments_total",
+     "Fragments that had no room to wait for their datagram's first."},
+    {0},
+};
+
+static const struct stat_row name_rows[] = {
+    {"used_bytes", STAT_LEVEL, TOP(names[NAMES_USED_BYTES]), "names_used_bytes",
+     "Memory that is in use for reassembling host names."},
+    {"evictions", STAT_TOTAL, TOP(names[NAMES_EVICTED]), "name_evictions_total",
+     "Unfinished hellos and requests that were forgotten for lack of memory."},
+    {"timeouts", STAT_TOTAL, TOP(names[NAMES_TIMED_OUT]), "name_timeouts_total",
+     "Unfinished hellos and requests whose rest never came."},
+    {"overflows", STAT_TOTAL, TOP(names[NAMES_OVERFLOWED]), "name_overflows_total",
+     "Times that one connection went past a limit of reassembly."},
+    {"skipped", STAT_TOTAL, TOP(names[NAMES_SKIPPED]), "name_skipped_packets_total",
+     "Packets that were left out of reassembly, so that the datapath could keep up."},
     {0},
 };
 
@@ -173,6 +192,7 @@ const struct stat_row stat_rows[] = {
      .label = "result", .members = reload_rows},
     {"buffer", STAT_GROUP, .members = buffer_rows},
     {"flows", STAT_GROUP, .members = flow_rows},
+    {"names", STAT_GROUP, .members = name_rows},
     {"history", STAT_GROUP, .members = history_rows},
     {"tail", STAT_GROUP, .members = tail_rows},
     {"ports", STAT_PORTS, .label = "port", .members = port_rows},

@@ -76,6 +76,25 @@ static void log_flows(const struct stats *stats)
         log_warning("%" PRIu64 " times, the flow table had no room for a segment's end or for a "
                     "flow's further rule",
                     stats->flows[FLOWS_OVERFLOWED]);
+    if (stats->flows[FLOWS_ABANDONED_GAPS])
+        log_info("gaps in TCP streams that were given up unfilled: %" PRIu64,
+                 stats->flows[FLOWS_ABANDONED_GAPS]);
+    if (stats->flows[FLOWS_ABANDONED_FRAGMENTS])
+        log_warning("fragments that had no room to wait for their datagram's first: %" PRIu64,
+                    stats->flows[FLOWS_ABANDONED_FRAGMENTS]);
+}
+
+static void log_names(const uint64_t counts[NAME_COUNT_KINDS])
+{
+    if (counts[NAMES_EVICTED] || counts[NAMES_OVERFLOWED])
+        log_warning("host names may have been missed: reassembly gave up on %" PRIu64
+                    " connections for lack of memory, and on %" PRIu64
+                    " that had a long gap or message",
+                    counts[NAMES_EVICTED], counts[NAMES_OVERFLOWED]);
+    if (counts[NAMES_SKIPPED])
+        log_warning("host names may have been missed: reassembly skipped %" PRIu64
+                    " packets to keep up",
+                    counts[NAMES_SKIPPED]);
 }
 
 static void log_undecoded(const struct stats *stats)
@@ -118,6 +137,7 @@ void stats_log(const struct stats *stats, bool live)
     if (stats->late)
         log_warning("%" PRIu64 " packets are out of time order, because a queue stalled",
                     stats->late);
+    log_names(stats->names);
     log_undecoded(stats);
     log_flows(stats);
     for (unsigned i = 0; i < stats->rule_count; i++) {

@@ -5,6 +5,7 @@
 #include "check.h"
 #include "flow/cross_segment.h"
 #include "flow/device/describe.h"
+#include "lists/finds.h"
 
 #define STRINGS 12
 #define LONGEST_BYTES 90
@@ -47,7 +48,8 @@ static void make_list(struct rig *rig, unsigned round, unsigned short seed[3])
                                    .lists = &rig->lists,
                                    .longest_string = table->prefixes.longest,
                                    .string_table_count = 1,
-                                   .string_tables = {table}};
+                                   .string_tables = {table},
+                                   .string_lists = {list}};
 }
 
 /* Whole strings, their starts and gaps, with a capital here and there. */
@@ -101,7 +103,7 @@ static uint32_t take_segment(struct rig *rig, uint32_t start, uint32_t size, uin
     struct gpucap_layers layers;
     struct flow_metadata metadata = {0};
     gpucap_parse(rig->frame, info.size, 1, &layers);
-    flow_describe_packet(rig->frame, &layers,
+    flow_describe_packet(gpucap_walk_start(rig->frame, info.size, 1), &layers,
                          (struct flow_request){.wants = FLOW_REQUEST_SPLIT_STRINGS}, &metadata);
     *flags = flow_find_prefixes(rig->plan.string_tables[0], rig->frame, &layers, metadata.head,
                                 metadata.tail);
@@ -152,6 +154,74 @@ TEST(every_string_across_a_boundary_is_found_and_no_other)
     assert_true(matched > 10 * ROUNDS);
 }
 
+/* A bit for each string that the segment gives its last missing byte. */
+static uint32_t plain_fill(const struct rig *rig, bool has[], uint32_t start, uint32_t end)
+{
+    uint32_t found = 0;
+    for (uint32_t i = 0; i < STRINGS; i++) {
+        uint32_t size = (uint32_t)strlen(rig->strings[i]);
+        for (uint32_t at = start - MIN(start, size - 1); at < end; at++) {
+            if (!(plain_search(rig, at, at + 1, at, at + size) >> i & 1))
+                continue;
+            bool is_whole = true;
+            bool is_new = false;
+            for (uint32_t n = at; n < at + size; n++) {
+                is_whole &= has[n] || (n >= start && n < end);
+                is_new |= !has[n];
+            }
+            found |= (uint32_t)(is_whole && is_new) << i;
+        }
+    }
+    memset(has + start, true, end - start);
+    return found;
+}
+
+TEST(segments_may_come_in_any_order_and_overlap)
+{
+    static struct rig rig = {.table.extension_budget = MIB};
+    static const uint32_t most_sizes[] = {1, 3, 9, 20, 45, 100, 200};
+    unsigned short seed[3] = {4, 5, 6};
+    unsigned matched = 0;
+    for (unsigned round = 0; round < ROUNDS / 2; round++) {
+        bool has[sizeof rig.stream] = {false};
+        make_list(&rig, round, seed);
+        make_stream(&rig, seed);
+        uint32_t most = most_sizes[round % COUNT_OF(most_sizes)];
+        uint32_t total = MIN(100 + 12 * most, STREAM_BYTES);
+        for (uint32_t turn = 0, end = 0, flags; turn < 4 * total / most; turn++) {
+            uint32_t start = random_below(seed, 3) && end < total ? end : random_below(seed, total);
+            end = start + 1 + random_below(seed, most);
+            uint32_t entry = take_segment(&rig, start, end - start, &flags);
+            uint32_t found = plain_fill(&rig, has, start, end);
+            if (plain_search(&rig, start, end, start, end))
+                continue;
+            assert_true(entry ? found >> (entry - 1) & 1 : !found);
+            matched += entry != 0;
+        }
+        end_round(&rig);
+    }
+    assert_true(matched > ROUNDS);
+    assert_int_equal(counter_get(&rig.table.counts[FLOWS_ABANDONED_GAPS]), 0);
+    assert_int_equal(rig.table.extension_bytes, 0);
+}
+
+TEST(gaps_past_the_limit_are_counted_and_the_newest_are_kept)
+{
+    static struct rig rig = {.table.extension_budget = MIB};
+    unsigned short seed[3] = {3};
+    uint32_t flags;
+    make_list(&rig, 2, seed);
+    uint32_t size = (uint32_t)strlen(rig.strings[0]);
+    memset(rig.stream, '.', STREAM_BYTES);
+    memcpy(rig.stream + 2000, rig.strings[0], size);
+    for (uint32_t i = 0; i < 300; i++)
+        take_segment(&rig, 2 * i, 1, &flags);
+    take_segment(&rig, 2001, size - 1, &flags);
+    assert_int_equal(counter_get(&rig.table.counts[FLOWS_ABANDONED_GAPS]), 301 - 256);
+    assert_int_equal(take_segment(&rig, 2000, 1, &flags), 1);
+    end_round(&rig);
+}
+
 TEST(a_prefix_far_from_the_edges_gives_the_daemon_nothing_to_do)
 {
     static struct rig rig = {.table.extension_budget = MIB};
@@ -195,6 +265,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_string_across_a_boundary_is_found_and_no_other),
+        cmocka_unit_test(segments_may_come_in_any_order_and_overlap),
+        cmocka_unit_test(gaps_past_the_limit_are_counted_and_the_newest_are_kept),
         cmocka_unit_test(a_prefix_far_from_the_edges_gives_the_daemon_nothing_to_do),
         cmocka_unit_test(a_new_lists_prefix_may_start_in_a_segment_that_the_old_list_judged),
     };

@@ -31,7 +31,19 @@ static KEY_READER(read_tunnel_ports)
     return 0;
 }
 
+static KEY_READER(read_flow_key)
+{
+    node *part;
+    for (size_t i = 0; (part = node_child(item, i)); i++)
+        if (check_kind(part, key->name, KIND_STRING, key->example, error) ||
+            settings_add_flow_key(filling->settings, key->name, json_string_value(node_value(part)),
+                                  error))
+            return -1;
+    return 0;
+}
+
 static const struct key top_keys[] = {
+    {"flow_key", KIND_LIST, read_flow_key, .example = "[\"vlan\", \"tunnel\"]"},
     {"tunnel_ports", KIND_GROUP, read_tunnel_ports, .example = "{ vxlan = [4788]; }"},
     {"ports", KIND_LIST, .example = "( { name = \"tap\"; device = \"eth1\"; } )"},
     {"captures", KIND_LIST, .example = "( { name = \"hits\"; path = \"hits.pcap\"; } )"},

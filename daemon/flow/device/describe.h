@@ -3,10 +3,8 @@
 #define GPUCAP_DEVICE_DESCRIBE_H
 
 #include "block/flow_metadata.h"
-#include "lists/device/names.h"
+#include "flow/device/scope.h"
 #include "lists/device/trie.h"
-
-#define TLS_RECORD_HEADER_BYTES 5
 
 GPUCAP_INLINE uint64_t read_64(OPEN_NET_GLOBAL const uint8_t *at)
 {
@@ -69,26 +67,29 @@ GPUCAP_INLINE int may_be_fragment(OPEN_NET_GLOBAL const uint8_t *packet,
     return may;
 }
 
-/* Whether the bytes may be a part of a ClientHello's record that has not shown a name yet. */
-GPUCAP_INLINE int hello_is_unfinished(OPEN_NET_GLOBAL const uint8_t *text, uint32_t size)
+/* As flow_key_of, with the scope that the request asks for. `start` is a walk from the packet's
+ * first byte. */
+GPUCAP_INLINE int flow_scoped_key_of(struct gpucap_walk start, const struct gpucap_layers *layers,
+                                     struct flow_request flow_request, struct flow_key *key)
 {
-    struct name name;
-    if (text[0] != 22 || (size > 1 && text[1] != 3))
-        return 0;
-    return size <= TLS_RECORD_HEADER_BYTES ||
-           (text[5] == 1 && size < TLS_RECORD_HEADER_BYTES + gpucap_read_16(text + 3) &&
-            !tls_name(text, size, &name));
+    int reversed = flow_key_of(start.packet, layers, key);
+    scope_apply(key, scope_of(start, layers->ip[layers->ip_count - 1], flow_request.wants,
+                              flow_request.seed));
+    return reversed;
 }
 
 /* Returns the flow hash. The flags about strings are left to the caller, which has the lists. */
-GPUCAP_INLINE uint32_t flow_describe_packet(OPEN_NET_GLOBAL const uint8_t *packet,
+GPUCAP_INLINE uint32_t flow_describe_packet(struct gpucap_walk start,
                                             const struct gpucap_layers *layers,
                                             struct flow_request flow_request,
                                             struct flow_metadata *metadata)
 {
+    OPEN_NET_GLOBAL const uint8_t *packet = start.packet;
+    metadata->flags = 0;
     if (!layers->ip_count)
         return 0;
-    metadata->flags = flow_key_of(packet, layers, &metadata->key) ? METADATA_REVERSED : 0;
+    if (flow_scoped_key_of(start, layers, flow_request, &metadata->key))
+        metadata->flags = METADATA_REVERSED;
     metadata->sequence = 0;
     metadata->head = metadata->tail = 0;
     uint32_t flow_hash = flow_hash_of(&metadata->key, flow_request.seed) |
@@ -101,18 +102,13 @@ GPUCAP_INLINE uint32_t flow_describe_packet(OPEN_NET_GLOBAL const uint8_t *packe
     metadata->sequence = gpucap_read_32(packet + layers->transport + 4);
     metadata->flags |=
         (packet[layers->transport + 13] & METADATA_TCP_FLAGS) | size << METADATA_SIZE_SHIFT;
-    if (size && (flow_request.wants & FLOW_REQUEST_SPLIT_NAMES) &&
-        hello_is_unfinished(payload, size)) {
-        metadata->flags |= METADATA_HELLO;
-        flow_hash |= FLOW_HASH_WATCHED;
-    }
-    for (uint32_t i = 0;
-         (flow_request.wants & FLOW_REQUEST_SPLIT_STRINGS) && i < EDGE_BYTES && i < size; i++) {
+    if (!(flow_request.wants & FLOW_REQUEST_SPLIT_STRINGS))
+        return flow_hash;
+    for (uint32_t i = 0; i < EDGE_BYTES && i < size; i++) {
         metadata->head |= (uint64_t)payload[i] << 8 * i;
         metadata->tail |= (uint64_t)payload[size - 1 - i] << (56 - 8 * i);
-        flow_hash |= FLOW_HASH_WATCHED;
     }
-    return flow_hash;
+    return flow_hash | (size || (metadata->flags & METADATA_SYN) ? FLOW_HASH_WATCHED : 0);
 }
 
 /* The flags about one list of strings, for a packet that has been described. */

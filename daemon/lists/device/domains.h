@@ -1,8 +1,10 @@
-/* Finds a packet's host names in a list. */
+/* Finds in a list the host names that one packet plainly holds. flow/names/ reads the others. */
 #ifndef GPUCAP_DEVICE_DOMAINS_H
 #define GPUCAP_DEVICE_DOMAINS_H
 
-#include "lists/device/names.h"
+#include "lists/device/dns.h"
+#include "lists/device/hello.h"
+#include "lists/device/http.h"
 
 /* Names are hashed from their end, so that one pass gives the hash of every suffix. */
 GPUCAP_INLINE uint64_t name_hash_step(uint64_t state, uint8_t byte)
@@ -50,16 +52,38 @@ GPUCAP_INLINE uint32_t name_find(OPEN_NET_GLOBAL const struct table *table, cons
     return entry;
 }
 
-GPUCAP_INLINE uint32_t questions_find(OPEN_NET_GLOBAL const struct table *table,
-                                      OPEN_NET_GLOBAL const uint8_t *message, uint32_t size,
-                                      struct name *name)
+GPUCAP_INLINE uint32_t dns_find(OPEN_NET_GLOBAL const struct table *table,
+                                OPEN_NET_GLOBAL const uint8_t *message, uint32_t size,
+                                struct name *name)
 {
     uint32_t entry = 0;
-    uint32_t left = size > DNS_HEADER_BYTES ? gpucap_read_16(message + 4) : 0;
-    /* A type and a class follow each name. */
-    for (uint32_t at = DNS_HEADER_BYTES; left && !entry && (at = dns_name(message, size, at, name));
-         at += 4, left--)
+    struct dns_cursor cursor = dns_open(message, size);
+    while (!entry && dns_next_name(message, size, &cursor, name))
         entry = name_find(table, name);
+    return entry;
+}
+
+/* Unless it returns 0, `name` is the one that is listed. */
+GPUCAP_INLINE uint32_t domains_find_name(OPEN_NET_GLOBAL const struct table *table,
+                                         OPEN_NET_GLOBAL const uint8_t *packet,
+                                         const struct gpucap_layers *layers, struct name *name)
+{
+    OPEN_NET_GLOBAL const uint8_t *payload = packet + layers->payload;
+    uint32_t size = layers->payload_size;
+    int tcp = layers->transport && layers->protocol == 6;
+    if (tcp && size &&
+        (tls_name(payload, size, name) == HELLO_NAMED || http_name(payload, size, name)))
+        return name_find(table, name);
+    if (!is_dns_port(layers->source_port) && !is_dns_port(layers->destination_port))
+        return 0;
+    if (!tcp)
+        return dns_find(table, payload, size, name);
+    /* Over TCP, messages follow each other, each after its length. */
+    uint32_t entry = 0;
+    for (uint32_t at = 2; at < size && !entry; at += gpucap_read_16(payload + at - 2) + 2) {
+        uint32_t length = gpucap_read_16(payload + at - 2);
+        entry = dns_find(table, payload + at, length < size - at ? length : size - at, name);
+    }
     return entry;
 }
 
@@ -67,23 +91,8 @@ GPUCAP_INLINE uint32_t domains_find(OPEN_NET_GLOBAL const struct table *table,
                                     OPEN_NET_GLOBAL const uint8_t *packet,
                                     const struct gpucap_layers *layers)
 {
-    OPEN_NET_GLOBAL const uint8_t *payload = packet + layers->payload;
-    uint32_t size = layers->payload_size;
-    int tcp = layers->transport && layers->protocol == 6;
     struct name name;
-    if (tcp && (tls_name(payload, size, &name) || http_name(payload, size, &name)))
-        return name_find(table, &name);
-    if (!is_dns_port(layers->source_port) && !is_dns_port(layers->destination_port))
-        return 0;
-    if (!tcp)
-        return questions_find(table, payload, size, &name);
-    /* Over TCP, messages follow each other, each after its length. */
-    uint32_t entry = 0;
-    for (uint32_t at = 2; at < size && !entry; at += gpucap_read_16(payload + at - 2) + 2) {
-        uint32_t length = gpucap_read_16(payload + at - 2);
-        entry = questions_find(table, payload + at, length < size - at ? length : size - at, &name);
-    }
-    return entry;
+    return domains_find_name(table, packet, layers, &name);
 }
 
 #endif

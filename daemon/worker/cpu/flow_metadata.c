@@ -1,6 +1,7 @@
 #include "worker/cpu/flow_metadata.h"
 
 #include "flow/device/describe.h"
+#include "flow/device/name_hash.h"
 
 #define LOOK_AHEAD 8
 
@@ -13,6 +14,7 @@ void cpu_describe_flows(const struct load *load, const struct batch *batch, uint
     uint32_t first = batch->blocks[block].first_packet;
     struct flow_metadata *metadata = (struct flow_metadata *)(results + places.metadata) + first;
     uint32_t *flow_hashes = (uint32_t *)(results + places.flow_hashes) + first;
+    uint32_t *name_hashes = (uint32_t *)(results + places.name_hashes) + first;
     const struct gpucap_info *infos = block_infos(header);
     for (uint32_t i = 0; i < header->packet_count; i++) {
         const uint8_t *packet = (const uint8_t *)header + infos[i].offset;
@@ -22,13 +24,22 @@ void cpu_describe_flows(const struct load *load, const struct batch *batch, uint
         gpucap_parse(packet, infos[i].size, header->link_type, &layers);
         if (!layers.ip_count && (met[i] & flow_request.rules))
             marks[i] = undecoded_mark(&layers);
-        flow_hashes[i] = flow_describe_packet(packet, &layers, flow_request, &metadata[i]);
-        for (unsigned n = 0; (flow_hashes[i] & FLOW_HASH_WATCHED) && n < load->list_count; n++)
+        struct flow_metadata unwanted;
+        struct flow_metadata *made =
+            flow_request.wants & FLOW_REQUEST_KEYS ? &metadata[i] : &unwanted;
+        uint32_t flow_hash =
+            flow_describe_packet(gpucap_walk_start(packet, infos[i].size, header->link_type),
+                                 &layers, flow_request, made);
+        for (unsigned n = 0; (flow_hash & FLOW_HASH_WATCHED) && n < load->list_count; n++)
             if (load_splits_strings(load, &load->lists[n]))
-                metadata[i].flags |= flow_find_prefixes(load->lists[n].table.data, packet, &layers,
-                                                        metadata[i].head, metadata[i].tail);
+                made->flags |= flow_find_prefixes(load->lists[n].table.data, packet, &layers,
+                                                  made->head, made->tail);
+        if (flow_request.wants & FLOW_REQUEST_KEYS)
+            flow_hashes[i] = flow_hash;
+        if (flow_request.wants & FLOW_REQUEST_NAMES)
+            name_hashes[i] = name_hash_of(packet, &layers, flow_hash, made->flags);
     }
-    if (flow_request.split_rules)
+    if (flow_request.wants & FLOW_REQUEST_EXPRESSED)
         memcpy((uint64_t *)(results + places.expressed) + first, met,
                header->packet_count * sizeof *met);
 }

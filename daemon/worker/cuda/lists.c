@@ -98,12 +98,13 @@ int lists_describe_flows(struct slot *slot, const struct batch *batch, void *pri
     const struct results_shape *shape = &lists.load->program->shape;
     struct flow_places places = results_flows(shape, batch);
     void *flow_hashes = (uint8_t *)slot->flows + (places.flow_hashes - places.metadata);
+    void *name_hashes = (uint8_t *)slot->flows + (places.name_hashes - places.metadata);
     void *expressed = (uint8_t *)slot->flows + (places.expressed - places.metadata);
     if (!shape->flow_request.wants)
         return 0;
     if (launch(slot, batch, DESCRIBE_FLOWS,
                (void *[]){(void *)batch, &pristine, &slot->met, (void *)&shape->flow_request,
-                          &slot->flows, &flow_hashes, &expressed},
+                          &slot->flows, &flow_hashes, &name_hashes, &expressed},
                error))
         return -1;
     for (unsigned i = 0; i < lists.load->list_count; i++)

@@ -88,7 +88,7 @@ static int search_lists(const struct work *work, struct error *error)
 
 static int launch_describer(const struct work *work, cl_mem table, struct error *error)
 {
-    SET(work->slot->describer, 6, table);
+    SET(work->slot->describer, 7, table);
     return launch(work->slot, work->slot->describer, work->batch->block_count * BLOCK_PACKETS,
                   error);
 }
@@ -98,11 +98,13 @@ static int describe_flows(const struct work *work, struct error *error)
     const struct load *load = work->opencl->load;
     struct flow_places places = results_flows(&work->program->shape, work->batch);
     uint32_t flow_hashes_at = (uint32_t)(places.flow_hashes - places.metadata);
+    uint32_t name_hashes_at = (uint32_t)(places.name_hashes - places.metadata);
     uint32_t expressed_at = (uint32_t)(places.expressed - places.metadata);
     if (!work->slot->describer)
         return 0;
     SET(work->slot->describer, 4, flow_hashes_at);
-    SET(work->slot->describer, 5, expressed_at);
+    SET(work->slot->describer, 5, name_hashes_at);
+    SET(work->slot->describer, 6, expressed_at);
     if (launch_describer(work, NULL, error))
         return -1;
     for (unsigned i = 0; i < load->list_count; i++)

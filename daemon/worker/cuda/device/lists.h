@@ -2,6 +2,7 @@
  * from the packets that the list does not hold. Only those that are needed are compiled, since each
  * takes a while. */
 #include "flow/device/describe.h"
+#include "flow/device/name_hash.h"
 #include "lists/device/addresses.h"
 #include "lists/device/domains.h"
 #include "lists/device/regexes.h"
@@ -28,33 +29,39 @@ GPUCAP_INLINE const uint8_t *parse_mine(const struct batch *batch, const uint8_t
 #ifdef FLOW_REQUEST_WANTS
 /* Where a thread's packet has its items in the results for flows, or -1 if it has no packet. */
 GPUCAP_INLINE int parse_for_flow(const struct batch *batch, const uint8_t *pristine,
-                                 const uint8_t **packet, struct gpucap_layers *layers)
+                                 struct gpucap_walk *start, struct gpucap_layers *layers)
 {
     struct mine mine = find_mine(batch, pristine, thread_number());
     if (!mine.present)
         return -1;
-    *packet = packet_of(mine, pristine);
-    gpucap_parse(*packet, mine.info.size, mine.link_type, layers);
+    *start = gpucap_walk_start(packet_of(mine, pristine), mine.info.size, mine.link_type);
+    gpucap_parse(start->packet, mine.info.size, mine.link_type, layers);
     return mine.block.first_packet + thread_number() % GPUCAP_BLOCK_PACKETS;
 }
 
 extern "C" __global__ void gpucap_describe_flows(BATCH, const uint8_t *__restrict__ pristine,
                                                  uint64_t *met, struct flow_request flow_request,
                                                  struct flow_metadata *metadata,
-                                                 uint32_t *flow_hashes, uint64_t *expressed)
+                                                 uint32_t *flow_hashes, uint32_t *name_hashes,
+                                                 uint64_t *expressed)
 {
-    const uint8_t *packet;
+    struct gpucap_walk start;
     struct gpucap_layers layers;
     struct flow_metadata made = {};
-    int place = parse_for_flow(&batch, pristine, &packet, &layers);
+    int place = parse_for_flow(&batch, pristine, &start, &layers);
     if (place < 0)
         return;
     if (!layers.ip_count && (met[thread_number()] & flow_request.rules))
         *own_mark(met) = undecoded_mark(&layers);
     flow_request.wants = FLOW_REQUEST_WANTS;
-    flow_hashes[place] = flow_describe_packet(packet, &layers, flow_request, &made);
-    metadata[place] = made;
-    if (flow_request.split_rules)
+    uint32_t flow_hash = flow_describe_packet(start, &layers, flow_request, &made);
+    if (FLOW_REQUEST_WANTS & FLOW_REQUEST_KEYS) {
+        flow_hashes[place] = flow_hash;
+        metadata[place] = made;
+    }
+    if (FLOW_REQUEST_WANTS & FLOW_REQUEST_NAMES)
+        name_hashes[place] = name_hash_of(start.packet, &layers, flow_hash, made.flags);
+    if (FLOW_REQUEST_WANTS & FLOW_REQUEST_EXPRESSED)
         expressed[place] = met[thread_number()];
 }
 
@@ -63,12 +70,12 @@ extern "C" __global__ void gpucap_find_prefixes(BATCH, const uint8_t *__restrict
                                                 const struct table *__restrict__ table,
                                                 struct flow_metadata *metadata)
 {
-    const uint8_t *packet;
+    struct gpucap_walk start;
     struct gpucap_layers layers;
-    int place = parse_for_flow(&batch, pristine, &packet, &layers);
+    int place = parse_for_flow(&batch, pristine, &start, &layers);
     if (place >= 0)
-        metadata[place].flags |=
-            flow_find_prefixes(table, packet, &layers, metadata[place].head, metadata[place].tail);
+        metadata[place].flags |= flow_find_prefixes(table, start.packet, &layers,
+                                                    metadata[place].head, metadata[place].tail);
 }
 #endif
 #endif

@@ -1,6 +1,7 @@
 /* Device code: OpenCL's steps for lists and flows. The first takes `rules`, those that name the
  * list, from the packets that it does not hold. On a GPU, `lanes` threads share a payload. */
 #include "flow/device/describe.h"
+#include "flow/device/name_hash.h"
 #include "lists/device/addresses.h"
 #include "lists/device/domains.h"
 #include "lists/device/regexes.h"
@@ -109,8 +110,8 @@ __kernel void gpucap_find_regexes(__global const uint8_t *pristine, __global uin
  * what that list has to say. */
 __kernel void gpucap_describe_flows(__global const uint8_t *pristine, __global uint64_t *met,
                                     __global uint8_t *flows, struct flow_request flow_request,
-                                    uint32_t flow_hashes_at, uint32_t expressed_at,
-                                    __global const struct table *table)
+                                    uint32_t flow_hashes_at, uint32_t name_hashes_at,
+                                    uint32_t expressed_at, __global const struct table *table)
 {
     uint32_t thread = get_global_id(0);
     struct mine mine = find_mine(pristine, thread);
@@ -129,10 +130,17 @@ __kernel void gpucap_describe_flows(__global const uint8_t *pristine, __global u
     }
     if (met[thread] & flow_request.rules)
         marks_of(met)[thread] = undecoded_mark(&layers);
-    ((__global uint32_t *)(flows + flow_hashes_at))[place] =
-        flow_describe_packet(mine.packet, &layers, flow_request, &made);
-    *metadata = made;
-    if (flow_request.split_rules)
+    uint32_t flow_hash =
+        flow_describe_packet(gpucap_walk_start(mine.packet, mine.info.size, mine.header->link_type),
+                             &layers, flow_request, &made);
+    if (flow_request.wants & FLOW_REQUEST_KEYS) {
+        ((__global uint32_t *)(flows + flow_hashes_at))[place] = flow_hash;
+        *metadata = made;
+    }
+    if (flow_request.wants & FLOW_REQUEST_NAMES)
+        ((__global uint32_t *)(flows + name_hashes_at))[place] =
+            name_hash_of(mine.packet, &layers, flow_hash, made.flags);
+    if (flow_request.wants & FLOW_REQUEST_EXPRESSED)
         ((__global uint64_t *)(flows + expressed_at))[place] = met[thread];
 }
 #endif

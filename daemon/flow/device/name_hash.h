@@ -1,0 +1,109 @@
+/* Device code, which the host compiles too: picks out the packets in which a host name may begin
+ * that domains_find cannot read. The daemon's name finder takes those, and the later segments of
+ * their streams. */
+#ifndef GPUCAP_DEVICE_NAME_HASH_H
+#define GPUCAP_DEVICE_NAME_HASH_H
+
+#include "block/flow_metadata.h"
+#include "lists/device/dns.h"
+#include "lists/device/hello.h"
+#include "lists/device/http.h"
+
+#define QUIC_VERSION_1 1u
+#define QUIC_VERSION_2 0x6b3343cfu
+#define QUIC_DRAFT(number) (0xff000000u + (number))
+#define QUIC_LONG_HEADER_LEAST_BYTES 7
+#define DTLS_RECORD_HEADER_BYTES 13
+#define DTLS_MESSAGE_HEADER_BYTES 12
+
+GPUCAP_INLINE int quic_is_known(OPEN_NET_GLOBAL const uint8_t *packet, uint32_t size)
+{
+    uint32_t version =
+        size >= QUIC_LONG_HEADER_LEAST_BYTES && packet[0] & 0x80 ? gpucap_read_32(packet + 1) : 0;
+    return version == QUIC_VERSION_1 || version == QUIC_VERSION_2 ||
+           (version >= QUIC_DRAFT(29) && version <= QUIC_DRAFT(32));
+}
+
+/* Version 2 numbers the types of packet differently. */
+GPUCAP_INLINE int quic_is_initial(OPEN_NET_GLOBAL const uint8_t *packet, uint32_t size)
+{
+    return quic_is_known(packet, size) &&
+           (packet[0] >> 4 & 3) == (gpucap_read_32(packet + 1) == QUIC_VERSION_2);
+}
+
+/* A record of the first epoch that starts with a fragment of a ClientHello. */
+GPUCAP_INLINE int dtls_is_hello(OPEN_NET_GLOBAL const uint8_t *record, uint32_t size)
+{
+    return size > DTLS_RECORD_HEADER_BYTES + DTLS_MESSAGE_HEADER_BYTES &&
+           record[0] == TLS_HANDSHAKE && record[1] == 0xfe && !gpucap_read_16(record + 3) &&
+           record[DTLS_RECORD_HEADER_BYTES] == TLS_CLIENT_HELLO;
+}
+
+/* A second hello may follow a ChangeCipherSpec. */
+GPUCAP_INLINE int tls_needs_reading(OPEN_NET_GLOBAL const uint8_t *payload, uint32_t size)
+{
+    struct name name;
+    uint32_t skipped = size > 6 && tls_may_start(payload, size, TLS_CHANGE_CIPHER_SPEC) ? 6 : 0;
+    int found = tls_name(payload + skipped, size - skipped, &name);
+    return found == HELLO_UNFINISHED || (found == HELLO_NAMED && skipped);
+}
+
+/* All but a whole request for a path, after which no other can follow. */
+GPUCAP_INLINE int http_needs_reading(OPEN_NET_GLOBAL const uint8_t *payload, uint32_t size)
+{
+    if (!http_may_start(payload, size))
+        return 0;
+    uint32_t at = http_request_line(payload, size);
+    uint32_t start = size >= 4 ? gpucap_read_32(payload) : 0;
+    /* "PRI " and "PROX" */
+    if (!at)
+        return start == 0x50524920 || start == 0x50524f58 || !http_next_line(payload, size, 0);
+    if (payload[http_method_size(payload, size) + 1] != '/')
+        return 1;
+    while (at && at < size && !http_is_line_end(payload[at]))
+        at = http_next_line(payload, size, at);
+    at = at ? http_next_line(payload, size, at) : 0;
+    /* "GET " has no body. */
+    return !at || (at < size && (start != 0x47455420 || http_may_start(payload + at, size - at)));
+}
+
+/* A binary PROXY header; a SOCKS 5 greeting, or a request with a name; or a SOCKS 4a request. */
+GPUCAP_INLINE int proxy_needs_reading(OPEN_NET_GLOBAL const uint8_t *payload, uint32_t size)
+{
+    if (size < 3)
+        return 0;
+    if (payload[0] == 5 && payload[1] < 16 && size == 2u + payload[1])
+        return 1;
+    uint32_t start = size > 4 ? gpucap_read_32(payload) : 0;
+    return (start == 0x0d0a0d0a && !payload[4]) || start == 0x05010003 ||
+           (start >> 16 == 0x0401 && size >= 8 && gpucap_read_32(payload + 4) < 256);
+}
+
+/* `flags` are those of the packet's flow metadata. */
+GPUCAP_INLINE uint32_t name_hash_of(OPEN_NET_GLOBAL const uint8_t *packet,
+                                    const struct gpucap_layers *layers, uint32_t flow_hash,
+                                    uint32_t flags)
+{
+    OPEN_NET_GLOBAL const uint8_t *payload = packet + layers->payload;
+    uint32_t size = layers->payload_size;
+    uint32_t hash = flow_hash >> FLOW_HASH_FLAG_BITS << FLOW_HASH_FLAG_BITS |
+                    (flags & METADATA_REVERSED ? NAME_HASH_REVERSED : 0) | NAME_HASH_VALID;
+    if (!layers->transport)
+        return 0;
+    if (layers->protocol != 6)
+        return quic_is_initial(payload, size) || dtls_is_hello(payload, size)
+                   ? hash | NAME_HASH_OPENS
+                   : 0;
+    int is_dns = is_dns_port(layers->source_port) || is_dns_port(layers->destination_port);
+    /* Only from a SYN can the finder tell that a segment has overtaken the first. */
+    if ((flags & METADATA_SYN) && (is_dns || !(flags & METADATA_ACK)))
+        return hash | NAME_HASH_OPENS;
+    if (!size)
+        return flags & (METADATA_FIN | METADATA_RST) ? hash : 0;
+    return is_dns || tls_needs_reading(payload, size) || http_needs_reading(payload, size) ||
+                   proxy_needs_reading(payload, size)
+               ? hash | NAME_HASH_OPENS
+               : hash;
+}
+
+#endif

@@ -1,0 +1,266 @@
+#include "flow/names/finder.h"
+
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/no_fork.h"
+#include "flow/names/packet.h"
+#include "flow/plan.h"
+
+#define SHARD_BITS 4
+#define SHARDS_MOST (1 << SHARD_BITS)
+#define THREAD_POOL_PACKETS_LEAST 4096
+#define THREAD_POOL_ITEMS_LEAST 32
+#define LOOK_AHEAD 4
+/* While the datapath is behind, reading takes one part in so many of the time that a burst spans.
+ */
+#define TIME_SHARE 4
+#define CLOCK_ITEMS 16
+
+/* A packet that is to be read. */
+struct name_item {
+    uint64_t time_ns;
+    uint32_t hash;
+    uint16_t view;
+    uint16_t index;
+};
+
+struct name_finder {
+    bool is_exact;
+    unsigned shard_count;
+    struct thread_pool *thread_pool;
+    struct name_shard {
+        struct senders senders;
+        struct name_item *items;
+        uint32_t item_count;
+    } CACHE_ALIGNED shards[SHARDS_MOST];
+    struct sender_index index;
+
+    /* For this burst. */
+    struct burst *burst;
+    struct lag_gauge lag_gauge;
+    uint64_t shard_time_ns;
+    uint32_t picked_counts[BURST_VIEWS];
+    atomic_bool has_matches[BURST_VIEWS]; /* by a view's number */
+    struct name_item items[BURST_PACKETS];
+    atomic_uint match_count;
+    uint32_t match_places[BURST_PACKETS];
+
+    /* By a packet's place. */
+    struct name_item picked[BURST_PACKETS];
+    uint64_t rules[BURST_PACKETS];
+    struct find *finds[BURST_PACKETS];
+    struct verdict verdicts[BURST_PACKETS];
+};
+
+struct name_finder *name_finder_new(bool exact, struct thread_pool *thread_pool)
+{
+    struct name_finder *finder =
+        exact ? must(no_fork_map(sizeof *finder)) : no_fork_allocate(sizeof *finder);
+    finder->is_exact = exact;
+    finder->shard_count = exact ? 1 : SHARDS_MOST;
+    finder->thread_pool = thread_pool;
+    for (unsigned i = 0; i < finder->shard_count; i++)
+        senders_init(&finder->shards[i].senders, &finder->index, finder->shard_count);
+    return finder;
+}
+
+static void drop_matches(struct name_finder *finder)
+{
+    for (unsigned i = 0, count = atomic_exchange(&finder->match_count, 0); i < count; i++) {
+        uint32_t place = finder->match_places[i];
+        finds_free(finder->finds[place]);
+        finder->finds[place] = NULL;
+        finder->rules[place] = 0;
+    }
+}
+
+void name_finder_free(struct name_finder *finder)
+{
+    if (!finder)
+        return;
+    drop_matches(finder);
+    for (unsigned i = 0; i < finder->shard_count; i++)
+        senders_clear(&finder->shards[i].senders);
+    no_fork_unmap(finder, sizeof *finder);
+}
+
+uint64_t name_finder_count(const struct name_finder *finder, enum name_count kind)
+{
+    uint64_t total = 0;
+    for (unsigned i = 0; i < finder->shard_count; i++)
+        total += counter_get(&finder->shards[i].senders.counts[kind]);
+    return total;
+}
+
+static bool is_wanted(const struct block_view *view)
+{
+    return view->plan->naming & view->plan->listening[view->port];
+}
+
+/* A sender that begins in this burst may have later packets in any of its views. */
+static void expect_senders(void *context, unsigned number)
+{
+    struct name_finder *finder = context;
+    const struct block_view view = *finder->burst->taken[number];
+    if (!is_wanted(&view))
+        return;
+    for (uint32_t index = view.first; index < view.end; index++)
+        if (view.name_hashes[index] & NAME_HASH_OPENS)
+            sender_expect(&finder->index, view.name_hashes[index]);
+}
+
+static void pick_packets(void *context, unsigned number)
+{
+    struct name_finder *finder = context;
+    const struct block_view view = *finder->burst->taken[number];
+    struct name_item *picked = finder->picked + view.place;
+    uint32_t count = 0;
+    for (uint32_t index = is_wanted(&view) ? view.first : view.end; index < view.end; index++) {
+        uint32_t hash = READ_ONCE(view.name_hashes[index]);
+        /* Which packets have a hash is a toss-up, so that takes no branch. */
+        if (sender_may_be_open(&finder->index, hash) & hash)
+            picked[count++] =
+                (struct name_item){view_time(&view, index), hash, view.number, (uint16_t)index};
+    }
+    finder->picked_counts[number] = count;
+}
+
+static struct name_shard *shard_for(struct name_finder *finder, uint32_t hash)
+{
+    return &finder->shards[(hash >> (32 - SHARD_BITS)) % finder->shard_count];
+}
+
+/* Returns how many items there are. */
+static uint32_t deal(struct name_finder *finder)
+{
+    const struct burst *burst = finder->burst;
+    uint32_t total = 0;
+    for (unsigned i = 0; i < finder->shard_count; i++)
+        finder->shards[i].item_count = 0;
+    for (unsigned i = 0; i < burst->view_count; i++)
+        for (uint32_t n = 0; n < finder->picked_counts[i]; n++)
+            shard_for(finder, finder->picked[burst->taken[i]->place + n].hash)->item_count++;
+    for (struct name_shard *shard = finder->shards; shard < finder->shards + finder->shard_count;
+         shard++) {
+        shard->items = finder->items + total;
+        total += shard->item_count;
+        shard->item_count = 0;
+    }
+    for (unsigned i = 0; i < burst->view_count; i++) {
+        const struct name_item *picked = finder->picked + burst->taken[i]->place;
+        for (uint32_t n = 0; n < finder->picked_counts[i]; n++) {
+            struct name_shard *shard = shard_for(finder, picked[n].hash);
+            shard->items[shard->item_count++] = picked[n];
+        }
+    }
+    return total;
+}
+
+static int compare_items(const void *one, const void *other)
+{
+    const struct name_item *first = one;
+    const struct name_item *second = other;
+    if (first->time_ns != second->time_ns)
+        return first->time_ns < second->time_ns ? -1 : 1;
+    return first->view != second->view ? first->view - second->view : first->index - second->index;
+}
+
+static void read_item(struct name_finder *finder, struct name_shard *shard,
+                      const struct name_item *item)
+{
+    const struct block_view *view = &finder->burst->views[item->view];
+    struct find *finds = name_packet_read(&shard->senders, view, item->index, item->hash);
+    if (!finds)
+        return;
+    uint32_t place = view->place + item->index - view->first;
+    finder->rules[place] =
+        finds_confirm(view->plan->lists, view, item->index, view->plan->naming, &finds);
+    finder->finds[place] = finds;
+    finder->match_places[finder->match_count++] = place;
+    finder->has_matches[item->view] = true;
+}
+
+static void run_shard(void *context, unsigned number)
+{
+    struct name_finder *finder = context;
+    struct name_shard *shard = &finder->shards[number];
+    struct senders *senders = &shard->senders;
+    const struct name_item *end = shard->items + shard->item_count;
+    if (finder->burst->run_count > 1)
+        qsort(shard->items, shard->item_count, sizeof *end, compare_items);
+    uint64_t deadline_ns = 0;
+    bool skips = false;
+    for (const struct name_item *item = shard->items; item < end; item++) {
+        if (!finder->is_exact && !skips && (item - shard->items) % CLOCK_ITEMS == CLOCK_ITEMS - 1) {
+            uint64_t now_ns = clock_now();
+            deadline_ns = deadline_ns ? deadline_ns : now_ns + finder->shard_time_ns;
+            skips = now_ns > deadline_ns && finder->lag_gauge.is_behind(finder->lag_gauge.context);
+        }
+        if (end - item > LOOK_AHEAD) {
+            const struct name_item *ahead = item + LOOK_AHEAD;
+            __builtin_prefetch(sender_chain(&finder->index, ahead->hash));
+            if (!skips)
+                __builtin_prefetch(
+                    view_packet(&finder->burst->views[ahead->view], ahead->index).data);
+        }
+        bool opens = item->hash & NAME_HASH_OPENS;
+        if (!opens && !senders_find(senders, item->hash, NULL))
+            continue;
+        if (skips)
+            counter_add(&senders->counts[NAMES_SKIPPED], 1);
+        else
+            read_item(finder, shard, item);
+        if (opens)
+            senders_refresh(senders, item->hash);
+    }
+}
+
+static void revise_verdicts(void *context, unsigned number)
+{
+    struct name_finder *finder = context;
+    struct block_view *view = finder->burst->taken[number];
+    if (!atomic_exchange(&finder->has_matches[view->number], false))
+        return;
+    struct verdict *verdicts = finder->verdicts + view->place;
+    uint32_t count = 0;
+    for (uint32_t index = view->first, verdict = 0; index < view->end; index++) {
+        uint64_t rules = finder->rules[view->place + index - view->first];
+        if (verdict < view->verdict_count && view_index(view, verdict) == index)
+            rules |= READ_ONCE(view->verdicts[verdict++].rules);
+        if (rules)
+            verdicts[count++] = (struct verdict){rules, index, 0};
+    }
+    view->verdicts = verdicts;
+    view->verdict_count = count;
+    view->finds = finder->finds + view->place;
+}
+
+static uint64_t span_of(const struct burst *burst)
+{
+    uint64_t span_ns = 0;
+    for (const struct run *run = burst->runs; run < burst->runs + burst->run_count; run++)
+        if (run->view_count && run->last_ns > run->views->first_ns)
+            span_ns = MAX(span_ns, run->last_ns - run->views->first_ns);
+    return span_ns;
+}
+
+void name_finder_run(struct name_finder *finder, struct burst *burst, struct lag_gauge lag_gauge)
+{
+    struct thread_pool *thread_pool =
+        burst->packet_count >= THREAD_POOL_PACKETS_LEAST ? finder->thread_pool : NULL;
+    drop_matches(finder);
+    finder->burst = burst;
+    finder->lag_gauge = lag_gauge;
+    thread_pool_run(thread_pool, expect_senders, finder, burst->view_count);
+    thread_pool_run(thread_pool, pick_packets, finder, burst->view_count);
+    uint32_t item_count = deal(finder);
+    if (!item_count)
+        return;
+    struct thread_pool *readers =
+        item_count >= THREAD_POOL_ITEMS_LEAST ? finder->thread_pool : NULL;
+    finder->shard_time_ns = span_of(burst) * thread_pool_size(readers) / TIME_SHARE / SHARDS_MOST;
+    thread_pool_run(readers, run_shard, finder, finder->shard_count);
+    if (finder->match_count)
+        thread_pool_run(thread_pool, revise_verdicts, finder, burst->view_count);
+}

@@ -1,0 +1,14 @@
+/* Memory whose total is known, so that it can be bounded. */
+#pragma once
+
+#include <stddef.h>
+
+struct meter {
+    size_t used_bytes;
+};
+
+/* As realloc, on the terms of `allocate`. */
+void *meter_resize(struct meter *meter, void *memory, size_t size);
+
+/* Accepts NULL. */
+void meter_free(struct meter *meter, void *memory);

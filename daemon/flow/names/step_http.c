@@ -1,0 +1,123 @@
+/* HTTP/1 requests, line by line. Bodies are passed over, so that the next request is found. A
+ * reader's `left` is the request's Content-Length. */
+#include <ctype.h>
+#include <string.h>
+
+#include "flow/names/steps.h"
+#include "lists/device/http.h"
+
+#define HTTP2_PREFACE "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
+#define HTTP2_PREFACE_LINE "PRI * HTTP/2.0\r\n"
+
+void step_tell_authority(struct reading *reading, const uint8_t *text, size_t size)
+{
+    size_t start = 0;
+    size_t end = 0;
+    for (; end < size && text[end] > ' ' && !strchr("/?#", text[end]); end++)
+        start = text[end] == '@' ? end + 1 : start;
+    const uint8_t *colon = memchr(text + start, ':', end - start);
+    struct name name;
+    name_set(&name, text + start, (uint32_t)(colon ? (size_t)(colon - text) - start : end - start));
+    step_tell(reading, &name);
+}
+
+static bool starts_with(const uint8_t *line, uint32_t size, const char *word)
+{
+    return size >= strlen(word) && strncasecmp((const char *)line, word, strlen(word)) == 0;
+}
+
+/* As http_next_line, but faster. */
+static uint32_t line_size(const uint8_t *text, uint32_t size)
+{
+    const uint8_t *end = memchr(text, '\n', size);
+    return end ? (uint32_t)(end + 1 - text) : 0;
+}
+
+/* From a line that ends. Anything too large to pass over gives STEP_MOST_BYTES. */
+static uint32_t read_number(const uint8_t *text, unsigned base)
+{
+    uint64_t number = 0;
+    while (isblank(*text))
+        text++;
+    for (; base == 16 ? isxdigit(*text) : isdigit(*text); text++)
+        number = MIN(number * base + (isdigit(*text) ? *text - '0' : tolower(*text) - 'a' + 10),
+                     STEP_MOST_BYTES);
+    return (uint32_t)number;
+}
+
+static uint32_t pass_body(struct reading *reading, enum reader_state next, uint32_t line,
+                          uint32_t body)
+{
+    return body + line < STEP_MOST_BYTES ? step_to(reading, next, line + body)
+                                         : step_to(reading, READER_FINISHED, 0);
+}
+
+static void tell_target(struct reading *reading, const uint8_t *line, uint32_t size)
+{
+    uint32_t at = http_method_size(line, size) + 1;
+    if (!starts_with(line, size, "CONNECT ")) {
+        while (isalpha(line[at]))
+            at++;
+        if (!starts_with(line + at, size - at, "://"))
+            return;
+        at += 3;
+    }
+    step_tell_authority(reading, line + at, size - at);
+}
+
+uint32_t step_http_request(struct reading *reading, const uint8_t *text, uint32_t size)
+{
+    uint32_t line = line_size(text, size);
+    if (!line)
+        return memchr(text, 0, size) ? step_to(reading, READER_UNKNOWN, 0) : 0;
+    if (starts_with(text, line, HTTP2_PREFACE_LINE))
+        return step_to(reading, READER_HTTP2_FRAME, sizeof HTTP2_PREFACE - 1);
+    if (starts_with(text, line, "PROXY "))
+        return step_to(reading, READER_ANY, line);
+    if (!http_request_line(text, line))
+        return step_to(reading, READER_UNKNOWN, 0);
+    tell_target(reading, text, line);
+    return step_to(reading, READER_HTTP_HEADER, line);
+}
+
+uint32_t step_http_header(struct reading *reading, const uint8_t *text, uint32_t size)
+{
+    struct reader *reader = reading->reader;
+    struct name name;
+    if (!(reader->flags & HTTP_HAS_HOST) && http_is_host(text, size) &&
+        http_host(text, size, &name)) {
+        reader->flags |= HTTP_HAS_HOST;
+        step_tell(reading, &name);
+    }
+    uint32_t line = line_size(text, size);
+    if (starts_with(text, line, "content-length:"))
+        reader->left = read_number(text + strlen("content-length:"), 10);
+    /* In a request, the last coding must be "chunked". */
+    if (starts_with(text, line, "transfer-encoding:"))
+        reader->flags |= HTTP_IS_CHUNKED;
+    if (!line || !http_is_line_end(text[0]))
+        return line;
+    bool is_chunked = reader->flags & HTTP_IS_CHUNKED;
+    uint32_t body = reader->left;
+    reader->left = reader->flags = 0;
+    return is_chunked ? step_to(reading, READER_HTTP_CHUNK, line)
+                      : pass_body(reading, READER_ANY, line, body);
+}
+
+uint32_t step_http_chunk(struct reading *reading, const uint8_t *text, uint32_t size)
+{
+    if (http_is_line_end(text[0]))
+        return 1;
+    if (!isxdigit(text[0]))
+        return step_to(reading, READER_UNKNOWN, 0);
+    uint32_t line = line_size(text, size);
+    if (!line)
+        return 0;
+    uint32_t chunk = read_number(text, 16);
+    return pass_body(reading, chunk ? READER_HTTP_CHUNK : READER_HTTP_TRAILER, line, chunk);
+}
+
+uint32_t step_http_trailer(struct reading *reading, const uint8_t *text, uint32_t size)
+{
+    return http_is_line_end(text[0]) ? step_to(reading, READER_ANY, 0) : line_size(text, size);
+}

@@ -1,0 +1,130 @@
+#include "flow/names/stream.h"
+
+/* Enough for what SMTP, IMAP or a database says before it starts TLS. */
+#define UNKNOWN_MOST_BYTES 512
+/* One wild sequence number ends nothing. */
+#define STRAYS_MOST 8
+
+void stream_init(struct stream *stream, const struct segment *segment, bool is_dns)
+{
+    *stream = (struct stream){.main = reader_at(segment->sequence, is_dns),
+                              .window.base = segment->sequence,
+                              .first_sequence = segment->sequence};
+}
+
+static bool continues(const struct segment *segment, const struct reader *reader)
+{
+    return reader_is_alive(reader) && reader->next - segment->sequence < segment->size;
+}
+
+static void restart(struct reader *reader, struct meter *meter, uint32_t sequence)
+{
+    reader_clear(reader, meter);
+    *reader = reader_at(sequence, reader->is_dns);
+}
+
+/* Gives a reader what it lacks of a segment that continues it. If it cannot make sense of that, a
+ * message may still start with the segment. */
+static void feed(struct reader *reader, struct reading *reading, const struct segment *segment)
+{
+    uint32_t known = reader->next - segment->sequence;
+    reading->is_alone = !known && reader->state == READER_ANY && !reader->pending;
+    reader_feed(reader, reading, segment->payload + known, segment->size - known);
+    if (reader->state == READER_UNKNOWN && !reading->is_alone) {
+        restart(reader, reading->listener->meter, segment->sequence);
+        reading->is_alone = true;
+        reader_feed(reader, reading, segment->payload, segment->size);
+    }
+    reading->is_alone = false;
+}
+
+static void drain(struct reader *reader, struct reading *reading, const struct byte_window *window)
+{
+    const uint8_t *bytes;
+    for (uint32_t size;
+         reader_is_alive(reader) && (size = window_get(window, reader->next, &bytes));)
+        reader_feed(reader, reading, bytes, size);
+}
+
+static void take_in_place(struct stream *stream, struct reading *reading,
+                          const struct segment *segment)
+{
+    struct meter *meter = reading->listener->meter;
+    feed(&stream->main, reading, segment);
+    if (stream->main.state == READER_UNKNOWN &&
+        (stream->unknown_bytes += segment->size) < UNKNOWN_MOST_BYTES)
+        restart(&stream->main, meter, stream->main.next);
+    drain(&stream->main, reading, &stream->window);
+    window_advance(&stream->window, meter, stream->main.next);
+    /* The main reader has caught up. */
+    if (stream->main.next - stream->second.next < WINDOW_BYTES && reader_is_alive(&stream->main))
+        reader_clear(&stream->second, meter);
+    stream->strays = 0;
+}
+
+static void take_out_of_place(struct stream *stream, struct reading *reading,
+                              const struct segment *segment)
+{
+    struct meter *meter = reading->listener->meter;
+    stream->strays +=
+        !window_put(&stream->window, meter, segment->sequence, segment->payload, segment->size);
+    struct reader fresh = reader_at(segment->sequence, stream->main.is_dns);
+    struct reader *reader = continues(segment, &stream->second) ? &stream->second : &fresh;
+    feed(reader, reading, segment);
+    drain(reader, reading, &stream->window);
+    if (!reader_is_alive(reader)) {
+        reader_clear(reader, meter);
+    } else if (reader == &fresh) {
+        reader_clear(&stream->second, meter);
+        stream->second = fresh;
+    }
+    if (stream->strays == STRAYS_MOST) {
+        reading->listener->overflows++;
+        reader_clear(&stream->main, meter);
+    }
+}
+
+static void swap_readers(struct stream *stream, struct meter *meter)
+{
+    struct reader main = stream->main;
+    stream->main = stream->second;
+    stream->second = main;
+    window_clear(&stream->window, meter);
+    stream->window.base = stream->main.next;
+    stream->strays = 0;
+}
+
+bool stream_take(struct stream *stream, const struct segment *segment, struct listener *listener)
+{
+    struct reading reading = {listener, .heard = &stream->heard};
+    /* Anyone can send a SYN, so the old connection's reader stays, as the second. */
+    if (segment->is_syn && segment->sequence != stream->first_sequence) {
+        stream->second.is_dns = stream->main.is_dns;
+        restart(&stream->second, listener->meter, segment->sequence);
+        swap_readers(stream, listener->meter);
+        stream->first_sequence = segment->sequence;
+        stream->unknown_bytes = 0;
+    }
+    if (continues(segment, &stream->main))
+        take_in_place(stream, &reading, segment);
+    else if (segment->size)
+        take_out_of_place(stream, &reading, segment);
+    if (segment->is_last && segment->sequence + segment->size == stream->main.next)
+        return false;
+    if (!reader_is_alive(&stream->main))
+        swap_readers(stream, listener->meter);
+    return reader_is_alive(&stream->main);
+}
+
+bool stream_is_midway(const struct stream *stream)
+{
+    return reader_is_midway(&stream->main) || reader_is_midway(&stream->second) ||
+           stream->window.size;
+}
+
+void stream_clear(struct stream *stream, struct meter *meter)
+{
+    reader_clear(&stream->main, meter);
+    reader_clear(&stream->second, meter);
+    window_clear(&stream->window, meter);
+}

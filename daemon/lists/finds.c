@@ -1,0 +1,123 @@
+#include "lists/finds.h"
+
+#include <assert.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "lists/device/domains.h"
+
+static_assert(LIST_KINDS <= EVENT_MATCHES_MOST, "an event has room for each kind");
+static_assert(NAME_BYTES <= EVENT_HOST_NAME_BYTES, "and for any name");
+
+void finds_add(struct find **finds, const struct list *list, uint32_t entry,
+               const struct name *name)
+{
+    if (!entry)
+        return;
+    struct find *find = must(malloc(sizeof *find));
+    *find = (struct find){list, entry, .next = *finds};
+    if (name)
+        find->name = *name;
+    *finds = find;
+}
+
+void finds_free(struct find *finds)
+{
+    for (struct find *next; finds; finds = next) {
+        next = finds->next;
+        free(finds);
+    }
+}
+
+static const struct find *find_in(const struct find *finds, const struct list *list)
+{
+    while (finds && finds->list != list)
+        finds = finds->next;
+    return finds;
+}
+
+uint32_t finds_entry(const struct find *finds, const struct list *list)
+{
+    const struct find *find = find_in(finds, list);
+    return find ? find->entry : 0;
+}
+
+static const struct find *find_for(const struct block_view *view, uint32_t index,
+                                   const struct find *finds, const struct list *list)
+{
+    const struct find *find = find_in(finds, list);
+    return find || !view->finds ? find : find_in(view->finds[index - view->first], list);
+}
+
+uint64_t finds_confirm(const struct list_set *set, const struct block_view *view, uint32_t index,
+                       uint64_t rules, struct find **finds)
+{
+    struct packet packet = view_packet(view, index);
+    struct gpucap_layers layers;
+    gpucap_parse(packet.data, packet.size, view->link_type, &layers);
+    uint64_t found = 0;
+    for (const struct list_use *use = set->uses; use < set->uses + set->count; use++)
+        found |= find_in(*finds, use->list) ? use->rules : 0;
+    rules &= found & READ_ONCE(view->expressed[index]);
+    for (const struct list_use *use = set->uses; use < set->uses + set->count; use++) {
+        if (!(rules & use->rules) || find_for(view, index, *finds, use->list))
+            continue;
+        uint32_t entry = list_search(use->list, packet.data, &layers);
+        finds_add(finds, use->list, entry, NULL);
+        rules &= entry ? UINT64_MAX : ~use->rules;
+    }
+    return rules;
+}
+
+static void describe(const struct list *list, const struct line *line, struct event_match *match)
+{
+    const char *text = line_text(&list->lines, line);
+    size_t size = MIN(line->size, sizeof match->entry - 1);
+    /* A cut inside one UTF-8 character would spoil all of them in JSON. */
+    for (int back = 0; back < 3 && size < line->size && (text[size] & 0xc0) == 0x80; back++)
+        size--;
+    *(char *)mempcpy(match->entry, text, size) = '\0';
+    match->list = list_names[list->kind];
+    match->line = line->number;
+}
+
+static void give_name(const struct name *name, struct event *event)
+{
+    event->host_name_size = name->size;
+    for (uint32_t i = 0; i < name->size; i++)
+        event->host_name[i] = name->text[i] == NAME_DOT_IN_LABEL ? '.' : name->text[i];
+}
+
+/* The worker names the regex that matched. For other lists the search is repeated, since it is
+ * quick and events are few. */
+static uint32_t entry_of(const struct list_use *use, const struct block_view *view, uint32_t index,
+                         const struct find *find, struct event *event)
+{
+    if (use->list->kind == LIST_REGEXES)
+        return find ? find->entry : view_regex_entry(view, index, use->rules);
+    struct packet packet = view_packet(view, index);
+    struct gpucap_layers layers;
+    struct name name;
+    gpucap_parse(packet.data, packet.size, view->link_type, &layers);
+    bool has_name = use->list->kind == LIST_DOMAINS;
+    uint32_t entry = has_name
+                         ? domains_find_name(use->list->table.data, packet.data, &layers, &name)
+                         : list_search(use->list, packet.data, &layers);
+    if (has_name && (entry || find))
+        give_name(entry ? &name : &find->name, event);
+    return entry || !find ? entry : find->entry;
+}
+
+void finds_explain(const struct list_set *set, unsigned rule, const struct block_view *view,
+                   uint32_t index, const struct find *finds, struct event *event)
+{
+    for (const struct list_use *use = set->uses; use < set->uses + set->count; use++) {
+        const struct lines *lines = &use->list->lines;
+        uint32_t entry =
+            use->rules >> rule & 1
+                ? entry_of(use, view, index, find_for(view, index, finds, use->list), event)
+                : 0;
+        if (entry && entry <= lines->count)
+            describe(use->list, &lines->items[entry - 1], &event->matches[event->match_count++]);
+    }
+}

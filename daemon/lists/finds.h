@@ -1,0 +1,32 @@
+/* Matches that the daemon has found itself, because they began in an earlier packet or had to be
+ * decoded. */
+#pragma once
+
+#include "lists/device/names.h"
+#include "lists/set.h"
+
+struct find {
+    const struct list *list;
+    uint32_t entry;
+    struct find *next;
+    struct name name; /* empty unless the name finder has read it */
+};
+
+/* Does nothing for an entry of 0. `name` may be NULL. */
+void finds_add(struct find **finds, const struct list *list, uint32_t entry,
+               const struct name *name);
+void finds_free(struct find *finds);
+
+/* 0 if none is of that list. */
+uint32_t finds_entry(const struct find *finds, const struct list *list);
+
+/* Returns those of `rules` that a packet meets thanks to these finds. Their other lists must hold
+ * the packet itself, and no back end has said whether they do; so it searches those, and adds to
+ * the finds. */
+uint64_t finds_confirm(const struct list_set *set, const struct block_view *view, uint32_t index,
+                       uint64_t rules, struct find **finds);
+
+/* Fills in which entry of each of the rule's lists a packet has that meets the rule, and the name
+ * that it has. `finds` are those beside the view's own, and may be NULL. */
+void finds_explain(const struct list_set *set, unsigned rule, const struct block_view *view,
+                   uint32_t index, const struct find *finds, struct event *event);
