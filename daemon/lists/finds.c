@@ -95,6 +95,10 @@ static uint32_t entry_of(const struct list_use *use, const struct block_view *vi
 {
     if (use->list->kind == LIST_REGEXES)
         return find ? find->entry : view_regex_entry(view, index, use->rules);
+    if (find && find->name.size) {
+        give_name(&find->name, event);
+        return find->entry;
+    }
     struct packet packet = view_packet(view, index);
     struct gpucap_layers layers;
     struct name name;
@@ -103,8 +107,8 @@ static uint32_t entry_of(const struct list_use *use, const struct block_view *vi
     uint32_t entry = has_name
                          ? domains_find_name(use->list->table.data, packet.data, &layers, &name)
                          : list_search(use->list, packet.data, &layers);
-    if (has_name && (entry || find))
-        give_name(entry ? &name : &find->name, event);
+    if (has_name && entry)
+        give_name(&name, event);
     return entry || !find ? entry : find->entry;
 }
 

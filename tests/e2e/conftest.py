@@ -108,13 +108,9 @@ def mixed(capture):
 
 
 @pytest.fixture
-def timed(capture):
-    """Writes conversations' packets, numbered by place, at these times or a millisecond apart."""
-    def write(traffic, times_ms=None):
-        times = [pcap.START_NS + at * flows.MS for at in times_ms or range(len(traffic))]
-        return capture(flows.records(flows.numbered(traffic), times))
-
-    return write
+def timed(tmp_path):
+    """Writes conversations' packets to the test's input file, as flows.write does."""
+    return lambda traffic, times_ms=None: flows.write(tmp_path / "in.pcap", traffic, times_ms)
 
 
 @pytest.fixture

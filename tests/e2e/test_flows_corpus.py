@@ -66,7 +66,7 @@ def test_the_options_give_what_tshark_writes(gpucap, backend, tmp_path):
                                   "zeek-chrome-1250-tls-x25519-kyber.pcap"])
 def test_a_server_name_in_a_split_hello(gpucap, backend, tmp_path, name):
     source = corpus.path(name)
-    ((server,),) = [names for names, in tshark.fields(source, tshark.NAME_FIELDS[1]) if names]
+    ((server,),) = [names for _, names, _ in tshark.names(source) if names]
     run = gpucap.filter(source, "--domains", lists.write(tmp_path / "names", [server]), "--flow",
                         "--history", "1m")
     assert run.capture.records == pcap.records(source) and run.rule["packets"] == 1

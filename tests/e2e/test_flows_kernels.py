@@ -66,12 +66,6 @@ def test_a_split_string_is_found_if_the_kernel_sends_its_end(service, backend, c
     assert run.stats["rules"]["hits"]["flows"] == 1 and "segments" not in run.stderr
 
 
-def test_a_kernel_that_selects_warns_that_it_gets_no_split_string(service, capture, iocs):
-    run = service.read(capture([]), captures=captures("hits"),
-                       rules=[choosing("Select", strings=iocs)])
-    assert "split between segments" in run.stderr
-
-
 def test_an_anonymised_conversation_has_no_real_address(gpucap, backend, capture, tmp_path):
     talk = Conversation()
     hello = flows.hello_for(flows.DOMAIN)

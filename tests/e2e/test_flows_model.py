@@ -83,8 +83,8 @@ def test_each_flow_keeps_time_by_its_own_stamps(service, capture):
 @pytest.mark.parametrize("queues, flush_us", [(1, 20), (2, 1000), (4, 50), (3, 20000)])
 def test_live_queues_give_what_the_model_does(service, memif, backend, queues, flush_us):
     """A flow's packets come by several queues. A capture of everything tells in which order."""
-    traffic, _ = flows.random_traffic(queues, 250)
-    # A fragment that overtook its first would have no flow.
+    traffic, _ = flows.random_traffic(queues, 250, keeps_order=queues == 1)
+    # The model has no fragment that overtakes its first.
     traffic = flows.numbered([each for each in traffic if each.flags is not None or queues == 1])
     rules = random_rules(queues, history_ms=(0, 2, 30, 5000))
     service.write(ports=[dict(name="tap", device=memif.device, queues=queues)], flush_us=flush_us,

@@ -78,8 +78,8 @@ def test_inner_and_every_kind_of_list_compile(check, tmp_path):
                                   "words", "--strings", "words", "--regexes", "words")
 
 
-@pytest.mark.parametrize("options", ["--cutoff 1M", "--flow --domains words",
-                                     "--flow --strings words"])
+@pytest.mark.parametrize("options", ["--cutoff 1M", "--flow --domains words --flow-key vlan,tunnel",
+                                     "--stream --strings words"])
 def test_steps_for_flows_compile(check, tmp_path, options):
     (tmp_path / "words").write_text("example")
     assert "warning" not in check(*options.split(), "tcp")

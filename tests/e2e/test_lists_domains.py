@@ -30,7 +30,7 @@ def carrying(builder, name):
         protocol = rng.choice([UDP, UDP, TCP])
         answers = [labels(b"example.com")] * rng.randrange(2)
         ports = rng.sample([rng.choice(DNS_PORTS), 40000], 2)
-        return builder.frame(dns([labels(spelt)], answers, protocol), protocol, ports)
+        return builder.frame(dns([labels(spelt)], answers, protocol, names.PTR), protocol, ports)
     if kind == "tls":
         others = [extension(rng.randrange(1, 65536), builder.noise(0, 2, 40, 1200))
                   for _ in range(rng.randrange(5))]
@@ -99,8 +99,10 @@ def test_which_dns_names_count(service, backend):
         (dns([first, b"\3www\4evil\xc0\x12"]), UDP, (5353, 5353), True),
         (dns([first, b"\3www\4evil\xc0\x12"], protocol=TCP), TCP, ports, True),
         (dns([first, b"\4good\xc0\x12", labels(NAME)]), UDP, ports, True),
-        (dns([other], [labels(NAME)]), UDP, (53, query), False),
-        (dns([], [labels(NAME)]), UDP, (5353, 5353), False),
+        (dns([other], [labels(NAME)]), UDP, (53, query), True),
+        (dns([first], [other, b"\3www\4evil\xc0\x12"]), UDP, (53, query), True),
+        (dns([other], [labels(NAME)], kind=names.PTR), UDP, (53, query), False),
+        (dns([other], [labels(NAME)])[:-1], UDP, (53, query), False),
         (dns([other]) + labels(NAME) + b"\0\1\0\1", UDP, ports, False),
         (dns([labels(NAME)]), UDP, (query, 54), False),
         (dns([labels(NAME)]), UDP, (5354, 53 << 8), False),

@@ -8,8 +8,7 @@
 void stream_init(struct stream *stream, const struct segment *segment, bool is_dns)
 {
     *stream = (struct stream){.main = reader_at(segment->sequence, is_dns),
-                              .window.base = segment->sequence,
-                              .first_sequence = segment->sequence};
+                              .window.base = segment->sequence};
 }
 
 static bool continues(const struct segment *segment, const struct reader *reader)
@@ -79,31 +78,41 @@ static void take_out_of_place(struct stream *stream, struct reading *reading,
         stream->second = fresh;
     }
     if (stream->strays == STRAYS_MOST) {
-        reading->listener->overflows++;
+        reading->listener->overflows += reader_is_midway(&stream->main) || stream->window.size;
         reader_clear(&stream->main, meter);
     }
 }
 
-static void swap_readers(struct stream *stream, struct meter *meter)
+static void promote_second(struct stream *stream, struct meter *meter)
 {
-    struct reader main = stream->main;
+    reader_clear(&stream->main, meter);
     stream->main = stream->second;
-    stream->second = main;
+    stream->second = (struct reader){0};
     window_clear(&stream->window, meter);
     stream->window.base = stream->main.next;
     stream->strays = 0;
 }
 
+/* Anyone can send a SYN, and it may be late. So one alone does not end a message. */
+static bool begins_connection(struct stream *stream, const struct segment *segment)
+{
+    if (segment->is_syn && segment->sequence != stream->main.next) {
+        stream->has_syn = true;
+        stream->syn_sequence = segment->sequence;
+    }
+    return stream->has_syn && segment->sequence == stream->syn_sequence &&
+           (segment->size || !stream_is_midway(stream));
+}
+
 bool stream_take(struct stream *stream, const struct segment *segment, struct listener *listener)
 {
     struct reading reading = {listener, .heard = &stream->heard};
-    /* Anyone can send a SYN, so the old connection's reader stays, as the second. */
-    if (segment->is_syn && segment->sequence != stream->first_sequence) {
-        stream->second.is_dns = stream->main.is_dns;
-        restart(&stream->second, listener->meter, segment->sequence);
-        swap_readers(stream, listener->meter);
-        stream->first_sequence = segment->sequence;
-        stream->unknown_bytes = 0;
+    if (begins_connection(stream, segment)) {
+        struct reader old = stream->main;
+        stream->main = (struct reader){0};
+        stream_clear(stream, listener->meter);
+        stream_init(stream, segment, old.is_dns);
+        stream->second = old;
     }
     if (continues(segment, &stream->main))
         take_in_place(stream, &reading, segment);
@@ -112,7 +121,7 @@ bool stream_take(struct stream *stream, const struct segment *segment, struct li
     if (segment->is_last && segment->sequence + segment->size == stream->main.next)
         return false;
     if (!reader_is_alive(&stream->main))
-        swap_readers(stream, listener->meter);
+        promote_second(stream, listener->meter);
     return reader_is_alive(&stream->main);
 }
 

@@ -21,7 +21,8 @@ struct stream {
     struct reader second;
     struct byte_window window;
     struct heard heard;
-    uint32_t first_sequence;
+    bool has_syn; /* it has had one that may begin another connection, at the next number */
+    uint32_t syn_sequence;
     uint32_t unknown_bytes;
     uint32_t strays; /* segments in a row that lay past the window */
 };

@@ -7,6 +7,7 @@ import collections
 import dataclasses
 import itertools
 import random
+import re
 import struct
 from typing import NamedTuple
 
@@ -32,6 +33,7 @@ class Packet(NamedTuple):
     sequence: int = 0
     urgent: bool = False  # it meets URGENT
     acknowledged: int = 0
+    hello: tuple = None  # of one with a listed name: its first sequence number, size and identity
 
 
 class Conversation:
@@ -120,19 +122,22 @@ def segments(rng, talk, side, text):
     return made
 
 
-def random_connection(rng, talk):
+def random_connection(rng, talk, may_greet):
     talk.sequences = [rng.choice([rng.getrandbits(32), 2**32 - 30]) for _ in range(2)]
     opening = talk.open()
     made = opening[:1] * rng.choice([0, 0, 1]) + opening[rng.choice([0, 0, 0, 1, 3]):]
-    if rng.random() < 0.3:
+    # With no SYN, a hello at an earlier connection's numbers would pass for a copy.
+    if rng.random() < 0.4 and may_greet and (opening[0] in made or opening[0].sequence != 2**32 - 30):
         name = rng.choice([DOMAIN, "www." + DOMAIN, "un" + DOMAIN])
-        made += segments(rng, talk, 0, hello_for(name, rng.choice([0, 1700])))
+        text = hello_for(name, rng.choice([0, 1700]))
+        hello = (talk.sequences[0], len(text), object()) if not name.startswith("un") else None
+        made += [each._replace(hello=hello) for each in segments(rng, talk, 0, text)]
     for _ in range(rng.randrange(8)):
         made += segments(rng, talk, rng.randrange(2), random_text(rng))
     return made + rng.choice([[], talk.close(), [talk.say(1, flags=RST)]])
 
 
-def random_conversation(rng, number):
+def random_conversation(rng, number, keeps_order):
     hosts = rng.choice([packets.HOSTS[:2], packets.HOSTS6[:2]])
     hosts = rng.choices(hosts, k=2)
     protocol = rng.choice([TCP] * 6 + [UDP, UDP, ICMP])
@@ -141,7 +146,9 @@ def random_conversation(rng, number):
     if not talk.is_plain:
         talk.wrap = in_vxlan
     if protocol == TCP:
-        return [each for _ in range(rng.choice([1, 1, 3])) for each in random_connection(rng, talk)]
+        count = rng.choice([1, 1, 3])
+        return [each for _ in range(count)
+                for each in random_connection(rng, talk, keeps_order or count == 1)]
     made = []
     for turn in range(rng.randrange(1, 12)):
         side = rng.randrange(2)
@@ -153,14 +160,16 @@ def random_conversation(rng, number):
     return made
 
 
-def random_traffic(seed, conversations):
-    """Returns packets and their times. Each frame has its number for a source address."""
+def random_traffic(seed, conversations, keeps_order=True):
+    """Returns packets and their times. Each frame has its number for a source address. The model
+    cannot tell what becomes of a hello that is shuffled with another connection on its ports."""
     rng = random.Random(seed)
     timed = []
     for number in range(conversations):
         time_ms = rng.randrange(3000)
         other = Packet(packets.ethernet(0x88B5, random_text(rng)))
-        for packet in random_conversation(rng, number) + [other._replace(payload=other.frame[14:])]:
+        made = random_conversation(rng, number, keeps_order)
+        for packet in made + [other._replace(payload=other.frame[14:])]:
             time_ms += rng.choices([0, 1, 20, 100, 499, 500], [40, 40, 20, 4, 1, 1])[0]
             timed.append((time_ms, packet))
     timed.sort(key=lambda pair: pair[0])
@@ -182,6 +191,12 @@ def numbers(frames):
 
 def records(traffic, times):
     return [pcap.Record(time, len(each.frame), each.frame) for each, time in zip(traffic, times)]
+
+
+def write(path, traffic, times_ms=None):
+    """Numbered by place, at these times or a millisecond apart."""
+    times = [pcap.START_NS + at * MS for at in times_ms or range(len(traffic))]
+    return pcap.write(path, records(numbered(traffic), times))
 
 
 def kept(run):
@@ -218,6 +233,31 @@ class Rule(NamedTuple):
         return keys
 
 
+class Stream:
+    """One direction's bytes, of which the first copy stands. Nothing comes before a sealed one."""
+
+    def __init__(self, start, is_sealed):
+        self.start, self.is_sealed = start, is_sealed
+        self.known = {}
+
+    def place(self, sequence):
+        return (sequence - self.start + 2**31) % 2**32 - 2**31
+
+    def reaches(self, sequence):
+        return abs(self.place(sequence)) < 2**20
+
+    def take(self, sequence, payload):
+        """Returns whether it gives a string its last missing byte."""
+        fresh = {at: byte for at, byte in enumerate(payload, self.place(sequence))
+                 if at not in self.known and (at >= 0 or not self.is_sealed)}
+        self.known.update(fresh)
+        first = self.place(sequence) - max(map(len, STRINGS))
+        text = bytes(self.known.get(at, 0) for at in range(first, first + len(payload) + 300))
+        return any(first + at in fresh for each in STRINGS
+                   for found in re.finditer(b"(?=%s)" % each, text)
+                   for at in range(found.start(), found.start() + len(each)))
+
+
 @dataclasses.dataclass
 class Flow:
     last_ns: int = 0
@@ -227,7 +267,7 @@ class Flow:
     fins: set = dataclasses.field(default_factory=set)
     is_reset: bool = False
     successor: "Flow" = None
-    streams: dict = dataclasses.field(default_factory=dict)  # by side: next sequence, segments
+    streams: dict = dataclasses.field(default_factory=dict)  # by side
     past: list = dataclasses.field(default_factory=list)
     followers: set = dataclasses.field(default_factory=set)
     sent: collections.Counter = dataclasses.field(default_factory=collections.Counter)
@@ -267,10 +307,10 @@ class Flow:
         return flags == ACK and packet.sequence == (sequence + 1) % 2**32 and (
             len(self.fins) == 2 or not self.has_seen(1 - side))
 
-    def earlier_segments(self, packet):
-        """Those that lead up to it without a break."""
+    def take_segment(self, packet):
+        """Returns whether it gives a string its last missing byte."""
         if packet.flags is None:
-            return []
+            return False
         if packet.flags & SYN:
             self.opened_with[packet.side] = packet.sequence
         else:
@@ -280,13 +320,13 @@ class Flow:
             self.is_reset = False
         self.fins |= {packet.side} if packet.flags & FIN else set()
         self.is_reset |= bool(packet.flags & RST)
-        expected, before = self.streams.get(packet.side, (None, []))
-        end = (packet.sequence + len(packet.payload)) % 2**32
-        if not packet.payload or (expected is not None and (expected - end) % 2**32 < 2**20):
-            return []
-        before = before if expected == packet.sequence else []
-        self.streams[packet.side] = end, before + [packet.payload]
-        return before
+        start = (packet.sequence + bool(packet.flags & SYN)) % 2**32
+        stream = self.streams.get(packet.side)
+        if packet.payload and not (stream and stream.reaches(start)):
+            stream = self.streams[packet.side] = Stream(start, is_sealed=bool(stream))
+        elif packet.flags & SYN and not stream:
+            self.streams[packet.side] = Stream(start, is_sealed=True)
+        return bool(packet.payload) and stream.take(start, packet.payload)
 
     def history(self, length_ms, now, timeout_ms):
         reached = itertools.takewhile(
@@ -294,23 +334,34 @@ class Flow:
         return [place for place, _ in reached] if length_ms else []
 
 
-def has_listed_name(text):
-    """The name is the last thing in each of these hellos."""
-    return text[:2] == b"\x16\x03" and text[5:6] == b"\x01" and any(
-        text[:5 + int.from_bytes(text[3:5], "big")].endswith(names.server_name(name.encode()))
-        for name in (DOMAIN, "www." + DOMAIN))
+class Hellos:
+    """The name is the last thing in each. A segment counts from its SYN or the first segment on."""
+
+    def __init__(self):
+        self.opened = set()
+        self.missing = {}
+
+    def take(self, packet):
+        """Returns whether it completes a listed name."""
+        if packet.flags == SYN:
+            self.opened.add((packet.key, (packet.sequence + 1) % 2**32))
+        if not packet.hello:
+            return False
+        first, size, _ = packet.hello
+        offset = (packet.sequence - first) % 2**32
+        if offset and (packet.key, first) not in self.opened:
+            return False
+        self.opened.add((packet.key, first))
+        missing = self.missing.setdefault(packet.hello, set(range(size)))
+        was_missing = bool(missing)
+        missing -= set(range(offset, offset + len(packet.payload)))
+        return len(packet.payload) == size or (was_missing and not missing)
 
 
-def meets(condition, packet, before):
-    if condition == "strings":
-        text = b"".join(before)
-        return any(each in text[-len(each) + 1:] + packet.payload for each in STRINGS)
-    if condition == "domains":
-        starts = [b"".join(before[first:]) for first in range(len(before) + 1)]
-        return packet.flags is not None and any(
-            has_listed_name(start + packet.payload) and not has_listed_name(start)
-            for start in starts)
-    return condition == "any" or packet.urgent
+def meets(rule, packet, ends_string, ends_name):
+    if rule.condition == "strings":
+        return (rule.flow and ends_string) or any(each in packet.payload for each in STRINGS)
+    return ends_name if rule.condition == "domains" else rule.condition == "any" or packet.urgent
 
 
 class Outcome(NamedTuple):
@@ -319,7 +370,7 @@ class Outcome(NamedTuple):
 
 
 def model(traffic, times, rules, timeout_ms):
-    flows = {}
+    flows, hellos = {}, Hellos()
     kept = collections.defaultdict(set)
     counts = {rule.name: dict.fromkeys(["packets", "flows", "followed", "from_history", "cut_off"],
                                        0) for rule in rules}
@@ -342,10 +393,10 @@ def model(traffic, times, rules, timeout_ms):
             if not flow.successor or flow.successor.opened_with != {packet.side: packet.sequence}:
                 flow.successor = Flow()
             owners = [flow.successor] + [flow] * (len(flow.fins) < 2)
-        before = owners[0].earlier_segments(packet)
+        endings = owners[0].take_segment(packet), hellos.take(packet)
         for rule in rules:
             count, taken = counts[rule.name], []
-            met = meets(rule.condition, packet, before if rule.flow else [])
+            met = meets(rule, packet, *endings)
             count["packets"] += met
             begun = [each for each in owners if rule.name not in each.followers]
             if met and rule.flow and packet.key and begun:

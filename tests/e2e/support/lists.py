@@ -34,13 +34,17 @@ def index_of(time_ns):
     return (time_ns - pcap.START_NS) // 1000
 
 
+def index_of_event(event):
+    return index_of(seconds_of(event["time"][:19]) * 10**9 + int(event["time"][20:29]))
+
+
 def matches(service, rules):
     """{rule: {a packet's index: its event's `matched`}}"""
     found = {name: {} for name in rules}
     for line in service.events_path.read_text(encoding="utf-8").split("\n")[:-1]:
         event = json.loads(line)
         assert event["type"] == "match", event
-        index = index_of(seconds_of(event["time"][:19]) * 10**9 + int(event["time"][20:29]))
+        index = index_of_event(event)
         assert index not in found[event["rule"]], event
         found[event["rule"]][index] = event.get("matched", [])
     service.events_path.unlink()

@@ -6,6 +6,7 @@ import struct
 from .packets import TCP, UDP
 
 DNS_PORTS = [53, 5353, 5355]
+CNAME, PTR = 5, 12
 REQUEST = re.compile(rb"[A-Z-]+ \S+ HTTP/1\.\d\r?\n")
 
 
@@ -17,12 +18,12 @@ def labels(name):
     return b"".join(sized(1, label) for label in name.split(b".")) + b"\0"
 
 
-def dns(questions, answers=(), protocol=UDP):
-    """Questions are names in wire format. Each answer is an alias of a name for itself."""
+def dns(questions, answers=(), protocol=UDP, kind=CNAME):
+    """All are names in wire format. Each answer is a record of that kind for the first question."""
     message = struct.pack("!6H", 7, 0x8180 if answers else 0x0100, len(questions), len(answers),
                           0, 0)
     message += b"".join(name + b"\0\1\0\1" for name in questions)
-    message += b"".join(name + b"\0\5\0\1\0\0\0\1" + sized(2, name) for name in answers)
+    message += b"".join(struct.pack("!HHHI", 0xC00C, kind, 1, 1) + sized(2, name) for name in answers)
     return sized(2, message) if protocol == TCP else message
 
 
@@ -77,11 +78,18 @@ def read_labels(reader):
     return found
 
 
-def questions_in(message):
+def dns_names_in(message):
     reader = Reader(message)
-    for _ in range(int.from_bytes(reader.take(12)[4:6], "big")):
+    questions, answers = struct.unpack("!4xHH4x", reader.take(12))
+    for _ in range(questions):
         yield b".".join(read_labels(reader))
         reader.take(4)
+    for _ in range(answers):
+        read_labels(reader)
+        kind, size = struct.unpack("!H6xH", reader.take(10))
+        if kind == CNAME:
+            yield b".".join(read_labels(Reader(message, reader.at)))
+        reader.take(size)
 
 
 def server_names_in(record):
@@ -108,7 +116,7 @@ def in_packet(frame, layers):
     payload = layers.payload_of(frame)
     sources = []
     if layers.transport and {layers.source_port, layers.destination_port} & set(DNS_PORTS):
-        sources.append(questions_in(payload[2:] if layers.protocol == TCP else payload))
+        sources.append(dns_names_in(payload[2:] if layers.protocol == TCP else payload))
     if layers.transport and layers.protocol == TCP:
         if payload[:2] == b"\x16\3" and payload[5:6] == b"\1":
             sources.append(server_names_in(payload))

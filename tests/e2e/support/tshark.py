@@ -10,7 +10,7 @@ import pytest
 PROGRAM = shutil.which("tshark")
 ALONE = ["ip.defragment", "ipv6.defragment", "tcp.desegment_tcp_streams",
          "tcp.analyze_sequence_numbers"]
-NAME_FIELDS = ["dns.qry.name", "tls.handshake.extensions_server_name", "http.host"]
+NAME_FIELDS = ["dns.qry.name", "dns.cname", "tls.handshake.extensions_server_name", "http.host"]
 
 
 class Dissection(NamedTuple):
@@ -66,3 +66,16 @@ def fields(path, *names, options=()):
                                 stdin=content, capture_output=True, check=True, timeout=120).stdout
     return [[column.split(",") if column else [] for column in line.split("\t")]
             for line in output.decode().splitlines()]
+
+
+def names(path):
+    """For each packet: its innermost ports, the names that end in it, and whether it is QUIC."""
+    wanted = [*NAME_FIELDS, "dtls.handshake.extensions_server_name", "http2.headers.authority",
+              "socks.remote_name"]
+    found = []
+    for tcp, udp, quic, icmp, icmp6, *values in fields(
+            path, "tcp.port", "udp.port", "quic.version", "icmp.type", "icmpv6.type", *wanted,
+            options=["-o", "ip.defragment:FALSE", "-o", "ipv6.defragment:FALSE"]):
+        seen = [name.lower().split(":")[0] for each in values for name in each]
+        found.append((frozenset((tcp or udp)[-2:]), [] if icmp or icmp6 else seen, bool(quic)))
+    return found
