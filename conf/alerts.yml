@@ -59,6 +59,16 @@ groups:
           summary: "{{ $labels.instance }} lacked memory for flows in the last 5 minutes"
           description: "Parts of conversations may be missing. Raise max_flows or history_buffer."
 
+      - alert: GpucapMissingNames
+        expr: >-
+          increase(gpucap_name_evictions_total[5m]) > 0
+          or increase(gpucap_name_skipped_packets_total[5m]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} could not reassemble every host name"
+          description: "Rules with domains may have missed some. Look for a flood of unfinished hellos."
+
       - alert: GpucapSuppressingFirstEvents
         expr: increase(gpucap_rule_first_events_suppressed_total[5m]) > 0
         labels:

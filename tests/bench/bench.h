@@ -33,7 +33,8 @@ struct bench {
     uint64_t transmit_queues; /* 0 if it was not given */
     uint64_t stripes;         /* likewise */
     uint64_t rule_count;
-    uint64_t flows; /* 0 leaves each frame its own addresses */
+    uint64_t flows;             /* 0 leaves each frame its own addresses */
+    uint64_t connection_period; /* in frames; 0 is none */
     uint64_t duration_ns;
     uint64_t repeats;
     uint64_t reload_ns; /* 0 is never */
@@ -43,6 +44,14 @@ struct bench {
     bool as_json;
     bool indexes;
 };
+
+/* Whether a packet's verdict may depend on others, so that a drop can change it. */
+static inline bool bench_reassembles(const struct bench *bench)
+{
+    return bench->connection_period ||
+           (bench->replay && (bench->settings->rules[0].lists[LIST_DOMAINS] ||
+                              bench->workload.kind == WORKLOAD_DOMAINS));
+}
 
 static inline bool bench_searches(const struct bench *bench)
 {

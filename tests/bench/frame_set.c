@@ -14,15 +14,22 @@
 /* A queue gives each frame a buffer of the largest one's size. */
 #define MOST_QUEUE_BYTES (640 * MIB)
 
+uint8_t *frame_set_replace(struct frame_set *frame_set, struct frame *frame, uint32_t size)
+{
+    frame_set->largest = MAX(frame_set->largest, size);
+    frame_set->total_bytes += (uint64_t)size - frame->size;
+    free(frame->data);
+    *frame = (struct frame){.data = allocate(size), .size = size};
+    return frame->data;
+}
+
 static uint8_t *add_frame(struct frame_set *frame_set, uint32_t size)
 {
     if (powerof2(frame_set->count))
         frame_set->frames = must(reallocarray(frame_set->frames, MAX(2 * frame_set->count, 1),
                                               sizeof *frame_set->frames));
-    frame_set->frames[frame_set->count] = (struct frame){.data = allocate(size), .size = size};
-    frame_set->largest = MAX(frame_set->largest, size);
-    frame_set->total_bytes += size;
-    return frame_set->frames[frame_set->count++].data;
+    frame_set->frames[frame_set->count] = (struct frame){0};
+    return frame_set_replace(frame_set, &frame_set->frames[frame_set->count++], size);
 }
 
 struct payload_view frame_payload(const struct frame *frame)

@@ -24,6 +24,7 @@ struct frame_set {
         bool has_labels;   /* as in DNS, rather than dots */
         uint8_t name_size; /* 0 if it has none */
         uint16_t name_at;
+        uint8_t client_at; /* of the address that changes, if it is a connection's; or 0 */
     } * frames;
 };
 
@@ -48,5 +49,8 @@ void frame_set_make(struct frame_set *frame_set, size_t count, uint32_t frame_si
  * are that many. */
 int frame_set_load(struct frame_set *frame_set, size_t count, const char *path,
                    struct error *error);
+
+/* Returns its new bytes, which are zeros. */
+uint8_t *frame_set_replace(struct frame_set *frame_set, struct frame *frame, uint32_t size);
 
 void frame_set_free(struct frame_set *frame_set);

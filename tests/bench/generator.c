@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "connections.h"
+
 void generator_copy(const struct generator *generator, uint64_t number, uint8_t *to)
 {
     const struct frame *frame = generator_frame(generator, number);
@@ -18,7 +20,9 @@ static void renew(const struct generator *generator, uint64_t number, uint8_t *f
     for (size_t i = 0; i < count; i++) {
         const struct frame *frame = &frame_set->frames[index];
         uint64_t state = (number + i) << 8 | generator->queue;
-        if (generator->names)
+        if (frame->client_at)
+            connections_renew(frame, frames[i], (number + i) / frame_set->count, generator->queue);
+        else if (generator->names)
             names_renew(generator->names, frame, frames[i], &state);
         else
             workload_readdress(generator->readdressing, frames[i], frame->chosen, &state);

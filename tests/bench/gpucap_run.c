@@ -102,6 +102,17 @@ static int check_output(const struct sink_counts *counts, uint64_t due, struct e
     return 0;
 }
 
+/* Each packet that reassembly did not get can cost another its match. */
+static bool is_kept_right(const struct testbed *testbed, const struct report *report)
+{
+    const struct stats *stats = &report->stats;
+    uint64_t unread = stats_dropped(stats) + stats->names[NAMES_SKIPPED];
+    if (testbed->scenario->oracle.differs_by_lap)
+        return true;
+    return stats->kept <= report->expected_kept &&
+           report->expected_kept - stats->kept <= (bench_reassembles(report->bench) ? unread : 0);
+}
+
 static int check_counts(const struct testbed *testbed, const struct report *report,
                         struct error *error)
 {
@@ -113,7 +124,7 @@ static int check_counts(const struct testbed *testbed, const struct report *repo
         if (report->bench->follow)
             followed += fake_port_expected_followed(&testbed->fake_ports[queue]);
     }
-    if (stats->kept != report->expected_kept || stats->received != delivered)
+    if (!is_kept_right(testbed, report) || stats->received != delivered)
         return fail(error,
                     "wrong result: kept %" PRIu64 " of %" PRIu64 ", and should have kept %" PRIu64
                     " of %" PRIu64,

@@ -7,6 +7,7 @@
 #include "base/signals.h"
 #include "base/thread.h"
 #include "config/units.h"
+#include "connections.h"
 #include "contenders.h"
 #include "contest.h"
 #include "peer.h"
@@ -191,6 +192,12 @@ OPTION_HANDLER(set_matching, struct bench)
     return parse_choice(typed, value, matching_names, (int *)&self->workload.matching, error);
 }
 
+OPTION_HANDLER(set_connections, struct bench)
+{
+    return parse_number(typed, value, CONNECTION_FRAMES, FRAME_SET_FEWEST_FRAMES,
+                        &self->connection_period, error);
+}
+
 OPTION_HANDLER(set_peer, struct bench)
 {
     self->needs_workload = "--hyperscan";
@@ -235,6 +242,8 @@ static const struct option_row rows[] = {
     {0, "workload", "KIND", "strings, hard-strings, regexes, domains or addresses", set_workload},
     {0, "entries", "N", "how many it has (1000)", set_entries},
     {0, "matching", "WHICH", "some (1 in 100), all, or near: the rest nearly match", set_matching},
+    {0, "connection-every", "N", "with domains, a split hello or QUIC in so many packets",
+     set_connections},
     {0, "hyperscan", NULL, "also measure Hyperscan alone, on all cores", set_peer},
     {0, "write-list", "FILE", "only write the list", set_list_output},
 };
@@ -247,6 +256,10 @@ static int check_workload(const struct bench *bench, const struct rule_settings 
         return fail_usage(error, "--payload and --matching are for made-up frames, not --replay");
     if (bench->flows && (bench->replay || workload->kind == WORKLOAD_ADDRESSES))
         return fail_usage(error, "flows are for made-up frames, and choose their addresses");
+    if (bench->connection_period &&
+        (workload->kind != WORKLOAD_DOMAINS || bench->replay || bench->flows))
+        return fail_usage(error, "--connection-every needs --workload domains, and takes neither "
+                                 "--replay nor flows");
     if (!workload->kind)
         return bench->needs_workload
                    ? fail_usage(error, "%s needs --workload", bench->needs_workload)
@@ -292,7 +305,7 @@ static int parse(struct bench *bench, int count, char *arguments[], struct error
                                count, arguments, &rule->match, error);
     if (result)
         return result;
-    if (!bench->flows && (rule_has_flows(rule) || bench->follow))
+    if (!bench->flows && (rule_has_flows(rule) || rule->stream || bench->follow))
         bench->flows = DEFAULT_FLOWS;
     if (check_workload(bench, rule, error) || check_clashes(bench, rule, error) ||
         flow_options_check(bench->settings, true, error))

@@ -1,10 +1,12 @@
 #include "oracle.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "address_search.h"
 #include "base/file.h"
+#include "base/log.h"
 #include "pipeline/pipeline.h"
 #include "plain_search.h"
 #include "rules/expression.h"
@@ -35,11 +37,11 @@ void temporary_remove(char *path)
     free(path);
 }
 
-/* A frame's time in seconds is its number. */
+/* A frame's time in seconds is its number, which goes on counting in a second lap. */
 static struct pcap_pkthdr header_of(const struct frame_set *frame_set, size_t i)
 {
-    return (struct pcap_pkthdr){
-        {(time_t)i, 0}, frame_set->frames[i].size, frame_set->frames[i].size};
+    uint32_t size = frame_set->frames[i % frame_set->count].size;
+    return (struct pcap_pkthdr){{(time_t)i, 0}, size, size};
 }
 
 static int ask_libpcap(bool kept[], const struct frame_set *frame_set, const char *expression,
@@ -56,13 +58,14 @@ static int ask_libpcap(bool kept[], const struct frame_set *frame_set, const cha
     return 0;
 }
 
-static int write_frame_set(const struct frame_set *frame_set, const char *path, struct error *error)
+static int write_frame_set(const struct frame_set *frame_set, size_t laps, const char *path,
+                           struct error *error)
 {
     pcap_t *handle = must(pcap_open_dead(DLT_EN10MB, MAX_PACKET_BYTES));
     pcap_dumper_t *dumper = pcap_dump_open(handle, path);
-    for (size_t i = 0; dumper && i < frame_set->count; i++) {
+    for (size_t i = 0; dumper && i < laps * frame_set->count; i++) {
         struct pcap_pkthdr header = header_of(frame_set, i);
-        pcap_dump((u_char *)dumper, &header, frame_set->frames[i].data);
+        pcap_dump((u_char *)dumper, &header, frame_set->frames[i % frame_set->count].data);
     }
     int result =
         !dumper || pcap_dump_flush(dumper) ? fail_errno(error, "cannot write %s", path) : 0;
@@ -107,14 +110,23 @@ static int read_kept(bool kept[], const char *path, struct error *error)
     return 0;
 }
 
-static int ask_cpu(bool kept[], const struct frame_set *frame_set, const struct rule_settings *rule,
-                   struct error *error)
+static int ask_cpu(struct oracle *oracle, bool kept[], const struct frame_set *frame_set,
+                   const struct rule_settings *rule, struct error *error)
 {
+    size_t count = frame_set->count;
+    size_t laps = rule->lists[LIST_DOMAINS] ? 2 : 1;
+    bool *all = allocate(laps * count * sizeof *all);
     char *paths[] = {temporary_file(error), temporary_file(error)};
-    bool failed = !paths[0] || !paths[1] || write_frame_set(frame_set, paths[0], error) ||
-                  filter_file(rule, paths[0], paths[1], error) || read_kept(kept, paths[1], error);
+    bool failed = !paths[0] || !paths[1] || write_frame_set(frame_set, laps, paths[0], error) ||
+                  filter_file(rule, paths[0], paths[1], error) || read_kept(all, paths[1], error);
     temporary_remove(paths[0]);
     temporary_remove(paths[1]);
+    memcpy(kept, all, count * sizeof *all);
+    oracle->differs_by_lap = !failed && memcmp(kept, all + (laps - 1) * count, count) != 0;
+    if (oracle->differs_by_lap)
+        log_warning("some names are found only on the first lap, so the number of packets kept is "
+                    "not checked");
+    free(all);
     return failed ? -1 : 0;
 }
 
@@ -160,7 +172,7 @@ static int judge_headers(struct oracle *oracle, bool kept[], const struct frame_
 {
     struct rule_settings rest = *rule;
     rest.lists[LIST_ADDRESSES] = rest.lists[LIST_STRINGS] = rest.lists[LIST_REGEXES] = NULL;
-    rest.nocase = false;
+    rest.nocase = rest.stream = false;
     if (is_only_an_expression(&rest)) {
         if (rule->match || is_only_an_expression(rule))
             credit(oracle, "libpcap");
@@ -169,7 +181,7 @@ static int judge_headers(struct oracle *oracle, bool kept[], const struct frame_
     if (!workload->kind || !frame_set->made_up) {
         credit(oracle, "one lap on the CPU");
         /* A kernel may rely on the conditions that come before it. */
-        return ask_cpu(kept, frame_set, rule->kernel ? rule : &rest, error);
+        return ask_cpu(oracle, kept, frame_set, rule->kernel ? rule : &rest, error);
     }
     credit(oracle, "how the packets were made");
     for (size_t i = 0; i < frame_set->count; i++)
@@ -205,8 +217,9 @@ int oracle_make(struct oracle *oracle, const struct frame_set *frame_set,
 {
     size_t count = frame_set->count;
     bool *kept = allocate(count * sizeof *kept);
-    *oracle = (struct oracle){NULL, count, allocate((count + 1) * sizeof *oracle->kept_before),
-                              allocate(count * sizeof *oracle->kept_frames)};
+    *oracle =
+        (struct oracle){NULL, count, false, allocate((count + 1) * sizeof *oracle->kept_before),
+                        allocate(count * sizeof *oracle->kept_frames)};
     int result = judge(oracle, kept, frame_set, rule, workload, error);
     for (unsigned i = 1; result == 0 && i < rule_count; i++)
         result = ask_libpcap(kept, frame_set, rule[i].match, error);

@@ -9,6 +9,7 @@
 struct oracle {
     char *name;
     size_t count;
+    bool differs_by_lap;   /* reassembly takes some frames for copies, so no count can be checked */
     uint64_t *kept_before; /* for each frame of the frame set, and for its end */
     uint32_t *kept_frames;
 };

@@ -3,6 +3,7 @@
 #include <net/ethernet.h>
 #include <stdlib.h>
 
+#include "connections.h"
 #include "null_port.h"
 #include "port/placement.h"
 #include "rules/expression.h"
@@ -20,6 +21,8 @@ static int make_workload(struct scenario *scenario, struct rule_settings *rule, 
         return -1;
     if (!bench->replay)
         workload_fill(&bench->workload, &scenario->frame_set);
+    if (bench->connection_period)
+        connections_add(&bench->workload, &scenario->frame_set, bench->connection_period);
     scenario->frame_bytes =
         (double)scenario->frame_set.total_bytes / (double)scenario->frame_set.count;
     if (!bench->replay && bench->workload.kind == WORKLOAD_DOMAINS)
@@ -101,8 +104,8 @@ static bool can_check_packets(const struct scenario *scenario)
 {
     const struct bench *bench = scenario->bench;
     const struct rule_settings *rule = &bench->settings->rules[0];
-    bool can = !bench->checks_only_counts && !rule->kernel && !reads_mac_addresses(rule->match) &&
-               !reads_mac_addresses(bench->follow);
+    bool can = !bench->checks_only_counts && !bench_reassembles(bench) && !rule->kernel &&
+               !reads_mac_addresses(rule->match) && !reads_mac_addresses(bench->follow);
     for (size_t i = 0; i < scenario->frame_set.count; i++)
         can &= scenario->frame_set.frames[i].size >= ETHER_HDR_LEN;
     return can;

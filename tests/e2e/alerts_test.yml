@@ -12,6 +12,7 @@ tests:
       - { series: 'gpucap_destination_dropped_packets_total{cause="disk_full"}', values: "7x9 _ 0x9" }
       - { series: 'gpucap_port_missed_packets_total{port="tap"}', values: "7x9 _ 0x9" }
       - { series: "gpucap_flow_followed_evictions_total", values: "7x9 _ 0x9" }
+      - { series: "gpucap_name_skipped_packets_total", values: "7x9 _ 0x9" }
       - { series: "gpucap_rule_first_events_suppressed_total", values: "7x9 _ 0x9" }
       - { series: "gpucap_rule_events_suppressed_total", values: "0+9x20" }
       - { series: "gpucap_events_lost_total", values: "7x9 _ 0x9" }
@@ -57,6 +58,7 @@ tests:
       - { series: 'gpucap_flow_followed_evictions_total{instance="a"}', values: "0x5 1x5" }
       - { series: 'gpucap_rule_first_events_suppressed_total{instance="a", rule="iocs"}', values: "0x5 1x5" }
       - { series: 'gpucap_events_lost_total{instance="a"}', values: "0x5 1x5" }
+      - { series: 'gpucap_name_skipped_packets_total{instance="a"}', values: "0x5 1x5" }
       - series: 'gpucap_destination_deleted_unprocessed_files_total{instance="a", destination="hits"}'
         values: "0x5 1x5"
       - { series: 'gpucap_port_link_up{instance="a", port="ids"}', values: "1x5 0x5" }
@@ -100,6 +102,13 @@ tests:
             exp_annotations:
               summary: "a lacked memory for flows in the last 5 minutes"
               description: "Parts of conversations may be missing. Raise max_flows or history_buffer."
+      - alertname: GpucapMissingNames
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: a }
+            exp_annotations:
+              summary: "a could not reassemble every host name"
+              description: "Rules with domains may have missed some. Look for a flood of unfinished hellos."
       - alertname: GpucapSuppressingFirstEvents
         eval_time: 8m
         exp_alerts:

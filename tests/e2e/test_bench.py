@@ -117,6 +117,13 @@ def test_made_up_list_keeps_what_its_oracle_does(bench, backend, kind, more, ora
     assert ("hyperscan_gbps" in report) == ("--hyperscan" in more)
 
 
+def test_connections_give_their_names(bench, backend):
+    """Of the small frames, only those of the two listed connections in 200 can match."""
+    report = report_of(bench("--json", "--workload=domains", "--connection-every=8", "--frames=3200",
+                             "--queues=1", "--rate=0.02"))
+    assert report["kept"] >= report["received"] // 3200 * 4 > 0 and report["dropped"] == 0
+
+
 def test_lookups_range_over_the_whole_table_of_domains(bench, out):
     report = report_of(bench("--json", "--frames=256", "--queues=1", "--size=590", "--rate=0.1",
                              "--workload=domains", "--entries=20000", "--matching=all", "-w", out))

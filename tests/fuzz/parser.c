@@ -4,6 +4,7 @@
 /* HP's mirror has no port but for a setting. */
 #define GPUCAP_MORE_UDP_PORTS(ROW) ROW(7932, GPUCAP_HP_ERM)
 
+#include "flow/device/scope.h"
 #include "lists/device/domains.h"
 #include "rules/device/inner.h"
 
@@ -62,6 +63,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct gpucap_layers layers;
     gpucap_parse(data, (uint32_t)size, link_type, &layers);
     check_layers(data, (uint32_t)size, &layers);
+    if (layers.ip_count)
+        REQUIRE(scope_of(gpucap_walk_start(data, (uint32_t)size, link_type),
+                         layers.ip[layers.ip_count - 1], SCOPE_PARTS, 1) ||
+                layers.ip_count == 1);
     struct inner inner = inner_of(data, (uint32_t)size, link_type);
     REQUIRE(inner.packet + inner.size <= data + size && inner.size <= inner.wire_length);
 

@@ -2,13 +2,10 @@
 
 #include <nettle/aes.h>
 #include <nettle/gcm.h>
-#include <nettle/hkdf.h>
-#include <nettle/hmac.h>
 #include <string.h>
 
 #include "flow/device/name_hash.h"
 
-#define SALT_BYTES 20
 #define NUMBER_MOST_BYTES 4
 #define RESERVED_BITS 0x0c
 
@@ -19,18 +16,6 @@ enum frame_type {
     FRAME_ACK_WITH_ECN,
     FRAME_CRYPTO = 6,
 };
-
-static const struct version {
-    const char *salt;
-    const char *key_label;
-    const char *iv_label;
-    const char *header_label;
-} version_1 = {"\x38\x76\x2c\xf7\xf5\x59\x34\xb3\x4d\x17\x9a\xe6\xa4\xc8\x0c\xad\xcc\xbb\x7f\x0a",
-               "quic key", "quic iv", "quic hp"},
-  version_2 = {"\x0d\xed\xe3\xde\xf7\x00\xa6\xdb\x81\x93\x81\xbe\x6e\x26\x9d\xcb\xf9\xbd\x2e\xd9",
-               "quicv2 key", "quicv2 iv", "quicv2 hp"},
-  draft_29 = {"\xaf\xbf\xec\x28\x99\x93\xd2\x4c\x9e\x97\x86\xf1\x9c\x61\x11\xe0\x43\x90\xa8\x99",
-              "quic key", "quic iv", "quic hp"};
 
 /* NULL if there are not so many. */
 static const uint8_t *take(struct quic_cursor *cursor, uint64_t size)
@@ -80,29 +65,6 @@ bool quic_parse(const uint8_t *bytes, uint32_t size, struct quic_packet *packet)
     return take(&cursor, length) && length >= NUMBER_MOST_BYTES + AES_BLOCK_SIZE;
 }
 
-/* TLS 1.3's HKDF-Expand-Label, with no context. */
-static void expand(struct hmac_sha256_ctx *secret, const char *label, size_t size, uint8_t *result)
-{
-    uint8_t info[32] = {0, (uint8_t)size};
-    char *end = stpcpy(stpcpy((char *)info + 3, "tls13 "), label);
-    info[2] = (uint8_t)(end - (char *)info - 3);
-    hkdf_expand(secret, (nettle_hash_update_func *)hmac_sha256_update,
-                (nettle_hash_digest_func *)hmac_sha256_digest, SHA256_DIGEST_SIZE, 4u + info[2],
-                info, size, result);
-}
-
-static void derive_client_secret(const struct version *version, const struct quic_id *id,
-                                 struct hmac_sha256_ctx *secret)
-{
-    uint8_t digest[SHA256_DIGEST_SIZE];
-    hmac_sha256_set_key(secret, SALT_BYTES, (const uint8_t *)version->salt);
-    hmac_sha256_update(secret, id->size, id->bytes);
-    hmac_sha256_digest(secret, sizeof digest, digest);
-    hmac_sha256_set_key(secret, sizeof digest, digest);
-    expand(secret, "client in", sizeof digest, digest);
-    hmac_sha256_set_key(secret, sizeof digest, digest);
-}
-
 /* The number with those low bits that is nearest to the expected one. */
 static uint64_t widen(uint64_t low, unsigned bits, uint64_t expected)
 {
@@ -116,16 +78,12 @@ static uint64_t widen(uint64_t low, unsigned bits, uint64_t expected)
 bool quic_decrypt(const struct quic_packet *packet, const struct quic_id *id, uint64_t *next_number,
                   uint8_t *frames, uint32_t *frames_size)
 {
-    uint32_t version_number = gpucap_read_32(packet->bytes + 1);
-    const struct version *version = version_number == QUIC_VERSION_1   ? &version_1
-                                    : version_number == QUIC_VERSION_2 ? &version_2
-                                                                       : &draft_29;
-    struct hmac_sha256_ctx secret;
+    struct quic_secret secret;
     struct aes128_ctx aes;
     uint8_t key[AES128_KEY_SIZE];
     uint8_t mask[AES_BLOCK_SIZE];
-    derive_client_secret(version, id, &secret);
-    expand(&secret, version->header_label, sizeof key, key);
+    quic_derive_secret(&secret, gpucap_read_32(packet->bytes + 1), id);
+    quic_derive_key(&secret, "hp", sizeof key, key);
     aes128_set_encrypt_key(&aes, key);
     aes128_encrypt(&aes, sizeof mask, mask, packet->bytes + packet->number_at + NUMBER_MOST_BYTES);
 
@@ -145,8 +103,8 @@ bool quic_decrypt(const struct quic_packet *packet, const struct quic_id *id, ui
     uint8_t nonce[GCM_IV_SIZE];
     uint8_t tag[GCM_DIGEST_SIZE];
     uint32_t header_size = packet->number_at + number_size;
-    expand(&secret, version->key_label, sizeof key, key);
-    expand(&secret, version->iv_label, sizeof nonce, nonce);
+    quic_derive_key(&secret, "key", sizeof key, key);
+    quic_derive_key(&secret, "iv", sizeof nonce, nonce);
     for (size_t i = 0; i < sizeof number; i++)
         nonce[sizeof nonce - 1 - i] ^= (uint8_t)(number >> 8 * i);
     gcm_aes128_set_key(&gcm, key);

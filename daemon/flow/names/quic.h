@@ -1,16 +1,9 @@
-/* A QUIC client's Initial packets, by RFC 9000, 9001 and 9369. Their keys follow from the
- * destination connection ID of the first, so anyone on the path can read them. */
+/* Opens a QUIC client's Initial packets, and reads their frames, by RFC 9000 and 9001. */
 #pragma once
 
-#include "base/common.h"
+#include "flow/names/quic_keys.h"
 
-#define QUIC_ID_MOST_BYTES 20
 #define QUIC_PACKET_MOST_BYTES (64 * KIB)
-
-struct quic_id {
-    uint8_t size;
-    uint8_t bytes[QUIC_ID_MOST_BYTES]; /* zeros after the ID */
-};
 
 struct quic_packet {
     const uint8_t *bytes;

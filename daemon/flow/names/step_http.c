@@ -68,8 +68,10 @@ static void tell_target(struct reading *reading, const uint8_t *line, uint32_t s
 uint32_t step_http_request(struct reading *reading, const uint8_t *text, uint32_t size)
 {
     uint32_t line = line_size(text, size);
+    if (memchr(text, 0, line ? line : size))
+        return step_to(reading, READER_UNKNOWN, 0);
     if (!line)
-        return memchr(text, 0, size) ? step_to(reading, READER_UNKNOWN, 0) : 0;
+        return 0;
     if (starts_with(text, line, HTTP2_PREFACE_LINE))
         return step_to(reading, READER_HTTP2_FRAME, sizeof HTTP2_PREFACE - 1);
     if (starts_with(text, line, "PROXY "))

@@ -1,0 +1,103 @@
+/* A libFuzzer target for the readers of host names. The first byte picks what the rest is. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "flow/device/name_hash.h"
+#include "flow/names/datagrams.h"
+#include "flow/names/stream.h"
+
+#define REQUIRE(condition) ((condition) ? (void)0 : abort())
+
+struct tally {
+    struct listener listener;
+    uint64_t digest; /* of the names, in order */
+};
+
+static void hear(struct listener *listener, const struct name *name)
+{
+    struct tally *tally = CONTAINER_OF(listener, struct tally, listener);
+    REQUIRE(name->size <= NAME_BYTES);
+    for (uint32_t i = 0; i < name->size; i++)
+        tally->digest = table_hash(tally->digest + name->text[i] + 1);
+}
+
+/* Each piece is copied, so that a read past its end is caught. */
+static uint8_t *copy_of(const uint8_t *bytes, size_t size)
+{
+    return memcpy(must(malloc(size)), bytes, size);
+}
+
+static uint64_t read_in_pieces(const uint8_t *text, uint32_t size, uint32_t piece, bool is_dns,
+                               struct meter *meter)
+{
+    struct tally tally = {{hear, meter, 0}, 0};
+    struct reading reading = {&tally.listener, .heard = &(struct heard){0}};
+    struct reader reader = reader_at(0, is_dns);
+    while (reader.next < size && reader_is_alive(&reader)) {
+        uint32_t count = MIN(piece, size - reader.next);
+        uint8_t *copy = copy_of(text + reader.next, count);
+        reading.is_alone = true;
+        reader_feed(&reader, &reading, copy, count);
+        free(copy);
+    }
+    reader_clear(&reader, meter);
+    return tally.digest;
+}
+
+/* Each packet has a byte of flags, a place and a size before it. */
+static void read_packets(const uint8_t *data, size_t size, bool is_tcp, struct meter *meter)
+{
+    struct listener *listener = &(struct tally){{hear, meter, 0}, 0}.listener;
+    struct datagrams datagrams = {0};
+    struct stream stream = {0};
+    bool is_open = false;
+    for (size_t at = 3; at <= size; at += 3) {
+        const uint8_t *head = data + at - 3;
+        uint32_t count = (uint32_t)MIN(head[2], size - at);
+        uint8_t *payload = copy_of(data + at, count);
+        struct segment segment = {head[1] + (head[0] >> 4) * 4000u - 100, payload, count,
+                                  head[0] & 1, head[0] & 2};
+        if (is_tcp && !is_open)
+            stream_init(&stream, &segment, head[0] & 4);
+        if (!is_tcp)
+            datagrams_take(&datagrams, payload, count, listener);
+        else if (!(is_open = stream_take(&stream, &segment, listener)))
+            stream_clear(&stream, meter);
+        name_hash_of(payload,
+                     &(struct gpucap_layers){
+                         .protocol = is_tcp ? 6 : 17, .transport = 1, .payload_size = count},
+                     0, 0);
+        free(payload);
+        at += count;
+    }
+    stream_clear(&stream, meter);
+    datagrams_clear(&datagrams, meter);
+}
+
+/* No made-up packet passes QUIC's authentication, so its frames are also read by themselves. */
+static void read_frames(const uint8_t *data, size_t size)
+{
+    struct quic_cursor frames = {data, (uint32_t)size, false};
+    for (struct quic_crypto crypto; quic_next_crypto(&frames, &crypto);)
+        REQUIRE(crypto.bytes >= data && crypto.bytes + crypto.size <= data + size);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    struct meter meter = {0};
+    if (size-- == 0)
+        return 0;
+    unsigned choice = *data++;
+    if (choice % 4 == 0) {
+        uint64_t whole = read_in_pieces(data, (uint32_t)size, UINT32_MAX, choice & 4, &meter);
+        uint64_t cut = read_in_pieces(data, (uint32_t)size, 1 + choice / 8, choice & 4, &meter);
+        /* Only a SOCKS request with no greeting has to come in one piece. */
+        REQUIRE(whole == cut || memmem(data, size, "\5\1\0\3", 4));
+    } else if (choice % 4 == 3) {
+        read_frames(data, size);
+    } else {
+        read_packets(data, size, choice % 4 == 1, &meter);
+    }
+    REQUIRE(meter.used_bytes == 0);
+    return 0;
+}
