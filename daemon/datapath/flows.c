@@ -7,13 +7,13 @@ void flows_prepare(struct flows *flows, const struct worker_channel *live, uint6
 {
     uint64_t history_ns = 0;
     flows->clock.now_ns = now_ns;
-    flows->timeouts = NULL;
+    flows->plan = NULL;
     for (const struct worker_channel *each = live; each; each = each->next_live) {
         const struct policy *policy = each->policy;
         if (each != live && !each->unfinished_jobs)
             continue;
         if (policy->flows.stateful | policy->flows.splitting)
-            flows->timeouts = &live->policy->flows.timeouts;
+            flows->plan = &live->policy->flows;
         if (policy->memory.tracker)
             flows->memory.tracker = policy->memory.tracker;
         if (policy->memory.name_finder)
@@ -30,7 +30,7 @@ void flows_prepare(struct flows *flows, const struct worker_channel *live, uint6
         terms->holds_all |= history_queues_arrange(&flows->history_queues, live);
     }
     terms->has_history = flows->history_queues.used;
-    terms->tracks_flows = flows->timeouts || terms->has_history;
+    terms->tracks_flows = flows->plan || terms->has_history;
     terms->uses_packet_time = flows->clock.uses_packet_time;
 }
 
@@ -69,15 +69,15 @@ enum progress flows_tend(struct flows *flows, uint64_t horizon_ns, enum progress
         if (horizon_ns != UINT64_MAX)
             clock->time_ns = flow_clock_read(clock, clock->time_ns, horizon_ns);
         tracker_sweep(flows->memory.tracker, clock->time_ns,
-                      flows->timeouts ? flows->timeouts : &(struct flow_timeouts){0});
+                      flows->plan ? &flows->plan->timeouts : &(struct flow_timeouts){0});
     }
     /* A file's orphans expire only when they are looked at, by its own times. */
+    uint64_t orphans_ns = clock->uses_packet_time ? 0 : clock->time_ns;
     if (flows->memory.tracker)
         counter_add(&counters->filtered,
                     tracker_settle_orphans(flows->memory.tracker,
-                                           progress == PROGRESS_ENDED ? UINT64_MAX
-                                           : clock->uses_packet_time  ? 0
-                                                                      : clock->time_ns));
+                                           progress == PROGRESS_ENDED ? UINT64_MAX : orphans_ns,
+                                           flows->plan));
     return flows->memory.history
                ? tend_history(flows, progress, backpressure, thread_pool, counters)
                : progress;

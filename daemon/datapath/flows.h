@@ -11,7 +11,7 @@ struct flows {
     struct flow_memory memory; /* as far as any policy has had them */
     struct flow_clock clock;
     struct history_queues history_queues;
-    const struct flow_timeouts *timeouts; /* NULL while no rule has flows */
+    const struct flow_plan *plan; /* the newest; NULL while no rule has flows */
 };
 
 /* Before each burst. Follows the policies that can still yield packets, and says what they need. */

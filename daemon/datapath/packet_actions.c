@@ -274,6 +274,7 @@ static void take_orphan(struct passage passage, struct orphan *orphan)
         return;
     uint64_t rules =
         (passage.pick->followed | (met & ~passage.pick->cut)) & plan->listening[orphan->port];
+    orphan->cut = (orphan->cut | (passage.pick->cut & ~met)) & ~rules;
     while (rules) {
         unsigned rule = take_lowest_bit(&rules);
         take_orphan_for_rule(&passage, rule, met >> rule & 1);
@@ -292,7 +293,7 @@ void packet_actions_take(struct slice_work *work, const struct block_view *view,
                               policy,
                               pick,
                               view_packet(view, pick->index),
-                              pick->fragment ? pick->fragment->orphan : NULL,
+                              pick_orphan(pick),
                               pick->held,
                               .copies = copies};
     __builtin_prefetch(passage.packet.data, 0, 2);

@@ -4,6 +4,7 @@
 
 #include "flow/device/describe.h"
 #include "flow/islands.h"
+#include "flow/unspent.h"
 
 /* The lowest byte of a flow's tail has its size. Above that is the epoch of the plan whose lists
  * have no prefix that may start there, or 0. */
@@ -262,6 +263,25 @@ static bool take_unusual(struct segment *segment, uint32_t start, uint32_t size,
     return false;
 }
 
+/* `packet` is as in struct unspent. */
+static void confirm(struct segment *segment, uint64_t packet)
+{
+    const struct flow_plan *plan = segment->view->plan;
+    struct pick *pick = segment->pick;
+    struct extension *extension = flow_extension(segment->flow, EXTENSION_UNSPENT);
+    uint64_t rules =
+        pick->finds ? finds_rules(pick->finds, plan->lists) & plan->splitting
+                    : unspent_recall((struct unspent *)extension->data, plan, packet, &pick->finds);
+    if (!rules)
+        return;
+    pick->rules |= finds_confirm(plan->lists, segment->view, pick->index, rules, &pick->finds);
+    flow_drop_extension(segment->table, segment->flow, extension);
+    if ((rules &= ~pick->rules) &&
+        (extension = flow_add_extension(segment->table, segment->flow, EXTENSION_UNSPENT,
+                                        unspent_bytes(pick->finds))))
+        unspent_fill((struct unspent *)extension->data, plan, packet, rules, pick->finds);
+}
+
 void cross_segment_take(struct flow_table *table, struct flow *flow, const struct block_view *view,
                         const struct flow_metadata *metadata, struct pick *pick)
 {
@@ -286,7 +306,6 @@ void cross_segment_take(struct flow_table *table, struct flow *flow, const struc
         flow->next_sequences[side] = start + size;
         add_to_text(&segment, metadata, flags);
     }
-    if (pick->finds)
-        pick->rules |= finds_confirm(view->plan->lists, view, pick->index, view->plan->splitting,
-                                     &pick->finds);
+    if (pick->finds || (flow->state & FLOW_HAS_EXTENSION << EXTENSION_UNSPENT))
+        confirm(&segment, (uint64_t)start << 32 | size << 1 | side);
 }

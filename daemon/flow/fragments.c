@@ -8,6 +8,8 @@
 
 /* As long as a receiver waits for the rest, by RFC 8200. */
 #define DATAGRAM_NS (60 * SECOND)
+/* Once it is whole, only a mirror's copies can still be its own. */
+#define WHOLE_DATAGRAM_NS (10 * MS)
 
 /* IPv6 leaves the protocol out of a datagram's identity. */
 static struct flow_key name_of(const uint8_t *ip, uint32_t identification)
@@ -40,7 +42,17 @@ static const struct datagram *recall(const struct fragments *fragments, const st
     const struct datagram *datagram = numbered(fragments, fragments->newest[hash_of(name)]);
     while (datagram && !flow_key_equals(&datagram->name, name))
         datagram = numbered(fragments, datagram->earlier);
-    return datagram && now_ns <= datagram->time_ns + DATAGRAM_NS ? datagram : NULL;
+    if (!datagram)
+        return NULL;
+    bool is_whole = datagram->size && datagram->seen_bytes >= datagram->size;
+    return now_ns <= datagram->time_ns + (is_whole ? WHOLE_DATAGRAM_NS : DATAGRAM_NS) ? datagram
+                                                                                      : NULL;
+}
+
+static void note_part(struct datagram *datagram, struct fragment_part part)
+{
+    datagram->size = part.datagram_size ? part.datagram_size : datagram->size;
+    datagram->seen_bytes += part.size;
 }
 
 static void remember(struct fragments *fragments, struct datagram datagram)
@@ -57,7 +69,9 @@ static void remember(struct fragments *fragments, struct datagram datagram)
 struct names {
     struct flow_key firsts[GPUCAP_MAX_HEADERS];
     unsigned first_count;
+    struct fragment_part first_parts[GPUCAP_MAX_HEADERS];
     struct flow_key later;
+    struct fragment_part later_part;
     bool has_later;
 };
 
@@ -80,6 +94,12 @@ static void read_names(const struct block_view *view, uint32_t index, struct nam
             continue;
         bool is_first = walk.fragment == GPUCAP_FIRST_FRAGMENT;
         names->has_later |= !is_first;
+        uint32_t place = gpucap_read_16(header + (is_ipv6_fragment ? 2 : 6));
+        uint32_t offset = is_ipv6_fragment ? place & ~7u : (place & 0x1fff) * 8;
+        bool is_last = !(place & (is_ipv6_fragment ? 1 : 0x2000));
+        uint32_t size = walk.ip_end - walk.at;
+        *(is_first ? &names->first_parts[names->first_count] : &names->later_part) =
+            (struct fragment_part){size, is_last ? offset + size : 0};
         struct flow_key *name = is_first ? &names->firsts[names->first_count++] : &names->later;
         *name =
             name_of(ip, is_ipv6_fragment ? gpucap_read_32(header + 4) : gpucap_read_16(header + 4));
@@ -108,6 +128,9 @@ bool fragments_take(struct fragments *fragments, const struct block_view *view,
     if (known) {
         datagram.key = fragment->borrowed.key = known->key;
         datagram.plain_key = fragment->plain_key = known->plain_key;
+        struct datagram *own = &fragments->datagrams[known - fragments->datagrams];
+        own->time_ns = MAX(own->time_ns, item->clock_ns);
+        note_part(own, names.later_part);
     } else {
         struct packet packet = view_packet(view, item->index);
         struct gpucap_layers layers;
@@ -117,12 +140,19 @@ bool fragments_take(struct fragments *fragments, const struct block_view *view,
         if (names.has_later && view->plan->stateful && may_hide_ports(&layers))
             fragment->orphan =
                 orphans_add(&fragments->orphans, &names.later, view, item, history, links);
+        if (fragment->orphan)
+            fragment->orphan->part = names.later_part;
     }
     for (unsigned i = 0; i < names.first_count; i++) {
-        datagram.name = names.firsts[i];
-        remember(fragments, datagram);
+        const struct orphan *others = fragment->adopted;
+        struct datagram own = datagram;
+        own.name = names.firsts[i];
+        note_part(&own, names.first_parts[i]);
         if (!fragment->orphan)
-            orphans_adopt(&fragments->orphans, &datagram.name, item->clock_ns, &fragment->adopted);
+            orphans_adopt(&fragments->orphans, &own.name, item->clock_ns, &fragment->adopted);
+        for (const struct orphan *each = fragment->adopted; each != others; each = each->next)
+            note_part(&own, each->part);
+        remember(fragments, own);
     }
     return known;
 }

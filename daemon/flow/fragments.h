@@ -14,7 +14,9 @@ struct fragments {
         struct flow_key name;
         struct flow_key key;
         struct flow_key plain_key;
-        uint64_t time_ns;
+        uint64_t time_ns; /* of its latest fragment */
+        uint32_t size;    /* 0 until its last fragment has come */
+        uint32_t seen_bytes;
         uint64_t earlier; /* with the same hash */
     } datagrams[DATAGRAMS];
     struct orphans orphans;

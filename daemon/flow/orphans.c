@@ -79,14 +79,16 @@ struct orphan *orphans_add(struct orphans *orphans, const struct flow_key *name,
     orphan->number = item->number;
     orphan->epoch = view->plan->epoch;
     orphan->met = rule_states_met(view, item->index, item->rules);
+    const struct orphan *earlier = LIST_FIRST(&orphans->chains[chain_of(name)]);
+    while (earlier && !flow_key_equals(&earlier->name, name))
+        earlier = LIST_NEXT(earlier, by_name);
+    earlier = earlier && !has_expired(earlier, item->clock_ns) ? earlier : NULL;
+    if (earlier && earlier->epoch == orphan->epoch)
+        orphan->led = earlier->led | earlier->met;
     if (view->is_held) {
-        const struct orphan *earlier = LIST_FIRST(&orphans->chains[chain_of(name)]);
-        while (earlier && !flow_key_equals(&earlier->name, name))
-            earlier = LIST_NEXT(earlier, by_name);
         orphan->held = history->head + item->held;
-        links[item->number] = (struct history_link){
-            orphan->held, earlier && !has_expired(earlier, item->clock_ns) ? earlier->held : 0,
-            item->clock_ns, 0, 0};
+        links[item->number] =
+            (struct history_link){orphan->held, earlier ? earlier->held : 0, item->clock_ns, 0, 0};
     }
     LIST_INSERT_HEAD(&orphans->chains[chain_of(name)], orphan, by_name);
     TAILQ_INSERT_TAIL(&orphans->waiting, orphan, by_age);
@@ -116,7 +118,7 @@ void orphans_adopt(struct orphans *orphans, const struct flow_key *name, uint64_
     }
 }
 
-uint64_t orphans_settle(struct orphans *orphans, uint64_t clock_ns)
+uint64_t orphans_settle(struct orphans *orphans, uint64_t clock_ns, const struct flow_plan *plan)
 {
     struct orphan *orphan;
     while ((orphan = TAILQ_FIRST(&orphans->waiting)) && has_expired(orphan, clock_ns))
@@ -124,6 +126,8 @@ uint64_t orphans_settle(struct orphans *orphans, uint64_t clock_ns)
     uint64_t untaken = 0;
     for (struct orphan *next = TAILQ_FIRST(&orphans->leaving); (orphan = next); free(orphan)) {
         next = TAILQ_NEXT(orphan, by_age);
+        for (uint64_t rules = plan && plan->epoch == orphan->epoch ? orphan->cut : 0; rules;)
+            atomic_fetch_add(plan->rules[take_lowest_bit(&rules)].cut_off, 1);
         untaken += !orphan->held && !orphan->is_counted;
     }
     TAILQ_INIT(&orphans->leaving);

@@ -9,11 +9,17 @@
 
 #define ORPHAN_CHAINS 16384
 
+struct fragment_part {
+    uint32_t size;
+    uint32_t datagram_size; /* 0 unless it is the last */
+};
+
 struct orphan {
     TAILQ_ENTRY(orphan) by_age;
     LIST_ENTRY(orphan) by_name;
     struct orphan *next; /* once it is adopted: the next of its datagram */
     struct flow_key name;
+    struct fragment_part part; /* the caller sets it */
     uint64_t clock_ns;
     size_t size_bytes;
 
@@ -28,6 +34,8 @@ struct orphan {
     /* These hold only for a plan of that epoch. */
     uint32_t epoch;
     uint64_t met;    /* of the stateful rules */
+    uint64_t led;    /* the rules that earlier orphans of its datagram have met */
+    uint64_t cut;    /* those past whose cutoffs it is, as far as is known */
     uint64_t served; /* the sinks that have it */
     unsigned answer_count;
     struct orphan_answer {
@@ -58,8 +66,9 @@ void orphans_adopt(struct orphans *orphans, const struct flow_key *name, uint64_
                    struct orphan **adopted);
 
 /* After each burst. Frees those that were adopted, or have waited for too long by that time.
- * Returns how many of them no rule took, and nothing else counts. */
-uint64_t orphans_settle(struct orphans *orphans, uint64_t clock_ns);
+ * Returns how many of them no rule took, and nothing else counts. The plan's rules count
+ * those that they cut off; it may be NULL. */
+uint64_t orphans_settle(struct orphans *orphans, uint64_t clock_ns, const struct flow_plan *plan);
 
 /* Any thread, for adopted ones. Each accepts NULL. */
 uint64_t orphans_met(const struct orphan *orphans, const struct flow_plan *plan);

@@ -74,6 +74,11 @@ static inline const struct flow_key *pick_borrowed_key(const struct pick *pick)
                : NULL;
 }
 
+static inline struct orphan *pick_orphan(const struct pick *pick)
+{
+    return pick->fragment ? pick->fragment->orphan : NULL;
+}
+
 static inline struct orphan *pick_adopted(const struct pick *pick)
 {
     return pick->fragment ? pick->fragment->adopted : NULL;

@@ -47,7 +47,8 @@ static void serve(struct visitor *visitor, struct rule_state *rule_state, unsign
     /* A reload may have taken away all that it was followed to. */
     if (rule_state->follows && (plan->choosing & bit))
         rule_state->follows = !!(rule_state->sinks & plan->rules[rule].sinks);
-    if ((visitor->met & plan->following & bit) && !rule_state->follows)
+    /* The flow that orphans have for now is that of all datagrams between two hosts. */
+    if ((visitor->met & plan->following & bit) && !rule_state->follows && !pick_orphan(pick))
         begin_following(visitor, rule_state, rule);
     uint64_t followed =
         rule_state->follows ? plan->following & plan->listening[view->port] & bit : 0;

@@ -102,9 +102,13 @@ static inline void owe_counts(struct shard *shard, const struct flow_plan *plan,
 /* The datapath is spared the packets that are only counted. */
 static void pass_on(struct shard *shard, const struct flow_plan *plan, const struct pick *pick)
 {
-    bool is_picked = pick->followed || (pick->fragment && pick->fragment->adopted) || pick->begun ||
+    bool is_picked = pick->followed || pick_orphan(pick) || pick_adopted(pick) || pick->begun ||
                      pick->finds || (pick->rules & plan->all & (plan->telling | ~pick->cut));
-    owe_counts(shard, plan, pick->cut, is_picked ? 0 : pick->rules);
+    /* An orphan's own flow may still take it. */
+    if (pick_orphan(pick))
+        pick_orphan(pick)->cut = pick->cut;
+    else
+        owe_counts(shard, plan, pick->cut, is_picked ? 0 : pick->rules);
     if (is_picked)
         shard->picks[shard->pick_count++] = *pick;
     if (is_picked && plan->choosing)
@@ -179,6 +183,10 @@ static void take(struct shard *shard, const struct block_view *view, const struc
         take_in_both(shard, view, item, flow, step.successor, met, &pick);
     else if (flow)
         take_in_flow(shard, view, item, flow, met, &pick);
+    /* Its datagram's first may never come. */
+    if (pick_orphan(&pick))
+        pick.followed |= pick_orphan(&pick)->led & view->plan->following & ~view->plan->choosing &
+                         view->plan->listening[view->port] & ~pick.cut;
     pass_on(shard, view->plan, &pick);
 }
 

@@ -80,7 +80,7 @@ void tracker_free(struct tracker *tracker)
         drop_picks(&tracker->shards[i]);
         flow_table_clear(&tracker->shards[i].table);
     }
-    orphans_settle(&tracker->fragments.orphans, UINT64_MAX);
+    orphans_settle(&tracker->fragments.orphans, UINT64_MAX, NULL);
     no_fork_unmap(tracker->sinks, SINKS_BYTES);
     no_fork_unmap(tracker, sizeof *tracker);
 }
@@ -278,9 +278,10 @@ uint32_t tracker_run(struct tracker *tracker, struct burst *burst, struct flow_c
     return (uint32_t)held.open + tracker->orphan_count;
 }
 
-uint64_t tracker_settle_orphans(struct tracker *tracker, uint64_t clock_ns)
+uint64_t tracker_settle_orphans(struct tracker *tracker, uint64_t clock_ns,
+                                const struct flow_plan *plan)
 {
-    return orphans_settle(&tracker->fragments.orphans, clock_ns);
+    return orphans_settle(&tracker->fragments.orphans, clock_ns, plan);
 }
 
 void tracker_sweep(struct tracker *tracker, uint64_t clock_ns, const struct flow_timeouts *timeouts)

@@ -27,7 +27,8 @@ uint32_t tracker_run(struct tracker *tracker, struct burst *burst, struct flow_c
                      struct history_ring *history);
 
 /* As orphans_settle. */
-uint64_t tracker_settle_orphans(struct tracker *tracker, uint64_t clock_ns);
+uint64_t tracker_settle_orphans(struct tracker *tracker, uint64_t clock_ns,
+                                const struct flow_plan *plan);
 
 /* Live only. Forgets a bounded number of idle flows. */
 void tracker_sweep(struct tracker *tracker, uint64_t clock_ns,

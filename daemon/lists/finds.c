@@ -42,6 +42,14 @@ uint32_t finds_entry(const struct find *finds, const struct list *list)
     return find ? find->entry : 0;
 }
 
+uint64_t finds_rules(const struct find *finds, const struct list_set *set)
+{
+    uint64_t rules = 0;
+    for (const struct list_use *use = set->uses; use < set->uses + set->count; use++)
+        rules |= find_in(finds, use->list) ? use->rules : 0;
+    return rules;
+}
+
 static const struct find *find_for(const struct block_view *view, uint32_t index,
                                    const struct find *finds, const struct list *list)
 {
@@ -55,10 +63,7 @@ uint64_t finds_confirm(const struct list_set *set, const struct block_view *view
     struct packet packet = view_packet(view, index);
     struct gpucap_layers layers;
     gpucap_parse(packet.data, packet.size, view->link_type, &layers);
-    uint64_t found = 0;
-    for (const struct list_use *use = set->uses; use < set->uses + set->count; use++)
-        found |= find_in(*finds, use->list) ? use->rules : 0;
-    rules &= found & READ_ONCE(view->expressed[index]);
+    rules &= finds_rules(*finds, set) & READ_ONCE(view->expressed[index]);
     for (const struct list_use *use = set->uses; use < set->uses + set->count; use++) {
         if (!(rules & use->rules) || find_for(view, index, *finds, use->list))
             continue;

@@ -20,6 +20,9 @@ void finds_free(struct find *finds);
 /* 0 if none is of that list. */
 uint32_t finds_entry(const struct find *finds, const struct list *list);
 
+/* The rules that name any of their lists. */
+uint64_t finds_rules(const struct find *finds, const struct list_set *set);
+
 /* Returns those of `rules` that a packet meets thanks to these finds. Their other lists must hold
  * the packet itself, and no back end has said whether they do; so it searches those, and adds to
  * the finds. */

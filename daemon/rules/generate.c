@@ -291,6 +291,8 @@ static void put_lists(FILE *out, struct program *program, const struct rule_sett
             (struct pass){.kind = PASS_LISTS, .source_at = next_string(out)};
     if (program->shape.flow_request.wants)
         fprintf(out, "#define FLOW_REQUEST_WANTS %uu\n", program->shape.flow_request.wants);
+    if (kinds || program->shape.flow_request.wants)
+        fprintf(out, "#define KERNEL_BITS %#" PRIx64 "ul\n", program_kernel_bits(program));
     while (kinds)
         fprintf(out, "#define HAS_%s\n", list_names[take_lowest_bit(&kinds)]);
 }

@@ -23,13 +23,15 @@ enum kernel_effect {
     KERNEL_EDITS = KERNEL_CUTS | KERNEL_REWRITES,
     KERNEL_WRITES_BUFFERS = 4,
     KERNEL_RAISES_EVENTS = 8, /* in lEvents */
+    KERNEL_REPORTS = 16,      /* by printf or an assert */
+    KERNEL_IS_UNKNOWN = 32,   /* it does not compile for the CPU */
 };
 
 struct pass {
     uint32_t kind;
     uint32_t owner;     /* a kernel's rule */
-    uint32_t rule;      /* the bit that it narrows: that rule's, or one that lists leave alone */
-    uint32_t sees_all;  /* and that bit does not depend on the rule's expressions either */
+    uint32_t rule;      /* the bit that it narrows: that rule's, or one of its own */
+    uint32_t sees_all;  /* that bit depends on no condition, rather than on all that are sure */
     uint32_t source_at; /* these four are offsets in the program's text */
     uint32_t path_at;   /* a kernel's file, beside which its includes lie */
     uint32_t origin_at; /* what a message about a kernel starts with */
@@ -39,7 +41,8 @@ struct pass {
     uint64_t buffer_bytes[MAX_BUFFERS];
     /* Only for a kernel that has been probed. */
     uint32_t effects;
-    uint64_t fingerprint; /* of its rule's name, its source and its includes */
+    uint32_t misses_splits; /* its rule would find them, if it could have a bit of its own */
+    uint64_t fingerprint;   /* of its rule's name, its source and its includes */
 };
 
 /* One allocation with no pointer in it, so that it is sent to a worker as it is. */
@@ -84,6 +87,17 @@ static inline const struct pass *program_kernel(const struct program *program, u
 static inline uint64_t program_kernels(const struct program *program)
 {
     return bits_below(program->shape.kernel_count);
+}
+
+/* Among a verdict's rules: the bits of their own that kernels have. */
+static inline uint64_t program_kernel_bits(const struct program *program)
+{
+    uint64_t bits = 0;
+    for (unsigned kernel = 0; kernel < program->shape.kernel_count; kernel++) {
+        const struct pass *pass = program_kernel(program, kernel);
+        bits |= (uint64_t)(pass->rule != pass->owner) << pass->rule;
+    }
+    return bits;
 }
 
 static inline bool program_kernel_rewrites(const struct program *program, unsigned kernel)

@@ -17,6 +17,7 @@ static const struct finding {
     {"gpucap finding: rewrites", KERNEL_REWRITES},
     {"gpucap finding: writes buffers", KERNEL_WRITES_BUFFERS},
     {"gpucap finding: raises events", KERNEL_RAISES_EVENTS},
+    {"gpucap finding: reports", KERNEL_REPORTS},
 };
 
 /* Adds the effects that the kernel has with that back end's macros, or on failure `assumed`. */
@@ -42,7 +43,8 @@ static int probe(struct program *program, unsigned kernel, const struct settings
     const struct rule_settings *rule = &settings->rules[pass->owner];
     uint64_t fingerprint;
     pass->effects = 0;
-    int result = probe_as(program, kernel, BACKEND_CPU, KERNEL_CUTS, &fingerprint, error);
+    int result = probe_as(program, kernel, BACKEND_CPU, KERNEL_CUTS | KERNEL_IS_UNKNOWN,
+                          &fingerprint, error);
     pass->fingerprint = XXH3_64bits_withSeed(rule->name, strlen(rule->name), fingerprint) | 1;
     if (result == 0 && settings->backend != BACKEND_CPU)
         probe_as(program, kernel,
@@ -83,27 +85,45 @@ static int show_all(struct pass *pass, const struct rule_settings *rule, unsigne
     return 0;
 }
 
+/* Why a kernel has to stay with the packets that its rule's lists hold by themselves, or NULL. */
+static const char *objection_to_unlisted(const struct pass *pass)
+{
+    return pass->effects & KERNEL_IS_UNKNOWN ? "does not compile for the CPU"
+           : pass->effects & KERNEL_REPORTS  ? "uses printf or an assert"
+                                             : objection_to(pass);
+}
+
+static const char *cause_of_narrowing(const struct pass *pass)
+{
+    return objection_to_unlisted(pass) ? objection_to_unlisted(pass)
+                                       : "would count as one rule too many";
+}
+
 /* The daemon finds a split match after the kernels have run, so the kernel must judge each packet
  * that might complete one. */
-static int show_unlisted(struct pass *pass, const struct rule_settings *rule, bool is_probed,
-                         unsigned *next_bit, struct error *error)
+static int show_unlisted(struct pass *pass, const struct rule_settings *rule, unsigned *next_bit,
+                         struct error *error)
 {
-    const char *objection = !is_probed               ? "does not compile for the CPU"
-                            : objection_to(pass)     ? objection_to(pass)
-                            : *next_bit == MAX_RULES ? "would count as one rule too many"
-                                                     : NULL;
-    if (!objection)
+    if (!objection_to_unlisted(pass) && *next_bit < MAX_RULES)
         pass->rule = (*next_bit)++;
-    else if (rule->stream)
+    pass->misses_splits = pass->rule == pass->owner;
+    if (pass->misses_splits && rule->stream)
         return fail_usage(error,
                           "stream cannot be used here: %s would have to see packets that hold no "
                           "listed string, but it %s",
-                          rule->kernel, objection);
-    else
-        log_warning("%s %s, so it sees only packets that plainly hold a whole string or name. "
-                    "Its rule finds none that needs reassembly or decryption",
-                    rule->kernel, objection);
+                          rule->kernel, cause_of_narrowing(pass));
     return 0;
+}
+
+void probe_warn(const struct program *program)
+{
+    for (unsigned kernel = 0; kernel < program->shape.kernel_count; kernel++) {
+        const struct pass *pass = program_kernel(program, kernel);
+        if (pass->misses_splits)
+            log_warning("%s %s, so it sees only packets that plainly hold a whole string or name. "
+                        "Its rule finds none that needs reassembly or decryption",
+                        pass_path(program, pass), cause_of_narrowing(pass));
+    }
 }
 
 static int plan_editing(struct pass *pass, const struct rule_settings *rule, unsigned *held_edits,
@@ -120,7 +140,6 @@ int probe_kernels(struct program *program, const struct settings *settings, stru
 {
     unsigned next_bit = settings->rule_count;
     unsigned held_edits = 0;
-    uint64_t probed = 0;
     for (unsigned kernel = 0; kernel < program->shape.kernel_count; kernel++) {
         struct pass *pass = &program->passes[1 + kernel];
         const struct rule_settings *rule = &settings->rules[pass->owner];
@@ -129,9 +148,7 @@ int probe_kernels(struct program *program, const struct settings *settings, stru
             settings->service && rule->readonly && !rule->on_fault && rule_has_a_capture(rule);
         if (!follows && !may_keep_unjudged && !rule_reassembles(rule))
             continue;
-        if (probe(program, kernel, settings, follows ? error : &(struct error){0}) == 0)
-            probed |= UINT64_C(1) << kernel;
-        else if (follows)
+        if (probe(program, kernel, settings, follows ? error : &(struct error){0}) && follows)
             return fail_within(error, "with flow, a kernel is also compiled for the CPU, to learn "
                                       "whether it changes packets");
         if (follows && (pass->effects & KERNEL_EDITS) &&
@@ -143,7 +160,7 @@ int probe_kernels(struct program *program, const struct settings *settings, stru
         struct pass *pass = &program->passes[1 + kernel];
         const struct rule_settings *rule = &settings->rules[pass->owner];
         if (rule_reassembles(rule) && !pass->sees_all &&
-            show_unlisted(pass, rule, probed >> kernel & 1, &next_bit, error))
+            show_unlisted(pass, rule, &next_bit, error))
             return fail_from(error, rule->kernel_origin);
     }
     return (int)(next_bit - settings->rule_count);

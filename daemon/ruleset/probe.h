@@ -11,3 +11,6 @@
 /* Fills in the passes' effects, fingerprints and bits. Returns how many have a bit of their own, or
  * -1 if a rule cannot work. */
 int probe_kernels(struct program *program, const struct settings *settings, struct error *error);
+
+/* Names the kernels that keep their rules from finding split matches. */
+void probe_warn(const struct program *program);

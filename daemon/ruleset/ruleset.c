@@ -195,6 +195,8 @@ int ruleset_build(struct ruleset *ruleset, struct machine machine, struct paths 
     int result =
         compiler_build(ruleset->program, machine, build, includes ? includes : &unwanted, error);
     paths_clear(&unwanted);
+    if (result == 0 && !ruleset->is_refused && !ruleset->base)
+        probe_warn(ruleset->program);
     if (result || !ruleset->is_refused)
         return result;
     *error = ruleset->refusal;

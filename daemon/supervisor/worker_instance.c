@@ -30,6 +30,20 @@ static size_t size_results(const struct worker_instance *instance, unsigned rx_r
                align_up(MIN(results_size(shape, &busy), budget_bytes / rx_ring_count), CACHE_LINE));
 }
 
+/* A kernel's own bit is narrowed too, unless any packet may complete a string of the list. */
+static uint64_t bits_narrowed_by(const struct list_use *use, const struct program *program)
+{
+    uint64_t bits = use->rules;
+    uint64_t owners = use->rules;
+    if (use->list->kind == LIST_STRINGS)
+        owners &= ~program->shape.flow_request.split_rules;
+    for (unsigned kernel = 0; kernel < program->shape.kernel_count; kernel++) {
+        const struct pass *pass = program_kernel(program, kernel);
+        bits |= (owners >> pass->owner & !pass->sees_all) << pass->rule;
+    }
+    return bits;
+}
+
 static int send_lists(struct worker_instance *instance, struct error *error)
 {
     const struct list_set *set = &instance->ruleset->lists;
@@ -37,7 +51,7 @@ static int send_lists(struct worker_instance *instance, struct error *error)
         struct request request = {.kind = REQUEST_LIST,
                                   .memory_count = 1,
                                   .list_kind = use->list->kind,
-                                  .list_rules = use->rules};
+                                  .list_rules = bits_narrowed_by(use, instance->ruleset->program)};
         if (worker_process_ask(&instance->process, &request,
                                (const struct shared *[]){&use->list->table}, (struct bytes){0},
                                NULL, error))

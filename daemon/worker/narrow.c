@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "block/layout.h"
+#include "flow/device/name_hash.h"
 #include "lists/search.h"
 
 static struct {
@@ -11,6 +12,7 @@ static struct {
     unsigned count;
     const struct loaded_list *items[MAX_LISTS];
     uint64_t rules;
+    uint64_t kernel_bits;
     unsigned thread_count;
     struct searcher *searchers;
 } lists;
@@ -19,6 +21,7 @@ int narrow_open(const struct load *load, enum narrow_scope scope, unsigned threa
                 struct error *error)
 {
     lists.shape = &load->program->shape;
+    lists.kernel_bits = program_kernel_bits(load->program);
     lists.scope = scope;
     lists.rules = lists.count = 0;
     lists.thread_count = thread_count;
@@ -77,9 +80,13 @@ uint64_t narrow(const struct narrow_block *block, uint32_t index, uint64_t rules
     const uint8_t *packet = (const uint8_t *)header + info->offset;
     struct gpucap_layers layers;
     gpucap_parse(packet, info->size, header->link_type, &layers);
-    for (unsigned i = 0; i < lists.count; i++)
-        if ((rules & lists.items[i]->rules) &&
-            !holds(block, index, lists.items[i], packet, &layers))
-            rules &= ~lists.items[i]->rules;
+    for (unsigned i = 0; i < lists.count; i++) {
+        const struct loaded_list *list = lists.items[i];
+        if (!(rules & list->rules) || holds(block, index, list, packet, &layers))
+            continue;
+        bool may_end =
+            lists.kernel_bits && list->kind == LIST_DOMAINS && name_may_end_in(packet, &layers);
+        rules &= ~list->rules | (may_end ? lists.kernel_bits : 0);
+    }
     return rules;
 }

@@ -37,7 +37,7 @@ struct request {
     uint32_t architecture; /* to compile for; 0 is a typical one */
     uint32_t memory_count;
     uint32_t list_kind;
-    uint64_t list_rules; /* a bit for each rule that names the list */
+    uint64_t list_rules; /* those that name the list, and any of their kernels' own bits */
     struct shared_name memories[REQUEST_MEMORIES];
     uint64_t image_bytes[MAX_PASSES];
     char folder[PATH_MAX]; /* for a compiler's or a driver's files; the daemon removes it */

@@ -18,7 +18,6 @@ def thirds(talk):
     return [talk.say(0, part) for part in (b"..." + BAD[:4], BAD[4:7], BAD[7:] + b"...")]
 
 
-@pytest.mark.conformance
 def test_stream_keeps_only_the_segment_that_completes_a_string(gpucap, backend, timed, iocs):
     traffic, expected = [], []
     for port, (order, opens) in enumerate(itertools.product(itertools.permutations(range(3)), (0, 1))):
@@ -63,6 +62,16 @@ def test_a_kernel_that_counts_sees_only_whole_strings(gpucap, timed, iocs, tmp_p
     assert "stream cannot be used" in gpucap.filter(source, *words, "--stream", status=2).stderr
 
 
+def test_a_kernel_that_asserts_sees_only_whole_strings(gpucap, timed, iocs, tmp_path):
+    source = (KERNELS / "invert.c").read_text().replace(
+        "    for (", "    OPEN_NET_ASSERT(lPacketInfo->mSize_byte > 60);\n    for (")
+    (tmp_path / "sure.c").write_text(source.replace('"testing.h"', f'"{KERNELS}/testing.h"'))
+    run = gpucap.filter(timed([*thirds(Conversation()), Conversation(1).say(0, BAD)]), "--strings",
+                        iocs, "--flow", "--readonly", "--kernel", "sure.c")
+    assert "printf or an assert" in run.stderr
+    assert (run.stats["kept"], run.rule["assert_failures"]) == (1, 0)
+
+
 def test_stream_needs_strings(gpucap, mixed):
     assert "--stream needs --strings" in gpucap.filter(mixed, "--stream", status=2).stderr
 
@@ -99,6 +108,23 @@ def test_a_match_in_an_early_fragment_begins_its_flow(gpucap, timed, iocs, histo
     assert sorted(kept(run)) == [0, 1, 2, 3] and run.stats["kept"] == 4
 
 
+def test_a_match_in_a_lone_fragment_keeps_only_its_datagram(gpucap, timed, iocs):
+    talk, other = Conversation(1, UDP), Conversation(2, UDP)
+    _, middle, last = talk.fragments(0, 1, [PARTS[0], BAD.ljust(16), PARTS[2]])
+    run = gpucap.filter(timed([middle, *other.fragments(0, 2, PARTS)[::-1], last]), "--strings", iocs,
+                        "--flow")
+    assert kept(run) == [0, 4] and run.rule["flows"] == 0
+
+
+@pytest.mark.parametrize("hosts", [packets.HOSTS[:2], packets.HOSTS6[:2]], ids=["ipv4", "ipv6"])
+def test_an_identification_is_used_again_once_its_datagram_is_whole(gpucap, timed, iocs, hosts):
+    talk, other = Conversation(1, UDP, hosts), Conversation(2, UDP, hosts)
+    ours, theirs = talk.fragments(0, 1, PARTS), other.fragments(0, 1, PARTS)
+    source = timed([talk.say(0, BAD), *ours, ours[2], *theirs[::-1], *ours[::-1]],
+                   [0, 0, 900, 900, 901, 950, 950, 950, 999, 999, 999])
+    assert kept(gpucap.filter(source, "--strings", iocs, "--flow")) == [0, 1, 2, 3, 4, 8, 9, 10]
+
+
 def test_a_fragment_waits_five_seconds_and_is_counted(gpucap, timed, iocs):
     talk = Conversation(protocol=UDP)
     early, late, lone = (talk.fragments(0, number, PARTS[:2]) for number in range(3))
@@ -129,8 +155,8 @@ def test_an_early_fragment_has_the_kernels_bytes(gpucap, backend, timed, iocs):
 def test_early_fragments_count_towards_their_flows_cutoff(gpucap, timed):
     talks = [Conversation(port, UDP) for port in (1, 2, 3)]
     traffic = [each for talk in talks for each in talk.fragments(0, talk.ends[0][1], PARTS[:2])[::-1]]
-    run = gpucap.filter(timed([*traffic, talks[2].say(0, b"past")]), "--cutoff=100")
-    assert kept(run) == list(range(6))
+    run = gpucap.filter(timed([*traffic, *talks[2].fragments(0, 9, PARTS[:2])[::-1]]), "--cutoff=100")
+    assert kept(run) == list(range(6)) and run.rule["cut_off"] == 2
 
 
 def test_a_live_fragment_waits_over_a_reload_and_is_counted_at_the_stop(service, memif, iocs):

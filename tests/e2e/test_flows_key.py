@@ -4,7 +4,7 @@ import struct
 
 import pytest
 
-from support import flows, lists, packets
+from support import flows, hellos, lists, packets
 from support.flows import BAD, Conversation, kept
 from support.packets import DOT1Q, GRE, IPV4, UDP, ethernet, ipv4, udp
 from support.service import captures, rule
@@ -107,6 +107,21 @@ def test_fragments_hellos_and_community_ids_under_two_tags(service, timed):
     assert [event["vlans"] for event in events if event["rule"] == "name"] == [[2], [1]]
     ids = [event["community_id"] for event in events[-4:]]
     assert ids[:2] == ids[2:] and ids[0] != ids[1]
+
+
+def test_each_copy_of_a_connection_meets_the_rule_that_wants_it(service, timed, iocs):
+    hello, long = flows.hello_for(flows.DOMAIN), hellos.message(flows.DOMAIN.encode(), 1700)
+    quic = [hellos.initial(hellos.crypto(long, *span), number=span[0]) for span in [(0, 999), (999,)]]
+    traffic = []
+    for port, (protocol, parts) in enumerate([(packets.TCP, [hello[:9], hello[9:]]), (UDP, quic),
+                                              (packets.TCP, [BAD[:5], BAD[5:]])], 1):
+        copies = [Tenant(port, [tagged(vlan)] * 2, 1000, protocol=protocol) for vlan in (1, 2, 2)]
+        traffic += [copy.say(0, part) for part in parts for copy in copies]
+    listed = lists.write(service.folder / "list", [flows.DOMAIN])
+    service.read(timed(traffic), captures=captures("1", "2"), rules=[
+        dict(name=f"{kind}{vlan}", match=f"vlan {vlan}", to=[vlan], **keys) for vlan in "12"
+        for kind, keys in dict(name=dict(domains=listed), text=dict(strings=iocs, stream=True)).items()])
+    assert [flows.numbers(service.frames(vlan)) for vlan in "12"] == [[3, 9, 15], [4, 10, 16]]
 
 
 def test_bad_parts_and_a_change_are_refused(service, memif, gpucap, mixed):

@@ -69,7 +69,7 @@ SAYINGS = {
                 labels(NAME), port=53),
     "alias": said(dns([labels(OTHER)], [labels(NAME)], TCP), labels(NAME), port=53),
 }
-NEED_A_HANDSHAKE = ["second hello", "socks 5", "within socks"]
+NEED_A_HANDSHAKE = ["second hello", "socks 5"]
 
 
 class Scene:
@@ -187,6 +187,11 @@ def test_connections_with_losses_strays_and_other_names(service):
     talk = scene.talk()
     scene.add("no handshake", talk.say(0, head), talk.say(0, rest), matches=[1])
     talk = scene.talk()
+    scene.add("no SYN", talk.open()[1], *[talk.say(0, head), talk.say(0, rest)][::-1], matches=[2])
+    talk = scene.talk()
+    scene.add("a late body", talk.say(0, request(b"Content-Length: 2", start=b"PUT / HTTP/1.1")),
+              talk.say(0, b"ok" + request(HOST)), matches=[1])
+    talk = scene.talk()
     scene.add("a gap", *talk.open(), talk.say(0, head), talk.say(0, bytes(2)) and talk.say(0, rest))
     talk, stray = scene.talk(), Conversation()
     stray.ends, stray.sequences = talk.ends, [5**13, 0]
@@ -240,7 +245,6 @@ def test_the_made_up_datagrams_are_what_tshark_reads(tmp_path):
     assert [at for at, each in enumerate(seen) if [NAME.decode()] in each] == scene.expected
 
 
-@pytest.mark.conformance
 def test_quic_and_dtls(service, backend):
     rng = random.Random(4)
     scene = quic_scene(hellos.SALTS)
@@ -306,6 +310,27 @@ def test_a_kernel_edits_the_packet_that_completes_a_name(service, backend):
                        rules=[rule("hits", domains=listed, kernel=KERNELS / "invert.c")])
     assert service.frames("hits") == [bytes(255 - byte for byte in flows.numbered(traffic)[1].frame)]
     assert "warning" not in run.stderr and run.stats["rules"]["hits"]["packets"] == 1
+
+
+@pytest.mark.conformance
+def test_a_kernel_sees_no_packet_that_cannot_meet_its_rule(service, backend):
+    """It would crash on the two short ones."""
+    (service.folder / "short.c").write_text((KERNELS / "crash.c").read_text().replace(
+        "MARK != 0", "lPacketInfo->mSize_byte < 100").replace("testing.h", f"{KERNELS}/testing.h"))
+    traffic = [Conversation(protocol=UDP).say(0, b"unlisted"),
+               Conversation(hosts=("10.9.9.8", "10.9.9.9")).say(0, b"far"),
+               Conversation().say(0, HELLO)]
+    found = lists.judge(service, [each.frame for each in traffic], dict(hits=dict(
+        domains=[flows.DOMAIN], addresses=["10.0.0.1"], kernel="short.c", readonly=True)))
+    assert list(found["hits"]) == [2]
+
+
+def test_each_name_of_a_long_dns_message_counts_once(gpucap, timed, tmp_path):
+    talk = Conversation(server_port=53)
+    text = dns([labels(NAME)] + [b"\xc0\x0c"] * 5000 + [labels(OTHER)] * 99, protocol=TCP)
+    traffic = [talk.say(0, text[at:at + 30]) for at in range(0, len(text), 30)]
+    run = gpucap.filter(timed(traffic), "--domains", lists.write(tmp_path / "list", [flows.DOMAIN]))
+    assert flows.kept(run) == list(range(1, (14 + 24 + 4999 * 6 + 1) // 30 + 1))
 
 
 def test_an_event_has_the_name_as_plain_text(service, capture):

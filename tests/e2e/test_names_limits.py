@@ -45,15 +45,18 @@ def test_a_hello_may_be_as_long_as_the_limit(gpucap, timed, domains, before, exp
     assert (run.stats["kept"], run.stats["names"]["overflows"]) == (expected, 1 - expected)
 
 
-def test_the_oldest_unfinished_hellos_make_way(gpucap, timed, domains):
-    """Each of these has one byte far ahead, which takes 64 KiB."""
-    old, young = halves(Conversation(1)), halves(Conversation(2))
-    far = hellos.dtls(bytes(32500), 32400)
-    flood = [stranger(number, UDP).say(0, far) for number in range(4400)]
-    run = gpucap.filter(timed([old[0], *flood[:-100], young[0], *flood[-100:], old[1], young[1]]),
-                        "--domains", domains)
+def test_the_oldest_of_the_large_hellos_make_way(gpucap, timed, domains):
+    """Each of the flood has a few bytes far ahead, which takes 64 KiB."""
+    large = hellos.dtls_body(NAME, 9000)
+    old, young = ([stranger(number, UDP).say(0, hellos.dtls(large, *span))
+                   for span in [(0, 8000), (8000,)]] for number in (9000, 9001))
+    usual = halves(Conversation())
+    flood = [stranger(number, UDP).say(0, hellos.dtls(bytes(32500), 32400)) for number in range(4400)]
+    source = timed([usual[0], old[0], *flood[:-100], young[0], *flood[-100:],
+                    old[1], young[1], usual[1]])
+    run = gpucap.filter(source, "--domains", domains)
     counts = run.stats["names"]
-    assert kept(run) == [len(flood) + 3] and "lack of memory" in run.stderr
+    assert kept(run) == [len(flood) + 4, len(flood) + 5] and "lack of memory" in run.stderr
     assert 200 < counts["evictions"] < 400 and 255 * 2**20 < counts["used_bytes"] <= 256 * 2**20
 
 

@@ -48,7 +48,7 @@ GPUCAP_INLINE int tls_needs_reading(OPEN_NET_GLOBAL const uint8_t *payload, uint
     return found == HELLO_UNFINISHED || (found == HELLO_NAMED && skipped);
 }
 
-/* All but a whole request for a path, after which no other can follow. */
+/* All but a whole GET for a path, with no other request after it. */
 GPUCAP_INLINE int http_needs_reading(OPEN_NET_GLOBAL const uint8_t *payload, uint32_t size)
 {
     if (!http_may_start(payload, size))
@@ -64,7 +64,7 @@ GPUCAP_INLINE int http_needs_reading(OPEN_NET_GLOBAL const uint8_t *payload, uin
         at = http_next_line(payload, size, at);
     at = at ? http_next_line(payload, size, at) : 0;
     /* "GET " has no body. */
-    return !at || (at < size && (start != 0x47455420 || http_may_start(payload + at, size - at)));
+    return !at || start != 0x47455420 || (at < size && http_may_start(payload + at, size - at));
 }
 
 /* A binary PROXY header; a SOCKS 5 greeting, or a request with a name; or a SOCKS 4a request. */
@@ -72,11 +72,28 @@ GPUCAP_INLINE int proxy_needs_reading(OPEN_NET_GLOBAL const uint8_t *payload, ui
 {
     if (size < 3)
         return 0;
-    if (payload[0] == 5 && payload[1] < 16 && size == 2u + payload[1])
+    uint32_t greeting = payload[0] == 5 && payload[1] < 16 ? 2u + payload[1] : 0;
+    if (greeting && (size == greeting || (size > greeting && payload[greeting] == 5)))
         return 1;
     uint32_t start = size > 4 ? gpucap_read_32(payload) : 0;
     return (start == 0x0d0a0d0a && !payload[4]) || start == 0x05010003 ||
            (start >> 16 == 0x0401 && size >= 8 && gpucap_read_32(payload + 4) < 256);
+}
+
+/* A SYN-ACK says where the client starts too. Only in DNS does the server's side matter more. */
+GPUCAP_INLINE int stands_for_syn(const struct gpucap_layers *layers, uint32_t flags)
+{
+    return (flags & METADATA_SYN) && (flags & METADATA_ACK) && !has_dns_port(layers);
+}
+
+/* Whether the name finder could complete a name at this packet. */
+GPUCAP_INLINE int name_may_end_in(OPEN_NET_GLOBAL const uint8_t *packet,
+                                  const struct gpucap_layers *layers)
+{
+    OPEN_NET_GLOBAL const uint8_t *payload = packet + layers->payload;
+    uint32_t size = layers->transport ? layers->payload_size : 0;
+    return layers->protocol == 6 ? size != 0
+                                 : quic_is_initial(payload, size) || dtls_is_hello(payload, size);
 }
 
 /* `flags` are those of the packet's flow metadata. */
@@ -88,20 +105,13 @@ GPUCAP_INLINE uint32_t name_hash_of(OPEN_NET_GLOBAL const uint8_t *packet,
     uint32_t size = layers->payload_size;
     uint32_t hash = flow_hash >> FLOW_HASH_FLAG_BITS << FLOW_HASH_FLAG_BITS |
                     (flags & METADATA_REVERSED ? NAME_HASH_REVERSED : 0) | NAME_HASH_VALID;
-    if (!layers->transport)
-        return 0;
-    if (layers->protocol != 6)
-        return quic_is_initial(payload, size) || dtls_is_hello(payload, size)
-                   ? hash | NAME_HASH_OPENS
-                   : 0;
-    int is_dns = is_dns_port(layers->source_port) || is_dns_port(layers->destination_port);
-    /* Only from a SYN can the finder tell that a segment has overtaken the first. */
-    if ((flags & METADATA_SYN) && (is_dns || !(flags & METADATA_ACK)))
-        return hash | NAME_HASH_OPENS;
-    if (!size)
+    /* Only from a handshake can the finder tell that a segment has overtaken the first. */
+    if (flags & METADATA_SYN)
+        return (hash ^ (stands_for_syn(layers, flags) ? NAME_HASH_REVERSED : 0)) | NAME_HASH_OPENS;
+    if (!name_may_end_in(packet, layers))
         return flags & (METADATA_FIN | METADATA_RST) ? hash : 0;
-    return is_dns || tls_needs_reading(payload, size) || http_needs_reading(payload, size) ||
-                   proxy_needs_reading(payload, size)
+    return layers->protocol != 6 || has_dns_port(layers) || tls_needs_reading(payload, size) ||
+                   http_needs_reading(payload, size) || proxy_needs_reading(payload, size)
                ? hash | NAME_HASH_OPENS
                : hash;
 }

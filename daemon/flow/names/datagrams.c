@@ -147,12 +147,12 @@ bool datagrams_take(struct datagrams *datagrams, const uint8_t *payload, uint32_
     return datagrams->count;
 }
 
-bool datagrams_are_midway(const struct datagrams *datagrams)
+uint32_t datagrams_held_bytes(const struct datagrams *datagrams)
 {
-    bool are = false;
+    uint32_t size = 0;
     for (unsigned i = 0; i < DATAGRAM_HELLOS; i++)
-        are |= datagrams->hellos[i].window.size != 0;
-    return are;
+        size += datagrams->hellos[i].window.size;
+    return size;
 }
 
 void datagrams_clear(struct datagrams *datagrams, struct meter *meter)

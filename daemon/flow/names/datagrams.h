@@ -22,7 +22,7 @@ struct datagrams {
 bool datagrams_take(struct datagrams *datagrams, const uint8_t *payload, uint32_t size,
                     struct listener *listener);
 
-/* Whether a name may be lost with them. */
-bool datagrams_are_midway(const struct datagrams *datagrams);
+/* Of unfinished hellos, with their gaps. */
+uint32_t datagrams_held_bytes(const struct datagrams *datagrams);
 
 void datagrams_clear(struct datagrams *datagrams, struct meter *meter);

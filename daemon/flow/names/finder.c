@@ -15,7 +15,6 @@
 /* While the datapath is behind, reading takes one part in so many of the time that a burst spans.
  */
 #define TIME_SHARE 4
-#define CLOCK_ITEMS 16
 
 /* A packet that is to be read. */
 struct name_item {
@@ -170,12 +169,12 @@ static void read_item(struct name_finder *finder, struct name_shard *shard,
                       const struct name_item *item)
 {
     const struct block_view *view = &finder->burst->views[item->view];
-    struct find *finds = name_packet_read(&shard->senders, view, item->index, item->hash);
+    struct find *finds = NULL;
+    uint64_t rules = name_packet_read(&shard->senders, view, item->index, item->hash, &finds);
     if (!finds)
         return;
     uint32_t place = view->place + item->index - view->first;
-    finder->rules[place] =
-        finds_confirm(view->plan->lists, view, item->index, view->plan->naming, &finds);
+    finder->rules[place] = rules;
     finder->finds[place] = finds;
     finder->match_places[finder->match_count++] = place;
     finder->has_matches[item->view] = true;
@@ -189,14 +188,9 @@ static void run_shard(void *context, unsigned number)
     const struct name_item *end = shard->items + shard->item_count;
     if (finder->burst->run_count > 1)
         qsort(shard->items, shard->item_count, sizeof *end, compare_items);
-    uint64_t deadline_ns = 0;
+    uint64_t deadline_ns = finder->is_exact ? 0 : clock_now() + finder->shard_time_ns;
     bool skips = false;
     for (const struct name_item *item = shard->items; item < end; item++) {
-        if (!finder->is_exact && !skips && (item - shard->items) % CLOCK_ITEMS == CLOCK_ITEMS - 1) {
-            uint64_t now_ns = clock_now();
-            deadline_ns = deadline_ns ? deadline_ns : now_ns + finder->shard_time_ns;
-            skips = now_ns > deadline_ns && finder->lag_gauge.is_behind(finder->lag_gauge.context);
-        }
         if (end - item > LOOK_AHEAD) {
             const struct name_item *ahead = item + LOOK_AHEAD;
             __builtin_prefetch(sender_chain(&finder->index, ahead->hash));
@@ -207,10 +201,13 @@ static void run_shard(void *context, unsigned number)
         bool opens = item->hash & NAME_HASH_OPENS;
         if (!opens && !senders_find(senders, item->hash, NULL))
             continue;
-        if (skips)
+        if (skips) {
             counter_add(&senders->counts[NAMES_SKIPPED], 1);
-        else
+        } else {
             read_item(finder, shard, item);
+            skips = deadline_ns && clock_now() > deadline_ns &&
+                    finder->lag_gauge.is_behind(finder->lag_gauge.context);
+        }
         if (opens)
             senders_refresh(senders, item->hash);
     }

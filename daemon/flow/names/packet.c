@@ -1,7 +1,8 @@
 #include "flow/names/packet.h"
 
 #include "flow/device/describe.h"
-#include "flow/plan.h"
+#include "flow/device/name_hash.h"
+#include "flow/unspent.h"
 #include "lists/device/domains.h"
 
 struct lookup {
@@ -22,43 +23,75 @@ static void look_up(struct listener *listener, const struct name *name)
 static struct segment segment_of(const uint8_t *packet, const struct gpucap_layers *layers)
 {
     const uint8_t *header = packet + layers->transport;
+    if (stands_for_syn(layers, header[13]))
+        return (struct segment){gpucap_read_32(header + 8), header, .is_syn = true};
     bool is_syn = header[13] & METADATA_SYN;
     return (struct segment){gpucap_read_32(header + 4) + is_syn, packet + layers->payload,
                             layers->payload_size, is_syn,
                             header[13] & (METADATA_FIN | METADATA_RST)};
 }
 
-struct find *name_packet_read(struct senders *senders, const struct block_view *view,
-                              uint32_t index, uint32_t hash)
+/* A datagram goes by its last bytes, which in QUIC are its tag. */
+static struct segment datagram_of(const uint8_t *packet, const struct gpucap_layers *layers)
+{
+    const uint8_t *payload = packet + layers->payload;
+    return (struct segment){gpucap_read_32(payload + layers->payload_size - sizeof(uint32_t)),
+                            payload, .size = layers->payload_size};
+}
+
+/* Returns the rules that the packet meets. */
+static uint64_t confirm(struct senders *senders, struct sender *sender,
+                        const struct block_view *view, uint32_t index,
+                        const struct segment *segment, struct find **finds)
+{
+    const struct flow_plan *plan = view->plan;
+    uint64_t packet = (uint64_t)segment->sequence << 32 | segment->size;
+    uint64_t rules = *finds ? finds_rules(*finds, plan->lists) & plan->naming
+                            : unspent_recall(sender->unspent, plan, packet, finds);
+    if (!rules)
+        return 0;
+    uint64_t met = finds_confirm(plan->lists, view, index, rules, finds);
+    meter_free(&senders->meter, sender->unspent);
+    sender->unspent =
+        rules & ~met ? meter_resize(&senders->meter, NULL, unspent_bytes(*finds)) : NULL;
+    if (sender->unspent)
+        unspent_fill(sender->unspent, plan, packet, rules & ~met, *finds);
+    return met;
+}
+
+uint64_t name_packet_read(struct senders *senders, const struct block_view *view, uint32_t index,
+                          uint32_t hash, struct find **finds)
 {
     struct packet packet = view_packet(view, index);
     struct gpucap_layers layers;
     struct flow_key key;
     gpucap_parse(packet.data, packet.size, view->link_type, &layers);
     if (!layers.transport)
-        return NULL;
+        return 0;
     flow_scoped_key_of(gpucap_walk_start(packet.data, packet.size, view->link_type), &layers,
                        view->shape->flow_request, &key);
     struct sender *sender = senders_find(senders, hash, &key);
     if (!sender && !(hash & NAME_HASH_OPENS))
-        return NULL;
+        return 0;
 
     bool is_tcp = layers.protocol == 6;
     uint64_t now_ns = view_time(view, index);
-    struct segment segment = is_tcp ? segment_of(packet.data, &layers) : (struct segment){0};
+    struct segment segment = (is_tcp ? segment_of : datagram_of)(packet.data, &layers);
     if (!sender) {
         sender = senders_add(senders, hash, &key, is_tcp, now_ns);
         if (is_tcp)
-            stream_init(&sender->stream, &segment,
-                        is_dns_port(layers.source_port) || is_dns_port(layers.destination_port));
+            stream_init(&sender->stream, &segment, has_dns_port(&layers));
     }
     struct lookup lookup = {{look_up, &senders->meter, 0}, view->plan, NULL};
-    if (is_tcp ? stream_take(&sender->stream, &segment, &lookup.listener)
-               : datagrams_take(&sender->datagrams, packet.data + layers.payload,
-                                layers.payload_size, &lookup.listener))
+    bool goes_on = is_tcp ? stream_take(&sender->stream, &segment, &lookup.listener)
+                          : datagrams_take(&sender->datagrams, segment.payload, segment.size,
+                                           &lookup.listener);
+    counter_add(&senders->counts[NAMES_OVERFLOWED], lookup.listener.overflows != 0);
+    *finds = lookup.finds;
+    uint64_t met = confirm(senders, sender, view, index, &segment, finds);
+    if (goes_on)
         senders_touch(senders, sender, now_ns);
     else
         senders_remove(senders, sender);
-    counter_add(&senders->counts[NAMES_OVERFLOWED], lookup.listener.overflows != 0);
-    return lookup.finds;
+    return met;
 }

@@ -4,6 +4,6 @@
 #include "flow/names/senders.h"
 #include "lists/finds.h"
 
-/* Returns the listed ones, which the caller frees; or NULL. */
-struct find *name_packet_read(struct senders *senders, const struct block_view *view,
-                              uint32_t index, uint32_t hash);
+/* Returns the rules that it meets by those. The caller frees the finds, which start as NULL. */
+uint64_t name_packet_read(struct senders *senders, const struct block_view *view, uint32_t index,
+                          uint32_t hash, struct find **finds);

@@ -21,6 +21,13 @@ void step_tell(struct reading *reading, const struct name *name)
         reading->listener->hear(reading->listener, name);
 }
 
+void step_tell_text(struct reading *reading, const uint8_t *text, size_t size)
+{
+    struct name name;
+    name_set(&name, text, (uint32_t)size);
+    step_tell(reading, &name);
+}
+
 /* On a port of DNS, a message's length could be taken for the shorter signs. */
 static uint32_t step_any(struct reading *reading, const uint8_t *text, uint32_t size)
 {

@@ -4,10 +4,11 @@
 
 #include "base/common.h"
 #include "flow/names/listener.h"
+#include "lists/device/dns.h"
 
 /* A DNS message of any size fits. */
 #define READER_PENDING_MOST_BYTES (65 * KIB)
-#define HEARD_NAMES 8
+#define HEARD_NAMES 24
 
 enum reader_state {
     READER_UNKNOWN,  /* it met what it cannot read */
@@ -29,9 +30,10 @@ struct reader {
     uint32_t next; /* the sequence number that it wants; further on, if it is passing over a body */
     uint8_t state;
     bool is_dns;   /* by the ports */
-    uint8_t flags; /* this and `left` are the protocol's own */
+    uint8_t flags; /* from here to `dns`, they are the protocol's own */
     uint8_t padding;
     uint32_t left;
+    struct dns_cursor dns;
     uint32_t name_count; /* that the pending bytes have given already */
     uint32_t pending_size;
     uint8_t *pending; /* the start of what it cannot get past yet */

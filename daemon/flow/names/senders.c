@@ -5,41 +5,46 @@
 
 #define TIMEOUT_NS (120 * SECOND)
 #define EXPIRIES_AT_ONCE 2
+#define USUAL_MOST_BYTES (4 * KIB)
 
 static uint32_t without_flags(uint32_t hash)
 {
     return hash & ~(NAME_HASH_VALID | NAME_HASH_OPENS);
 }
 
-static struct sender_list *list_of(struct senders *senders, const struct sender *sender)
-{
-    return sender->is_midway ? &senders->midway : &senders->idle;
-}
-
 static void enlist(struct senders *senders, struct sender *sender)
 {
-    TAILQ_INSERT_TAIL(list_of(senders, sender), sender, by_age);
-    senders->idle_count += !sender->is_midway;
+    TAILQ_INSERT_TAIL(&senders->ranks[sender->rank], sender, by_age);
+    senders->idle_count += sender->rank == SENDER_IDLE;
 }
 
 static void delist(struct senders *senders, struct sender *sender)
 {
-    TAILQ_REMOVE(list_of(senders, sender), sender, by_age);
-    senders->idle_count -= !sender->is_midway;
+    TAILQ_REMOVE(&senders->ranks[sender->rank], sender, by_age);
+    senders->idle_count -= sender->rank == SENDER_IDLE;
+}
+
+/* The first to give up for lack of memory, or NULL if there is none. */
+static struct sender *least_wanted(const struct senders *senders)
+{
+    static const enum sender_rank order[] = {SENDER_BULKY, SENDER_MIDWAY, SENDER_IDLE};
+    struct sender *sender = NULL;
+    for (size_t i = 0; i < COUNT_OF(order) && !sender; i++)
+        sender = TAILQ_FIRST(&senders->ranks[order[i]]);
+    return sender;
 }
 
 void senders_init(struct senders *senders, struct sender_index *index, unsigned shard_count)
 {
     senders->index = index;
     senders->shard_count = shard_count;
-    TAILQ_INIT(&senders->idle);
-    TAILQ_INIT(&senders->midway);
+    for (int rank = 0; rank < SENDER_RANKS; rank++)
+        TAILQ_INIT(&senders->ranks[rank]);
 }
 
 void senders_clear(struct senders *senders)
 {
-    for (struct sender *sender;
-         (sender = TAILQ_FIRST(&senders->idle)) || (sender = TAILQ_FIRST(&senders->midway));)
+    for (struct sender *sender; (sender = least_wanted(senders));)
         senders_remove(senders, sender);
 }
 
@@ -75,6 +80,7 @@ void senders_remove(struct senders *senders, struct sender *sender)
         stream_clear(&sender->stream, &senders->meter);
     else
         datagrams_clear(&sender->datagrams, &senders->meter);
+    meter_free(&senders->meter, sender->unspent);
     meter_free(&senders->meter, sender);
     counter_set(&senders->counts[NAMES_USED_BYTES], senders->meter.used_bytes);
 }
@@ -84,7 +90,7 @@ static void expire(struct senders *senders, struct sender_list *list, uint64_t n
     struct sender *oldest;
     for (int left = EXPIRIES_AT_ONCE;
          left && (oldest = TAILQ_FIRST(list)) && oldest->last_ns + TIMEOUT_NS < now_ns; left--) {
-        counter_add(&senders->counts[NAMES_TIMED_OUT], oldest->is_midway);
+        counter_add(&senders->counts[NAMES_TIMED_OUT], oldest->rank != SENDER_IDLE);
         senders_remove(senders, oldest);
     }
 }
@@ -93,8 +99,8 @@ struct sender *senders_add(struct senders *senders, uint32_t hash, const struct 
                            bool is_tcp, uint64_t now_ns)
 {
     /* One wild timestamp in a file expires nothing. */
-    expire(senders, &senders->idle, MIN(now_ns, senders->added_ns));
-    expire(senders, &senders->midway, MIN(now_ns, senders->added_ns));
+    for (int rank = 0; rank < SENDER_RANKS; rank++)
+        expire(senders, &senders->ranks[rank], MIN(now_ns, senders->added_ns));
     senders->added_ns = now_ns;
     struct sender **chain = sender_chain(senders->index, hash);
     struct sender *sender = meter_resize(&senders->meter, NULL, sizeof *sender);
@@ -104,20 +110,28 @@ struct sender *senders_add(struct senders *senders, uint32_t hash, const struct 
     return sender;
 }
 
+static enum sender_rank rank_of(const struct sender *sender)
+{
+    uint32_t size = sender->is_tcp ? stream_held_bytes(&sender->stream)
+                                   : datagrams_held_bytes(&sender->datagrams);
+    if (size > USUAL_MOST_BYTES)
+        return SENDER_BULKY;
+    return (sender->is_tcp ? stream_is_midway(&sender->stream) : size) ? SENDER_MIDWAY
+                                                                       : SENDER_IDLE;
+}
+
 void senders_touch(struct senders *senders, struct sender *sender, uint64_t now_ns)
 {
     delist(senders, sender);
     sender->last_ns = now_ns;
-    sender->is_midway = sender->is_tcp ? stream_is_midway(&sender->stream)
-                                       : datagrams_are_midway(&sender->datagrams);
+    sender->rank = (uint8_t)rank_of(sender);
     enlist(senders, sender);
     if (senders->idle_count > IDLE_SENDERS_MOST / senders->shard_count)
-        senders_remove(senders, TAILQ_FIRST(&senders->idle));
+        senders_remove(senders, TAILQ_FIRST(&senders->ranks[SENDER_IDLE]));
     while (senders->meter.used_bytes > SENDERS_MOST_BYTES / senders->shard_count) {
-        /* An idle sender may hold the start of a long header. */
-        bool is_midway = !TAILQ_EMPTY(&senders->midway);
-        counter_add(&senders->counts[NAMES_EVICTED], is_midway);
-        senders_remove(senders, TAILQ_FIRST(is_midway ? &senders->midway : &senders->idle));
+        struct sender *victim = least_wanted(senders);
+        counter_add(&senders->counts[NAMES_EVICTED], victim->rank != SENDER_IDLE);
+        senders_remove(senders, victim);
     }
     counter_set(&senders->counts[NAMES_USED_BYTES], senders->meter.used_bytes);
 }

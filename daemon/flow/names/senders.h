@@ -1,8 +1,7 @@
 /* Remembers senders, the ends of flows whose later packets may have a part in a name. It is apart
  * from the flow table, so that a flood of hellos costs no flow its place. One thread at a time.
  *
- * A sender is *idle* if no name would be lost with it, as after its SYN. Those have a limit of
- * their own, so that a flood of SYNs displaces no unfinished hello. */
+ * Ranks keep one kind of flood from displacing the usual unfinished hello. */
 #pragma once
 
 #include <sys/queue.h>
@@ -19,13 +18,21 @@
 #define SENDER_CHAIN_BITS 18
 #define OPEN_FILTER_BITS 23
 
+enum sender_rank {
+    SENDER_IDLE,  /* no name would be lost with it, as after its SYN; these have their own limit */
+    SENDER_BULKY, /* it takes more memory than a usual hello, which one small packet can cause */
+    SENDER_MIDWAY,
+    SENDER_RANKS,
+};
+
 struct sender {
     struct sender *next; /* in its chain */
     uint32_t hash;       /* a name hash, with no flag but its direction */
     bool is_tcp;
-    bool is_midway;
+    uint8_t rank; /* an enum sender_rank */
     TAILQ_ENTRY(sender) by_age;
     uint64_t last_ns;
+    struct unspent *unspent; /* or NULL */
     struct flow_key key;
     union {
         struct stream stream;
@@ -46,7 +53,7 @@ struct senders {
     struct meter meter;
     size_t idle_count;
     uint64_t added_ns; /* of the latest sender's first packet */
-    TAILQ_HEAD(sender_list, sender) idle, midway;
+    TAILQ_HEAD(sender_list, sender) ranks[SENDER_RANKS];
     counter counts[NAME_COUNT_KINDS];
 };
 

@@ -16,9 +16,7 @@ void step_tell_authority(struct reading *reading, const uint8_t *text, size_t si
     for (; end < size && text[end] > ' ' && !strchr("/?#", text[end]); end++)
         start = text[end] == '@' ? end + 1 : start;
     const uint8_t *colon = memchr(text + start, ':', end - start);
-    struct name name;
-    name_set(&name, text + start, (uint32_t)(colon ? (size_t)(colon - text) - start : end - start));
-    step_tell(reading, &name);
+    step_tell_text(reading, text + start, (colon ? (size_t)(colon - text) : end) - start);
 }
 
 static bool starts_with(const uint8_t *line, uint32_t size, const char *word)

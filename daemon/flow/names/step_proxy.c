@@ -22,13 +22,6 @@ uint32_t step_proxy_header(struct reading *reading, const uint8_t *text, uint32_
     return size < PROXY_HEADER_BYTES ? 0 : PROXY_HEADER_BYTES + gpucap_read_16(text + 14);
 }
 
-static void tell_text(struct reading *reading, const uint8_t *text, size_t size)
-{
-    struct name name;
-    name_set(&name, text, (uint32_t)size);
-    step_tell(reading, &name);
-}
-
 static uint32_t end_socks(struct reading *reading, uint32_t passed)
 {
     reading->reader->flags = 0;
@@ -48,7 +41,7 @@ static uint32_t read_socks4(struct reading *reading, const uint8_t *text, uint32
     if (last && gpucap_read_32(text + 4) - 1 < 255) {
         const uint8_t *name = last + 1;
         if ((last = memchr(name, 0, (size_t)(end - name))))
-            tell_text(reading, name, (size_t)(last - name));
+            step_tell_text(reading, name, (size_t)(last - name));
     }
     if (last)
         return end_socks(reading, (uint32_t)(last + 1 - text));
@@ -65,7 +58,7 @@ static uint32_t read_request(struct reading *reading, const uint8_t *text, uint3
     if (size < end)
         return 0;
     if (text[3] == SOCKS_NAME)
-        tell_text(reading, text + 5, text[4]);
+        step_tell_text(reading, text + 5, text[4]);
     return end_socks(reading, end + SOCKS_PORT_BYTES);
 }
 

@@ -2,7 +2,8 @@
  *
  * A step gets all the bytes that have not been passed, which is at least one, and returns how many
  * it passes. That may be more than there are, up to STEP_MOST_BYTES. If it passes none and keeps
- * its state, it gets the same bytes again with more after them, and tells the same names first. */
+ * its state, it gets the same bytes again with more after them, and tells the same names first,
+ * or raises the reading's count of names past them. */
 #pragma once
 
 #include "flow/names/reader.h"
@@ -20,6 +21,8 @@ reader_step step_http2_frame, step_http2_block;
 #define HTTP_IS_CHUNKED 2u
 
 void step_tell(struct reading *reading, const struct name *name);
+
+void step_tell_text(struct reading *reading, const uint8_t *text, size_t size);
 
 /* Tells the host of "user@host:port/path", of which all but the host may be left out. */
 void step_tell_authority(struct reading *reading, const uint8_t *text, size_t size);

@@ -4,6 +4,8 @@
 #define UNKNOWN_MOST_BYTES 512
 /* One wild sequence number ends nothing. */
 #define STRAYS_MOST 8
+/* Any segment may start the second reader afresh, over bytes that it has read before. */
+#define SECOND_DRAIN_BYTES (2 * KIB)
 
 void stream_init(struct stream *stream, const struct segment *segment, bool is_dns)
 {
@@ -37,12 +39,17 @@ static void feed(struct reader *reader, struct reading *reading, const struct se
     reading->is_alone = false;
 }
 
-static void drain(struct reader *reader, struct reading *reading, const struct byte_window *window)
+/* Gives it what the window has for it, up to so many bytes. */
+static void drain(struct reader *reader, struct reading *reading, const struct byte_window *window,
+                  uint32_t most)
 {
     const uint8_t *bytes;
-    for (uint32_t size;
-         reader_is_alive(reader) && (size = window_get(window, reader->next, &bytes));)
+    uint32_t size;
+    while (most && reader_is_alive(reader) && (size = window_get(window, reader->next, &bytes))) {
+        size = MIN(size, most);
+        most -= size;
         reader_feed(reader, reading, bytes, size);
+    }
 }
 
 static void take_in_place(struct stream *stream, struct reading *reading,
@@ -53,7 +60,7 @@ static void take_in_place(struct stream *stream, struct reading *reading,
     if (stream->main.state == READER_UNKNOWN &&
         (stream->unknown_bytes += segment->size) < UNKNOWN_MOST_BYTES)
         restart(&stream->main, meter, stream->main.next);
-    drain(&stream->main, reading, &stream->window);
+    drain(&stream->main, reading, &stream->window, WINDOW_BYTES);
     window_advance(&stream->window, meter, stream->main.next);
     /* The main reader has caught up. */
     if (stream->main.next - stream->second.next < WINDOW_BYTES && reader_is_alive(&stream->main))
@@ -70,7 +77,7 @@ static void take_out_of_place(struct stream *stream, struct reading *reading,
     struct reader fresh = reader_at(segment->sequence, stream->main.is_dns);
     struct reader *reader = continues(segment, &stream->second) ? &stream->second : &fresh;
     feed(reader, reading, segment);
-    drain(reader, reading, &stream->window);
+    drain(reader, reading, &stream->window, SECOND_DRAIN_BYTES);
     if (!reader_is_alive(reader)) {
         reader_clear(reader, meter);
     } else if (reader == &fresh) {
@@ -129,6 +136,11 @@ bool stream_is_midway(const struct stream *stream)
 {
     return reader_is_midway(&stream->main) || reader_is_midway(&stream->second) ||
            stream->window.size;
+}
+
+uint32_t stream_held_bytes(const struct stream *stream)
+{
+    return stream->main.pending_size + stream->second.pending_size + stream->window.size;
 }
 
 void stream_clear(struct stream *stream, struct meter *meter)

@@ -36,4 +36,7 @@ bool stream_take(struct stream *stream, const struct segment *segment, struct li
 /* Whether a name may be lost with it. */
 bool stream_is_midway(const struct stream *stream);
 
+/* Of unfinished messages, with their gaps. */
+uint32_t stream_held_bytes(const struct stream *stream);
+
 void stream_clear(struct stream *stream, struct meter *meter);

@@ -13,6 +13,11 @@ GPUCAP_INLINE int is_dns_port(uint32_t port)
     return port == 53 || port == 5353 || port == 5355;
 }
 
+GPUCAP_INLINE int has_dns_port(const struct gpucap_layers *layers)
+{
+    return is_dns_port(layers->source_port) || is_dns_port(layers->destination_port);
+}
+
 /* Returns where the name at `at` ends, or 0 if it is not whole and sound. Each pointer must lead
  * further back than the last, and there are no more of them than a name can have labels. */
 GPUCAP_INLINE uint32_t dns_name(OPEN_NET_GLOBAL const uint8_t *message, uint32_t size, uint32_t at,

@@ -74,7 +74,7 @@ GPUCAP_INLINE uint32_t domains_find_name(OPEN_NET_GLOBAL const struct table *tab
     if (tcp && size &&
         (tls_name(payload, size, name) == HELLO_NAMED || http_name(payload, size, name)))
         return name_find(table, name);
-    if (!is_dns_port(layers->source_port) && !is_dns_port(layers->destination_port))
+    if (!has_dns_port(layers))
         return 0;
     if (!tcp)
         return dns_find(table, payload, size, name);

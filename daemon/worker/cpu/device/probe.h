@@ -81,9 +81,13 @@ static inline void gpucap_probe_events(struct gpucap_event_scope *scope)
 
 /* None of these writes to a packet, which the compiler could not tell. */
 #define gpucap_leave_scope gpucap_probe_events
-#define gpucap_fail_assert(header, line) ((void)0)
+#define gpucap_fail_assert(header, line) ({ GPUCAP_FINDING("reports"); })
 #define gpucap_kit(header) ((struct gpucap_kit *)gpucap_new_object())
-#define printf(...) ((int)gpucap_any_number())
+#define printf(...)                                                                                \
+    ({                                                                                             \
+        GPUCAP_FINDING("reports");                                                                 \
+        (int)gpucap_any_number();                                                                  \
+    })
 
 /* A kernel may find its PacketInfo in the block by itself. A change of size there would pass for a
  * change of bytes, which `readonly` overrules. __COUNTER__ tells whether it names the way there. */

@@ -100,7 +100,7 @@ LIST_STEP(gpucap_find_domains)
     if (packet && !layers.ip_count)
         *own_mark(met) = undecoded_mark(&layers);
     if (packet && !domains_find(table, packet, &layers))
-        met[thread_number()] &= ~rules;
+        met[thread_number()] &= ~rules | (name_may_end_in(packet, &layers) ? KERNEL_BITS : 0);
 }
 #endif
 

@@ -10,6 +10,7 @@
 
 #define FOUND_ENTRY 1u
 #define FOUND_EXCERPT 2u
+#define FOUND_CHANCE 4u /* that the daemon completes a name */
 
 GPUCAP_INLINE struct payload parse(struct mine mine, struct gpucap_layers *layers)
 {
@@ -34,7 +35,9 @@ GPUCAP_INLINE uint32_t find(__global const struct table *table, uint32_t kind, s
 #endif
 #ifdef HAS_domains
     if (kind == 1)
-        return domains_find(table, mine.packet, &layers) ? FOUND_ENTRY : 0;
+        return domains_find(table, mine.packet, &layers)              ? FOUND_ENTRY
+               : KERNEL_BITS && name_may_end_in(mine.packet, &layers) ? FOUND_CHANCE
+                                                                      : 0;
 #endif
 #ifdef HAS_strings
     if (kind == 2 && layers.payload_size) {
@@ -60,7 +63,7 @@ __kernel void gpucap_narrow(__global const uint8_t *pristine, __global uint64_t 
         if (found[place] == FOUND_EXCERPT)
             holds = trie_finds(table, parse(find_mine(pristine, place), &layers), 0, 1);
 #endif
-        met[place] &= holds ? ~0ul : ~rules;
+        met[place] &= holds ? ~0ul : ~rules | (found[place] == FOUND_CHANCE ? KERNEL_BITS : 0);
         found[place] = 0;
     } else if (met[place] & rules) {
         uint32_t bits = find(table, kind, find_mine(pristine, place), thread % lanes, lanes,
