@@ -133,8 +133,10 @@ static void pass_ack(struct quic_cursor *frames, bool has_ecn)
 bool quic_next_crypto(struct quic_cursor *frames, struct quic_crypto *crypto)
 {
     for (;;) {
-        while (frames->size && *frames->at == FRAME_PADDING)
-            frames->at++, frames->size--;
+        uint32_t padding = 0;
+        while (padding < frames->size && frames->at[padding] == FRAME_PADDING)
+            padding++;
+        take(frames, padding);
         uint64_t type = take_number(frames);
         if (frames->has_failed || (type > FRAME_ACK_WITH_ECN && type != FRAME_CRYPTO))
             return false;
