@@ -15,7 +15,7 @@ module(port FILES port/*.c port/*/*.c USES config block dpdk PkgConfig::NUMA)
 module(capture FILES capture/*.c capture/*/*.c
        USES config block PkgConfig::RECORDER PkgConfig::CODECS BZip2::BZip2)
 module(rules FILES rules/*.c USES config block)
-module(lists FILES lists/*.c lists/*/*.c USES config block PkgConfig::HYPERSCAN PkgConfig::ZLIB)
+module(lists FILES lists/*.c lists/*/*.c USES config block PkgConfig::HYPERSCAN PkgConfig::ZLIB ${CSV_LIBRARY})
 module(flow FILES flow/*.c flow/*/*.c USES lists rules PkgConfig::NETTLE PkgConfig::NGHTTP2)
 module(worker FILES worker/*.c USES lists)
 module(events FILES events/*.c USES capture PkgConfig::SERVICE)

@@ -18,7 +18,7 @@ install(TARGETS ${workers} DESTINATION libexec/gpucap)
 
 install(DIRECTORY include/ DESTINATION include)
 install(DIRECTORY filters conf DESTINATION share/gpucap)
-install(DIRECTORY systemd/examples/ DESTINATION share/gpucap/systemd)
+install(DIRECTORY systemd/examples/ DESTINATION share/gpucap/systemd USE_SOURCE_PERMISSIONS)
 install(FILES systemd/gpucap-nvidia.service DESTINATION lib/systemd/system)
 install(FILES systemd/gpucap.sysusers DESTINATION lib/sysusers.d RENAME gpucap.conf)
 install(FILES README.md CHANGELOG.md LICENSE DESTINATION share/doc/gpucap)

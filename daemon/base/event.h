@@ -8,7 +8,9 @@
 
 #define NAME_MAX_BYTES 63
 #define EVENT_RING 4096
-#define EVENT_MATCHES_MOST 4
+#define EVENT_MATCHES_MOST 5
+#define EVENT_TEXT_BYTES 256
+#define EVENT_TEXTS_BYTES 1536
 #define EVENT_RECORD_BYTES 512
 #define COMMUNITY_ID_BYTES 32
 #define EVENT_VLANS_MOST 8
@@ -36,11 +38,11 @@ enum event_type {
     EVENT_TYPE_COUNT,
 };
 
-/* The entry of a list that a packet has. */
+/* The entry of a list that a packet has. Its texts are places in the event's. */
 struct event_match {
     const char *list; /* its kind's name */
     uint32_t line;
-    char entry[256];
+    uint16_t entry, file, malware, description, confidence;
 };
 
 /* What a packet's innermost IP packet lies under. */
@@ -83,7 +85,11 @@ struct event {
             uint32_t match_count;
             uint32_t record_size;
             union {
-                struct event_match matches[EVENT_MATCHES_MOST];
+                struct {
+                    struct event_match matches[EVENT_MATCHES_MOST];
+                    uint16_t texts_size;
+                    char texts[EVENT_TEXTS_BYTES];
+                };
                 uint8_t record[EVENT_RECORD_BYTES];
             };
         };

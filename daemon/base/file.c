@@ -268,6 +268,14 @@ bool paths_have_file(const struct paths *paths, const char *path)
     return false;
 }
 
+bool paths_are_same(const struct paths *one, const struct paths *other)
+{
+    bool are = one->count == other->count;
+    for (size_t i = 0; are && i < one->count; i++)
+        are = strcmp(one->items[i], other->items[i]) == 0;
+    return are;
+}
+
 void paths_clear(struct paths *paths)
 {
     for (size_t i = 0; i < paths->count; i++)

@@ -76,4 +76,5 @@ bool paths_add(struct paths *paths, const char *path);
 void paths_add_all(struct paths *paths, const struct paths *more);
 /* Whether one of them leads to that regular file. */
 bool paths_have_file(const struct paths *paths, const char *path);
+bool paths_are_same(const struct paths *one, const struct paths *other);
 void paths_clear(struct paths *paths);

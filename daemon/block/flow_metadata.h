@@ -67,7 +67,7 @@ struct flow_request {
     uint64_t split_rules; /* those whose strings also match across TCP segments */
     uint64_t name_rules;  /* those that get the names which the daemon reads */
     uint32_t wants;       /* 0 if no rule has to do with flows or names */
-    uint32_t unused;
+    uint32_t kinds;       /* a bit for each ENTRY_ kind in the lists of the rules that get names */
 };
 
 #endif

@@ -18,7 +18,7 @@
 #define LIVE_QUEUE_BUFFER_BYTES (128 * MIB)
 
 const char *const backend_names[] = {"auto", "cuda", "cpu", "opencl", NULL};
-const char *const list_names[] = {"addresses", "domains", "strings", "regexes", NULL};
+const char *const list_names[] = {"addresses", "domains", "strings", "regexes", "indicators", NULL};
 
 const struct port_settings port_defaults = {
     .transmit_queues = 1, .receive = true, .promiscuous = true};
@@ -32,6 +32,24 @@ struct settings *settings_new(void)
     settings->max_flows = 4000000;
     settings->history_buffer_bytes = GIB;
     return settings;
+}
+
+int settings_add_except(struct settings *settings, unsigned rule, unsigned other,
+                        struct error *error)
+{
+    struct rule_settings *rules = settings->rules;
+    if (rule == other || rules[rule].is_excepted || rules[other].except)
+        return fail_usage(error, "the rule \"%s\" cannot both have except and be named in one",
+                          rules[rules[rule].is_excepted ? rule : other].name);
+    rules[rule].except |= UINT64_C(1) << other;
+    rules[other].is_excepted = true;
+    unsigned histories = 0;
+    for (unsigned i = 0; i < settings->rule_count; i++)
+        histories += rules[i].except && rules[i].history_ns;
+    return histories > MAX_EXCEPTING_HISTORIES
+               ? fail_usage(error, "at most %d rules can have both except and history",
+                            MAX_EXCEPTING_HISTORIES)
+               : 0;
 }
 
 int settings_add_flow_key(void *settings, const char *what, const char *text, struct error *error)
@@ -275,7 +293,7 @@ int settings_protect_inputs(const struct settings *settings, const char *path, s
         if (buffers_use(rule, output))
             return fail(error, "will not write %s: it is a buffer's file", path);
         for (int kind = 0; kind < LIST_KINDS; kind++)
-            if (rule->lists[kind] && file_is_same(output, rule->lists[kind]))
+            if (paths_have_file(&rule->lists[kind], output))
                 return fail(error, "will not write %s: it is a list of %s", path, list_names[kind]);
     }
     return 0;

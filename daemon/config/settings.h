@@ -25,6 +25,7 @@
 #define MAX_FLOWS 200000000
 #define MAX_ADDRESSES 10000000
 #define MAX_DOMAINS 10000000
+#define MAX_INDICATORS 10000000
 #define MAX_STRINGS 2000000
 #define MAX_REGEXES 10000
 
@@ -59,10 +60,18 @@ enum list_kind {
     LIST_DOMAINS,
     LIST_STRINGS,
     LIST_REGEXES,
+    LIST_INDICATORS,
     LIST_KINDS,
 };
 extern const char *const list_names[];
+#define MAX_EXCEPTING_HISTORIES 8 /* rules that have both except and history */
 #define MAX_LISTS (LIST_KINDS * MAX_RULES)
+
+/* A worker searches indicators as it does domains, whose search also looks at any addresses. */
+static inline enum list_kind list_searched_as(enum list_kind kind)
+{
+    return kind == LIST_INDICATORS ? LIST_DOMAINS : kind;
+}
 
 /* Whether it searches all of a payload. */
 static inline bool list_reads_payloads(enum list_kind kind)
@@ -122,7 +131,9 @@ struct rule_settings {
     uint32_t from; /* a bit for each port; 0 is all of them */
     char *match;
     char *inner;
-    char *lists[LIST_KINDS]; /* paths */
+    struct paths lists[LIST_KINDS];
+    uint64_t except;  /* a bit for each rule whose packets it leaves out */
+    bool is_excepted; /* another rule has its bit */
     bool nocase;
     bool stream;
     bool flow;
@@ -144,10 +155,16 @@ struct rule_settings {
     unsigned to_count;
 };
 
+struct settings;
+
 enum flow_key_part {
     FLOW_KEY_VLAN,
     FLOW_KEY_TUNNEL,
 };
+
+/* Has one rule leave out what another takes. */
+int settings_add_except(struct settings *settings, unsigned rule, unsigned other,
+                        struct error *error);
 
 /* A parser for the table of settings. It takes one name, or several between commas. */
 int settings_add_flow_key(void *settings, const char *what, const char *text, struct error *error);
@@ -233,25 +250,37 @@ static inline bool rule_listens(const struct rule_settings *rule, unsigned port)
 /* The packet buffer's size, for so many receive queues. */
 size_t settings_buffer_bytes(const struct settings *settings, unsigned queue_count);
 
+static inline bool rule_has_names(const struct rule_settings *rule)
+{
+    return rule->lists[LIST_DOMAINS].count || rule->lists[LIST_INDICATORS].count;
+}
+
+/* An excepted name leaves out the rest of its flow, so its rule follows that for the others' sake.
+ */
+static inline bool rule_shadows_flows(const struct rule_settings *rule)
+{
+    return rule->is_excepted && rule_has_names(rule) && !rule->flow;
+}
+
 static inline bool rule_has_flows(const struct rule_settings *rule)
 {
-    return rule->flow || rule->cutoff_bytes;
+    return rule->flow || rule->cutoff_bytes || rule_shadows_flows(rule);
 }
 
 static inline bool rule_splits_strings(const struct rule_settings *rule)
 {
-    return rule->lists[LIST_STRINGS] && (rule->stream || rule->flow);
+    return rule->lists[LIST_STRINGS].count && (rule->stream || rule->flow);
 }
 
 /* Whether a match may be found only after the worker has judged the packet. */
 static inline bool rule_reassembles(const struct rule_settings *rule)
 {
-    return rule_splits_strings(rule) || rule->lists[LIST_DOMAINS];
+    return rule_splits_strings(rule) || rule_has_names(rule);
 }
 
 static inline bool rule_needs_ip(const struct rule_settings *rule)
 {
-    return rule->inner || rule->lists[LIST_ADDRESSES] || rule->lists[LIST_DOMAINS] ||
+    return rule->inner || rule->lists[LIST_ADDRESSES].count || rule_has_names(rule) ||
            rule_has_flows(rule);
 }
 
@@ -260,13 +289,13 @@ static inline bool rule_has_conditions(const struct rule_settings *rule)
 {
     bool has = rule->match || rule->inner;
     for (int kind = 0; kind < LIST_KINDS; kind++)
-        has |= rule->lists[kind] != NULL;
+        has |= rule->lists[kind].count != 0;
     return has;
 }
 
 static inline bool rule_reads_payloads(const struct rule_settings *rule)
 {
-    return rule->lists[LIST_STRINGS] || rule->lists[LIST_REGEXES];
+    return rule->lists[LIST_STRINGS].count || rule->lists[LIST_REGEXES].count;
 }
 
 static inline bool sink_ref_equals(struct sink_ref one, struct sink_ref other)

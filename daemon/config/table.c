@@ -43,6 +43,34 @@ static int add_eal(void *part, const char *what, const char *text, struct error 
     return 0;
 }
 
+/* On a command line, the first rule leaves out what a rule of the option's name takes. */
+static int add_excepted(struct settings *settings, enum list_kind kind, const char *what,
+                        const char *path, struct error *error)
+{
+    unsigned number = 1;
+    while (number < settings->rule_count && !settings->rules[number].lists[kind].count)
+        number++;
+    if (!*path)
+        return fail_usage(error, "%s needs a value that is not empty", what);
+    if (number == settings->rule_count &&
+        !settings_add_rule(settings, kind == LIST_DOMAINS ? "except-domains" : "except-addresses",
+                           error))
+        return -1;
+    paths_add(&settings->rules[number].lists[kind], path);
+    return settings_add_except(settings, 0, number, error);
+}
+
+static int add_excepted_addresses(void *part, const char *what, const char *text,
+                                  struct error *error)
+{
+    return add_excepted(part, LIST_ADDRESSES, what, text, error);
+}
+
+static int add_excepted_domains(void *part, const char *what, const char *text, struct error *error)
+{
+    return add_excepted(part, LIST_DOMAINS, what, text, error);
+}
+
 static bool has_kernel(const struct rule_settings *rule)
 {
     return rule->kernel;
@@ -113,25 +141,32 @@ const struct setting setting_table[] = {
     {"inner", SETTING_TEXT, RULE(inner), ORIGIN(inner_origin), .option_once = true,
      .option = {SECTION_LISTS, 0, "inner", "EXPRESSION",
                 "for the innermost IP packet, inside any tunnels"}},
-    {"addresses", SETTING_SOURCE, RULE(lists[LIST_ADDRESSES]), ORIGIN(list_origins[LIST_ADDRESSES]),
-     .option_once = true,
+    {"addresses", SETTING_SOURCES, RULE(lists[LIST_ADDRESSES]),
+     ORIGIN(list_origins[LIST_ADDRESSES]),
      .option = {SECTION_LISTS, 0, "addresses", "FILE",
                 "addresses, prefixes and ranges, at any IP layer"}},
-    {"domains", SETTING_SOURCE, RULE(lists[LIST_DOMAINS]), ORIGIN(list_origins[LIST_DOMAINS]),
-     .option_once = true,
+    {"domains", SETTING_SOURCES, RULE(lists[LIST_DOMAINS]), ORIGIN(list_origins[LIST_DOMAINS]),
      .option = {SECTION_LISTS, 0, "domains", "FILE",
                 "host names in DNS, TLS, QUIC, HTTP and SOCKS"}},
-    {"strings", SETTING_SOURCE, RULE(lists[LIST_STRINGS]), ORIGIN(list_origins[LIST_STRINGS]),
-     .option_once = true,
+    {"indicators", SETTING_SOURCES, RULE(lists[LIST_INDICATORS]),
+     ORIGIN(list_origins[LIST_INDICATORS]),
+     .option = {SECTION_LISTS, 0, "indicators", "FILE",
+                "a feed of addresses, domains, URLs and TLS fingerprints"}},
+    {"strings", SETTING_SOURCES, RULE(lists[LIST_STRINGS]), ORIGIN(list_origins[LIST_STRINGS]),
      .option = {SECTION_LISTS, 0, "strings", "FILE", "strings, one of which the payload holds"}},
-    {"regexes", SETTING_SOURCE, RULE(lists[LIST_REGEXES]), ORIGIN(list_origins[LIST_REGEXES]),
-     .option_once = true,
+    {"regexes", SETTING_SOURCES, RULE(lists[LIST_REGEXES]), ORIGIN(list_origins[LIST_REGEXES]),
      .option = {SECTION_LISTS, 0, "regexes", "FILE", "regular expressions, in Hyperscan's syntax"}},
     {"nocase", SETTING_FLAG, RULE(nocase), .needs = &need_payloads,
      .option = {SECTION_LISTS, 0, "nocase", NULL,
                 "strings and regexes match letters in either case"}},
     {"stream", SETTING_FLAG, RULE(stream), .needs = &need_strings,
      .option = {SECTION_LISTS, 0, "stream", NULL, "find strings across TCP segments too"}},
+    {NULL, SETTING_LIST, TOP(rule_count), .parse = add_excepted_addresses,
+     .option = {SECTION_LISTS, 0, "except-addresses", "FILE",
+                "leave out the packets of these addresses"}},
+    {NULL, SETTING_LIST, TOP(rule_count), .parse = add_excepted_domains,
+     .option = {SECTION_LISTS, 0, "except-domains", "FILE",
+                "leave out these names, and the rest of their flows"}},
     {"tunnel_ports", SETTING_LIST, TOP(tunnel_ports), .parse = pair_add_tunnel_port,
      .needs_restart = true,
      .option = {SECTION_LISTS, 0, "tunnel-port", "TUNNEL=PORT",

@@ -25,9 +25,10 @@ enum setting_kind {
     SETTING_DURATION, /* a time, or a bare number of seconds */
     SETTING_CHOICE,
     SETTING_TEXT,
-    SETTING_PATH,   /* as a key it starts at the settings file's folder, and "" is none */
-    SETTING_SOURCE, /* the path of a file that each reload reads again */
-    SETTING_LIST,   /* its field counts or holds the items, and its option adds one */
+    SETTING_PATH,    /* as a key it starts at the settings file's folder, and "" is none */
+    SETTING_SOURCE,  /* the path of a file that each reload reads again */
+    SETTING_SOURCES, /* a struct paths of such files; its key takes one or a list */
+    SETTING_LIST,    /* its field counts or holds the items, and its option adds one */
 };
 
 /* A run of options in --help. A program takes all of a section's options or none. */

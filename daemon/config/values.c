@@ -79,6 +79,12 @@ int setting_parse(const struct setting *setting, void *part, const char *what, c
 {
     if (setting->parse)
         return setting->parse(part, what, text, error);
+    if (setting->kind == SETTING_SOURCES) {
+        if (!*text)
+            return fail_usage(error, "%s needs a value that is not empty", what);
+        paths_add((struct paths *)((char *)part + setting->offset), text);
+        return 0;
+    }
     if (is_text(setting)) {
         settings_set_text(part_text(part, setting->offset), text);
         return 0;
@@ -118,9 +124,12 @@ const char *setting_find_restart(enum part kind, const void *was, const void *no
 void setting_free_texts(enum part kind, void *part)
 {
     for (const struct setting *row = setting_table; row < setting_table + setting_count; row++) {
-        if (row->part != kind || !is_text(row))
+        if (row->part != kind)
             continue;
-        free(*part_text(part, row->offset));
+        if (is_text(row))
+            free(*part_text(part, row->offset));
+        if (row->kind == SETTING_SOURCES)
+            paths_clear((struct paths *)((char *)part + row->offset));
         if (row->origin_offset)
             free(*part_text(part, row->origin_offset));
     }

@@ -1,6 +1,7 @@
 #include "datapath/actions.h"
 
 #include "datapath/packet_actions.h"
+#include "flow/except.h"
 
 void actions_take_reports(const struct slice_context *context, const struct burst *burst)
 {
@@ -49,7 +50,7 @@ static uint32_t take_plain(struct slice_work *work, struct stretch stretch, uint
 {
     const struct block_view view = *stretch.view;
     struct fanout *fanout = &work->fanout;
-    uint64_t met = rules & bits_below(view.policy->rule_count);
+    uint64_t met = except_stateless(&view, 0, rules) & bits_below(view.policy->rule_count);
     uint64_t sinks = 0;
     uint64_t sending = 0;
     for (uint64_t left = met; left;) {
@@ -107,7 +108,8 @@ void actions_take(struct slice_work *work, struct stretch stretch)
             stretch.first++;
         } else if (!rules || rules & others) {
             uint16_t index = (uint16_t)view_index(view, stretch.first++);
-            packet_actions_take(work, view, &(struct pick){rules, .index = index});
+            packet_actions_take(
+                work, view, &(struct pick){except_stateless(view, index, rules), .index = index});
         } else {
             stretch.first = take_plain(work, stretch, rules);
         }

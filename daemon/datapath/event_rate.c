@@ -6,7 +6,6 @@
 #include "flow/community.h"
 #include "flow/device/describe.h"
 #include "flow/nesting.h"
-#include "lists/finds.h"
 
 static_assert(MAX_RECORDS_BYTES <= EVENT_RECORD_BYTES, "an event has room for any record");
 
@@ -136,7 +135,6 @@ void event_raise(const struct event_rate *event_rate, const struct incident *inc
     if (incident->record)
         memcpy(event->record, incident->record, incident->record_size);
     if (incident->type == EVENT_MATCH && incident->packet)
-        finds_explain(incident->view->plan->lists, incident->rule, incident->view,
-                      incident->pick->index, incident->pick->finds, event);
+        pick_explain(incident->pick, incident->view, incident->rule, event);
     event_commit(&event_rate->events->packets);
 }

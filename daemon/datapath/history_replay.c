@@ -43,7 +43,8 @@ static uint64_t step_back(struct walk *walk)
 {
     const struct flow_plan *plan = &walk->policy->flows;
     for (uint64_t place; (place = previous_place(walk));) {
-        if (!(plan->listening[walk->held->port] >> walk->rule & 1))
+        if (!(plan->listening[walk->held->port] >> walk->rule & 1) ||
+            (walk->held->barred & flow_plan_pack_barred(plan, UINT64_C(1) << walk->rule)))
             continue;
         if (walk->held->outcome == OUTCOME_DROPPED)
             walk->is_short = true;

@@ -3,6 +3,8 @@
 #include <arpa/inet.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "base/clock.h"
 #include "base/json.h"
@@ -97,14 +99,29 @@ static void put_host_name(json_t *json, const struct event *event)
     json_put(json, "name", json_string(text));
 }
 
+static void put_text(json_t *json, const char *key, const char *text)
+{
+    if (*text)
+        json_put(json, key, json_text(text));
+}
+
 static void put_matches(json_t *json, const struct event *event)
 {
     json_t *matched = must(json_array());
     for (uint32_t i = 0; i < event->match_count; i++) {
         const struct event_match *match = &event->matches[i];
-        json_array_append_new(matched,
-                              json_pack("{ss so so}", "list", match->list, "line",
-                                        json_count(match->line), "entry", json_text(match->entry)));
+        json_t *item =
+            must(json_pack("{ss so so}", "list", match->list, "line", json_count(match->line),
+                           "entry", json_text(event->texts + match->entry)));
+        put_text(item, "file", event->texts + match->file);
+        put_text(item, "malware", event->texts + match->malware);
+        put_text(item, "description", event->texts + match->description);
+        const char *confidence = event->texts + match->confidence;
+        if (*confidence && !confidence[strspn(confidence, "0123456789")])
+            json_put(item, "confidence", json_integer(strtoll(confidence, NULL, 10)));
+        else
+            put_text(item, "confidence", confidence);
+        json_array_append_new(matched, item);
     }
     json_put(json, "matched", matched);
 }

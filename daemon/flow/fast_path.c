@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "flow/device/describe.h"
+#include "flow/except.h"
 #include "flow/rule_state.h"
 
 /* Memory is asked for in two steps, each this many packets ahead of the next. */
@@ -122,8 +123,9 @@ static void survey(void *context, unsigned number)
         if (now >= count)
             continue;
         uint32_t flow_hash = READ_ONCE(flow_hashes[now]);
-        uint64_t rules =
-            rules_at(&view, &verdict, view.first + (uint32_t)now) & view.plan->stateful;
+        uint64_t rules = except_stateless(&view, view.first + (uint32_t)now,
+                                          rules_at(&view, &verdict, view.first + (uint32_t)now)) &
+                         view.plan->stateful;
         unsigned fate = flow_hash & (FLOW_HASH_FRAGMENT | FLOW_HASH_WATCHED) ? FATE_ORDERED
                         : flow_hash && flows[now] ? fate_in_flow(&view, &metadata[now], flows[now],
                                                                  rules, alive_ns, first_ns, &plain)

@@ -29,7 +29,8 @@ struct held {
     uint64_t time_ns;
     uint64_t clock_ns;
     uint64_t history_queues; /* a bit for each that has been given it */
-    uint32_t size;
+    uint32_t size : 24;
+    uint32_t barred : 8; /* the rules that except it; see flow_plan_pack_barred */
     uint32_t wire_length;
     uint32_t gap; /* since the previous one; see held_gap */
     uint16_t interface;

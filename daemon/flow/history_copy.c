@@ -77,6 +77,7 @@ static void make_header(struct held *header, const struct block_view *view, uint
     header->clock_ns = link->clock_ns;
     header->history_queues = 0;
     header->size = info->size;
+    header->barred = link->barred;
     header->wire_length = info->wire_length;
     header->gap = link->gap;
     header->interface = (uint16_t)info->send_to;

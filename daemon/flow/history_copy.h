@@ -14,7 +14,8 @@ struct history_link {
     uint64_t previous;
     uint64_t clock_ns;
     uint32_t gap;
-    uint32_t role;
+    uint16_t role;
+    uint16_t barred;
 };
 
 /* Any thread. The view has a verdict for each packet. `item_numbers` is by a packet's place in the

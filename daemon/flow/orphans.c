@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "flow/device/describe.h"
+#include "flow/except.h"
 #include "flow/rule_state.h"
 
 #define WAIT_NS (5 * SECOND)
@@ -78,7 +79,8 @@ struct orphan *orphans_add(struct orphans *orphans, const struct flow_key *name,
     orphan->interface = view->infos[item->index].send_to;
     orphan->number = item->number;
     orphan->epoch = view->plan->epoch;
-    orphan->met = rule_states_met(view, item->index, item->rules);
+    orphan->met =
+        rule_states_met(view, item->index, except_stateless(view, item->index, item->rules));
     const struct orphan *earlier = LIST_FIRST(&orphans->chains[chain_of(name)]);
     while (earlier && !flow_key_equals(&earlier->name, name))
         earlier = LIST_NEXT(earlier, by_name);
@@ -87,8 +89,8 @@ struct orphan *orphans_add(struct orphans *orphans, const struct flow_key *name,
         orphan->led = earlier->led | earlier->met;
     if (view->is_held) {
         orphan->held = history->head + item->held;
-        links[item->number] =
-            (struct history_link){orphan->held, earlier ? earlier->held : 0, item->clock_ns, 0, 0};
+        links[item->number] = (struct history_link){
+            orphan->held, earlier ? earlier->held : 0, item->clock_ns, 0, 0, 0};
     }
     LIST_INSERT_HEAD(&orphans->chains[chain_of(name)], orphan, by_name);
     TAILQ_INSERT_TAIL(&orphans->waiting, orphan, by_age);

@@ -5,6 +5,7 @@
 #include "block/burst.h"
 #include "flow/history.h"
 #include "flow/plan.h"
+#include "lists/finds.h"
 
 #define RUN_BYTES (4 * MIB) /* the most that one queue adds to the history in a burst */
 
@@ -89,4 +90,11 @@ static inline uint32_t *pick_sinks(const struct pick *pick, const struct flow_pl
                                    unsigned rule)
 {
     return &pick->sinks[__builtin_popcountll(plan->choosing & bits_below(rule))];
+}
+
+/* Tells a match's event which entries the packet has. */
+static inline void pick_explain(const struct pick *pick, const struct block_view *view,
+                                unsigned rule, struct event *event)
+{
+    finds_explain(view->plan->lists, rule, view, pick->index, pick->finds, event);
 }

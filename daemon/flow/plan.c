@@ -50,7 +50,7 @@ static void plan_kernel(struct flow_plan *plan, const struct settings *settings,
     const struct pass *pass = program_kernel(program, kernel);
     struct flow_rule *rule = &plan->rules[pass->owner];
     unsigned to_count = settings->rules[pass->owner].to_count;
-    uint64_t bit = plan->following & UINT64_C(1) << pass->owner;
+    uint64_t bit = plan->following & ~plan->shadowing & UINT64_C(1) << pass->owner;
     rule->kernel = kernel;
     rule->kernel_bit = pass->rule;
     rule->granted = to_count ? (uint32_t)bits_below(to_count) : SEND_TO_SINKS;
@@ -84,7 +84,12 @@ void flow_plan_make(struct flow_plan *plan, const struct settings *settings,
     for (unsigned i = 0; i < settings->rule_count; i++) {
         const struct rule_settings *rule = &settings->rules[i];
         plan->stateful |= (uint64_t)rule_has_flows(rule) << i;
-        plan->following |= (uint64_t)rule->flow << i;
+        plan->following |= (uint64_t)(rule->flow || rule_shadows_flows(rule)) << i;
+        plan->shadowing |= (uint64_t)rule_shadows_flows(rule) << i;
+        plan->excepted |= rule->except;
+        plan->excepting_histories |= (uint64_t)(rule->except && rule->history_ns) << i;
+        for (uint64_t others = rule->except; others;)
+            plan->rules[take_lowest_bit(&others)].excepted_by |= UINT64_C(1) << i;
         plan->cutting |= (uint64_t)(rule->cutoff_bytes != 0) << i;
         plan->replaying |= (uint64_t)(rule->history_ns != 0) << i;
         plan->with_kernel |= (uint64_t)(rule->kernel != NULL) << i;
@@ -105,6 +110,15 @@ void flow_plan_make(struct flow_plan *plan, const struct settings *settings,
         plan->string_tables[plan->string_table_count++] = table;
         plan->longest_string = MAX(plan->longest_string, table->prefixes.longest);
     }
+}
+
+uint8_t flow_plan_pack_barred(const struct flow_plan *plan, uint64_t rules)
+{
+    unsigned packed = 0;
+    for (rules &= plan->excepting_histories; rules;)
+        packed |= 1u << __builtin_popcountll(plan->excepting_histories &
+                                             bits_below(take_lowest_bit(&rules)));
+    return (uint8_t)packed;
 }
 
 uint32_t flow_rule_ids_of(const struct flow_rule *rule, uint32_t send_to)

@@ -14,6 +14,7 @@ struct flow_rule {
     uint32_t kernel;
     uint64_t cutoff_bytes;
     uint64_t history_ns;
+    uint64_t excepted_by;
     counter *matches; /* raised for packets that get no pick */
     counter *cut_off;
     /* With a kernel. */
@@ -32,8 +33,11 @@ struct flow_plan {
     uint64_t stateful;     /* they have flow or cutoff */
     uint64_t following;
     uint64_t cutting;
-    uint64_t splitting; /* their strings match across segments */
-    uint64_t naming;    /* they get the name finder's names */
+    uint64_t splitting;           /* their strings match across segments */
+    uint64_t excepted;            /* other rules leave out what they take */
+    uint64_t shadowing;           /* they follow flows only for that */
+    uint64_t excepting_histories; /* they have both except and history */
+    uint64_t naming;              /* they get the name finder's names */
     uint64_t replaying;
     uint64_t with_kernel;
     uint64_t choosing;  /* they follow, and a kernel chooses where to */
@@ -57,6 +61,9 @@ struct flow_plan {
 /* All but the ids and the counters. The plan starts as zeros, and the lists must outlive it. */
 void flow_plan_make(struct flow_plan *plan, const struct settings *settings,
                     const struct program *program, const struct list_set *lists);
+
+/* Those of the rules that have both except and history, as a held packet keeps them. */
+uint8_t flow_plan_pack_barred(const struct flow_plan *plan, uint64_t rules);
 
 /* From a kernel's mSendTo to its rule's sink ids, and back. */
 uint32_t flow_rule_ids_of(const struct flow_rule *rule, uint32_t send_to);

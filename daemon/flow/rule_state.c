@@ -5,6 +5,7 @@
 struct visitor {
     const struct block_view *view;
     struct pick *pick;
+    uint64_t rules;
     uint64_t met;
     uint64_t seen; /* rules that have a rule state */
     uint32_t state;
@@ -88,7 +89,7 @@ static bool visit(struct visitor *visitor, struct rule_state *rule_state)
     bool stands = rule_state->id > plan->newest_id;
     for (uint64_t rules = plan->stateful; rules && !stands;) {
         unsigned rule = take_lowest_bit(&rules);
-        if ((stands = plan->rules[rule].id == rule_state->id))
+        if ((stands = plan->rules[rule].id == rule_state->id) && visitor->rules >> rule & 1)
             serve(visitor, rule_state, rule);
     }
     if (stands)
@@ -97,9 +98,9 @@ static bool visit(struct visitor *visitor, struct rule_state *rule_state)
 }
 
 void rule_states_apply(struct flow_table *table, struct flow *flow, const struct block_view *view,
-                       uint64_t met, struct pick *pick)
+                       uint64_t rules, uint64_t met, struct pick *pick)
 {
-    struct visitor visitor = {view, pick, met, 0, 0};
+    struct visitor visitor = {view, pick, rules, met & rules, 0, 0};
     if (!visit(&visitor, &flow->rule_state))
         flow->rule_state.id = 0;
     for (struct extension *extension = flow_extension(flow, EXTENSION_RULE_STATE), *next; extension;
@@ -109,8 +110,8 @@ void rule_states_apply(struct flow_table *table, struct flow *flow, const struct
             !visit(&visitor, (struct rule_state *)extension->data))
             flow_drop_extension(table, flow, extension);
     }
-    for (uint64_t rules = met & ~visitor.seen; rules;) {
-        struct rule_state rule_state = {.id = view->plan->rules[take_lowest_bit(&rules)].id};
+    for (uint64_t fresh = visitor.met & ~visitor.seen; fresh;) {
+        struct rule_state rule_state = {.id = view->plan->rules[take_lowest_bit(&fresh)].id};
         struct extension *extension;
         if (!flow->rule_state.id) {
             flow->rule_state = rule_state;

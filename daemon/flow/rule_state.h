@@ -10,9 +10,9 @@ uint64_t rule_states_met(const struct block_view *view, uint32_t index, uint64_t
 /* Starts afresh the counts of the rules that do not follow it. */
 void rule_states_recount(struct flow *flow);
 
-/* Adds to the pick's `followed`, `begun` and `cut`, and sets its `sinks`. */
+/* Adds to the pick's `followed`, `begun` and `cut`, and sets its `sinks`, for those `rules`. */
 void rule_states_apply(struct flow_table *table, struct flow *flow, const struct block_view *view,
-                       uint64_t met, struct pick *pick);
+                       uint64_t rules, uint64_t met, struct pick *pick);
 
 /* The usual packet of a long flow: its only rule state is past its cutoff, and the rules that the
  * packet meets want nothing more. This says which packets those are, for flows with a like rule

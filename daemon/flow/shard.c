@@ -2,8 +2,10 @@
 
 #include "flow/connection.h"
 #include "flow/cross_segment.h"
+#include "flow/except.h"
 #include "flow/orphans.h"
 #include "flow/rule_state.h"
+#include "lists/device/dns.h"
 
 /* Memory is asked for in two steps, each this many packets ahead of the next. */
 #define LOOK_AHEAD 16
@@ -65,9 +67,12 @@ static uint64_t link_held(const struct shard *shard, const struct item *item,
     if (fragment && flow)
         flow->held = orphans_link(fragment->adopted, flow->held, shard->history, shard->links);
     uint64_t place = shard->history->head + item->held;
-    shard->links[item->number] =
-        (struct history_link){place, flow ? flow->held : 0, flow ? flow->last_ns : item->clock_ns,
-                              held_gap(pause_ns), role};
+    shard->links[item->number] = (struct history_link){place,
+                                                       flow ? flow->held : 0,
+                                                       flow ? flow->last_ns : item->clock_ns,
+                                                       held_gap(pause_ns),
+                                                       (uint16_t)role,
+                                                       0};
     if (flow)
         flow->held = place;
     return place;
@@ -123,6 +128,30 @@ static inline uint64_t met_by(const struct block_view *view, const struct pick *
            (pick->fragment ? orphans_met(pick->fragment->adopted, view->plan) : 0);
 }
 
+static uint64_t barred_from(const struct block_view *view, const struct pick *pick)
+{
+    return except_barred(view, pick->index, pick->rules & ~pick->followed,
+                         (pick->rules & ~pick->cut) | pick->followed);
+}
+
+/* One resolver's ports may carry any number of questions. */
+static bool is_dns(const struct flow *flow)
+{
+    uint32_t ports = (uint32_t)flow->key.words[KEY_WORDS - 1];
+    return is_dns_port(ports >> 16) || is_dns_port(ports & UINT16_MAX);
+}
+
+/* The excepted rules come first, since the others do not get what those take. */
+static void apply_with_except(struct shard *shard, const struct block_view *view, struct flow *flow,
+                              uint64_t met, struct pick *pick)
+{
+    const struct flow_plan *plan = view->plan;
+    rule_states_apply(&shard->table, flow, view,
+                      plan->excepted & ~(is_dns(flow) ? plan->shadowing : 0), met, pick);
+    rule_states_apply(&shard->table, flow, view, ~(plan->excepted | barred_from(view, pick)), met,
+                      pick);
+}
+
 static inline void take_in_flow(struct shard *shard, const struct block_view *view,
                                 const struct item *item, struct flow *flow, uint64_t met,
                                 struct pick *pick)
@@ -132,8 +161,11 @@ static inline void take_in_flow(struct shard *shard, const struct block_view *vi
         cross_segment_take(&shard->table, flow, view, metadata, pick);
     if (pick->rules != item->rules)
         met = met_by(view, pick);
-    if (met || (flow->state & FLOW_HAS_RULE_STATE))
-        rule_states_apply(&shard->table, flow, view, met, pick);
+    bool has_rules = met || (flow->state & FLOW_HAS_RULE_STATE);
+    if (has_rules && view->plan->excepted)
+        apply_with_except(shard, view, flow, met, pick);
+    else if (has_rules)
+        rule_states_apply(&shard->table, flow, view, UINT64_MAX, met, pick);
     if (pick->begun)
         connection_note_scope(&shard->table, flow, view, item->index, metadata);
 }
@@ -149,10 +181,23 @@ static void take_in_both(struct shard *shard, const struct block_view *view,
     uint64_t taken = met & ~pick->cut;
     pick->begun = 0;
     if (!connection_is_finished(flow))
-        rule_states_apply(&shard->table, flow, view, met & view->plan->following, pick);
+        rule_states_apply(&shard->table, flow, view, ~barred_from(view, pick),
+                          met & view->plan->following, pick);
     pick->apart = begun & ~pick->begun;
     pick->begun |= begun;
     pick->cut &= ~(taken | pick->followed);
+}
+
+static void leave_out_excepted(const struct shard *shard, const struct block_view *view,
+                               const struct item *item, struct pick *pick)
+{
+    uint64_t barred = barred_from(view, pick);
+    pick->rules &= ~barred;
+    pick->cut &= ~barred;
+    pick->followed &= ~(barred | view->plan->shadowing);
+    pick->begun &= ~(barred | view->plan->shadowing);
+    if (view->is_held)
+        shard->links[item->number].barred = flow_plan_pack_barred(view->plan, barred);
 }
 
 static void take(struct shard *shard, const struct block_view *view, const struct item *item,
@@ -187,6 +232,8 @@ static void take(struct shard *shard, const struct block_view *view, const struc
     if (pick_orphan(&pick))
         pick.followed |= pick_orphan(&pick)->led & view->plan->following & ~view->plan->choosing &
                          view->plan->listening[view->port] & ~pick.cut;
+    if (view->plan->excepted)
+        leave_out_excepted(shard, view, item, &pick);
     pass_on(shard, view->plan, &pick);
 }
 

@@ -1,16 +1,10 @@
 #include "flow/unspent.h"
 
-/* The others only hold the packet itself. */
-static bool is_reassembled(const struct find *find)
-{
-    return find->list->kind == LIST_STRINGS || find->name.size;
-}
-
 uint32_t unspent_bytes(const struct find *finds)
 {
     size_t size = sizeof(struct unspent);
     for (const struct find *find = finds; find; find = find->next)
-        size += is_reassembled(find) ? sizeof(struct unspent_find) : 0;
+        size += !find->is_plain ? sizeof(struct unspent_find) : 0;
     return (uint32_t)size;
 }
 
@@ -19,7 +13,7 @@ void unspent_fill(struct unspent *unspent, const struct flow_plan *plan, uint64_
 {
     *unspent = (struct unspent){packet, rules, plan->epoch, 0};
     for (const struct find *find = finds; find; find = find->next)
-        if (is_reassembled(find))
+        if (!find->is_plain)
             unspent->finds[unspent->count++] =
                 (struct unspent_find){find->list->serial, find->entry, find->name};
 }

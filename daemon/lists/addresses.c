@@ -8,7 +8,6 @@
 
 #define INDEX_BITS_MOST 22
 #define PILE_BITS_MOST 18
-#define NOT_AN_ENTRY "is not an address, a prefix or a range, such as 192.0.2.1 or 192.0.2.0/24"
 
 struct range {
     address_value first;
@@ -16,51 +15,6 @@ struct range {
     uint32_t entry;
     uint32_t bits;
 } __attribute__((packed));
-
-static address_value ones(unsigned count)
-{
-    return count ? ~(address_value)0 >> (128 - count) : 0;
-}
-
-static const char *check_names(struct address address, char *names)
-{
-    if (hosts_file_blocks(address, names))
-        return "is a line of a blocklist in hosts form, whose address means nothing; give this "
-               "list as domains, not as addresses";
-    for (char *word; (word = hosts_next_word(&names));)
-        if (!hosts_file_owns(word) && hosts_check_name(&word))
-            return "has more than an address; give one entry a line";
-    return NULL;
-}
-
-/* Returns what is wrong with the text, or NULL. */
-static const char *parse_range(char *text, struct range *range)
-{
-    struct address first;
-    char *names = hosts_file_names(text, &first);
-    size_t size = strcspn(text, " -/");
-    if (!names && !hosts_parse_address(text, size, &first))
-        return NOT_AN_ENTRY;
-    *range = (struct range){first.value, first.value, 0, first.bits};
-    if (names || !text[size])
-        return names ? check_names(first, names) : NULL;
-
-    const char *sign = text + size + strspn(text + size, " ");
-    const char *rest = sign + 1 + strspn(sign + 1, " ");
-    if (*sign == '/') {
-        unsigned long length = strtoul(rest, NULL, 10);
-        if (!*rest || rest[strspn(rest, "0123456789")] || length > first.bits)
-            return "has no such prefix length";
-        range->first &= ~ones(first.bits - (unsigned)length);
-        range->last |= ones(first.bits - (unsigned)length);
-        return NULL;
-    }
-    struct address last;
-    if (!hosts_parse_address(rest, strlen(rest), &last) || last.bits != first.bits)
-        return NOT_AN_ENTRY;
-    range->last = last.value;
-    return last.value < first.value ? "is a range that ends before it starts" : NULL;
-}
 
 static int compare_ranges(const void *one, const void *other)
 {
@@ -147,10 +101,10 @@ static size_t sweep(const struct range ranges[], size_t count, unsigned bits, ui
             for (unsigned shift = bits; shift; shift -= 32)
                 *starts++ = (uint32_t)(at >> (shift - 32));
         }
-        address_value last = heap.count ? heap.items[0]->last : ones(bits);
+        address_value last = heap.count ? heap.items[0]->last : address_ones(bits);
         if (next < count && ranges[next].first <= last)
             last = ranges[next].first - 1;
-        if (last == ones(bits))
+        if (last == address_ones(bits))
             break;
         at = last + 1;
     }
@@ -184,25 +138,28 @@ int addresses_build(struct table_builder *builder, struct error *error)
 {
     const struct lines *lines = builder->lines;
     struct range *ranges = must(calloc(lines->count + 1, sizeof *ranges));
+    size_t count = 0;
     size_t ipv4_count = 0;
     FOR_EACH_LINE (lines) {
         char text[LIST_LINE_MAX_BYTES + 1];
-        struct range *range = &ranges[line - lines->items];
-        hosts_normalise(lines, line, text);
-        const char *complaint = parse_range(text, range);
+        struct address_range range;
+        if (line->kind != ENTRY_ADDRESS)
+            continue;
+        hosts_normalise(line_span(lines, line), text);
+        const char *complaint = hosts_parse_range(text, &range);
         if (complaint) {
             free(ranges);
             return line_refuse(lines, line, complaint, error);
         }
-        range->entry = line_entry(lines, line);
-        ipv4_count += range->bits == 32;
+        ranges[count++] =
+            (struct range){range.first, range.last, line_entry(lines, line), range.bits};
+        ipv4_count += range.bits == 32;
     }
-    ranges = sort_ranges(ranges, lines->count);
+    ranges = sort_ranges(ranges, count);
     struct stretches ipv4 = add_stretches(builder, ranges, ipv4_count, 32);
-    struct stretches ipv6 =
-        add_stretches(builder, ranges + ipv4_count, lines->count - ipv4_count, 128);
+    struct stretches ipv6 = add_stretches(builder, ranges + ipv4_count, count - ipv4_count, 128);
     builder->table->ipv4 = ipv4;
     builder->table->ipv6 = ipv6;
     free(ranges);
-    return 0;
+    return keys_build(builder, error);
 }

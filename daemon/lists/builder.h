@@ -27,6 +27,7 @@ static inline uint32_t bits_for(size_t count)
 }
 
 int addresses_build(struct table_builder *builder, struct error *error);
+int keys_build(struct table_builder *builder, struct error *error); /* a part of addresses_build */
 int domains_build(struct table_builder *builder, struct error *error);
 int strings_build(struct table_builder *builder, struct error *error);
 int regexes_build(struct table_builder *builder, struct error *error);

@@ -5,15 +5,8 @@
 #include <string.h>
 
 #include "base/log.h"
-#include "lists/builder.h"
 #include "lists/hosts.h"
-
-struct gathering {
-    struct name_slot *names; /* in the list's order, without their tags */
-    size_t count;
-    char *text;
-    size_t size;
-};
+#include "lists/slots.h"
 
 /* Returns what is wrong with the line, or NULL. */
 static const char *gather(struct gathering *gathering, char *text, uint32_t entry)
@@ -21,6 +14,8 @@ static const char *gather(struct gathering *gathering, char *text, uint32_t entr
     char *names = hosts_file_names(text, &(struct address){0});
     if (!names && strchr(text, ' '))
         return "has a space in it; give one domain a line, or a line of a hosts file";
+    if (!*text)
+        return "is not a domain";
     for (char *word, *rest = names ? names : text; (word = hosts_next_word(&rest));) {
         if (names && hosts_file_owns(word))
             continue;
@@ -29,54 +24,90 @@ static const char *gather(struct gathering *gathering, char *text, uint32_t entr
             return complaint;
         if (gathering->count == MAX_DOMAINS)
             return "takes the list past the limit of " TEXT_OF(MAX_DOMAINS) " domains";
-        if (powerof2(gathering->count))
-            gathering->names = must(reallocarray(gathering->names, MAX(2 * gathering->count, 1),
-                                                 sizeof *gathering->names));
-        struct name_slot name = {0, entry, (uint32_t)gathering->size, (uint32_t)strlen(word)};
-        gathering->names[gathering->count++] = name;
-        memcpy(gathering->text + name.text, word, name.size);
-        gathering->size += name.size;
+        gathering_add(gathering, span_of(word), entry);
     }
     return NULL;
 }
 
-static void add_names(struct table_builder *builder, const struct gathering *gathering)
+/* An exception holds only against the entries of its own file. */
+struct excepting {
+    struct table_builder *builder;
+    const struct gathering *gathering;
+    uint32_t *others; /* for each slot, an entry from another file than its own entry's; or 0 */
+};
+
+static const struct line *line_of(const struct table_builder *builder, uint32_t entry)
 {
-    struct name_table table = {.slot_bits = bits_for(gathering->count + gathering->count / 2 + 1)};
-    table.text_at = builder_add(builder, gathering->text, gathering->size);
-    table.slots_at = builder_add(builder, NULL, sizeof(struct name_slot) << table.slot_bits);
+    return &builder->lines->items[entry - 1];
+}
+
+/* The narrowest entry of another file that holds the name, or else NAME_IS_EXCEPTED. */
+static uint32_t resolve_exception(const struct excepting *excepting, struct name_slot exception)
+{
+    const struct table_builder *builder = excepting->builder;
+    const struct table *table = builder->table;
+    const uint8_t *text = (const uint8_t *)excepting->gathering->text + exception.text;
+    unsigned file = line_of(builder, exception.entry)->file;
+    for (uint32_t at = 0; at < exception.size; at++) {
+        if (at && text[at - 1] != '.')
+            continue;
+        uint32_t size = exception.size - at;
+        uint32_t slot =
+            name_slot_of(table, table->names, name_hash_all(text + at, size), text + at, size);
+        uint32_t entry = TABLE_AT(struct name_slot, table, table->names.slots_at)[slot].entry;
+        if (entry && line_of(builder, entry)->file != file)
+            return entry;
+        if (excepting->others[slot])
+            return excepting->others[slot];
+    }
+    return NAME_IS_EXCEPTED;
+}
+
+static void add_names(struct table_builder *builder, struct gathering *gathering)
+{
+    struct name_table table = slots_add(builder, gathering);
+    struct excepting excepting = {builder, gathering,
+                                  must(calloc((size_t)1 << table.slot_bits, sizeof(uint32_t)))};
+    const struct name_slot *slots = BUILDER_AT(struct name_slot, builder, table.slots_at);
+    struct name_slot *exceptions = gathering->names;
+    size_t exception_count = 0;
     builder->table->names = table;
     for (size_t i = 0; i < gathering->count; i++) {
         struct name_slot name = gathering->names[i];
-        const uint8_t *text = (const uint8_t *)gathering->text + name.text;
-        uint64_t state = 0;
-        for (uint32_t at = name.size; at--;)
-            state = name_hash_step(state, text[at]);
-        name.tag = (uint32_t)table_hash(state);
-        struct name_slot *slot = BUILDER_AT(struct name_slot, builder, table.slots_at) +
-                                 name_slot_of(builder->table, state, text, name.size);
-        if (!slot->entry)
-            *slot = name;
+        if (line_of(builder, name.entry)->kind == ENTRY_EXCEPTION) {
+            exceptions[exception_count++] = name;
+            continue;
+        }
+        const struct name_slot *slot = slots_put(builder, table, name);
+        if (slot->entry != name.entry &&
+            line_of(builder, slot->entry)->file != line_of(builder, name.entry)->file)
+            excepting.others[slot - slots] = name.entry;
     }
+    for (size_t i = 0; i < exception_count; i++)
+        exceptions[i].entry = resolve_exception(&excepting, exceptions[i]);
+    for (size_t i = 0; i < exception_count; i++)
+        slots_put(builder, table, exceptions[i])->entry = exceptions[i].entry;
+    free(excepting.others);
 }
 
 int domains_build(struct table_builder *builder, struct error *error)
 {
     const struct lines *lines = builder->lines;
-    struct gathering gathering = {.text = must(malloc(lines->size + 1))};
+    struct gathering gathering = {0};
     int result = 0;
     FOR_EACH_LINE (lines) {
         char text[LIST_LINE_MAX_BYTES + 1];
-        hosts_normalise(lines, line, text);
+        if (line->kind != ENTRY_DOMAIN && line->kind != ENTRY_EXCEPTION)
+            continue;
+        hosts_normalise(line_span(lines, line), text);
         const char *complaint = gather(&gathering, text, line_entry(lines, line));
         if (complaint && (result = line_refuse(lines, line, complaint, error)))
             break;
     }
-    if (result == 0 && lines->count && !gathering.count)
+    if (result == 0 && builder->table->kinds == 1u << ENTRY_DOMAIN && !gathering.count)
         log_warning("%s has only a hosts file's own names, so it matches nothing", lines->path);
     if (result == 0)
         add_names(builder, &gathering);
-    free(gathering.names);
-    free(gathering.text);
+    gathering_clear(&gathering);
     return result;
 }

@@ -69,21 +69,39 @@ uint64_t finds_confirm(const struct list_set *set, const struct block_view *view
             continue;
         uint32_t entry = list_search(use->list, packet.data, &layers);
         finds_add(finds, use->list, entry, NULL);
+        if (entry)
+            (*finds)->is_plain = true;
         rules &= entry ? UINT64_MAX : ~use->rules;
     }
     return rules;
 }
 
-static void describe(const struct list *list, const struct line *line, struct event_match *match)
+/* Returns its place in the event's texts, which is 0 for an empty one. */
+static uint16_t add_text(struct event *event, struct span text)
 {
-    const char *text = line_text(&list->lines, line);
-    size_t size = MIN(line->size, sizeof match->entry - 1);
     /* A cut inside one UTF-8 character would spoil all of them in JSON. */
-    for (int back = 0; back < 3 && size < line->size && (text[size] & 0xc0) == 0x80; back++)
-        size--;
-    *(char *)mempcpy(match->entry, text, size) = '\0';
-    match->list = list_names[list->kind];
-    match->line = line->number;
+    size_t room = sizeof event->texts - event->texts_size;
+    size_t size = room ? span_fit(text, MIN(room, EVENT_TEXT_BYTES) - 1) : 0;
+    if (!size)
+        return 0;
+    uint16_t at = event->texts_size;
+    *(char *)mempcpy(event->texts + at, text.at, size) = '\0';
+    event->texts_size += (uint16_t)(size + 1);
+    return at;
+}
+
+static void describe(const struct list *list, const struct line *line, struct event *event)
+{
+    const struct lines *lines = &list->lines;
+    struct event_match *match = &event->matches[event->match_count++];
+    struct context context = line_context(lines, line);
+    *match = (struct event_match){list_names[list->kind], .line = line->number};
+    match->entry = add_text(event, line_span(lines, line));
+    if (lines->is_feed || lines->files.count > 1 || list->kind == LIST_INDICATORS)
+        match->file = add_text(event, span_of(lines->files.items[line->file]));
+    match->malware = add_text(event, context.fields[CONTEXT_MALWARE]);
+    match->description = add_text(event, context.fields[CONTEXT_DESCRIPTION]);
+    match->confidence = add_text(event, context.fields[CONTEXT_CONFIDENCE]);
 }
 
 static void give_name(const struct name *name, struct event *event)
@@ -108,11 +126,11 @@ static uint32_t entry_of(const struct list_use *use, const struct block_view *vi
     struct gpucap_layers layers;
     struct name name;
     gpucap_parse(packet.data, packet.size, view->link_type, &layers);
-    bool has_name = use->list->kind == LIST_DOMAINS;
+    bool has_name = list_searched_as(use->list->kind) == LIST_DOMAINS;
     uint32_t entry = has_name
                          ? domains_find_name(use->list->table.data, packet.data, &layers, &name)
                          : list_search(use->list, packet.data, &layers);
-    if (has_name && entry)
+    if (has_name && entry && name.size)
         give_name(&name, event);
     return entry || !find ? entry : find->entry;
 }
@@ -120,6 +138,8 @@ static uint32_t entry_of(const struct list_use *use, const struct block_view *vi
 void finds_explain(const struct list_set *set, unsigned rule, const struct block_view *view,
                    uint32_t index, const struct find *finds, struct event *event)
 {
+    event->texts[0] = '\0';
+    event->texts_size = 1;
     for (const struct list_use *use = set->uses; use < set->uses + set->count; use++) {
         const struct lines *lines = &use->list->lines;
         uint32_t entry =
@@ -127,6 +147,6 @@ void finds_explain(const struct list_set *set, unsigned rule, const struct block
                 ? entry_of(use, view, index, find_for(view, index, finds, use->list), event)
                 : 0;
         if (entry && entry <= lines->count)
-            describe(use->list, &lines->items[entry - 1], &event->matches[event->match_count++]);
+            describe(use->list, &lines->items[entry - 1], event);
     }
 }

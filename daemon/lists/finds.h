@@ -8,6 +8,7 @@
 struct find {
     const struct list *list;
     uint32_t entry;
+    bool is_plain; /* the packet holds it by itself */
     struct find *next;
     struct name name; /* empty unless the name finder has read it */
 };

@@ -11,29 +11,40 @@
 #define OWN_NAME_ADDRESS 0x7f000101
 
 /* Returns the size of a defanged form that the text starts with, and sets its meaning; or 0. */
-static size_t match_defanged(const char *text, size_t size, char *meaning)
+static size_t match_defanged(struct span text, const char **meaning)
 {
-    static const char *const forms[] = {"[.]", "(.)", "{.}", "[dot]", "(dot)", "[:]"};
-    bool opens = *text == '[' || *text == '(' || *text == '{';
+    static const char *const forms[][2] = {{"[.]", "."},    {"(.)", "."},   {"{.}", "."},
+                                           {"[dot]", "."},  {"(dot)", "."}, {"[:]", ":"},
+                                           {"[://]", "://"}};
+    bool opens = *text.at == '[' || *text.at == '(' || *text.at == '{';
     for (size_t i = 0; opens && i < COUNT_OF(forms); i++) {
-        if (strlen(forms[i]) <= size && strncasecmp(text, forms[i], strlen(forms[i])) == 0) {
-            *meaning = forms[i][1] == ':' ? ':' : '.';
-            return strlen(forms[i]);
+        if (span_starts(text, forms[i][0])) {
+            *meaning = forms[i][1];
+            return strlen(forms[i][0]);
         }
     }
     return 0;
 }
 
-void hosts_normalise(const struct lines *lines, const struct line *line,
-                     char text[LIST_LINE_MAX_BYTES + 1])
+void hosts_refang(struct span from, char text[LIST_LINE_MAX_BYTES + 1])
 {
-    const char *from = line_text(lines, line);
-    for (size_t at = 0; at < line->size; text++) {
-        *text = (char)(from[at] == '\t' ? ' ' : fold_byte((uint8_t)from[at]));
-        size_t size = match_defanged(from + at, line->size - at, text);
+    for (size_t at = 0; at < from.size;) {
+        const char *meaning;
+        size_t size = match_defanged((struct span){from.at + at, from.size - at}, &meaning);
+        if (size)
+            text = stpcpy(text, meaning);
+        else
+            *text++ = from.at[at];
         at += MAX(size, 1);
     }
     *text = '\0';
+}
+
+void hosts_normalise(struct span from, char text[LIST_LINE_MAX_BYTES + 1])
+{
+    hosts_refang(from, text);
+    for (; *text; text++)
+        *text = (char)(*text == '\t' ? ' ' : fold_byte((uint8_t)*text));
 }
 
 char *hosts_next_word(char **text)

@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "lists/builder.h"
+#include "lists/read.h"
 #include "lists/unseen.h"
 
 /* The most that building takes, for each entry and each byte of text, but for a trie's links. */
@@ -15,30 +16,31 @@
 #define AUTOMATA_BYTES_A_BYTE 128
 #define AUTOMATA_BYTES_MOST GIB
 
-static const struct {
-    struct line_rules rules;
-    int (*build)(struct table_builder *builder, struct error *error);
-} kinds[LIST_KINDS] = {
-    [LIST_ADDRESSES] = {{"addresses", MAX_ADDRESSES, true}, addresses_build},
-    [LIST_DOMAINS] = {{"domains", MAX_DOMAINS, true}, domains_build},
-    [LIST_STRINGS] = {{"strings", MAX_STRINGS, false}, strings_build},
-    [LIST_REGEXES] = {{"regexes", MAX_REGEXES, false}, regexes_build},
+static int indicators_build(struct table_builder *builder, struct error *error)
+{
+    return addresses_build(builder, error) || domains_build(builder, error) ? -1 : 0;
+}
+
+static int (*const builders[LIST_KINDS])(struct table_builder *builder, struct error *error) = {
+    [LIST_ADDRESSES] = addresses_build,   [LIST_DOMAINS] = domains_build,
+    [LIST_STRINGS] = strings_build,       [LIST_REGEXES] = regexes_build,
+    [LIST_INDICATORS] = indicators_build,
 };
 
 static struct list *loaded;
 static uint64_t last_serial;
 static pthread_mutex_t loaded_lock = PTHREAD_MUTEX_INITIALIZER;
 
-bool list_is(const struct list *list, const char *path, enum list_kind kind, bool nocase)
+bool list_is(const struct list *list, const struct paths *paths, enum list_kind kind, bool nocase)
 {
-    return list->kind == kind && list->nocase == nocase && strcmp(list->lines.path, path) == 0;
+    return list->kind == kind && list->nocase == nocase &&
+           paths_are_same(&list->lines.files, paths);
 }
 
 static bool is_same(const struct list *one, const struct list *other)
 {
-    return list_is(one, other->lines.path, other->kind, other->nocase) &&
-           one->lines.size == other->lines.size &&
-           memcmp(one->lines.text, other->lines.text, one->lines.size) == 0;
+    return one->kind == other->kind && one->nocase == other->nocase &&
+           lines_are_same(&one->lines, &other->lines);
 }
 
 static struct list *share_same(const struct list *fresh)
@@ -58,12 +60,14 @@ static int build(struct list *list, struct error *error)
     const struct lines *lines = &list->lines;
     struct table_builder builder = {.lines = lines, .nocase = list->nocase};
     builder_add(&builder, NULL, sizeof *builder.table);
+    FOR_EACH_LINE (lines)
+        builder.table->kinds |= line->kind ? 1u << line->kind : 0;
     size_t needed_bytes =
         (size_t)lines->count * BUILD_BYTES_AN_ENTRY + lines->size * BUILD_BYTES_A_BYTE;
     if (list->kind == LIST_REGEXES)
         needed_bytes += MIN(lines->size * AUTOMATA_BYTES_A_BYTE, AUTOMATA_BYTES_MOST);
     bool failed = shared_check_available("list", needed_bytes, error) ||
-                  kinds[list->kind].build(&builder, error) ||
+                  builders[list->kind](&builder, error) ||
                   shared_create(&list->table, "list", builder.size, SHARED_READ_ONLY, error);
     if (!failed)
         memcpy(list->table.data, builder.table, builder.size);
@@ -84,18 +88,19 @@ static void list_free(struct list *list)
     free(list);
 }
 
-struct list *list_load(const char *path, enum list_kind kind, bool nocase, struct error *error)
+struct list *list_load(const struct paths *paths, enum list_kind kind, bool nocase,
+                       struct error *error)
 {
     struct list *list = allocate(sizeof *list);
     *list = (struct list){.kind = kind, .nocase = nocase, .users = 1};
     struct list *same = NULL;
-    if (lines_read(&list->lines, path, &kinds[kind].rules, error) || (same = share_same(list)) ||
+    if (lines_read(&list->lines, paths, kind, error) || (same = share_same(list)) ||
         build(list, error)) {
         list_free(list);
         return same;
     }
     if (!list->lines.count)
-        log_warning("%s is empty, so it matches nothing", path);
+        log_warning("%s is empty, so it matches nothing", list->lines.path);
     if (list_reads_payloads(kind))
         unseen_warn(&list->lines, kind);
     pthread_mutex_lock(&loaded_lock);
@@ -122,6 +127,6 @@ void list_release(struct list *list)
 
 uint32_t list_search(struct list *list, const uint8_t *packet, const struct gpucap_layers *layers)
 {
-    return search(&list->searchers[thread_pool_member()], list->kind, list->table.data, packet,
-                  layers);
+    return search(&list->searchers[thread_pool_member()], list_searched_as(list->kind),
+                  list->table.data, packet, layers);
 }

@@ -20,10 +20,11 @@ struct list {
 };
 
 /* Any thread. Returns NULL on failure. */
-struct list *list_load(const char *path, enum list_kind kind, bool nocase, struct error *error);
+struct list *list_load(const struct paths *paths, enum list_kind kind, bool nocase,
+                       struct error *error);
 void list_release(struct list *list);
 
 /* As `search`, for the datapath's thread and its helpers. */
 uint32_t list_search(struct list *list, const uint8_t *packet, const struct gpucap_layers *layers);
 
-bool list_is(const struct list *list, const char *path, enum list_kind kind, bool nocase);
+bool list_is(const struct list *list, const struct paths *paths, enum list_kind kind, bool nocase);

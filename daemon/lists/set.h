@@ -17,5 +17,8 @@ struct list_set {
 int list_set_load(struct list_set *set, const struct settings *settings, struct error *error);
 void list_set_clear(struct list_set *set);
 
+/* A bit for each ENTRY_ kind that those rules' lists have. */
+uint32_t list_set_kinds(const struct list_set *set, uint64_t rules);
+
 /* Names the regexes that a GPU cannot decide alone. */
 void list_set_warn_of_fallbacks(const struct list_set *set);

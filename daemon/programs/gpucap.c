@@ -87,9 +87,8 @@ static void await_writers(const struct settings *settings)
 {
     const struct rule_settings *rule = &settings->rules[0];
     struct paths files = {0};
-    for (int kind = 0; kind < LIST_KINDS; kind++)
-        if (rule->lists[kind])
-            paths_add(&files, rule->lists[kind]);
+    for (unsigned i = 0; i < settings->rule_count * LIST_KINDS; i++)
+        paths_add_all(&files, &settings->rules[i / LIST_KINDS].lists[i % LIST_KINDS]);
     if (rule->kernel)
         paths_add(&files, rule->kernel);
     for (unsigned i = 0; i < rule->buffer_count; i++)

@@ -3,7 +3,8 @@
 struct option_table list_options(struct settings *settings, struct rule_settings *rule)
 {
     static const struct option_row heading[] = {
-        {.help = "More conditions, all of which must hold. A list has one entry a line:"}};
+        {.help =
+             "More conditions, all of which must hold. Repeat a list's option for more files:"}};
     return (struct option_table){OPTION_ROWS(heading), .section = SECTION_LISTS,
                                  .parts = {.top = settings, .rule = rule}};
 }

@@ -61,7 +61,8 @@ int expression_compile(const char *text, pcap_t *file, int dlt, struct bpf_progr
     case SUBPROCESS_TOO_SLOW:
         return fail_usage(error,
                           "libpcap needs more than %d s to compile the expression; "
-                          "put many hosts or networks in an addresses list",
+                          "put many hosts or networks in an addresses list, and to leave them out, "
+                          "use except or --except-addresses",
                           EXPRESSION_TIME_LIMIT_S);
     }
     if (output.data[0]) {

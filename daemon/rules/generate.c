@@ -102,9 +102,12 @@ static int put_inner(FILE *out, const struct rule_settings *rule, unsigned numbe
 static int check_layers(const struct matching *matching, const struct rule_settings *rule,
                         struct error *error)
 {
-    enum list_kind kind = rule->lists[LIST_ADDRESSES] ? LIST_ADDRESSES : LIST_DOMAINS;
+    enum list_kind kind = rule->lists[LIST_ADDRESSES].count ? LIST_ADDRESSES
+                          : rule->lists[LIST_DOMAINS].count ? LIST_DOMAINS
+                                                            : LIST_INDICATORS;
     unsigned refused = 0;
-    for (unsigned i = 0; i < matching->input_count && (rule->inner || rule->lists[kind]); i++) {
+    for (unsigned i = 0; i < matching->input_count && (rule->inner || rule->lists[kind].count);
+         i++) {
         const struct program_input *input = &matching->inputs[i];
         if (!listens_to(rule, input) || gpucap_kind_of_link(input->link.type) ||
             (input->file && ++refused < matching->input_count))
@@ -262,7 +265,7 @@ static struct flow_request plan_flow_request(const struct program *program,
         uint64_t bit = UINT64_C(1) << i;
         flow_request.rules |= rule_has_flows(&rules[i]) ? bit : 0;
         flow_request.split_rules |= rule_splits_strings(&rules[i]) ? bit & ~narrowed : 0;
-        flow_request.name_rules |= rules[i].lists[LIST_DOMAINS] ? bit & ~narrowed : 0;
+        flow_request.name_rules |= rule_has_names(&rules[i]) ? bit & ~narrowed : 0;
     }
     flow_request.wants = (flow_request.rules | flow_request.split_rules ? FLOW_REQUEST_KEYS : 0) |
                          (flow_request.split_rules ? FLOW_REQUEST_SPLIT_STRINGS : 0) |
@@ -280,9 +283,10 @@ static void put_lists(FILE *out, struct program *program, const struct rule_sett
     uint64_t kinds = 0;
     program->pass_count = 1 + program->shape.kernel_count;
     for (unsigned i = 0; i < rule_count * LIST_KINDS; i++)
-        kinds |= (uint64_t)(rules[i / LIST_KINDS].lists[i % LIST_KINDS] != NULL) << i % LIST_KINDS;
+        kinds |= (uint64_t)(rules[i / LIST_KINDS].lists[i % LIST_KINDS].count != 0)
+                 << list_searched_as(i % LIST_KINDS);
     for (unsigned i = 0; i < rule_count; i++) {
-        program->shape.regex_rules |= (uint64_t)(rules[i].lists[LIST_REGEXES] != NULL) << i;
+        program->shape.regex_rules |= (uint64_t)(rules[i].lists[LIST_REGEXES].count != 0) << i;
         program->shape.ip_rules |= (uint64_t)rule_needs_ip(&rules[i]) << i;
     }
     program->shape.flow_request = plan_flow_request(program, rules, rule_count);

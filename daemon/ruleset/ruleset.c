@@ -87,6 +87,8 @@ static void route_kernel(struct ruleset *ruleset, const struct settings *setting
 static void plan_flows(struct ruleset *ruleset, const struct settings *settings)
 {
     ruleset->program->shape.flow_request.seed = flow_seed();
+    ruleset->program->shape.flow_request.kinds =
+        list_set_kinds(&ruleset->lists, ruleset->program->shape.flow_request.name_rules);
     flow_plan_make(&ruleset->policy.flows, settings, ruleset->program, &ruleset->lists);
     for (unsigned i = 0; i < settings->rule_count; i++) {
         for (uint64_t captures = ruleset->policy.routes[i].captures; captures;) {

@@ -50,7 +50,7 @@ static int send_lists(struct worker_instance *instance, struct error *error)
     for (const struct list_use *use = set->uses; use < set->uses + set->count; use++) {
         struct request request = {.kind = REQUEST_LIST,
                                   .memory_count = 1,
-                                  .list_kind = use->list->kind,
+                                  .list_kind = list_searched_as(use->list->kind),
                                   .list_rules = bits_narrowed_by(use, instance->ruleset->program)};
         if (worker_process_ask(&instance->process, &request,
                                (const struct shared *[]){&use->list->table}, (struct bytes){0},

@@ -8,7 +8,7 @@
 #include <gpucap/parse.h>
 
 #include "block/packet.h"
-#include "lists/lines.h"
+#include "lists/read.h"
 
 #define IPV4_BYTES 4
 #define IPV6_BYTES 16
@@ -105,18 +105,16 @@ static bool is_listed(const struct frame *frame, const struct key_range ranges[]
     return false;
 }
 
-int address_search(const char *path, const struct frame_set *frame_set, bool kept[],
-                   struct error *error)
+int address_search(const struct paths *paths, bool wants_listed, const struct frame_set *frame_set,
+                   bool kept[], struct error *error)
 {
-    struct lines lines;
-    int result = lines_read(
-        &lines, path, &(struct line_rules){.noun = "addresses", .most = UINT32_MAX, .loose = true},
-        error);
+    struct lines lines = {0};
+    int result = lines_read(&lines, paths, LIST_ADDRESSES, error);
     struct key_range *ranges = allocate(((size_t)lines.count + 1) * sizeof *ranges);
     if (result == 0 && (result = parse_ranges(&lines, ranges, error)) == 0) {
         size_t count = join_ranges(ranges, lines.count);
         for (size_t i = 0; i < frame_set->count; i++)
-            kept[i] = kept[i] && is_listed(&frame_set->frames[i], ranges, count);
+            kept[i] = kept[i] && is_listed(&frame_set->frames[i], ranges, count) == wants_listed;
     }
     free(ranges);
     lines_clear(&lines);

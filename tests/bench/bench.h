@@ -49,7 +49,7 @@ struct bench {
 static inline bool bench_reassembles(const struct bench *bench)
 {
     return bench->connection_period ||
-           (bench->replay && (bench->settings->rules[0].lists[LIST_DOMAINS] ||
+           (bench->replay && (rule_has_names(&bench->settings->rules[0]) ||
                               bench->workload.kind == WORKLOAD_DOMAINS));
 }
 

@@ -134,7 +134,7 @@ static int compile_rules(struct loop *loop, const struct scenario *scenario, str
             return -1;
     }
     for (enum list_kind kind = LIST_STRINGS; kind <= LIST_REGEXES; kind++)
-        if (rule->lists[kind] &&
+        if (rule->lists[kind].count &&
             !(loop->databases[loop->database_count++] = patterns_compile(rule, kind, error)))
             return -1;
     return 0;
@@ -177,7 +177,7 @@ static int set_up(struct loop *loop, const struct scenario *scenario, struct rep
     const struct bench *bench = scenario->bench;
     const struct rule_settings *rule = &bench->settings->rules[0];
     if (rule_has_flows(rule) || bench->follow || rule->kernel || rule->inner ||
-        rule->lists[LIST_ADDRESSES] || rule->lists[LIST_DOMAINS])
+        rule->lists[LIST_ADDRESSES].count || rule_has_names(rule) || rule->except)
         return fail(error, "it has only expressions, strings and regexes");
     loop->forwards = bench->forwards;
     TEXT_SET(report->device, rule_reads_payloads(rule) ? "Hyperscan" : "native code");

@@ -277,6 +277,11 @@ static int check_clashes(const struct bench *bench, const struct rule_settings *
     bool is_plain = is_only_an_expression(rule) && !bench->workload.kind && !rule_has_flows(rule);
     if (bench->rule_count > 1 && (!is_plain || bench->flows))
         return fail_usage(error, "--rules is for plain expressions, with no list, kernel or flows");
+    if (rule->except &&
+        (bench->settings->rule_count > 2 || rule_has_names(&bench->settings->rules[1]) ||
+         bench->rule_count > 1 || bench->workload.kind == WORKLOAD_ADDRESSES || bench->flows))
+        return fail_usage(
+            error, "the oracle knows only --except-addresses, on fixed addresses and one rule");
     if (bench->forwards && (bench->output || rule->history_ns))
         return fail_usage(error, "--forward writes no file, so it takes neither -w nor --history");
     if (bench->stripes && (bench->forwards || bench->contenders))

@@ -15,7 +15,7 @@ bool is_only_an_expression(const struct rule_settings *rule)
 {
     bool more = rule->kernel || rule->inner;
     for (int kind = 0; kind < LIST_KINDS; kind++)
-        more |= rule->lists[kind] != NULL;
+        more |= rule->lists[kind].count != 0;
     return !more;
 }
 
@@ -85,6 +85,7 @@ static int filter_file(const struct rule_settings *rule, const char *input, cons
     settings->rules[settings->rule_count++] = *rule;
     settings->rules[0].to[0] = (struct sink_ref){false, 0};
     settings->rules[0].flow = false;
+    settings->rules[0].except = 0;
     settings->rules[0].history_ns = settings->rules[0].cutoff_bytes = 0;
     struct pipeline *pipeline = pipeline_open(settings, NULL, error);
     int result = pipeline ? pipeline_start(pipeline, error) : -1;
@@ -114,7 +115,7 @@ static int ask_cpu(struct oracle *oracle, bool kept[], const struct frame_set *f
                    const struct rule_settings *rule, struct error *error)
 {
     size_t count = frame_set->count;
-    size_t laps = rule->lists[LIST_DOMAINS] ? 2 : 1;
+    size_t laps = rule_has_names(rule) ? 2 : 1;
     bool *all = allocate(laps * count * sizeof *all);
     char *paths[] = {temporary_file(error), temporary_file(error)};
     bool failed = !paths[0] || !paths[1] || write_frame_set(frame_set, laps, paths[0], error) ||
@@ -171,7 +172,8 @@ static int judge_headers(struct oracle *oracle, bool kept[], const struct frame_
                          struct error *error)
 {
     struct rule_settings rest = *rule;
-    rest.lists[LIST_ADDRESSES] = rest.lists[LIST_STRINGS] = rest.lists[LIST_REGEXES] = NULL;
+    rest.lists[LIST_ADDRESSES] = rest.lists[LIST_STRINGS] = rest.lists[LIST_REGEXES] =
+        (struct paths){0};
     rest.nocase = rest.stream = false;
     if (is_only_an_expression(&rest)) {
         if (rule->match || is_only_an_expression(rule))
@@ -195,17 +197,21 @@ static int judge(struct oracle *oracle, bool kept[], const struct frame_set *fra
 {
     if (judge_headers(oracle, kept, frame_set, rule, workload, error))
         return -1;
-    if (rule->lists[LIST_ADDRESSES]) {
+    if (rule->lists[LIST_ADDRESSES].count) {
         credit(oracle, "a binary search");
-        if (address_search(rule->lists[LIST_ADDRESSES], frame_set, kept, error))
+        if (address_search(&rule->lists[LIST_ADDRESSES], true, frame_set, kept, error))
             return -1;
     }
-    if (rule->lists[LIST_STRINGS]) {
+    /* The only rule that it can except is the next, which has only addresses. */
+    if (rule->except &&
+        address_search(&rule[1].lists[LIST_ADDRESSES], false, frame_set, kept, error))
+        return -1;
+    if (rule->lists[LIST_STRINGS].count) {
         credit(oracle, "a plain search");
         if (ask_plain_search(kept, frame_set, rule, error))
             return -1;
     }
-    if (!rule->lists[LIST_REGEXES])
+    if (!rule->lists[LIST_REGEXES].count)
         return 0;
     credit(oracle, "Hyperscan");
     return ask_hyperscan(kept, frame_set, rule, error);

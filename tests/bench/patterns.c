@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "lists/read.h"
+
 /* Returns the new size. */
 static uint32_t decode(char *text, uint32_t size)
 {
@@ -24,8 +26,8 @@ int patterns_read(struct patterns *patterns, const struct rule_settings *rule, e
     struct lines *lines = &patterns->lines;
     patterns->are_strings = kind == LIST_STRINGS;
     patterns->nocase = rule->nocase;
-    if (lines_read(lines, rule->lists[kind],
-                   &(struct line_rules){.noun = list_names[kind], .most = UINT32_MAX}, error))
+    *lines = (struct lines){0};
+    if (lines_read(lines, &rule->lists[kind], kind, error))
         return -1;
     for (struct line *line = lines->items; line < lines->items + lines->count; line++) {
         if (patterns->are_strings)

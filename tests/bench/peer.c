@@ -45,8 +45,8 @@ int peer_measure(const struct rule_settings *rule, const struct frame_set *frame
                  const struct oracle *oracle, uint64_t duration_ns, double *gbps,
                  struct error *error)
 {
-    hs_database_t *database =
-        patterns_compile(rule, rule->lists[LIST_STRINGS] ? LIST_STRINGS : LIST_REGEXES, error);
+    hs_database_t *database = patterns_compile(
+        rule, rule->lists[LIST_STRINGS].count ? LIST_STRINGS : LIST_REGEXES, error);
     if (!database)
         return -1;
     unsigned count = thread_core_count();

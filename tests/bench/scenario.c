@@ -31,7 +31,7 @@ static int make_workload(struct scenario *scenario, struct rule_settings *rule, 
         return 0;
     if (!(scenario->list = temporary_file(error)))
         return -1;
-    settings_set_text(&rule->lists[workload_list_kind(&bench->workload)], scenario->list);
+    paths_add(&rule->lists[workload_list_kind(&bench->workload)], scenario->list);
     return workload_write(&bench->workload, scenario->list, error);
 }
 
@@ -71,7 +71,7 @@ static int complete_rules(const struct bench *bench, struct error *error)
         rule->match = made_up_expression(settings->rule_count - 1);
         free(name);
     }
-    for (unsigned i = 0; i < settings->rule_count; i++)
+    for (unsigned i = 0; i < bench->rule_count; i++)
         if (rule_add_sink(&settings->rules[i], (struct sink_ref){bench->forwards, bench->forwards},
                           error))
             return -1;

@@ -4,7 +4,7 @@
 
 GPUCAP_BIN          the folder that holds gpucap (default: build/bin)
 GPUCAP_CORPUS       a folder of public captures; the tests that need it skip without it
-GPUCAP_REAL         a folder with a published regexes.txt and a traffic.pcap; likewise
+GPUCAP_REAL         a folder with a published regexes.txt, a traffic.pcap and feeds/; likewise
 GPUCAP_RELEASED     a folder of what earlier releases stored; likewise
 GPUCAP_REQUIRE_GPU  1 makes the GPU tests fail, instead of skip, where there is no GPU
 """
@@ -25,12 +25,14 @@ from support.service import Service  # noqa: E402
 
 OPENCL_DRIVERS = {"pocl": "pocl.icd", "nvidia_opencl": "libnvidia-opencl.so.1"}
 ON_GPU = ["cuda", "nvidia_opencl"]
+POCL_CASES = 2
 PARSERS = ("test_lists_files", "test_formats_in", "test_compressed_input")
 
 
 def pytest_addoption(parser):
     parser.addoption("--most-cases", type=int, metavar="N",
                      help="of each test, unless it is about reading damaged input")
+    parser.addoption("--all-on-pocl", action="store_true", help="not only the conformance tests")
 
 
 def pytest_configure():
@@ -40,14 +42,16 @@ def pytest_configure():
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config, items):
-    """PoCL takes seconds over each compile, so it runs only the conformance tests."""
+    """PoCL takes seconds over each compile, so it runs only a few cases of each conformance test."""
     most = config.getoption("--most-cases")
-    cases = collections.Counter()
+    cases, on_pocl = collections.Counter(), collections.Counter()
 
     def is_wanted(item):
         target = item.callspec.params.get("backend") if hasattr(item, "callspec") else None
-        if target == "pocl" and not item.get_closest_marker("conformance"):
-            return False
+        if target == "pocl" and not config.getoption("--all-on-pocl"):
+            on_pocl[item.function] += 1
+            if not item.get_closest_marker("conformance") or on_pocl[item.function] > POCL_CASES:
+                return False
         cases[item.function] += 1
         return not most or cases[item.function] <= most or item.path.stem in PARSERS
 

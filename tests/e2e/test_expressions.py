@@ -28,9 +28,15 @@ def test_varied_expressions_on_generated_packets(gpucap, backend, mixed):
     assert len(undiscerning) <= 3, "the packets no longer exercise the expressions"
 
 
-@pytest.mark.parametrize("name", corpus.names())
-def test_varied_expressions_on_public_capture(gpucap, backend, name):
-    assert tcpdump.assert_agrees_on_many(gpucap, readable(name), expressions.VARIED)
+def test_varied_expressions_on_public_captures(gpucap, backend, capture):
+    """Those of Ethernet are joined, to be compiled for once."""
+    joined = []
+    for name, each in corpus.captures().items():
+        if each.link_type == pcap.ETHERNET:
+            joined += each.records
+        else:
+            assert tcpdump.assert_agrees_on_many(gpucap, corpus.path(name), expressions.VARIED), name
+    assert tcpdump.assert_agrees_on_many(gpucap, capture(joined), expressions.VARIED)
 
 
 @pytest.mark.parametrize("name", corpus.names())

@@ -165,7 +165,7 @@ def test_a_live_fragment_waits_over_a_reload_and_is_counted_at_the_stop(service,
                   rules=[rule("hits", strings=iocs, flow=True), rule("all", match="ip[6:2] = 5")])
     first, middle, last = talk.fragments(1, 1, PARTS)
     frames = tell(service, memif, talk.say(0, BAD), middle)
-    assert service.stats()["in_flight"] == 1
+    service.wait_for_stats(lambda stats: stats["in_flight"] == 1, "only the fragment to wait")
     service.reload()
     frames += tell(service, memif, last, first, talk.fragments(1, 2, PARTS)[1])[:2]
     stats = service.stop().stats

@@ -10,14 +10,7 @@ from support import corpus, dissect, lists, names, pcap, reports, tcpdump, tshar
 
 @pytest.fixture(scope="module")
 def links():
-    """{link type: the frames of every capture that tcpdump reads}"""
-    frames = collections.defaultdict(list)
-    for name in corpus.names():
-        if capture := tcpdump.try_select(corpus.path(name)):
-            frames[capture.link_type] += [
-                each.data for each in capture.records
-                if len(each.data) + len(reports.BLANK) <= pcap.MAX_SNAPLEN]
-    return {link_type: each for link_type, each in frames.items() if each}
+    return corpus.frames_by_link()
 
 
 def lists_of(known):

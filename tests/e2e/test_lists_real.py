@@ -1,38 +1,29 @@
 """Published regexes on real traffic, from the folder that GPUCAP_REAL names. Every back end must
 give the events of the CPU's, which are Hyperscan's."""
 
-import os
 import random
-from pathlib import Path
 
 import pytest
 
-from support import layered, links, lists, pcap, regexes
+from support import corpus, layered, links, lists, pcap, regexes
 from support.service import captures, rule
 
 RULES_AT_ONCE = 60
 
 
 @pytest.fixture
-def real():
-    if not os.environ.get("GPUCAP_REAL"):
-        pytest.skip("GPUCAP_REAL is not set")
-    return Path(os.environ["GPUCAP_REAL"]).resolve()
-
-
-@pytest.fixture
-def lines(real):
-    return (real / "regexes.txt").read_text(encoding="utf-8").splitlines()
+def lines():
+    return corpus.real("regexes.txt").read_text(encoding="utf-8").splitlines()
 
 
 def named(events):
     return {item["line"] for (item,) in events.values()}
 
 
-def test_each_regex_on_each_packet(service, backend, real, lines):
+def test_each_regex_on_each_packet(service, backend, lines):
     """An event names only the first that matches. So those are each given a rule of their own,
     until the rest match nothing."""
-    frames = pcap.frames(real / "traffic.pcap")
+    frames = pcap.frames(corpus.real("traffic.pcap"))
     rest, taken, matched = lines, [], 0
     while True:
         rules = {f"alone{number}": dict(regexes=[line]) for number, line in enumerate(taken)}
@@ -59,8 +50,8 @@ def test_text_that_is_made_to_match_each_regex_or_nearly(service, backend, lines
     assert len(named(found)) > 0.8 * len(lines) and len(found) < 0.9 * len(payloads)
 
 
-def test_nearly_all_run_wholly_on_the_gpu(gpucap, real, lines):
-    run = gpucap.run_exactly("--check", "--backend", "cpu", "--regexes", real / "regexes.txt")
+def test_nearly_all_run_wholly_on_the_gpu(gpucap, lines):
+    run = gpucap.run_exactly("--check", "--backend", "cpu", "--regexes", corpus.real("regexes.txt"))
     assert run.stderr.count("is left to Hyperscan") <= 0.02 * len(lines)
 
 

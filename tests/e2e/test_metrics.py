@@ -99,7 +99,7 @@ def sample_key(keys):
         if key in ("ports", "queues", "rules", "destinations", "dropped", "reloads"):
             labels.append(keys.pop(0))
         words.append(key[:-1] if key in ("ports", "queues", "rules", "destinations") else key)
-    name = re.sub("^gpucap_flows_(?!tracked)", "gpucap_flow_", "_".join(words))
+    name = re.sub("^(gpucap_flow|gpucap_name)s_(?!tracked|used)", r"\1_", "_".join(words))
     return without_units(name), *labels
 
 

@@ -13,12 +13,23 @@ struct tally {
     uint64_t digest; /* of the names, in order */
 };
 
+static uint32_t kinds;
+
 static void hear(struct listener *listener, const struct name *name)
 {
     struct tally *tally = CONTAINER_OF(listener, struct tally, listener);
     REQUIRE(name->size <= NAME_BYTES);
     for (uint32_t i = 0; i < name->size; i++)
         tally->digest = table_hash(tally->digest + name->text[i] + 1);
+}
+
+static void hear_key(struct listener *listener, const uint8_t *key, uint32_t size,
+                     const struct name *name)
+{
+    struct tally *tally = CONTAINER_OF(listener, struct tally, listener);
+    (void)name;
+    for (uint32_t i = 0; i < size; i++)
+        tally->digest = table_hash(tally->digest + key[i] + 1);
 }
 
 /* Each piece is copied, so that a read past its end is caught. */
@@ -30,7 +41,7 @@ static uint8_t *copy_of(const uint8_t *bytes, size_t size)
 static uint64_t read_in_pieces(const uint8_t *text, uint32_t size, uint32_t piece, bool is_dns,
                                struct meter *meter)
 {
-    struct tally tally = {{hear, meter, 0}, 0};
+    struct tally tally = {{hear, hear_key, kinds, meter, 0}, 0};
     struct reading reading = {&tally.listener, .heard = &(struct heard){0}};
     struct reader reader = reader_at(0, is_dns);
     while (reader.next < size && reader_is_alive(&reader)) {
@@ -47,7 +58,7 @@ static uint64_t read_in_pieces(const uint8_t *text, uint32_t size, uint32_t piec
 /* Each packet has a byte of flags, a place and a size before it. */
 static void read_packets(const uint8_t *data, size_t size, bool is_tcp, struct meter *meter)
 {
-    struct listener *listener = &(struct tally){{hear, meter, 0}, 0}.listener;
+    struct listener *listener = &(struct tally){{hear, hear_key, kinds, meter, 0}, 0}.listener;
     struct datagrams datagrams = {0};
     struct stream stream = {0};
     bool is_open = false;
@@ -66,7 +77,7 @@ static void read_packets(const uint8_t *data, size_t size, bool is_tcp, struct m
         name_hash_of(payload,
                      &(struct gpucap_layers){
                          .protocol = is_tcp ? 6 : 17, .transport = 1, .payload_size = count},
-                     0, 0);
+                     0, 0, kinds);
         free(payload);
         at += count;
     }
@@ -88,9 +99,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (size-- == 0)
         return 0;
     unsigned choice = *data++;
+    kinds = choice & 128 ? UINT32_MAX : 0;
     if (choice % 4 == 0) {
         uint64_t whole = read_in_pieces(data, (uint32_t)size, UINT32_MAX, choice & 4, &meter);
-        uint64_t cut = read_in_pieces(data, (uint32_t)size, 1 + choice / 8, choice & 4, &meter);
+        uint64_t cut =
+            read_in_pieces(data, (uint32_t)size, 1 + choice / 8 % 16, choice & 4, &meter);
         /* Only a SOCKS request with no greeting has to come in one piece. */
         REQUIRE(whole == cut || memmem(data, size, "\5\1\0\3", 4));
     } else if (choice % 4 == 3) {

@@ -38,7 +38,8 @@ static void make_list(struct rig *rig, unsigned round, unsigned short seed[3])
     }
     fflush(file);
     char *path = text_format("/proc/self/fd/%d", fileno(file));
-    struct list *list = must(list_load(path, LIST_STRINGS, round % 2, &(struct error){0}));
+    struct list *list =
+        must(list_load(&(struct paths){&path, 1}, LIST_STRINGS, round % 2, &(struct error){0}));
     const struct table *table = list->table.data;
     fclose(file);
     free(path);

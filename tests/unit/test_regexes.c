@@ -64,7 +64,7 @@ static struct list *load(const char *text, bool nocase)
     char *path = text_format("/proc/self/fd/%d", fileno(file));
     fputs(text, file);
     fflush(file);
-    struct list *list = list_load(path, LIST_REGEXES, nocase, &error);
+    struct list *list = list_load(&(struct paths){&path, 1}, LIST_REGEXES, nocase, &error);
     fclose(file);
     free(path);
     if (list)

@@ -56,7 +56,8 @@ static void make_sample(struct sample *sample, unsigned round, unsigned short se
     }
     fflush(file);
     char *path = text_format("/proc/self/fd/%d", fileno(file));
-    sample->list = must(list_load(path, LIST_STRINGS, sample->nocase, &(struct error){0}));
+    sample->list = must(
+        list_load(&(struct paths){&path, 1}, LIST_STRINGS, sample->nocase, &(struct error){0}));
     fclose(file);
     free(path);
 }

@@ -90,13 +90,27 @@ static int read_source(const struct setting *setting, const char *typed,
     return result;
 }
 
+static int read_sources(const struct setting *setting, node *item, const struct filling *filling,
+                        struct error *error)
+{
+    node *path;
+    if (!node_child(item, 0))
+        return fail_usage(error, "%s needs at least one file", setting->key);
+    for (size_t i = 0; (path = node_child(item, i)); i++)
+        if (check_kind(path, "each file", KIND_STRING, NULL, error) ||
+            read_source(setting, node_text(path), filling, error))
+            return -1;
+    return 0;
+}
+
 static int read_setting(const struct setting *setting, node *item, const struct filling *filling,
                         struct error *error)
 {
     enum kind kind = setting->kind == SETTING_FLAG     ? KIND_BOOLEAN
                      : setting->kind == SETTING_NUMBER ? KIND_INTEGER
                                                        : KIND_STRING;
-    if (check_kind(item, setting->key, kind, setting->example, error))
+    bool is_several = setting->kind == SETTING_SOURCES && node_kind(item) == KIND_LIST;
+    if (!is_several && check_kind(item, setting->key, kind, setting->example, error))
         return -1;
     if (setting->origin_offset) {
         const struct rule_settings *rule = filling->part;
@@ -105,7 +119,9 @@ static int read_setting(const struct setting *setting, node *item, const struct 
     }
     if (setting->kind == SETTING_PATH)
         return read_path(setting, node_text(item), filling, error);
-    if (setting->kind == SETTING_SOURCE)
+    if (is_several)
+        return read_sources(setting, item, filling, error);
+    if (setting->kind == SETTING_SOURCE || setting->kind == SETTING_SOURCES)
         return read_source(setting, node_text(item), filling, error);
     char *text = kind == KIND_STRING ? text_copy(node_text(item))
                                      : must(json_dumps(node_value(item), JSON_ENCODE_ANY));

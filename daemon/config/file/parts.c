@@ -167,6 +167,7 @@ static int read_rule(node *group, struct filling *filling, const char *name, str
         {"name", .kind = KIND_STRING},
         {"from", KIND_LIST, read_from, .example = "[\"tap\"]"},
         {"to", KIND_LIST, read_to, .example = "[\"hits\"]"},
+        {"except", KIND_LIST, .example = "[\"backups\"]"},
         {"defines", KIND_GROUP, read_defines, .example = "{ THRESHOLD = 7; }"},
         {"buffers", KIND_LIST, read_buffers,
          .example = "( { name = \"counts\"; size = \"4M\"; } )"},
@@ -179,12 +180,48 @@ static int read_rule(node *group, struct filling *filling, const char *name, str
         return -1;
     if (check_needs(group, filling, error))
         return -1;
-    if (rule_check_records(rule, error))
-        return fail_at(error, group, filling);
-    if (rule->to_count || rule->event || rule->kernel)
-        return 0;
-    fail_usage(error, "it does nothing: it needs to, event = true, or a kernel");
-    return fail_at(error, group, filling);
+    return rule_check_records(rule, error) ? fail_at(error, group, filling) : 0;
+}
+
+static int read_except(struct settings *settings, unsigned number, node *names, struct error *error)
+{
+    node *name;
+    for (size_t i = 0; (name = node_child(names, i)); i++) {
+        if (check_kind(name, "each name", KIND_STRING, NULL, error))
+            return -1;
+        unsigned other = 0;
+        while (other < settings->rule_count &&
+               strcmp(settings->rules[other].name, node_text(name)) != 0)
+            other++;
+        if (other == settings->rule_count)
+            return fail_usage(error, "except: there is no rule \"%s\"", node_text(name));
+        if (settings_add_except(settings, number, other, error))
+            return -1;
+    }
+    return 0;
+}
+
+static int fail_in_rule(node *item, const struct rule_settings *rule, struct error *error)
+{
+    return fail_within(error, "%s: rule \"%s\"", node_place(item), rule->name);
+}
+
+/* A rule may name one that comes after it. */
+static int relate_rules(node *groups, struct settings *settings, struct error *error)
+{
+    for (unsigned i = 0; i < settings->rule_count; i++) {
+        node *names = node_member(node_child(groups, i), "except");
+        if (read_except(settings, i, names, error))
+            return fail_in_rule(names, &settings->rules[i], error);
+    }
+    for (unsigned i = 0; i < settings->rule_count; i++) {
+        const struct rule_settings *rule = &settings->rules[i];
+        if (rule->to_count || rule->event || rule->kernel || rule->is_excepted)
+            continue;
+        fail_usage(error, "it does nothing: it needs to, event = true, or a kernel");
+        return fail_in_rule(node_child(groups, i), rule, error);
+    }
+    return 0;
 }
 
 static int check_name(const struct settings *settings, const char *name, bool is_rule,
@@ -244,5 +281,5 @@ int parts_read(node *root, const struct filling *top, struct error *error)
             if (read_part(list, group, top, error))
                 return -1;
     }
-    return 0;
+    return relate_rules(node_member(root, "rules"), top->settings, error);
 }

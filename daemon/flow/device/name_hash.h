@@ -12,6 +12,7 @@
 #define QUIC_VERSION_1 1u
 #define QUIC_VERSION_2 0x6b3343cfu
 #define QUIC_DRAFT(number) (0xff000000u + (number))
+#define QUIC_MVFST 0xfaceb002u /* Meta's name for draft 27 */
 #define QUIC_LONG_HEADER_LEAST_BYTES 7
 #define DTLS_RECORD_HEADER_BYTES 13
 #define DTLS_MESSAGE_HEADER_BYTES 12
@@ -20,8 +21,8 @@ GPUCAP_INLINE int quic_is_known(OPEN_NET_GLOBAL const uint8_t *packet, uint32_t 
 {
     uint32_t version =
         size >= QUIC_LONG_HEADER_LEAST_BYTES && packet[0] & 0x80 ? gpucap_read_32(packet + 1) : 0;
-    return version == QUIC_VERSION_1 || version == QUIC_VERSION_2 ||
-           (version >= QUIC_DRAFT(29) && version <= QUIC_DRAFT(32));
+    return version == QUIC_VERSION_1 || version == QUIC_VERSION_2 || version == QUIC_MVFST ||
+           (version >= QUIC_DRAFT(23) && version <= QUIC_DRAFT(34));
 }
 
 /* Version 2 numbers the types of packet differently. */
@@ -40,16 +41,25 @@ GPUCAP_INLINE int dtls_is_hello(OPEN_NET_GLOBAL const uint8_t *record, uint32_t 
 }
 
 /* A second hello may follow a ChangeCipherSpec. */
-GPUCAP_INLINE int tls_needs_reading(OPEN_NET_GLOBAL const uint8_t *payload, uint32_t size)
+GPUCAP_INLINE int tls_needs_reading(OPEN_NET_GLOBAL const uint8_t *payload, uint32_t size,
+                                    uint32_t kinds)
 {
     struct name name;
     uint32_t skipped = size > 6 && tls_may_start(payload, size, TLS_CHANGE_CIPHER_SPEC) ? 6 : 0;
     int found = tls_name(payload + skipped, size - skipped, &name);
+    uint32_t type = size > skipped + TLS_RECORD_HEADER_BYTES &&
+                            tls_may_start(payload + skipped, size - skipped, TLS_HANDSHAKE)
+                        ? payload[skipped + TLS_RECORD_HEADER_BYTES]
+                        : 0;
+    if (type == TLS_CLIENT_HELLO ? (kinds & (1u << ENTRY_JA3 | 1u << ENTRY_JA4)) != 0
+                                 : tls_is_read(type, kinds))
+        return 1;
     return found == HELLO_UNFINISHED || (found == HELLO_NAMED && skipped);
 }
 
-/* All but a whole GET for a path, with no other request after it. */
-GPUCAP_INLINE int http_needs_reading(OPEN_NET_GLOBAL const uint8_t *payload, uint32_t size)
+/* All but a whole GET for a path, with no other request after it, unless URLs are listed. */
+GPUCAP_INLINE int http_needs_reading(OPEN_NET_GLOBAL const uint8_t *payload, uint32_t size,
+                                     uint32_t kinds)
 {
     if (!http_may_start(payload, size))
         return 0;
@@ -58,7 +68,7 @@ GPUCAP_INLINE int http_needs_reading(OPEN_NET_GLOBAL const uint8_t *payload, uin
     /* "PRI " and "PROX" */
     if (!at)
         return start == 0x50524920 || start == 0x50524f58 || !http_next_line(payload, size, 0);
-    if (payload[http_method_size(payload, size) + 1] != '/')
+    if (payload[http_method_size(payload, size) + 1] != '/' || kinds >> ENTRY_URL & 1)
         return 1;
     while (at && at < size && !http_is_line_end(payload[at]))
         at = http_next_line(payload, size, at);
@@ -96,10 +106,10 @@ GPUCAP_INLINE int name_may_end_in(OPEN_NET_GLOBAL const uint8_t *packet,
                                  : quic_is_initial(payload, size) || dtls_is_hello(payload, size);
 }
 
-/* `flags` are those of the packet's flow metadata. */
+/* `flags` are those of the packet's flow metadata, and `kinds` the flow request's. */
 GPUCAP_INLINE uint32_t name_hash_of(OPEN_NET_GLOBAL const uint8_t *packet,
                                     const struct gpucap_layers *layers, uint32_t flow_hash,
-                                    uint32_t flags)
+                                    uint32_t flags, uint32_t kinds)
 {
     OPEN_NET_GLOBAL const uint8_t *payload = packet + layers->payload;
     uint32_t size = layers->payload_size;
@@ -110,8 +120,9 @@ GPUCAP_INLINE uint32_t name_hash_of(OPEN_NET_GLOBAL const uint8_t *packet,
         return (hash ^ (stands_for_syn(layers, flags) ? NAME_HASH_REVERSED : 0)) | NAME_HASH_OPENS;
     if (!name_may_end_in(packet, layers))
         return flags & (METADATA_FIN | METADATA_RST) ? hash : 0;
-    return layers->protocol != 6 || has_dns_port(layers) || tls_needs_reading(payload, size) ||
-                   http_needs_reading(payload, size) || proxy_needs_reading(payload, size)
+    return layers->protocol != 6 || has_dns_port(layers) ||
+                   tls_needs_reading(payload, size, kinds) ||
+                   http_needs_reading(payload, size, kinds) || proxy_needs_reading(payload, size)
                ? hash | NAME_HASH_OPENS
                : hash;
 }

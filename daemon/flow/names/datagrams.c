@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "flow/device/name_hash.h"
+#include "flow/names/fingerprints.h"
 
 /* In a DTLS message's header. */
 #define DTLS_ID_AT 1
@@ -16,7 +17,7 @@
 struct datagram {
     struct datagrams *datagrams;
     struct listener *listener;
-    struct byte_window repeated;
+    struct hello_bytes repeated;
 };
 
 static struct hello *find_hello(struct datagrams *datagrams, const struct quic_id *id)
@@ -31,38 +32,57 @@ static struct hello *add_hello(struct datagram *datagram, const struct quic_id *
 {
     struct hello *hello =
         &datagram->datagrams->hellos[datagram->datagrams->count++ % DATAGRAM_HELLOS];
-    datagram->listener->overflows += hello->window.size != 0;
-    window_clear(&hello->window, datagram->listener->meter);
+    datagram->listener->overflows += hello->bytes.window.size != 0;
+    window_clear(&hello->bytes.window, datagram->listener->meter);
     *hello = (struct hello){.id = *id};
     return hello;
 }
 
-/* Returns the window that is for those bytes. */
-static struct byte_window *put(struct datagram *datagram, struct hello *hello, uint64_t offset,
+/* Returns where it has put them. */
+static struct hello_bytes *put(struct datagram *datagram, struct hello *hello, uint64_t offset,
                                const uint8_t *bytes, uint32_t size)
 {
-    struct byte_window *window = offset < hello->window.base ? &datagram->repeated : &hello->window;
+    struct hello_bytes *to =
+        offset < hello->bytes.window.base ? &datagram->repeated : &hello->bytes;
     if (offset > INT32_MAX ||
-        !window_put(window, datagram->listener->meter, (uint32_t)offset, bytes, size))
+        !window_put(&to->window, datagram->listener->meter, (uint32_t)offset, bytes, size))
         datagram->listener->overflows++;
-    return window;
+    return to;
 }
 
-/* With a `length`, the window has the body of one DTLS message. Without, it has TLS's messages. */
-static void read_window(struct byte_window *window, uint32_t length, struct listener *listener)
+/* Returns whether the hello has nothing more to give. */
+static bool read_hello(const uint8_t *body, uint32_t size, uint32_t length, enum carrier carrier,
+                       bool *is_named, struct listener *listener)
 {
-    const uint8_t *bytes;
+    struct fingerprint fingerprints[2];
     struct name name;
-    for (uint32_t size; (size = window_get(window, window->base, &bytes));) {
-        int found = length ? hello_name(bytes, size, length, true, &name)
-                           : handshake_name(bytes, size, &name);
-        if (found == HELLO_UNFINISHED || (!length && size < TLS_MESSAGE_HEADER_BYTES))
+    int found = hello_name(body, size, length, carrier == CARRIER_DTLS, &name);
+    if (found == HELLO_NAMED && !*is_named)
+        listener->hear(listener, &name);
+    *is_named = found == HELLO_NAMED;
+    if (size < length)
+        return found != HELLO_UNFINISHED && !(listener->kinds & FINGERPRINT_KINDS);
+    for (unsigned i = 0,
+                  count = fingerprint_hello(body, length, carrier, listener->kinds, fingerprints);
+         i < count; i++)
+        listener->hear_key(listener, fingerprints[i].key, fingerprints[i].size, NULL);
+    return true;
+}
+
+/* With a `dtls_length`, the window has the body of one message. Without, it has TLS's messages. */
+static void read_window(struct hello_bytes *hello, uint32_t dtls_length, struct listener *listener)
+{
+    struct byte_window *window = &hello->window;
+    const uint8_t *bytes;
+    uint32_t header = dtls_length ? 0 : TLS_MESSAGE_HEADER_BYTES;
+    for (uint32_t size; (size = window_get(window, window->base, &bytes)) > header;) {
+        uint32_t length = dtls_length ? dtls_length : read_24(bytes + 1);
+        if ((dtls_length || bytes[0] == TLS_CLIENT_HELLO) &&
+            !read_hello(bytes + header, size - header, length,
+                        dtls_length ? CARRIER_DTLS : CARRIER_QUIC, &hello->is_named, listener))
             return;
-        if (found == HELLO_NAMED)
-            listener->hear(listener, &name);
-        window_advance(window, listener->meter,
-                       window->base +
-                           (length ? length : TLS_MESSAGE_HEADER_BYTES + read_24(bytes + 1)));
+        hello->is_named = false;
+        window_advance(window, listener->meter, window->base + header + length);
     }
 }
 
@@ -98,7 +118,7 @@ static void take_quic(struct datagram *datagram, const uint8_t *payload, uint32_
             return;
         for (struct quic_crypto crypto; quic_next_crypto(&frames, &crypto);)
             put(datagram, hello, crypto.offset, crypto.bytes, crypto.size);
-        read_window(&hello->window, 0, datagram->listener);
+        read_window(&hello->bytes, 0, datagram->listener);
         read_window(&datagram->repeated, 0, datagram->listener);
     }
 }
@@ -117,7 +137,7 @@ static void take_dtls_fragment(struct datagram *datagram, const uint8_t *header,
     /* Other random bytes mean another connection on the same ports. */
     if (!offset && size >= DTLS_RANDOM_AT + sizeof hello->number) {
         if (memcmp(&hello->number, bytes + DTLS_RANDOM_AT, sizeof hello->number) != 0)
-            hello->window.base = 0;
+            hello->bytes.window.base = 0;
         memcpy(&hello->number, bytes + DTLS_RANDOM_AT, sizeof hello->number);
     }
     read_window(put(datagram, hello, offset, bytes, size), length, datagram->listener);
@@ -143,7 +163,7 @@ bool datagrams_take(struct datagrams *datagrams, const uint8_t *payload, uint32_
     struct datagram datagram = {datagrams, .listener = listener};
     take_quic(&datagram, payload, size);
     take_dtls(&datagram, payload, size);
-    window_clear(&datagram.repeated, listener->meter);
+    window_clear(&datagram.repeated.window, listener->meter);
     return datagrams->count;
 }
 
@@ -151,12 +171,12 @@ uint32_t datagrams_held_bytes(const struct datagrams *datagrams)
 {
     uint32_t size = 0;
     for (unsigned i = 0; i < DATAGRAM_HELLOS; i++)
-        size += datagrams->hellos[i].window.size;
+        size += datagrams->hellos[i].bytes.window.size;
     return size;
 }
 
 void datagrams_clear(struct datagrams *datagrams, struct meter *meter)
 {
     for (unsigned i = 0; i < DATAGRAM_HELLOS; i++)
-        window_clear(&datagrams->hellos[i].window, meter);
+        window_clear(&datagrams->hellos[i].bytes.window, meter);
 }

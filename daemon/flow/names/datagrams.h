@@ -8,13 +8,18 @@
 /* A QUIC client may open several connections at once from one port. */
 #define DATAGRAM_HELLOS 4
 
+struct hello_bytes {
+    struct byte_window window; /* its base moves past a hello that has nothing more to give */
+    bool is_named;             /* the name of the one at its base has been heard */
+};
+
 /* It starts as zeros. */
 struct datagrams {
     unsigned count; /* the latest few are kept */
     struct hello {
-        struct byte_window window; /* its base moves past a hello that has nothing more to give */
-        uint64_t number;           /* QUIC's next packet number, or some of DTLS's random bytes */
-        struct quic_id id;         /* for DTLS, the message's length and number */
+        struct hello_bytes bytes;
+        uint64_t number;   /* QUIC's next packet number, or some of DTLS's random bytes */
+        struct quic_id id; /* for DTLS, the message's length and number */
     } hellos[DATAGRAM_HELLOS];
 };
 

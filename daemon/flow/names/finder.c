@@ -233,7 +233,7 @@ static void revise_verdicts(void *context, unsigned number)
     view->finds = finder->finds + view->place;
 }
 
-static uint64_t span_of(const struct burst *burst)
+static uint64_t burst_span_ns(const struct burst *burst)
 {
     uint64_t span_ns = 0;
     for (const struct run *run = burst->runs; run < burst->runs + burst->run_count; run++)
@@ -256,7 +256,8 @@ void name_finder_run(struct name_finder *finder, struct burst *burst, struct lag
         return;
     struct thread_pool *readers =
         item_count >= THREAD_POOL_ITEMS_LEAST ? finder->thread_pool : NULL;
-    finder->shard_time_ns = span_of(burst) * thread_pool_size(readers) / TIME_SHARE / SHARDS_MOST;
+    finder->shard_time_ns =
+        burst_span_ns(burst) * thread_pool_size(readers) / TIME_SHARE / SHARDS_MOST;
     thread_pool_run(readers, run_shard, finder, finder->shard_count);
     if (finder->match_count)
         thread_pool_run(thread_pool, revise_verdicts, finder, burst->view_count);

@@ -16,8 +16,19 @@ static void look_up(struct listener *listener, const struct name *name)
     struct lookup *lookup = CONTAINER_OF(listener, struct lookup, listener);
     const struct list_set *set = lookup->plan->lists;
     for (const struct list_use *use = set->uses; use < set->uses + set->count; use++)
-        if (use->list->kind == LIST_DOMAINS && !finds_entry(lookup->finds, use->list))
+        if (list_searched_as(use->list->kind) == LIST_DOMAINS &&
+            !finds_entry(lookup->finds, use->list))
             finds_add(&lookup->finds, use->list, name_find(use->list->table.data, name), name);
+}
+
+static void look_up_key(struct listener *listener, const uint8_t *key, uint32_t size,
+                        const struct name *name)
+{
+    struct lookup *lookup = CONTAINER_OF(listener, struct lookup, listener);
+    const struct list_set *set = lookup->plan->lists;
+    for (const struct list_use *use = set->uses; use < set->uses + set->count; use++)
+        if (!finds_entry(lookup->finds, use->list))
+            finds_add(&lookup->finds, use->list, key_find(use->list->table.data, key, size), name);
 }
 
 static struct segment segment_of(const uint8_t *packet, const struct gpucap_layers *layers)
@@ -82,7 +93,10 @@ uint64_t name_packet_read(struct senders *senders, const struct block_view *view
         if (is_tcp)
             stream_init(&sender->stream, &segment, has_dns_port(&layers));
     }
-    struct lookup lookup = {{look_up, &senders->meter, 0}, view->plan, NULL};
+    struct lookup lookup = {
+        {look_up, look_up_key, view->shape->flow_request.kinds, &senders->meter, 0},
+        view->plan,
+        NULL};
     bool goes_on = is_tcp ? stream_take(&sender->stream, &segment, &lookup.listener)
                           : datagrams_take(&sender->datagrams, segment.payload, segment.size,
                                            &lookup.listener);

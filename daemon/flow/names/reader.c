@@ -5,11 +5,11 @@
 #include "lists/device/hello.h"
 #include "lists/device/http.h"
 
-void step_tell(struct reading *reading, const struct name *name)
+bool step_is_new(struct reading *reading)
 {
     struct heard *heard = reading->heard;
     if (reading->name_count++ < reading->reader->name_count)
-        return;
+        return false;
     /* A message has fewer names than bytes. */
     uint32_t place = reading->position + reading->reader->name_count++;
     bool is_new = true;
@@ -17,7 +17,12 @@ void step_tell(struct reading *reading, const struct name *name)
         is_new &= heard->places[i] != place;
     if (is_new)
         heard->places[heard->count++ % HEARD_NAMES] = place;
-    if (is_new || reading->is_alone)
+    return is_new || reading->is_alone;
+}
+
+void step_tell(struct reading *reading, const struct name *name)
+{
+    if (step_is_new(reading))
         reading->listener->hear(reading->listener, name);
 }
 
@@ -35,7 +40,7 @@ static uint32_t step_any(struct reading *reading, const uint8_t *text, uint32_t 
     if (tls_may_start(text, size, TLS_HANDSHAKE) && size <= TLS_RECORD_HEADER_BYTES)
         return 0;
     if (tls_may_start(text, size, TLS_HANDSHAKE) &&
-        text[TLS_RECORD_HEADER_BYTES] == TLS_CLIENT_HELLO)
+        tls_is_read(text[TLS_RECORD_HEADER_BYTES], reading->listener->kinds))
         return step_to(reading, READER_TLS, 0);
     if (memcmp(text, proxy_signature, MIN(size, sizeof proxy_signature - 1)) == 0)
         return step_proxy_header(reading, text, size);
@@ -114,6 +119,8 @@ bool reader_is_midway(const struct reader *reader)
 {
     if (reader->state == READER_HTTP_HEADER)
         return !(reader->flags & HTTP_HAS_HOST);
+    if (reader->state == READER_TLS && reader->record_left && !reader->left)
+        return true;
     return reader->state == READER_HTTP2_FRAME || reader->state == READER_HTTP2_BLOCK ||
            (reader->state > READER_ANY && reader->pending);
 }
@@ -124,5 +131,6 @@ void reader_clear(struct reader *reader, struct meter *meter)
     if (reader->inflater)
         nghttp2_hd_inflate_del(reader->inflater);
     meter_free(meter, reader->allocator);
+    meter_free(meter, reader->request);
     *reader = (struct reader){reader->next, READER_UNKNOWN, .is_dns = reader->is_dns};
 }

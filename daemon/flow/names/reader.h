@@ -26,6 +26,13 @@ enum reader_state {
     READER_STATES,
 };
 
+/* The two parts of a URL, which come in either order. */
+struct request {
+    struct name host;
+    uint32_t target_size; /* 0 until it has come */
+    uint8_t target[];
+};
+
 struct reader {
     uint32_t next; /* the sequence number that it wants; further on, if it is passing over a body */
     uint8_t state;
@@ -33,10 +40,12 @@ struct reader {
     uint8_t flags; /* from here to `dns`, they are the protocol's own */
     uint8_t padding;
     uint32_t left;
+    uint16_t record_left;
     struct dns_cursor dns;
     uint32_t name_count; /* that the pending bytes have given already */
     uint32_t pending_size;
-    uint8_t *pending; /* the start of what it cannot get past yet */
+    uint8_t *pending;        /* the start of what it cannot get past yet */
+    struct request *request; /* what is known of its URL; or NULL */
     struct nghttp2_hd_inflater *inflater;
     void *allocator; /* the inflater's */
 };
@@ -66,6 +75,11 @@ static inline struct reader reader_at(uint32_t sequence, bool is_dns)
 static inline bool reader_is_alive(const struct reader *reader)
 {
     return reader->state > READER_FINISHED;
+}
+
+static inline uint32_t reader_held_bytes(const struct reader *reader)
+{
+    return reader->pending_size + (reader->request ? reader->request->target_size : 0);
 }
 
 /* Whether a name would be lost with it. */

@@ -3,21 +3,11 @@
 #include <ctype.h>
 #include <string.h>
 
-#include "flow/names/steps.h"
+#include "flow/names/request.h"
 #include "lists/device/http.h"
 
 #define HTTP2_PREFACE "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
 #define HTTP2_PREFACE_LINE "PRI * HTTP/2.0\r\n"
-
-void step_tell_authority(struct reading *reading, const uint8_t *text, size_t size)
-{
-    size_t start = 0;
-    size_t end = 0;
-    for (; end < size && text[end] > ' ' && !strchr("/?#", text[end]); end++)
-        start = text[end] == '@' ? end + 1 : start;
-    const uint8_t *colon = memchr(text + start, ':', end - start);
-    step_tell_text(reading, text + start, (colon ? (size_t)(colon - text) : end) - start);
-}
 
 static bool starts_with(const uint8_t *line, uint32_t size, const char *word)
 {
@@ -50,17 +40,36 @@ static uint32_t pass_body(struct reading *reading, enum reader_state next, uint3
                                          : step_to(reading, READER_FINISHED, 0);
 }
 
-static void tell_target(struct reading *reading, const uint8_t *line, uint32_t size)
+static void take_target(struct reading *reading, const uint8_t *line, uint32_t size)
 {
-    uint32_t at = http_method_size(line, size) + 1;
-    if (!starts_with(line, size, "CONNECT ")) {
-        while (isalpha(line[at]))
-            at++;
-        if (!starts_with(line + at, size - at, "://"))
-            return;
-        at += 3;
+    const uint8_t *target = line + http_method_size(line, size) + 1;
+    const uint8_t *end = MAX((const uint8_t *)memrchr(line, ' ', size), target);
+    const uint8_t *scheme_end = target;
+    while (isalpha(*scheme_end))
+        scheme_end++;
+    if (starts_with(line, size, "CONNECT ")) {
+        request_take_authority(reading, target, (size_t)(end - target));
+        return;
     }
-    step_tell_authority(reading, line + at, size - at);
+    if (scheme_end < end && starts_with(scheme_end, (uint32_t)(end - scheme_end), "://")) {
+        target = scheme_end + strlen("://");
+        target += request_take_authority(reading, target, (size_t)(end - target));
+    }
+    request_take_target(reading, target < end ? target : (const uint8_t *)"/",
+                        MAX((size_t)(end - target), 1));
+}
+
+/* Returns where the name in a Host line starts, or 0 if it has not ended yet. */
+static uint32_t find_host(const uint8_t *line, uint32_t size)
+{
+    uint32_t start = strlen("host:");
+    while (start < size && isblank(line[start]))
+        start++;
+    char last = start < size && line[start] == '[' ? ']' : ':';
+    uint32_t end = start;
+    while (end < size && line[end] > ' ' && line[end] != last)
+        end++;
+    return end < size ? start : 0;
 }
 
 uint32_t step_http_request(struct reading *reading, const uint8_t *text, uint32_t size)
@@ -76,18 +85,18 @@ uint32_t step_http_request(struct reading *reading, const uint8_t *text, uint32_
         return step_to(reading, READER_ANY, line);
     if (!http_request_line(text, line))
         return step_to(reading, READER_UNKNOWN, 0);
-    tell_target(reading, text, line);
+    take_target(reading, text, line);
     return step_to(reading, READER_HTTP_HEADER, line);
 }
 
 uint32_t step_http_header(struct reading *reading, const uint8_t *text, uint32_t size)
 {
     struct reader *reader = reading->reader;
-    struct name name;
-    if (!(reader->flags & HTTP_HAS_HOST) && http_is_host(text, size) &&
-        http_host(text, size, &name)) {
+    uint32_t host =
+        !(reader->flags & HTTP_HAS_HOST) && http_is_host(text, size) ? find_host(text, size) : 0;
+    if (host) {
         reader->flags |= HTTP_HAS_HOST;
-        step_tell(reading, &name);
+        request_take_authority(reading, text + host, size - host);
     }
     uint32_t line = line_size(text, size);
     if (starts_with(text, line, "content-length:"))
@@ -100,6 +109,7 @@ uint32_t step_http_header(struct reading *reading, const uint8_t *text, uint32_t
     bool is_chunked = reader->flags & HTTP_IS_CHUNKED;
     uint32_t body = reader->left;
     reader->left = reader->flags = 0;
+    request_end(reading);
     return is_chunked ? step_to(reading, READER_HTTP_CHUNK, line)
                       : pass_body(reading, READER_ANY, line, body);
 }

@@ -4,7 +4,7 @@
 #include <nghttp2/nghttp2.h>
 #include <string.h>
 
-#include "flow/names/steps.h"
+#include "flow/names/request.h"
 #include "lists/device/hello.h"
 
 #define FRAME_HEADER_BYTES 9
@@ -65,9 +65,13 @@ static bool inflate(struct reading *reading, const uint8_t *bytes, size_t size, 
         size -= (size_t)used;
         if ((flags & NGHTTP2_HD_INFLATE_EMIT) &&
             (is_named(&header, ":authority") || is_named(&header, "host")))
-            step_tell_authority(reading, header.value, header.valuelen);
-        if (flags & NGHTTP2_HD_INFLATE_FINAL)
+            request_take_authority(reading, header.value, header.valuelen);
+        if ((flags & NGHTTP2_HD_INFLATE_EMIT) && is_named(&header, ":path"))
+            request_take_target(reading, header.value, header.valuelen);
+        if (flags & NGHTTP2_HD_INFLATE_FINAL) {
+            request_end(reading);
             return nghttp2_hd_inflate_end_headers(reader->inflater) == 0;
+        }
         if (!(flags & NGHTTP2_HD_INFLATE_EMIT) && !size)
             return true;
     }

@@ -16,16 +16,16 @@ reader_step step_dns, step_tls, step_socks, step_proxy_header;
 reader_step step_http_request, step_http_header, step_http_chunk, step_http_trailer;
 reader_step step_http2_frame, step_http2_block;
 
-/* A reader's flags in HTTP/1. */
+/* A reader's flags in HTTP/1, and in TLS. */
 #define HTTP_HAS_HOST 1u
 #define HTTP_IS_CHUNKED 2u
+#define TLS_HAS_CHANGED 1u /* its ciphers */
+
+/* Counts one more indicator of the message, and returns whether the listener is to hear of it. */
+bool step_is_new(struct reading *reading);
 
 void step_tell(struct reading *reading, const struct name *name);
-
 void step_tell_text(struct reading *reading, const uint8_t *text, size_t size);
-
-/* Tells the host of "user@host:port/path", of which all but the host may be left out. */
-void step_tell_authority(struct reading *reading, const uint8_t *text, size_t size);
 
 /* Returns `passed`. */
 static inline uint32_t step_to(struct reading *reading, enum reader_state state, uint32_t passed)

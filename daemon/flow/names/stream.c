@@ -140,7 +140,8 @@ bool stream_is_midway(const struct stream *stream)
 
 uint32_t stream_held_bytes(const struct stream *stream)
 {
-    return stream->main.pending_size + stream->second.pending_size + stream->window.size;
+    return reader_held_bytes(&stream->main) + reader_held_bytes(&stream->second) +
+           stream->window.size;
 }
 
 void stream_clear(struct stream *stream, struct meter *meter)

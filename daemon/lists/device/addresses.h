@@ -2,7 +2,7 @@
 #ifndef GPUCAP_DEVICE_ADDRESSES_H
 #define GPUCAP_DEVICE_ADDRESSES_H
 
-#include "lists/device/table.h"
+#include "lists/device/slots.h"
 
 GPUCAP_INLINE int starts_above(OPEN_NET_GLOBAL const uint32_t *start,
                                OPEN_NET_GLOBAL const uint8_t *address, uint32_t words)
@@ -32,11 +32,34 @@ GPUCAP_INLINE uint32_t address_find(OPEN_NET_GLOBAL const struct table *table,
     return TABLE_AT(uint32_t, table, stretches->entries_at)[low - 1];
 }
 
+/* Of the innermost IP packet, with the port at the same end. */
+GPUCAP_INLINE uint32_t endpoints_find(OPEN_NET_GLOBAL const struct table *table,
+                                      OPEN_NET_GLOBAL const uint8_t *packet,
+                                      const struct gpucap_layers *layers)
+{
+    uint8_t key[1 + 16 + 2];
+    uint32_t size;
+    OPEN_NET_GLOBAL const uint8_t *addresses =
+        gpucap_addresses(packet + layers->ip[layers->ip_count - 1], &size);
+    uint32_t entry = 0;
+    key[0] = ENTRY_ENDPOINT;
+    for (uint32_t side = 0; side < 2 && !entry; side++) {
+        for (uint32_t i = 0; i < size; i++)
+            key[1 + i] = addresses[side * size + i];
+        key[1 + size] = packet[layers->transport + 2 * side];
+        key[2 + size] = packet[layers->transport + 2 * side + 1];
+        entry = key_find(table, key, 3 + size);
+    }
+    return entry;
+}
+
 GPUCAP_INLINE uint32_t addresses_find(OPEN_NET_GLOBAL const struct table *table,
                                       OPEN_NET_GLOBAL const uint8_t *packet,
                                       const struct gpucap_layers *layers)
 {
-    uint32_t entry = 0;
+    uint32_t entry = table->kinds >> ENTRY_ENDPOINT & 1 && layers->transport
+                         ? endpoints_find(table, packet, layers)
+                         : 0;
     for (uint32_t i = 0; i < 2 * layers->ip_count && !entry; i++) {
         uint32_t size;
         OPEN_NET_GLOBAL const uint8_t *address =

@@ -2,38 +2,10 @@
 #ifndef GPUCAP_DEVICE_DOMAINS_H
 #define GPUCAP_DEVICE_DOMAINS_H
 
+#include "lists/device/addresses.h"
 #include "lists/device/dns.h"
 #include "lists/device/hello.h"
 #include "lists/device/http.h"
-
-/* Names are hashed from their end, so that one pass gives the hash of every suffix. */
-GPUCAP_INLINE uint64_t name_hash_step(uint64_t state, uint8_t byte)
-{
-    return (state + byte + 1) * 0x100000001b3ul;
-}
-
-/* The slot that has the name, or else the empty one where it would go. */
-GPUCAP_INLINE uint32_t name_slot_of(OPEN_NET_GLOBAL const struct table *table, uint64_t state,
-                                    const uint8_t *text, uint32_t size)
-{
-    OPEN_NET_GLOBAL const struct name_slot *slots =
-        TABLE_AT(struct name_slot, table, table->names.slots_at);
-    uint32_t bits = table->names.slot_bits;
-    uint64_t hash = table_hash(state);
-    uint32_t number = (uint32_t)(hash >> (64 - bits));
-    for (; slots[number].entry; number = (number + 1) & ((1u << bits) - 1)) {
-        if (slots[number].tag != (uint32_t)hash || slots[number].size != size)
-            continue;
-        OPEN_NET_GLOBAL const uint8_t *listed =
-            TABLE_AT(uint8_t, table, table->names.text_at + slots[number].text);
-        uint32_t same = 0;
-        while (same < size && listed[same] == text[same])
-            same++;
-        if (same == size)
-            break;
-    }
-    return number;
-}
 
 /* The longest listed suffix. */
 GPUCAP_INLINE uint32_t name_find(OPEN_NET_GLOBAL const struct table *table, const struct name *name)
@@ -46,10 +18,11 @@ GPUCAP_INLINE uint32_t name_find(OPEN_NET_GLOBAL const struct table *table, cons
         state = name_hash_step(state, name->text[at]);
         if (at && name->text[at - 1] != '.')
             continue;
-        uint32_t found = slots[name_slot_of(table, state, name->text + at, name->size - at)].entry;
+        uint32_t found =
+            slots[name_slot_of(table, table->names, state, name->text + at, name->size - at)].entry;
         entry = found ? found : entry;
     }
-    return entry;
+    return entry == NAME_IS_EXCEPTED ? 0 : entry;
 }
 
 GPUCAP_INLINE uint32_t dns_find(OPEN_NET_GLOBAL const struct table *table,
@@ -63,7 +36,7 @@ GPUCAP_INLINE uint32_t dns_find(OPEN_NET_GLOBAL const struct table *table,
     return entry;
 }
 
-/* Unless it returns 0, `name` is the one that is listed. */
+/* Unless it returns 0, `name` is the one that is listed; or empty, if an address is. */
 GPUCAP_INLINE uint32_t domains_find_name(OPEN_NET_GLOBAL const struct table *table,
                                          OPEN_NET_GLOBAL const uint8_t *packet,
                                          const struct gpucap_layers *layers, struct name *name)
@@ -71,6 +44,12 @@ GPUCAP_INLINE uint32_t domains_find_name(OPEN_NET_GLOBAL const struct table *tab
     OPEN_NET_GLOBAL const uint8_t *payload = packet + layers->payload;
     uint32_t size = layers->payload_size;
     int tcp = layers->transport && layers->protocol == 6;
+    uint32_t entry = table->kinds & (1u << ENTRY_ADDRESS | 1u << ENTRY_ENDPOINT)
+                         ? addresses_find(table, packet, layers)
+                         : 0;
+    name->size = 0;
+    if (entry || !(table->kinds >> ENTRY_DOMAIN & 1))
+        return entry;
     if (tcp && size &&
         (tls_name(payload, size, name) == HELLO_NAMED || http_name(payload, size, name)))
         return name_find(table, name);
@@ -79,7 +58,6 @@ GPUCAP_INLINE uint32_t domains_find_name(OPEN_NET_GLOBAL const struct table *tab
     if (!tcp)
         return dns_find(table, payload, size, name);
     /* Over TCP, messages follow each other, each after its length. */
-    uint32_t entry = 0;
     for (uint32_t at = 2; at < size && !entry; at += gpucap_read_16(payload + at - 2) + 2) {
         uint32_t length = gpucap_read_16(payload + at - 2);
         entry = dns_find(table, payload + at, length < size - at ? length : size - at, name);

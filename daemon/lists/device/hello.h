@@ -7,6 +7,8 @@
 #define TLS_CHANGE_CIPHER_SPEC 20
 #define TLS_HANDSHAKE 22
 #define TLS_CLIENT_HELLO 1
+#define TLS_SERVER_HELLO 2
+#define TLS_CERTIFICATE 11
 #define TLS_RECORD_HEADER_BYTES 5
 #define TLS_MESSAGE_HEADER_BYTES 4
 
@@ -59,6 +61,13 @@ GPUCAP_INLINE int handshake_name(OPEN_NET_GLOBAL const uint8_t *message, uint32_
                ? HELLO_UNFINISHED
                : hello_name(message + TLS_MESSAGE_HEADER_BYTES, size - TLS_MESSAGE_HEADER_BYTES,
                             read_24(message + 1), 0, name);
+}
+
+/* Whether a handshake message of that type is of use for lists with those kinds of entry. */
+GPUCAP_INLINE int tls_is_read(uint32_t type, uint32_t kinds)
+{
+    return type == TLS_CLIENT_HELLO || ((type == TLS_SERVER_HELLO || type == TLS_CERTIFICATE) &&
+                                        kinds >> ENTRY_CERTIFICATE & 1);
 }
 
 /* Whether the bytes, as far as they go, start a record of that type. There is at least one. */

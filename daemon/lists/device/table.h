@@ -20,6 +20,20 @@ struct stretches {
     uint32_t index_bits;
 };
 
+/* The kinds of entry in a list of addresses, domains or indicators. */
+#define ENTRY_ADDRESS 1u /* or a prefix or a range */
+#define ENTRY_ENDPOINT 2u
+#define ENTRY_DOMAIN 3u
+#define ENTRY_EXCEPTION 4u /* a domain that its file takes out of a wider one */
+#define ENTRY_URL 5u
+#define ENTRY_JA3 6u
+#define ENTRY_JA4 7u
+#define ENTRY_CERTIFICATE 8u
+#define ENTRY_KINDS 9u
+
+/* In a name's slot, in place of an entry. */
+#define NAME_IS_EXCEPTED 0xffffffffu
+
 struct name_slot {
     uint32_t tag;
     uint32_t entry; /* 0 in an empty slot */
@@ -149,6 +163,8 @@ struct table {
     struct stretches ipv4;
     struct stretches ipv6;
     struct name_table names;
+    struct name_table keys; /* of the other kinds of indicator; each starts with its kind */
+    uint64_t kinds;         /* a bit for each ENTRY_ kind that it has */
     struct anchors anchors;
     struct trie trie;
     struct regexes regexes;

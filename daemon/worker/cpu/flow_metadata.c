@@ -37,7 +37,8 @@ void cpu_describe_flows(const struct load *load, const struct batch *batch, uint
         if (flow_request.wants & FLOW_REQUEST_KEYS)
             flow_hashes[i] = flow_hash;
         if (flow_request.wants & FLOW_REQUEST_NAMES)
-            name_hashes[i] = name_hash_of(packet, &layers, flow_hash, made->flags);
+            name_hashes[i] =
+                name_hash_of(packet, &layers, flow_hash, made->flags, flow_request.kinds);
     }
     if (flow_request.wants & FLOW_REQUEST_EXPRESSED)
         memcpy((uint64_t *)(results + places.expressed) + first, met,

@@ -8,10 +8,11 @@ import pytest
 from . import names
 from .names import sized
 
-V1, V2, DRAFT_29 = 1, 0x6B3343CF, 0xFF00001D
+V1, V2, DRAFT_29, MVFST = 1, 0x6B3343CF, 0xFF00001D, 0xFACEB002
 SALTS = {V1: "38762cf7f55934b34d179ae6a4c80cadccbb7f0a",
          V2: "0dede3def700a6db819381be6e269dcbf9bd2ed9",
-         DRAFT_29: "afbfec289993d24c9e9786f19c6111e04390a899"}
+         DRAFT_29: "afbfec289993d24c9e9786f19c6111e04390a899",
+         MVFST: "c3eef712c72ebb5a11a7d2432bb46365bef9f502"}
 CHANGE_CIPHER_SPEC = b"\x14\3\3\0\1\1"
 PING, ACK = b"\1", b"\2\0\0\0\0"
 

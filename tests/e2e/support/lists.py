@@ -57,7 +57,7 @@ def judge(service, frames, rules, link_type=pcap.ETHERNET):
     The first few rules also write captures, which must hold the packets of their events. Any other
     back end must give the very events that the CPU's gives."""
     def stored(key, value):
-        is_lines = key in KINDS and isinstance(value, list)
+        is_lines = key in [*KINDS, "indicators"] and isinstance(value, list)
         return write(service.gpucap.unique_path(key, ".txt"), value) if is_lines else value
 
     source = pcap.write(service.gpucap.unique_path("in", ".pcap"), frames, link_type=link_type)

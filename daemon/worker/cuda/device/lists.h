@@ -60,7 +60,8 @@ extern "C" __global__ void gpucap_describe_flows(BATCH, const uint8_t *__restric
         metadata[place] = made;
     }
     if (FLOW_REQUEST_WANTS & FLOW_REQUEST_NAMES)
-        name_hashes[place] = name_hash_of(start.packet, &layers, flow_hash, made.flags);
+        name_hashes[place] =
+            name_hash_of(start.packet, &layers, flow_hash, made.flags, flow_request.kinds);
     if (FLOW_REQUEST_WANTS & FLOW_REQUEST_EXPRESSED)
         expressed[place] = met[thread_number()];
 }

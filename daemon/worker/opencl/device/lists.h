@@ -142,7 +142,7 @@ __kernel void gpucap_describe_flows(__global const uint8_t *pristine, __global u
     }
     if (flow_request.wants & FLOW_REQUEST_NAMES)
         ((__global uint32_t *)(flows + name_hashes_at))[place] =
-            name_hash_of(mine.packet, &layers, flow_hash, made.flags);
+            name_hash_of(mine.packet, &layers, flow_hash, made.flags, flow_request.kinds);
     if (flow_request.wants & FLOW_REQUEST_EXPRESSED)
         ((__global uint64_t *)(flows + expressed_at))[place] = met[thread];
 }

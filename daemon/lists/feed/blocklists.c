@@ -1,0 +1,193 @@
+/* Lists that are meant for an ad blocker or a resolver: Adblock's, response policy zones, and
+ * dnsmasq's. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "lists/feed/layouts.h"
+
+static struct span after(struct span span, size_t size)
+{
+    return (struct span){span.at + size, span.size - size};
+}
+
+/* With any other option, a rule is for only some requests to its host. */
+static bool are_options_general(struct span options)
+{
+    static const char *const general[] = {"third-party", "3p",  "all",  "important",
+                                          "document",    "doc", "popup"};
+    bool are = true;
+    while (options.size && are) {
+        struct span option = span_cut(&options, ",");
+        are = false;
+        for (size_t i = 0; i < COUNT_OF(general); i++)
+            are |= span_is(option, general[i]);
+    }
+    return are;
+}
+
+static int add_adblock_rule(struct feed *feed, struct span line, uint32_t number)
+{
+    uint8_t key[ENTRY_KEY_MAX_BYTES];
+    bool is_exception = span_starts(line, "@@");
+    struct span options = after(line, is_exception ? 2 : 0);
+    struct span pattern = span_cut(&options, "$");
+    bool is_anchored = span_starts(pattern, "||");
+    if (is_anchored && (span_ends(pattern, "^") || span_ends(pattern, "^|")))
+        pattern = span_trim(pattern, "|^");
+    else if (is_anchored || !span_has(pattern, ".") || strchr(".-_", *pattern.at))
+        pattern.size = 0;
+    unsigned kind = pattern.size ? entry_guess(pattern) : ENTRY_COMPLEX;
+    bool is_host = (kind == ENTRY_DOMAIN || kind == ENTRY_ADDRESS) && !span_has(pattern, "/") &&
+                   !(span_has(pattern, "*") && !span_starts(pattern, "*."));
+    /* Between those signs, what is no host is a mistake. Elsewhere it is a pattern. */
+    if (!is_host || !are_options_general(options) ||
+        (!is_anchored && entry_parse(pattern, kind, key, &(uint32_t){0})))
+        kind = ENTRY_COMPLEX;
+    else if (is_exception)
+        kind = kind == ENTRY_DOMAIN ? ENTRY_EXCEPTION : ENTRY_RETIRED;
+    return feed_add_exactly(feed, pattern, number, kind, NULL);
+}
+
+int read_adblock(struct feed *feed, const struct layout *layout)
+{
+    (void)layout;
+    int result = list_text_check_lines(feed->text, feed->error);
+    for (struct line_cursor cursor = {0}; !result && list_text_next(feed->text, &cursor);) {
+        struct span line = layout_bare_line(cursor.line);
+        if (line.size && !strchr("!#[", *line.at))
+            result = add_adblock_rule(feed, line, cursor.number);
+    }
+    return result;
+}
+
+/* An address's labels are its prefix length and then its parts, the last first. "zz" is "::". */
+static int add_rpz_address(struct feed *feed, struct span labels, uint32_t number)
+{
+    struct span length = span_cut(&labels, ".");
+    size_t dots = 0;
+    for (size_t i = 0; i < labels.size; i++)
+        dots += labels.at[i] == '.';
+    bool is_ipv4 = dots == 3 && !strcasestr(labels.at, "zz.");
+    struct bytes text;
+    FILE *out = must(open_memstream(&text.data, &text.size));
+    for (bool is_first = true; labels.size; is_first = false) {
+        const char *dot = memrchr(labels.at, '.', labels.size);
+        struct span part = after(labels, dot ? (size_t)(dot + 1 - labels.at) : 0);
+        labels.size -= part.size + (dot != NULL);
+        fputs(is_first ? "" : is_ipv4 ? "." : ":", out);
+        if (span_is(part, "zz"))
+            fputs(is_first && !dot ? "::" : is_first || !dot ? ":" : "", out);
+        else
+            fwrite(part.at, 1, part.size, out);
+    }
+    fprintf(out, "/%.*s", (int)length.size, length.at);
+    fclose(out);
+    int result = feed_add_exactly(feed, span_of(text.data), number, ENTRY_ADDRESS, NULL);
+    free(text.data);
+    return result;
+}
+
+struct zone {
+    struct span origin;
+    bool is_in_brackets;
+};
+
+static struct span next_word(struct span *line)
+{
+    *line = span_trim(*line, " \t");
+    return span_cut(line, " \t");
+}
+
+static int add_rpz_record(struct feed *feed, struct zone *zone, struct span line, uint32_t number)
+{
+    struct span rest = line;
+    struct span owner = span_cut(&rest, " \t");
+    struct span type;
+    do
+        type = next_word(&rest);
+    while (type.size && (span_is(type, "IN") || strchr("0123456789", *type.at)));
+    struct span data = next_word(&rest);
+    if (span_is(type, "SOA") && span_ends(owner, "."))
+        zone->origin = owner;
+    if (!data.size)
+        return feed_refuse(feed, number, line, "is not a record, such as \"a.example CNAME .\"");
+    if (!owner.size || span_is(owner, "@") || span_is(type, "SOA") || span_is(type, "NS"))
+        return 0;
+    struct span origin = zone->origin;
+    if (span_ends(owner, ".") && owner.size > origin.size + 1 &&
+        span_starts(after(owner, owner.size - origin.size - 1), ".") &&
+        strncasecmp(owner.at + owner.size - origin.size, origin.at, origin.size) == 0)
+        owner.size -= origin.size + 1;
+    bool passes = span_starts(data, "rpz-passthru") || span_starts(data, "rpz-tcp-only");
+    bool is_address = span_ends(owner, ".rpz-ip") || span_ends(owner, ".rpz-client-ip");
+    if (span_ends(owner, ".rpz-nsdname") || span_ends(owner, ".rpz-nsip") || (is_address && passes))
+        return feed_add(feed, owner, number, passes ? ENTRY_RETIRED : ENTRY_OTHER, NULL);
+    if (!is_address)
+        return feed_add_exactly(feed, owner, number, passes ? ENTRY_EXCEPTION : ENTRY_DOMAIN, NULL);
+    char *labels = must(strndup(
+        owner.at, (size_t)((const char *)memrchr(owner.at, '.', owner.size) + 1 - owner.at)));
+    int result = add_rpz_address(feed, span_trim(span_of(labels), "."), number);
+    free(labels);
+    return result;
+}
+
+int read_rpz(struct feed *feed, const struct layout *layout)
+{
+    struct zone zone = {span_of(""), false};
+    (void)layout;
+    int result = list_text_check_lines(feed->text, feed->error);
+    for (struct line_cursor cursor = {0}; !result && list_text_next(feed->text, &cursor);) {
+        struct span line = span_cut(&cursor.line, ";");
+        struct span rest = layout_bare_line(line);
+        bool goes_on = zone.is_in_brackets;
+        zone.is_in_brackets = (goes_on || span_has(line, "(")) && !span_has(line, ")");
+        if (goes_on || !rest.size || *rest.at == '#' || span_starts(rest, "$TTL"))
+            continue;
+        if (span_is(next_word(&rest), "$ORIGIN"))
+            zone.origin = next_word(&rest);
+        else if (*line.at == '$')
+            result = feed_refuse(feed, cursor.number, line,
+                                 "is a directive that gpucap does not follow");
+        else
+            result = add_rpz_record(feed, &zone, line, cursor.number);
+    }
+    return result;
+}
+
+/* "server" and "local" block their domains only if they name no server for them. */
+static int add_dnsmasq_option(struct feed *feed, struct span line, uint32_t number)
+{
+    struct span rest = line;
+    struct span option = span_cut(&rest, "=");
+    if (!span_is(option, "address") && !span_is(option, "local") && !span_is(option, "server"))
+        return span_has(line, "=") || !span_has(line, ".")
+                   ? feed_add(feed, line, number, ENTRY_OTHER, NULL)
+                   : feed_refuse(feed, number, line, "is not an option of dnsmasq");
+    if (!span_starts(rest, "/"))
+        return 0;
+    const char *last = memrchr(rest.at, '/', rest.size);
+    if (last == rest.at)
+        return feed_refuse(feed, number, line, "has no slash after its domain");
+    struct span target = after(rest, (size_t)(last + 1 - rest.at));
+    bool passes = !span_is(option, "address") && target.size && !strchr(" \t", *target.at);
+    for (struct span names = {rest.at + 1, (size_t)(last - rest.at) - 1}; names.size;)
+        if (feed_add_exactly(feed, span_cut(&names, "/"), number,
+                             passes ? ENTRY_EXCEPTION : ENTRY_DOMAIN, NULL))
+            return -1;
+    return 0;
+}
+
+int read_dnsmasq(struct feed *feed, const struct layout *layout)
+{
+    (void)layout;
+    int result = list_text_check_lines(feed->text, feed->error);
+    for (struct line_cursor cursor = {0}; !result && list_text_next(feed->text, &cursor);) {
+        struct span line = layout_bare_line(cursor.line);
+        const char *comment = memmem(line.at, line.size, " #", 2);
+        line.size = comment ? (size_t)(comment - line.at) : line.size;
+        if (line.size && *line.at != '#')
+            result = add_dnsmasq_option(feed, line, cursor.number);
+    }
+    return result;
+}

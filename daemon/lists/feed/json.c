@@ -1,0 +1,262 @@
+/* Feeds in JSON: MISP's events, STIX bundles, and flat records such as Spamhaus's lines. A file may
+ * have several values in a row. */
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <time.h>
+
+#include <jansson.h>
+
+#include "lists/feed/layouts.h"
+#include "lists/feed/record.h"
+#include "lists/feed/stix.h"
+
+/* Jansson's tree takes up to about ten times as much. */
+#define JSON_MOST_BYTES (128 * MIB)
+#define JSON_DEPTH_MOST 64
+#define NUMBER_BYTES 24
+
+/* What the objects at a place may be. */
+enum place {
+    PLACE_TOP,
+    PLACE_MISP,
+    PLACE_ATTRIBUTE,
+    PLACE_STIX,
+    PLACE_NONE, /* references, proposals, related events and the like */
+};
+
+struct walk {
+    struct feed *feed;
+    const char *at; /* in the text, after as many strings as the walk has met */
+    uint32_t number;
+    bool is_known;     /* it is a feed, if perhaps an empty one */
+    const char *event; /* what MISP says of the event that the walk is in */
+    json_t *families;  /* by a STIX indicator's ID, the name of the malware that it indicates */
+};
+
+static void count_lines_to(struct walk *walk, const char *end)
+{
+    for (; walk->at < end; walk->at++)
+        walk->number += *walk->at == '\n' || (*walk->at == '\r' && walk->at[1] != '\n');
+}
+
+/* Jansson keeps no places, but it keeps the order. */
+static void pass_string(struct walk *walk)
+{
+    const char *end = strchr(walk->at, '"') + 1;
+    while (*(end += strcspn(end, "\"\\")) == '\\')
+        end += 2;
+    count_lines_to(walk, end + 1);
+}
+
+static const char *text_at(json_t *object, const char *key)
+{
+    const char *text = json_string_value(json_object_get(object, key));
+    return text ? text : "";
+}
+
+static struct span span_from(json_t *value, char number[NUMBER_BYTES])
+{
+    *number = '\0';
+    if (json_is_integer(value))
+        snprintf(number, NUMBER_BYTES, "%" JSON_INTEGER_FORMAT, json_integer_value(value));
+    return span_of(json_is_string(value)  ? json_string_value(value)
+                   : json_is_false(value) ? "false"
+                                          : number);
+}
+
+/* Returns the key that has its indicator, or NULL. */
+static const char *read_record(json_t *object, struct record *record, char numbers[][NUMBER_BYTES])
+{
+    const struct column *chosen[FIELDS] = {0};
+    const char *value_key = NULL;
+    const char *key;
+    json_t *value;
+    json_object_foreach(object, key, value)
+    {
+        const struct column *column = column_find(span_of(key));
+        if (!column || (chosen[column->field] && chosen[column->field] < column) ||
+            (column->field == FIELD_VALUE && !json_is_string(value)))
+            continue;
+        chosen[column->field] = column;
+        record->fields[column->field] = span_from(value, numbers[column->field]);
+        record->kind = column->field == FIELD_VALUE ? column->kind : record->kind;
+        value_key = column->field == FIELD_VALUE ? key : value_key;
+    }
+    record->fields[FIELD_END].size *= value_key && strcasecmp(value_key, "start") == 0;
+    return value_key;
+}
+
+/* Returns 1 if that time has passed, 0 if it has not, and -1 if it is no time. */
+static int has_passed(const char *text)
+{
+    struct tm parts = {0};
+    return strptime(text, "%Y-%m-%dT%H:%M:%S", &parts) ? timegm(&parts) <= time(NULL) : -1;
+}
+
+static int add_indicator(struct walk *walk, json_t *object)
+{
+    const char *pattern = text_at(object, "pattern");
+    const char *type = text_at(object, "pattern_type");
+    const char *from = text_at(object, "valid_from");
+    const char *until = text_at(object, "valid_until");
+    const char *description = text_at(object, "description");
+    int has_begun = *from ? has_passed(from) : 1;
+    int has_ended = *until ? has_passed(until) : 0;
+    char number[NUMBER_BYTES];
+    if (has_begun < 0 || has_ended < 0)
+        return feed_refuse(walk->feed, walk->number, span_of(has_begun < 0 ? from : until),
+                           "is not a time, such as 2026-01-31T12:00:00Z");
+    if (json_is_true(json_object_get(object, "revoked")) || !has_begun || has_ended)
+        return feed_add(walk->feed, span_of(pattern), walk->number, ENTRY_RETIRED, NULL);
+    if (*type && strcasecmp(type, "stix") != 0)
+        return feed_add(walk->feed, span_of(pattern), walk->number, ENTRY_OTHER, NULL);
+    struct context context = {{
+        [CONTEXT_MALWARE] = span_of(text_at(walk->families, text_at(object, "id"))),
+        [CONTEXT_DESCRIPTION] = span_of(*description ? description : text_at(object, "name")),
+        [CONTEXT_CONFIDENCE] = span_from(json_object_get(object, "confidence"), number),
+    }};
+    return stix_add_pattern(walk->feed, pattern, walk->number, &context);
+}
+
+static void find_families(struct walk *walk, json_t *objects)
+{
+    json_t *names = must(json_object());
+    size_t i;
+    json_t *object;
+    json_array_foreach(objects, i, object) if (strcmp(text_at(object, "type"), "malware") == 0)
+        json_object_set(names, text_at(object, "id"), json_object_get(object, "name"));
+    json_array_foreach(objects, i,
+                       object) if (strcmp(text_at(object, "relationship_type"), "indicates") == 0 &&
+                                   *text_at(object, "source_ref"))
+        json_object_set(walk->families, text_at(object, "source_ref"),
+                        json_object_get(names, text_at(object, "target_ref")));
+    json_decref(names);
+}
+
+static enum place place_within(enum place place, const char *key)
+{
+    if (place == PLACE_TOP && strcmp(key, "objects") == 0)
+        return PLACE_STIX;
+    if (place > PLACE_MISP)
+        return PLACE_NONE;
+    if (strcmp(key, "Attribute") == 0)
+        return PLACE_ATTRIBUTE;
+    if (strcmp(key, "Event") == 0 || strcmp(key, "Object") == 0 || strcmp(key, "response") == 0)
+        return PLACE_MISP;
+    return place == PLACE_TOP ? PLACE_TOP : PLACE_NONE;
+}
+
+static int walk_value(struct walk *walk, json_t *value, enum place place, unsigned depth);
+
+static int walk_object(struct walk *walk, json_t *object, enum place place, unsigned depth)
+{
+    const char *type = text_at(object, "type");
+    /* A STIX object has an ID that starts with its type. */
+    bool is_stix = strcmp(type, "indicator") == 0 || strcmp(type, "bundle") == 0 ||
+                   (*type && span_starts(span_of(text_at(object, "id")), type));
+    bool is_event = json_object_get(object, "Attribute") || json_object_get(object, "Object");
+    struct record record = {0};
+    char numbers[FIELDS][NUMBER_BYTES];
+    const char *own_key = NULL;
+    place = place == PLACE_TOP && is_event ? PLACE_MISP : place;
+    if (json_is_true(json_object_get(object, "deleted")))
+        place = PLACE_NONE;
+    bool is_indicator =
+        (place == PLACE_TOP || place == PLACE_STIX) && strcmp(type, "indicator") == 0;
+    if (is_indicator)
+        own_key = "pattern";
+    else if (place == PLACE_ATTRIBUTE || (place == PLACE_TOP && !is_stix))
+        own_key = read_record(object, &record, numbers);
+    if ((is_indicator || place == PLACE_ATTRIBUTE) &&
+        !(own_key && json_is_string(json_object_get(object, own_key))))
+        return fail_usage(walk->feed->error, "%s:%u: the entry after this has no %s",
+                          walk->feed->text->path, walk->number, is_indicator ? "pattern" : "value");
+    if (place == PLACE_MISP && *text_at(object, "info"))
+        walk->event = text_at(object, "info");
+    if (place == PLACE_ATTRIBUTE && !record.fields[CONTEXT_DESCRIPTION].size)
+        record.fields[CONTEXT_DESCRIPTION] = span_of(walk->event);
+    walk->is_known |= own_key || is_stix || strcmp(type, "metadata") == 0;
+    const char *key;
+    json_t *value;
+    json_object_foreach(object, key, value)
+    {
+        pass_string(walk);
+        record.number = walk->number;
+        if (own_key && strcmp(key, own_key) == 0 &&
+            (is_indicator ? add_indicator(walk, object) : record_add(walk->feed, record)))
+            return -1;
+        enum place inner = own_key ? PLACE_NONE : place_within(place, key);
+        inner = inner == PLACE_TOP && is_stix ? PLACE_NONE : inner;
+        if (inner == PLACE_STIX)
+            find_families(walk, value);
+        walk->is_known |= inner != PLACE_TOP && inner != PLACE_NONE &&
+                          (json_is_array(value) || json_is_object(value));
+        if (walk_value(walk, value, inner, depth + 1))
+            return -1;
+    }
+    return 0;
+}
+
+static int walk_value(struct walk *walk, json_t *value, enum place place, unsigned depth)
+{
+    size_t i;
+    json_t *item;
+    if (depth > JSON_DEPTH_MOST)
+        return fail_usage(walk->feed->error, "%s:%u: the JSON has more than the limit of %d levels",
+                          walk->feed->text->path, walk->number, JSON_DEPTH_MOST);
+    if (json_is_string(value))
+        pass_string(walk);
+    if (json_is_object(value))
+        return walk_object(walk, value, place, depth);
+    json_array_foreach(value, i, item) if (walk_value(walk, item, place, depth + 1)) return -1;
+    return 0;
+}
+
+static int walk_values(struct walk *walk)
+{
+    const struct list_text *text = walk->feed->text;
+    for (;;) {
+        /* Between values there may be byte order marks and comments. */
+        count_lines_to(walk, walk->at + strspn(walk->at, " \t\r\n" BYTE_ORDER_MARK));
+        if (*walk->at == '#' || *walk->at == ';') {
+            count_lines_to(walk, walk->at + strcspn(walk->at, "\r\n"));
+            continue;
+        }
+        if (!*walk->at)
+            return 0;
+        const char *start = walk->at;
+        json_error_t problem;
+        json_t *value = json_loadb(start, text->size - (size_t)(start - text->data),
+                                   JSON_DISABLE_EOF_CHECK | JSON_REJECT_DUPLICATES, &problem);
+        if (!value) {
+            count_lines_to(walk, start + MAX(problem.position - 1, 0));
+            return fail_usage(walk->feed->error, "%s:%u: the JSON is malformed or cut short: %s",
+                              text->path, walk->number, problem.text);
+        }
+        walk->event = "";
+        walk->is_known |= json_is_array(value) && !json_array_size(value);
+        int result = walk_value(walk, value, PLACE_TOP, 0);
+        json_decref(value);
+        if (result)
+            return -1;
+        count_lines_to(walk, start + problem.position);
+    }
+}
+
+int read_json(struct feed *feed, const struct layout *layout)
+{
+    (void)layout;
+    if (feed->text->size > JSON_MOST_BYTES)
+        return fail_usage(feed->error, "%s has more than the limit of %zu bytes of JSON",
+                          feed->text->path, JSON_MOST_BYTES);
+    struct walk walk = {feed, feed->text->data, 1, .families = must(json_object())};
+    int result = walk_values(&walk);
+    json_decref(walk.families);
+    if (result == 0 && !walk.is_known)
+        return fail_usage(feed->error,
+                          "%s is JSON, but has no indicators in a layout that gpucap knows; its "
+                          "download may have failed",
+                          feed->text->path);
+    return result;
+}

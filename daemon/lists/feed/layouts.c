@@ -1,0 +1,149 @@
+#include "lists/feed/layouts.h"
+
+#include <string.h>
+
+/* Titles that may stand above a table's header. */
+#define TITLES_MOST 4
+/* Fewer may be a hosts file's, or IPsum's, which may part its columns with any blanks. */
+#define COMMENTED_TAB_COLUMNS_LEAST 4
+
+struct span layout_bare_line(struct span line)
+{
+    line = span_trim(line, " \t\f\v");
+    while (line.size && strchr(",; \t", line.at[line.size - 1]))
+        line.size--;
+    bool is_cell = line.size > 1 && *line.at == '"' &&
+                   memchr(line.at + 1, '"', line.size - 1) == line.at + line.size - 1;
+    return is_cell || span_starts(line, "\"#") ? span_trim(line, "\" \t") : line;
+}
+
+/* Moves on to a line that is neither blank nor a comment. `comment` gets the last comment before it
+ * that has any text; it may be NULL. */
+static bool next_entry(const struct list_text *text, struct line_cursor *cursor,
+                       struct line_cursor *comment)
+{
+    while (list_text_next(text, cursor)) {
+        struct span line = layout_bare_line(cursor->line);
+        if (line.size && !strchr("#;", *line.at) && line.size <= LIST_LINE_MAX_BYTES)
+            return true;
+        if (comment && line.size && *line.at == '#' && span_trim(line, "#").size)
+            *comment = *cursor;
+        if (line.size > LIST_LINE_MAX_BYTES)
+            return true;
+    }
+    cursor->line = span_of("");
+    return false;
+}
+
+/* `row` is the line after a header that is a comment; otherwise NULL. */
+static bool detect_table(struct line_cursor header, const struct span *row, struct layout *layout)
+{
+    bool is_zeek = span_starts(span_trim(header.line, "\""), "#fields");
+    if (is_zeek)
+        span_cut(&header.line, "\t,;");
+    unsigned most = 0;
+    for (const char *each = ",;\t"; *each && header.line.size <= LIST_LINE_MAX_BYTES; each++) {
+        unsigned count = table_count_columns(header.line, *each);
+        unsigned least = !row || is_zeek ? 1 : *each == '\t' ? COMMENTED_TAB_COLUMNS_LEAST : 2;
+        if (count <= most || count < least ||
+            (row && !is_zeek && row->size && !memchr(row->at, *each, row->size)))
+            continue;
+        most = count;
+        *layout = (struct layout){is_zeek ? "a Zeek intel file" : "a table of indicators",
+                                  read_table,
+                                  count > 1,
+                                  header,
+                                  *each,
+                                  !is_zeek || *each != '\t'};
+    }
+    return most;
+}
+
+static bool is_rpz(struct span line)
+{
+    if (span_starts(line, "$TTL") || span_starts(line, "$ORIGIN"))
+        return true;
+    span_cut(&line, " \t");
+    bool is = false;
+    for (int words = 0; words < 3 && (line = span_trim(line, " \t")).size; words++) {
+        struct span word = span_cut(&line, " \t");
+        is |= line.size && (span_is(word, "SOA") || span_is(word, "CNAME"));
+    }
+    return is;
+}
+
+/* It is the comment before a row, or a row itself, and may have titles above it. */
+static void find_header(const struct list_text *text, struct line_cursor cursor,
+                        struct line_cursor comment, struct layout *layout)
+{
+    for (int titles = 0; titles <= TITLES_MOST; titles++) {
+        struct span line = layout_bare_line(cursor.line);
+        bool is_entry = span_has(line, ".") && !span_has(line, " ");
+        if ((comment.number && detect_table(comment, &cursor.line, layout)) || !line.size ||
+            detect_table(cursor, NULL, layout) || is_entry)
+            return;
+        next_entry(text, &cursor, &comment);
+    }
+}
+
+void layout_detect(const struct list_text *text, struct layout *layout)
+{
+    struct line_cursor cursor = {0};
+    struct line_cursor comment = {0};
+    next_entry(text, &cursor, &comment);
+    struct span line = layout_bare_line(cursor.line);
+    struct span inside = span_trim((struct span){line.at, MIN(line.size, 64)}, "[ \t");
+    *layout = (struct layout){"a plain list", .read = read_plain};
+    if (span_starts(line, "{") ||
+        (span_starts(line, "[") && (!inside.size || strchr("{]", *inside.at))))
+        *layout = (struct layout){"a feed in JSON", read_json, .is_distinct = true};
+    else if (span_starts(line, "[Adblock") || span_starts(line, "!") || span_starts(line, "||") ||
+             span_starts(line, "@@"))
+        *layout = (struct layout){"an Adblock list", read_adblock,
+                                  .is_distinct = *line.at == '[' || (strstr(text->data, "||") &&
+                                                                     strstr(text->data, "^"))};
+    else if (span_starts(line, "local=/") || span_starts(line, "address=/") ||
+             span_starts(line, "server=/"))
+        *layout = (struct layout){"a dnsmasq list", read_dnsmasq, .is_distinct = true};
+    else if (is_rpz(line))
+        *layout = (struct layout){"a response policy zone", read_rpz, .is_distinct = true};
+    else
+        find_header(text, cursor, comment, layout);
+}
+
+static bool is_ids_rule(struct span line)
+{
+    struct span rest = line;
+    struct span action = span_cut(&rest, " ");
+    return (span_is(action, "alert") || span_is(action, "drop") || span_is(action, "pass") ||
+            span_is(action, "reject")) &&
+           (span_has(line, " -> ") || span_has(line, " <> ")) && span_has(line, "sid:");
+}
+
+int layout_refuse_others(const struct list_text *text, enum list_kind kind, struct error *error)
+{
+    struct line_cursor cursor = {0};
+    next_entry(text, &cursor, NULL);
+    struct span line = span_trim(cursor.line, " \t");
+    /* A string may be a tag. */
+    bool is_page = list_reads_payloads(kind)
+                       ? (span_starts(line, "<!doctype html") || span_starts(line, "<html")) &&
+                             strcasestr(text->data, "</html>")
+                       : span_starts(line, "<");
+    if (is_page)
+        return fail_usage(error,
+                          "%s is an HTML or XML page, not a list; its download may have failed",
+                          text->path);
+    if (is_ids_rule(line))
+        return fail_usage(error,
+                          "%s has rules for Suricata or Snort, which gpucap does not read; list "
+                          "their content values as strings, and their pcre values as regexes",
+                          text->path);
+    if ((span_starts(line, "rule ") || span_starts(line, "import \"")) &&
+        strstr(text->data, "condition:"))
+        return fail_usage(error,
+                          "%s has YARA rules, which gpucap does not read; list their text as "
+                          "strings or regexes",
+                          text->path);
+    return 0;
+}

@@ -1,0 +1,127 @@
+/* One entry a line, with comments: lists of one kind or of several, hosts files, and columns. */
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "lists/feed/layouts.h"
+
+/* A list of addresses or domains takes a line of another kind for a mistake, unless the file has so
+ * many other kinds that it is plainly a mixed one. */
+#define MIXED_KINDS_LEAST 2
+
+struct strangers {
+    uint32_t kinds;
+    unsigned first_kind;
+    struct line_cursor first;
+};
+
+/* A spreadsheet may part a range's or a netmask's columns so. */
+static bool parts_columns(struct span line, size_t at)
+{
+    struct span rest = {line.at + at + 1, line.size - at - 1};
+    struct span cell = span_cut(&rest, ";");
+    return hosts_parse_address(cell.at, cell.size, &(struct address){0}) &&
+           (span_starts(cell, "255.") || (rest.size && isdigit((unsigned char)*rest.at)));
+}
+
+/* A URL has both signs of its own, and Adblock's `example.com##.banner` is no entry with a comment.
+ */
+static struct span cut_comment(struct span line)
+{
+    bool is_url = false;
+    for (size_t i = 0; i < line.size; i++) {
+        const char *at = line.at + i;
+        bool is_joined = i && !isspace((unsigned char)at[-1]);
+        is_url =
+            is_joined && (is_url || (*at == '/' && !isdigit((unsigned char)at[1]) && at[1] != ' '));
+        if ((*at == '#' && is_joined && (at[1] == '#' || at[1] == '@')) ||
+            (*at == ';' && i && parts_columns(line, i)))
+            break;
+        if ((*at == '#' || *at == ';') && !is_url)
+            line.size = i;
+    }
+    return layout_bare_line(line);
+}
+
+/* A line of a hosts file has names, and may have an address that means something. */
+static int add_hosts_line(struct feed *feed, struct span line, uint32_t number, bool *is_hosts)
+{
+    char text[LIST_LINE_MAX_BYTES + 1];
+    struct address address;
+    hosts_normalise(line, text);
+    char *names = hosts_file_names(text, &address);
+    *is_hosts = names && !hosts_has_columns(names);
+    if (!*is_hosts)
+        return 0;
+    if (feed_count(feed, number))
+        return -1;
+    feed->taken++;
+    bool has_address = feed->list == LIST_ADDRESSES ||
+                       (feed->list == LIST_INDICATORS && !hosts_file_blocks(address, names) &&
+                        !hosts_file_owns(hosts_next_word(&names)));
+    if (has_address && lines_add(feed->lines, line, number, ENTRY_ADDRESS, NULL, feed->error))
+        return -1;
+    return feed->list == LIST_ADDRESSES
+               ? 0
+               : lines_add(feed->lines, line, number, ENTRY_DOMAIN, NULL, feed->error);
+}
+
+static bool is_title(const struct feed *feed, struct span line, struct line_cursor cursor)
+{
+    bool has_more = false;
+    while (!has_more && list_text_next(feed->text, &cursor))
+        has_more = cut_comment(cursor.line).size;
+    return has_more && !span_has(line, ".") && !span_has(line, ":") && !span_has(line, "/") &&
+           entry_guess(line) == ENTRY_DOMAIN &&
+           (span_has(line, " ") || feed->list == LIST_ADDRESSES);
+}
+
+static int add_line(struct feed *feed, struct line_cursor cursor, struct strangers *strangers)
+{
+    uint8_t key[ENTRY_KEY_MAX_BYTES];
+    unsigned own = feed->list == LIST_ADDRESSES ? ENTRY_ADDRESS : ENTRY_DOMAIN;
+    unsigned kind = entry_guess(cursor.line);
+    bool is_hosts = false;
+    if (kind == ENTRY_ADDRESS && add_hosts_line(feed, cursor.line, cursor.number, &is_hosts))
+        return -1;
+    if (is_hosts)
+        return 0;
+    /* What is no indicator at all gets the complaint of the list's own kind, as that is built. */
+    if (feed->list != LIST_INDICATORS && kind != own &&
+        entry_parse(cursor.line, kind, key, &(uint32_t){0}))
+        kind = own;
+    if (feed->list != LIST_INDICATORS && kind != own) {
+        if (!strangers->kinds)
+            *strangers = (struct strangers){0, kind, cursor};
+        strangers->kinds |= 1u << kind;
+    }
+    return feed_add_exactly(feed, cursor.line, cursor.number, kind, NULL);
+}
+
+int read_plain(struct feed *feed, const struct layout *layout)
+{
+    struct strangers strangers = {0};
+    uint32_t before = feed->count;
+    (void)layout;
+    if (list_text_check_lines(feed->text, feed->error))
+        return -1;
+    for (struct line_cursor cursor = {0}; list_text_next(feed->text, &cursor);) {
+        if (!(cursor.line = cut_comment(layout_bare_line(cursor.line))).size)
+            continue;
+        if (feed->count == before && is_title(feed, cursor.line, cursor)) {
+            log_warning("%s:%u is taken for a title", feed->text->path, cursor.number);
+            feed->count++;
+        } else if (add_line(feed, cursor, &strangers)) {
+            return -1;
+        }
+    }
+    if (!strangers.kinds || __builtin_popcount(strangers.kinds) >= MIXED_KINDS_LEAST)
+        return 0;
+    char *complaint = text_format("is %s, not %s; give this list as indicators",
+                                  entry_kind_name(strangers.first_kind),
+                                  feed->list == LIST_ADDRESSES ? "an address" : "a domain");
+    feed_refuse(feed, strangers.first.number, strangers.first.line, complaint);
+    free(complaint);
+    return -1;
+}

@@ -1,0 +1,166 @@
+"""Feeds in their publishers' layouts, as people save them, and those that are refused."""
+
+import json
+
+import pytest
+
+from support import corpus, feeds, lists
+from support.feeds import DOMAIN, FEEDS, bundle, indicator
+from support.flows import Conversation
+from support.names import dns, labels
+from support.packets import UDP
+
+TRAFFIC = feeds.traffic()
+
+
+def matched(service, kind, contents, traffic=TRAFFIC):
+    """{the name of a file's content: {label: its event's item}}"""
+    rules = {}
+    for number, content in enumerate(contents.values()):
+        (path := service.folder / f"feed{number}").write_bytes(content)
+        rules[f"rule{number}"] = {kind: path}
+    found = lists.judge(service, list(traffic.values()), rules).values()
+    return {name: {list(traffic)[index]: item for index, (item,) in each.items()}
+            for name, each in zip(contents, found)}
+
+
+def clean(*names):
+    return {name: FEEDS[name][0].encode() for name in names}
+
+
+@pytest.fixture
+def check(gpucap, tmp_path):
+    def run(kind, text, status=2):
+        (tmp_path / "feed").write_text(text)
+        return gpucap.run_exactly("--check", "--backend", "cpu", f"--{kind}", "feed",
+                                  status=status).stderr
+
+    return run
+
+
+@pytest.mark.parametrize("name", FEEDS)
+def test_a_feed_keeps_its_meaning_however_it_is_saved(service, name):
+    found = matched(service, "indicators", feeds.as_saved(name))
+    assert {how: set(each) for how, each in found.items()} == dict.fromkeys(found, FEEDS[name][1])
+
+
+@pytest.mark.conformance
+def test_every_back_end_finds_the_same(service, backend):
+    found = matched(service, "indicators", clean("mixed", "stix", "rpz"))
+    assert all(set(each) == FEEDS[name][1] for name, each in found.items())
+
+
+@pytest.mark.parametrize("kind, own", [("domains", DOMAIN),
+                                       ("addresses", {"endpoint", "other port", "net", "net6"})])
+def test_a_list_of_one_kind_takes_its_own(service, backend, kind, own):
+    found = matched(service, kind, clean(*(name for name in FEEDS if FEEDS[name][1] & own)))
+    assert {name: set(each) for name, each in found.items()} == {
+        name: FEEDS[name][1] & own for name in found}
+
+
+def test_an_event_has_what_the_feed_says(service):
+    found = matched(service, "indicators", clean("threatfox", "misp event", "stix"))
+
+    def item(number, text, **more):
+        lines = FEEDS[list(found)[number]][0].split("\n")
+        line = next(at for at, each in enumerate(lines, 1) if text in each)
+        return dict(list="indicators", file=str(service.folder / f"feed{number}"), line=line,
+                    entry=text, **more)
+
+    assert found["threatfox"]["under"] == item(0, "bad.example", malware="Worm",
+                                               description="botnet_cc", confidence=90)
+    assert found["misp event"]["name"] == item(1, "bad.example", description='A "beacon"')
+    assert found["misp event"]["url"] == item(1, feeds.URL, description="A campaign")
+    assert found["stix"]["net6"] == item(2, "2001:db8:7::/48", malware="Worm",
+                                         description="A beacon", confidence=85)
+
+
+def test_several_files_are_one_list(service, gpucap, capture):
+    paths = [lists.write(service.folder / name, [FEEDS[name][0]]) for name in ("adblock", "feodo")]
+    paths.append(lists.write(service.folder / "more", ["good.bad.example"]))
+    frames = list(TRAFFIC.values())
+    service.read(capture(frames), rules=[dict(name="all", event=True, indicators=paths)])
+    found = {list(TRAFFIC)[index]: item["file"]
+             for index, (item,) in lists.matches(service, ["all"])["all"].items()}
+    assert found == dict(name=str(paths[0]), under=str(paths[0]), endpoint=str(paths[1]),
+                         spared=str(paths[2]))
+    for kind, entries in dict(domains=["old.example", "dl.example"], strings=["\\x03old", "dl.ex"],
+                              regexes=["\\x03ol[d]", "dl\\.ex"]).items():
+        options = [word for at, entry in enumerate(entries)
+                   for word in (f"--{kind}", lists.write(service.folder / f"{at}.txt", [entry]))]
+        assert [each.data for each in gpucap.filter(capture(frames), *options).capture.records] == [
+            TRAFFIC[label] for label in ("retired", "url", "other path")]
+
+
+def test_what_is_left_out_is_counted(check):
+    assert "3 entries are in use, and these are left out: 1 file hashes" in check(
+        "indicators", FEEDS["threatfox"][0], 0)
+    assert ("1 of kinds that no packet shows, 3 with further conditions, 3 revoked, expired or not"
+            in check("indicators", FEEDS["stix"][0], 0))
+
+
+@pytest.mark.parametrize("text, line, cause", [
+    ("a.example\n010.0.0.1\n", 2, "octal"), ("a.example\n192.0.2.1:99999\n", 2, "no such port"),
+    ("a.example\nhttp://a b/\n", 2, "host"), ("a.example\n192.0.2.300\n", 2, "not an address"),
+    ("ioc,type\na.example,domain\nb.example\n", 3, "ends before"),
+    ('ioc,type\n"a.example,domain\nb.example,domain\n', 2, "quote"),
+    ('"1","http://a.example/","online"\n', 1, "header"),
+    ("ioc,type\n,domain\n", 2, "no indicator"), ("ja3,note\n12345,a\n", 2, "JA3"),
+    ('{"cidr":"192.0.2.0/24"}\n{"cidr":"192.0.2.0/40"}\n', 2, "prefix length"),
+    ('{"cidr":"192.0.2.0/24"}\n{"cidr":"192.', 2, "cut short"),
+    (bundle(indicator("[domain-name:value = 'a.example'")), 7, "STIX"),
+    (bundle(indicator(feeds.OLD, valid_until="soon")), 7, "not a time"),
+    ("$TTL 1\n$INCLUDE /etc/passwd\n", 2, "directive"), ("||a.example^\n||a..b^\n", 2, "empty"),
+    ("local=/a.example/\nlocal=/b.example\n", 2, "slash"),
+    (bundle(indicator("(" * 10**4 + feeds.OLD)), 7, "32 levels"),
+    ('{"a":' * 100 + "1" + "}" * 100, 1, "64 levels"), ('[{"a":' * 10**5, 1, "depth"),
+], ids=lambda value: ascii(value)[:24])
+def test_a_bad_entry_is_named(check, text, line, cause):
+    message = check("indicators", text)
+    assert f"feed:{line}:" in message and cause in message
+
+
+@pytest.mark.parametrize("kinds, text, cause", [
+    ("strings regexes", FEEDS["zeek"][0], "as indicators"),
+    ("strings", FEEDS["stix"][0], "as indicators"), ("strings", feeds.URL, "as indicators"),
+    ("domains", "t13d1516h2_8daaf6152771_e5627efa2ab1", "as indicators"),
+    ("domains addresses", FEEDS["urlhaus"][0], "as indicators"),
+    ("indicators domains strings", "<!DOCTYPE html>\n<html><h1>404</h1></html>", "HTML"),
+    ("indicators", json.dumps(dict(query_status="unknown_auth_key")), "download"),
+    ("indicators strings", 'alert tcp any any -> any any (content:"a"; sid:1;)', "Suricata"),
+], ids=lambda value: ascii(value)[:24])
+def test_a_file_for_another_option_is_refused(check, kinds, text, cause):
+    for kind in kinds.split():
+        assert cause in check(kind, text)
+
+
+def test_too_much_json_is_refused(check):
+    assert "limit of 134217728 bytes" in check("indicators", "[\n" + "{}," * (2**27 // 3 + 1))
+
+
+def test_the_published_layouts(service, backend):
+    def to(address, port, payload=b"", **more):
+        client = "fd00::1" if ":" in address else "10.0.0.1"
+        return Conversation(30000 + port, hosts=(client, address), server_port=port,
+                            **more).say(0, payload).frame
+
+    def query(name):
+        return to("10.0.0.2", 53, dns([labels(name)]), protocol=UDP)
+
+    traffic = dict(
+        wanted=query(b"wanted.example.com"), other=query(b"other.example.com"),
+        ads=query(b"ads.example.net"), page=to("10.0.0.2", 80, feeds.get(b"wanted.example.com", b"/")),
+        file=to("10.0.0.2", 81, feeds.get(b"files.example.net", b"/a?q=1,2")),
+        link=to("10.0.0.2", 82, feeds.get(b"harmless.example.org", b"/url/1/")),
+        web=to("198.51.100.20", 80), https=to("198.51.100.21", 443), c2=to("198.51.100.21", 5555),
+        six=to("2001:db8::1", 443), half=to("203.0.113.200", 1))
+    expected = {
+        "adblock.txt": "wanted page ads", "dnsmasq.conf": "wanted page ads", "feodo.csv": "web",
+        "misp.json": "wanted page https", "mixed.txt": "wanted page https c2 six file",
+        "spamhaus-drop.json": "web https c2", "sslbl-certificates.csv": "", "sslbl-ja3.csv": "",
+        "stix.json": "wanted page https c2", "threatfox.csv": "wanted page c2 file",
+        "urlhaus.csv": "page", "zeek.intel": "wanted page https c2 half file", "zone.rpz": "wanted page"}
+    found = matched(service, "indicators",
+                    {name: corpus.real(f"feeds/{name}").read_bytes() for name in expected}, traffic)
+    assert {name: set(each) for name, each in found.items()} == {
+        name: set(each.split()) for name, each in expected.items()}
