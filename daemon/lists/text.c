@@ -97,7 +97,9 @@ bool span_starts(struct span span, const char *text)
 
 bool span_is(struct span span, const char *text)
 {
-    return span.size == strlen(text) && span_starts(span, text);
+    /* Most differ in their first letter, in whichever case. */
+    return !(span.size && (*span.at ^ *text) & ~0x20) && span.size == strlen(text) &&
+           span_starts(span, text);
 }
 
 bool span_ends(struct span span, const char *text)

@@ -166,7 +166,7 @@ def test_shipped_examples_pass_the_check(gpucap, every_key):
     core = str(min(os.sched_getaffinity(0)))
     every_key.write_text(re.sub(r"cores = \[.*\]", lambda cores: re.sub(r"\d+", core, cores[0]),
                                 every_key.read_text()))
-    for kind in "addresses", "domains", "strings", "regexes":
+    for kind in "addresses", "domains", "feed", "strings", "regexes":
         every_key.with_name(f"{kind}.txt").touch()
     gpucap.run_exactly("--check", "-c", every_key, program="gpucapd")
 
