@@ -42,7 +42,7 @@ def pytest_configure():
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config, items):
-    """PoCL takes seconds over each compile, so it runs only a few cases of each conformance test."""
+    """PoCL takes seconds over each compile, so it runs only some of the conformance cases."""
     most = config.getoption("--most-cases")
     cases, on_pocl = collections.Counter(), collections.Counter()
 

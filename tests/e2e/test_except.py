@@ -40,7 +40,8 @@ def test_everything_except_the_backups_and_the_video(gpucap, backend, timed, all
     verdicts = [
         (backup.say(0), False), (backup.say(1), False), *((each, True) for each in video.open()),
         (video.say(0, hello[:1400]), True), (video.say(0, hello[1400:]), False),
-        (video.say(1, b"film"), False), (video.say(0), False), (web.say(0, hello_for("a.test")), True),
+        (video.say(1, b"film"), False), (video.say(0), False),
+        (web.say(0, hello_for("a.test")), True),
         (resolver.say(0, dns([name])), False), (resolver.say(0, dns([labels(b"a.test")])), True),
         (resolver.say(1, dns([name], [labels(b"b.test")])), False), (web.say(1, b"page"), True),
         (flows.Packet(packets.ethernet(0x0806, bytes(28))), True),
@@ -51,7 +52,8 @@ def test_everything_except_the_backups_and_the_video(gpucap, backend, timed, all
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_it_takes_what_it_would_less_what_the_others_take(service, backend, tmp_path, allowed, seed):
+def test_it_takes_what_it_would_less_what_the_others_take(service, backend, tmp_path, allowed,
+                                                          seed):
     traffic, times = flows.random_traffic(seed, 150)
     source = pcap.write(tmp_path / "in.pcap", flows.records(traffic, times))
     strings = lists.write(tmp_path / "strings", map(lists.escape, flows.STRINGS))
@@ -106,7 +108,8 @@ def test_a_reload_keeps_the_flows_that_are_left_out(service, memif, allowed):
 
 @pytest.mark.parametrize("rules, cause", [
     ([excepting("a", "b")], 'no rule "b"'), ([excepting("a", "a")], "cannot both"),
-    ([excepting("a", "b"), {"name": "b", "except": ["c"]}, dict(name="c", match="tcp")], "cannot both"),
+    ([excepting("a", "b"), {"name": "b", "except": ["c"]}, dict(name="c", match="tcp")],
+     "cannot both"),
     ([rule("a"), dict(name="b", match="tcp")], "does nothing")])
 def test_a_mistake_is_named(service, rules, cause):
     assert cause in service.check(status=2, captures=captures("a"), rules=rules).stderr

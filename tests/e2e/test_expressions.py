@@ -35,7 +35,8 @@ def test_varied_expressions_on_public_captures(gpucap, backend, capture):
         if each.link_type == pcap.ETHERNET:
             joined += each.records
         else:
-            assert tcpdump.assert_agrees_on_many(gpucap, corpus.path(name), expressions.VARIED), name
+            assert tcpdump.assert_agrees_on_many(gpucap, corpus.path(name),
+                                                 expressions.VARIED), name
     assert tcpdump.assert_agrees_on_many(gpucap, capture(joined), expressions.VARIED)
 
 

@@ -149,7 +149,8 @@ def test_the_published_layouts(service, backend):
 
     traffic = dict(
         wanted=query(b"wanted.example.com"), other=query(b"other.example.com"),
-        ads=query(b"ads.example.net"), page=to("10.0.0.2", 80, feeds.get(b"wanted.example.com", b"/")),
+        ads=query(b"ads.example.net"), page=to("10.0.0.2", 80,
+                                               feeds.get(b"wanted.example.com", b"/")),
         file=to("10.0.0.2", 81, feeds.get(b"files.example.net", b"/a?q=1,2")),
         link=to("10.0.0.2", 82, feeds.get(b"harmless.example.org", b"/url/1/")),
         web=to("198.51.100.20", 80), https=to("198.51.100.21", 443), c2=to("198.51.100.21", 5555),
@@ -159,7 +160,8 @@ def test_the_published_layouts(service, backend):
         "misp.json": "wanted page https", "mixed.txt": "wanted page https c2 six file",
         "spamhaus-drop.json": "web https c2", "sslbl-certificates.csv": "", "sslbl-ja3.csv": "",
         "stix.json": "wanted page https c2", "threatfox.csv": "wanted page c2 file",
-        "urlhaus.csv": "page", "zeek.intel": "wanted page https c2 half file", "zone.rpz": "wanted page"}
+        "urlhaus.csv": "page", "zeek.intel": "wanted page https c2 half file",
+        "zone.rpz": "wanted page"}
     found = matched(service, "indicators",
                     {name: corpus.real(f"feeds/{name}").read_bytes() for name in expected}, traffic)
     assert {name: set(each) for name, each in found.items()} == {

@@ -64,7 +64,8 @@ def test_only_a_good_download_replaces_the_feed(service, memif, fetch):
 
 def test_systemd_accepts_the_units(tmp_path):
     for path in EXAMPLES.glob("gpucap-feed@.*"):
-        (tmp_path / path.name).write_text(path.read_text().replace("/usr/share/gpucap/systemd", str(EXAMPLES)))
+        (tmp_path / path.name).write_text(path.read_text().replace("/usr/share/gpucap/systemd",
+                                                                   str(EXAMPLES)))
     done = subprocess.run(["systemd-analyze", "verify", tmp_path / "gpucap-feed@a.timer",
                            tmp_path / "gpucap-feed@a.service"], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")

@@ -20,7 +20,8 @@ def thirds(talk):
 
 def test_stream_keeps_only_the_segment_that_completes_a_string(gpucap, backend, timed, iocs):
     traffic, expected = [], []
-    for port, (order, opens) in enumerate(itertools.product(itertools.permutations(range(3)), (0, 1))):
+    for port, (order, opens) in enumerate(itertools.product(itertools.permutations(range(3)),
+                                                            (0, 1))):
         talk = Conversation(port + 1)
         traffic += talk.open() * opens
         parts = thirds(talk)
@@ -41,14 +42,16 @@ def test_a_gap_is_filled_long_after(gpucap, timed, iocs):
 
 
 @pytest.mark.parametrize("kernel, flow", [("invert.c", False), ("invert.c", True), (None, True)])
-def test_a_kernel_gets_the_segment_that_completes_a_string(service, backend, timed, iocs, kernel, flow):
+def test_a_kernel_gets_the_segment_that_completes_a_string(service, backend, timed, iocs, kernel,
+                                                           flow):
     talk = Conversation()
     traffic = [*thirds(talk)[::-1], talk.say(1, b"answer")]
     path = KERNELS / kernel if kernel else KERNELS.parents[2] / "filters" / "forward_all.c"
     run = service.read(timed(traffic), captures=captures("hits"),
                        rules=[rule("hits", strings=iocs, kernel=path, flow=flow, stream=not flow)])
     due = [each.frame for each in flows.numbered(traffic)[2:3 + flow]]
-    assert service.frames("hits") == [bytes(byte ^ 255 * bool(kernel) for byte in each) for each in due]
+    assert service.frames("hits") == [bytes(byte ^ 255 * bool(kernel) for byte in each)
+                                      for each in due]
     assert "warning" not in run.stderr
 
 
@@ -81,7 +84,8 @@ def datagrams_in_every_order(hosts):
     talk, other = (Conversation(port, UDP, hosts) for port in (1, 2))
     traffic = []
     for number, order in enumerate(itertools.permutations(range(3))):
-        ours, theirs = talk.fragments(1, 2 * number, PARTS), other.fragments(1, 2 * number + 1, PARTS)
+        ours, theirs = talk.fragments(1, 2 * number, PARTS), other.fragments(1, 2 * number + 1,
+                                                                             PARTS)
         traffic += [each[at] for at in order for each in (ours, theirs)]
     return talk, traffic
 
@@ -111,7 +115,8 @@ def test_a_match_in_an_early_fragment_begins_its_flow(gpucap, timed, iocs, histo
 def test_a_match_in_a_lone_fragment_keeps_only_its_datagram(gpucap, timed, iocs):
     talk, other = Conversation(1, UDP), Conversation(2, UDP)
     _, middle, last = talk.fragments(0, 1, [PARTS[0], BAD.ljust(16), PARTS[2]])
-    run = gpucap.filter(timed([middle, *other.fragments(0, 2, PARTS)[::-1], last]), "--strings", iocs,
+    run = gpucap.filter(timed([middle, *other.fragments(0, 2, PARTS)[::-1], last]), "--strings",
+                        iocs,
                         "--flow")
     assert kept(run) == [0, 4] and run.rule["flows"] == 0
 
@@ -147,15 +152,18 @@ def test_a_flood_of_fragments_is_bounded(gpucap, timed, iocs):
 def test_an_early_fragment_has_the_kernels_bytes(gpucap, backend, timed, iocs):
     talk = Conversation(protocol=UDP)
     traffic = [talk.say(0, BAD), *talk.fragments(1, 1, PARTS)[::-1]]
-    run = gpucap.filter(timed(traffic), "--strings", iocs, "--flow", "--kernel", KERNELS / "invert.c")
+    run = gpucap.filter(timed(traffic), "--strings", iocs, "--flow", "--kernel",
+                        KERNELS / "invert.c")
     assert [each.data for each in run.capture.records] == [
         bytes(255 - byte for byte in each.frame) for each in flows.numbered(traffic)]
 
 
 def test_early_fragments_count_towards_their_flows_cutoff(gpucap, timed):
     talks = [Conversation(port, UDP) for port in (1, 2, 3)]
-    traffic = [each for talk in talks for each in talk.fragments(0, talk.ends[0][1], PARTS[:2])[::-1]]
-    run = gpucap.filter(timed([*traffic, *talks[2].fragments(0, 9, PARTS[:2])[::-1]]), "--cutoff=100")
+    traffic = [each for talk in talks for each in talk.fragments(0, talk.ends[0][1],
+                                                                 PARTS[:2])[::-1]]
+    run = gpucap.filter(timed([*traffic, *talks[2].fragments(0, 9, PARTS[:2])[::-1]]),
+                        "--cutoff=100")
     assert kept(run) == list(range(6)) and run.rule["cut_off"] == 2
 
 

@@ -65,7 +65,8 @@ def scene(matching_side):
     for port, (part, ours, theirs) in enumerate(TENANTS * 2, 1):
         hosts = (packets.HOSTS if port <= len(TENANTS) else packets.HOSTS6)[:2]
         talk, other = Tenant(port, ours, 1000, hosts=hosts), Tenant(port, theirs, 9**9, hosts=hosts)
-        traffic += [(each, "early") for each in talk.open()] + [(talk.say(matching_side, BAD), None)]
+        traffic += [(each, "early") for each in talk.open()] + [(talk.say(matching_side, BAD),
+                                                                 None)]
         traffic += [(each, part) for each in [*other.open(), other.say(0, b"x"), *other.close()]]
         traffic += [(talk.say(0, b"later"), None), (talk.say(1, b"later"), None)]
     return zip(*traffic)
@@ -111,7 +112,8 @@ def test_fragments_hellos_and_community_ids_under_two_tags(service, timed):
 
 def test_each_copy_of_a_connection_meets_the_rule_that_wants_it(service, timed, iocs):
     hello, long = flows.hello_for(flows.DOMAIN), hellos.message(flows.DOMAIN.encode(), 1700)
-    quic = [hellos.initial(hellos.crypto(long, *span), number=span[0]) for span in [(0, 999), (999,)]]
+    quic = [hellos.initial(hellos.crypto(long, *span), number=span[0])
+            for span in [(0, 999), (999,)]]
     traffic = []
     for port, (protocol, parts) in enumerate([(packets.TCP, [hello[:9], hello[9:]]), (UDP, quic),
                                               (packets.TCP, [BAD[:5], BAD[5:]])], 1):
@@ -120,7 +122,8 @@ def test_each_copy_of_a_connection_meets_the_rule_that_wants_it(service, timed, 
     listed = lists.write(service.folder / "list", [flows.DOMAIN])
     service.read(timed(traffic), captures=captures("1", "2"), rules=[
         dict(name=f"{kind}{vlan}", match=f"vlan {vlan}", to=[vlan], **keys) for vlan in "12"
-        for kind, keys in dict(name=dict(domains=listed), text=dict(strings=iocs, stream=True)).items()])
+        for kind, keys in dict(name=dict(domains=listed),
+                               text=dict(strings=iocs, stream=True)).items()])
     assert [flows.numbers(service.frames(vlan)) for vlan in "12"] == [[3, 9, 15], [4, 10, 16]]
 
 

@@ -18,7 +18,8 @@ def words(text):
 
 # The example of JA4's specification, with GREASE added.
 SUITES = words("0a0a,1301,1302,1303,c02b,c02f,c02c,c030,cca9,cca8,c013,c014,009c,009d,002f,0035")
-TYPES = words("1a1a,001b,0000,0033,0010,4469,0017,002d,000d,0005,0023,0012,002b,ff01,000b,000a,0015")
+TYPES = words("1a1a,001b,0000,0033,0010,4469,0017,002d,000d,0005,"
+              "0023,0012,002b,ff01,000b,000a,0015")
 SIGNATURES = words("0403,0804,0401,0503,0805,0501,0806,0601")
 GOOGLE_QUIC = "0x54303530"
 JA4 = "t13d1516h2_8daaf6152771_e5627efa2ab1"
@@ -26,7 +27,8 @@ JA4 = "t13d1516h2_8daaf6152771_e5627efa2ab1"
 
 def hello(signatures=SIGNATURES, protocol=b"h2"):
     bodies = {0: sized(2, b"\0" + sized(2, b"a.example")), 13: sized(2, signatures),
-              16: sized(2, sized(1, protocol) + sized(1, b"x")), 43: sized(1, words("2a2a03030304")),
+              16: sized(2, sized(1, protocol) + sized(1, b"x")),
+              43: sized(1, words("2a2a03030304")),
               10: sized(2, words("3a3a001d0017")), 11: sized(1, b"\0"), 21: bytes(1500)}
     return names.hello(b"".join(extension(kind, bodies.get(kind, b""))
                                 for (kind,) in struct.iter_unpack("!H", TYPES)), suites=SUITES)
@@ -34,7 +36,8 @@ def hello(signatures=SIGNATURES, protocol=b"h2"):
 
 def entries(service, traffic, lines):
     """{a packet's place: the entry that it matches}"""
-    found = lists.judge(service, [each.frame for each in traffic], dict(hits=dict(indicators=lines)))
+    found = lists.judge(service, [each.frame for each in traffic],
+                        dict(hits=dict(indicators=lines)))
     return {index: item["entry"] for index, (item,) in found["hits"].items()}
 
 
@@ -78,7 +81,8 @@ def test_a_url_is_a_host_and_a_path(service, backend):
     requests = {
         get(b"a.EXAMPLE.:80", b"/Get%20it"): 0, get(b"a.example", b"/%47et%20it?any"): 0,
         get(b"c.example", b"http://b.example/x?id=1"): 1, get(b"192.0.2.9:81", b"/"): 2,
-        get(b"[2001:db8::1]", b"/six"): 3, get(b"a.example", b"/") + get(b"b.example", b"/x?id=1"): 1,
+        get(b"[2001:db8::1]", b"/six"): 3, get(b"a.example", b"/") +
+        get(b"b.example", b"/x?id=1"): 1,
         get(b"a.example", b"/get%20it"): None, get(b"a.example", b"/Get%20it/more"): None,
         get(b"www.a.example", b"/Get%20it"): None, get(b"b.example", b"/x?id=12"): None,
         get(b"b.example", b"/x"): None, get(b"c.example\r\nReferer: http://192.0.2.9/", b"/"): None,
@@ -91,7 +95,8 @@ def test_a_url_is_a_host_and_a_path(service, backend):
     talks = [Conversation(1000 + at) for at in range(len(requests))]
     traffic = [each for talk, text in zip(talks, requests)
                for each in [talk.open()[0], *in_parts(talk, 0, text, 3)]]
-    assert [(traffic[at].key, entry) for at, entry in sorted(entries(service, traffic, listed).items())] == [
+    assert [(traffic[at].key, entry) for at, entry in sorted(entries(service, traffic,
+                                                                     listed).items())] == [
         (talks[at].key, entry) for at, entry in expected.items()]
 
 

@@ -1,11 +1,9 @@
 """The parser and `domains` on the public captures: against tshark, and against the tests' own model
 for a GPU host, which may have no tshark."""
 
-import collections
-
 import pytest
 
-from support import corpus, dissect, lists, names, pcap, reports, tcpdump, tshark
+from support import corpus, dissect, lists, names, pcap, tshark
 
 
 @pytest.fixture(scope="module")

@@ -122,7 +122,8 @@ def test_line_numbers_hold_across_reads(refused, shift):
     *(("addresses", line, "as domains") for line in [
         b"0.0.0.0 ads.example", b"127.0.0.1\tads.example ads # ads", b":: ads.example",
         b"::1 ads.example", b"127.0.0.2 ads", "0.0.0.0 é.example".encode()]),
-    ("domains", b"192.0.2.1-192.0.2.9", "as indicators"), ("domains", b"a.example##.ad", "not a domain"),
+    ("domains", b"192.0.2.1-192.0.2.9", "as indicators"),
+    ("domains", b"a.example##.ad", "not a domain"),
     ("domains", b"https://a.example/x", "URL"), ("domains", b"192.0.2.1", "address"),
     ("domains", b"a.example b.example", "one domain a line"), ("domains", b"a..example", "empty"),
     ("domains", b".", "empty"), ("domains", b"a.*.example", "not a domain"),

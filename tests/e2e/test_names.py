@@ -58,7 +58,8 @@ SAYINGS = {
     "within connect": said(request(start=b"CONNECT 192.0.2.1:443 HTTP/1.1") + HELLO),
     "absolute": said(request(start=b"GET http://me:pw@" + NAME + b"/a@b HTTP/1.1"), b"1.1\r\n"),
     "http/2": said(HTTP2 + frame(4, 0, b"") + frame(1, END_HEADERS, authority(NAME))),
-    "continuation": said(HTTP2 + frame(1, PADDED | PRIORITY, b"\3" + bytes(5) + b"\x82\x41" + bytes(3))
+    "continuation": said(HTTP2 + frame(1, PADDED | PRIORITY, b"\3" + bytes(5) + b"\x82\x41" +
+                                       bytes(3))
                          + frame(9, END_HEADERS, sized(1, NAME))),
     "upgrade": said(request(b"Upgrade: h2c") + HTTP2 + frame(0, 0, bytes(99)) +
                     frame(1, END_HEADERS, authority(NAME + b":80")), b":80"),
@@ -169,7 +170,8 @@ def test_other_kinds_in_any_order(service):
         scene.add(label, *talk.open())
         # So no segment holds the whole name.
         spans = spans_of([needed - 9, *rng.sample(range(1, len(text)), 4)], len(text))
-        scene.add(label, *(segment(talk, 1001, text, *span) for span in rng.sample(spans, len(spans))))
+        scene.add(label, *(segment(talk, 1001, text, *span)
+                           for span in rng.sample(spans, len(spans))))
     listed = lists.write(service.folder / "domains", [flows.DOMAIN])
     service.read(flows.write(service.folder / "in.pcap", scene.traffic),
                  rules=[dict(name="hits", domains=listed, event=True)])
@@ -182,7 +184,8 @@ def test_connections_with_losses_strays_and_other_names(service):
     head, rest = HELLO[:50], HELLO[50:]
     for label, (text, _, port) in SAYINGS.items():
         talk = scene.talk(TCP, port)
-        changed = text.replace(b"listed", b"lasted").replace(b"list", b"last").replace(b"ple", b"pie")
+        changed = text.replace(b"listed", b"lasted").replace(b"list", b"last").replace(b"ple",
+                                                                                       b"pie")
         scene.add(label, *talk.open(), talk.say(0, changed[:9]), talk.say(0, changed[9:]))
     talk = scene.talk()
     scene.add("no handshake", talk.say(0, head), talk.say(0, rest), matches=[1])
@@ -199,7 +202,8 @@ def test_connections_with_losses_strays_and_other_names(service):
               stray.say(0, b"wild"),
               talk.say(0, rest), matches=[6])
     talk = scene.talk()
-    scene.add("after a lost request", *talk.open(), talk.say(0, request()) and talk.say(0, b"GET / "),
+    scene.add("after a lost request", *talk.open(), talk.say(0, request()) and
+              talk.say(0, b"GET / "),
               talk.say(0, b"HTTP/1.1\r\n" + HOST + b"\r\n\r\n"), matches=[4])
     talk = scene.talk()
     opening = [*talk.open(), talk.say(0, b"EHLO me\r\n"), talk.say(0, b"STARTTLS\r\n")]
@@ -259,7 +263,8 @@ def test_quic_and_dtls(service, backend):
         parts = frames[:cut], frames[cut:]
         completes = max(at for at, part in enumerate(parts) for each in part
                         if each[0] == 6 and each != crypto(long, 1775))
-        scene.datagrams("shuffled", *(initial(b"".join(part), number=at, number_size=rng.randint(1, 4),
+        scene.datagrams("shuffled", *(initial(b"".join(part), number=at,
+                                              number_size=rng.randint(1, 4),
                                               token=bytes(rng.choice([0, 70])))
                                       for at, part in enumerate(parts)), matches=[completes])
     scene.datagrams("repeats", first, first, second, second, first, matches=[2])
@@ -274,7 +279,8 @@ def test_quic_and_dtls(service, backend):
                     initial(crypto(short, base=len(message(OTHER))), number=1), matches=[1])
     scene.datagrams("two at once", first, initial(crypto(long, 0, 1000), b"another"), second,
                     initial(crypto(long, 1000), b"another", number=1), matches=[2, 3])
-    scene.datagrams("damaged", first, second[:-1] + bytes([second[-1] ^ 1]), second[:-1], matches=[])
+    scene.datagrams("damaged", first, second[:-1] + bytes([second[-1] ^ 1]), second[:-1],
+                    matches=[])
     scene.datagrams("a server's", initial(crypto(short), sender=b"server in"), matches=[])
     body, again = dtls_body(NAME, 300), dtls_body(NAME, 300, random=b"r" * 32)
     scene.datagrams("reversed", dtls(body, 200), dtls(body, 0, 200), matches=[1])
@@ -288,7 +294,8 @@ def test_quic_and_dtls(service, backend):
 
 def test_a_rules_other_conditions_hold_for_the_last_packet(service, backend):
     talk, other = Conversation(), Conversation(40001)
-    traffic = [each.say(0, part, urgent=urgent) for each, urgents in [(talk, (0, 1)), (other, (1, 0))]
+    traffic = [each.say(0, part, urgent=urgent) for each,
+               urgents in [(talk, (0, 1)), (other, (1, 0))]
                for part, urgent in zip([HELLO[:50], HELLO[50:]], urgents)]
     listed = dict(domains=[flows.DOMAIN])
     found = lists.judge(service, [each.frame for each in traffic], dict(
@@ -308,7 +315,8 @@ def test_a_kernel_edits_the_packet_that_completes_a_name(service, backend):
     listed = lists.write(service.folder / "domains", [flows.DOMAIN])
     run = service.read(source, captures=captures("hits"),
                        rules=[rule("hits", domains=listed, kernel=KERNELS / "invert.c")])
-    assert service.frames("hits") == [bytes(255 - byte for byte in flows.numbered(traffic)[1].frame)]
+    assert service.frames("hits") == [bytes(255 - byte
+                                            for byte in flows.numbered(traffic)[1].frame)]
     assert "warning" not in run.stderr and run.stats["rules"]["hits"]["packets"] == 1
 
 

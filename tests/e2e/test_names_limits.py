@@ -40,7 +40,8 @@ def test_a_gap_that_is_never_filled_is_given_up(gpucap, timed, domains):
 @pytest.mark.parametrize("before, expected", [(60000, 1), (65400, 0)])
 def test_a_hello_may_be_as_long_as_the_limit(gpucap, timed, domains, before, expected):
     talk, text = Conversation(), records(message(NAME, before), 200)
-    run = gpucap.filter(timed([talk.say(0, text[at:at + 1400]) for at in range(0, len(text), 1400)]),
+    run = gpucap.filter(timed([talk.say(0, text[at:at + 1400])
+                               for at in range(0, len(text), 1400)]),
                         "--domains", domains)
     assert (run.stats["kept"], run.stats["names"]["overflows"]) == (expected, 1 - expected)
 
@@ -51,7 +52,8 @@ def test_the_oldest_of_the_large_hellos_make_way(gpucap, timed, domains):
     old, young = ([stranger(number, UDP).say(0, hellos.dtls(large, *span))
                    for span in [(0, 8000), (8000,)]] for number in (9000, 9001))
     usual = halves(Conversation())
-    flood = [stranger(number, UDP).say(0, hellos.dtls(bytes(32500), 32400)) for number in range(4400)]
+    flood = [stranger(number, UDP).say(0, hellos.dtls(bytes(32500), 32400))
+             for number in range(4400)]
     source = timed([usual[0], old[0], *flood[:-100], young[0], *flood[-100:],
                     old[1], young[1], usual[1]])
     run = gpucap.filter(source, "--domains", domains)
@@ -103,7 +105,8 @@ def test_a_flood_of_initials_costs_other_rules_nothing(service, memif, domains, 
     service.use(memif)
     service.write(buffer=buffer, filter_timeout="60s", captures=captures("hits", "tcp"),
                   rules=[rule("hits", domains=domains), rule("tcp", match="tcp")])
-    service.launch(prefix=preload.prefix(service.folder, "many_cores")).wait_for_message("listening")
+    service.launch(prefix=preload.prefix(service.folder,
+                                         "many_cores")).wait_for_message("listening")
     memif.connect()
     worker, _ = service.workers()
     processes.suspend(worker)

@@ -28,10 +28,12 @@ def traffic():
 
     return {
         "name": query(b"bad.example"), "under": query(b"www.bad.example"),
-        "spared": query(b"good.bad.example"), "reference": to("10.0.0.2", 80, get(b"ref.example", b"/1")),
+        "spared": query(b"good.bad.example"), "reference": to("10.0.0.2", 80,
+                                                              get(b"ref.example", b"/1")),
         "retired": query(b"old.example"), "endpoint": to("192.0.2.7", 8443),
         "other port": to("192.0.2.7", 443), "net": to("198.51.100.200", 22),
-        "net6": to("2001:db8:7::9", 443), "url": to("10.0.0.2", 80, get(b"dl.example", b"/a;b?q=1,2")),
+        "net6": to("2001:db8:7::9", 443), "url": to("10.0.0.2", 80,
+                                                    get(b"dl.example", b"/a;b?q=1,2")),
         "other path": to("10.0.0.2", 80, get(b"dl.example", b"/b")),
     }
 
@@ -46,13 +48,15 @@ TABLES = {
     "threatfox": ("# ", [
         ["first_seen_utc", "ioc_value", "ioc_type", "threat_type", "malware_printable",
          "confidence_level", "reference"],
-        ["2026-02-03 04:05:06", "bad.example", "domain", "botnet_cc", "Worm", "90", "http://ref.example/1"],
+        ["2026-02-03 04:05:06", "bad.example", "domain", "botnet_cc", "Worm", "90",
+         "http://ref.example/1"],
         ["2026-02-03 04:05:06", "192.0.2.7:8443", "ip:port", "botnet_cc", "Worm", "50", "None"],
         ["2026-02-03 04:05:06", URL, "url", "payload_delivery", "Worm", "50", "None"],
         ["2026-02-03 04:05:06", HASH, "sha256_hash", "payload", "Worm", "50", "None"],
     ], DOMAIN | {"endpoint", "url"}),
     "urlhaus": ("# ", [["id", "url", "url_status", "threat", "tags", "urlhaus_link"],
-                       ["1", URL, "online", "malware_download", "a,b", "http://ref.example/1"]], {"url"}),
+                       ["1", URL, "online", "malware_download", "a,b", "http://ref.example/1"]],
+                {"url"}),
     "feodo": ("", [["first_seen_utc", "dst_ip", "dst_port", "c2_status", "malware"],
                    ["2026-02-03 04:05:06", "192.0.2.7", "8443", "online", "Worm"]], {"endpoint"}),
     "misp": ("", [["uuid", "type", "value", "comment", "to_ids"],
@@ -83,7 +87,8 @@ def attribute(kind, value, **more):
 
 MISP = dict(Event=dict(
     info="A campaign",
-    Attribute=[attribute("ip-dst|port", "192.0.2.7|8443"), attribute("link", "http://ref.example/1"),
+    Attribute=[attribute("ip-dst|port", "192.0.2.7|8443"),
+               attribute("link", "http://ref.example/1"),
                attribute("domain", "old.example", to_ids=False), attribute("url", URL),
                attribute("domain", "old.example", deleted=True)],
     Object=[dict(Attribute=[attribute("hostname", "bad.example", comment="A \"beacon\"")])]))
@@ -108,10 +113,12 @@ FEEDS = {name: (table(name), labels) for name, (_, _, labels) in TABLES.items()}
               "198.51.100.128-198.51.100.255\nhxxp://dl[.]example/a;b?q=1,2\n",
               DOMAIN | {"endpoint", "net", "net6", "url"}),
     "zeek": ("#fields\tindicator\tindicator_type\tmeta.desc\tmeta.url\n"
-             "192.0.2.7\tIntel::ADDR\t-\thttp://ref.example/1\n198.51.100.0/24\tIntel::SUBNET\t-\t-\n"
+             "192.0.2.7\tIntel::ADDR\t-\thttp://ref.example/1\n"
+             "198.51.100.0/24\tIntel::SUBNET\t-\t-\n"
              "dl.example/a;b\tIntel::URL\ta \"loader\t-\nold.example\tIntel::FILE_NAME\t-\t-\n",
              ADDRESS | {"net", "url"}),
-    "spamhaus": ('{"cidr":"198.51.100.0/24","sblid":"SBL9","rir":null}\n{"cidr":"2001:db8:7::/48"}\n'
+    "spamhaus": ('{"cidr":"198.51.100.0/24","sblid":"SBL9","rir":null}\n'
+                 '{"cidr":"2001:db8:7::/48"}\n'
                  '{"type":"metadata","records":2}\n', {"net", "net6"}),
     "misp event": (json.dumps(MISP, indent=1), DOMAIN | {"endpoint", "url"}),
     "misp search": (json.dumps(dict(response=[MISP])), DOMAIN | {"endpoint", "url"}),
@@ -146,4 +153,5 @@ def as_saved(name):
                   "empty rows": table(name, after=",,,,"), "joined": text + text}
     elif "/a;b" not in text and "{" not in text:
         saved["upper case"] = text.upper()
-    return {how: each.encode() for how, each in saved.items()} | {"gzip": gzip.compress(text.encode())}
+    return {how: each.encode()
+            for how, each in saved.items()} | {"gzip": gzip.compress(text.encode())}

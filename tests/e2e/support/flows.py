@@ -127,7 +127,8 @@ def random_connection(rng, talk, may_greet):
     opening = talk.open()
     made = opening[:1] * rng.choice([0, 0, 1]) + opening[rng.choice([0, 0, 0, 1, 3]):]
     # With no SYN, a hello at an earlier connection's numbers would pass for a copy.
-    if rng.random() < 0.4 and may_greet and (opening[0] in made or opening[0].sequence != 2**32 - 30):
+    if rng.random() < 0.4 and may_greet and (opening[0] in made or
+                                             opening[0].sequence != 2**32 - 30):
         name = rng.choice([DOMAIN, "www." + DOMAIN, "un" + DOMAIN])
         text = hello_for(name, rng.choice([0, 1700]))
         hello = (talk.sequences[0], len(text), object()) if not name.startswith("un") else None

@@ -68,7 +68,8 @@ def initial(frames, first_id=b"firstid!", version=V1, number=0, number_size=2, d
 
 def dtls_body(name, before=0, cookie=b"", random=bytes(32)):
     return (b"\xfe\xfd" + random + sized(1, b"") + sized(1, cookie) + sized(2, b"\xc0\x2b") +
-            sized(1, b"\0") + sized(2, names.extension(21, bytes(before)) + names.server_name(name)))
+            sized(1, b"\0") + sized(2, names.extension(21, bytes(before)) +
+                                    names.server_name(name)))
 
 
 def dtls(body, start=0, end=None, number=0, epoch=0):

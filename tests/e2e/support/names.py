@@ -23,7 +23,8 @@ def dns(questions, answers=(), protocol=UDP, kind=CNAME):
     message = struct.pack("!6H", 7, 0x8180 if answers else 0x0100, len(questions), len(answers),
                           0, 0)
     message += b"".join(name + b"\0\1\0\1" for name in questions)
-    message += b"".join(struct.pack("!HHHI", 0xC00C, kind, 1, 1) + sized(2, name) for name in answers)
+    message += b"".join(struct.pack("!HHHI", 0xC00C, kind, 1, 1) + sized(2, name)
+                        for name in answers)
     return sized(2, message) if protocol == TCP else message
 
 
