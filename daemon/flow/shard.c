@@ -138,7 +138,10 @@ static uint64_t barred_from(const struct block_view *view, const struct pick *pi
 static bool is_dns(const struct flow *flow)
 {
     uint32_t ports = (uint32_t)flow->key.words[KEY_WORDS - 1];
-    return is_dns_port(ports >> 16) || is_dns_port(ports & UINT16_MAX);
+    uint32_t low = MIN(ports >> 16, ports & UINT16_MAX);
+    uint32_t high = MAX(ports >> 16, ports & UINT16_MAX);
+    /* A web client may have been given the port of mDNS or LLMNR. */
+    return is_dns_port(low) || (is_dns_port(high) && low != 80 && low != 443);
 }
 
 /* The excepted rules come first, since the others do not get what those take. */

@@ -41,6 +41,11 @@ static const struct line *line_of(const struct table_builder *builder, uint32_t 
     return &builder->lines->items[entry - 1];
 }
 
+static bool is_wildcard(const struct table_builder *builder, uint32_t entry)
+{
+    return *line_text(builder->lines, line_of(builder, entry)) == '*';
+}
+
 /* The narrowest entry of another file that holds the name, or else NAME_IS_EXCEPTED. */
 static uint32_t resolve_exception(const struct excepting *excepting, struct name_slot exception)
 {
@@ -56,6 +61,9 @@ static uint32_t resolve_exception(const struct excepting *excepting, struct name
             name_slot_of(table, table->names, name_hash_all(text + at, size), text + at, size);
         uint32_t entry = TABLE_AT(struct name_slot, table, table->names.slots_at)[slot].entry;
         if (entry && line_of(builder, entry)->file != file)
+            return entry;
+        /* A zone may block only a name, or only those under it. An entry stands for both. */
+        if (entry && !at && is_wildcard(builder, entry) != is_wildcard(builder, exception.entry))
             return entry;
         if (excepting->others[slot])
             return excepting->others[slot];

@@ -58,6 +58,16 @@ def test_a_list_of_one_kind_takes_its_own(service, backend, kind, own):
         name: FEEDS[name][1] & own for name in found}
 
 
+def test_a_list_picks_its_own_column(service, check):
+    text = "domain,ip\nbad.example,192.0.2.7\n"
+    assert set(matched(service, "addresses", dict(both=text.encode()))["both"]) == feeds.ADDRESS
+    assert 'only "domain" is read' in check("indicators", text, 0)
+
+
+def test_regexes_may_look_like_a_feed(check):
+    assert "warning" not in check("regexes", "!DOCTYPE\n^GET (a||b)\n", 0)
+
+
 def test_an_event_has_what_the_feed_says(service):
     found = matched(service, "indicators", clean("threatfox", "misp event", "stix"))
 
@@ -101,10 +111,12 @@ def test_what_is_left_out_is_counted(check):
 
 @pytest.mark.parametrize("text, line, cause", [
     ("a.example\n010.0.0.1\n", 2, "octal"), ("a.example\n192.0.2.1:99999\n", 2, "no such port"),
-    ("a.example\nhttp://a b/\n", 2, "host"), ("a.example\n192.0.2.300\n", 2, "not an address"),
+    ("a.example\nhttp://a..b/\n", 2, "host"), ("a.example\n192.0.2.300\n", 2, "not an address"),
     ("ioc,type\na.example,domain\nb.example\n", 3, "ends before"),
     ('ioc,type\n"a.example,domain\nb.example,domain\n', 2, "quote"),
     ('"1","http://a.example/","online"\n', 1, "header"),
+    ("a.example,domain\n192.0.2.7,ip\n", 2, "not an address"), ("Unauthorized", 1, "no indicator"),
+    ("http://a.example/a.exe Worm\n", 1, "more than a URL"),
     ("ioc,type\n,domain\n", 2, "no indicator"), ("ja3,note\n12345,a\n", 2, "JA3"),
     ('{"cidr":"192.0.2.0/24"}\n{"cidr":"192.0.2.0/40"}\n', 2, "prefix length"),
     ('{"cidr":"192.0.2.0/24"}\n{"cidr":"192.', 2, "cut short"),
@@ -127,6 +139,7 @@ def test_a_bad_entry_is_named(check, text, line, cause):
     ("domains addresses", FEEDS["urlhaus"][0], "as indicators"),
     ("indicators domains strings", "<!DOCTYPE html>\n<html><h1>404</h1></html>", "HTML"),
     ("indicators", json.dumps(dict(query_status="unknown_auth_key")), "download"),
+    ("indicators", json.dumps(dict(error="slow down", ip="192.0.2.7")), "download"),
     ("indicators strings", 'alert tcp any any -> any any (content:"a"; sid:1;)', "Suricata"),
 ], ids=lambda value: ascii(value)[:24])
 def test_a_file_for_another_option_is_refused(check, kinds, text, cause):

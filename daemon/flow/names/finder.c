@@ -127,7 +127,7 @@ static void pick_packets(void *context, unsigned number)
 
 static struct name_shard *shard_for(struct name_finder *finder, uint32_t hash)
 {
-    return &finder->shards[(hash >> (32 - SHARD_BITS)) % finder->shard_count];
+    return &finder->shards[(hash >> (32 - SHARD_BITS)) % MAX(finder->shard_count, 1)];
 }
 
 /* Returns how many items there are. */

@@ -77,7 +77,7 @@ uint64_t name_packet_read(struct senders *senders, const struct block_view *view
     struct gpucap_layers layers;
     struct flow_key key;
     gpucap_parse(packet.data, packet.size, view->link_type, &layers);
-    if (!layers.transport)
+    if (!layers.ip_count || !layers.transport)
         return 0;
     flow_scoped_key_of(gpucap_walk_start(packet.data, packet.size, view->link_type), &layers,
                        view->shape->flow_request, &key);

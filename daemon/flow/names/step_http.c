@@ -65,7 +65,7 @@ static uint32_t find_host(const uint8_t *line, uint32_t size)
     uint32_t start = strlen("host:");
     while (start < size && isblank(line[start]))
         start++;
-    char last = start < size && line[start] == '[' ? ']' : ':';
+    uint8_t last = start < size && line[start] == '[' ? ']' : ':';
     uint32_t end = start;
     while (end < size && line[end] > ' ' && line[end] != last)
         end++;

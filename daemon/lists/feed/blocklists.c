@@ -11,15 +11,16 @@ static struct span after(struct span span, size_t size)
     return (struct span){span.at + size, span.size - size};
 }
 
-/* With any other option, a rule is for only some requests to its host. */
-static bool are_options_general(struct span options)
+/* With any other option, a rule is for only some requests to its host. That is no reason to leave
+ * out one that blocks a third party, but an exception must hold for all. */
+static bool are_options_general(struct span options, bool is_exception)
 {
-    static const char *const general[] = {"third-party", "3p",  "all",  "important",
-                                          "document",    "doc", "popup"};
+    static const char *const general[] = {"all", "important", "document", "doc", "badfilter"};
     bool are = true;
     while (options.size && are) {
         struct span option = span_cut(&options, ",");
-        are = false;
+        are = !is_exception &&
+              (span_is(option, "third-party") || span_is(option, "3p") || span_is(option, "popup"));
         for (size_t i = 0; i < COUNT_OF(general); i++)
             are |= span_is(option, general[i]);
     }
@@ -32,6 +33,7 @@ static int add_adblock_rule(struct feed *feed, struct span line, uint32_t number
     bool is_exception = span_starts(line, "@@");
     struct span options = after(line, is_exception ? 2 : 0);
     struct span pattern = span_cut(&options, "$");
+    bool is_cancel = span_ends(options, "badfilter");
     bool is_anchored = span_starts(pattern, "||");
     if (is_anchored && (span_ends(pattern, "^") || span_ends(pattern, "^|")))
         pattern = span_trim(pattern, "|^");
@@ -39,12 +41,15 @@ static int add_adblock_rule(struct feed *feed, struct span line, uint32_t number
         pattern.size = 0;
     unsigned kind = pattern.size ? entry_guess(pattern) : ENTRY_COMPLEX;
     bool is_host = (kind == ENTRY_DOMAIN || kind == ENTRY_ADDRESS) && !span_has(pattern, "/") &&
-                   !(span_has(pattern, "*") && !span_starts(pattern, "*."));
+                   !span_has(pattern, ":") && !span_ends(pattern, ".") &&
+                   !span_has(after(pattern, span_starts(pattern, "*.")), "*");
     /* Between those signs, what is no host is a mistake. Elsewhere it is a pattern. */
-    if (!is_host || !are_options_general(options) ||
+    if (!is_host || !are_options_general(options, is_exception) ||
         (!is_anchored && entry_parse(pattern, kind, key, &(uint32_t){0})))
         kind = ENTRY_COMPLEX;
-    else if (is_exception)
+    else if (is_exception && is_cancel)
+        kind = ENTRY_RETIRED;
+    else if (is_exception || is_cancel)
         kind = kind == ENTRY_DOMAIN ? ENTRY_EXCEPTION : ENTRY_RETIRED;
     return feed_add_exactly(feed, pattern, number, kind, NULL);
 }
@@ -90,6 +95,7 @@ static int add_rpz_address(struct feed *feed, struct span labels, uint32_t numbe
 
 struct zone {
     struct span origin;
+    char *apex; /* the zone's own name, or NULL until that is known */
     bool is_in_brackets;
 };
 
@@ -97,6 +103,27 @@ static struct span next_word(struct span *line)
 {
     *line = span_trim(*line, " \t");
     return span_cut(line, " \t");
+}
+
+/* With no dot at its end. The caller frees it. */
+static char *name_in_full(const struct zone *zone, struct span name)
+{
+    struct span origin = span_ends(name, ".") ? span_of("") : span_trim(zone->origin, ".");
+    name.size = span_is(name, "@") ? 0 : name.size - span_ends(name, ".");
+    return text_format("%.*s%s%.*s", (int)name.size, name.at, name.size && origin.size ? "." : "",
+                       (int)origin.size, origin.at);
+}
+
+static int add_rpz_policy(struct feed *feed, struct span owner, struct span data, uint32_t number)
+{
+    bool passes = span_starts(data, "rpz-passthru") || span_starts(data, "rpz-tcp-only");
+    bool is_address = span_ends(owner, ".rpz-ip") || span_ends(owner, ".rpz-client-ip");
+    if (span_ends(owner, ".rpz-nsdname") || span_ends(owner, ".rpz-nsip") || (is_address && passes))
+        return feed_add(feed, owner, number, passes ? ENTRY_RETIRED : ENTRY_OTHER, NULL);
+    if (!is_address)
+        return feed_add_exactly(feed, owner, number, passes ? ENTRY_EXCEPTION : ENTRY_DOMAIN, NULL);
+    owner.size = (size_t)((const char *)memrchr(owner.at, '.', owner.size) - owner.at);
+    return add_rpz_address(feed, owner, number);
 }
 
 static int add_rpz_record(struct feed *feed, struct zone *zone, struct span line, uint32_t number)
@@ -108,33 +135,26 @@ static int add_rpz_record(struct feed *feed, struct zone *zone, struct span line
         type = next_word(&rest);
     while (type.size && (span_is(type, "IN") || strchr("0123456789", *type.at)));
     struct span data = next_word(&rest);
-    if (span_is(type, "SOA") && span_ends(owner, "."))
-        zone->origin = owner;
     if (!data.size)
         return feed_refuse(feed, number, line, "is not a record, such as \"a.example CNAME .\"");
-    if (!owner.size || span_is(owner, "@") || span_is(type, "SOA") || span_is(type, "NS"))
+    if (!zone->apex)
+        zone->apex = name_in_full(zone, span_is(type, "SOA") ? owner : span_of("@"));
+    if (!owner.size || span_is(type, "SOA") || span_is(type, "NS"))
         return 0;
-    struct span origin = zone->origin;
-    if (span_ends(owner, ".") && owner.size > origin.size + 1 &&
-        span_starts(after(owner, owner.size - origin.size - 1), ".") &&
-        strncasecmp(owner.at + owner.size - origin.size, origin.at, origin.size) == 0)
-        owner.size -= origin.size + 1;
-    bool passes = span_starts(data, "rpz-passthru") || span_starts(data, "rpz-tcp-only");
-    bool is_address = span_ends(owner, ".rpz-ip") || span_ends(owner, ".rpz-client-ip");
-    if (span_ends(owner, ".rpz-nsdname") || span_ends(owner, ".rpz-nsip") || (is_address && passes))
-        return feed_add(feed, owner, number, passes ? ENTRY_RETIRED : ENTRY_OTHER, NULL);
-    if (!is_address)
-        return feed_add_exactly(feed, owner, number, passes ? ENTRY_EXCEPTION : ENTRY_DOMAIN, NULL);
-    char *labels = must(strndup(
-        owner.at, (size_t)((const char *)memrchr(owner.at, '.', owner.size) + 1 - owner.at)));
-    int result = add_rpz_address(feed, span_trim(span_of(labels), "."), number);
-    free(labels);
+    char *full = name_in_full(zone, owner);
+    struct span name = span_of(full);
+    size_t apex_size = strlen(zone->apex);
+    if (apex_size && name.size > apex_size && span_ends(name, zone->apex) &&
+        full[name.size - apex_size - 1] == '.')
+        name.size -= apex_size + 1;
+    int result = span_is(name, zone->apex) ? 0 : add_rpz_policy(feed, name, data, number);
+    free(full);
     return result;
 }
 
 int read_rpz(struct feed *feed, const struct layout *layout)
 {
-    struct zone zone = {span_of(""), false};
+    struct zone zone = {span_of(""), NULL, false};
     (void)layout;
     int result = list_text_check_lines(feed->text, feed->error);
     for (struct line_cursor cursor = {0}; !result && list_text_next(feed->text, &cursor);) {
@@ -152,6 +172,7 @@ int read_rpz(struct feed *feed, const struct layout *layout)
         else
             result = add_rpz_record(feed, &zone, line, cursor.number);
     }
+    free(zone.apex);
     return result;
 }
 
@@ -170,7 +191,8 @@ static int add_dnsmasq_option(struct feed *feed, struct span line, uint32_t numb
     if (last == rest.at)
         return feed_refuse(feed, number, line, "has no slash after its domain");
     struct span target = after(rest, (size_t)(last + 1 - rest.at));
-    bool passes = !span_is(option, "address") && target.size && !strchr(" \t", *target.at);
+    bool passes = !span_is(option, "address") && target.size && !strchr(" \t", *target.at) &&
+                  !span_is(target, "0.0.0.0") && !span_is(target, "::");
     for (struct span names = {rest.at + 1, (size_t)(last - rest.at) - 1}; names.size;)
         if (feed_add_exactly(feed, span_cut(&names, "/"), number,
                              passes ? ENTRY_EXCEPTION : ENTRY_DOMAIN, NULL))

@@ -82,6 +82,8 @@ int feed_add(struct feed *feed, struct span text, uint32_t number, unsigned kind
     bool is_address = guess == ENTRY_ADDRESS || guess == ENTRY_ENDPOINT;
     if (kind == ENTRY_ANY || (kind == ENTRY_URL ? is_other_scheme : is_address))
         kind = guess;
+    if (kind == ENTRY_URL && span_starts(text, "/"))
+        kind = ENTRY_OTHER;
     return feed_add_exactly(feed, text, number, kind, context);
 }
 

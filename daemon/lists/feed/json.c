@@ -31,6 +31,9 @@ struct walk {
     uint32_t number;
     bool is_known;     /* it is a feed, if perhaps an empty one */
     const char *event; /* what MISP says of the event that the walk is in */
+    bool is_list;      /* the value is an array of indicators as strings */
+    bool is_alone;     /* the value is the file's only one */
+    json_t *versions;  /* by a STIX object's ID, its latest version */
     json_t *families;  /* by a STIX indicator's ID, the name of the malware that it indicates */
 };
 
@@ -83,6 +86,10 @@ static const char *read_record(json_t *object, struct record *record, char numbe
         record->kind = column->field == FIELD_VALUE ? column->kind : record->kind;
         value_key = column->field == FIELD_VALUE ? key : value_key;
     }
+    /* Of an autonomous system, that is its owner's. */
+    if (record->kind == ENTRY_DOMAIN && json_object_get(object, "asn") &&
+        json_object_get(object, "rir"))
+        record->kind = ENTRY_OTHER;
     record->fields[FIELD_END].size *= value_key && strcasecmp(value_key, "start") == 0;
     return value_key;
 }
@@ -107,7 +114,13 @@ static int add_indicator(struct walk *walk, json_t *object)
     if (has_begun < 0 || has_ended < 0)
         return feed_refuse(walk->feed, walk->number, span_of(has_begun < 0 ? from : until),
                            "is not a time, such as 2026-01-31T12:00:00Z");
-    if (json_is_true(json_object_get(object, "revoked")) || !has_begun || has_ended)
+    json_t *latest = json_object_get(walk->versions, text_at(object, "id"));
+    json_t *types = json_object_get(object, "indicator_types");
+    const char *first_type = json_string_value(json_array_get(types, 0));
+    bool is_benign = json_array_size(types) == 1 && first_type && strcmp(first_type, "benign") == 0;
+    if (json_is_true(json_object_get(object, "revoked")) || is_benign ||
+        (latest && strcmp(text_at(latest, "modified"), text_at(object, "modified")) != 0) ||
+        !has_begun || has_ended)
         return feed_add(walk->feed, span_of(pattern), walk->number, ENTRY_RETIRED, NULL);
     if (*type && strcasecmp(type, "stix") != 0)
         return feed_add(walk->feed, span_of(pattern), walk->number, ENTRY_OTHER, NULL);
@@ -117,6 +130,19 @@ static int add_indicator(struct walk *walk, json_t *object)
         [CONTEXT_CONFIDENCE] = span_from(json_object_get(object, "confidence"), number),
     }};
     return stix_add_pattern(walk->feed, pattern, walk->number, &context);
+}
+
+static void find_versions(struct walk *walk, json_t *objects)
+{
+    size_t i;
+    json_t *object;
+    json_array_foreach(objects, i, object)
+    {
+        const char *id = text_at(object, "id");
+        if (*id && strcmp(text_at(object, "modified"),
+                          text_at(json_object_get(walk->versions, id), "modified")) > 0)
+            json_object_set(walk->versions, id, object);
+    }
 }
 
 static void find_families(struct walk *walk, json_t *objects)
@@ -147,6 +173,16 @@ static enum place place_within(enum place place, const char *key)
     return place == PLACE_TOP ? PLACE_TOP : PLACE_NONE;
 }
 
+/* A file's only object may be a server's complaint, or describe the feed that it holds. */
+static bool is_envelope(json_t *object)
+{
+    const char *key;
+    json_t *value;
+    bool is = json_object_get(object, "error") || json_object_get(object, "message");
+    json_object_foreach(object, key, value) is |= json_is_object(json_array_get(value, 0));
+    return is;
+}
+
 static int walk_value(struct walk *walk, json_t *value, enum place place, unsigned depth);
 
 static int walk_object(struct walk *walk, json_t *object, enum place place, unsigned depth)
@@ -166,7 +202,8 @@ static int walk_object(struct walk *walk, json_t *object, enum place place, unsi
         (place == PLACE_TOP || place == PLACE_STIX) && strcmp(type, "indicator") == 0;
     if (is_indicator)
         own_key = "pattern";
-    else if (place == PLACE_ATTRIBUTE || (place == PLACE_TOP && !is_stix))
+    else if (place == PLACE_ATTRIBUTE ||
+             (place == PLACE_TOP && !is_stix && !(walk->is_alone && !depth && is_envelope(object))))
         own_key = read_record(object, &record, numbers);
     if ((is_indicator || place == PLACE_ATTRIBUTE) &&
         !(own_key && json_is_string(json_object_get(object, own_key))))
@@ -188,8 +225,10 @@ static int walk_object(struct walk *walk, json_t *object, enum place place, unsi
             return -1;
         enum place inner = own_key ? PLACE_NONE : place_within(place, key);
         inner = inner == PLACE_TOP && is_stix ? PLACE_NONE : inner;
-        if (inner == PLACE_STIX)
+        if (inner == PLACE_STIX) {
+            find_versions(walk, value);
             find_families(walk, value);
+        }
         walk->is_known |= inner != PLACE_TOP && inner != PLACE_NONE &&
                           (json_is_array(value) || json_is_object(value));
         if (walk_value(walk, value, inner, depth + 1))
@@ -207,6 +246,9 @@ static int walk_value(struct walk *walk, json_t *value, enum place place, unsign
                           walk->feed->text->path, walk->number, JSON_DEPTH_MOST);
     if (json_is_string(value))
         pass_string(walk);
+    if (json_is_string(value) && walk->is_list && depth == 1)
+        return feed_add(walk->feed, span_of(json_string_value(value)), walk->number, ENTRY_ANY,
+                        NULL);
     if (json_is_object(value))
         return walk_object(walk, value, place, depth);
     json_array_foreach(value, i, item) if (walk_value(walk, item, place, depth + 1)) return -1;
@@ -216,7 +258,7 @@ static int walk_value(struct walk *walk, json_t *value, enum place place, unsign
 static int walk_values(struct walk *walk)
 {
     const struct list_text *text = walk->feed->text;
-    for (;;) {
+    for (bool is_first = true;;) {
         /* Between values there may be byte order marks and comments. */
         count_lines_to(walk, walk->at + strspn(walk->at, " \t\r\n" BYTE_ORDER_MARK));
         if (*walk->at == '#' || *walk->at == ';') {
@@ -234,13 +276,17 @@ static int walk_values(struct walk *walk)
             return fail_usage(walk->feed->error, "%s:%u: the JSON is malformed or cut short: %s",
                               text->path, walk->number, problem.text);
         }
+        const char *end = start + problem.position;
+        walk->is_alone = is_first && !end[strspn(end, " \t\r\n")];
+        is_first = false;
         walk->event = "";
-        walk->is_known |= json_is_array(value) && !json_array_size(value);
+        walk->is_list = json_is_string(json_array_get(value, 0));
+        walk->is_known |= walk->is_list || (json_is_array(value) && !json_array_size(value));
         int result = walk_value(walk, value, PLACE_TOP, 0);
         json_decref(value);
         if (result)
             return -1;
-        count_lines_to(walk, start + problem.position);
+        count_lines_to(walk, end);
     }
 }
 
@@ -250,8 +296,10 @@ int read_json(struct feed *feed, const struct layout *layout)
     if (feed->text->size > JSON_MOST_BYTES)
         return fail_usage(feed->error, "%s has more than the limit of %zu bytes of JSON",
                           feed->text->path, JSON_MOST_BYTES);
-    struct walk walk = {feed, feed->text->data, 1, .families = must(json_object())};
+    struct walk walk = {feed, feed->text->data, 1, .versions = must(json_object()),
+                        .families = must(json_object())};
     int result = walk_values(&walk);
+    json_decref(walk.versions);
     json_decref(walk.families);
     if (result == 0 && !walk.is_known)
         return fail_usage(feed->error,

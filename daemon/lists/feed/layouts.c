@@ -17,22 +17,14 @@ struct span layout_bare_line(struct span line)
     return is_cell || span_starts(line, "\"#") ? span_trim(line, "\" \t") : line;
 }
 
-/* Moves on to a line that is neither blank nor a comment. `comment` gets the last comment before it
- * that has any text; it may be NULL. */
-static bool next_entry(const struct list_text *text, struct line_cursor *cursor,
-                       struct line_cursor *comment)
+/* A plain list's entry may have a comment after it, with any delimiter. */
+static bool is_row(struct span line, struct span header, char delimiter)
 {
-    while (list_text_next(text, cursor)) {
-        struct span line = layout_bare_line(cursor->line);
-        if (line.size && !strchr("#;", *line.at) && line.size <= LIST_LINE_MAX_BYTES)
-            return true;
-        if (comment && line.size && *line.at == '#' && span_trim(line, "#").size)
-            *comment = *cursor;
-        if (line.size > LIST_LINE_MAX_BYTES)
-            return true;
-    }
-    cursor->line = span_of("");
-    return false;
+    struct span cell = span_cut(&line, (char[]){delimiter, '\0'});
+    bool is_bare = span_has(cell, ".") && !span_starts(cell, "\"");
+    return line.at > cell.at + cell.size && !span_has(cell, " #") &&
+           !(delimiter == ';' && is_bare &&
+             (span_ends(cell, " ") || !table_count_columns(span_cut(&header, ";"), ';')));
 }
 
 /* `row` is the line after a header that is a comment; otherwise NULL. */
@@ -46,7 +38,7 @@ static bool detect_table(struct line_cursor header, const struct span *row, stru
         unsigned count = table_count_columns(header.line, *each);
         unsigned least = !row || is_zeek ? 1 : *each == '\t' ? COMMENTED_TAB_COLUMNS_LEAST : 2;
         if (count <= most || count < least ||
-            (row && !is_zeek && row->size && !memchr(row->at, *each, row->size)))
+            (row && !is_zeek && row->size && !is_row(*row, header.line, *each)))
             continue;
         most = count;
         *layout = (struct layout){is_zeek ? "a Zeek intel file" : "a table of indicators",
@@ -57,6 +49,31 @@ static bool detect_table(struct line_cursor header, const struct span *row, stru
                                   !is_zeek || *each != '\t'};
     }
     return most;
+}
+
+/* Moves on to a line that is neither blank nor a comment. `comment` gets the last comment before it
+ * that names columns; it may be NULL. */
+static bool next_entry(const struct list_text *text, struct line_cursor *cursor,
+                       struct line_cursor *comment)
+{
+    while (list_text_next(text, cursor)) {
+        struct span line = layout_bare_line(cursor->line);
+        if (line.size > LIST_LINE_MAX_BYTES || (line.size && !strchr("#;", *line.at)))
+            return true;
+        if (comment && line.size && *line.at == '#' &&
+            detect_table(*cursor, &(struct span){0}, &(struct layout){0}))
+            *comment = *cursor;
+    }
+    cursor->line = span_of("");
+    return false;
+}
+
+static bool has_host_rule(const struct list_text *text)
+{
+    bool has = false;
+    for (struct line_cursor cursor = {0}; !has && list_text_next(text, &cursor);)
+        has = span_starts(cursor.line, "||") && span_has(cursor.line, "^");
+    return has;
 }
 
 static bool is_rpz(struct span line)
@@ -78,10 +95,15 @@ static void find_header(const struct list_text *text, struct line_cursor cursor,
 {
     for (int titles = 0; titles <= TITLES_MOST; titles++) {
         struct span line = layout_bare_line(cursor.line);
-        bool is_entry = span_has(line, ".") && !span_has(line, " ");
+        struct span rest = line;
+        struct span word = span_cut(&rest, " \t");
+        bool is_entry = hosts_parse_address(word.at, word.size, &(struct address){0}) ||
+                        (span_has(word, ".") &&
+                         (!span_has(line, " ") || strchr("#;", *span_trim(rest, " \t").at)));
         if ((comment.number && detect_table(comment, &cursor.line, layout)) || !line.size ||
             detect_table(cursor, NULL, layout) || is_entry)
             return;
+        comment.number = 0;
         next_entry(text, &cursor, &comment);
     }
 }
@@ -95,13 +117,12 @@ void layout_detect(const struct list_text *text, struct layout *layout)
     struct span inside = span_trim((struct span){line.at, MIN(line.size, 64)}, "[ \t");
     *layout = (struct layout){"a plain list", .read = read_plain};
     if (span_starts(line, "{") ||
-        (span_starts(line, "[") && (!inside.size || strchr("{]", *inside.at))))
+        (span_starts(line, "[") && (!inside.size || strchr("{]\"", *inside.at))))
         *layout = (struct layout){"a feed in JSON", read_json, .is_distinct = true};
     else if (span_starts(line, "[Adblock") || span_starts(line, "!") || span_starts(line, "||") ||
              span_starts(line, "@@"))
         *layout = (struct layout){"an Adblock list", read_adblock,
-                                  .is_distinct = *line.at == '[' || (strstr(text->data, "||") &&
-                                                                     strstr(text->data, "^"))};
+                                  .is_distinct = *line.at == '[' || has_host_rule(text)};
     else if (span_starts(line, "local=/") || span_starts(line, "address=/") ||
              span_starts(line, "server=/"))
         *layout = (struct layout){"a dnsmasq list", read_dnsmasq, .is_distinct = true};

@@ -73,8 +73,7 @@ static bool is_title(const struct feed *feed, struct span line, struct line_curs
     while (!has_more && list_text_next(feed->text, &cursor))
         has_more = cut_comment(cursor.line).size;
     return has_more && !span_has(line, ".") && !span_has(line, ":") && !span_has(line, "/") &&
-           entry_guess(line) == ENTRY_DOMAIN &&
-           (span_has(line, " ") || feed->list == LIST_ADDRESSES);
+           entry_guess(line) == ENTRY_DOMAIN && (span_has(line, " ") || feed->list != LIST_DOMAINS);
 }
 
 static int add_line(struct feed *feed, struct line_cursor cursor, struct strangers *strangers)
@@ -87,6 +86,16 @@ static int add_line(struct feed *feed, struct line_cursor cursor, struct strange
         return -1;
     if (is_hosts)
         return 0;
+    if (feed->list == LIST_INDICATORS && kind == ENTRY_DOMAIN && !span_has(cursor.line, ".") &&
+        !span_has(cursor.line, "dot]") && !span_has(cursor.line, "dot)"))
+        return feed_refuse(feed, cursor.number, cursor.line,
+                           "is no indicator; a name of one label needs a dot before it");
+    if (feed->list == LIST_INDICATORS && kind == ENTRY_URL) {
+        cursor.line = span_cut(&(struct span){cursor.line.at, cursor.line.size}, "\t");
+        if (span_has(cursor.line, " "))
+            return feed_refuse(feed, cursor.number, cursor.line,
+                               "has more than a URL; write a space in one as %20");
+    }
     /* What is no indicator at all gets the complaint of the list's own kind, as that is built. */
     if (feed->list != LIST_INDICATORS && kind != own &&
         entry_parse(cursor.line, kind, key, &(uint32_t){0}))

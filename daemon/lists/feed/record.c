@@ -25,11 +25,15 @@ static const struct column columns[] = {
     {"address", FIELD_VALUE, ENTRY_ADDRESS},
     {"start", FIELD_VALUE, ENTRY_ADDRESS},
     {"end", .field = FIELD_END},
+    {"netmask", .field = FIELD_PREFIX},
+    {"prefix", .field = FIELD_PREFIX},
+    {"prefix_length", .field = FIELD_PREFIX},
     {"dst_port", .field = FIELD_PORT},
     {"dstport", .field = FIELD_PORT},
     {"port", .field = FIELD_PORT},
     {"ioc_type", .field = FIELD_TYPE},
     {"indicator_type", .field = FIELD_TYPE},
+    {"indicator type", .field = FIELD_TYPE},
     {"type", .field = FIELD_TYPE},
     {"to_ids", .field = FIELD_TO_IDS},
     {"malware_printable", .field = CONTEXT_MALWARE},
@@ -64,6 +68,11 @@ static const struct {
     {"ipv4", ENTRY_ADDRESS},
     {"ipv6", ENTRY_ADDRESS},
     {"cidr", ENTRY_ADDRESS},
+    {"ip address", ENTRY_ADDRESS},
+    {"ipv4-addr", ENTRY_ADDRESS},
+    {"ipv6-addr", ENTRY_ADDRESS},
+    {"domain name", ENTRY_DOMAIN},
+    {"domain-name", ENTRY_DOMAIN},
     {"ja3", ENTRY_JA3},
     {"ja3-fingerprint-md5", ENTRY_JA3},
     {"ja4", ENTRY_JA4},
@@ -93,11 +102,13 @@ static unsigned kind_of_type(struct span type)
     return is_hash ? ENTRY_FILE_HASH : ENTRY_OTHER;
 }
 
-static int add_range(struct feed *feed, const struct record *record, const struct context *context)
+/* An address, a sign, and the range's end or the prefix. */
+static int add_range(struct feed *feed, const struct record *record, char sign, struct span rest,
+                     const struct context *context)
 {
     struct span first = record->fields[FIELD_VALUE];
-    struct span last = record->fields[FIELD_END];
-    char *text = text_format("%.*s-%.*s", (int)first.size, first.at, (int)last.size, last.at);
+    char *text =
+        text_format("%.*s%c%.*s", (int)first.size, first.at, sign, (int)rest.size, rest.at);
     int result = feed_add_exactly(feed, span_of(text), record->number, ENTRY_ADDRESS, context);
     free(text);
     return result;
@@ -149,6 +160,10 @@ int record_add(struct feed *feed, struct record record)
     if (record.kind == ENTRY_ADDRESS && fields[FIELD_PORT].size)
         return feed_add_endpoint(feed, value, fields[FIELD_PORT], record.number, context);
     if (record.kind == ENTRY_ADDRESS && fields[FIELD_END].size)
-        return add_range(feed, &record, context);
+        return add_range(feed, &record, '-', fields[FIELD_END], context);
+    struct span prefix = span_trim(fields[FIELD_PREFIX], "/");
+    if (record.kind == ENTRY_ADDRESS && prefix.size && !span_has(value, "/") &&
+        !span_has(prefix, "/"))
+        return add_range(feed, &record, span_has(prefix, ".") ? ' ' : '/', prefix, context);
     return feed_add(feed, value, record.number, record.kind, context);
 }

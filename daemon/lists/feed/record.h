@@ -6,7 +6,8 @@
 /* The first few are those of a context. */
 enum field {
     FIELD_VALUE = CONTEXT_FIELDS,
-    FIELD_END, /* of a range that starts at the value */
+    FIELD_END,    /* of a range that starts at the value */
+    FIELD_PREFIX, /* a length or a netmask */
     FIELD_PORT,
     FIELD_TYPE,
     FIELD_TO_IDS,

@@ -1,14 +1,17 @@
 /* Tables with a header: abuse.ch's CSV files, Zeek's intel files and their like. */
 #include <csv.h>
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/log.h"
 #include "lists/feed/layouts.h"
 #include "lists/feed/record.h"
 
 /* Which column each field is in. */
 struct header {
     unsigned count;
+    unsigned value_count; /* of the columns that could hold the indicators */
     const struct column *columns[FIELDS];
     unsigned places[FIELDS];
 };
@@ -16,6 +19,7 @@ struct header {
 struct table_reading {
     struct feed *feed;
     struct header header;
+    unsigned kind; /* of its values */
     int result;
     bool is_in_row; /* a quoted cell goes on in the next line */
     unsigned cell_count;
@@ -24,18 +28,51 @@ struct table_reading {
     char cells[FIELDS][LIST_LINE_MAX_BYTES];
 };
 
-/* A column's name has no delimiter in it. */
-static struct header read_header(struct span line, char delimiter)
+/* A row may have a cell with its type, which reads like a column's name. */
+static bool is_data(struct span cell)
+{
+    cell = span_trim(cell, "# \t\"");
+    return span_has(cell, "://") ||
+           (span_has(cell, ".") && !span_has(cell, " ") && !span_starts(cell, "meta."));
+}
+
+static bool is_wanted(const struct feed *feed, const struct column *column)
+{
+    return !feed || column->field != FIELD_VALUE || column->kind == ENTRY_ANY ||
+           feed_wants(feed, column->kind);
+}
+
+static bool is_better(const struct feed *feed, const struct column *column,
+                      const struct column *other)
+{
+    return !other || (is_wanted(feed, column) == is_wanted(feed, other) ? column < other
+                                                                        : is_wanted(feed, column));
+}
+
+/* A column's name has no delimiter in it. The feed may be NULL. */
+static struct header read_header(const struct feed *feed, struct span line, char delimiter)
 {
     struct header header = {0};
+    const struct column *first = NULL;
     for (; line.size; header.count++) {
-        const struct column *column = column_find(span_cut(&line, (char[]){delimiter, '\0'}));
-        if (column && (!header.columns[column->field] || column < header.columns[column->field])) {
+        struct span cell = span_cut(&line, (char[]){delimiter, '\0'});
+        const struct column *column = column_find(cell);
+        if (is_data(cell))
+            return (struct header){0};
+        first = header.count ? first : column;
+        header.value_count += column && column->field == FIELD_VALUE && is_wanted(feed, column);
+        if (column && is_better(feed, column, header.columns[column->field])) {
             header.columns[column->field] = column;
             header.places[column->field] = header.count;
         }
     }
     const struct column *value = header.columns[FIELD_VALUE];
+    /* After a column of one kind, and with no type, "ioc" says what the indicator is of. */
+    if (value && strcmp(value->name, "ioc") == 0 && first && first->field == FIELD_VALUE &&
+        !header.columns[FIELD_TYPE]) {
+        value = header.columns[FIELD_VALUE] = first;
+        header.places[FIELD_VALUE] = 0;
+    }
     if (value && strcmp(value->name, "start") != 0)
         header.columns[FIELD_END] = NULL;
     else if (!header.columns[FIELD_END])
@@ -45,7 +82,7 @@ static struct header read_header(struct span line, char delimiter)
 
 unsigned table_count_columns(struct span line, char delimiter)
 {
-    struct header header = read_header(line, delimiter);
+    struct header header = read_header(NULL, line, delimiter);
     return header.columns[FIELD_VALUE] ? header.count : 0;
 }
 
@@ -83,6 +120,25 @@ static bool is_quoted_badly(struct csv_parser *parser, struct table_reading *rea
            csv_parse(parser, "\n", 1, take_cell, take_row, reading) != 1;
 }
 
+/* A spreadsheet quotes the cells of a comment too, but a row may start with a hashtag. */
+static bool is_comment(struct span line, char delimiter)
+{
+    struct span bare = span_trim(line, " \t,;\"");
+    bool is_hashtag = span_starts(line, "\"#") && bare.size > 1 &&
+                      isalnum((unsigned char)bare.at[1]) && span_has(bare, "\"");
+    return !bare.size || (*bare.at == '#' && !is_hashtag) ||
+           span_starts(line, delimiter == ';' ? "; " : ";");
+}
+
+/* Where no cell opens with a quote, one within a cell is plain text. */
+static bool has_quoted_cell(struct span line, char delimiter)
+{
+    bool has = false;
+    while (line.size && !has)
+        has = span_starts(span_trim(span_cut(&line, (char[]){delimiter, '\0'}), " \t"), "\"");
+    return has;
+}
+
 static int read_rows(struct table_reading *reading, struct csv_parser *parser,
                      struct line_cursor cursor)
 {
@@ -90,12 +146,12 @@ static int read_rows(struct table_reading *reading, struct csv_parser *parser,
     struct span first = {0};
     while (!reading->result && list_text_next(feed->text, &cursor)) {
         if (!reading->is_in_row) {
-            struct span bare = span_trim(cursor.line, " \t,;\"");
-            if (!bare.size || *bare.at == '#')
+            char delimiter = (char)csv_get_delim(parser);
+            if (is_comment(cursor.line, delimiter))
                 continue;
+            csv_set_opts(parser, has_quoted_cell(cursor.line, delimiter) ? CSV_STRICT : 0);
             first = cursor.line;
-            reading->record = (struct record){.kind = reading->header.columns[FIELD_VALUE]->kind,
-                                              .number = cursor.number};
+            reading->record = (struct record){.kind = reading->kind, .number = cursor.number};
             reading->cell_count = 0;
             reading->row_bytes = 0;
             reading->is_in_row = true;
@@ -114,10 +170,19 @@ int read_table(struct feed *feed, const struct layout *layout)
 {
     if (list_text_check_lines(feed->text, feed->error))
         return -1;
+    struct header header = read_header(feed, layout->header.line, layout->delimiter);
+    const struct column *value = header.columns[FIELD_VALUE];
+    if (!value)
+        return fail_usage(feed->error, "%s has no column of %s", feed->text->path,
+                          list_names[feed->list]);
+    if (header.value_count > 1)
+        log_warning("%s has %u columns that may hold indicators, and only \"%s\" is read",
+                    feed->text->path, header.value_count, value->name);
     struct table_reading *reading = must(malloc(sizeof *reading));
     struct csv_parser parser;
     reading->feed = feed;
-    reading->header = read_header(layout->header.line, layout->delimiter);
+    reading->header = header;
+    reading->kind = value->kind;
     reading->result = 0;
     reading->is_in_row = false;
     csv_init(&parser, CSV_STRICT);

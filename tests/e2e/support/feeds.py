@@ -135,6 +135,25 @@ FEEDS = {name: (table(name), labels) for name, (_, _, labels) in TABLES.items()}
                 {"name", "under"}),
     "dshield": ("# Start\tEnd\tNetmask\tAttacks\tName\n198.51.100.0\t198.51.100.255\t24\t9\tA B\n",
                 {"net"}),
+    "dshield's header": ('Start\tEnd\tNetmask\tName\n198.51.100.0\t198.51.100.255\t24\tOOO "A"\n',
+                         {"net"}),
+    "netmask": ("ip,netmask\n198.51.100.0,255.255.255.0\n2001:db8:7::,48\n", {"net", "net6"}),
+    "otx": ('Tag,"Indicator type","Indicator"\n"#Worm","IPv4","192.0.2.7"\n'
+            '"","FilePath","old.example"\n"","URL","/gate.php"\n', ADDRESS),
+    "described": ("#ip,port,ioc\n# More follows\n192.0.2.7,8443,Possible C2\n", {"endpoint"}),
+    "comments": ("# feed; domain\nbad.example ; phishing\n", DOMAIN),
+    "commas in comments": ("# ip, comment\n192.0.2.7 # scanner, ssh\n; note\n", ADDRESS),
+    "array": ('["192.0.2.7",\n"bad.example"]\n', DOMAIN | ADDRESS),
+    "envelope": (json.dumps(dict(url="http://ref.example/1", data=[
+        dict(indicator="bad.example"), dict(asn=1, rir="arin", domain="old.example")])), DOMAIN),
+    "versions": (bundle(indicator(OLD, id="indicator--1", modified="2026-01-01T00:00:00Z"),
+                        indicator(OLD, id="indicator--1", modified="2026-02-01T00:00:00Z",
+                                  revoked=True), indicator(OLD, indicator_types=["benign"]),
+                        indicator("[ipv4-addr:value = '192.0.2.7']")), ADDRESS),
+    "dumped zone": ("$ORIGIN .\nrpz.test IN SOA a. b. 1 2 3 4 5\n$ORIGIN example.rpz.test.\n"
+                    "bad CNAME rpz-passthru.\n$ORIGIN bad.example.rpz.test.\n* CNAME .\n", DOMAIN),
+    "easylist": ("||bad.example^\n@@||bad.example^$popup\n||old.example^\n||old.example^$badfilter\n"
+                 "||a.example:8080^\n||*.ad-*.example^\n||[2001:db8::1]^\n||192.0.2.^\n", DOMAIN),
     "ipsum": ("# IP\tnumber of (black)lists\n192.0.2.7\t8\n", ADDRESS),
     "hosts": ("127.0.0.1 localhost\n0.0.0.0 bad.example\n", DOMAIN),
 }
