@@ -116,6 +116,7 @@ def test_what_is_left_out_is_counted(check):
     ('ioc,type\n"a.example,domain\nb.example,domain\n', 2, "quote"),
     ('"1","http://a.example/","online"\n', 1, "header"),
     ("a.example,domain\n192.0.2.7,ip\n", 2, "not an address"), ("Unauthorized", 1, "no indicator"),
+    ("Link,Family\nhttp://a.example/a.exe,Worm\n", 1, "names no column"),
     ("http://a.example/a.exe Worm\n", 1, "more than a URL"),
     ("ioc,type\n,domain\n", 2, "no indicator"), ("ja3,note\n12345,a\n", 2, "JA3"),
     ('{"cidr":"192.0.2.0/24"}\n{"cidr":"192.0.2.0/40"}\n', 2, "prefix length"),

@@ -75,8 +75,7 @@ static const char *read_record(json_t *object, struct record *record, char numbe
     const char *value_key = NULL;
     const char *key;
     json_t *value;
-    json_object_foreach(object, key, value)
-    {
+    json_object_foreach (object, key, value) {
         const struct column *column = column_find(span_of(key));
         if (!column || (chosen[column->field] && chosen[column->field] < column) ||
             (column->field == FIELD_VALUE && !json_is_string(value)))
@@ -98,7 +97,9 @@ static const char *read_record(json_t *object, struct record *record, char numbe
 static int has_passed(const char *text)
 {
     struct tm parts = {0};
-    return strptime(text, "%Y-%m-%dT%H:%M:%S", &parts) ? timegm(&parts) <= time(NULL) : -1;
+    return strptime(text, "%Y-%m-%dT%T", &parts) || strptime(text, "%Y-%m-%d %T", &parts)
+               ? timegm(&parts) <= time(NULL)
+               : -1;
 }
 
 static int add_indicator(struct walk *walk, json_t *object)
@@ -136,8 +137,7 @@ static void find_versions(struct walk *walk, json_t *objects)
 {
     size_t i;
     json_t *object;
-    json_array_foreach(objects, i, object)
-    {
+    json_array_foreach (objects, i, object) {
         const char *id = text_at(object, "id");
         if (*id && strcmp(text_at(object, "modified"),
                           text_at(json_object_get(walk->versions, id), "modified")) > 0)
@@ -150,13 +150,14 @@ static void find_families(struct walk *walk, json_t *objects)
     json_t *names = must(json_object());
     size_t i;
     json_t *object;
-    json_array_foreach(objects, i, object) if (strcmp(text_at(object, "type"), "malware") == 0)
-        json_object_set(names, text_at(object, "id"), json_object_get(object, "name"));
-    json_array_foreach(objects, i,
-                       object) if (strcmp(text_at(object, "relationship_type"), "indicates") == 0 &&
-                                   *text_at(object, "source_ref"))
-        json_object_set(walk->families, text_at(object, "source_ref"),
-                        json_object_get(names, text_at(object, "target_ref")));
+    json_array_foreach (objects, i, object)
+        if (strcmp(text_at(object, "type"), "malware") == 0)
+            json_object_set(names, text_at(object, "id"), json_object_get(object, "name"));
+    json_array_foreach (objects, i, object)
+        if (strcmp(text_at(object, "relationship_type"), "indicates") == 0 &&
+            *text_at(object, "source_ref"))
+            json_object_set(walk->families, text_at(object, "source_ref"),
+                            json_object_get(names, text_at(object, "target_ref")));
     json_decref(names);
 }
 
@@ -179,7 +180,8 @@ static bool is_envelope(json_t *object)
     const char *key;
     json_t *value;
     bool is = json_object_get(object, "error") || json_object_get(object, "message");
-    json_object_foreach(object, key, value) is |= json_is_object(json_array_get(value, 0));
+    json_object_foreach (object, key, value)
+        is |= json_is_object(json_array_get(value, 0));
     return is;
 }
 
@@ -189,7 +191,8 @@ static int walk_object(struct walk *walk, json_t *object, enum place place, unsi
 {
     const char *type = text_at(object, "type");
     /* A STIX object has an ID that starts with its type. */
-    bool is_stix = strcmp(type, "indicator") == 0 || strcmp(type, "bundle") == 0 ||
+    bool has_pattern = span_is(span_trim(span_of(type), " "), "indicator");
+    bool is_stix = has_pattern || strcmp(type, "bundle") == 0 ||
                    (*type && span_starts(span_of(text_at(object, "id")), type));
     bool is_event = json_object_get(object, "Attribute") || json_object_get(object, "Object");
     struct record record = {0};
@@ -198,8 +201,7 @@ static int walk_object(struct walk *walk, json_t *object, enum place place, unsi
     place = place == PLACE_TOP && is_event ? PLACE_MISP : place;
     if (json_is_true(json_object_get(object, "deleted")))
         place = PLACE_NONE;
-    bool is_indicator =
-        (place == PLACE_TOP || place == PLACE_STIX) && strcmp(type, "indicator") == 0;
+    bool is_indicator = (place == PLACE_TOP || place == PLACE_STIX) && has_pattern;
     if (is_indicator)
         own_key = "pattern";
     else if (place == PLACE_ATTRIBUTE ||
@@ -216,8 +218,7 @@ static int walk_object(struct walk *walk, json_t *object, enum place place, unsi
     walk->is_known |= own_key || is_stix || strcmp(type, "metadata") == 0;
     const char *key;
     json_t *value;
-    json_object_foreach(object, key, value)
-    {
+    json_object_foreach (object, key, value) {
         pass_string(walk);
         record.number = walk->number;
         if (own_key && strcmp(key, own_key) == 0 &&
@@ -251,7 +252,9 @@ static int walk_value(struct walk *walk, json_t *value, enum place place, unsign
                         NULL);
     if (json_is_object(value))
         return walk_object(walk, value, place, depth);
-    json_array_foreach(value, i, item) if (walk_value(walk, item, place, depth + 1)) return -1;
+    json_array_foreach (value, i, item)
+        if (walk_value(walk, item, place, depth + 1))
+            return -1;
     return 0;
 }
 

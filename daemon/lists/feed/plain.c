@@ -119,6 +119,11 @@ int read_plain(struct feed *feed, const struct layout *layout)
         if (!(cursor.line = cut_comment(layout_bare_line(cursor.line))).size)
             continue;
         if (feed->count == before && is_title(feed, cursor.line, cursor)) {
+            if (feed->list == LIST_INDICATORS && span_has(cursor.line, ",") &&
+                !span_has(cursor.line, ", "))
+                return feed_refuse(
+                    feed, cursor.number, cursor.line,
+                    "names no column of indicators, such as indicator, url, domain or ip");
             log_warning("%s:%u is taken for a title", feed->text->path, cursor.number);
             feed->count++;
         } else if (add_line(feed, cursor, &strangers)) {

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#define NAME_MOST_BYTES 24
+
 static const struct column columns[] = {
     {"ioc_value", FIELD_VALUE, ENTRY_ANY},
     {"indicator", FIELD_VALUE, ENTRY_ANY},
@@ -17,7 +19,6 @@ static const struct column columns[] = {
     {"dst_ip", FIELD_VALUE, ENTRY_ADDRESS},
     {"dstip", FIELD_VALUE, ENTRY_ADDRESS},
     {"ip_address", FIELD_VALUE, ENTRY_ADDRESS},
-    {"ip address", FIELD_VALUE, ENTRY_ADDRESS},
     {"cidr", FIELD_VALUE, ENTRY_ADDRESS},
     {"domain", FIELD_VALUE, ENTRY_DOMAIN},
     {"ip", FIELD_VALUE, ENTRY_ADDRESS},
@@ -33,7 +34,6 @@ static const struct column columns[] = {
     {"port", .field = FIELD_PORT},
     {"ioc_type", .field = FIELD_TYPE},
     {"indicator_type", .field = FIELD_TYPE},
-    {"indicator type", .field = FIELD_TYPE},
     {"type", .field = FIELD_TYPE},
     {"to_ids", .field = FIELD_TO_IDS},
     {"malware_printable", .field = CONTEXT_MALWARE},
@@ -83,7 +83,13 @@ static const struct {
 
 const struct column *column_find(struct span name)
 {
+    char plain[NAME_MOST_BYTES];
     name = span_trim(name, "# \t\"");
+    if (name.size > sizeof plain)
+        return NULL;
+    for (size_t i = 0; i < name.size; i++)
+        plain[i] = (char)(name.at[i] == ' ' || name.at[i] == '-' ? '_' : name.at[i]);
+    name.at = plain;
     for (size_t i = 0; i < COUNT_OF(columns); i++)
         if (span_is(name, columns[i].name))
             return &columns[i];

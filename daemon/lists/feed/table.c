@@ -33,6 +33,7 @@ static bool is_data(struct span cell)
 {
     cell = span_trim(cell, "# \t\"");
     return span_has(cell, "://") ||
+           (cell.size && isdigit((unsigned char)*cell.at) && span_has(cell, ":")) ||
            (span_has(cell, ".") && !span_has(cell, " ") && !span_starts(cell, "meta."));
 }
 

@@ -168,6 +168,7 @@ def as_saved(name):
         header = ",".join(TABLES[name][1][0])
         saved |= {"semicolons": table(name, ";"), "tabs": table(name, "\t"),
                   "spaces": table(name, ", "), "upper case": text.replace(header, header.upper()),
+                  "words": text.replace(header, header.replace("_", " ").title()),
                   "title": table(name, before="Indicators of the week,,,\n"),
                   "empty rows": table(name, after=",,,,"), "joined": text + text}
     elif "/a;b" not in text and "{" not in text:
