@@ -18,6 +18,7 @@ RULES = {
     "lists": ["--inner=ip", "--addresses=addresses", "--strings=words", "--regexes=words",
               "--kernel", KERNELS / "invert.c"],
     "domains": ["--domains=words"],
+    "indicators": ["--indicators=feed", "--except-addresses=addresses"],
     "flows": ["--strings=words", "--domains=words", "--flow", "--history=1s"],
     "cutoff": ["--cutoff=1K"],
     "cooperate": ["--kernel", KERNELS / "cooperate.c", "greater 90"],
@@ -47,6 +48,7 @@ def findings(request, gpucap, backend, capture, tmp_path):
     gpucap.environment["LD_PRELOAD"] = str(tmp_path / "unconfine.so")
     (tmp_path / "addresses").write_text("10.0.0.0/8")
     (tmp_path / "words").write_text("GET\nexample.org")
+    (tmp_path / "feed").write_text("10.0.0.2:80\n192.0.2.0/24\nexample.org\nexample.com/a")
     (tmp_path / "key").write_bytes(bytes(range(16)))
     source = capture(packets.mixed(1, 2081, truncated=0))
 

@@ -76,10 +76,26 @@ static bool is_title(const struct feed *feed, struct span line, struct line_curs
            entry_guess(line) == ENTRY_DOMAIN && (span_has(line, " ") || feed->list != LIST_DOMAINS);
 }
 
+/* Most lines of a list are a bare name or IPv4 address, which needs no closer look. */
+static bool is_plainly(struct span line, unsigned kind)
+{
+    bool has_dot = false;
+    for (size_t i = 0; i < line.size; i++) {
+        char byte = line.at[i];
+        has_dot |= byte == '.';
+        if (byte != '.' && (byte < '0' || byte > '9') &&
+            (kind == ENTRY_ADDRESS || ((byte < 'a' || byte > 'z') && byte != '-')))
+            return false;
+    }
+    return has_dot && (kind == ENTRY_ADDRESS || line.at[line.size - 1] >= 'a');
+}
+
 static int add_line(struct feed *feed, struct line_cursor cursor, struct strangers *strangers)
 {
     uint8_t key[ENTRY_KEY_MAX_BYTES];
     unsigned own = feed->list == LIST_ADDRESSES ? ENTRY_ADDRESS : ENTRY_DOMAIN;
+    if (is_plainly(cursor.line, own))
+        return feed_add_exactly(feed, cursor.line, cursor.number, own, NULL);
     unsigned kind = entry_guess(cursor.line);
     bool is_hosts = false;
     if (kind == ENTRY_ADDRESS && add_hosts_line(feed, cursor.line, cursor.number, &is_hosts))
