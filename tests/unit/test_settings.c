@@ -35,6 +35,8 @@ static bool suits_its_field(const struct setting *row)
         return row->size == sizeof(uint64_t);
     case SETTING_CHOICE:
         return row->size == sizeof(unsigned) && row->choices;
+    case SETTING_SOURCES:
+        return row->size == sizeof(struct paths);
     case SETTING_LIST:
         return (row->size == sizeof(unsigned) || row->needs_restart) &&
                (row->parse || !row->option.section);
