@@ -56,7 +56,7 @@ def test_only_a_good_download_replaces_the_feed(service, memif, fetch):
     for _ in range(2):
         service.deliver(memif, [traffic["name"], traffic["retired"]])
         assert fetch("/new", feed) == 0
-    assert service.status()["generation"] == 2
+    assert service.stats()["generation"] == 2
     service.stop()
     assert service.frames("hits") == [traffic["retired"], traffic["name"]]
     assert list(feed.parent.iterdir()) == [feed]

@@ -105,7 +105,7 @@ def test_strings_that_resemble_each_other(service, backend):
     named = dict(
         prefixes=[stem[:size] for size in range(5, 41)],
         suffixes=[stem[-size:] for size in range(40, 4, -1)],
-        same_start=[b"http://www.example.com/" + word(rng, 1 + n % 9, b"abcd") for n in range(300)],
+        same_start=[b"Host: www.example.com/a" + word(rng, 1 + n % 9, b"abcd") for n in range(300)],
         same_end=[word(rng, 1 + n % 9, b"abcd") + b".cdn.example.net/x.js" for n in range(300)],
         same_ends=[b"0123456789abcdef" + word(rng, 2) + b"fedcba9876543210" for _ in range(300)],
         periodic=[b"ab" * 9 + b"c", b"c" + b"ab" * 9, b"a" * 33, b"aab" * 5, b"a" * 15 + b"b"],
