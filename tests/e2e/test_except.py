@@ -83,6 +83,12 @@ def test_an_excepted_packet_starts_no_flow_and_is_in_no_history(service, backend
     assert len(service.events("match")) == 1
 
 
+def test_a_web_client_on_the_port_of_mdns_is_no_resolver(gpucap, timed, allowed):
+    talk = Conversation(5353, server_port=443)
+    source = timed([*talk.open(), talk.say(0, hello_for(DOMAIN)), talk.say(1, b"film")])
+    assert flows.kept(gpucap.filter(source, "--except-domains", allowed["domains"])) == [0, 1, 2]
+
+
 def test_a_rule_with_a_kernel_takes_what_that_sends(service, backend, timed):
     source = timed([Conversation().say(0, bytes([at]) * 20) for at in range(8)])
     chooser = rule("chosen", kernel=KERNELS / "last_byte.c")
