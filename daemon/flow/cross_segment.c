@@ -198,9 +198,9 @@ static void set_end(struct segment *segment, uint32_t sequence, struct text text
     flow->state |= FLOW_HAS_SEQUENCE << segment->side;
     flow_drop_extension(segment->table, flow, pending_extension(segment));
     bool is_open = false;
-    for (unsigned i = 0; text.size > EDGE_BYTES && i < plan->string_table_count; i++)
-        is_open |= text_ends_open(plan->string_tables[i], text.bytes, text.size) ||
-                   edge_state_after(plan->string_tables[i], text);
+    for (unsigned i = 0; !is_open && text.size > EDGE_BYTES && i < plan->string_table_count; i++)
+        is_open = text_ends_open(plan->string_tables[i], text.bytes, text.size) ||
+                  edge_state_after(plan->string_tables[i], text);
     if (is_open)
         keep_pending(segment, NULL, text, (struct text){text.bytes, 0}, text.size,
                      &(struct list_state){0}, 0);
