@@ -34,6 +34,14 @@ static int read_patterns(struct feed *feed)
                       text->path);
 }
 
+/* Only JSON may have lines of any length. */
+static int read_layout(struct feed *feed, const struct layout *layout)
+{
+    if (layout->read != read_json && list_text_check_lines(feed->text, feed->error))
+        return -1;
+    return layout->read(feed, layout);
+}
+
 /* A string may start as any feed does, so the whole file must be one. */
 static int refuse_feed(const struct list_text *text, const struct layout *layout,
                        enum list_kind kind, struct error *error)
@@ -41,7 +49,7 @@ static int refuse_feed(const struct list_text *text, const struct layout *layout
     struct lines lines = {0};
     struct feed feed = {&lines, text, LIST_INDICATORS, .error = &(struct error){0}};
     bool is_feed = layout->is_distinct && lines_begin_file(&lines, text->path, error) == 0 &&
-                   layout->read(&feed, layout) == 0 && feed.count;
+                   read_layout(&feed, layout) == 0 && feed.count;
     lines_clear(&lines);
     return is_feed ? fail_usage(error, "%s is %s, not a list of %s; give it as indicators",
                                 text->path, layout->name, list_names[kind])
@@ -59,7 +67,7 @@ int lines_read_text(struct lines *lines, const struct list_text *text, enum list
     if (list_reads_payloads(kind))
         return refuse_feed(text, &layout, kind, error) || read_patterns(&feed) ? -1 : 0;
     lines->is_feed |= layout.read != read_plain;
-    return layout.read(&feed, &layout) || feed_conclude(&feed) ? -1 : 0;
+    return read_layout(&feed, &layout) || feed_conclude(&feed) ? -1 : 0;
 }
 
 int lines_read(struct lines *lines, const struct paths *paths, enum list_kind kind,

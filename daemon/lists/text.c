@@ -90,11 +90,6 @@ struct span span_trim(struct span span, const char *characters)
     return span;
 }
 
-bool span_starts(struct span span, const char *text)
-{
-    return span.size >= strlen(text) && strncasecmp(span.at, text, strlen(text)) == 0;
-}
-
 bool span_is(struct span span, const char *text)
 {
     /* Most differ in their first letter, in whichever case. */

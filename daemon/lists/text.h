@@ -1,6 +1,8 @@
 /* The text of one of a list's files, and its lines. All failures are bad usage. */
 #pragma once
 
+#include <string.h>
+
 #include "base/error.h"
 
 #define LIST_MAX_BYTES GIB
@@ -41,7 +43,11 @@ struct span span_trim(struct span span, const char *characters);
 
 /* These three ignore the case of letters. */
 bool span_is(struct span span, const char *text);
-bool span_starts(struct span span, const char *text);
+static inline bool span_starts(struct span span, const char *text)
+{
+    return span.size >= strlen(text) && strncasecmp(span.at, text, strlen(text)) == 0;
+}
+
 bool span_ends(struct span span, const char *text);
 
 /* Takes off and returns what lies before the first of the separators, and takes that off too. */

@@ -26,7 +26,7 @@ struct name_item {
 
 struct name_finder {
     bool is_exact;
-    unsigned shard_count;
+    unsigned shard_count; /* a power of two */
     struct thread_pool *thread_pool;
     struct name_shard {
         struct senders senders;
@@ -127,7 +127,7 @@ static void pick_packets(void *context, unsigned number)
 
 static struct name_shard *shard_for(struct name_finder *finder, uint32_t hash)
 {
-    return &finder->shards[(hash >> (32 - SHARD_BITS)) % MAX(finder->shard_count, 1)];
+    return &finder->shards[(hash >> (32 - SHARD_BITS)) & (finder->shard_count - 1)];
 }
 
 /* Returns how many items there are. */

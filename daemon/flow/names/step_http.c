@@ -5,13 +5,14 @@
 
 #include "flow/names/request.h"
 #include "lists/device/http.h"
+#include "lists/text.h"
 
 #define HTTP2_PREFACE "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
 #define HTTP2_PREFACE_LINE "PRI * HTTP/2.0\r\n"
 
 static bool starts_with(const uint8_t *line, uint32_t size, const char *word)
 {
-    return size >= strlen(word) && strncasecmp((const char *)line, word, strlen(word)) == 0;
+    return span_starts((struct span){(const char *)line, size}, word);
 }
 
 /* As http_next_line, but faster. */

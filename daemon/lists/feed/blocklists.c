@@ -57,7 +57,7 @@ static int add_adblock_rule(struct feed *feed, struct span line, uint32_t number
 int read_adblock(struct feed *feed, const struct layout *layout)
 {
     (void)layout;
-    int result = list_text_check_lines(feed->text, feed->error);
+    int result = 0;
     for (struct line_cursor cursor = {0}; !result && list_text_next(feed->text, &cursor);) {
         struct span line = layout_bare_line(cursor.line);
         if (line.size && !strchr("!#[", *line.at))
@@ -156,7 +156,7 @@ int read_rpz(struct feed *feed, const struct layout *layout)
 {
     struct zone zone = {span_of(""), NULL, false};
     (void)layout;
-    int result = list_text_check_lines(feed->text, feed->error);
+    int result = 0;
     for (struct line_cursor cursor = {0}; !result && list_text_next(feed->text, &cursor);) {
         struct span line = span_cut(&cursor.line, ";");
         struct span rest = layout_bare_line(line);
@@ -203,7 +203,7 @@ static int add_dnsmasq_option(struct feed *feed, struct span line, uint32_t numb
 int read_dnsmasq(struct feed *feed, const struct layout *layout)
 {
     (void)layout;
-    int result = list_text_check_lines(feed->text, feed->error);
+    int result = 0;
     for (struct line_cursor cursor = {0}; !result && list_text_next(feed->text, &cursor);) {
         struct span line = layout_bare_line(cursor.line);
         const char *comment = memmem(line.at, line.size, " #", 2);

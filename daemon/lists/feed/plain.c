@@ -129,8 +129,7 @@ int read_plain(struct feed *feed, const struct layout *layout)
     struct strangers strangers = {0};
     uint32_t before = feed->count;
     (void)layout;
-    if (list_text_check_lines(feed->text, feed->error))
-        return -1;
+
     for (struct line_cursor cursor = {0}; list_text_next(feed->text, &cursor);) {
         if (!(cursor.line = cut_comment(layout_bare_line(cursor.line))).size)
             continue;

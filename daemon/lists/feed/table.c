@@ -169,8 +169,7 @@ static int read_rows(struct table_reading *reading, struct csv_parser *parser,
 
 int read_table(struct feed *feed, const struct layout *layout)
 {
-    if (list_text_check_lines(feed->text, feed->error))
-        return -1;
+
     struct header header = read_header(feed, layout->header.line, layout->delimiter);
     const struct column *value = header.columns[FIELD_VALUE];
     if (!value)
