@@ -1,17 +1,22 @@
 #include "flow/names/finder.h"
 
-#include <stdlib.h>
+#include <string.h>
 
 #include "base/clock.h"
 #include "base/no_fork.h"
+#include "base/prefetch.h"
 #include "flow/names/packet.h"
 #include "flow/plan.h"
 
-#define SHARD_BITS 4
+#define SHARD_BITS 5
 #define SHARDS_MOST (1 << SHARD_BITS)
 #define THREAD_POOL_PACKETS_LEAST 4096
 #define THREAD_POOL_ITEMS_LEAST 32
-#define LOOK_AHEAD 4
+/* Memory is asked for in two steps, each this many packets ahead of the next. */
+#define LOOK_AHEAD ((ptrdiff_t)4)
+#define HEADER_BYTES 128
+#define HELLO_BYTES 1536
+#define ITEMS_BETWEEN_CLOCKS 8
 /* While the datapath is behind, reading takes one part in so many of the time that a burst spans.
  */
 #define TIME_SHARE 4
@@ -46,7 +51,7 @@ struct name_finder {
     uint32_t match_places[BURST_PACKETS];
 
     /* By a packet's place. */
-    struct name_item picked[BURST_PACKETS];
+    struct name_item picked[BURST_PACKETS]; /* once they are dealt, this is room for sorting */
     uint64_t rules[BURST_PACKETS];
     struct find *finds[BURST_PACKETS];
     struct verdict verdicts[BURST_PACKETS];
@@ -156,13 +161,46 @@ static uint32_t deal(struct name_finder *finder)
     return total;
 }
 
-static int compare_items(const void *one, const void *other)
+/* Where the items that are in time order end. */
+static uint32_t end_of_run(const struct name_item *items, uint32_t at, uint32_t count)
 {
-    const struct name_item *first = one;
-    const struct name_item *second = other;
-    if (first->time_ns != second->time_ns)
-        return first->time_ns < second->time_ns ? -1 : 1;
-    return first->view != second->view ? first->view - second->view : first->index - second->index;
+    while (++at < count && items[at - 1].time_ns <= items[at].time_ns)
+        continue;
+    return MIN(at, count);
+}
+
+/* Each queue's items are in order already, so merging them is several times quicker than qsort. */
+static void sort_items(struct name_item *items, struct name_item *spare, uint32_t count)
+{
+    for (uint32_t start = 0, middle; (middle = end_of_run(items, start, count)) < count || start;) {
+        uint32_t end = end_of_run(items, middle, count);
+        const struct name_item *one = memcpy(spare, items + start, (middle - start) * sizeof *one);
+        const struct name_item *one_end = one + (middle - start);
+        const struct name_item *other = items + middle;
+        for (struct name_item *to = items + start; one < one_end; to++) {
+            bool is_other = other < items + end && other->time_ns < one->time_ns;
+            *to = *(is_other ? other : one);
+            other += is_other;
+            one += !is_other;
+        }
+        start = end < count ? end : 0;
+    }
+}
+
+PREFETCHING void ask_early(struct name_finder *finder, const struct name_item *item)
+{
+    const struct block_view *view = &finder->burst->views[item->view];
+    __builtin_prefetch(sender_chain(&finder->index, item->hash));
+    __builtin_prefetch(&view->infos[item->index]);
+}
+
+PREFETCHING void ask_late(struct name_finder *finder, const struct name_item *item)
+{
+    const struct block_view *view = &finder->burst->views[item->view];
+    struct gpucap_info info = view->infos[item->index];
+    __builtin_prefetch(*sender_chain(&finder->index, item->hash));
+    prefetch_bytes(view->block + info.offset,
+                   MIN(info.size, item->hash & NAME_HASH_OPENS ? HELLO_BYTES : HEADER_BYTES));
 }
 
 static void read_item(struct name_finder *finder, struct name_shard *shard,
@@ -187,17 +225,16 @@ static void run_shard(void *context, unsigned number)
     struct senders *senders = &shard->senders;
     const struct name_item *end = shard->items + shard->item_count;
     if (finder->burst->run_count > 1)
-        qsort(shard->items, shard->item_count, sizeof *end, compare_items);
+        sort_items(shard->items, finder->picked + (shard->items - finder->items),
+                   shard->item_count);
     uint64_t deadline_ns = finder->is_exact ? 0 : clock_now() + finder->shard_time_ns;
     bool skips = false;
+    unsigned read = 0;
     for (const struct name_item *item = shard->items; item < end; item++) {
-        if (end - item > LOOK_AHEAD) {
-            const struct name_item *ahead = item + LOOK_AHEAD;
-            __builtin_prefetch(sender_chain(&finder->index, ahead->hash));
-            if (!skips)
-                __builtin_prefetch(
-                    view_packet(&finder->burst->views[ahead->view], ahead->index).data);
-        }
+        if (end - item > 2 * LOOK_AHEAD)
+            ask_early(finder, item + 2 * LOOK_AHEAD);
+        if (end - item > LOOK_AHEAD && !skips)
+            ask_late(finder, item + LOOK_AHEAD);
         bool opens = item->hash & NAME_HASH_OPENS;
         if (!opens && !senders_find(senders, item->hash, NULL))
             continue;
@@ -205,7 +242,8 @@ static void run_shard(void *context, unsigned number)
             counter_add(&senders->counts[NAMES_SKIPPED], 1);
         } else {
             read_item(finder, shard, item);
-            skips = deadline_ns && clock_now() > deadline_ns &&
+            skips = deadline_ns && read++ % ITEMS_BETWEEN_CLOCKS == 0 &&
+                    clock_now() > deadline_ns &&
                     finder->lag_gauge.is_behind(finder->lag_gauge.context);
         }
         if (opens)

@@ -12,6 +12,12 @@
 
 #define JA4_HASH_BYTES 6
 #define VALUES_MOST 32768 /* that fit in a field */
+#define FEW_VALUES 64
+/* Text is hashed in pieces. Past the first size, there is still room for a value and the commas. */
+#define TEXT_FULL_BYTES 128
+#define TEXT_BYTES (TEXT_FULL_BYTES + 16)
+
+static const char digits[] = "0123456789abcdef";
 
 enum extension_type {
     EXTENSION_SERVER_NAME = 0,
@@ -100,16 +106,12 @@ static uint32_t read_values(struct vector vector, uint32_t width, uint16_t value
     return count;
 }
 
-static void add_decimal(struct md5_ctx *md5, char before, uint32_t value)
+static char *put_decimal(char *to, uint32_t value)
 {
-    uint8_t text[8];
-    uint8_t *at = text + sizeof text;
-    do
-        *--at = (uint8_t)('0' + value % 10);
-    while (value /= 10);
-    if (before)
-        *--at = (uint8_t)before;
-    md5_update(md5, (size_t)(text + sizeof text - at), at);
+    char *end = to + 1 + (value > 9) + (value > 99) + (value > 999) + (value > 9999);
+    for (char *at = end; at > to; value /= 10)
+        *--at = (char)('0' + value % 10);
+    return end;
 }
 
 static struct fingerprint spell(unsigned kind, const uint8_t *digest, size_t size)
@@ -124,15 +126,23 @@ static struct fingerprint ja3_of(const struct client_hello *hello, uint16_t valu
     const struct vector lists[] = {hello->suites, hello->types, hello->groups,
                                    hello->point_formats};
     uint8_t digest[MD5_DIGEST_SIZE];
+    char text[TEXT_BYTES];
     struct md5_ctx md5;
     md5_init(&md5);
-    add_decimal(&md5, 0, hello->version);
+    char *to = put_decimal(text, hello->version);
     for (size_t list = 0; list < COUNT_OF(lists); list++) {
         uint32_t count = read_values(lists[list], list + 1 < COUNT_OF(lists) ? 2 : 1, values);
-        md5_update(&md5, 1, (const uint8_t *)",");
-        for (uint32_t i = 0; i < count; i++)
-            add_decimal(&md5, i ? '-' : 0, values[i]);
+        *to++ = ',';
+        for (uint32_t i = 0; i < count; i++) {
+            *to = '-';
+            to = put_decimal(to + !!i, values[i]);
+            if (to >= text + TEXT_FULL_BYTES) {
+                md5_update(&md5, (size_t)(to - text), (uint8_t *)text);
+                to = text;
+            }
+        }
     }
+    md5_update(&md5, (size_t)(to - text), (uint8_t *)text);
     md5_digest(&md5, sizeof digest, digest);
     return spell(ENTRY_JA3, digest, sizeof digest);
 }
@@ -142,14 +152,36 @@ static int compare_values(const void *one, const void *other)
     return *(const uint16_t *)one - *(const uint16_t *)other;
 }
 
+/* For the few that a hello has, qsort would take longer than the hash. */
+static void sort_values(uint16_t values[], uint32_t count)
+{
+    if (count > FEW_VALUES) {
+        qsort(values, count, sizeof *values, compare_values);
+        return;
+    }
+    for (uint32_t i = 1; i < count; i++) {
+        uint16_t value = values[i];
+        uint32_t at = i;
+        for (; at && values[at - 1] > value; at--)
+            values[at] = values[at - 1];
+        values[at] = value;
+    }
+}
+
 static void add_hexadecimal(struct sha256_ctx *sha256, char before, const uint16_t values[],
                             uint32_t count)
 {
+    char text[TEXT_BYTES];
+    char *to = text;
     for (uint32_t i = 0; i < count; i++, before = ',') {
-        char text[5] = {before};
-        base16_encode_update(text + 1, 2,
-                             (uint8_t[]){(uint8_t)(values[i] >> 8), (uint8_t)values[i]});
-        sha256_update(sha256, before ? 5 : 4, (uint8_t *)text + !before);
+        *to = before;
+        to += !!before;
+        for (int shift = 12; shift >= 0; shift -= 4)
+            *to++ = digits[values[i] >> shift & 15];
+        if (to >= text + TEXT_FULL_BYTES || i + 1 == count) {
+            sha256_update(sha256, (size_t)(to - text), (uint8_t *)text);
+            to = text;
+        }
     }
 }
 
@@ -160,7 +192,7 @@ static char *put_hash(char *to, uint16_t values[VALUES_MOST], uint32_t count,
     uint8_t digest[JA4_HASH_BYTES] = {0};
     struct sha256_ctx sha256;
     sha256_init(&sha256);
-    qsort(values, count, sizeof *values, compare_values);
+    sort_values(values, count);
     add_hexadecimal(&sha256, 0, values, count);
     add_hexadecimal(&sha256, '_', values, read_values(signatures, 2, values));
     if (count)
@@ -190,7 +222,6 @@ static const char *version_name(const struct client_hello *hello, uint16_t value
 
 static char *put_protocol(char *to, struct vector protocol)
 {
-    static const char digits[] = "0123456789abcdef";
     uint8_t first = protocol.size ? protocol.at[0] : '0';
     uint8_t last = protocol.size ? protocol.at[protocol.size - 1] : '0';
     bool is_text = (first | last) < 0x80 && isalnum(first) && isalnum(last);

@@ -86,7 +86,7 @@ uint64_t name_packet_read(struct senders *senders, const struct block_view *view
         return 0;
 
     bool is_tcp = layers.protocol == 6;
-    uint64_t now_ns = view_time(view, index);
+    uint64_t now_ns = packet.time_ns;
     struct segment segment = (is_tcp ? segment_of : datagram_of)(packet.data, &layers);
     if (!sender) {
         sender = senders_add(senders, hash, &key, is_tcp, now_ns);

@@ -134,6 +134,9 @@ bool quic_next_crypto(struct quic_cursor *frames, struct quic_crypto *crypto)
 {
     for (;;) {
         uint32_t padding = 0;
+        while (frames->size - padding >= sizeof(uint64_t) &&
+               !memcmp(frames->at + padding, &(uint64_t){0}, sizeof(uint64_t)))
+            padding += sizeof(uint64_t);
         while (padding < frames->size && frames->at[padding] == FRAME_PADDING)
             padding++;
         take(frames, padding);
