@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "flow/device/describe.h"
+#include "flow/except.h"
 #include "flow/table.h"
 
 /* As long as a receiver waits for the rest, by RFC 8200. */
@@ -128,6 +129,7 @@ bool fragments_take(struct fragments *fragments, const struct block_view *view,
     if (known) {
         datagram.key = fragment->borrowed.key = known->key;
         datagram.plain_key = fragment->plain_key = known->plain_key;
+        fragment->barred = known->epoch == view->plan->epoch ? known->barred : 0;
         struct datagram *own = &fragments->datagrams[known - fragments->datagrams];
         own->time_ns = MAX(own->time_ns, item->clock_ns);
         note_part(own, names.later_part);
@@ -147,6 +149,9 @@ bool fragments_take(struct fragments *fragments, const struct block_view *view,
         const struct orphan *others = fragment->adopted;
         struct datagram own = datagram;
         own.name = names.firsts[i];
+        own.epoch = view->plan->epoch;
+        own.barred = fragment->barred | except_barred(view, item->index, item->rules,
+                                                      item->rules & ~view->plan->cutting);
         note_part(&own, names.first_parts[i]);
         if (!fragment->orphan)
             orphans_adopt(&fragments->orphans, &own.name, item->clock_ns, &fragment->adopted);

@@ -17,6 +17,8 @@ struct fragments {
         uint64_t time_ns; /* of its latest fragment */
         uint32_t size;    /* 0 until its last fragment has come */
         uint32_t seen_bytes;
+        uint64_t barred; /* as in struct fragment, for a plan of that epoch */
+        uint32_t epoch;
         uint64_t earlier; /* with the same hash */
     } datagrams[DATAGRAMS];
     struct orphans orphans;

@@ -50,6 +50,7 @@ struct fragment {
     struct flow_key plain_key;     /* that key without its scope; zeros unless it is borrowed */
     struct orphan *orphan;         /* its copy, if it is one */
     struct orphan *adopted;        /* those that were waiting for it */
+    uint64_t barred; /* the rules whose `except` has left out its datagram's first fragment */
 };
 
 /* What is to be done with a packet. */

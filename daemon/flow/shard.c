@@ -130,7 +130,8 @@ static inline uint64_t met_by(const struct block_view *view, const struct pick *
 
 static uint64_t barred_from(const struct block_view *view, const struct pick *pick)
 {
-    return except_barred(view, pick->index, pick->rules & ~pick->followed,
+    return (pick->fragment ? pick->fragment->barred : 0) |
+           except_barred(view, pick->index, pick->rules & ~pick->followed,
                          (pick->rules & ~pick->cut) | pick->followed);
 }
 

@@ -89,6 +89,15 @@ def test_a_web_client_on_the_port_of_mdns_is_no_resolver(gpucap, timed, allowed)
     assert flows.kept(gpucap.filter(source, "--except-domains", allowed["domains"])) == [0, 1, 2]
 
 
+def test_a_dns_message_is_left_out_with_all_its_fragments(gpucap, timed, allowed):
+    talk = Conversation(1, UDP, server_port=53)
+    parts = [[dns([labels(name.encode())]).ljust(64, b"\0"), bytes(16), bytes(9)]
+             for name in (DOMAIN, "other.example")]
+    ours, other = (talk.fragments(1, number, each) for number, each in enumerate(parts))
+    source = timed([each for pair in zip(ours, other) for each in pair])
+    assert flows.kept(gpucap.filter(source, "--except-domains", allowed["domains"])) == [1, 3, 5]
+
+
 def test_a_rule_with_a_kernel_takes_what_that_sends(service, backend, timed):
     source = timed([Conversation().say(0, bytes([at]) * 20) for at in range(8)])
     chooser = rule("chosen", kernel=KERNELS / "last_byte.c")
