@@ -39,6 +39,9 @@ bool backpressure_wait(const struct backpressure *backpressure, struct sink *sin
 /* Datapath thread. Whether packets are piling up in an rx ring. */
 bool backpressure_is_behind(const struct backpressure *backpressure);
 
+/* Likewise, whether one is so full that packets are being dropped, or are about to be. */
+bool backpressure_is_overloaded(const struct backpressure *backpressure);
+
 static inline enum loss backpressure_loss(const struct backpressure *backpressure)
 {
     return backpressure->is_blocking ? LOSS_SHUTDOWN : LOSS_QUEUE_FULL;

@@ -111,9 +111,11 @@ enum progress datapath_step(struct datapath *datapath, uint64_t now_ns)
 
         /* Flows add verdicts and take them away, and the history takes its copies. */
         slices->history = flows->memory.history;
-        uint32_t held = terms.tracks_flows ? tracker_run(flows->memory.tracker, burst,
-                                                         &flows->clock, slices->history)
-                                           : 0;
+        uint32_t held =
+            terms.tracks_flows
+                ? tracker_run(flows->memory.tracker, burst, &flows->clock, slices->history,
+                              backpressure_is_overloaded(&slices->backpressure))
+                : 0;
 
         /* The packets that have verdicts are merged, acted on and sent. */
         slices->event_rate.now_ns = now_ns;

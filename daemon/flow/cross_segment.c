@@ -12,6 +12,8 @@
 #define TAIL_EPOCH_SHIFT 3
 static_assert(EDGE_BYTES <= TAIL_SIZE && PLAN_EPOCHS << TAIL_EPOCH_SHIFT <= UINT8_MAX, "they fit");
 
+#define NO_TEXT ((struct text){(const uint8_t *)"", 0})
+
 /* The extension of a side whose text so far may end with the start of a string. The end of that
  * text follows the states, and then some room for more. All of the string's start is kept, since a
  * reload may bring another trie. */
@@ -212,55 +214,69 @@ static void start_afresh(struct segment *segment, uint32_t sequence)
     flow_drop_extension(segment->table, flow,
                         flow_extension(flow, EXTENSION_ISLANDS + segment->side));
     flow->state &= ~(FLOW_ISLAND_IS_SHORT << segment->side);
-    set_end(segment, sequence, (struct text){(const uint8_t *)"", 0});
+    set_end(segment, sequence, NO_TEXT);
 }
 
 /* Returns false for a segment that a snaplen has cut, after which the gap would never be filled. */
-static bool take_out_of_order(struct segment *segment, uint32_t start)
+static bool open_end(struct segment *segment, uint32_t start, struct stream_end *end)
 {
     struct flow *flow = segment->flow;
     const struct gpucap_layers *layers = &segment->layers;
     open_segment(segment);
-    if (!layers->ip_count || layers->ip[layers->ip_count - 1] + layers->ip_length >
-                                 segment->view->infos[segment->pick->index].size)
-        return false;
-    struct stream_end end;
-    end.table = segment->table;
-    end.flow = flow;
-    end.side = segment->side;
-    end.is_known = flow->state & FLOW_HAS_SEQUENCE << segment->side;
-    end.sequence = end.is_known ? flow->next_sequences[segment->side] : start;
-    uint64_t tail = end.is_known ? flow->tails[segment->side] : 0;
+    end->table = segment->table;
+    end->flow = flow;
+    end->side = segment->side;
+    end->is_known = flow->state & FLOW_HAS_SEQUENCE << segment->side;
+    end->sequence = end->is_known ? flow->next_sequences[segment->side] : start;
+    uint64_t tail = end->is_known ? flow->tails[segment->side] : 0;
     struct text before = text_so_far(pending_extension(segment), &tail);
-    end.tail.size = MIN(before.size, edge_bytes_most(segment->view->plan));
-    memcpy(end.tail.bytes, before.bytes + before.size - end.tail.size, end.tail.size);
-    if (layers->payload_size &&
-        islands_take(&end, segment->view->plan, start,
-                     (struct text){segment->payload, layers->payload_size}, &segment->pick->finds))
-        set_end(segment, end.sequence, (struct text){end.tail.bytes, end.tail.size});
-    return true;
+    end->tail.size = MIN(before.size, edge_bytes_most(segment->view->plan));
+    memcpy(end->tail.bytes, before.bytes + before.size - end->tail.size, end->tail.size);
+    return layers->ip_count && layers->payload_size &&
+           layers->ip[layers->ip_count - 1] + layers->ip_length <=
+               segment->view->infos[segment->pick->index].size;
 }
 
-/* For a segment that does not simply go on from the one before. Returns whether it is done with. */
+/* For a segment that does not simply go on from the one before. Returns whether it is done with;
+ * if not, it now does go on from the stream's end. */
 static bool take_unusual(struct segment *segment, uint32_t start, uint32_t size, bool is_syn)
 {
     const struct flow *flow = segment->flow;
+    const struct flow_plan *plan = segment->view->plan;
+    bool is_known = flow->state & FLOW_HAS_SEQUENCE << segment->side;
     uint32_t next = flow->next_sequences[segment->side];
+    bool is_beyond = !is_known || start - next < GAP_REACH_BYTES;
+    bool goes_on = is_known && start == next;
     bool is_joined;
-    if (!(flow->state & FLOW_HAS_SEQUENCE << segment->side)) {
+    if (!is_known) {
         is_joined = !is_syn && islands_can_begin(segment->table);
     } else if (flow->state & FLOW_HAS_EXTENSION << (EXTENSION_ISLANDS + segment->side)) {
-        is_joined = start - next < GAP_REACH_BYTES || next - start < GAP_REACH_BYTES;
+        is_joined = is_beyond || next - start < GAP_REACH_BYTES;
     } else if (next - (start + size) < RESEND_WINDOW_BYTES) {
         return true;
     } else {
         is_joined = start + size - next < GAP_REACH_BYTES;
     }
-    if (is_joined && take_out_of_order(segment, start))
-        return true;
-    if (!(flow->state & FLOW_HAS_SEQUENCE << segment->side) || start != next)
-        start_afresh(segment, start);
-    return false;
+    /* Each dropped packet leaves a gap, and the work of remembering it would drop more. */
+    if (is_joined && is_beyond && !goes_on && segment->table->skips_gaps) {
+        counter_add(&segment->table->counts[FLOWS_ABANDONED_GAPS], is_known);
+        is_joined = false;
+    }
+    struct stream_end end;
+    if (!is_joined || !open_end(segment, start, &end)) {
+        if (!goes_on)
+            start_afresh(segment, start);
+        return false;
+    }
+    /* Beyond the end, the usual search does, which keeps the tries' states. */
+    bool has_moved = islands_take(&end, plan, start,
+                                  (struct text){segment->payload, segment->layers.payload_size},
+                                  is_beyond ? NULL : &segment->pick->finds);
+    if (is_beyond && !goes_on)
+        set_end(segment, start, NO_TEXT);
+    else if (!is_beyond && has_moved)
+        set_end(segment, end.sequence, (struct text){end.tail.bytes, end.tail.size});
+    return !is_beyond;
 }
 
 /* `packet` is as in struct unspent. */

@@ -141,7 +141,7 @@ static void search_on(struct joining *joining, struct text after)
 {
     const struct flow_plan *plan = joining->plan;
     struct text before = text_of(&joining->tail);
-    for (unsigned i = 0; before.size && i < plan->string_table_count; i++) {
+    for (unsigned i = 0; joining->finds && before.size && i < plan->string_table_count; i++) {
         const struct table *table = plan->string_tables[i];
         uint64_t state = edge_state_after(table, before);
         if (!finds_entry(*joining->finds, plan->string_lists[i]))

@@ -29,6 +29,7 @@ struct stream_end {
 /* Whether there is memory to spare for the start of a stream whose SYN was not seen. */
 bool islands_can_begin(const struct flow_table *table);
 
-/* For a segment within GAP_REACH_BYTES of the end. Returns whether it has changed the end. */
+/* For a segment within GAP_REACH_BYTES of the end. Returns whether it has changed the end. With
+ * NULL `finds` it only takes note. */
 bool islands_take(struct stream_end *end, const struct flow_plan *plan, uint32_t sequence,
                   struct text payload, struct find **finds);

@@ -108,6 +108,7 @@ struct flow_table {
     uint32_t first_free;
     uint32_t oldest_tick;     /* no flow was queued before this */
     bool uses_packet_time;    /* the packets come from a file */
+    bool skips_gaps;          /* for this burst; see cross_segment.c */
     struct file_clock clock;  /* by which idle flows are forgotten; live, it is simply the time */
     struct stamp_range added; /* of the latest flows, which move a file's clock */
     size_t extension_bytes;

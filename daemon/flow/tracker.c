@@ -149,7 +149,7 @@ static void run_shard(void *context, unsigned number)
     }
 }
 
-static void deal(struct tracker *tracker, const struct burst *burst)
+static void deal(struct tracker *tracker, const struct burst *burst, bool skips_gaps)
 {
     unsigned count = tracker->slicing.shard_count;
     for (unsigned i = 0; i < count; i++) {
@@ -160,6 +160,7 @@ static void deal(struct tracker *tracker, const struct burst *burst)
     for (unsigned i = 0, dealt = 0; i < count; dealt += tracker->shards[i++].item_count) {
         struct shard *shard = &tracker->shards[i];
         shard->burst = burst;
+        shard->table.skips_gaps = skips_gaps;
         shard->history = tracker->history;
         shard->links = tracker->links;
         shard->fragments = tracker->fragment_notes;
@@ -247,7 +248,7 @@ bool tracker_is_helped(const struct burst *burst)
 }
 
 uint32_t tracker_run(struct tracker *tracker, struct burst *burst, struct flow_clock *clock,
-                     struct history_ring *history)
+                     struct history_ring *history, bool is_overloaded)
 {
     struct fast_path *fast_path = &tracker->fast_path;
     struct slicing *slicing = &tracker->slicing;
@@ -267,7 +268,7 @@ uint32_t tracker_run(struct tracker *tracker, struct burst *burst, struct flow_c
         clock->time_ns = MAX(held.last_ns, fast_path->latest_ns);
 
     tracker->history = history;
-    deal(tracker, burst);
+    deal(tracker, burst, is_overloaded && !fast_path->is_exact);
     thread_pool_run(slicers, run_shard, tracker, slicing->shard_count);
     thread_pool_run(thread_pool, finish_view, tracker, burst->view_count);
     if (history && held.open) {

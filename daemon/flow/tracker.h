@@ -22,9 +22,10 @@ uint64_t tracker_count(const struct tracker *tracker, enum flow_count kind);
 /* Revises a trimmed burst's verdicts, until the next run. Packets that are only counted lose
  * theirs, and those that a rule wants for their flow's sake get one, with a pick. It also moves the
  * clock on and adds to the history, which may be NULL. Returns how many packets are left to be
- * counted later: those that it added there, and other orphans. */
+ * counted later: those that it added there, and other orphans. Live, while `is_overloaded`, new
+ * gaps in TCP streams are given up. */
 uint32_t tracker_run(struct tracker *tracker, struct burst *burst, struct flow_clock *clock,
-                     struct history_ring *history);
+                     struct history_ring *history, bool is_overloaded);
 
 /* As orphans_settle. */
 uint64_t tracker_settle_orphans(struct tracker *tracker, uint64_t clock_ns,

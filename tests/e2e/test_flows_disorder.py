@@ -1,14 +1,16 @@
 """Segments and fragments that come out of order."""
 
 import itertools
+import os
+import signal
 import struct
 
 import pytest
 
-from support import flows, packets
+from support import flows, packets, processes
 from support.flows import BAD, Conversation, kept, tell
 from support.packets import UDP
-from support.programs import KERNELS
+from support.programs import KERNELS, dropped
 from support.service import captures, rule
 
 PARTS = [b"a" * 16, b"b" * 16, b"c" * 16]
@@ -73,6 +75,33 @@ def test_a_kernel_that_asserts_sees_only_whole_strings(gpucap, timed, iocs, tmp_
                         iocs, "--flow", "--readonly", "--kernel", "sure.c")
     assert "printf or an assert" in run.stderr
     assert (run.stats["kept"], run.rule["assert_failures"]) == (1, 0)
+
+
+@pytest.mark.parametrize("buffer, is_overloaded", [("64M", False), ("8M", True)])
+def test_gaps_are_given_up_only_while_packets_are_dropped(service, memif, iocs, buffer,
+                                                          is_overloaded):
+    """The worker is held up, so that the buffer fills."""
+    traffic = []
+    for port in range(1500):
+        talk = Conversation(port)
+        first, second, third = thirds(talk)
+        traffic += [first, third, second, *(talk.say(1, bytes(1400)) for _ in range(4))]
+    frames = [each.frame for each in traffic]
+    service.use(memif)
+    service.write(buffer=buffer, filter_timeout="60s", captures=captures("hits"),
+                  rules=[rule("hits", strings=iocs, stream=True)])
+    service.launch().wait_for_message("listening")
+    memif.connect()
+    worker, _ = service.workers()
+    processes.suspend(worker)
+    memif.flood(frames, 1)
+    service.wait_for_stats(lambda stats: stats["received"] == len(frames), "the packets")
+    os.kill(worker, signal.SIGCONT)
+    stats = service.settle(len(frames))
+    given_up, hits = stats["flows"]["abandoned_gaps"], service.frames("hits")
+    assert bool(dropped(stats)) == bool(given_up) == is_overloaded
+    assert set(hits) <= set(frames[2::7])
+    assert len(hits) + given_up >= (len(frames) - dropped(stats)) // 7
 
 
 def test_stream_needs_strings(gpucap, mixed):

@@ -172,7 +172,7 @@ static uint64_t track(struct rig *rig, struct tracker *tracker, unsigned queues,
             offer_packet(rig, number / 5 % queues, number, 1 + most / 50);
         burst->horizon_ns = rig->made[MIN(first + most * 3 / 4, PACKETS - 1)].time_ns;
         burst_trim(burst);
-        tracker_run(tracker, burst, &clock, NULL);
+        tracker_run(tracker, burst, &clock, NULL, false);
         for (unsigned i = 0; i < burst->view_count; i++)
             note_picks(rig, burst->taken[i]);
     }
