@@ -25,6 +25,8 @@ struct flow_key {
 #define NAME_HASH_VALID 1u
 #define NAME_HASH_OPENS 2u /* the daemon must read it, and not only if its stream is open */
 #define NAME_HASH_REVERSED 4u
+#define NAME_HASH_FRAGMENT 8u /* as in a flow hash; it may be the only bit */
+#define NAME_HASH_FLAG_BITS 4
 
 /* The first four are TCP's own. */
 #define METADATA_FIN 0x01u

@@ -5,24 +5,13 @@
 #include "base/clock.h"
 #include "flow/device/describe.h"
 #include "flow/except.h"
+#include "flow/ip_fragment.h"
 #include "flow/table.h"
 
 /* As long as a receiver waits for the rest, by RFC 8200. */
 #define DATAGRAM_NS (60 * SECOND)
 /* Once it is whole, only a mirror's copies can still be its own. */
 #define WHOLE_DATAGRAM_NS (10 * MS)
-
-/* IPv6 leaves the protocol out of a datagram's identity. */
-static struct flow_key name_of(const uint8_t *ip, uint32_t identification)
-{
-    struct flow_key name = {0};
-    uint32_t size;
-    const uint8_t *addresses = gpucap_addresses(ip, &size);
-    memcpy(name.words, addresses, 2 * (size_t)size);
-    name.words[4] = identification | (uint64_t)(size == 4 ? ip[9] : 0) << KEY_PROTOCOL_SHIFT |
-                    (uint64_t)size << KEY_VERSION_SHIFT;
-    return name;
-}
 
 static uint32_t hash_of(const struct flow_key *name)
 {
@@ -66,47 +55,19 @@ static void remember(struct fragments *fragments, struct datagram datagram)
     fragments->datagrams[*newest % DATAGRAMS] = datagram;
 }
 
-/* Of the datagrams that a packet is a part of, one at each IP layer. */
-struct names {
-    struct flow_key firsts[GPUCAP_MAX_HEADERS];
-    unsigned first_count;
-    struct fragment_part first_parts[GPUCAP_MAX_HEADERS];
-    struct flow_key later;
-    struct fragment_part later_part;
-    bool has_later;
-};
-
-static void read_names(const struct block_view *view, uint32_t index, struct names *names)
+static struct fragment_part part_of(const struct ip_fragment *layer)
 {
-    struct packet packet = view_packet(view, index);
-    struct gpucap_walk start = gpucap_walk_start(packet.data, packet.size, view->link_type);
-    struct gpucap_walk walk = start;
-    const uint8_t *ip = packet.data;
-    names->first_count = 0;
-    names->has_later = false;
-    for (int depth = 0; depth < GPUCAP_MAX_HEADERS; depth++) {
-        const uint8_t *header = packet.data + walk.at;
-        bool is_ipv6_fragment = walk.next == GPUCAP_EXTENSION && walk.protocol == 44;
-        uint32_t kind = gpucap_step(&walk);
-        if (!kind)
-            break;
-        ip = kind == GPUCAP_IPV4 || kind == GPUCAP_IPV6 ? header : ip;
-        if ((kind != GPUCAP_IPV4 && !is_ipv6_fragment) || walk.fragment == GPUCAP_WHOLE)
-            continue;
-        bool is_first = walk.fragment == GPUCAP_FIRST_FRAGMENT;
-        names->has_later |= !is_first;
-        uint32_t place = gpucap_read_16(header + (is_ipv6_fragment ? 2 : 6));
-        uint32_t offset = is_ipv6_fragment ? place & ~7u : (place & 0x1fff) * 8;
-        bool is_last = !(place & (is_ipv6_fragment ? 1 : 0x2000));
-        uint32_t size = walk.ip_end - walk.at;
-        *(is_first ? &names->first_parts[names->first_count] : &names->later_part) =
-            (struct fragment_part){size, is_last ? offset + size : 0};
-        struct flow_key *name = is_first ? &names->firsts[names->first_count++] : &names->later;
-        *name =
-            name_of(ip, is_ipv6_fragment ? gpucap_read_32(header + 4) : gpucap_read_16(header + 4));
-        scope_apply(name, scope_of(start, (uint32_t)(ip - packet.data),
-                                   view->shape->flow_request.wants, flow_seed()));
-    }
+    return (struct fragment_part){layer->size, layer->is_last ? layer->offset + layer->size : 0};
+}
+
+/* Returns the layer at which it is a later fragment, or NULL, and counts those at which it is a
+ * first. */
+static const struct ip_fragment *read_layers(const struct block_view *view, uint32_t index,
+                                             struct ip_fragment layers[GPUCAP_MAX_HEADERS],
+                                             unsigned *first_count)
+{
+    *first_count = ip_fragments_read(view, index, layers, GPUCAP_MAX_HEADERS);
+    return *first_count && layers[*first_count - 1].offset ? &layers[--*first_count] : NULL;
 }
 
 /* Otherwise, as in ICMP, a later fragment shows all of its flow's key. */
@@ -120,10 +81,10 @@ bool fragments_take(struct fragments *fragments, const struct block_view *view,
                     const struct item *item, const struct history_ring *history,
                     struct history_link links[], struct fragment *fragment)
 {
-    struct names names;
-    read_names(view, item->index, &names);
-    const struct datagram *known =
-        names.has_later ? recall(fragments, &names.later, item->clock_ns) : NULL;
+    struct ip_fragment firsts[GPUCAP_MAX_HEADERS];
+    unsigned first_count;
+    const struct ip_fragment *later = read_layers(view, item->index, firsts, &first_count);
+    const struct datagram *known = later ? recall(fragments, &later->name, item->clock_ns) : NULL;
     struct datagram datagram = {.key = view->metadata[item->index].key, .time_ns = item->clock_ns};
     *fragment = (struct fragment){0};
     if (known) {
@@ -132,27 +93,27 @@ bool fragments_take(struct fragments *fragments, const struct block_view *view,
         fragment->barred = known->epoch == view->plan->epoch ? known->barred : 0;
         struct datagram *own = &fragments->datagrams[known - fragments->datagrams];
         own->time_ns = MAX(own->time_ns, item->clock_ns);
-        note_part(own, names.later_part);
+        note_part(own, part_of(later));
     } else {
         struct packet packet = view_packet(view, item->index);
         struct gpucap_layers layers;
         gpucap_parse(packet.data, packet.size, view->link_type, &layers);
         if (layers.ip_count)
             flow_key_of(packet.data, &layers, &datagram.plain_key);
-        if (names.has_later && view->plan->stateful && may_hide_ports(&layers))
+        if (later && view->plan->stateful && may_hide_ports(&layers))
             fragment->orphan =
-                orphans_add(&fragments->orphans, &names.later, view, item, history, links);
+                orphans_add(&fragments->orphans, &later->name, view, item, history, links);
         if (fragment->orphan)
-            fragment->orphan->part = names.later_part;
+            fragment->orphan->part = part_of(later);
     }
-    for (unsigned i = 0; i < names.first_count; i++) {
+    for (unsigned i = 0; i < first_count; i++) {
         const struct orphan *others = fragment->adopted;
         struct datagram own = datagram;
-        own.name = names.firsts[i];
+        own.name = firsts[i].name;
         own.epoch = view->plan->epoch;
         own.barred = fragment->barred | except_barred(view, item->index, item->rules,
                                                       item->rules & ~view->plan->cutting);
-        note_part(&own, names.first_parts[i]);
+        note_part(&own, part_of(&firsts[i]));
         if (!fragment->orphan)
             orphans_adopt(&fragments->orphans, &own.name, item->clock_ns, &fragment->adopted);
         for (const struct orphan *each = fragment->adopted; each != others; each = each->next)
@@ -165,9 +126,9 @@ bool fragments_take(struct fragments *fragments, const struct block_view *view,
 bool fragments_peek(const struct fragments *fragments, const struct block_view *view,
                     uint32_t index, struct flow_key *key)
 {
-    struct names names;
-    read_names(view, index, &names);
-    const struct datagram *known = names.has_later ? recall(fragments, &names.later, 0) : NULL;
+    struct ip_fragment firsts[GPUCAP_MAX_HEADERS];
+    const struct ip_fragment *later = read_layers(view, index, firsts, &(unsigned){0});
+    const struct datagram *known = later ? recall(fragments, &later->name, 0) : NULL;
     if (known)
         *key = known->key;
     return known;

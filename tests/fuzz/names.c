@@ -4,11 +4,14 @@
 
 #include "flow/device/name_hash.h"
 #include "flow/names/datagrams.h"
+#include "flow/names/defrag.h"
 #include "flow/names/stream.h"
+#include "flow/plan.h"
 
+#define LINK_TYPE_IPV4 228
 #define REQUIRE(condition) ((condition) ? (void)0 : abort())
 
-struct tally {
+struct record {
     struct listener listener;
     uint64_t digest; /* of the names, in order */
 };
@@ -17,19 +20,19 @@ static uint32_t kinds;
 
 static void hear(struct listener *listener, const struct name *name)
 {
-    struct tally *tally = CONTAINER_OF(listener, struct tally, listener);
+    struct record *record = CONTAINER_OF(listener, struct record, listener);
     REQUIRE(name->size <= NAME_BYTES);
     for (uint32_t i = 0; i < name->size; i++)
-        tally->digest = table_hash(tally->digest + name->text[i] + 1);
+        record->digest = table_hash(record->digest + name->text[i] + 1);
 }
 
 static void hear_key(struct listener *listener, const uint8_t *key, uint32_t size,
                      const struct name *name)
 {
-    struct tally *tally = CONTAINER_OF(listener, struct tally, listener);
+    struct record *record = CONTAINER_OF(listener, struct record, listener);
     (void)name;
     for (uint32_t i = 0; i < size; i++)
-        tally->digest = table_hash(tally->digest + key[i] + 1);
+        record->digest = table_hash(record->digest + key[i] + 1);
 }
 
 /* Each piece is copied, so that a read past its end is caught. */
@@ -41,8 +44,8 @@ static uint8_t *copy_of(const uint8_t *bytes, size_t size)
 static uint64_t read_in_pieces(const uint8_t *text, uint32_t size, uint32_t piece, bool is_dns,
                                struct meter *meter)
 {
-    struct tally tally = {{hear, hear_key, kinds, meter, 0}, 0};
-    struct reading reading = {&tally.listener, .heard = &(struct heard){0}};
+    struct record record = {{hear, hear_key, kinds, meter, 0}, 0};
+    struct reading reading = {&record.listener, .heard = &(struct heard){0}};
     struct reader reader = reader_at(0, is_dns);
     while (reader.next < size && reader_is_alive(&reader)) {
         uint32_t count = MIN(piece, size - reader.next);
@@ -52,13 +55,13 @@ static uint64_t read_in_pieces(const uint8_t *text, uint32_t size, uint32_t piec
         free(copy);
     }
     reader_clear(&reader, meter);
-    return tally.digest;
+    return record.digest;
 }
 
 /* Each packet has a byte of flags, a place and a size before it. */
 static void read_packets(const uint8_t *data, size_t size, bool is_tcp, struct meter *meter)
 {
-    struct listener *listener = &(struct tally){{hear, hear_key, kinds, meter, 0}, 0}.listener;
+    struct listener *listener = &(struct record){{hear, hear_key, kinds, meter, 0}, 0}.listener;
     struct datagrams datagrams = {0};
     struct stream stream = {0};
     bool is_open = false;
@@ -93,6 +96,49 @@ static void read_frames(const uint8_t *data, size_t size)
         REQUIRE(crypto.bytes >= data && crypto.bytes + crypto.size <= data + size);
 }
 
+uint64_t flow_seed(void)
+{
+    return 1;
+}
+
+/* Each has a byte of flags, an offset and a size before it, and gets an IPv4 header. */
+static void join_fragments(const uint8_t *data, size_t size)
+{
+    static struct defrag defrag;
+    static uint64_t time_ns;
+    defrag_init(&defrag);
+    time_ns += UINT64_C(1) << 34;
+    for (size_t at = 3, count; at <= size; at += 3 + count) {
+        const uint8_t *head = data + at - 3;
+        count = MIN(head[2], size - at);
+        uint8_t packet[20 + UINT8_MAX] = {0x45,
+                                          0,
+                                          (uint8_t)((20 + head[2]) >> 8),
+                                          (uint8_t)(20 + head[2]),
+                                          0,
+                                          head[0] >> 7,
+                                          head[0] & 0x30,
+                                          head[1],
+                                          64,
+                                          (uint8_t[]){6, 17, 4, 41}[head[0] & 3]};
+        memcpy(packet + 20, data + at, count);
+        uint8_t *copy = copy_of(packet, 20 + count);
+        struct block_view view = {.shape = &(struct results_shape){0},
+                                  .block = copy,
+                                  .infos = &(struct gpucap_info){.size = 20 + (uint32_t)count},
+                                  .times = &time_ns,
+                                  .link_type = LINK_TYPE_IPV4};
+        struct fragment_label label = defrag_label(&view, 0, NAME_HASH_VALID);
+        struct joined_packet *joined =
+            label.datagram ? defrag_take(&defrag, &view, 0, label) : NULL;
+        REQUIRE(!joined || joined->layers.payload + joined->layers.payload_size <= joined->size);
+        free(joined);
+        free(copy);
+    }
+    defrag_clear(&defrag);
+    REQUIRE(defrag.meter.used_bytes == 0);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct meter meter = {0};
@@ -106,7 +152,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             read_in_pieces(data, (uint32_t)size, 1 + choice / 8 % 16, choice & 4, &meter);
         /* Only a SOCKS request with no greeting has to come in one piece. */
         REQUIRE(whole == cut || memmem(data, size, "\5\1\0\3", 4));
-    } else if (choice % 4 == 3) {
+    } else if (choice % 8 == 7) {
+        join_fragments(data, size);
+    } else if (choice % 8 == 3) {
         read_frames(data, size);
     } else {
         read_packets(data, size, choice % 4 == 1, &meter);

@@ -4,7 +4,7 @@
 #ifndef GPUCAP_DEVICE_NAME_HASH_H
 #define GPUCAP_DEVICE_NAME_HASH_H
 
-#include "block/flow_metadata.h"
+#include "flow/device/describe.h"
 #include "lists/device/dns.h"
 #include "lists/device/hello.h"
 #include "lists/device/http.h"
@@ -96,14 +96,20 @@ GPUCAP_INLINE int stands_for_syn(const struct gpucap_layers *layers, uint32_t fl
     return (flags & METADATA_SYN) && (flags & METADATA_ACK) && !has_dns_port(layers);
 }
 
-/* Whether the name finder could complete a name at this packet. */
-GPUCAP_INLINE int name_may_end_in(OPEN_NET_GLOBAL const uint8_t *packet,
-                                  const struct gpucap_layers *layers)
+GPUCAP_INLINE int has_readable_payload(OPEN_NET_GLOBAL const uint8_t *packet,
+                                       const struct gpucap_layers *layers)
 {
     OPEN_NET_GLOBAL const uint8_t *payload = packet + layers->payload;
     uint32_t size = layers->transport ? layers->payload_size : 0;
     return layers->protocol == 6 ? size != 0
                                  : quic_is_initial(payload, size) || dtls_is_hello(payload, size);
+}
+
+/* Whether the name finder could complete a name at this packet. */
+GPUCAP_INLINE int name_may_end_in(OPEN_NET_GLOBAL const uint8_t *packet,
+                                  const struct gpucap_layers *layers)
+{
+    return has_readable_payload(packet, layers) || may_be_fragment(packet, layers);
 }
 
 /* `flags` are those of the packet's flow metadata, and `kinds` the flow request's. */
@@ -113,13 +119,14 @@ GPUCAP_INLINE uint32_t name_hash_of(OPEN_NET_GLOBAL const uint8_t *packet,
 {
     OPEN_NET_GLOBAL const uint8_t *payload = packet + layers->payload;
     uint32_t size = layers->payload_size;
-    uint32_t hash = flow_hash >> FLOW_HASH_FLAG_BITS << FLOW_HASH_FLAG_BITS |
+    uint32_t fragment = flow_hash & FLOW_HASH_FRAGMENT ? NAME_HASH_FRAGMENT : 0;
+    uint32_t hash = flow_hash >> NAME_HASH_FLAG_BITS << NAME_HASH_FLAG_BITS | fragment |
                     (flags & METADATA_REVERSED ? NAME_HASH_REVERSED : 0) | NAME_HASH_VALID;
     /* Only from a handshake can the finder tell that a segment has overtaken the first. */
     if (flags & METADATA_SYN)
         return (hash ^ (stands_for_syn(layers, flags) ? NAME_HASH_REVERSED : 0)) | NAME_HASH_OPENS;
-    if (!name_may_end_in(packet, layers))
-        return flags & (METADATA_FIN | METADATA_RST) ? hash : 0;
+    if (!has_readable_payload(packet, layers))
+        return flags & (METADATA_FIN | METADATA_RST) ? hash : fragment;
     return layers->protocol != 6 || has_dns_port(layers) ||
                    tls_needs_reading(payload, size, kinds) ||
                    http_needs_reading(payload, size, kinds) || proxy_needs_reading(payload, size)

@@ -1,5 +1,6 @@
 #include "flow/names/finder.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/clock.h"
@@ -24,7 +25,7 @@
 /* A packet that is to be read. */
 struct name_item {
     uint64_t time_ns;
-    uint32_t hash;
+    uint32_t hash; /* in a shard, it has NAME_HASH_FRAGMENT only if it has completed a packet */
     uint16_t view;
     uint16_t index;
 };
@@ -39,6 +40,7 @@ struct name_finder {
         uint32_t item_count;
     } CACHE_ALIGNED shards[SHARDS_MOST];
     struct sender_index index;
+    struct defrag defrag;
 
     /* For this burst. */
     struct burst *burst;
@@ -53,6 +55,8 @@ struct name_finder {
     /* By a packet's place. */
     struct name_item picked[BURST_PACKETS]; /* once they are dealt, this is room for sorting */
     uint64_t rules[BURST_PACKETS];
+    struct fragment_label labels[BURST_PACKETS];
+    struct joined_packet *joined[BURST_PACKETS]; /* NULL again once it has been read */
     struct find *finds[BURST_PACKETS];
     struct verdict verdicts[BURST_PACKETS];
 };
@@ -64,6 +68,7 @@ struct name_finder *name_finder_new(bool exact, struct thread_pool *thread_pool)
     finder->is_exact = exact;
     finder->shard_count = exact ? 1 : SHARDS_MOST;
     finder->thread_pool = thread_pool;
+    defrag_init(&finder->defrag);
     for (unsigned i = 0; i < finder->shard_count; i++)
         senders_init(&finder->shards[i].senders, &finder->index, finder->shard_count);
     return finder;
@@ -86,12 +91,13 @@ void name_finder_free(struct name_finder *finder)
     drop_matches(finder);
     for (unsigned i = 0; i < finder->shard_count; i++)
         senders_clear(&finder->shards[i].senders);
+    defrag_clear(&finder->defrag);
     no_fork_unmap(finder, sizeof *finder);
 }
 
 uint64_t name_finder_count(const struct name_finder *finder, enum name_count kind)
 {
-    uint64_t total = 0;
+    uint64_t total = counter_get(&finder->defrag.counts[kind]);
     for (unsigned i = 0; i < finder->shard_count; i++)
         total += counter_get(&finder->shards[i].senders.counts[kind]);
     return total;
@@ -102,30 +108,49 @@ static bool is_wanted(const struct block_view *view)
     return view->plan->naming & view->plan->listening[view->port];
 }
 
-/* A sender that begins in this burst may have later packets in any of its views. */
-static void expect_senders(void *context, unsigned number)
+static struct name_item item_of(const struct block_view *view, uint32_t index, uint32_t hash)
+{
+    return (struct name_item){view_time(view, index), hash, view->number, (uint16_t)index};
+}
+
+static uint32_t place_of(const struct name_finder *finder, const struct name_item *item)
+{
+    const struct block_view *view = &finder->burst->views[item->view];
+    return view->place + item->index - view->first;
+}
+
+/* Picks the fragments, and expects the senders that begin, which may have later packets in any of
+ * the burst's views. */
+static void survey(void *context, unsigned number)
 {
     struct name_finder *finder = context;
     const struct block_view view = *finder->burst->taken[number];
-    if (!is_wanted(&view))
-        return;
-    for (uint32_t index = view.first; index < view.end; index++)
-        if (view.name_hashes[index] & NAME_HASH_OPENS)
-            sender_expect(&finder->index, view.name_hashes[index]);
+    uint32_t count = 0;
+    for (uint32_t index = is_wanted(&view) ? view.first : view.end; index < view.end; index++) {
+        uint32_t hash = READ_ONCE(view.name_hashes[index]);
+        if (hash & NAME_HASH_OPENS)
+            sender_expect(&finder->index, hash);
+        struct fragment_label *label = &finder->labels[view.place + index - view.first];
+        if ((hash & NAME_HASH_FRAGMENT) && (*label = defrag_label(&view, index, hash)).datagram)
+            finder->picked[view.place + count++] = item_of(&view, index, hash);
+    }
+    finder->picked_counts[number] = count;
 }
 
 static void pick_packets(void *context, unsigned number)
 {
     struct name_finder *finder = context;
     const struct block_view view = *finder->burst->taken[number];
+    struct joined_packet *const *joined = finder->joined + view.place;
     struct name_item *picked = finder->picked + view.place;
     uint32_t count = 0;
     for (uint32_t index = is_wanted(&view) ? view.first : view.end; index < view.end; index++) {
         uint32_t hash = READ_ONCE(view.name_hashes[index]);
+        if ((hash & NAME_HASH_FRAGMENT) && joined[index - view.first])
+            picked[count++] = item_of(&view, index, joined[index - view.first]->hash);
         /* Which packets have a hash is a toss-up, so that takes no branch. */
-        if (sender_may_be_open(&finder->index, hash) & hash)
-            picked[count++] =
-                (struct name_item){view_time(&view, index), hash, view.number, (uint16_t)index};
+        else if (sender_may_be_open(&finder->index, hash) & hash)
+            picked[count++] = item_of(&view, index, hash & ~NAME_HASH_FRAGMENT);
     }
     finder->picked_counts[number] = count;
 }
@@ -208,14 +233,59 @@ static void read_item(struct name_finder *finder, struct name_shard *shard,
 {
     const struct block_view *view = &finder->burst->views[item->view];
     struct find *finds = NULL;
-    uint64_t rules = name_packet_read(&shard->senders, view, item->index, item->hash, &finds);
+    uint32_t place = place_of(finder, item);
+    uint64_t rules =
+        name_packet_read(&shard->senders, view, item->index, item->hash,
+                         item->hash & NAME_HASH_FRAGMENT ? finder->joined[place] : NULL, &finds);
     if (!finds)
         return;
-    uint32_t place = view->place + item->index - view->first;
     finder->rules[place] = rules;
     finder->finds[place] = finds;
     finder->match_places[finder->match_count++] = place;
     finder->has_matches[item->view] = true;
+}
+
+/* Live, work that has used up its time stops while the datapath is behind. */
+struct time_share {
+    uint64_t deadline_ns; /* or 0 */
+    unsigned items;
+    bool is_spent;
+};
+
+static struct time_share begin_share(const struct name_finder *finder, uint64_t length_ns)
+{
+    return (struct time_share){.deadline_ns = finder->is_exact ? 0 : clock_now() + length_ns};
+}
+
+static void count_item(const struct name_finder *finder, struct time_share *share)
+{
+    share->is_spent = share->deadline_ns && share->items++ % ITEMS_BETWEEN_CLOCKS == 0 &&
+                      clock_now() > share->deadline_ns &&
+                      finder->lag_gauge.is_behind(finder->lag_gauge.context);
+}
+
+/* For what `survey` has picked. */
+static void join_fragments(struct name_finder *finder, uint64_t length_ns)
+{
+    const struct burst *burst = finder->burst;
+    struct name_item *end = finder->items;
+    for (unsigned i = 0; i < burst->view_count; i++)
+        end = mempcpy(end, finder->picked + burst->taken[i]->place,
+                      finder->picked_counts[i] * sizeof *end);
+    if (burst->run_count > 1)
+        sort_items(finder->items, finder->picked, (uint32_t)(end - finder->items));
+    struct time_share share = begin_share(finder, length_ns);
+    const struct name_item *item = finder->items;
+    for (; item < end && !share.is_spent; item++) {
+        uint32_t place = place_of(finder, item);
+        struct fragment_label label = finder->labels[place];
+        if (!(label.hash & NAME_HASH_OPENS) && !sender_may_be_open(&finder->index, label.hash))
+            label.hash = 0;
+        finder->joined[place] =
+            defrag_take(&finder->defrag, &burst->views[item->view], item->index, label);
+        count_item(finder, &share);
+    }
+    counter_add(&finder->defrag.counts[NAMES_SKIPPED], (uint64_t)(end - item));
 }
 
 static void run_shard(void *context, unsigned number)
@@ -227,27 +297,26 @@ static void run_shard(void *context, unsigned number)
     if (finder->burst->run_count > 1)
         sort_items(shard->items, finder->picked + (shard->items - finder->items),
                    shard->item_count);
-    uint64_t deadline_ns = finder->is_exact ? 0 : clock_now() + finder->shard_time_ns;
-    bool skips = false;
-    unsigned read = 0;
+    struct time_share share = begin_share(finder, finder->shard_time_ns);
     for (const struct name_item *item = shard->items; item < end; item++) {
         if (end - item > 2 * LOOK_AHEAD)
             ask_early(finder, item + 2 * LOOK_AHEAD);
-        if (end - item > LOOK_AHEAD && !skips)
+        if (end - item > LOOK_AHEAD && !share.is_spent)
             ask_late(finder, item + LOOK_AHEAD);
         bool opens = item->hash & NAME_HASH_OPENS;
-        if (!opens && !senders_find(senders, item->hash, NULL))
-            continue;
-        if (skips) {
+        bool is_due = opens || senders_find(senders, item->hash, NULL);
+        if (is_due && share.is_spent) {
             counter_add(&senders->counts[NAMES_SKIPPED], 1);
-        } else {
+        } else if (is_due) {
             read_item(finder, shard, item);
-            skips = deadline_ns && read++ % ITEMS_BETWEEN_CLOCKS == 0 &&
-                    clock_now() > deadline_ns &&
-                    finder->lag_gauge.is_behind(finder->lag_gauge.context);
+            count_item(finder, &share);
         }
         if (opens)
             senders_refresh(senders, item->hash);
+        if (item->hash & NAME_HASH_FRAGMENT) {
+            free(finder->joined[place_of(finder, item)]);
+            finder->joined[place_of(finder, item)] = NULL;
+        }
     }
 }
 
@@ -287,7 +356,8 @@ void name_finder_run(struct name_finder *finder, struct burst *burst, struct lag
     drop_matches(finder);
     finder->burst = burst;
     finder->lag_gauge = lag_gauge;
-    thread_pool_run(thread_pool, expect_senders, finder, burst->view_count);
+    thread_pool_run(thread_pool, survey, finder, burst->view_count);
+    join_fragments(finder, burst_span_ns(burst) / TIME_SHARE);
     thread_pool_run(thread_pool, pick_packets, finder, burst->view_count);
     uint32_t item_count = deal(finder);
     if (!item_count)

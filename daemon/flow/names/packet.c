@@ -31,7 +31,8 @@ static void look_up_key(struct listener *listener, const uint8_t *key, uint32_t 
             finds_add(&lookup->finds, use->list, key_find(use->list->table.data, key, size), name);
 }
 
-static struct segment segment_of(const uint8_t *packet, const struct gpucap_layers *layers)
+static struct segment segment_of(const uint8_t *packet, const struct gpucap_layers *layers,
+                                 bool may_be_cut)
 {
     const uint8_t *header = packet + layers->transport;
     if (stands_for_syn(layers, header[13]))
@@ -39,7 +40,15 @@ static struct segment segment_of(const uint8_t *packet, const struct gpucap_laye
     bool is_syn = header[13] & METADATA_SYN;
     return (struct segment){gpucap_read_32(header + 4) + is_syn, packet + layers->payload,
                             layers->payload_size, is_syn,
-                            header[13] & (METADATA_FIN | METADATA_RST)};
+                            header[13] & (METADATA_FIN | METADATA_RST) && !may_be_cut};
+}
+
+/* What the first fragment lacked. */
+static struct segment rest_of(struct segment segment, const struct joined_packet *joined)
+{
+    uint32_t read = joined->ends_with_first ? 0 : MIN(joined->first_payload_size, segment.size);
+    return (struct segment){segment.sequence + read, segment.payload + read, segment.size - read,
+                            segment.is_syn && !read, segment.is_last};
 }
 
 /* A datagram goes by its last bytes, which in QUIC are its tag. */
@@ -70,15 +79,39 @@ static uint64_t confirm(struct senders *senders, struct sender *sender,
     return met;
 }
 
+/* The worker has read the names in the first fragment. */
+static uint64_t read_joined_dns(const struct joined_packet *joined, const struct block_view *view,
+                                uint32_t index, struct find **finds)
+{
+    const uint8_t *message = joined->bytes + joined->layers.payload;
+    struct lookup lookup = {.plan = view->plan};
+    struct dns_cursor first = dns_open(message, joined->first_payload_size);
+    struct dns_cursor whole = dns_open(message, joined->layers.payload_size);
+    struct name name;
+    for (struct name seen; dns_next_name(message, joined->layers.payload_size, &whole, &name);)
+        if (!dns_next_name(message, joined->first_payload_size, &first, &seen))
+            look_up(&lookup.listener, &name);
+    *finds = lookup.finds;
+    return finds_confirm(view->plan->lists, view, index, view->plan->naming, finds);
+}
+
 uint64_t name_packet_read(struct senders *senders, const struct block_view *view, uint32_t index,
-                          uint32_t hash, struct find **finds)
+                          uint32_t hash, const struct joined_packet *joined, struct find **finds)
 {
     struct packet packet = view_packet(view, index);
     struct gpucap_layers layers;
     struct flow_key key;
-    gpucap_parse(packet.data, packet.size, view->link_type, &layers);
+    if (joined) {
+        packet.data = joined->bytes;
+        packet.size = joined->size;
+        layers = joined->layers;
+    } else {
+        gpucap_parse(packet.data, packet.size, view->link_type, &layers);
+    }
     if (!layers.ip_count || !layers.transport)
         return 0;
+    if (layers.protocol != 6 && !has_readable_payload(packet.data, &layers))
+        return joined ? read_joined_dns(joined, view, index, finds) : 0;
     flow_scoped_key_of(gpucap_walk_start(packet.data, packet.size, view->link_type), &layers,
                        view->shape->flow_request, &key);
     struct sender *sender = senders_find(senders, hash, &key);
@@ -87,7 +120,11 @@ uint64_t name_packet_read(struct senders *senders, const struct block_view *view
 
     bool is_tcp = layers.protocol == 6;
     uint64_t now_ns = packet.time_ns;
-    struct segment segment = (is_tcp ? segment_of : datagram_of)(packet.data, &layers);
+    bool may_be_cut = !joined && may_be_fragment(packet.data, &layers);
+    struct segment segment =
+        is_tcp ? segment_of(packet.data, &layers, may_be_cut) : datagram_of(packet.data, &layers);
+    if (is_tcp && joined)
+        segment = rest_of(segment, joined);
     if (!sender) {
         sender = senders_add(senders, hash, &key, is_tcp, now_ns);
         if (is_tcp)

@@ -1,9 +1,11 @@
 /* Takes one packet to its sender's reader, and looks up the names that it completes. */
 #pragma once
 
+#include "flow/names/defrag.h"
 #include "flow/names/senders.h"
 #include "lists/finds.h"
 
-/* Returns the rules that it meets by those. The caller frees the finds, which start as NULL. */
+/* Returns the rules that it meets by those. The caller frees the finds, which start as NULL.
+ * `joined` is what the packet completes as a fragment, or NULL. */
 uint64_t name_packet_read(struct senders *senders, const struct block_view *view, uint32_t index,
-                          uint32_t hash, struct find **finds);
+                          uint32_t hash, const struct joined_packet *joined, struct find **finds);

@@ -9,7 +9,7 @@
 
 static uint32_t without_flags(uint32_t hash)
 {
-    return hash & ~(NAME_HASH_VALID | NAME_HASH_OPENS);
+    return hash & ~(NAME_HASH_VALID | NAME_HASH_OPENS | NAME_HASH_FRAGMENT);
 }
 
 static void enlist(struct senders *senders, struct sender *sender)

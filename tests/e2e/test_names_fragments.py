@@ -1,0 +1,107 @@
+"""Host names in packets that IP has cut into fragments, at their own layer or at a tunnel's."""
+
+import itertools
+import struct
+
+import pytest
+
+from support import flows, lists, packets
+from support.flows import DOMAIN, Conversation, hello_for, kept
+from support.hellos import crypto, initial, message
+from support.names import dns, labels
+from support.packets import ACK, FIN, UDP
+from support.programs import FILTERS
+
+NAME = DOMAIN.encode()
+ORDERS = list(itertools.permutations(range(3)))
+TUNNELS = {4: packets.HOSTS[:2], 6: packets.HOSTS6[:2]}
+
+
+@pytest.fixture
+def domains(tmp_path):
+    return lists.write(tmp_path / "domains", [DOMAIN])
+
+
+def cut(carrier, data, identification, cuts=(104, 200)):
+    edges = [0, *cuts, len(data)]
+    return [flows.Packet(carrier.carry(0, data[start:end], False, identification, start,
+                                       end < len(data)))
+            for start, end in itertools.pairwise(edges)]
+
+
+def in_place(talk, packet, identification, **keys):
+    return cut(talk, packet.frame[14 + (40 if talk.is_ipv6 else 20):], identification, **keys)
+
+
+def in_tunnel(version, packet, identification, **keys):
+    """The mirrored frame has its checksum after it."""
+    vxlan = packets.udp(5, 4789, b"\x08" + bytes(7) + packet.frame + b"\xff" * 4)
+    return cut(Conversation(1, UDP, TUNNELS[version]), vxlan, identification, **keys)
+
+
+def cutters(talk):
+    return [lambda *rest: in_place(talk, *rest), lambda *rest: in_tunnel(4, *rest),
+            lambda *rest: in_tunnel(6, *rest)]
+
+
+@pytest.mark.conformance
+def test_the_fragment_that_completes_a_name_meets_the_rule(gpucap, backend, timed, domains):
+    traffic, expected = [], []
+    numbers = itertools.count(1000)
+    for hosts, way, order, name in itertools.product(TUNNELS.values(), range(3), ORDERS,
+                                                     [DOMAIN, "other.example"]):
+        tls, split, quic, resolver = (
+            Conversation(next(numbers), protocol, hosts, port)
+            for protocol, port in [(packets.TCP, 443)] * 2 + [(UDP, 443), (UDP, 53)])
+        hello = hello_for(name, 400)
+        aliases = [labels(b"x" * 60 + b".example")] * 3 + [labels(name.encode())]
+        for talk, packet, after in [
+            (tls, tls.say(0, hello, ACK | FIN), []),
+            (split, split.say(0, hello[:300]), [split.say(0, hello[300:])]),
+            (quic, quic.say(0, initial(crypto(message(name.encode(), 300)))), []),
+            (resolver, resolver.say(0, dns([labels(b"a.example")], aliases)), []),
+        ]:
+            parts = cutters(talk)[way](packet, next(numbers))
+            traffic += [*(parts[at] for at in order), *after]
+            expected += [len(traffic) - 1] * (name == DOMAIN)
+    run = gpucap.filter(timed(traffic), "--domains", domains)
+    assert kept(run) == expected
+    assert run.stats["names"]["timeouts"] == run.stats["names"]["overflows"] == 0
+
+
+def test_a_name_in_a_first_fragment_counts_once(gpucap, timed, domains):
+    tls, resolver = Conversation(1), Conversation(2, UDP, server_port=53)
+    answer = dns([labels(NAME)], [labels(b"x" * 60 + b".example")] * 4)
+    traffic = [*tls.open(), *in_place(tls, tls.say(0, hello_for(DOMAIN) + bytes(300)), 1,
+                                      cuts=[200]),
+               *in_place(resolver, resolver.say(0, answer), 2)]
+    assert kept(gpucap.filter(timed(traffic), "--domains", domains)) == [3, 5]
+
+
+def test_copies_losses_and_an_identification_that_is_used_again(gpucap, timed, domains):
+    def fragments(port, name, identification):
+        return in_tunnel(4, Conversation(port).say(0, hello_for(name, 400)), identification)
+
+    copied = [each for each in fragments(1, DOMAIN, 1) for _ in range(2)]
+    lost = [*fragments(2, "lasted.example", 2)[::2], *fragments(3, DOMAIN, 2)]
+    run = gpucap.filter(timed(copied + lost), "--domains", domains)
+    assert kept(run) == [4, 10] and run.stats["names"]["timeouts"] == 1
+
+
+def test_the_whole_flow_follows_with_a_kernel_too(gpucap, backend, timed, domains):
+    talk = Conversation()
+    traffic = [*talk.open(), *in_place(talk, talk.say(0, hello_for(DOMAIN, 400)), 1),
+               talk.say(1, b"answer"), Conversation(2).say(0, b"other")]
+    run = gpucap.filter(timed(traffic), "--domains", domains, "--flow", "--history=1s",
+                        "--kernel", FILTERS / "forward_all.c")
+    assert kept(run) == list(range(7))
+
+
+def test_a_flood_of_fragments_is_bounded(gpucap, timed, domains):
+    carrier, talk = Conversation(1, UDP), Conversation()
+    flood = [flows.Packet(carrier.carry(0, struct.pack("!Q", number), False, number, 30000, True))
+             for number in range(1000)]
+    run = gpucap.filter(timed(flood + in_place(talk, talk.say(0, hello_for(DOMAIN, 400)), 1)),
+                        "--domains", domains)
+    assert kept(run) == [1002] and run.stats["names"]["evictions"] > 0
+    assert run.stats["names"]["used_bytes"] < 33 << 20
