@@ -84,7 +84,9 @@ static unsigned spare_cores(const struct pipeline *pipeline)
     if (!run_policy_of(pipeline->settings).has_helpers)
         return 0;
     unsigned cores = thread_core_count();
-    return cores - MIN(cores, SPARED_CORES + count_queues_on_our_cores(pipeline));
+    /* A worker that polls leaves nothing of its core to the main thread and to Linux. */
+    unsigned spared = SPARED_CORES + (pipeline->settings->idle == IDLE_POLL);
+    return cores - MIN(cores, spared + count_queues_on_our_cores(pipeline));
 }
 
 int pipeline_start(struct pipeline *pipeline, struct error *error)
