@@ -38,6 +38,12 @@ int list_text_check_lines(const struct list_text *text, struct error *error);
 
 struct span span_of(const char *text);
 
+/* Without its first `size` bytes, which it must have. */
+static inline struct span span_after(struct span span, size_t size)
+{
+    return (struct span){span.at + size, span.size - size};
+}
+
 /* Without any of those characters at either end. */
 struct span span_trim(struct span span, const char *characters);
 

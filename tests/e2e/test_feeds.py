@@ -5,7 +5,7 @@ import json
 import pytest
 
 from support import corpus, feeds, lists
-from support.feeds import DOMAIN, FEEDS, bundle, indicator
+from support.feeds import ADDRESS, DOMAIN, FEEDS, bundle, indicator
 from support.flows import Conversation
 from support.names import dns, labels
 from support.packets import UDP
@@ -22,6 +22,12 @@ def matched(service, kind, contents, traffic=TRAFFIC):
     found = lists.judge(service, list(traffic.values()), rules).values()
     return {name: {list(traffic)[index]: item for index, (item,) in each.items()}
             for name, each in zip(contents, found)}
+
+
+def assert_matches(service, kind, cases, traffic=TRAFFIC):
+    """The cases are {a feed's text: the labels that it matches}."""
+    found = matched(service, kind, {text: text.encode() for text in cases}, traffic)
+    assert {text: set(each) for text, each in found.items()} == cases
 
 
 def clean(*names):
@@ -62,6 +68,23 @@ def test_a_list_picks_its_own_column(service, check):
     text = "domain,ip\nbad.example,192.0.2.7\n"
     assert set(matched(service, "addresses", dict(both=text.encode()))["both"]) == feeds.ADDRESS
     assert 'only "domain" is read' in check("indicators", text, 0)
+
+
+def test_the_highest_rank_of_adblock_decides(service):
+    assert_matches(service, "indicators", {"\n".join(rules.split()): each for rules, each in {
+        "@@||BAD.example^ ||bad.example^$important": DOMAIN,
+        "||bad.example^$important @@||good.bad.example^": DOMAIN,
+        "@@||bad.example^ ||www.bad.example^$3p,important ||good.bad.example^": {"under"},
+        "||bad.example^$important @@||good.bad.example^$important": {"name", "under"},
+        "@@||bad.example^$important ||www.bad.example^$important": set(),
+        "||*.bad.example^ @@||bad.example^": set(),
+        "||bad.example^$important ||bad.example^$badfilter,important ||bad.example^ "
+        "@@||good.bad.example^": {"name", "under"},
+        "||bad.example^ ||www.bad.example^ ||bad.example^$badfilter": {"under"},
+        "||bad.example^ @@||bad.example^ @@||bad.example^$badfilter": DOMAIN,
+        "||192.0.2.7^ @@||192.0.2.7^ ||198.51.100.200^": {"net"},
+        "||192.0.2.7^$important @@||192.0.2.7^": ADDRESS,
+    }.items()})
 
 
 def test_regexes_may_look_like_a_feed(check):

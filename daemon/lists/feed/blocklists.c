@@ -1,70 +1,9 @@
-/* Lists that are meant for an ad blocker or a resolver: Adblock's, response policy zones, and
- * dnsmasq's. */
+/* Lists that are meant for a resolver: response policy zones, and dnsmasq's. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "lists/feed/layouts.h"
-
-static struct span after(struct span span, size_t size)
-{
-    return (struct span){span.at + size, span.size - size};
-}
-
-/* With any other option, a rule is for only some requests to its host. That is no reason to leave
- * out one that blocks a third party, but an exception must hold for all. */
-static bool are_options_general(struct span options, bool is_exception)
-{
-    static const char *const general[] = {"all", "important", "document", "doc", "badfilter"};
-    bool are = true;
-    while (options.size && are) {
-        struct span option = span_cut(&options, ",");
-        are = !is_exception &&
-              (span_is(option, "third-party") || span_is(option, "3p") || span_is(option, "popup"));
-        for (size_t i = 0; i < COUNT_OF(general); i++)
-            are |= span_is(option, general[i]);
-    }
-    return are;
-}
-
-static int add_adblock_rule(struct feed *feed, struct span line, uint32_t number)
-{
-    uint8_t key[ENTRY_KEY_MAX_BYTES];
-    bool is_exception = span_starts(line, "@@");
-    struct span options = after(line, is_exception ? 2 : 0);
-    struct span pattern = span_cut(&options, "$");
-    bool is_cancel = span_ends(options, "badfilter");
-    bool is_anchored = span_starts(pattern, "||");
-    if (is_anchored && (span_ends(pattern, "^") || span_ends(pattern, "^|")))
-        pattern = span_trim(pattern, "|^");
-    else if (is_anchored || !span_has(pattern, ".") || strchr(".-_", *pattern.at))
-        pattern.size = 0;
-    unsigned kind = pattern.size ? entry_guess(pattern) : ENTRY_COMPLEX;
-    bool is_host = (kind == ENTRY_DOMAIN || kind == ENTRY_ADDRESS) && !span_has(pattern, "/") &&
-                   !span_has(pattern, ":") && !span_ends(pattern, ".") &&
-                   !span_has(after(pattern, span_starts(pattern, "*.")), "*");
-    /* Between those signs, what is no host is a mistake. Elsewhere it is a pattern. */
-    if (!is_host || !are_options_general(options, is_exception) ||
-        (!is_anchored && entry_parse(pattern, kind, key, &(uint32_t){0})))
-        kind = ENTRY_COMPLEX;
-    else if (is_exception && is_cancel)
-        kind = ENTRY_RETIRED;
-    else if (is_exception || is_cancel)
-        kind = kind == ENTRY_DOMAIN ? ENTRY_EXCEPTION : ENTRY_RETIRED;
-    return feed_add_exactly(feed, pattern, number, kind, NULL);
-}
-
-int read_adblock(struct feed *feed, const struct layout *layout)
-{
-    (void)layout;
-    int result = 0;
-    for (struct line_cursor cursor = {0}; !result && list_text_next(feed->text, &cursor);) {
-        struct span line = layout_bare_line(cursor.line);
-        if (line.size && !strchr("!#[", *line.at))
-            result = add_adblock_rule(feed, line, cursor.number);
-    }
-    return result;
-}
 
 /* An address's labels are its prefix length and then its parts, the last first. "zz" is "::". */
 static int add_rpz_address(struct feed *feed, struct span labels, uint32_t number)
@@ -78,7 +17,7 @@ static int add_rpz_address(struct feed *feed, struct span labels, uint32_t numbe
     FILE *out = must(open_memstream(&text.data, &text.size));
     for (bool is_first = true; labels.size; is_first = false) {
         const char *dot = memrchr(labels.at, '.', labels.size);
-        struct span part = after(labels, dot ? (size_t)(dot + 1 - labels.at) : 0);
+        struct span part = span_after(labels, dot ? (size_t)(dot + 1 - labels.at) : 0);
         labels.size -= part.size + (dot != NULL);
         fputs(is_first ? "" : is_ipv4 ? "." : ":", out);
         if (span_is(part, "zz"))
@@ -190,7 +129,7 @@ static int add_dnsmasq_option(struct feed *feed, struct span line, uint32_t numb
     const char *last = memrchr(rest.at, '/', rest.size);
     if (last == rest.at)
         return feed_refuse(feed, number, line, "has no slash after its domain");
-    struct span target = after(rest, (size_t)(last + 1 - rest.at));
+    struct span target = span_after(rest, (size_t)(last + 1 - rest.at));
     bool passes = !span_is(option, "address") && target.size && !strchr(" \t", *target.at) &&
                   !span_is(target, "0.0.0.0") && !span_is(target, "::");
     for (struct span names = {rest.at + 1, (size_t)(last - rest.at) - 1}; names.size;)
