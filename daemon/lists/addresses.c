@@ -1,10 +1,10 @@
 /* Turns addresses, prefixes and ranges into stretches. Where entries overlap, the narrowest wins.
- */
+ * An exception competes only with the entries of its own file. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "lists/builder.h"
-#include "lists/hosts.h"
+#include "lists/feed/entry.h"
 
 #define INDEX_BITS_MOST 22
 #define PILE_BITS_MOST 18
@@ -13,7 +13,9 @@ struct range {
     address_value first;
     address_value last;
     uint32_t entry;
-    uint32_t bits;
+    uint16_t heap; /* 0, unless its file has exceptions */
+    uint8_t bits;
+    bool is_exception;
 } __attribute__((packed));
 
 static int compare_ranges(const void *one, const void *other)
@@ -53,17 +55,24 @@ static struct range *sort_ranges(struct range *ranges, size_t count)
 struct heap {
     const struct range **items;
     size_t count;
+    size_t capacity;
 };
 
 static bool is_narrower(const struct range *one, const struct range *other)
 {
     address_value width = one->last - one->first;
     address_value other_width = other->last - other->first;
-    return width != other_width ? width < other_width : one->entry < other->entry;
+    if (width != other_width)
+        return width < other_width;
+    return one->is_exception != other->is_exception ? one->is_exception : one->entry < other->entry;
 }
 
 static void heap_push(struct heap *heap, const struct range *range)
 {
+    if (heap->count == heap->capacity) {
+        heap->capacity = 2 * heap->count + 1;
+        heap->items = must(reallocarray(heap->items, heap->capacity, sizeof *heap->items));
+    }
     size_t at = heap->count++;
     for (; at && is_narrower(range, heap->items[(at - 1) / 2]); at = (at - 1) / 2)
         heap->items[at] = heap->items[(at - 1) / 2];
@@ -83,32 +92,50 @@ static void heap_pop(struct heap *heap)
     heap->items[at] = range;
 }
 
+/* Returns the entry that has the address, or 0. It lowers `last` to where that may end. */
+static uint32_t entry_at(struct heap heaps[], size_t heap_count, address_value at,
+                         address_value *last)
+{
+    const struct range *best = NULL;
+    for (struct heap *heap = heaps; heap < heaps + heap_count; heap++) {
+        while (heap->count && heap->items[0]->last < at)
+            heap_pop(heap);
+        if (!heap->count)
+            continue;
+        const struct range *top = heap->items[0];
+        *last = MIN(*last, top->last);
+        if (!top->is_exception && (!best || is_narrower(top, best)))
+            best = top;
+    }
+    return best ? best->entry : 0;
+}
+
 /* Returns how many stretches the sorted ranges make: at most twice as many, and one. */
 static size_t sweep(const struct range ranges[], size_t count, unsigned bits, uint32_t starts[],
                     uint32_t entries[])
 {
-    struct heap heap = {must(calloc(count + 1, sizeof *heap.items)), 0};
+    struct heap heaps[1 + LIST_MAX_FILES] = {0};
+    size_t heap_count = 0;
     size_t made = 0;
     size_t next = 0;
     for (address_value at = 0;;) {
-        while (next < count && ranges[next].first == at)
-            heap_push(&heap, &ranges[next++]);
-        while (heap.count && heap.items[0]->last < at)
-            heap_pop(&heap);
-        uint32_t entry = heap.count ? heap.items[0]->entry : 0;
+        for (; next < count && ranges[next].first == at; next++) {
+            heap_push(&heaps[ranges[next].heap], &ranges[next]);
+            heap_count = MAX(heap_count, ranges[next].heap + 1u);
+        }
+        address_value last = next < count ? ranges[next].first - 1 : address_ones(bits);
+        uint32_t entry = entry_at(heaps, heap_count, at, &last);
         if (!made || entries[made - 1] != entry) {
             entries[made++] = entry;
             for (unsigned shift = bits; shift; shift -= 32)
                 *starts++ = (uint32_t)(at >> (shift - 32));
         }
-        address_value last = heap.count ? heap.items[0]->last : address_ones(bits);
-        if (next < count && ranges[next].first <= last)
-            last = ranges[next].first - 1;
         if (last == address_ones(bits))
             break;
         at = last + 1;
     }
-    free(heap.items);
+    for (size_t i = 0; i < heap_count; i++)
+        free(heaps[i].items);
     return made;
 }
 
@@ -140,10 +167,15 @@ int addresses_build(struct table_builder *builder, struct error *error)
     struct range *ranges = must(calloc(lines->count + 1, sizeof *ranges));
     size_t count = 0;
     size_t ipv4_count = 0;
+    uint16_t heap_of_file[LIST_MAX_FILES] = {0};
+    uint16_t last_heap = 0;
+    FOR_EACH_LINE (lines)
+        if (line->kind == ENTRY_EXCEPTION && !heap_of_file[line->file])
+            heap_of_file[line->file] = ++last_heap;
     FOR_EACH_LINE (lines) {
         char text[LIST_LINE_MAX_BYTES + 1];
         struct address_range range;
-        if (line->kind != ENTRY_ADDRESS)
+        if (entry_subject(line_span(lines, line), line->kind) != ENTRY_ADDRESS)
             continue;
         hosts_normalise(line_span(lines, line), text);
         const char *complaint = hosts_parse_range(text, &range);
@@ -151,8 +183,12 @@ int addresses_build(struct table_builder *builder, struct error *error)
             free(ranges);
             return line_refuse(lines, line, complaint, error);
         }
-        ranges[count++] =
-            (struct range){range.first, range.last, line_entry(lines, line), range.bits};
+        ranges[count++] = (struct range){range.first,
+                                         range.last,
+                                         line_entry(lines, line),
+                                         heap_of_file[line->file],
+                                         (uint8_t)range.bits,
+                                         line->kind == ENTRY_EXCEPTION};
         ipv4_count += range.bits == 32;
     }
     ranges = sort_ranges(ranges, count);

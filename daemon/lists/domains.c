@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/log.h"
-#include "lists/hosts.h"
+#include "lists/feed/entry.h"
 #include "lists/slots.h"
 
 /* Returns what is wrong with the line, or NULL. */
@@ -105,7 +105,7 @@ int domains_build(struct table_builder *builder, struct error *error)
     int result = 0;
     FOR_EACH_LINE (lines) {
         char text[LIST_LINE_MAX_BYTES + 1];
-        if (line->kind != ENTRY_DOMAIN && line->kind != ENTRY_EXCEPTION)
+        if (entry_subject(line_span(lines, line), line->kind) != ENTRY_DOMAIN)
             continue;
         hosts_normalise(line_span(lines, line), text);
         const char *complaint = gather(&gathering, text, line_entry(lines, line));

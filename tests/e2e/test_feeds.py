@@ -87,6 +87,33 @@ def test_the_highest_rank_of_adblock_decides(service):
     }.items()})
 
 
+def zone(*records):
+    """A record that starts with ! is an exception."""
+    return "".join(f"{each.lstrip('!')} CNAME {'rpz-passthru' * (each[0] == '!')}.\n"
+                   for each in records)
+
+
+@pytest.mark.parametrize("kind", ["indicators", "addresses"])
+def test_the_longest_prefix_of_a_zone_decides(service, kind):
+    assert_matches(service, kind, {
+        zone("4.0.0.0.192.rpz-ip", "!32.7.2.0.192.rpz-ip", "!a.example"): {"net"},
+        zone("4.0.0.0.192.rpz-ip", "!32.6.2.0.192.rpz-ip", "!29.8.2.0.192.rpz-ip"):
+            ADDRESS | {"net"},
+        zone("!5.0.0.0.192.rpz-ip", "4.0.0.0.192.rpz-ip", "32.7.2.0.192.rpz-ip"): ADDRESS,
+        zone("24.0.2.0.192.rpz-client-ip", "!24.0.2.0.192.rpz-client-ip"): set(),
+        zone("48.zz.7.db8.2001.rpz-ip", "!128.9.zz.7.db8.2001.rpz-ip"): set(),
+    })
+
+
+def test_a_zone_spares_no_address_of_another_file(service, capture):
+    texts = [zone("4.0.0.0.192.rpz-ip", "!32.7.2.0.192.rpz-ip", "!24.0.100.51.198.rpz-ip"),
+             zone("8.0.0.0.198.rpz-ip", "!16.0.0.51.198.rpz-ip"), "192.0.2.0/24"]
+    paths = [lists.write(service.folder / f"{at}.txt", [text]) for at, text in enumerate(texts)]
+    service.read(capture(list(TRAFFIC.values())),
+                 rules=[dict(name="all", event=True, indicators=paths)])
+    assert {list(TRAFFIC)[index] for index in lists.matches(service, ["all"])["all"]} == ADDRESS
+
+
 def test_regexes_may_look_like_a_feed(check):
     assert "warning" not in check("regexes", "!DOCTYPE\n^GET (a||b)\n", 0)
 

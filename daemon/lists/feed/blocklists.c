@@ -6,7 +6,7 @@
 #include "lists/feed/layouts.h"
 
 /* An address's labels are its prefix length and then its parts, the last first. "zz" is "::". */
-static int add_rpz_address(struct feed *feed, struct span labels, uint32_t number)
+static int add_rpz_address(struct feed *feed, struct span labels, uint32_t number, unsigned kind)
 {
     struct span length = span_cut(&labels, ".");
     size_t dots = 0;
@@ -27,7 +27,7 @@ static int add_rpz_address(struct feed *feed, struct span labels, uint32_t numbe
     }
     fprintf(out, "/%.*s", (int)length.size, length.at);
     fclose(out);
-    int result = feed_add_exactly(feed, span_of(text.data), number, ENTRY_ADDRESS, NULL);
+    int result = feed_add_exactly(feed, span_of(text.data), number, kind, NULL);
     free(text.data);
     return result;
 }
@@ -57,12 +57,12 @@ static int add_rpz_policy(struct feed *feed, struct span owner, struct span data
 {
     bool passes = span_starts(data, "rpz-passthru") || span_starts(data, "rpz-tcp-only");
     bool is_address = span_ends(owner, ".rpz-ip") || span_ends(owner, ".rpz-client-ip");
-    if (span_ends(owner, ".rpz-nsdname") || span_ends(owner, ".rpz-nsip") || (is_address && passes))
+    if (span_ends(owner, ".rpz-nsdname") || span_ends(owner, ".rpz-nsip"))
         return feed_add(feed, owner, number, passes ? ENTRY_RETIRED : ENTRY_OTHER, NULL);
     if (!is_address)
         return feed_add_exactly(feed, owner, number, passes ? ENTRY_EXCEPTION : ENTRY_DOMAIN, NULL);
     owner.size = (size_t)((const char *)memrchr(owner.at, '.', owner.size) - owner.at);
-    return add_rpz_address(feed, owner, number);
+    return add_rpz_address(feed, owner, number, passes ? ENTRY_EXCEPTION : ENTRY_ADDRESS);
 }
 
 static int add_rpz_record(struct feed *feed, struct zone *zone, struct span line, uint32_t number)

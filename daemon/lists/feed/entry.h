@@ -20,6 +20,13 @@ enum {
 /* By its shape alone. Text that is no indicator gives the kind that it is most like. */
 unsigned entry_guess(struct span text);
 
+/* The kind itself; or for an exception, the kind that it spares. An address is spared as a prefix.
+ */
+static inline unsigned entry_subject(struct span text, unsigned kind)
+{
+    return kind != ENTRY_EXCEPTION ? kind : span_has(text, "/") ? ENTRY_ADDRESS : ENTRY_DOMAIN;
+}
+
 /* Returns what is wrong with it, or NULL. For other kinds than addresses and domains, it also makes
  * the key, which starts with the kind. */
 const char *entry_parse(struct span text, unsigned kind, uint8_t key[ENTRY_KEY_MAX_BYTES],

@@ -48,7 +48,7 @@ bool feed_wants(const struct feed *feed, unsigned kind)
     if (feed->list == LIST_ADDRESSES)
         return kind == ENTRY_ADDRESS || kind == ENTRY_ENDPOINT;
     if (feed->list == LIST_DOMAINS)
-        return kind == ENTRY_DOMAIN || kind == ENTRY_EXCEPTION;
+        return kind == ENTRY_DOMAIN;
     return kind < ENTRY_KINDS;
 }
 
@@ -64,7 +64,7 @@ int feed_add_exactly(struct feed *feed, struct span text, uint32_t number, unsig
         return -1;
     if (kind < ENTRY_KINDS && text.size > LIST_LINE_MAX_BYTES)
         return feed_refuse(feed, number, text, "is longer than the limit of 65536 bytes");
-    if (!feed_wants(feed, kind)) {
+    if (!feed_wants(feed, entry_subject(text, kind))) {
         feed->left_out[kind]++;
         return 0;
     }
