@@ -135,6 +135,13 @@ def test_an_event_has_what_the_feed_says(service):
                                          description="A beacon", confidence=85)
 
 
+def test_a_nul_in_json_is_shown_as_its_symbol(service):
+    text = json.dumps([{"a\0": 1, "domain": "bad.example", "comment": "a\0b \\u0000"},
+                       dict(type="text", value="\0")])
+    item = matched(service, "indicators", dict(nul=text.encode()))["nul"]["name"]
+    assert item["description"] == "a\u2400b \\u0000"
+
+
 def test_several_files_are_one_list(service, gpucap, capture):
     paths = [lists.write(service.folder / name, [FEEDS[name][0]]) for name in ("adblock", "feodo")]
     paths.append(lists.write(service.folder / "more", ["good.bad.example"]))
@@ -176,6 +183,9 @@ def test_what_is_left_out_is_counted(check):
     ("$TTL 1\n$INCLUDE /etc/passwd\n", 2, "directive"), ("||a.example^\n||a..b^\n", 2, "empty"),
     ("local=/a.example/\nlocal=/b.example\n", 2, "slash"),
     (bundle(indicator("(" * 10**4 + feeds.OLD)), 7, "32 levels"),
+    (json.dumps(["a.example", "b.example\0"], indent=1), 3, "has a NUL"),
+    (json.dumps(dict(id=1, url="http://a.example/a\0b"), indent=1), 3, "has a NUL"),
+    (bundle(indicator("[url:value = 'a.example/\0']")), 7, "has a NUL"),
     ('{"a":' * 100 + "1" + "}" * 100, 1, "64 levels"), ('[{"a":' * 10**5, 1, "depth"),
 ], ids=lambda value: ascii(value)[:24])
 def test_a_bad_entry_is_named(check, text, line, cause):

@@ -68,6 +68,8 @@ int feed_add_exactly(struct feed *feed, struct span text, uint32_t number, unsig
         feed->left_out[kind]++;
         return 0;
     }
+    if (span_has(text, FEED_NUL))
+        return feed_refuse(feed, number, text, "has a NUL in it, which no indicator does");
     feed->taken += kind != ENTRY_EXCEPTION;
     return lines_add(feed->lines, text, number, kind, context, feed->error);
 }

@@ -6,6 +6,9 @@
 #include "lists/feed/entry.h"
 #include "lists/lines.h"
 
+/* What stands for a NUL that a feed has as an escape: U+2400, the symbol for one. */
+#define FEED_NUL "\xe2\x90\x80"
+
 struct feed {
     struct lines *lines;
     const struct list_text *text;

@@ -2,6 +2,7 @@
  * have several values in a row. */
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
@@ -258,9 +259,24 @@ static int walk_value(struct walk *walk, json_t *value, enum place place, unsign
     return 0;
 }
 
+/* Returns a copy with the escape of FEED_NUL for each of a NUL, or NULL if there is none. Unlike
+ * JSON_ALLOW_NUL, that also serves for keys, and leaves no string that C would cut short. */
+static char *replace_nuls(const char *text)
+{
+    char *copy = strstr(text, "\\u0000") ? text_copy(text) : NULL;
+    for (char *at = copy; at && (at = strchr(at, '\\')) && at[1]; at += 2) {
+        if (strncmp(at, "\\u0000", strlen("\\u0000")) == 0) {
+            at[2] = '2';
+            at[3] = '4';
+        }
+    }
+    return copy;
+}
+
 static int walk_values(struct walk *walk)
 {
     const struct list_text *text = walk->feed->text;
+    const char *text_end = walk->at + text->size;
     for (bool is_first = true;;) {
         /* Between values there may be byte order marks and comments. */
         count_lines_to(walk, walk->at + strspn(walk->at, " \t\r\n" BYTE_ORDER_MARK));
@@ -272,7 +288,7 @@ static int walk_values(struct walk *walk)
             return 0;
         const char *start = walk->at;
         json_error_t problem;
-        json_t *value = json_loadb(start, text->size - (size_t)(start - text->data),
+        json_t *value = json_loadb(start, (size_t)(text_end - start),
                                    JSON_DISABLE_EOF_CHECK | JSON_REJECT_DUPLICATES, &problem);
         if (!value) {
             count_lines_to(walk, start + MAX(problem.position - 1, 0));
@@ -299,9 +315,11 @@ int read_json(struct feed *feed, const struct layout *layout)
     if (feed->text->size > JSON_MOST_BYTES)
         return fail_usage(feed->error, "%s has more than the limit of %zu bytes of JSON",
                           feed->text->path, JSON_MOST_BYTES);
-    struct walk walk = {feed, feed->text->data, 1, .versions = must(json_object()),
+    char *copy = replace_nuls(feed->text->data);
+    struct walk walk = {feed, copy ? copy : feed->text->data, 1, .versions = must(json_object()),
                         .families = must(json_object())};
     int result = walk_values(&walk);
+    free(copy);
     json_decref(walk.versions);
     json_decref(walk.families);
     if (result == 0 && !walk.is_known)
