@@ -64,10 +64,34 @@ def test_a_list_of_one_kind_takes_its_own(service, backend, kind, own):
         name: FEEDS[name][1] & own for name in found}
 
 
-def test_a_list_picks_its_own_column(service, check):
-    text = "domain,ip\nbad.example,192.0.2.7\n"
-    assert set(matched(service, "addresses", dict(both=text.encode()))["both"]) == feeds.ADDRESS
-    assert 'only "domain" is read' in check("indicators", text, 0)
+def both_layouts(header, *rows):
+    """The same records as a table and as JSON lines."""
+    return ["\n".join([header, *rows]),
+            "\n".join(json.dumps(dict(zip(header.split(","), row.split(",")))) for row in rows)]
+
+
+def test_every_column_of_indicators_is_read(service):
+    url = "http://dl.example/b"
+    assert_matches(service, "indicators", {text: each for records, each in {
+        ("domain,ip,url", f"bad.example,192.0.2.7,{url}"): DOMAIN | ADDRESS | {"other path"},
+        ("domain,ip,port", "old.example,N/A,", ",192.0.2.7,8443"): {"retired", "endpoint"},
+        ("url,domain,ip", f"{url},DL.example,", f"{url},example,",
+         "http://192.0.2.7:81/a,,192.0.2.7"): {"other path"},
+        ("id,url,ip,indicator", "1,http://ref.example/1,192.0.2.7,old.example"): {"retired"},
+        ("ip,dst_ip,domain", "192.0.2.7,198.51.100.200,old.example"): {"net", "retired"},
+        ("domain,start,end,address", "old.example,2026-01-01,2026-02-01,1 High St"): {"retired"},
+    }.items() for text in both_layouts(*records)})
+
+
+def test_a_list_of_one_kind_reads_the_host_beside_a_url(service):
+    texts = both_layouts("url,domain,ip", "http://192.0.2.7/a,bad.example,192.0.2.7")
+    assert_matches(service, "addresses", dict.fromkeys(texts, ADDRESS))
+
+
+def test_a_sha1_beside_a_url_is_a_file_hash(check):
+    for text in both_layouts("sha1,url", f"{'5' * 40},http://a.example/"):
+        assert "1 entries are in use, and these are left out: 1 file hashes" in check(
+            "indicators", text, 0)
 
 
 def test_the_highest_rank_of_adblock_decides(service):
@@ -186,6 +210,8 @@ def test_what_is_left_out_is_counted(check):
     (json.dumps(["a.example", "b.example\0"], indent=1), 3, "has a NUL"),
     (json.dumps(dict(id=1, url="http://a.example/a\0b"), indent=1), 3, "has a NUL"),
     (bundle(indicator("[url:value = 'a.example/\0']")), 7, "has a NUL"),
+    ('{"domain":"a.example",\n"ip":"192.0.2.300"}', 2, "not an address"),
+    ("ip," * 17 + "\n" + "192.0.2.7," * 17, 2, "16 columns"),
     ('{"a":' * 100 + "1" + "}" * 100, 1, "64 levels"), ('[{"a":' * 10**5, 1, "depth"),
 ], ids=lambda value: ascii(value)[:24])
 def test_a_bad_entry_is_named(check, text, line, cause):

@@ -69,29 +69,30 @@ static struct span span_from(json_t *value, char number[NUMBER_BYTES])
                                           : number);
 }
 
-/* Returns the key that has its indicator, or NULL. */
-static const char *read_record(json_t *object, struct record *record, char numbers[][NUMBER_BYTES])
+/* NULL if the member means nothing to a record. */
+static const struct column *column_of(json_t *object, const char *key, json_t *value)
 {
-    const struct column *chosen[FIELDS] = {0};
-    const char *value_key = NULL;
+    static const struct column owner = {"domain", FIELD_VALUE, ENTRY_OTHER};
+    const struct column *column = column_find(span_of(key));
+    if (!column || (column->field == FIELD_VALUE && !json_is_string(value)))
+        return NULL;
+    /* An autonomous system's domain is its owner's. */
+    return column->kind == ENTRY_DOMAIN && json_object_get(object, "asn") &&
+                   json_object_get(object, "rir")
+               ? &owner
+               : column;
+}
+
+static bool has_value(json_t *object)
+{
     const char *key;
     json_t *value;
     json_object_foreach (object, key, value) {
-        const struct column *column = column_find(span_of(key));
-        if (!column || (chosen[column->field] && chosen[column->field] < column) ||
-            (column->field == FIELD_VALUE && !json_is_string(value)))
-            continue;
-        chosen[column->field] = column;
-        record->fields[column->field] = span_from(value, numbers[column->field]);
-        record->kind = column->field == FIELD_VALUE ? column->kind : record->kind;
-        value_key = column->field == FIELD_VALUE ? key : value_key;
+        const struct column *column = column_of(object, key, value);
+        if (column && column->field == FIELD_VALUE)
+            return true;
     }
-    /* Of an autonomous system, that is its owner's. */
-    if (record->kind == ENTRY_DOMAIN && json_object_get(object, "asn") &&
-        json_object_get(object, "rir"))
-        record->kind = ENTRY_OTHER;
-    record->fields[FIELD_END].size *= value_key && strcasecmp(value_key, "start") == 0;
-    return value_key;
+    return false;
 }
 
 /* Returns 1 if that time has passed, 0 if it has not, and -1 if it is no time. */
@@ -188,6 +189,28 @@ static bool is_envelope(json_t *object)
 
 static int walk_value(struct walk *walk, json_t *value, enum place place, unsigned depth);
 
+static int walk_record(struct walk *walk, json_t *object, enum place place, unsigned depth)
+{
+    struct record record = {0};
+    char numbers[FIELDS][NUMBER_BYTES];
+    const char *key;
+    json_t *value;
+    json_object_foreach (object, key, value) {
+        const struct column *column = column_of(object, key, value);
+        pass_string(walk);
+        if (!record_wants(&record, column))
+            column = NULL;
+        record_put(&record, column, column ? span_from(value, numbers[column->field]) : span_of(""),
+                   walk->number);
+        if (walk_value(walk, value, PLACE_NONE, depth + 1))
+            return -1;
+    }
+    if (place == PLACE_ATTRIBUTE && !record.fields[CONTEXT_DESCRIPTION].size)
+        record.fields[CONTEXT_DESCRIPTION] = span_of(walk->event);
+    walk->is_known = true;
+    return record_add(walk->feed, &record);
+}
+
 static int walk_object(struct walk *walk, json_t *object, enum place place, unsigned depth)
 {
     const char *type = text_at(object, "type");
@@ -196,36 +219,29 @@ static int walk_object(struct walk *walk, json_t *object, enum place place, unsi
     bool is_stix = has_pattern || strcmp(type, "bundle") == 0 ||
                    (*type && span_starts(span_of(text_at(object, "id")), type));
     bool is_event = json_object_get(object, "Attribute") || json_object_get(object, "Object");
-    struct record record = {0};
-    char numbers[FIELDS][NUMBER_BYTES];
-    const char *own_key = NULL;
     place = place == PLACE_TOP && is_event ? PLACE_MISP : place;
     if (json_is_true(json_object_get(object, "deleted")))
         place = PLACE_NONE;
     bool is_indicator = (place == PLACE_TOP || place == PLACE_STIX) && has_pattern;
-    if (is_indicator)
-        own_key = "pattern";
-    else if (place == PLACE_ATTRIBUTE ||
-             (place == PLACE_TOP && !is_stix && !(walk->is_alone && !depth && is_envelope(object))))
-        own_key = read_record(object, &record, numbers);
-    if ((is_indicator || place == PLACE_ATTRIBUTE) &&
-        !(own_key && json_is_string(json_object_get(object, own_key))))
+    bool may_be_record =
+        place == PLACE_ATTRIBUTE ||
+        (place == PLACE_TOP && !is_stix && !(walk->is_alone && !depth && is_envelope(object)));
+    if (may_be_record && has_value(object))
+        return walk_record(walk, object, place, depth);
+    if (place == PLACE_ATTRIBUTE ||
+        (is_indicator && !json_is_string(json_object_get(object, "pattern"))))
         return fail_usage(walk->feed->error, "%s:%u: the entry after this has no %s",
                           walk->feed->text->path, walk->number, is_indicator ? "pattern" : "value");
     if (place == PLACE_MISP && *text_at(object, "info"))
         walk->event = text_at(object, "info");
-    if (place == PLACE_ATTRIBUTE && !record.fields[CONTEXT_DESCRIPTION].size)
-        record.fields[CONTEXT_DESCRIPTION] = span_of(walk->event);
-    walk->is_known |= own_key || is_stix || strcmp(type, "metadata") == 0;
+    walk->is_known |= is_stix || strcmp(type, "metadata") == 0;
     const char *key;
     json_t *value;
     json_object_foreach (object, key, value) {
         pass_string(walk);
-        record.number = walk->number;
-        if (own_key && strcmp(key, own_key) == 0 &&
-            (is_indicator ? add_indicator(walk, object) : record_add(walk->feed, record)))
+        if (is_indicator && strcmp(key, "pattern") == 0 && add_indicator(walk, object))
             return -1;
-        enum place inner = own_key ? PLACE_NONE : place_within(place, key);
+        enum place inner = is_indicator ? PLACE_NONE : place_within(place, key);
         inner = inner == PLACE_TOP && is_stix ? PLACE_NONE : inner;
         if (inner == PLACE_STIX) {
             find_versions(walk, value);

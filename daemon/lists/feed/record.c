@@ -4,6 +4,7 @@
 
 #define NAME_MOST_BYTES 24
 
+/* Of two for one field and kind, the earlier is the better. */
 static const struct column columns[] = {
     {"ioc_value", FIELD_VALUE, ENTRY_ANY},
     {"indicator", FIELD_VALUE, ENTRY_ANY},
@@ -108,68 +109,209 @@ static unsigned kind_of_type(struct span type)
     return is_hash ? ENTRY_FILE_HASH : ENTRY_OTHER;
 }
 
-/* An address, a sign, and the range's end or the prefix. */
-static int add_range(struct feed *feed, const struct record *record, char sign, struct span rest,
-                     const struct context *context)
+bool record_wants(const struct record *record, const struct column *column)
 {
-    struct span first = record->fields[FIELD_VALUE];
-    char *text =
-        text_format("%.*s%c%.*s", (int)first.size, first.at, sign, (int)rest.size, rest.at);
-    int result = feed_add_exactly(feed, span_of(text), record->number, ENTRY_ADDRESS, context);
+    return column && (!record->columns[column->field] || column < record->columns[column->field]);
+}
+
+void record_put(struct record *record, const struct column *column, struct span text,
+                uint32_t number)
+{
+    record->cell_count++;
+    if (!record_wants(record, column))
+        return;
+    /* A spreadsheet keeps the quotes of a cell that has a space before them. */
+    text = span_trim(text, span_starts(span_trim(text, " "), "\"") ? " \t\"" : " \t");
+    if (span_is(text, "None") || span_is(text, "-"))
+        text.size = 0;
+    if (column->field != FIELD_VALUE) {
+        record->columns[column->field] = column;
+        record->fields[column->field] = text;
+    } else if (record->value_count < RECORD_VALUES_MOST) {
+        record->starts_with_value |= record->cell_count == 1;
+        record->values[record->value_count++] = (struct record_value){column, text, number};
+    } else {
+        record->has_too_many = true;
+    }
+}
+
+static bool is_called(const struct record_value *value, const char *name)
+{
+    return strcmp(value->column->name, name) == 0;
+}
+
+static const struct record_value *values_end(const struct record *record)
+{
+    return record->values + record->value_count;
+}
+
+bool record_names_indicators(const struct record *record)
+{
+    bool names = false;
+    for (const struct record_value *value = record->values; value < values_end(record); value++)
+        names |= !is_called(value, "start") || record->columns[FIELD_END];
+    return names;
+}
+
+/* A column for indicators of any kind is the only one, and the others describe it. Returns NULL if
+ * there is no such column. */
+static const struct record_value *find_sole(const struct record *record)
+{
+    const struct record_value *sole = NULL;
+    for (const struct record_value *value = record->values; value < values_end(record); value++)
+        if (value->column->kind == ENTRY_ANY && (!sole || value->column < sole->column))
+            sole = value;
+    /* After a column of one kind, and with no type, "ioc" says what the indicator is of. */
+    bool is_remark = sole && is_called(sole, "ioc") && record->starts_with_value &&
+                     record->values[0].column->kind != ENTRY_ANY && !record->columns[FIELD_TYPE];
+    return is_remark ? NULL : sole;
+}
+
+/* One of several cells may have a word for nothing, a sinkhole, or what its name also means. */
+static bool is_filled(const struct record *record, const struct record_value *value)
+{
+    static const char *const blanks[] = {"n/a", "null", "unknown", "0.0.0.0", "127.0.0.1"};
+    uint8_t key[ENTRY_KEY_MAX_BYTES];
+    bool is = value->text.size && value->column->kind != ENTRY_ANY;
+    for (size_t i = 0; i < COUNT_OF(blanks); i++)
+        is &= !span_is(value->text, blanks[i]);
+    if (is_called(value, "start"))
+        is &= record->columns[FIELD_END] != NULL;
+    if (is && (is_called(value, "start") || is_called(value, "address")))
+        return value->text.size <= LIST_LINE_MAX_BYTES &&
+               !entry_parse(value->text, ENTRY_ADDRESS, key, &(uint32_t){0});
+    return is;
+}
+
+/* Whether the text is the URL's host, with or without a port, or a domain above that host. */
+static bool repeats_host(struct span text, struct span url)
+{
+    uint8_t key[ENTRY_KEY_MAX_BYTES];
+    char name[LIST_LINE_MAX_BYTES + 1];
+    uint32_t size;
+    if (MAX(text.size, url.size) > LIST_LINE_MAX_BYTES || entry_parse(url, ENTRY_URL, key, &size))
+        return false;
+    struct span host = span_trim(span_cut(&(struct span){(char *)key + 1, size - 1}, "/"), "[]");
+    hosts_normalise(text, name);
+    char *colon = strrchr(name, ':');
+    if (colon && (colon == strchr(name, ':') || colon[-1] == ']'))
+        *colon = '\0';
+    struct span bare = span_trim(span_of(name), "[].*");
+    name[(size_t)(bare.at - name) + bare.size] = '\0';
+    return span_ends(host, bare.at) &&
+           (host.size == bare.size || host.at[host.size - bare.size - 1] == '.');
+}
+
+/* Whether `value` only says more about `other`. Both are filled. */
+static bool describes(const struct feed *feed, const struct record_value *value,
+                      const struct record_value *other)
+{
+    unsigned kind = value->column->kind;
+    /* Such as a source beside its destination, or a JA3's text beside its hash. */
+    if (kind == other->column->kind)
+        return (kind == ENTRY_ADDRESS || kind == ENTRY_JA3) && other->column < value->column;
+    return (kind == ENTRY_ADDRESS || kind == ENTRY_DOMAIN) && other->column->kind == ENTRY_URL &&
+           feed_wants(feed, ENTRY_URL) && repeats_host(value->text, other->text);
+}
+
+static unsigned kind_of_value(const struct record *record, const struct record_value *own)
+{
+    for (const struct record_value *value = record->values; value < values_end(record); value++)
+        if (own->column->kind == ENTRY_CERTIFICATE &&
+            (value->column->kind == ENTRY_URL || value->column->kind == ENTRY_FILE_HASH))
+            return ENTRY_FILE_HASH;
+    return own->column->kind;
+}
+
+/* An address, a sign, and the range's end or the prefix. */
+static int add_range(struct feed *feed, const struct record_value *first, char sign,
+                     struct span rest, const struct context *context)
+{
+    char *text = text_format("%.*s%c%.*s", (int)first->text.size, first->text.at, sign,
+                             (int)rest.size, rest.at);
+    int result = feed_add_exactly(feed, span_of(text), first->number, ENTRY_ADDRESS, context);
     free(text);
     return result;
 }
 
 /* MISP joins two types with a bar, and their values likewise. */
-static int add_typed(struct feed *feed, const struct record *record, const struct context *context)
+static int add_typed(struct feed *feed, struct span text, struct span type, uint32_t number,
+                     const struct context *context)
 {
-    struct span value = record->fields[FIELD_VALUE];
-    struct span second_type = record->fields[FIELD_TYPE];
+    struct span second_type = type;
     unsigned kind = kind_of_type(span_cut(&second_type, "|"));
     if (!second_type.size)
-        return feed_add(feed, value, record->number, kind, context);
-    struct span second = value;
-    value = span_cut(&second, "|");
+        return feed_add(feed, text, number, kind, context);
+    struct span second = text;
+    text = span_cut(&second, "|");
     if (span_is(second_type, "port") && kind == ENTRY_ADDRESS)
-        return feed_add_endpoint(feed, value, second, record->number, context);
+        return feed_add_endpoint(feed, text, second, number, context);
     if (span_is(second_type, "port"))
-        return feed_add(feed, value, record->number, kind, context);
-    return (kind < ENTRY_KINDS && feed_add(feed, value, record->number, kind, context)) ||
-                   feed_add(feed, second, record->number, kind_of_type(second_type), context)
+        return feed_add(feed, text, number, kind, context);
+    return (kind < ENTRY_KINDS && feed_add(feed, text, number, kind, context)) ||
+                   feed_add(feed, second, number, kind_of_type(second_type), context)
                ? -1
                : 0;
 }
 
-int record_add(struct feed *feed, struct record record)
+static int add_value(struct feed *feed, const struct record *record,
+                     const struct record_value *value)
 {
-    struct span *fields = record.fields;
+    const struct span *fields = record->fields;
+    struct span text = value->text;
+    unsigned kind = kind_of_value(record, value);
     struct context given;
     const struct context *context = NULL;
-    for (int i = 0; i < FIELDS; i++) {
-        /* A spreadsheet keeps the quotes of a cell that has a space before them. */
-        fields[i] =
-            span_trim(fields[i], span_starts(span_trim(fields[i], " "), "\"") ? " \t\"" : " \t");
-        if (span_is(fields[i], "None") || span_is(fields[i], "-"))
-            fields[i].size = 0;
-        if (i < CONTEXT_FIELDS && (given.fields[i] = fields[i]).size)
+    for (int i = 0; i < CONTEXT_FIELDS; i++)
+        if ((given.fields[i] = fields[i]).size)
             context = &given;
-    }
-    struct span value = fields[FIELD_VALUE];
-    if (span_is(fields[FIELD_TO_IDS], "false") || span_is(fields[FIELD_TO_IDS], "0"))
-        return feed_add(feed, value, record.number, ENTRY_RETIRED, NULL);
-    if (!value.size)
-        return fail_usage(feed->error, "%s:%u: the entry has no indicator", feed->text->path,
-                          record.number);
     /* Beside a column that names its kind, a type is that of the threat. */
-    if (record.kind == ENTRY_ANY && fields[FIELD_TYPE].size)
-        return add_typed(feed, &record, context);
-    if (record.kind == ENTRY_ADDRESS && fields[FIELD_PORT].size)
-        return feed_add_endpoint(feed, value, fields[FIELD_PORT], record.number, context);
-    if (record.kind == ENTRY_ADDRESS && fields[FIELD_END].size)
-        return add_range(feed, &record, '-', fields[FIELD_END], context);
+    if (kind == ENTRY_ANY && fields[FIELD_TYPE].size)
+        return add_typed(feed, text, fields[FIELD_TYPE], value->number, context);
+    if (kind == ENTRY_ADDRESS && fields[FIELD_PORT].size)
+        return feed_add_endpoint(feed, text, fields[FIELD_PORT], value->number, context);
+    if (fields[FIELD_END].size && is_called(value, "start"))
+        return add_range(feed, value, '-', fields[FIELD_END], context);
     struct span prefix = span_trim(fields[FIELD_PREFIX], "/");
-    if (record.kind == ENTRY_ADDRESS && prefix.size && !span_has(value, "/") &&
-        !span_has(prefix, "/"))
-        return add_range(feed, &record, span_has(prefix, ".") ? ' ' : '/', prefix, context);
-    return feed_add(feed, value, record.number, record.kind, context);
+    if (kind == ENTRY_ADDRESS && prefix.size && !span_has(text, "/") && !span_has(prefix, "/"))
+        return add_range(feed, value, span_has(prefix, ".") ? ' ' : '/', prefix, context);
+    return feed_add(feed, text, value->number, kind, context);
+}
+
+/* Returns a bit for each value that is an indicator. */
+static unsigned choose_values(const struct feed *feed, const struct record *record)
+{
+    const struct record_value *values = record->values;
+    const struct record_value *sole = record->value_count == 1 ? values : find_sole(record);
+    if (sole)
+        return sole->text.size ? 1u << (sole - values) : 0;
+    unsigned filled = 0;
+    for (unsigned i = 0; i < record->value_count; i++)
+        filled |= is_filled(record, &values[i]) ? 1u << i : 0;
+    unsigned chosen = filled;
+    for (unsigned i = 0; i < record->value_count; i++)
+        for (unsigned other = 0; other < record->value_count; other++)
+            if (filled >> i & filled >> other & 1 && describes(feed, &values[i], &values[other]))
+                chosen &= ~(1u << i);
+    return chosen;
+}
+
+int record_add(struct feed *feed, const struct record *record)
+{
+    uint32_t number = record->values[0].number;
+    struct span to_ids = record->fields[FIELD_TO_IDS];
+    if (span_is(to_ids, "false") || span_is(to_ids, "0"))
+        return feed_add(feed, record->values[0].text, number, ENTRY_RETIRED, NULL);
+    if (record->has_too_many)
+        return fail_usage(feed->error,
+                          "%s:%u: the entry has more than the limit of %d columns of indicators",
+                          feed->text->path, number, RECORD_VALUES_MOST);
+    unsigned chosen = choose_values(feed, record);
+    if (!chosen)
+        return fail_usage(feed->error, "%s:%u: the entry has no indicator", feed->text->path,
+                          number);
+    for (unsigned i = 0; i < record->value_count; i++)
+        if (chosen >> i & 1 && add_value(feed, record, &record->values[i]))
+            return -1;
+    return 0;
 }

@@ -20,13 +20,38 @@ struct column {
     unsigned kind; /* of a value */
 };
 
-/* NULL if the name means nothing. Of two columns for one field, the lower address is the better. */
+/* NULL if the name means nothing. */
 const struct column *column_find(struct span name);
 
-struct record {
-    struct span fields[FIELDS];
-    unsigned kind;
+#define RECORD_VALUES_MOST 16
+
+/* A cell that may hold an indicator. */
+struct record_value {
+    const struct column *column;
+    struct span text;
     uint32_t number; /* of its line */
 };
 
-int record_add(struct feed *feed, struct record record);
+/* It starts as zeros. Its texts are the caller's. */
+struct record {
+    unsigned cell_count;
+    unsigned value_count;
+    bool has_too_many;
+    bool starts_with_value;
+    struct record_value values[RECORD_VALUES_MOST];
+    const struct column *columns[FIELDS]; /* the best that it has for each other field, or NULL */
+    struct span fields[FIELDS];
+};
+
+/* Whether the column is not NULL, and the record has no better one for the same field. */
+bool record_wants(const struct record *record, const struct column *column);
+
+/* For each of its cells in order. The column may be NULL. */
+void record_put(struct record *record, const struct column *column, struct span text,
+                uint32_t number);
+
+/* Whether its columns are those of a table of indicators. */
+bool record_names_indicators(const struct record *record);
+
+/* Adds those of its values that are indicators. It must have a value, if only an empty one. */
+int record_add(struct feed *feed, const struct record *record);

@@ -4,28 +4,20 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/log.h"
 #include "lists/feed/layouts.h"
 #include "lists/feed/record.h"
 
-/* Which column each field is in. */
-struct header {
-    unsigned count;
-    unsigned value_count; /* of the columns that could hold the indicators */
-    const struct column *columns[FIELDS];
-    unsigned places[FIELDS];
-};
-
 struct table_reading {
     struct feed *feed;
-    struct header header;
-    unsigned kind; /* of its values */
+    const struct column **columns; /* for each place in a row; NULL where the name means nothing */
+    unsigned column_count;
     int result;
-    bool is_in_row; /* a quoted cell goes on in the next line */
-    unsigned cell_count;
+    bool is_in_row;  /* a quoted cell goes on in the next line */
+    uint32_t number; /* of the row's first line */
     size_t row_bytes;
     struct record record;
-    char cells[FIELDS][LIST_LINE_MAX_BYTES];
+    size_t cells_size;
+    char cells[LIST_LINE_MAX_BYTES];
 };
 
 /* A row may have a cell with its type, which reads like a column's name. */
@@ -37,81 +29,62 @@ static bool is_data(struct span cell)
            (span_has(cell, ".") && !span_has(cell, " ") && !span_starts(cell, "meta."));
 }
 
-static bool is_wanted(const struct feed *feed, const struct column *column)
+/* A column's name has no delimiter in it. */
+static struct span next_name(struct span *line, char delimiter)
 {
-    return !feed || column->field != FIELD_VALUE || column->kind == ENTRY_ANY ||
-           feed_wants(feed, column->kind);
-}
-
-static bool is_better(const struct feed *feed, const struct column *column,
-                      const struct column *other)
-{
-    return !other || (is_wanted(feed, column) == is_wanted(feed, other) ? column < other
-                                                                        : is_wanted(feed, column));
-}
-
-/* A column's name has no delimiter in it. The feed may be NULL. */
-static struct header read_header(const struct feed *feed, struct span line, char delimiter)
-{
-    struct header header = {0};
-    const struct column *first = NULL;
-    for (; line.size; header.count++) {
-        struct span cell = span_cut(&line, (char[]){delimiter, '\0'});
-        const struct column *column = column_find(cell);
-        if (is_data(cell))
-            return (struct header){0};
-        first = header.count ? first : column;
-        header.value_count += column && column->field == FIELD_VALUE && is_wanted(feed, column);
-        if (column && is_better(feed, column, header.columns[column->field])) {
-            header.columns[column->field] = column;
-            header.places[column->field] = header.count;
-        }
-    }
-    const struct column *value = header.columns[FIELD_VALUE];
-    /* After a column of one kind, and with no type, "ioc" says what the indicator is of. */
-    if (value && strcmp(value->name, "ioc") == 0 && first && first->field == FIELD_VALUE &&
-        !header.columns[FIELD_TYPE]) {
-        value = header.columns[FIELD_VALUE] = first;
-        header.places[FIELD_VALUE] = 0;
-    }
-    if (value && strcmp(value->name, "start") != 0)
-        header.columns[FIELD_END] = NULL;
-    else if (!header.columns[FIELD_END])
-        header.columns[FIELD_VALUE] = NULL;
-    return header;
+    return span_cut(line, (char[]){delimiter, '\0'});
 }
 
 unsigned table_count_columns(struct span line, char delimiter)
 {
-    struct header header = read_header(NULL, line, delimiter);
-    return header.columns[FIELD_VALUE] ? header.count : 0;
+    struct record header = {0};
+    while (line.size) {
+        struct span name = next_name(&line, delimiter);
+        if (is_data(name))
+            return 0;
+        record_put(&header, column_find(name), name, 0);
+    }
+    return record_names_indicators(&header) ? header.cell_count : 0;
 }
 
 static void take_cell(void *cell, size_t size, void *context)
 {
     struct table_reading *reading = context;
-    size = MIN(size, sizeof reading->cells[0]);
-    for (int i = 0; i < FIELDS && size; i++)
-        if (reading->header.columns[i] && reading->header.places[i] == reading->cell_count)
-            reading->record.fields[i] = (struct span){memcpy(reading->cells[i], cell, size), size};
-    reading->cell_count++;
+    unsigned place = reading->record.cell_count;
+    const struct column *column = place < reading->column_count ? reading->columns[place] : NULL;
+    struct span text = {reading->cells + reading->cells_size,
+                        column ? MIN(size, sizeof reading->cells - reading->cells_size) : 0};
+    if (text.size)
+        memcpy(reading->cells + reading->cells_size, cell, text.size);
+    reading->cells_size += text.size;
+    record_put(&reading->record, column, text, reading->number);
+}
+
+/* A row may lack its context, and some of several indicators, but nothing that narrows them. */
+static int finish_row(struct table_reading *reading)
+{
+    struct record *record = &reading->record;
+    while (record->cell_count < reading->column_count) {
+        const struct column *column = reading->columns[record->cell_count];
+        if (record_wants(record, column) &&
+            (column->field > FIELD_VALUE || (column->field == FIELD_VALUE && !record->value_count)))
+            return fail_usage(reading->feed->error, "%s:%u: the row ends before its column \"%s\"",
+                              reading->feed->text->path, reading->number, column->name);
+        record_put(record, column && column->field == FIELD_VALUE ? column : NULL, span_of(""),
+                   reading->number);
+    }
+    /* Files that were joined have their header again. */
+    return column_find(record->values[0].text) == record->values[0].column
+               ? 0
+               : record_add(reading->feed, record);
 }
 
 static void take_row(int end, void *context)
 {
     struct table_reading *reading = context;
-    const struct header *header = &reading->header;
     (void)end;
     reading->is_in_row = false;
-    for (int i = FIELD_VALUE; i < FIELDS && !reading->result; i++)
-        if (header->columns[i] && header->places[i] >= reading->cell_count)
-            reading->result = fail_usage(
-                reading->feed->error, "%s:%u: the row ends before its column \"%s\"",
-                reading->feed->text->path, reading->record.number, header->columns[i]->name);
-    /* Files that were joined have their header again. */
-    if (!reading->result &&
-        column_find(reading->record.fields[FIELD_VALUE]) != header->columns[FIELD_VALUE])
-        reading->result = record_add(reading->feed, reading->record);
+    reading->result = reading->result ? reading->result : finish_row(reading);
 }
 
 static bool is_quoted_badly(struct csv_parser *parser, struct table_reading *reading,
@@ -152,8 +125,9 @@ static int read_rows(struct table_reading *reading, struct csv_parser *parser,
                 continue;
             csv_set_opts(parser, has_quoted_cell(cursor.line, delimiter) ? CSV_STRICT : 0);
             first = cursor.line;
-            reading->record = (struct record){.kind = reading->kind, .number = cursor.number};
-            reading->cell_count = 0;
+            reading->record = (struct record){0};
+            reading->number = cursor.number;
+            reading->cells_size = 0;
             reading->row_bytes = 0;
             reading->is_in_row = true;
         }
@@ -162,34 +136,27 @@ static int read_rows(struct table_reading *reading, struct csv_parser *parser,
             break;
     }
     if (reading->is_in_row)
-        return feed_refuse(feed, reading->record.number, first,
+        return feed_refuse(feed, reading->number, first,
                            "has a quote that is out of place or never closed");
     return reading->result;
 }
 
 int read_table(struct feed *feed, const struct layout *layout)
 {
-
-    struct header header = read_header(feed, layout->header.line, layout->delimiter);
-    const struct column *value = header.columns[FIELD_VALUE];
-    if (!value)
-        return fail_usage(feed->error, "%s has no column of %s", feed->text->path,
-                          list_names[feed->list]);
-    if (header.value_count > 1)
-        log_warning("%s has %u columns that may hold indicators, and only \"%s\" is read",
-                    feed->text->path, header.value_count, value->name);
-    struct table_reading *reading = must(malloc(sizeof *reading));
+    struct table_reading *reading = must(calloc(1, sizeof *reading));
+    struct span names = layout->header.line;
     struct csv_parser parser;
     reading->feed = feed;
-    reading->header = header;
-    reading->kind = value->kind;
-    reading->result = 0;
-    reading->is_in_row = false;
+    reading->column_count = table_count_columns(names, layout->delimiter);
+    reading->columns = must(calloc(reading->column_count + 1, sizeof *reading->columns));
+    for (unsigned i = 0; i < reading->column_count; i++)
+        reading->columns[i] = column_find(next_name(&names, layout->delimiter));
     csv_init(&parser, CSV_STRICT);
     csv_set_delim(&parser, (unsigned char)layout->delimiter);
     csv_set_quote(&parser, layout->has_quotes ? '"' : '\0');
     int result = read_rows(reading, &parser, layout->header);
     csv_free(&parser);
+    free(reading->columns);
     free(reading);
     return result;
 }
