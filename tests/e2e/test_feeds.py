@@ -94,6 +94,22 @@ def test_a_sha1_beside_a_url_is_a_file_hash(check):
             "indicators", text, 0)
 
 
+def test_a_url_may_have_cells_after_it_or_commas_in_it(service):
+    traffic = {target: Conversation(20000 + at, server_port=80).say(
+        0, feeds.get(b"a.example", target.encode())).frame for at, target in enumerate(
+            ["/", "/a.exe", "/b", "/b,c", "/b,c.exe", "/d?q=1", "/d?q=1,2"])}
+    assert_matches(service, "indicators", {
+        "\n".join(f"http://a.example{line}" for line in lines): each for lines, each in {
+            ("/a.exe,Worm",): {"/a.exe"},
+            ("/a.exe;win.worm", "/b|Worm", ",Worm", "/z"): {"/a.exe", "/b", "/"},
+            ("/a.exe, Big Worm", '/d?q=1,"Worm"'): {"/a.exe", "/d?q=1"},
+            ("/b,Win32/Worm,5", "/d?q=1,2,2026-01-01,", "/a.exe,,"): {"/b", "/d?q=1,2", "/a.exe"},
+            ("/b,c.exe",): {"/b,c.exe"},
+            ("/d?q=1,2", "/b,c.exe", "/z"): {"/d?q=1,2", "/b,c.exe"},
+            ("/b,c",): {"/b", "/b,c"},
+        }.items()}, traffic)
+
+
 def test_the_highest_rank_of_adblock_decides(service):
     assert_matches(service, "indicators", {"\n".join(rules.split()): each for rules, each in {
         "@@||BAD.example^ ||bad.example^$important": DOMAIN,

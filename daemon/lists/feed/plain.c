@@ -10,10 +10,20 @@
  * many other kinds that it is plainly a mixed one. */
 #define MIXED_KINDS_LEAST 2
 
+/* Each may be part of a URL, or end its cell in a table that has no header. */
+#define DELIMITERS ",;|"
+#define URL_ENDS_MOST 8
+
 struct strangers {
     uint32_t kinds;
     unsigned first_kind;
     struct line_cursor first;
+};
+
+struct plain_reading {
+    struct strangers strangers;
+    size_t delimiter_counts[sizeof DELIMITERS - 1]; /* the fewest that any entry has */
+    uint32_t first_doubt; /* the first line that is read as more than one URL, or 0 */
 };
 
 /* A spreadsheet may part a range's or a netmask's columns so. */
@@ -90,8 +100,91 @@ static bool is_plainly(struct span line, unsigned kind)
     return has_dot && (kind == ENTRY_ADDRESS || line.at[line.size - 1] >= 'a');
 }
 
-static int add_line(struct feed *feed, struct line_cursor cursor, struct strangers *strangers)
+static size_t count_byte(struct span text, char byte)
 {
+    size_t count = 0;
+    for (size_t i = 0; i < text.size; i++)
+        count += text.at[i] == byte;
+    return count;
+}
+
+/* One entry shows no table, and neither does a line in quotes. Empty cells count. */
+static size_t count_delimiters(const struct list_text *text, char delimiter)
+{
+    size_t fewest = SIZE_MAX;
+    size_t entry_count = 0;
+    for (struct line_cursor cursor = {0}; fewest && list_text_next(text, &cursor);) {
+        struct span entry = cut_comment(layout_bare_line(cursor.line));
+        if (!entry.size || !(span_has(entry, "/") || entry_count))
+            continue;
+        const char *end = entry.at + entry.size;
+        entry.size += strspn(end, ",;");
+        fewest = *end == '"' ? 0 : MIN(fewest, count_byte(entry, delimiter));
+        entry_count++;
+    }
+    return entry_count > 1 ? fewest : 0;
+}
+
+/* Whether what follows a delimiter looks more like a cell than like the rest of the URL. */
+static bool looks_like_cell(struct span url, struct span rest)
+{
+    const char *slash = memrchr(url.at, '/', url.size);
+    struct span word = span_cut(&(struct span){rest.at, rest.size}, "/?=&.");
+    if (span_starts(rest, " ") || span_starts(rest, "\""))
+        return true;
+    if (span_has(rest, "="))
+        return false;
+    if (span_has(url, "?"))
+        return rest.size && isalpha((unsigned char)*rest.at);
+    return word.size == rest.size ||
+           (slash && span_has(span_after(url, (size_t)(slash - url.at)), "."));
+}
+
+static bool is_url(struct span text)
+{
+    uint8_t key[ENTRY_KEY_MAX_BYTES];
+    return !span_has(text, " ") && entry_guess(text) == ENTRY_URL &&
+           !entry_parse(text, ENTRY_URL, key, &(uint32_t){0});
+}
+
+/* Where the line may be a URL and further cells, each reading is an entry. */
+static int add_url(struct feed *feed, struct span line, uint32_t number,
+                   struct plain_reading *reading)
+{
+    struct span urls[URL_ENDS_MOST + 1];
+    size_t count = 0;
+    size_t tries = 0;
+    for (size_t kind = 0; DELIMITERS[kind]; kind++) {
+        size_t left = count_byte(line, DELIMITERS[kind]);
+        /* Empty cells have been cut off, but still follow it. */
+        size_t empty = strspn(line.at + line.size, (char[]){DELIMITERS[kind], '\0'});
+        for (size_t at = 0; left; at++) {
+            if (line.at[at] != DELIMITERS[kind])
+                continue;
+            struct span url = {line.at, at};
+            bool fits_table = left-- + empty == reading->delimiter_counts[kind];
+            if (count < URL_ENDS_MOST &&
+                (fits_table ||
+                 (tries++ < URL_ENDS_MOST && looks_like_cell(url, span_after(line, at + 1)))) &&
+                is_url(url = span_trim(url, " ")))
+                urls[count++] = url;
+        }
+    }
+    if (!count && span_has(line, " "))
+        return feed_refuse(feed, number, line, "has more than a URL; write a space in one as %20");
+    if (!count || is_url(line))
+        urls[count++] = line;
+    if (count > 1 && !reading->first_doubt)
+        reading->first_doubt = number;
+    for (size_t i = 0; i < count; i++)
+        if (feed_add_exactly(feed, urls[i], number, ENTRY_URL, NULL))
+            return -1;
+    return 0;
+}
+
+static int add_line(struct feed *feed, struct line_cursor cursor, struct plain_reading *reading)
+{
+    struct strangers *strangers = &reading->strangers;
     uint8_t key[ENTRY_KEY_MAX_BYTES];
     unsigned own = feed->list == LIST_ADDRESSES ? ENTRY_ADDRESS : ENTRY_DOMAIN;
     if (is_plainly(cursor.line, own))
@@ -106,12 +199,8 @@ static int add_line(struct feed *feed, struct line_cursor cursor, struct strange
         !span_has(cursor.line, "dot]") && !span_has(cursor.line, "dot)"))
         return feed_refuse(feed, cursor.number, cursor.line,
                            "is no indicator; a name of one label needs a dot before it");
-    if (feed->list == LIST_INDICATORS && kind == ENTRY_URL) {
-        cursor.line = span_cut(&(struct span){cursor.line.at, cursor.line.size}, "\t");
-        if (span_has(cursor.line, " "))
-            return feed_refuse(feed, cursor.number, cursor.line,
-                               "has more than a URL; write a space in one as %20");
-    }
+    if (feed->list == LIST_INDICATORS && kind == ENTRY_URL)
+        return add_url(feed, span_cut(&cursor.line, "\t"), cursor.number, reading);
     /* What is no indicator at all gets the complaint of the list's own kind, as that is built. */
     if (feed->list != LIST_INDICATORS && kind != own &&
         entry_parse(cursor.line, kind, key, &(uint32_t){0}))
@@ -126,10 +215,12 @@ static int add_line(struct feed *feed, struct line_cursor cursor, struct strange
 
 int read_plain(struct feed *feed, const struct layout *layout)
 {
-    struct strangers strangers = {0};
+    struct plain_reading reading = {0};
     uint32_t before = feed->count;
     (void)layout;
-
+    for (size_t i = 0; DELIMITERS[i] && feed->list == LIST_INDICATORS; i++)
+        if (strchr(feed->text->data, DELIMITERS[i]))
+            reading.delimiter_counts[i] = count_delimiters(feed->text, DELIMITERS[i]);
     for (struct line_cursor cursor = {0}; list_text_next(feed->text, &cursor);) {
         if (!(cursor.line = cut_comment(layout_bare_line(cursor.line))).size)
             continue;
@@ -141,10 +232,15 @@ int read_plain(struct feed *feed, const struct layout *layout)
                     "names no column of indicators, such as indicator, url, domain or ip");
             log_warning("%s:%u is taken for a title", feed->text->path, cursor.number);
             feed->count++;
-        } else if (add_line(feed, cursor, &strangers)) {
+        } else if (add_line(feed, cursor, &reading)) {
             return -1;
         }
     }
+    if (reading.first_doubt)
+        log_info("%s:%u may be a URL with further columns, so such lines match both with and "
+                 "without them; add a header such as url,malware, or write a URL's comma as %%2C",
+                 feed->text->path, reading.first_doubt);
+    struct strangers strangers = reading.strangers;
     if (!strangers.kinds || __builtin_popcount(strangers.kinds) >= MIXED_KINDS_LEAST)
         return 0;
     char *complaint = text_format("is %s, not %s; give this list as indicators",
