@@ -29,11 +29,24 @@ static const char *gather(struct gathering *gathering, char *text, uint32_t entr
     return NULL;
 }
 
+#define FORM_NAME 1u
+#define FORM_WILDCARD 2u
+
+/* What one file says of one name. */
+struct claim {
+    uint32_t next;  /* the number of an earlier file's, or 0 */
+    uint32_t entry; /* the first that blocks it */
+    uint8_t file;
+    uint8_t blocked_forms;
+    uint8_t spared_forms;
+};
+
 /* An exception holds only against the entries of its own file. */
 struct excepting {
     struct table_builder *builder;
-    const struct gathering *gathering;
-    uint32_t *others; /* for each slot, an entry from another file than its own entry's; or 0 */
+    struct claim *claims; /* numbered from 1 */
+    uint32_t claim_count;
+    uint32_t *last_claims; /* for each slot */
 };
 
 static const struct line *line_of(const struct table_builder *builder, uint32_t entry)
@@ -41,61 +54,74 @@ static const struct line *line_of(const struct table_builder *builder, uint32_t 
     return &builder->lines->items[entry - 1];
 }
 
-static bool is_wildcard(const struct table_builder *builder, uint32_t entry)
+/* Entries must come in the order of their files. */
+static void add_claim(struct excepting *excepting, size_t slot, uint32_t entry)
 {
-    return *line_text(builder->lines, line_of(builder, entry)) == '*';
+    const struct line *line = line_of(excepting->builder, entry);
+    uint32_t *last = &excepting->last_claims[slot];
+    if (!*last || excepting->claims[*last].file != line->file) {
+        excepting->claims[++excepting->claim_count] = (struct claim){*last, .file = line->file};
+        *last = excepting->claim_count;
+    }
+    struct claim *claim = &excepting->claims[*last];
+    uint8_t form = *line_text(excepting->builder->lines, line) == '*' ? FORM_WILDCARD : FORM_NAME;
+    if (line->kind == ENTRY_EXCEPTION) {
+        claim->spared_forms |= form;
+    } else {
+        claim->blocked_forms |= form;
+        claim->entry = claim->entry ? claim->entry : entry;
+    }
 }
 
-/* The narrowest entry of another file that holds the name, or else NAME_IS_EXCEPTED. */
-static uint32_t resolve_exception(const struct excepting *excepting, struct name_slot exception)
+/* The narrowest entry that holds the name and whose file does not spare it, or NAME_IS_EXCEPTED. */
+static uint32_t resolve(const struct excepting *excepting, const struct name_slot *name)
 {
-    const struct table_builder *builder = excepting->builder;
-    const struct table *table = builder->table;
-    const uint8_t *text = (const uint8_t *)excepting->gathering->text + exception.text;
-    unsigned file = line_of(builder, exception.entry)->file;
-    for (uint32_t at = 0; at < exception.size; at++) {
+    const struct table *table = excepting->builder->table;
+    const uint8_t *text = TABLE_AT(uint8_t, table, table->names.text_at + name->text);
+    bool spares[LIST_MAX_FILES] = {0};
+    uint32_t entry = NAME_IS_EXCEPTED;
+    for (uint32_t at = 0; at < name->size && entry == NAME_IS_EXCEPTED; at++) {
         if (at && text[at - 1] != '.')
             continue;
-        uint32_t size = exception.size - at;
+        uint32_t size = name->size - at;
         uint32_t slot =
             name_slot_of(table, table->names, name_hash_all(text + at, size), text + at, size);
-        uint32_t entry = TABLE_AT(struct name_slot, table, table->names.slots_at)[slot].entry;
-        if (entry && line_of(builder, entry)->file != file)
-            return entry;
-        /* A zone may block only a name, or only those under it. An entry stands for both. */
-        if (entry && !at && is_wildcard(builder, entry) != is_wildcard(builder, exception.entry))
-            return entry;
-        if (excepting->others[slot])
-            return excepting->others[slot];
+        for (uint32_t number = excepting->last_claims[slot]; number;) {
+            const struct claim *claim = &excepting->claims[number];
+            /* A slot stands for a name and for those under it, so it matches if either should. */
+            spares[claim->file] |= !(claim->blocked_forms & ~claim->spared_forms);
+            entry = spares[claim->file] ? entry : claim->entry;
+            number = claim->next;
+        }
     }
-    return NAME_IS_EXCEPTED;
+    return entry;
 }
 
-static void add_names(struct table_builder *builder, struct gathering *gathering)
+static void add_names(struct table_builder *builder, const struct gathering *gathering)
 {
     struct name_table table = slots_add(builder, gathering);
-    struct excepting excepting = {builder, gathering,
-                                  must(calloc((size_t)1 << table.slot_bits, sizeof(uint32_t)))};
-    const struct name_slot *slots = BUILDER_AT(struct name_slot, builder, table.slots_at);
-    struct name_slot *exceptions = gathering->names;
-    size_t exception_count = 0;
+    struct name_slot *slots = BUILDER_AT(struct name_slot, builder, table.slots_at);
+    size_t slot_count = (size_t)1 << table.slot_bits;
     builder->table->names = table;
-    for (size_t i = 0; i < gathering->count; i++) {
-        struct name_slot name = gathering->names[i];
-        if (line_of(builder, name.entry)->kind == ENTRY_EXCEPTION) {
-            exceptions[exception_count++] = name;
-            continue;
-        }
-        const struct name_slot *slot = slots_put(builder, table, name);
-        if (slot->entry != name.entry &&
-            line_of(builder, slot->entry)->file != line_of(builder, name.entry)->file)
-            excepting.others[slot - slots] = name.entry;
+    if (!(builder->table->kinds >> ENTRY_EXCEPTION & 1)) {
+        for (size_t i = 0; i < gathering->count; i++)
+            slots_put(builder, table, gathering->names[i]);
+        return;
     }
-    for (size_t i = 0; i < exception_count; i++)
-        exceptions[i].entry = resolve_exception(&excepting, exceptions[i]);
-    for (size_t i = 0; i < exception_count; i++)
-        slots_put(builder, table, exceptions[i])->entry = exceptions[i].entry;
-    free(excepting.others);
+    struct excepting excepting = {builder, must(calloc(gathering->count + 1, sizeof(struct claim))),
+                                  0, must(calloc(slot_count, sizeof(uint32_t)))};
+    for (size_t i = 0; i < gathering->count; i++)
+        add_claim(&excepting, (size_t)(slots_put(builder, table, gathering->names[i]) - slots),
+                  gathering->names[i].entry);
+    for (size_t slot = 0; slot < slot_count; slot++) {
+        bool is_spared = false;
+        for (uint32_t at = excepting.last_claims[slot]; at; at = excepting.claims[at].next)
+            is_spared |= excepting.claims[at].spared_forms != 0;
+        if (is_spared)
+            slots[slot].entry = resolve(&excepting, &slots[slot]);
+    }
+    free(excepting.claims);
+    free(excepting.last_claims);
 }
 
 int domains_build(struct table_builder *builder, struct error *error)

@@ -145,13 +145,21 @@ def test_the_longest_prefix_of_a_zone_decides(service, kind):
     })
 
 
-def test_a_zone_spares_no_address_of_another_file(service, capture):
-    texts = [zone("4.0.0.0.192.rpz-ip", "!32.7.2.0.192.rpz-ip", "!24.0.100.51.198.rpz-ip"),
-             zone("8.0.0.0.198.rpz-ip", "!16.0.0.51.198.rpz-ip"), "192.0.2.0/24"]
+def test_a_zone_that_spares_only_a_name_still_blocks_those_under_it(service):
+    blocks = "bad.example", "*.bad.example"
+    assert_matches(service, "domains", {zone(*blocks, "!bad.example"): DOMAIN,
+                                        zone(*blocks, "!bad.example", "!*.bad.example"): set()})
+
+
+def test_each_file_has_its_own_exceptions(service, capture):
+    names = "*.bad.example", "!good.bad.example"
+    texts = [zone("4.0.0.0.192.rpz-ip", "!32.7.2.0.192.rpz-ip", "!24.0.100.51.198.rpz-ip", *names),
+             zone("8.0.0.0.198.rpz-ip", "!16.0.0.51.198.rpz-ip", *names), "192.0.2.0/24"]
     paths = [lists.write(service.folder / f"{at}.txt", [text]) for at, text in enumerate(texts)]
     service.read(capture(list(TRAFFIC.values())),
                  rules=[dict(name="all", event=True, indicators=paths)])
-    assert {list(TRAFFIC)[index] for index in lists.matches(service, ["all"])["all"]} == ADDRESS
+    found = {list(TRAFFIC)[index] for index in lists.matches(service, ["all"])["all"]}
+    assert found == ADDRESS | {"name", "under"}
 
 
 def test_regexes_may_look_like_a_feed(check):
