@@ -115,7 +115,8 @@ static size_t count_delimiters(const struct list_text *text, char delimiter)
     size_t entry_count = 0;
     for (struct line_cursor cursor = {0}; fewest && list_text_next(text, &cursor);) {
         struct span entry = cut_comment(layout_bare_line(cursor.line));
-        if (!entry.size || !(span_has(entry, "/") || entry_count))
+        bool may_be_title = !entry_count && !span_has(entry, ".") && !span_has(entry, ":");
+        if (!entry.size || may_be_title)
             continue;
         const char *end = entry.at + entry.size;
         entry.size += strspn(end, ",;");
