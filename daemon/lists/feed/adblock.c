@@ -138,14 +138,21 @@ static bool next_rule(const struct list_text *text, struct line_cursor *cursor)
     return false;
 }
 
+/* Much quicker than parsing the rule. */
+static bool has_option(struct span line, unsigned option)
+{
+    const char *sign = memchr(line.at, '$', line.size);
+    return sign && parse_options(span_after(line, (size_t)(sign + 1 - line.at))) & option;
+}
+
 static void find_cancelled(struct adblock_reading *reading)
 {
     char key[KEY_BYTES];
     for (struct line_cursor cursor = {0}; next_rule(reading->feed->text, &cursor);) {
-        if (!span_has(cursor.line, "$"))
+        if (!has_option(cursor.line, OPTION_BADFILTER))
             continue;
         struct adblock_rule rule = parse_rule(cursor.line);
-        if (rule.kind != ENTRY_COMPLEX && rule.options & OPTION_BADFILTER)
+        if (rule.kind != ENTRY_COMPLEX)
             json_object_set_new(reading->cancelled, rule_key(&rule, key), json_true());
     }
 }
@@ -154,7 +161,7 @@ static void find_ranks(struct adblock_reading *reading)
 {
     char key[KEY_BYTES];
     for (struct line_cursor cursor = {0}; next_rule(reading->feed->text, &cursor);) {
-        if (!span_has(cursor.line, "$") && !span_starts(cursor.line, "@@"))
+        if (!has_option(cursor.line, OPTION_IMPORTANT) && !span_starts(cursor.line, "@@"))
             continue;
         struct adblock_rule rule = parse_rule(cursor.line);
         if (rule.kind != ENTRY_COMPLEX && !is_cancelled(reading, &rule) &&
