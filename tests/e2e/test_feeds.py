@@ -5,7 +5,7 @@ import json
 import pytest
 
 from support import corpus, feeds, lists
-from support.feeds import DOMAIN, FEEDS, bundle, indicator
+from support.feeds import ADDRESS, DOMAIN, FEEDS, bundle, indicator
 from support.flows import Conversation
 from support.names import dns, labels
 from support.packets import UDP
@@ -22,6 +22,12 @@ def matched(service, kind, contents, traffic=TRAFFIC):
     found = lists.judge(service, list(traffic.values()), rules).values()
     return {name: {list(traffic)[index]: item for index, (item,) in each.items()}
             for name, each in zip(contents, found)}
+
+
+def assert_matches(service, kind, cases, traffic=TRAFFIC):
+    """The cases are {a feed's text: the labels that it matches}."""
+    found = matched(service, kind, {text: text.encode() for text in cases}, traffic)
+    assert {text: set(each) for text, each in found.items()} == cases
 
 
 def clean(*names):
@@ -58,10 +64,102 @@ def test_a_list_of_one_kind_takes_its_own(service, backend, kind, own):
         name: FEEDS[name][1] & own for name in found}
 
 
-def test_a_list_picks_its_own_column(service, check):
-    text = "domain,ip\nbad.example,192.0.2.7\n"
-    assert set(matched(service, "addresses", dict(both=text.encode()))["both"]) == feeds.ADDRESS
-    assert 'only "domain" is read' in check("indicators", text, 0)
+def both_layouts(header, *rows):
+    """The same records as a table and as JSON lines."""
+    return ["\n".join([header, *rows]),
+            "\n".join(json.dumps(dict(zip(header.split(","), row.split(",")))) for row in rows)]
+
+
+def test_every_column_of_indicators_is_read(service):
+    url = "http://dl.example/b"
+    assert_matches(service, "indicators", {text: each for records, each in {
+        ("domain,ip,url", f"bad.example,192.0.2.7,{url}"): DOMAIN | ADDRESS | {"other path"},
+        ("domain,ip,port", "old.example,N/A,", ",192.0.2.7,8443"): {"retired", "endpoint"},
+        ("url,domain,ip", f"{url},DL.example,", f"{url},example,",
+         "http://192.0.2.7:81/a,,192.0.2.7"): {"other path"},
+        ("id,url,ip,indicator", "1,http://ref.example/1,192.0.2.7,old.example"): {"retired"},
+        ("ip,dst_ip,domain", "192.0.2.7,198.51.100.200,old.example"): {"net", "retired"},
+        ("domain,start,end,address", "old.example,2026-01-01,2026-02-01,1 High St"): {"retired"},
+    }.items() for text in both_layouts(*records)})
+
+
+def test_a_list_of_one_kind_reads_the_host_beside_a_url(service):
+    texts = both_layouts("url,domain,ip", "http://192.0.2.7/a,bad.example,192.0.2.7")
+    assert_matches(service, "addresses", dict.fromkeys(texts, ADDRESS))
+
+
+def test_a_sha1_beside_a_url_is_a_file_hash(check):
+    for text in both_layouts("sha1,url", f"{'5' * 40},http://a.example/"):
+        assert "1 entries are in use, and these are left out: 1 file hashes" in check(
+            "indicators", text, 0)
+
+
+def test_a_url_may_have_cells_after_it_or_commas_in_it(service):
+    traffic = {target: Conversation(20000 + at, server_port=80).say(
+        0, feeds.get(b"a.example", target.encode())).frame for at, target in enumerate(
+            ["/", "/a.exe", "/b", "/b,c", "/b,c.exe", "/d?q=1", "/d?q=1,2"])}
+    assert_matches(service, "indicators", {
+        "\n".join(f"http://a.example{line}" for line in lines): each for lines, each in {
+            ("/a.exe,Worm",): {"/a.exe"},
+            ("/a.exe;win.worm", "/b|Worm", ",Worm", "/z"): {"/a.exe", "/b", "/"},
+            ("/a.exe, Big Worm", '/d?q=1,"Worm"'): {"/a.exe", "/d?q=1"},
+            ("/b,Win32/Worm,5", "/d?q=1,2,2026-01-01,", "/a.exe,,"): {"/b", "/d?q=1,2", "/a.exe"},
+            ("/b,c.exe",): {"/b,c.exe"},
+            ("/d?q=1,2", "/b,c.exe", "/z"): {"/d?q=1,2", "/b,c.exe"},
+            ("/b,c",): {"/b", "/b,c"},
+        }.items()}, traffic)
+
+
+def test_the_highest_rank_of_adblock_decides(service):
+    assert_matches(service, "indicators", {"\n".join(rules.split()): each for rules, each in {
+        "@@||BAD.example^ ||bad.example^$important": DOMAIN,
+        "||bad.example^$important @@||good.bad.example^": DOMAIN,
+        "@@||bad.example^ ||www.bad.example^$3p,important ||good.bad.example^": {"under"},
+        "||bad.example^$important @@||good.bad.example^$important": {"name", "under"},
+        "@@||bad.example^$important ||www.bad.example^$important": set(),
+        "||*.bad.example^ @@||bad.example^": set(),
+        "||bad.example^$important ||bad.example^$badfilter,important ||bad.example^ "
+        "@@||good.bad.example^": {"name", "under"},
+        "||bad.example^ ||www.bad.example^ ||bad.example^$badfilter": {"under"},
+        "||bad.example^ @@||bad.example^ @@||bad.example^$badfilter": DOMAIN,
+        "||192.0.2.7^ @@||192.0.2.7^ ||198.51.100.200^": {"net"},
+        "||192.0.2.7^$important @@||192.0.2.7^": ADDRESS,
+    }.items()})
+
+
+def zone(*records):
+    """A record that starts with ! is an exception."""
+    return "".join(f"{each.lstrip('!')} CNAME {'rpz-passthru' * (each[0] == '!')}.\n"
+                   for each in records)
+
+
+@pytest.mark.parametrize("kind", ["indicators", "addresses"])
+def test_the_longest_prefix_of_a_zone_decides(service, kind):
+    assert_matches(service, kind, {
+        zone("4.0.0.0.192.rpz-ip", "!32.7.2.0.192.rpz-ip", "!a.example"): {"net"},
+        zone("4.0.0.0.192.rpz-ip", "!32.6.2.0.192.rpz-ip", "!29.8.2.0.192.rpz-ip"):
+            ADDRESS | {"net"},
+        zone("!5.0.0.0.192.rpz-ip", "4.0.0.0.192.rpz-ip", "32.7.2.0.192.rpz-ip"): ADDRESS,
+        zone("24.0.2.0.192.rpz-client-ip", "!24.0.2.0.192.rpz-client-ip"): set(),
+        zone("48.zz.7.db8.2001.rpz-ip", "!128.9.zz.7.db8.2001.rpz-ip"): set(),
+    })
+
+
+def test_a_zone_that_spares_only_a_name_still_blocks_those_under_it(service):
+    blocks = "bad.example", "*.bad.example"
+    assert_matches(service, "domains", {zone(*blocks, "!bad.example"): DOMAIN,
+                                        zone(*blocks, "!bad.example", "!*.bad.example"): set()})
+
+
+def test_each_file_has_its_own_exceptions(service, capture):
+    names = "*.bad.example", "!good.bad.example"
+    texts = [zone("4.0.0.0.192.rpz-ip", "!32.7.2.0.192.rpz-ip", "!24.0.100.51.198.rpz-ip", *names),
+             zone("8.0.0.0.198.rpz-ip", "!16.0.0.51.198.rpz-ip", *names), "192.0.2.0/24"]
+    paths = [lists.write(service.folder / f"{at}.txt", [text]) for at, text in enumerate(texts)]
+    service.read(capture(list(TRAFFIC.values())),
+                 rules=[dict(name="all", event=True, indicators=paths)])
+    found = {list(TRAFFIC)[index] for index in lists.matches(service, ["all"])["all"]}
+    assert found == ADDRESS | {"name", "under"}
 
 
 def test_regexes_may_look_like_a_feed(check):
@@ -83,6 +181,13 @@ def test_an_event_has_what_the_feed_says(service):
     assert found["misp event"]["url"] == item(1, feeds.URL, description="A campaign")
     assert found["stix"]["net6"] == item(2, "2001:db8:7::/48", malware="Worm",
                                          description="A beacon", confidence=85)
+
+
+def test_a_nul_in_json_is_shown_as_its_symbol(service):
+    text = json.dumps([{"a\0": 1, "domain": "bad.example", "comment": "a\0b \\u0000"},
+                       dict(type="text", value="\0")])
+    item = matched(service, "indicators", dict(nul=text.encode()))["nul"]["name"]
+    assert item["description"] == "a\u2400b \\u0000"
 
 
 def test_several_files_are_one_list(service, gpucap, capture):
@@ -126,6 +231,11 @@ def test_what_is_left_out_is_counted(check):
     ("$TTL 1\n$INCLUDE /etc/passwd\n", 2, "directive"), ("||a.example^\n||a..b^\n", 2, "empty"),
     ("local=/a.example/\nlocal=/b.example\n", 2, "slash"),
     (bundle(indicator("(" * 10**4 + feeds.OLD)), 7, "32 levels"),
+    (json.dumps(["a.example", "b.example\0"], indent=1), 3, "has a NUL"),
+    (json.dumps(dict(id=1, url="http://a.example/a\0b"), indent=1), 3, "has a NUL"),
+    (bundle(indicator("[url:value = 'a.example/\0']")), 7, "has a NUL"),
+    ('{"domain":"a.example",\n"ip":"192.0.2.300"}', 2, "not an address"),
+    ("ip," * 17 + "\n" + "192.0.2.7," * 17, 2, "16 columns"),
     ('{"a":' * 100 + "1" + "}" * 100, 1, "64 levels"), ('[{"a":' * 10**5, 1, "depth"),
 ], ids=lambda value: ascii(value)[:24])
 def test_a_bad_entry_is_named(check, text, line, cause):

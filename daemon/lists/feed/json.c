@@ -2,6 +2,7 @@
  * have several values in a row. */
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
@@ -68,29 +69,30 @@ static struct span span_from(json_t *value, char number[NUMBER_BYTES])
                                           : number);
 }
 
-/* Returns the key that has its indicator, or NULL. */
-static const char *read_record(json_t *object, struct record *record, char numbers[][NUMBER_BYTES])
+/* NULL if the member means nothing to a record. */
+static const struct column *column_of(json_t *object, const char *key, json_t *value)
 {
-    const struct column *chosen[FIELDS] = {0};
-    const char *value_key = NULL;
+    static const struct column owner = {"domain", FIELD_VALUE, ENTRY_OTHER};
+    const struct column *column = column_find(span_of(key));
+    if (!column || (column->field == FIELD_VALUE && !json_is_string(value)))
+        return NULL;
+    /* An autonomous system's domain is its owner's. */
+    return column->kind == ENTRY_DOMAIN && json_object_get(object, "asn") &&
+                   json_object_get(object, "rir")
+               ? &owner
+               : column;
+}
+
+static bool has_value(json_t *object)
+{
     const char *key;
     json_t *value;
     json_object_foreach (object, key, value) {
-        const struct column *column = column_find(span_of(key));
-        if (!column || (chosen[column->field] && chosen[column->field] < column) ||
-            (column->field == FIELD_VALUE && !json_is_string(value)))
-            continue;
-        chosen[column->field] = column;
-        record->fields[column->field] = span_from(value, numbers[column->field]);
-        record->kind = column->field == FIELD_VALUE ? column->kind : record->kind;
-        value_key = column->field == FIELD_VALUE ? key : value_key;
+        const struct column *column = column_of(object, key, value);
+        if (column && column->field == FIELD_VALUE)
+            return true;
     }
-    /* Of an autonomous system, that is its owner's. */
-    if (record->kind == ENTRY_DOMAIN && json_object_get(object, "asn") &&
-        json_object_get(object, "rir"))
-        record->kind = ENTRY_OTHER;
-    record->fields[FIELD_END].size *= value_key && strcasecmp(value_key, "start") == 0;
-    return value_key;
+    return false;
 }
 
 /* Returns 1 if that time has passed, 0 if it has not, and -1 if it is no time. */
@@ -187,6 +189,28 @@ static bool is_envelope(json_t *object)
 
 static int walk_value(struct walk *walk, json_t *value, enum place place, unsigned depth);
 
+static int walk_record(struct walk *walk, json_t *object, enum place place, unsigned depth)
+{
+    struct record record = {0};
+    char numbers[FIELDS][NUMBER_BYTES];
+    const char *key;
+    json_t *value;
+    json_object_foreach (object, key, value) {
+        const struct column *column = column_of(object, key, value);
+        pass_string(walk);
+        if (!record_wants(&record, column))
+            column = NULL;
+        record_put(&record, column, column ? span_from(value, numbers[column->field]) : span_of(""),
+                   walk->number);
+        if (walk_value(walk, value, PLACE_NONE, depth + 1))
+            return -1;
+    }
+    if (place == PLACE_ATTRIBUTE && !record.fields[CONTEXT_DESCRIPTION].size)
+        record.fields[CONTEXT_DESCRIPTION] = span_of(walk->event);
+    walk->is_known = true;
+    return record_add(walk->feed, &record);
+}
+
 static int walk_object(struct walk *walk, json_t *object, enum place place, unsigned depth)
 {
     const char *type = text_at(object, "type");
@@ -195,36 +219,29 @@ static int walk_object(struct walk *walk, json_t *object, enum place place, unsi
     bool is_stix = has_pattern || strcmp(type, "bundle") == 0 ||
                    (*type && span_starts(span_of(text_at(object, "id")), type));
     bool is_event = json_object_get(object, "Attribute") || json_object_get(object, "Object");
-    struct record record = {0};
-    char numbers[FIELDS][NUMBER_BYTES];
-    const char *own_key = NULL;
     place = place == PLACE_TOP && is_event ? PLACE_MISP : place;
     if (json_is_true(json_object_get(object, "deleted")))
         place = PLACE_NONE;
     bool is_indicator = (place == PLACE_TOP || place == PLACE_STIX) && has_pattern;
-    if (is_indicator)
-        own_key = "pattern";
-    else if (place == PLACE_ATTRIBUTE ||
-             (place == PLACE_TOP && !is_stix && !(walk->is_alone && !depth && is_envelope(object))))
-        own_key = read_record(object, &record, numbers);
-    if ((is_indicator || place == PLACE_ATTRIBUTE) &&
-        !(own_key && json_is_string(json_object_get(object, own_key))))
+    bool may_be_record =
+        place == PLACE_ATTRIBUTE ||
+        (place == PLACE_TOP && !is_stix && !(walk->is_alone && !depth && is_envelope(object)));
+    if (may_be_record && has_value(object))
+        return walk_record(walk, object, place, depth);
+    if (place == PLACE_ATTRIBUTE ||
+        (is_indicator && !json_is_string(json_object_get(object, "pattern"))))
         return fail_usage(walk->feed->error, "%s:%u: the entry after this has no %s",
                           walk->feed->text->path, walk->number, is_indicator ? "pattern" : "value");
     if (place == PLACE_MISP && *text_at(object, "info"))
         walk->event = text_at(object, "info");
-    if (place == PLACE_ATTRIBUTE && !record.fields[CONTEXT_DESCRIPTION].size)
-        record.fields[CONTEXT_DESCRIPTION] = span_of(walk->event);
-    walk->is_known |= own_key || is_stix || strcmp(type, "metadata") == 0;
+    walk->is_known |= is_stix || strcmp(type, "metadata") == 0;
     const char *key;
     json_t *value;
     json_object_foreach (object, key, value) {
         pass_string(walk);
-        record.number = walk->number;
-        if (own_key && strcmp(key, own_key) == 0 &&
-            (is_indicator ? add_indicator(walk, object) : record_add(walk->feed, record)))
+        if (is_indicator && strcmp(key, "pattern") == 0 && add_indicator(walk, object))
             return -1;
-        enum place inner = own_key ? PLACE_NONE : place_within(place, key);
+        enum place inner = is_indicator ? PLACE_NONE : place_within(place, key);
         inner = inner == PLACE_TOP && is_stix ? PLACE_NONE : inner;
         if (inner == PLACE_STIX) {
             find_versions(walk, value);
@@ -258,9 +275,24 @@ static int walk_value(struct walk *walk, json_t *value, enum place place, unsign
     return 0;
 }
 
+/* Returns a copy with the escape of FEED_NUL for each of a NUL, or NULL if there is none. Unlike
+ * JSON_ALLOW_NUL, that also serves for keys, and leaves no string that C would cut short. */
+static char *replace_nuls(const char *text)
+{
+    char *copy = strstr(text, "\\u0000") ? text_copy(text) : NULL;
+    for (char *at = copy; at && (at = strchr(at, '\\')) && at[1]; at += 2) {
+        if (strncmp(at, "\\u0000", strlen("\\u0000")) == 0) {
+            at[2] = '2';
+            at[3] = '4';
+        }
+    }
+    return copy;
+}
+
 static int walk_values(struct walk *walk)
 {
     const struct list_text *text = walk->feed->text;
+    const char *text_end = walk->at + text->size;
     for (bool is_first = true;;) {
         /* Between values there may be byte order marks and comments. */
         count_lines_to(walk, walk->at + strspn(walk->at, " \t\r\n" BYTE_ORDER_MARK));
@@ -272,7 +304,7 @@ static int walk_values(struct walk *walk)
             return 0;
         const char *start = walk->at;
         json_error_t problem;
-        json_t *value = json_loadb(start, text->size - (size_t)(start - text->data),
+        json_t *value = json_loadb(start, (size_t)(text_end - start),
                                    JSON_DISABLE_EOF_CHECK | JSON_REJECT_DUPLICATES, &problem);
         if (!value) {
             count_lines_to(walk, start + MAX(problem.position - 1, 0));
@@ -299,9 +331,11 @@ int read_json(struct feed *feed, const struct layout *layout)
     if (feed->text->size > JSON_MOST_BYTES)
         return fail_usage(feed->error, "%s has more than the limit of %zu bytes of JSON",
                           feed->text->path, JSON_MOST_BYTES);
-    struct walk walk = {feed, feed->text->data, 1, .versions = must(json_object()),
+    char *copy = replace_nuls(feed->text->data);
+    struct walk walk = {feed, copy ? copy : feed->text->data, 1, .versions = must(json_object()),
                         .families = must(json_object())};
     int result = walk_values(&walk);
+    free(copy);
     json_decref(walk.versions);
     json_decref(walk.families);
     if (result == 0 && !walk.is_known)
