@@ -73,14 +73,15 @@ static void add_claim(struct excepting *excepting, size_t slot, uint32_t entry)
     }
 }
 
-/* The narrowest entry that holds the name and whose file does not spare it, or NAME_IS_EXCEPTED. */
-static uint32_t resolve(const struct excepting *excepting, const struct name_slot *name)
+/* The narrowest entry that holds that form of the name and whose file does not spare it, or 0. */
+static uint32_t resolve(const struct excepting *excepting, const struct name_slot *name,
+                        unsigned form)
 {
     const struct table *table = excepting->builder->table;
     const uint8_t *text = TABLE_AT(uint8_t, table, table->names.text_at + name->text);
     bool spares[LIST_MAX_FILES] = {0};
-    uint32_t entry = NAME_IS_EXCEPTED;
-    for (uint32_t at = 0; at < name->size && entry == NAME_IS_EXCEPTED; at++) {
+    uint32_t entry = 0;
+    for (uint32_t at = 0; at < name->size && !entry; at++) {
         if (at && text[at - 1] != '.')
             continue;
         uint32_t size = name->size - at;
@@ -88,8 +89,9 @@ static uint32_t resolve(const struct excepting *excepting, const struct name_slo
             name_slot_of(table, table->names, name_hash_all(text + at, size), text + at, size);
         for (uint32_t number = excepting->last_claims[slot]; number;) {
             const struct claim *claim = &excepting->claims[number];
-            /* A slot stands for a name and for those under it, so it matches if either should. */
-            spares[claim->file] |= !(claim->blocked_forms & ~claim->spared_forms);
+            /* Either form stands for both, unless the file sets one against the other. */
+            spares[claim->file] |= !(claim->blocked_forms & ~claim->spared_forms) ||
+                                   (claim->spared_forms & (at ? FORM_WILDCARD : form));
             entry = spares[claim->file] ? entry : claim->entry;
             number = claim->next;
         }
@@ -117,8 +119,12 @@ static void add_names(struct table_builder *builder, const struct gathering *gat
         bool is_spared = false;
         for (uint32_t at = excepting.last_claims[slot]; at; at = excepting.claims[at].next)
             is_spared |= excepting.claims[at].spared_forms != 0;
-        if (is_spared)
-            slots[slot].entry = resolve(&excepting, &slots[slot]);
+        if (!is_spared)
+            continue;
+        uint32_t itself = resolve(&excepting, &slots[slot], FORM_NAME);
+        uint32_t under = resolve(&excepting, &slots[slot], FORM_WILDCARD);
+        slots[slot].entry =
+            (itself ? itself : under | NAME_SPARES_ITSELF) | (under ? 0 : NAME_SPARES_UNDER);
     }
     free(excepting.claims);
     free(excepting.last_claims);

@@ -145,9 +145,10 @@ def test_the_longest_prefix_of_a_zone_decides(service, kind):
     })
 
 
-def test_a_zone_that_spares_only_a_name_still_blocks_those_under_it(service):
+def test_a_zone_may_set_a_name_against_those_under_it(service):
     blocks = "bad.example", "*.bad.example"
-    assert_matches(service, "domains", {zone(*blocks, "!bad.example"): DOMAIN,
+    assert_matches(service, "domains", {zone(*blocks, "!bad.example"): DOMAIN - {"name"},
+                                        zone("bad.example", "!*.bad.example"): {"name"},
                                         zone(*blocks, "!bad.example", "!*.bad.example"): set()})
 
 

@@ -20,9 +20,11 @@ GPUCAP_INLINE uint32_t name_find(OPEN_NET_GLOBAL const struct table *table, cons
             continue;
         uint32_t found =
             slots[name_slot_of(table, table->names, state, name->text + at, name->size - at)].entry;
-        entry = found ? found : entry;
+        if (found)
+            entry =
+                found & (at ? NAME_SPARES_UNDER : NAME_SPARES_ITSELF) ? 0 : found & ~NAME_SPARES;
     }
-    return entry == NAME_IS_EXCEPTED ? 0 : entry;
+    return entry;
 }
 
 GPUCAP_INLINE uint32_t dns_find(OPEN_NET_GLOBAL const struct table *table,

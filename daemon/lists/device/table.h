@@ -24,15 +24,18 @@ struct stretches {
 #define ENTRY_ADDRESS 1u /* or a prefix or a range */
 #define ENTRY_ENDPOINT 2u
 #define ENTRY_DOMAIN 3u
-#define ENTRY_EXCEPTION 4u /* a domain that its file takes out of a wider one */
+#define ENTRY_EXCEPTION 4u /* a domain or prefix that its file takes out of a wider one */
 #define ENTRY_URL 5u
 #define ENTRY_JA3 6u
 #define ENTRY_JA4 7u
 #define ENTRY_CERTIFICATE 8u
 #define ENTRY_KINDS 9u
 
-/* In a name's slot, in place of an entry. */
-#define NAME_IS_EXCEPTED 0xffffffffu
+/* Flags of the entry in a name's slot. They take the name itself, or those under it, out of the
+ * list. */
+#define NAME_SPARES_ITSELF 0x80000000u
+#define NAME_SPARES_UNDER 0x40000000u
+#define NAME_SPARES (NAME_SPARES_ITSELF | NAME_SPARES_UNDER)
 
 struct name_slot {
     uint32_t tag;

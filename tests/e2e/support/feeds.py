@@ -151,7 +151,8 @@ FEEDS = {name: (table(name), labels) for name, (_, _, labels) in TABLES.items()}
                                   revoked=True), indicator(OLD, indicator_types=["benign"]),
                         indicator("[ipv4-addr:value = '192.0.2.7']")), ADDRESS),
     "dumped zone": ("$ORIGIN .\nrpz.test IN SOA a. b. 1 2 3 4 5\n$ORIGIN example.rpz.test.\n"
-                    "bad CNAME rpz-passthru.\n$ORIGIN bad.example.rpz.test.\n* CNAME .\n", DOMAIN),
+                    "bad CNAME rpz-passthru.\n$ORIGIN bad.example.rpz.test.\n* CNAME .\n",
+                    DOMAIN - {"name"}),
     "easylist": ("||bad.example^\n@@||bad.example^$popup\n||old.example^\n"
                  "||old.example^$badfilter\n"
                  "||a.example:8080^\n||*.ad-*.example^\n||[2001:db8::1]^\n||192.0.2.^\n", DOMAIN),
