@@ -17,10 +17,17 @@ static const struct route *route_of(const struct incident *incident)
     return &incident->view->policy->routes[incident->rule];
 }
 
+static const struct packet *whole_packet(const struct incident *incident)
+{
+    return incident->packet
+               ? finds_whole_packet(incident->view, incident->pick->index, incident->packet)
+               : NULL;
+}
+
 /* Frames without IP go by their link's header, and a block's events by their line. */
 static uint64_t hash_source(const struct incident *incident)
 {
-    const struct packet *packet = incident->packet;
+    const struct packet *packet = whole_packet(incident);
     struct flow_key key = {{packet ? 0 : incident->number}};
     struct gpucap_layers layers;
     if (packet) {
@@ -123,11 +130,12 @@ void event_raise(const struct event_rate *event_rate, const struct incident *inc
     event->number = incident->number;
     TEXT_SET(event->rule, incident->view->policy->rule_names[incident->rule]);
     if (incident->packet) {
-        event->head_size = MIN(incident->packet->size, sizeof event->head);
-        memcpy(event->head, incident->packet->data, event->head_size);
-        community_id(incident->packet, incident->view->link_type, pick_borrowed_key(incident->pick),
+        const struct packet *whole = whole_packet(incident);
+        event->head_size = MIN(whole->size, sizeof event->head);
+        memcpy(event->head, whole->data, event->head_size);
+        community_id(whole, incident->view->link_type, pick_borrowed_key(incident->pick),
                      event->community_id);
-        nesting_of(incident->packet, incident->view->link_type, &event->nesting);
+        nesting_of(whole, incident->view->link_type, &event->nesting);
     }
     event->match_count = event->host_name_size = 0;
     event->filing = incident->packet ? filing_of(incident) : (struct event_filing){0};

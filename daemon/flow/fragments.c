@@ -66,7 +66,8 @@ static const struct ip_fragment *read_layers(const struct block_view *view, uint
                                              struct ip_fragment layers[GPUCAP_MAX_HEADERS],
                                              unsigned *first_count)
 {
-    *first_count = ip_fragments_read(view, index, layers, GPUCAP_MAX_HEADERS);
+    *first_count =
+        ip_fragments_read(view, index, view->shape->flow_request.wants, layers, GPUCAP_MAX_HEADERS);
     return *first_count && layers[*first_count - 1].offset ? &layers[--*first_count] : NULL;
 }
 

@@ -17,7 +17,7 @@ static struct flow_key name_of(const uint8_t *ip, uint32_t identification)
     return name;
 }
 
-unsigned ip_fragments_read(const struct block_view *view, uint32_t index,
+unsigned ip_fragments_read(const struct block_view *view, uint32_t index, uint32_t scope_parts,
                            struct ip_fragment fragments[], unsigned most)
 {
     struct packet packet = view_packet(view, index);
@@ -44,8 +44,7 @@ unsigned ip_fragments_read(const struct block_view *view, uint32_t index,
                                  walk.ip_end - walk.at,
                                  is_ipv6 ? place & ~7u : (place & 0x1fff) * 8,
                                  !(place & (is_ipv6 ? 1 : 0x2000))};
-        scope_apply(&fragments[count++].name,
-                    scope_of(start, ip, view->shape->flow_request.wants, flow_seed()));
+        scope_apply(&fragments[count++].name, scope_of(start, ip, scope_parts, flow_seed()));
     }
     return count;
 }

@@ -15,6 +15,6 @@ struct ip_fragment {
 };
 
 /* Gives at most so many, the outermost first, and returns how many. All but the innermost are first
- * fragments. */
-unsigned ip_fragments_read(const struct block_view *view, uint32_t index,
+ * fragments. `scope_parts` are those of SCOPE_PARTS that tell datagrams apart. */
+unsigned ip_fragments_read(const struct block_view *view, uint32_t index, uint32_t scope_parts,
                            struct ip_fragment fragments[], unsigned most);

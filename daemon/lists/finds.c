@@ -57,22 +57,41 @@ static const struct find *find_for(const struct block_view *view, uint32_t index
     return find || !view->finds ? find : find_in(view->finds[index - view->first], list);
 }
 
+/* `known` are more finds in the packet, and may be NULL. */
+static uint64_t confirm(const struct list_set *set, const uint8_t *packet,
+                        const struct gpucap_layers *layers, const struct find *known,
+                        uint64_t rules, struct find **finds)
+{
+    rules &= finds_rules(*finds, set);
+    for (const struct list_use *use = set->uses; use < set->uses + set->count; use++) {
+        if (!(rules & use->rules) || find_in(*finds, use->list) || find_in(known, use->list))
+            continue;
+        uint32_t entry = list_search(use->list, packet, layers);
+        finds_add(finds, use->list, entry, NULL);
+        if (entry)
+            (*finds)->is_plain = true;
+        rules &= entry ? UINT64_MAX : ~use->rules;
+    }
+    return rules;
+}
+
 uint64_t finds_confirm(const struct list_set *set, const struct block_view *view, uint32_t index,
                        uint64_t rules, struct find **finds)
 {
     struct packet packet = view_packet(view, index);
     struct gpucap_layers layers;
     gpucap_parse(packet.data, packet.size, view->link_type, &layers);
-    rules &= finds_rules(*finds, set) & READ_ONCE(view->expressed[index]);
-    for (const struct list_use *use = set->uses; use < set->uses + set->count; use++) {
-        if (!(rules & use->rules) || find_for(view, index, *finds, use->list))
-            continue;
-        uint32_t entry = list_search(use->list, packet.data, &layers);
-        finds_add(finds, use->list, entry, NULL);
-        if (entry)
-            (*finds)->is_plain = true;
-        rules &= entry ? UINT64_MAX : ~use->rules;
-    }
+    return confirm(set, packet.data, &layers, view->finds ? view->finds[index - view->first] : NULL,
+                   rules & READ_ONCE(view->expressed[index]), finds);
+}
+
+uint64_t finds_confirm_joined(const struct list_set *set, const struct packet *joined,
+                              const struct gpucap_layers *layers, uint64_t expressed,
+                              uint64_t rules, struct find **finds)
+{
+    rules = confirm(set, joined->data, layers, NULL, rules & expressed, finds);
+    if (*finds)
+        (*finds)->joined = joined;
     return rules;
 }
 

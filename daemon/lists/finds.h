@@ -10,7 +10,8 @@ struct find {
     uint32_t entry;
     bool is_plain; /* the packet holds it by itself */
     struct find *next;
-    struct name name; /* empty unless the name finder has read it */
+    const struct packet *joined; /* what the packet completes as an IP fragment, or NULL */
+    struct name name;            /* empty unless the name finder has read it */
 };
 
 /* Does nothing for an entry of 0. `name` may be NULL. */
@@ -29,6 +30,19 @@ uint64_t finds_rules(const struct find *finds, const struct list_set *set);
  * the finds. */
 uint64_t finds_confirm(const struct list_set *set, const struct block_view *view, uint32_t index,
                        uint64_t rules, struct find **finds);
+
+/* Likewise for the packet that it completes as an IP fragment, of which `expressed` is known. */
+uint64_t finds_confirm_joined(const struct list_set *set, const struct packet *joined,
+                              const struct gpucap_layers *layers, uint64_t expressed,
+                              uint64_t rules, struct find **finds);
+
+/* The packet whose headers go with a match: the one that it completes, or else itself. */
+static inline const struct packet *finds_whole_packet(const struct block_view *view, uint32_t index,
+                                                      const struct packet *packet)
+{
+    const struct find *find = view->finds ? view->finds[index - view->first] : NULL;
+    return find && find->joined ? find->joined : packet;
+}
 
 /* Fills in which entry of each of the rule's lists a packet has that meets the rule, and the name
  * that it has. `finds` are those beside the view's own, and may be NULL. */

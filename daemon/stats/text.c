@@ -88,7 +88,7 @@ static void log_names(const uint64_t counts[NAME_COUNT_KINDS])
 {
     if (counts[NAMES_EVICTED] || counts[NAMES_OVERFLOWED])
         log_warning("host names may have been missed: reassembly gave up on %" PRIu64
-                    " connections for lack of memory, and on %" PRIu64
+                    " connections or datagrams for lack of memory, and on %" PRIu64
                     " that had a long gap or message",
                     counts[NAMES_EVICTED], counts[NAMES_OVERFLOWED]);
     if (counts[NAMES_SKIPPED])

@@ -190,6 +190,10 @@ def test_connections_with_losses_strays_and_other_names(service):
     talk = scene.talk()
     scene.add("no handshake", talk.say(0, head), talk.say(0, rest), matches=[1])
     talk = scene.talk()
+    scene.add("no handshake, and a second hello",
+              talk.say(0, records(message(OTHER)) + CHANGE_CIPHER_SPEC + head), talk.say(0, rest),
+              matches=[1])
+    talk = scene.talk()
     scene.add("no SYN", talk.open()[1], *[talk.say(0, head), talk.say(0, rest)][::-1], matches=[2])
     talk = scene.talk()
     scene.add("a late body", talk.say(0, request(b"Content-Length: 2", start=b"PUT / HTTP/1.1")),

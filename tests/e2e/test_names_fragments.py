@@ -78,14 +78,54 @@ def test_a_name_in_a_first_fragment_counts_once(gpucap, timed, domains):
     assert kept(gpucap.filter(timed(traffic), "--domains", domains)) == [3, 5]
 
 
-def test_copies_losses_and_an_identification_that_is_used_again(gpucap, timed, domains):
-    def fragments(port, name, identification):
-        return in_tunnel(4, Conversation(port).say(0, hello_for(name, 400)), identification)
+def hello_in_tunnel(port, name, identification):
+    return in_tunnel(4, Conversation(port).say(0, hello_for(name, 400)), identification)
 
-    copied = [each for each in fragments(1, DOMAIN, 1) for _ in range(2)]
-    lost = [*fragments(2, "lasted.example", 2)[::2], *fragments(3, DOMAIN, 2)]
-    run = gpucap.filter(timed(copied + lost), "--domains", domains)
-    assert kept(run) == [4, 10] and run.stats["names"]["timeouts"] == 1
+
+@pytest.mark.parametrize("order", ORDERS[::2])
+@pytest.mark.parametrize("copies", [1, 2])
+def test_an_identification_is_used_again(gpucap, timed, domains, order, copies):
+    names = [DOMAIN, "lasted.example"] * 3
+    traffic = [hello_in_tunnel(port, name, 1)[at] for port, name in enumerate(names)
+               for at in order for _ in range(copies)]
+    # The middle fragments are all alike, so no copy may still be expected.
+    times = [at // (3 * copies) * 50 for at in range(len(traffic))]
+    assert kept(gpucap.filter(timed(traffic, times), "--domains", domains)) == [
+        (3 * at + 2) * copies for at in (0, 2, 4)]
+
+
+def test_a_datagram_that_lacks_a_fragment_is_counted(gpucap, timed, domains):
+    traffic = [*hello_in_tunnel(2, "lasted.example", 2)[::2], *hello_in_tunnel(3, DOMAIN, 2)]
+    run = gpucap.filter(timed(traffic), "--domains", domains)
+    assert kept(run) == [4] and run.stats["names"]["timeouts"] == 1
+
+
+def test_an_old_fragment_is_joined_only_if_the_checksum_holds(gpucap, timed, domains):
+    def answer(port, name):
+        data = packets.udp(53, port, dns([labels(b"a.example")], [labels(name)]).ljust(90, b"\0"))
+        pseudo = b"".join(map(packets.address, TUNNELS[4])) + struct.pack("!HH", UDP, len(data))
+        checksum = 0xFFFF - int.from_bytes(pseudo + data, "big") % 0xFFFF
+        return cut(Conversation(1, UDP, TUNNELS[4]),
+                   data[:6] + struct.pack("!H", checksum) + data[8:], 1, cuts=[40])
+
+    traffic = [answer(1, NAME)[1], *answer(2, b"lasted.example"), answer(3, b"lasted.example")[1],
+               *answer(4, NAME), *answer(5, NAME)[::-1]]
+    source = timed(traffic, [0, 500, 501, 1000, 1500, 1501, 2000, 2500])
+    assert kept(gpucap.filter(source, "--domains", domains)) == [5, 7]
+
+
+@pytest.mark.parametrize("size", [8, 16, 32])
+def test_a_first_fragment_may_have_next_to_no_payload(gpucap, timed, domains, size):
+    talk = Conversation(1, UDP)
+    traffic = in_place(talk, talk.say(0, initial(crypto(message(NAME)))), 1, cuts=[size])
+    assert kept(gpucap.filter(timed(traffic), "--domains", domains)) == [1]
+
+
+def test_the_first_fragment_has_the_ports_for_the_rule_and_its_event(service, timed, domains):
+    service.read(timed(hello_in_tunnel(7, DOMAIN, 1) + hello_in_tunnel(8, DOMAIN, 2)),
+                 rules=[dict(name="hits", domains=domains, inner="tcp port 7", event=True)])
+    assert [(each["tunnel"], each["inner_src_port"], each["name"])
+            for each in service.events("match")] == [("vxlan", 7, DOMAIN)]
 
 
 def test_the_whole_flow_follows_with_a_kernel_too(gpucap, backend, timed, domains):

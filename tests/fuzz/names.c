@@ -105,12 +105,14 @@ uint64_t flow_seed(void)
 static void join_fragments(const uint8_t *data, size_t size)
 {
     static struct defrag defrag;
+    static const struct flow_plan plan;
     static uint64_t time_ns;
     defrag_init(&defrag);
     time_ns += UINT64_C(1) << 34;
     for (size_t at = 3, count; at <= size; at += 3 + count) {
         const uint8_t *head = data + at - 3;
         count = MIN(head[2], size - at);
+        time_ns += head[0] & 4 ? 1 << 27 : 0;
         uint8_t packet[20 + UINT8_MAX] = {0x45,
                                           0,
                                           (uint8_t)((20 + head[2]) >> 8),
@@ -123,7 +125,9 @@ static void join_fragments(const uint8_t *data, size_t size)
                                           (uint8_t[]){6, 17, 4, 41}[head[0] & 3]};
         memcpy(packet + 20, data + at, count);
         uint8_t *copy = copy_of(packet, 20 + count);
-        struct block_view view = {.shape = &(struct results_shape){0},
+        struct block_view view = {.plan = &plan,
+                                  .shape = &(struct results_shape){0},
+                                  .expressed = &(uint64_t){0},
                                   .block = copy,
                                   .infos = &(struct gpucap_info){.size = 20 + (uint32_t)count},
                                   .times = &time_ns,
@@ -131,7 +135,8 @@ static void join_fragments(const uint8_t *data, size_t size)
         struct fragment_label label = defrag_label(&view, 0, NAME_HASH_VALID);
         struct joined_packet *joined =
             label.datagram ? defrag_take(&defrag, &view, 0, label) : NULL;
-        REQUIRE(!joined || joined->layers.payload + joined->layers.payload_size <= joined->size);
+        REQUIRE(!joined ||
+                joined->layers.payload + joined->layers.payload_size <= joined->packet.size);
         free(joined);
         free(copy);
     }

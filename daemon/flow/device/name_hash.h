@@ -40,7 +40,7 @@ GPUCAP_INLINE int dtls_is_hello(OPEN_NET_GLOBAL const uint8_t *record, uint32_t 
            record[DTLS_RECORD_HEADER_BYTES] == TLS_CLIENT_HELLO;
 }
 
-/* A second hello may follow a ChangeCipherSpec. */
+/* A second hello may follow the first, or a ChangeCipherSpec. */
 GPUCAP_INLINE int tls_needs_reading(OPEN_NET_GLOBAL const uint8_t *payload, uint32_t size,
                                     uint32_t kinds)
 {
@@ -54,7 +54,9 @@ GPUCAP_INLINE int tls_needs_reading(OPEN_NET_GLOBAL const uint8_t *payload, uint
     if (type == TLS_CLIENT_HELLO ? (kinds & (1u << ENTRY_JA3 | 1u << ENTRY_JA4)) != 0
                                  : tls_is_read(type, kinds))
         return 1;
-    return found == HELLO_UNFINISHED || (found == HELLO_NAMED && skipped);
+    return found == HELLO_UNFINISHED ||
+           (found == HELLO_NAMED &&
+            (skipped || size > TLS_RECORD_HEADER_BYTES + gpucap_read_16(payload + 3)));
 }
 
 /* All but a whole GET for a path, with no other request after it, unless URLs are listed. */

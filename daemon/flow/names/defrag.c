@@ -5,191 +5,213 @@
 
 #include "base/clock.h"
 #include "flow/device/name_hash.h"
+#include "flow/ip_fragment.h"
 #include "flow/plan.h"
 
 #define DEFRAG_MOST_BYTES (32 * MIB)
-/* A busy tunnel uses its identifications again long before a receiver would give up. */
 #define WAIT_NS (5 * SECOND)
-#define PASSED_NS (10 * MS)
-
-struct partial_datagram {
-    TAILQ_ENTRY(partial_datagram) by_age;
-    LIST_ENTRY(partial_datagram) in_chain;
-    uint64_t datagram;
-    uint64_t time_ns;
-    uint32_t size; /* 0 until its last fragment has come */
-    struct byte_window window;
-    struct joined_packet *first; /* or NULL. It ends where the fragment's part does. */
-    uint32_t data;               /* where that part starts */
-    uint32_t payload_end_most;
-};
+/* Once a datagram is whole, only a mirror's copies can still be its own. */
+#define COPIES_NS (10 * MS)
+/* A fragment that has waited longer for its first may be what is left of another datagram. */
+#define TRUST_NS (100 * MS)
+#define MARKED_BYTES 96 /* enough to reach a sequence number in a tunnel */
+/* In less of a payload, the worker may not know the start of a name for one. */
+#define TELLING_BYTES 64
 
 void defrag_init(struct defrag *defrag)
 {
-    TAILQ_INIT(&defrag->by_age);
+    for (size_t i = 0; i < COUNT_OF(defrag->joining); i++)
+        TAILQ_INIT(&defrag->joining[i]);
 }
 
-static void forget(struct defrag *defrag, struct partial_datagram *partial)
+static void stop_joining(struct defrag *defrag, struct noted_datagram *noted)
 {
-    TAILQ_REMOVE(&defrag->by_age, partial, by_age);
-    LIST_REMOVE(partial, in_chain);
-    window_clear(&partial->window, &defrag->meter);
-    meter_free(&defrag->meter, partial->first);
-    meter_free(&defrag->meter, partial);
+    if (!noted->is_joining)
+        return;
+    TAILQ_REMOVE(&defrag->joining[noted->has_first], noted, by_age);
+    partial_clear(&noted->partial, &defrag->meter);
+    noted->is_joining = false;
     counter_set(&defrag->counts[NAMES_USED_BYTES], defrag->meter.used_bytes);
 }
 
-/* Without its first fragment, it is not known to have had a name. */
-static void give_up(struct defrag *defrag, struct partial_datagram *partial, enum name_count cause)
+/* Without its first fragment, it is not known to be wanted. */
+static void give_up(struct defrag *defrag, struct noted_datagram *noted, enum name_count cause)
 {
-    counter_add(&defrag->counts[cause], partial->first || cause == NAMES_EVICTED);
-    forget(defrag, partial);
+    counter_add(&defrag->counts[cause],
+                noted->is_joining && (noted->has_first || cause == NAMES_EVICTED));
+    stop_joining(defrag, noted);
 }
 
 void defrag_clear(struct defrag *defrag)
 {
-    while (!TAILQ_EMPTY(&defrag->by_age))
-        forget(defrag, TAILQ_FIRST(&defrag->by_age));
+    for (size_t i = 0; i < COUNT_OF(defrag->joining); i++)
+        while (!TAILQ_EMPTY(&defrag->joining[i]))
+            stop_joining(defrag, TAILQ_FIRST(&defrag->joining[i]));
+}
+
+static uint64_t hash_bytes(const void *bytes, uint32_t size)
+{
+    uint64_t hash = flow_seed();
+    for (uint32_t at = 0; at < size; at += sizeof hash) {
+        uint64_t word = 0;
+        memcpy(&word, (const uint8_t *)bytes + at, MIN(size - at, sizeof word));
+        hash = table_hash(hash ^ word);
+    }
+    return hash;
 }
 
 struct fragment_label defrag_label(const struct block_view *view, uint32_t index, uint32_t hash)
 {
-    struct ip_fragment fragment;
-    if (!ip_fragments_read(view, index, &fragment, 1))
-        return (struct fragment_label){0};
-    uint64_t datagram = flow_seed();
-    for (int i = 0; i < KEY_WORDS; i++)
-        datagram = table_hash(datagram ^ fragment.name.words[i]);
-    struct fragment_label label = {MAX(datagram, 1), .is_first = !fragment.offset};
-    if (!label.is_first)
-        return label;
     struct packet packet = view_packet(view, index);
+    struct ip_fragment fragment;
+    /* A rule may want only the copy under one tag. */
+    if (!ip_fragments_read(view, index, SCOPE_PARTS, &fragment, 1) ||
+        fragment.size > packet.size - fragment.data)
+        return (struct fragment_label){0};
+    const uint8_t *data = packet.data + fragment.data;
+    uint32_t marked = MIN(fragment.size, MARKED_BYTES);
+    struct fragment_label label = {hash_bytes(&fragment.name, sizeof fragment.name) | UINT64_C(1)
+                                                                                          << 63,
+                                   {(uint32_t)hash_bytes(data, marked),
+                                    (uint32_t)hash_bytes(data + fragment.size - marked, marked),
+                                    (uint16_t)fragment.offset, (uint16_t)fragment.size},
+                                   .is_last = fragment.is_last};
+    if (fragment.offset)
+        return label;
     struct gpucap_layers layers;
     gpucap_parse(packet.data, packet.size, view->link_type, &layers);
-    if (!layers.transport)
-        return label;
-    /* The worker reads DNS datagrams by itself, and gives them no hash. */
-    if (layers.protocol != 6 && has_dns_port(&layers) && !(hash & NAME_HASH_VALID))
-        hash |= (uint32_t)datagram << NAME_HASH_FLAG_BITS | NAME_HASH_OPENS | NAME_HASH_VALID;
-    label.hash = hash & NAME_HASH_VALID ? hash : 0;
+    bool is_in_doubt =
+        layers.payload_size < TELLING_BYTES || (layers.protocol != 6 && has_dns_port(&layers));
+    if (layers.transport && (is_in_doubt || (hash & NAME_HASH_VALID)))
+        label.hash = hash | (is_in_doubt ? NAME_HASH_OPENS : 0);
     return label;
 }
 
-static bool is_within(uint64_t one_ns, uint64_t other_ns, uint64_t span_ns)
+static uint64_t age_of(const struct noted_datagram *noted, uint64_t now_ns)
 {
-    return MAX(one_ns, other_ns) - MIN(one_ns, other_ns) <= span_ns;
+    return MAX(noted->time_ns, now_ns) - MIN(noted->time_ns, now_ns);
 }
 
-static struct partial_datagram *find(struct defrag *defrag, uint64_t datagram, uint64_t now_ns)
+static bool is_whole(const struct noted_datagram *noted)
 {
-    struct partial_datagram *partial = LIST_FIRST(&defrag->chains[datagram % DEFRAG_CHAINS]);
-    while (partial && partial->datagram != datagram)
-        partial = LIST_NEXT(partial, in_chain);
-    if (!partial || is_within(partial->time_ns, now_ns, WAIT_NS))
-        return partial;
-    give_up(defrag, partial, NAMES_TIMED_OUT);
+    return noted->has_first && !noted->is_joining && noted->size &&
+           noted->seen_bytes >= noted->size;
+}
+
+/* NULL if there is none with that name. */
+static struct noted_datagram *find(struct defrag *defrag, uint64_t datagram)
+{
+    for (uint64_t number = defrag->newest[datagram % DEFRAG_DATAGRAMS];
+         number && defrag->count - number < DEFRAG_DATAGRAMS;) {
+        struct noted_datagram *noted = &defrag->datagrams[number % DEFRAG_DATAGRAMS];
+        if (noted->datagram == datagram)
+            return noted;
+        number = noted->earlier;
+    }
     return NULL;
 }
 
-static struct partial_datagram *add(struct defrag *defrag, uint64_t datagram, uint64_t now_ns)
+/* One wild timestamp in a file expires next to nothing. */
+static void make_room(struct defrag *defrag, uint64_t now_ns)
 {
-    /* One wild timestamp in a file expires next to nothing. */
-    for (int left = 2; left && !TAILQ_EMPTY(&defrag->by_age) &&
-                       !is_within(TAILQ_FIRST(&defrag->by_age)->time_ns, now_ns, WAIT_NS);
-         left--)
-        give_up(defrag, TAILQ_FIRST(&defrag->by_age), NAMES_TIMED_OUT);
-
-    struct partial_datagram *partial = meter_resize(&defrag->meter, NULL, sizeof *partial);
-    *partial = (struct partial_datagram){.datagram = datagram, .time_ns = now_ns};
-    TAILQ_INSERT_TAIL(&defrag->by_age, partial, by_age);
-    LIST_INSERT_HEAD(&defrag->chains[datagram % DEFRAG_CHAINS], partial, in_chain);
-    return partial;
+    for (struct noted_list *list = defrag->joining;
+         list < defrag->joining + COUNT_OF(defrag->joining); list++) {
+        if (!TAILQ_EMPTY(list) && age_of(TAILQ_FIRST(list), now_ns) > WAIT_NS)
+            give_up(defrag, TAILQ_FIRST(list), NAMES_TIMED_OUT);
+        while (!TAILQ_EMPTY(list) && defrag->meter.used_bytes > DEFRAG_MOST_BYTES)
+            give_up(defrag, TAILQ_FIRST(list), NAMES_EVICTED);
+    }
 }
 
-static void keep_first(struct defrag *defrag, struct partial_datagram *partial,
-                       struct packet packet, uint32_t link_type, const struct ip_fragment *fragment,
-                       uint32_t hash)
+/* `noted` is an earlier one with that name, whose place it takes; or NULL. */
+static struct noted_datagram *begin(struct defrag *defrag, struct noted_datagram *noted,
+                                    uint64_t datagram, uint64_t now_ns)
 {
-    uint32_t size = fragment->data + fragment->size;
-    struct joined_packet *first = meter_resize(&defrag->meter, NULL, sizeof *first + size);
-    *first = (struct joined_packet){hash, .size = size};
-    memcpy(first->bytes, packet.data, size);
-    gpucap_parse(first->bytes, size, link_type, &first->layers);
-    first->first_payload_size = first->layers.payload_size;
-    uint32_t inner = first->layers.ip[MAX(first->layers.ip_count, 1) - 1];
-    partial->first = first;
-    partial->data = fragment->data;
-    partial->payload_end_most =
-        inner == fragment->ip ? UINT32_MAX : inner + first->layers.ip_length;
+    if (noted) {
+        give_up(defrag, noted, NAMES_TIMED_OUT);
+    } else {
+        uint64_t *newest = &defrag->newest[datagram % DEFRAG_DATAGRAMS];
+        noted = &defrag->datagrams[++defrag->count % DEFRAG_DATAGRAMS];
+        give_up(defrag, noted, noted->has_first ? NAMES_EVICTED : NAMES_TIMED_OUT);
+        noted->earlier = *newest;
+        *newest = defrag->count;
+    }
+    *noted = (struct noted_datagram){datagram, noted->earlier, now_ns, .is_joining = true};
+    TAILQ_INSERT_TAIL(&defrag->joining[false], noted, by_age);
+    return noted;
 }
 
-/* Whether it is of another datagram with the same identification, rather than a mirror's copy. */
-static bool is_another_first(const struct partial_datagram *partial, const uint8_t *data,
-                             uint32_t size)
+/* NULL if it has had no fragment at that offset, as far as is known. */
+static const struct fragment_mark *mark_at(const struct noted_datagram *noted, uint16_t offset)
 {
-    const struct joined_packet *first = partial->first;
-    return first && (first->size - partial->data != size ||
-                     memcmp(first->bytes + partial->data, data, size) != 0);
+    for (unsigned i = 0; i < noted->mark_count; i++)
+        if (noted->marks[i].offset == offset)
+            return &noted->marks[i];
+    return NULL;
 }
 
-/* NULL while a part is missing. */
-static struct joined_packet *join(const struct partial_datagram *partial)
+static void note(struct defrag *defrag, struct noted_datagram *noted, struct fragment_label label)
 {
-    const struct joined_packet *first = partial->first;
-    const uint8_t *rest;
-    if (!first || !partial->size)
+    if (noted->mark_count == DEFRAG_MARKS && !label.mark.offset && !noted->has_first)
+        noted->mark_count--;
+    if (noted->mark_count < DEFRAG_MARKS)
+        noted->marks[noted->mark_count++] = label.mark;
+    noted->seen_bytes += label.mark.size;
+    if (label.is_last)
+        noted->size = label.mark.offset + (uint32_t)label.mark.size;
+    if (label.mark.offset || noted->has_first)
+        return;
+    if (noted->is_joining) {
+        TAILQ_REMOVE(&defrag->joining[false], noted, by_age);
+        TAILQ_INSERT_TAIL(&defrag->joining[true], noted, by_age);
+    }
+    noted->has_first = true;
+    if (!label.hash)
+        stop_joining(defrag, noted);
+}
+
+static struct joined_packet *add(struct defrag *defrag, struct noted_datagram *noted,
+                                 const struct block_view *view, uint32_t index,
+                                 struct fragment_label label)
+{
+    note(defrag, noted, label);
+    if (!noted->is_joining)
         return NULL;
-    uint32_t had = first->size - partial->data;
-    uint32_t lacked = partial->size - MIN(had, partial->size);
-    if (!lacked || window_get(&partial->window, had, &rest) < lacked)
-        return NULL;
-    struct joined_packet *joined = must(malloc(sizeof *joined + first->size + lacked));
-    memcpy(mempcpy(joined, first, offsetof(struct joined_packet, bytes) + first->size), rest,
-           lacked);
-    joined->size += lacked;
-    uint32_t end = MIN(joined->size, partial->payload_end_most);
-    if (end > joined->layers.payload + joined->layers.payload_size)
-        joined->layers.payload_size = end - joined->layers.payload;
+    noted->has_overflowed |= !partial_add(&noted->partial, &defrag->meter, view, index);
+    counter_set(&defrag->counts[NAMES_USED_BYTES], defrag->meter.used_bytes);
+    struct joined_packet *first = noted->partial.first;
+    if (first && !label.mark.offset) {
+        first->hash = label.hash;
+        first->is_first_read = first->first_payload_size >= TELLING_BYTES;
+    }
+    struct joined_packet *joined = partial_join(&noted->partial, noted->size, view);
+    if (joined) {
+        joined->is_first_read &= label.mark.offset != 0;
+        stop_joining(defrag, noted);
+    } else if (noted->has_overflowed && noted->has_first) {
+        give_up(defrag, noted, NAMES_OVERFLOWED);
+    }
     return joined;
 }
 
 struct joined_packet *defrag_take(struct defrag *defrag, const struct block_view *view,
                                   uint32_t index, struct fragment_label label)
 {
-    while (defrag->meter.used_bytes > DEFRAG_MOST_BYTES)
-        give_up(defrag, TAILQ_FIRST(&defrag->by_age), NAMES_EVICTED);
-    struct packet packet = view_packet(view, index);
-    struct passed_datagram *passed = &defrag->passed[label.datagram % DEFRAG_PASSED];
-    struct partial_datagram *partial = find(defrag, label.datagram, packet.time_ns);
-    struct joined_packet *joined = NULL;
-    bool is_wanted = label.is_first ? label.hash != 0
-                                    : partial || passed->datagram != label.datagram ||
-                                          !is_within(passed->time_ns, packet.time_ns, PASSED_NS);
-    struct ip_fragment fragment;
-    /* What a snaplen has cut can never be whole. */
-    if (is_wanted && ip_fragments_read(view, index, &fragment, 1) &&
-        fragment.size <= packet.size - fragment.data) {
-        const uint8_t *data = packet.data + fragment.data;
-        if (partial && label.is_first && is_another_first(partial, data, fragment.size)) {
-            give_up(defrag, partial, NAMES_TIMED_OUT);
-            partial = NULL;
-        }
-        partial = partial ? partial : add(defrag, label.datagram, packet.time_ns);
-        if (label.is_first && !partial->first)
-            keep_first(defrag, partial, packet, view->link_type, &fragment, label.hash);
-        if (fragment.is_last)
-            partial->size = fragment.offset + fragment.size;
-        bool fits = label.is_first || window_put(&partial->window, &defrag->meter, fragment.offset,
-                                                 data, fragment.size);
-        counter_add(&defrag->counts[NAMES_OVERFLOWED], !fits && partial->first);
-        counter_set(&defrag->counts[NAMES_USED_BYTES], defrag->meter.used_bytes);
-        if (fits && !(joined = join(partial)))
-            return NULL;
-        if (joined)
-            joined->ends_with_first = label.is_first;
+    uint64_t now_ns = view->times[index];
+    make_room(defrag, now_ns);
+    struct noted_datagram *noted = find(defrag, label.datagram);
+    const struct fragment_mark *mark = noted ? mark_at(noted, label.mark.offset) : NULL;
+    bool is_current = noted && age_of(noted, now_ns) <= (is_whole(noted) ? COPIES_NS : WAIT_NS);
+    if (is_current && mark && memcmp(mark, &label.mark, sizeof *mark) == 0)
+        return NULL;
+    if (!is_current || is_whole(noted) ||
+        (mark && (mark->start != label.mark.start || mark->size == label.mark.size)))
+        noted = begin(defrag, noted, label.datagram, now_ns);
+    struct joined_packet *joined = add(defrag, noted, view, index, label);
+    if (joined && !label.mark.offset && age_of(noted, now_ns) > TRUST_NS &&
+        joined_packet_is_damaged(joined)) {
+        free(joined);
+        return add(defrag, begin(defrag, noted, label.datagram, now_ns), view, index, label);
     }
-    if (partial)
-        forget(defrag, partial);
-    *passed = (struct passed_datagram){label.datagram, packet.time_ns};
     return joined;
 }

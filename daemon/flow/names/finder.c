@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/no_fork.h"
 #include "base/prefetch.h"
+#include "flow/names/defrag.h"
 #include "flow/names/packet.h"
 #include "flow/plan.h"
 
@@ -56,7 +57,7 @@ struct name_finder {
     struct name_item picked[BURST_PACKETS]; /* once they are dealt, this is room for sorting */
     uint64_t rules[BURST_PACKETS];
     struct fragment_label labels[BURST_PACKETS];
-    struct joined_packet *joined[BURST_PACKETS]; /* NULL again once it has been read */
+    struct joined_packet *joined[BURST_PACKETS]; /* kept after reading only for its finds */
     struct find *finds[BURST_PACKETS];
     struct verdict verdicts[BURST_PACKETS];
 };
@@ -79,6 +80,8 @@ static void drop_matches(struct name_finder *finder)
     for (unsigned i = 0, count = atomic_exchange(&finder->match_count, 0); i < count; i++) {
         uint32_t place = finder->match_places[i];
         finds_free(finder->finds[place]);
+        free(finder->joined[place]);
+        finder->joined[place] = NULL;
         finder->finds[place] = NULL;
         finder->rules[place] = 0;
     }
@@ -279,10 +282,14 @@ static void join_fragments(struct name_finder *finder, uint64_t length_ns)
     for (; item < end && !share.is_spent; item++) {
         uint32_t place = place_of(finder, item);
         struct fragment_label label = finder->labels[place];
-        if (!(label.hash & NAME_HASH_OPENS) && !sender_may_be_open(&finder->index, label.hash))
+        /* Which senders may be open depends on where the burst ends. */
+        if (!finder->is_exact && !(label.hash & NAME_HASH_OPENS) &&
+            !sender_may_be_open(&finder->index, label.hash))
             label.hash = 0;
-        finder->joined[place] =
+        struct joined_packet *joined = finder->joined[place] =
             defrag_take(&finder->defrag, &burst->views[item->view], item->index, label);
+        if (joined && (joined->hash & NAME_HASH_OPENS))
+            sender_expect(&finder->index, joined->hash);
         count_item(finder, &share);
     }
     counter_add(&finder->defrag.counts[NAMES_SKIPPED], (uint64_t)(end - item));
@@ -313,7 +320,7 @@ static void run_shard(void *context, unsigned number)
         }
         if (opens)
             senders_refresh(senders, item->hash);
-        if (item->hash & NAME_HASH_FRAGMENT) {
+        if ((item->hash & NAME_HASH_FRAGMENT) && !finder->finds[place_of(finder, item)]) {
             free(finder->joined[place_of(finder, item)]);
             finder->joined[place_of(finder, item)] = NULL;
         }

@@ -32,7 +32,7 @@ static void look_up_key(struct listener *listener, const uint8_t *key, uint32_t 
 }
 
 static struct segment segment_of(const uint8_t *packet, const struct gpucap_layers *layers,
-                                 bool may_be_cut)
+                                 bool is_cut)
 {
     const uint8_t *header = packet + layers->transport;
     if (stands_for_syn(layers, header[13]))
@@ -40,13 +40,13 @@ static struct segment segment_of(const uint8_t *packet, const struct gpucap_laye
     bool is_syn = header[13] & METADATA_SYN;
     return (struct segment){gpucap_read_32(header + 4) + is_syn, packet + layers->payload,
                             layers->payload_size, is_syn,
-                            header[13] & (METADATA_FIN | METADATA_RST) && !may_be_cut};
+                            header[13] & (METADATA_FIN | METADATA_RST) && !is_cut};
 }
 
 /* What the first fragment lacked. */
 static struct segment rest_of(struct segment segment, const struct joined_packet *joined)
 {
-    uint32_t read = joined->ends_with_first ? 0 : MIN(joined->first_payload_size, segment.size);
+    uint32_t read = joined->is_first_read ? MIN(joined->first_payload_size, segment.size) : 0;
     return (struct segment){segment.sequence + read, segment.payload + read, segment.size - read,
                             segment.is_syn && !read, segment.is_last};
 }
@@ -59,10 +59,21 @@ static struct segment datagram_of(const uint8_t *packet, const struct gpucap_lay
                             payload, .size = layers->payload_size};
 }
 
-/* Returns the rules that the packet meets. */
+/* These two return the rules that the packet meets. */
+static uint64_t meet(const struct block_view *view, uint32_t index,
+                     const struct joined_packet *joined, uint64_t rules, struct find **finds)
+{
+    const struct list_set *lists = view->plan->lists;
+    return joined ? finds_confirm_joined(lists, &joined->packet, &joined->layers,
+                                         joined->expressed | READ_ONCE(view->expressed[index]),
+                                         rules, finds)
+                  : finds_confirm(lists, view, index, rules, finds);
+}
+
 static uint64_t confirm(struct senders *senders, struct sender *sender,
                         const struct block_view *view, uint32_t index,
-                        const struct segment *segment, struct find **finds)
+                        const struct joined_packet *joined, const struct segment *segment,
+                        struct find **finds)
 {
     const struct flow_plan *plan = view->plan;
     uint64_t packet = (uint64_t)segment->sequence << 32 | segment->size;
@@ -70,7 +81,7 @@ static uint64_t confirm(struct senders *senders, struct sender *sender,
                             : unspent_recall(sender->unspent, plan, packet, finds);
     if (!rules)
         return 0;
-    uint64_t met = finds_confirm(plan->lists, view, index, rules, finds);
+    uint64_t met = meet(view, index, joined, rules, finds);
     meter_free(&senders->meter, sender->unspent);
     sender->unspent =
         rules & ~met ? meter_resize(&senders->meter, NULL, unspent_bytes(*finds)) : NULL;
@@ -92,7 +103,7 @@ static uint64_t read_joined_dns(const struct joined_packet *joined, const struct
         if (!dns_next_name(message, joined->first_payload_size, &first, &seen))
             look_up(&lookup.listener, &name);
     *finds = lookup.finds;
-    return finds_confirm(view->plan->lists, view, index, view->plan->naming, finds);
+    return meet(view, index, joined, view->plan->naming, finds);
 }
 
 uint64_t name_packet_read(struct senders *senders, const struct block_view *view, uint32_t index,
@@ -102,15 +113,17 @@ uint64_t name_packet_read(struct senders *senders, const struct block_view *view
     struct gpucap_layers layers;
     struct flow_key key;
     if (joined) {
-        packet.data = joined->bytes;
-        packet.size = joined->size;
+        packet = joined->packet;
         layers = joined->layers;
     } else {
         gpucap_parse(packet.data, packet.size, view->link_type, &layers);
     }
     if (!layers.ip_count || !layers.transport)
         return 0;
-    if (layers.protocol != 6 && !has_readable_payload(packet.data, &layers))
+    bool is_cut = !joined && may_be_fragment(packet.data, &layers) &&
+                  (layers.fragment != GPUCAP_WHOLE ||
+                   layers.ip[layers.ip_count - 1] + layers.ip_length > packet.size);
+    if (layers.protocol != 6 && (is_cut || !has_readable_payload(packet.data, &layers)))
         return joined ? read_joined_dns(joined, view, index, finds) : 0;
     flow_scoped_key_of(gpucap_walk_start(packet.data, packet.size, view->link_type), &layers,
                        view->shape->flow_request, &key);
@@ -119,10 +132,10 @@ uint64_t name_packet_read(struct senders *senders, const struct block_view *view
         return 0;
 
     bool is_tcp = layers.protocol == 6;
-    uint64_t now_ns = packet.time_ns;
-    bool may_be_cut = !joined && may_be_fragment(packet.data, &layers);
+    uint64_t now_ns = view->times[index];
+
     struct segment segment =
-        is_tcp ? segment_of(packet.data, &layers, may_be_cut) : datagram_of(packet.data, &layers);
+        is_tcp ? segment_of(packet.data, &layers, is_cut) : datagram_of(packet.data, &layers);
     if (is_tcp && joined)
         segment = rest_of(segment, joined);
     if (!sender) {
@@ -139,7 +152,7 @@ uint64_t name_packet_read(struct senders *senders, const struct block_view *view
                                            &lookup.listener);
     counter_add(&senders->counts[NAMES_OVERFLOWED], lookup.listener.overflows != 0);
     *finds = lookup.finds;
-    uint64_t met = confirm(senders, sender, view, index, &segment, finds);
+    uint64_t met = confirm(senders, sender, view, index, joined, &segment, finds);
     if (goes_on)
         senders_touch(senders, sender, now_ns);
     else

@@ -1,7 +1,7 @@
 /* Takes one packet to its sender's reader, and looks up the names that it completes. */
 #pragma once
 
-#include "flow/names/defrag.h"
+#include "flow/names/partial.h"
 #include "flow/names/senders.h"
 #include "lists/finds.h"
 
