@@ -69,13 +69,19 @@ def fields(path, *names, options=()):
 
 
 def names(path):
-    """For each packet: its innermost ports, the names that end in it, and whether it is QUIC."""
+    """For each packet: its innermost ports, the names that end in it, and whether it is QUIC.
+    tshark reads a first fragment only if it joins none, and a last one only if it does."""
+    return [joined if joined[1] or not alone[0] else alone
+            for alone, joined in zip(names_with(path, "FALSE"), names_with(path, "TRUE"))]
+
+
+def names_with(path, joins):
     wanted = [*NAME_FIELDS, "dtls.handshake.extensions_server_name", "http2.headers.authority",
               "socks.remote_name"]
     found = []
     for tcp, udp, quic, icmp, icmp6, *values in fields(
             path, "tcp.port", "udp.port", "quic.version", "icmp.type", "icmpv6.type", *wanted,
-            options=["-o", "ip.defragment:FALSE", "-o", "ipv6.defragment:FALSE"]):
+            options=["-o", f"ip.defragment:{joins}", "-o", f"ipv6.defragment:{joins}"]):
         seen = [name.lower().split(":")[0] for each in values for name in each]
         found.append((frozenset((tcp or udp)[-2:]), [] if icmp or icmp6 else seen, bool(quic)))
     return found
