@@ -117,18 +117,24 @@ void placement_move_memory(const struct port_settings *port, void *start, size_t
               &(uint64_t){UINT64_C(1) << node}, MOST_NODES + 1, MPOL_MF_MOVE);
 }
 
-bool placement_favours_helpers(const struct settings *settings)
+enum receive_share placement_receive_share(const struct settings *settings)
 {
-    bool does = false;
-    for (unsigned i = 0; i < settings->rule_count; i++)
-        does |= settings->rules[i].history_ns != 0;
+    bool records = false;
+    bool has_indicators = false;
+    for (unsigned i = 0; i < settings->rule_count; i++) {
+        records |= settings->rules[i].history_ns != 0;
+        has_indicators |= settings->rules[i].lists[LIST_INDICATORS].count != 0;
+    }
     for (unsigned i = 0; i < settings->capture_count; i++)
-        does |= capture_stripes(&settings->captures[i]) > 1;
-    return does;
+        records |= capture_stripes(&settings->captures[i]) > 1;
+    return records          ? RECEIVE_SHARE_RECORDING
+           : has_indicators ? RECEIVE_SHARE_INDICATORS
+                            : RECEIVE_SHARE_USUAL;
 }
 
-unsigned placement_default_queues(bool favours_helpers)
+unsigned placement_default_queues(enum receive_share share)
 {
     unsigned cores = thread_core_count();
-    return MAX(MIN(DEFAULT_MAX_QUEUES, favours_helpers ? howmany(cores, 4) : cores / 2), 1);
+    unsigned queues = MIN(howmany(cores * share, 8), cores / 2);
+    return MAX(MIN(queues, DEFAULT_MAX_QUEUES), 1);
 }

@@ -15,8 +15,14 @@ void placement_settle(const struct settings *settings);
 void placement_move_thread(const struct port_settings *port);
 void placement_move_memory(const struct port_settings *port, void *start, size_t size_bytes);
 
-/* Whether what follows receive takes more cores than receive does, as history and stripes do. */
-bool placement_favours_helpers(const struct settings *settings);
+/* In eighths of the cores. The rest go to what follows receive, which some settings make costly. */
+enum receive_share {
+    RECEIVE_SHARE_RECORDING = 2, /* with history or stripes */
+    RECEIVE_SHARE_INDICATORS = 3,
+    RECEIVE_SHARE_USUAL = 4,
+};
+
+enum receive_share placement_receive_share(const struct settings *settings);
 
 /* How many receive queues a NIC gets. */
-unsigned placement_default_queues(bool favours_helpers);
+unsigned placement_default_queues(enum receive_share share);

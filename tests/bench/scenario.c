@@ -171,8 +171,9 @@ struct report scenario_report(const struct scenario *scenario)
         .oracle = scenario->oracle.name,
         .queues = bench->queues
                       ? (unsigned)bench->queues
-                      : placement_default_queues(bench->stripes > 1 ||
-                                                 placement_favours_helpers(bench->settings)),
+                      : placement_default_queues(bench->stripes > 1
+                                                     ? RECEIVE_SHARE_RECORDING
+                                                     : placement_receive_share(bench->settings)),
         .frames = scenario->frame_set.count,
         .frame_bytes = scenario->frame_bytes,
     };

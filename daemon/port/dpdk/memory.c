@@ -204,7 +204,7 @@ void memory_plan(const struct settings *settings, struct memory_plan *plan)
     static const char *const choices[] = {"--huge", "--socket-mem", "--numa-mem", "--in-memory"};
     *plan = (struct memory_plan){.is_huge = true, .mappable_bytes = SIZE_MAX};
     plan->queues = plan->unlimited_queues =
-        placement_default_queues(placement_favours_helpers(settings));
+        placement_default_queues(placement_receive_share(settings));
     plan->needed_bytes = estimate(settings, plan);
     plan->lockable_bytes = plan->is_pinned ? lockable_bytes() : SIZE_MAX;
     plan->is_huge = plan_huge_pages(plan) && !memory_user_chose(settings, "--no-huge");
