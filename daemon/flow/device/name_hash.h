@@ -54,9 +54,11 @@ GPUCAP_INLINE int tls_needs_reading(OPEN_NET_GLOBAL const uint8_t *payload, uint
     if (type == TLS_CLIENT_HELLO ? (kinds & (1u << ENTRY_JA3 | 1u << ENTRY_JA4)) != 0
                                  : tls_is_read(type, kinds))
         return 1;
-    return found == HELLO_UNFINISHED ||
-           (found == HELLO_NAMED &&
-            (skipped || size > TLS_RECORD_HEADER_BYTES + gpucap_read_16(payload + 3)));
+    if (found != HELLO_NAMED || skipped)
+        return found == HELLO_UNFINISHED || found == HELLO_NAMED;
+    uint32_t end = TLS_RECORD_HEADER_BYTES + gpucap_read_16(payload + 3);
+    return end < size && (tls_may_start(payload + end, size - end, TLS_HANDSHAKE) ||
+                          tls_may_start(payload + end, size - end, TLS_CHANGE_CIPHER_SPEC));
 }
 
 /* All but a whole GET for a path, with no other request after it, unless URLs are listed. */
