@@ -1,17 +1,15 @@
 #include "flow/names/finder.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/clock.h"
 #include "base/no_fork.h"
 #include "base/prefetch.h"
+#include "flow/names/deal.h"
 #include "flow/names/defrag.h"
 #include "flow/names/packet.h"
 #include "flow/plan.h"
 
-#define SHARD_BITS 5
-#define SHARDS_MOST (1 << SHARD_BITS)
 #define THREAD_POOL_PACKETS_LEAST 4096
 #define THREAD_POOL_ITEMS_LEAST 32
 /* Memory is asked for in two steps, each this many packets ahead of the next. */
@@ -23,23 +21,13 @@
  */
 #define TIME_SHARE 4
 
-/* A packet that is to be read. */
-struct name_item {
-    uint64_t time_ns;
-    uint32_t hash; /* in a shard, it has NAME_HASH_FRAGMENT only if it has completed a packet */
-    uint16_t view;
-    uint16_t index;
-};
-
 struct name_finder {
     bool is_exact;
     unsigned shard_count; /* a power of two */
     struct thread_pool *thread_pool;
     struct name_shard {
         struct senders senders;
-        struct name_item *items;
-        uint32_t item_count;
-    } CACHE_ALIGNED shards[SHARDS_MOST];
+    } CACHE_ALIGNED shards[NAME_SHARDS_MOST];
     struct sender_index index;
     struct defrag defrag;
 
@@ -47,14 +35,13 @@ struct name_finder {
     struct burst *burst;
     struct lag_gauge lag_gauge;
     uint64_t shard_time_ns;
-    uint32_t picked_counts[BURST_VIEWS];
+    struct deal deal;
     atomic_bool has_matches[BURST_VIEWS]; /* by a view's number */
-    struct name_item items[BURST_PACKETS];
+
     atomic_uint match_count;
     uint32_t match_places[BURST_PACKETS];
 
     /* By a packet's place. */
-    struct name_item picked[BURST_PACKETS]; /* once they are dealt, this is room for sorting */
     uint64_t rules[BURST_PACKETS];
     struct fragment_label labels[BURST_PACKETS];
     struct joined_packet *joined[BURST_PACKETS]; /* kept after reading only for its finds */
@@ -67,7 +54,7 @@ struct name_finder *name_finder_new(bool exact, struct thread_pool *thread_pool)
     struct name_finder *finder =
         exact ? must(no_fork_map(sizeof *finder)) : no_fork_allocate(sizeof *finder);
     finder->is_exact = exact;
-    finder->shard_count = exact ? 1 : SHARDS_MOST;
+    finder->shard_count = exact ? 1 : NAME_SHARDS_MOST;
     finder->thread_pool = thread_pool;
     defrag_init(&finder->defrag);
     for (unsigned i = 0; i < finder->shard_count; i++)
@@ -128,6 +115,7 @@ static void survey(void *context, unsigned number)
 {
     struct name_finder *finder = context;
     const struct block_view view = *finder->burst->taken[number];
+    struct name_item picked[BLOCK_PACKETS];
     uint32_t count = 0;
     for (uint32_t index = is_wanted(&view) ? view.first : view.end; index < view.end; index++) {
         uint32_t hash = READ_ONCE(view.name_hashes[index]);
@@ -135,9 +123,9 @@ static void survey(void *context, unsigned number)
             sender_expect(&finder->index, hash);
         struct fragment_label *label = &finder->labels[view.place + index - view.first];
         if ((hash & NAME_HASH_FRAGMENT) && (*label = defrag_label(&view, index, hash)).datagram)
-            finder->picked[view.place + count++] = item_of(&view, index, hash);
+            picked[count++] = item_of(&view, index, hash);
     }
-    finder->picked_counts[number] = count;
+    deal_give(&finder->deal, number, picked, count);
 }
 
 static void pick_packets(void *context, unsigned number)
@@ -145,7 +133,7 @@ static void pick_packets(void *context, unsigned number)
     struct name_finder *finder = context;
     const struct block_view view = *finder->burst->taken[number];
     struct joined_packet *const *joined = finder->joined + view.place;
-    struct name_item *picked = finder->picked + view.place;
+    struct name_item picked[BLOCK_PACKETS];
     uint32_t count = 0;
     for (uint32_t index = is_wanted(&view) ? view.first : view.end; index < view.end; index++) {
         uint32_t hash = READ_ONCE(view.name_hashes[index]);
@@ -155,64 +143,7 @@ static void pick_packets(void *context, unsigned number)
         else if (sender_may_be_open(&finder->index, hash) & hash)
             picked[count++] = item_of(&view, index, hash & ~NAME_HASH_FRAGMENT);
     }
-    finder->picked_counts[number] = count;
-}
-
-static struct name_shard *shard_for(struct name_finder *finder, uint32_t hash)
-{
-    return &finder->shards[(hash >> (32 - SHARD_BITS)) & (finder->shard_count - 1)];
-}
-
-/* Returns how many items there are. */
-static uint32_t deal(struct name_finder *finder)
-{
-    const struct burst *burst = finder->burst;
-    uint32_t total = 0;
-    for (unsigned i = 0; i < finder->shard_count; i++)
-        finder->shards[i].item_count = 0;
-    for (unsigned i = 0; i < burst->view_count; i++)
-        for (uint32_t n = 0; n < finder->picked_counts[i]; n++)
-            shard_for(finder, finder->picked[burst->taken[i]->place + n].hash)->item_count++;
-    for (struct name_shard *shard = finder->shards; shard < finder->shards + finder->shard_count;
-         shard++) {
-        shard->items = finder->items + total;
-        total += shard->item_count;
-        shard->item_count = 0;
-    }
-    for (unsigned i = 0; i < burst->view_count; i++) {
-        const struct name_item *picked = finder->picked + burst->taken[i]->place;
-        for (uint32_t n = 0; n < finder->picked_counts[i]; n++) {
-            struct name_shard *shard = shard_for(finder, picked[n].hash);
-            shard->items[shard->item_count++] = picked[n];
-        }
-    }
-    return total;
-}
-
-/* Where the items that are in time order end. */
-static uint32_t end_of_run(const struct name_item *items, uint32_t at, uint32_t count)
-{
-    while (++at < count && items[at - 1].time_ns <= items[at].time_ns)
-        continue;
-    return MIN(at, count);
-}
-
-/* Each queue's items are in order already, so merging them is several times quicker than qsort. */
-static void sort_items(struct name_item *items, struct name_item *spare, uint32_t count)
-{
-    for (uint32_t start = 0, middle; (middle = end_of_run(items, start, count)) < count || start;) {
-        uint32_t end = end_of_run(items, middle, count);
-        const struct name_item *one = memcpy(spare, items + start, (middle - start) * sizeof *one);
-        const struct name_item *one_end = one + (middle - start);
-        const struct name_item *other = items + middle;
-        for (struct name_item *to = items + start; one < one_end; to++) {
-            bool is_other = other < items + end && other->time_ns < one->time_ns;
-            *to = *(is_other ? other : one);
-            other += is_other;
-            one += !is_other;
-        }
-        start = end < count ? end : 0;
-    }
+    deal_give(&finder->deal, number, picked, count);
 }
 
 PREFETCHING void ask_early(struct name_finder *finder, const struct name_item *item)
@@ -271,14 +202,9 @@ static void count_item(const struct name_finder *finder, struct time_share *shar
 static void join_fragments(struct name_finder *finder, uint64_t length_ns)
 {
     const struct burst *burst = finder->burst;
-    struct name_item *end = finder->items;
-    for (unsigned i = 0; i < burst->view_count; i++)
-        end = mempcpy(end, finder->picked + burst->taken[i]->place,
-                      finder->picked_counts[i] * sizeof *end);
-    if (burst->run_count > 1)
-        sort_items(finder->items, finder->picked, (uint32_t)(end - finder->items));
+    const struct name_item *end;
+    const struct name_item *item = deal_take(&finder->deal, 0, &end);
     struct time_share share = begin_share(finder, length_ns);
-    const struct name_item *item = finder->items;
     for (; item < end && !share.is_spent; item++) {
         uint32_t place = place_of(finder, item);
         struct fragment_label label = finder->labels[place];
@@ -300,12 +226,10 @@ static void run_shard(void *context, unsigned number)
     struct name_finder *finder = context;
     struct name_shard *shard = &finder->shards[number];
     struct senders *senders = &shard->senders;
-    const struct name_item *end = shard->items + shard->item_count;
-    if (finder->burst->run_count > 1)
-        sort_items(shard->items, finder->picked + (shard->items - finder->items),
-                   shard->item_count);
+    const struct name_item *end;
+    const struct name_item *item = deal_take(&finder->deal, number, &end);
     struct time_share share = begin_share(finder, finder->shard_time_ns);
-    for (const struct name_item *item = shard->items; item < end; item++) {
+    for (; item < end; item++) {
         if (end - item > 2 * LOOK_AHEAD)
             ask_early(finder, item + 2 * LOOK_AHEAD);
         if (end - item > LOOK_AHEAD && !share.is_spent)
@@ -363,16 +287,20 @@ void name_finder_run(struct name_finder *finder, struct burst *burst, struct lag
     drop_matches(finder);
     finder->burst = burst;
     finder->lag_gauge = lag_gauge;
+    finder->deal.burst = burst;
+    finder->deal.shard_count = 1;
     thread_pool_run(thread_pool, survey, finder, burst->view_count);
-    join_fragments(finder, burst_span_ns(burst) / TIME_SHARE);
+    if (deal_count(&finder->deal))
+        join_fragments(finder, burst_span_ns(burst) / TIME_SHARE);
+    finder->deal.shard_count = finder->shard_count;
     thread_pool_run(thread_pool, pick_packets, finder, burst->view_count);
-    uint32_t item_count = deal(finder);
+    uint32_t item_count = deal_count(&finder->deal);
     if (!item_count)
         return;
     struct thread_pool *readers =
         item_count >= THREAD_POOL_ITEMS_LEAST ? finder->thread_pool : NULL;
     finder->shard_time_ns =
-        burst_span_ns(burst) * thread_pool_size(readers) / TIME_SHARE / SHARDS_MOST;
+        burst_span_ns(burst) * thread_pool_size(readers) / TIME_SHARE / NAME_SHARDS_MOST;
     thread_pool_run(readers, run_shard, finder, finder->shard_count);
     if (finder->match_count)
         thread_pool_run(thread_pool, revise_verdicts, finder, burst->view_count);

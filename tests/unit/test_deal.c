@@ -1,0 +1,54 @@
+#include <stdlib.h>
+
+#include "check.h"
+#include "flow/names/deal.h"
+
+#define VIEWS 12
+#define VIEW_ITEMS 300
+
+/* Each of three queues has its views in time order, and many times are equal. */
+static uint32_t give_views(struct deal *deal, struct burst *burst)
+{
+    uint32_t total = 0;
+    uint64_t time_ns = 0;
+    burst->run_count = 3;
+    burst->view_count = VIEWS;
+    for (uint16_t view = 0; view < VIEWS; view++) {
+        struct name_item items[VIEW_ITEMS];
+        uint16_t count = (uint16_t)(random() % 4 ? random() % VIEW_ITEMS : 0);
+        time_ns = view % 4 ? time_ns : 0;
+        burst->views[view].place = view * VIEW_ITEMS;
+        burst->taken[view] = &burst->views[view];
+        for (uint16_t index = 0; index < count; index++)
+            items[index] = (struct name_item){time_ns += (uint64_t)random() % 2,
+                                              (uint32_t)random() << 1, view, index};
+        deal_give(deal, view, items, count);
+        total += count;
+    }
+    return total;
+}
+
+TEST(each_shard_gets_its_own_items_once_by_time_and_then_by_place)
+{
+    static struct deal deal;
+    static struct burst burst;
+    deal.burst = &burst;
+    srandom(1);
+    for (int round = 0; round < 60; round++) {
+        deal.shard_count = round % 2 ? NAME_SHARDS_MOST : 1;
+        uint32_t left = give_views(&deal, &burst);
+        assert_int_equal(deal_count(&deal), left);
+        for (unsigned shard = 0; shard < deal.shard_count; shard++) {
+            const struct name_item *end;
+            uint64_t least = 0;
+            for (const struct name_item *item = deal_take(&deal, shard, &end); item < end;
+                 item++, left--) {
+                uint64_t order = item->time_ns << 32 | (uint64_t)item->view << 16 | item->index;
+                assert_true(order >= least);
+                assert_int_equal((item->hash >> (32 - NAME_SHARD_BITS)) % deal.shard_count, shard);
+                least = order + 1;
+            }
+        }
+        assert_int_equal(left, 0);
+    }
+}
