@@ -1,13 +1,11 @@
 """Segments and fragments that come out of order."""
 
 import itertools
-import os
-import signal
 import struct
 
 import pytest
 
-from support import flows, packets, processes
+from support import flows, packets
 from support.flows import BAD, Conversation, kept, tell
 from support.packets import UDP
 from support.programs import KERNELS, dropped
@@ -92,11 +90,8 @@ def test_gaps_are_given_up_only_while_packets_are_dropped(service, memif, iocs, 
                   rules=[rule("hits", strings=iocs, stream=True)])
     service.launch().wait_for_message("listening")
     memif.connect()
-    worker, _ = service.workers()
-    processes.suspend(worker)
-    memif.flood(frames, 1)
-    service.wait_for_stats(lambda stats: stats["received"] == len(frames), "the packets")
-    os.kill(worker, signal.SIGCONT)
+    with service.held_up(len(frames)):
+        memif.flood(frames, 1)
     stats = service.settle(len(frames))
     given_up, hits = stats["flows"]["abandoned_gaps"], service.frames("hits")
     assert bool(dropped(stats)) == bool(given_up) == is_overloaded

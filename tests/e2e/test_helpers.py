@@ -1,8 +1,6 @@
 """The datapath with helpers, which share bursts that are large enough. Any host is made to seem to
 have the cores for them, and the worker is held up to make such bursts."""
 
-import os
-import signal
 from pathlib import Path
 
 import pytest
@@ -26,11 +24,8 @@ def start(service, *links, **keys):
 
 
 def deliver_at_once(service, link, frames):
-    worker, _ = service.workers()
-    processes.suspend(worker)
-    link.send(frames)
-    service.wait_for_stats(lambda stats: stats["received"] == len(frames), "the packets")
-    os.kill(worker, signal.SIGCONT)
+    with service.held_up(len(frames)):
+        link.send(frames)
 
 
 @pytest.mark.parametrize("stripes", [1, 3])

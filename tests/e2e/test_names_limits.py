@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from support import flows, hellos, lists, packets, preload, processes
+from support import flows, hellos, lists, packets, preload
 from support.flows import Conversation, kept
 from support.hellos import crypto, initial, message, records
 from support.packets import UDP
@@ -108,11 +108,8 @@ def test_a_flood_of_initials_costs_other_rules_nothing(service, memif, domains, 
     service.launch(prefix=preload.prefix(service.folder,
                                          "many_cores")).wait_for_message("listening")
     memif.connect()
-    worker, _ = service.workers()
-    processes.suspend(worker)
-    memif.flood(frames, 1)
-    service.wait_for_stats(lambda stats: stats["received"] == len(frames), "the packets")
-    os.kill(worker, signal.SIGCONT)
+    with service.held_up(len(frames)):
+        memif.flood(frames, 1)
     stats = service.settle(len(frames))
     assert dropped(stats) == 0 and len(service.frames("tcp")) == 4000
     assert bool(stats["names"]["skipped"]) == skips

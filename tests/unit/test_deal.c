@@ -1,10 +1,10 @@
-#include <stdlib.h>
-
 #include "check.h"
 #include "flow/names/deal.h"
 
 #define VIEWS 12
 #define VIEW_ITEMS 300
+
+static unsigned short seed[3] = {1};
 
 /* Each of three queues has its views in time order, and many times are equal. */
 static uint32_t give_views(struct deal *deal, struct burst *burst)
@@ -15,13 +15,13 @@ static uint32_t give_views(struct deal *deal, struct burst *burst)
     burst->view_count = VIEWS;
     for (uint16_t view = 0; view < VIEWS; view++) {
         struct name_item items[VIEW_ITEMS];
-        uint16_t count = (uint16_t)(random() % 4 ? random() % VIEW_ITEMS : 0);
+        uint16_t count = (uint16_t)(random_below(seed, 4) ? random_below(seed, VIEW_ITEMS) : 0);
         time_ns = view % 4 ? time_ns : 0;
         burst->views[view].place = view * VIEW_ITEMS;
         burst->taken[view] = &burst->views[view];
         for (uint16_t index = 0; index < count; index++)
-            items[index] = (struct name_item){time_ns += (uint64_t)random() % 2,
-                                              (uint32_t)random() << 1, view, index};
+            items[index] = (struct name_item){time_ns += random_below(seed, 2),
+                                              random_below(seed, INT32_MAX) << 1, view, index};
         deal_give(deal, view, items, count);
         total += count;
     }
@@ -33,7 +33,6 @@ TEST(each_shard_gets_its_own_items_once_by_time_and_then_by_place)
     static struct deal deal;
     static struct burst burst;
     deal.burst = &burst;
-    srandom(1);
     for (int round = 0; round < 60; round++) {
         deal.shard_count = round % 2 ? NAME_SHARDS_MOST : 1;
         uint32_t left = give_views(&deal, &burst);
@@ -51,4 +50,12 @@ TEST(each_shard_gets_its_own_items_once_by_time_and_then_by_place)
         }
         assert_int_equal(left, 0);
     }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(each_shard_gets_its_own_items_once_by_time_and_then_by_place),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
 }

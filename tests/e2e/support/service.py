@@ -9,6 +9,7 @@ Settings are given as text, as keywords, or both:
 ports of the links given to `start`. A keyword that is None leaves its key out altogether.
 """
 
+import contextlib
 import json
 import os
 import re
@@ -17,7 +18,7 @@ import socket
 import tempfile
 from pathlib import Path
 
-from . import pcap
+from . import pcap, processes
 from .processes import PATIENCE_S
 from .programs import BIN, KERNELS, STARTED, Run, dropped
 
@@ -196,6 +197,15 @@ class Service:
 
     def wait_for_stats(self, condition, what):
         return self.wait_for(lambda: condition(stats := self.stats()) and stats, what)
+
+    @contextlib.contextmanager
+    def held_up(self, count):
+        """Stops the worker until so many packets have come."""
+        worker, _ = self.workers()
+        processes.suspend(worker)
+        yield
+        self.wait_for_stats(lambda stats: stats["received"] == count, "the packets")
+        os.kill(worker, signal.SIGCONT)
 
     def settle(self, received):
         """Waits until that many packets have come and each has met its end. Returns the stats."""
