@@ -31,8 +31,19 @@ TARGETS = {
     "cutoff": ("a cutoff that counts a million flows, IMIX", "100 Mpps"),
     "forward": ("forward everything in order, 64 bytes", "149 Mpps"),
     "forward-tail": ("the same while `tail` reads one host and a rule follows flows", "85% of it"),
-    "strings": ("a million strings, 1514 bytes", ""),
-    "expression": ("one expression, 64 bytes", ""),
+    "strings": ("a million strings, 1514 bytes", "95% of the next"),
+    "strings, baseline": ("the same at 22fec4f", ""),
+    "expression": ("one expression, 64 bytes", "95% of the next"),
+    "expression, baseline": ("the same at 22fec4f", ""),
+    "addresses": ("a million addresses, IMIX", "95% of the next"),
+    "addresses, baseline": ("the same with fewer layers parsed", ""),
+    "domains": ("a million domains, IMIX", "90% of the next"),
+    "domains, baseline": ("the same with no reassembly", ""),
+    "connections": ("a million domains, with a split hello or QUIC in every 160 packets",
+                    "100 Gbit/s"),
+    "indicators": ("a million indicators, real traffic, on 16 cores", "150 Gbit/s"),
+    "except": ("real traffic to `/dev/null`, except a million addresses", "85% of the next"),
+    "everything": ("the same with no exception", ""),
 }
 LATENCIES = {"latency-strings": "a million strings", "latency-forward": "forward everything"}
 WIDTH, LEFT, BAR, ROW = 720, 130, 400, 19
