@@ -17,6 +17,7 @@
 #define MARKED_BYTES 96 /* enough to reach a sequence number in a tunnel */
 /* In less of a payload, the worker may not know the start of a name for one. */
 #define TELLING_BYTES 64
+#define NEVER_ZERO (UINT64_C(1) << 63)
 
 void defrag_init(struct defrag *defrag)
 {
@@ -70,12 +71,13 @@ struct fragment_label defrag_label(const struct block_view *view, uint32_t index
         return (struct fragment_label){0};
     const uint8_t *data = packet.data + fragment.data;
     uint32_t marked = MIN(fragment.size, MARKED_BYTES);
-    struct fragment_label label = {hash_bytes(&fragment.name, sizeof fragment.name) | UINT64_C(1)
-                                                                                          << 63,
-                                   {(uint32_t)hash_bytes(data, marked),
-                                    (uint32_t)hash_bytes(data + fragment.size - marked, marked),
-                                    (uint16_t)fragment.offset, (uint16_t)fragment.size},
-                                   .is_last = fragment.is_last};
+    struct fragment_label label = {
+        .datagram = hash_bytes(&fragment.name, sizeof fragment.name) | NEVER_ZERO,
+        .mark = {(uint32_t)hash_bytes(data, marked),
+                 (uint32_t)hash_bytes(data + fragment.size - marked, marked),
+                 (uint16_t)fragment.offset, (uint16_t)fragment.size},
+        .is_last = fragment.is_last,
+    };
     if (fragment.offset)
         return label;
     struct gpucap_layers layers;
@@ -197,7 +199,7 @@ static struct joined_packet *add(struct defrag *defrag, struct noted_datagram *n
 struct joined_packet *defrag_take(struct defrag *defrag, const struct block_view *view,
                                   uint32_t index, struct fragment_label label)
 {
-    uint64_t now_ns = view->times[index];
+    uint64_t now_ns = view_time(view, index);
     make_room(defrag, now_ns);
     struct noted_datagram *noted = find(defrag, label.datagram);
     const struct fragment_mark *mark = noted ? mark_at(noted, label.mark.offset) : NULL;

@@ -25,9 +25,7 @@ struct name_finder {
     bool is_exact;
     unsigned shard_count; /* a power of two */
     struct thread_pool *thread_pool;
-    struct name_shard {
-        struct senders senders;
-    } CACHE_ALIGNED shards[NAME_SHARDS_MOST];
+    struct senders shards[NAME_SHARDS_MOST];
     struct sender_index index;
     struct defrag defrag;
 
@@ -37,7 +35,6 @@ struct name_finder {
     uint64_t shard_time_ns;
     struct deal deal;
     atomic_bool has_matches[BURST_VIEWS]; /* by a view's number */
-
     atomic_uint match_count;
     uint32_t match_places[BURST_PACKETS];
 
@@ -58,7 +55,7 @@ struct name_finder *name_finder_new(bool exact, struct thread_pool *thread_pool)
     finder->thread_pool = thread_pool;
     defrag_init(&finder->defrag);
     for (unsigned i = 0; i < finder->shard_count; i++)
-        senders_init(&finder->shards[i].senders, &finder->index, finder->shard_count);
+        senders_init(&finder->shards[i], &finder->index, finder->shard_count);
     return finder;
 }
 
@@ -80,7 +77,7 @@ void name_finder_free(struct name_finder *finder)
         return;
     drop_matches(finder);
     for (unsigned i = 0; i < finder->shard_count; i++)
-        senders_clear(&finder->shards[i].senders);
+        senders_clear(&finder->shards[i]);
     defrag_clear(&finder->defrag);
     no_fork_unmap(finder, sizeof *finder);
 }
@@ -89,7 +86,7 @@ uint64_t name_finder_count(const struct name_finder *finder, enum name_count kin
 {
     uint64_t total = counter_get(&finder->defrag.counts[kind]);
     for (unsigned i = 0; i < finder->shard_count; i++)
-        total += counter_get(&finder->shards[i].senders.counts[kind]);
+        total += counter_get(&finder->shards[i].counts[kind]);
     return total;
 }
 
@@ -162,14 +159,14 @@ PREFETCHING void ask_late(struct name_finder *finder, const struct name_item *it
                    MIN(info.size, item->hash & NAME_HASH_OPENS ? HELLO_BYTES : HEADER_BYTES));
 }
 
-static void read_item(struct name_finder *finder, struct name_shard *shard,
+static void read_item(struct name_finder *finder, struct senders *senders,
                       const struct name_item *item)
 {
     const struct block_view *view = &finder->burst->views[item->view];
     struct find *finds = NULL;
     uint32_t place = place_of(finder, item);
     uint64_t rules =
-        name_packet_read(&shard->senders, view, item->index, item->hash,
+        name_packet_read(senders, view, item->index, item->hash,
                          item->hash & NAME_HASH_FRAGMENT ? finder->joined[place] : NULL, &finds);
     if (!finds)
         return;
@@ -224,8 +221,7 @@ static void join_fragments(struct name_finder *finder, uint64_t length_ns)
 static void run_shard(void *context, unsigned number)
 {
     struct name_finder *finder = context;
-    struct name_shard *shard = &finder->shards[number];
-    struct senders *senders = &shard->senders;
+    struct senders *senders = &finder->shards[number];
     const struct name_item *end;
     const struct name_item *item = deal_take(&finder->deal, number, &end);
     struct time_share share = begin_share(finder, finder->shard_time_ns);
@@ -239,7 +235,7 @@ static void run_shard(void *context, unsigned number)
         if (is_due && share.is_spent) {
             counter_add(&senders->counts[NAMES_SKIPPED], 1);
         } else if (is_due) {
-            read_item(finder, shard, item);
+            read_item(finder, senders, item);
             count_item(finder, &share);
         }
         if (opens)

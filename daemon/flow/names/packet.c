@@ -132,7 +132,7 @@ uint64_t name_packet_read(struct senders *senders, const struct block_view *view
         return 0;
 
     bool is_tcp = layers.protocol == 6;
-    uint64_t now_ns = view->times[index];
+    uint64_t now_ns = view_time(view, index);
 
     struct segment segment =
         is_tcp ? segment_of(packet.data, &layers, is_cut) : datagram_of(packet.data, &layers);

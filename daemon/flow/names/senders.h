@@ -55,7 +55,7 @@ struct senders {
     uint64_t added_ns; /* of the latest sender's first packet */
     TAILQ_HEAD(sender_list, sender) ranks[SENDER_RANKS];
     counter counts[NAME_COUNT_KINDS];
-};
+} CACHE_ALIGNED;
 
 static inline uint32_t open_filter_bit(uint32_t hash)
 {
