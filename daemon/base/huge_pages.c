@@ -1,6 +1,9 @@
 #include "base/huge_pages.h"
 
+#include <errno.h>
 #include <linux/mempolicy.h>
+#include <linux/mman.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -26,6 +29,32 @@ char *huge_pages_setting(int node)
     return sysfs_find(NULL, 0, NODE_POOL, node, kib)
                ? text_format(NODE_POOL "nr_hugepages", node, kib)
                : text_format(HOST_POOL "nr_hugepages", kib);
+}
+
+void *huge_pages_map_aligned(size_t size_bytes, int protection, int flags, int fd)
+{
+    uint8_t *room = mmap(NULL, size_bytes + HUGE_PAGE_BYTES, PROT_NONE,
+                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (room == MAP_FAILED)
+        return NULL;
+    size_t before = align_up((uintptr_t)room, HUGE_PAGE_BYTES) - (uintptr_t)room;
+    if (mmap(room + before, size_bytes, protection, flags | MAP_FIXED, fd, 0) == MAP_FAILED) {
+        munmap(room, size_bytes + HUGE_PAGE_BYTES);
+        return NULL;
+    }
+    if (before)
+        munmap(room, before);
+    munmap(room + before + size_bytes, HUGE_PAGE_BYTES - before);
+    return room + before;
+}
+
+void huge_pages_collapse(volatile uint8_t *start, size_t size_bytes)
+{
+    for (size_t at = 0; at + HUGE_PAGE_BYTES <= size_bytes; at += HUGE_PAGE_BYTES) {
+        start[at] = 0; /* Linux leaves an empty range alone */
+        if (madvise((void *)(start + at), HUGE_PAGE_BYTES, MADV_COLLAPSE) && errno != EAGAIN)
+            return;
+    }
 }
 
 int preferred_node(void)

@@ -18,17 +18,13 @@ static size_t mapped_bytes(size_t size_bytes)
 void *no_fork_map(size_t size_bytes)
 {
     size_t kept = mapped_bytes(size_bytes);
-    uint8_t *start = mmap(NULL, kept + HUGE_PAGE_BYTES, PROT_READ | PROT_WRITE,
-                          MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (start == MAP_FAILED)
-        return NULL;
-    size_t before = align_up((uintptr_t)start, HUGE_PAGE_BYTES) - (uintptr_t)start;
-    if (before)
-        munmap(start, before);
-    munmap(start + before + kept, HUGE_PAGE_BYTES - before);
-    madvise(start + before, kept, MADV_HUGEPAGE);
-    madvise(start + before, kept, MADV_DONTFORK);
-    return start + before;
+    void *start =
+        huge_pages_map_aligned(kept, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+    if (start) {
+        madvise(start, kept, MADV_HUGEPAGE);
+        madvise(start, kept, MADV_DONTFORK);
+    }
+    return start;
 }
 
 void *no_fork_allocate(size_t size_bytes)

@@ -41,10 +41,10 @@ static bool create_memfd(struct shared *shared, size_t size_bytes, unsigned flag
     int fd = memfd_create("gpucap", MFD_CLOEXEC | MFD_ALLOW_SEALING | flags);
     if (fd < 0)
         return false;
-    void *data = MAP_FAILED;
+    void *data = NULL;
     if (ftruncate(fd, (off_t)size_bytes) == 0)
-        data = mmap(NULL, size_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    if (data == MAP_FAILED) {
+        data = huge_pages_map_aligned(size_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd);
+    if (!data) {
         close(fd);
         return false;
     }
@@ -87,6 +87,8 @@ struct region {
 static void *touch_region(void *argument)
 {
     const struct region *region = argument;
+    if (region->size_bytes >= HUGE_WORTHWHILE)
+        huge_pages_collapse(region->start, region->size_bytes);
     if (madvise((void *)region->start, region->size_bytes, MADV_POPULATE_WRITE))
         for (size_t at = 0; at < region->size_bytes; at += 4 * KIB)
             region->start[at] = 0;
