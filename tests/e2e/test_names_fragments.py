@@ -114,6 +114,15 @@ def test_an_old_fragment_is_joined_only_if_the_checksum_holds(gpucap, timed, dom
     assert kept(gpucap.filter(source, "--domains", domains)) == [5, 7]
 
 
+def test_an_old_fragment_with_no_checksum_hides_no_name(gpucap, timed, domains):
+    def answer(name):
+        data = packets.udp(53, 9, dns([labels(b"a.example")], [labels(name)]).ljust(90, b"\0"))
+        return cut(Conversation(1, UDP, TUNNELS[4]), data[:6] + bytes(2) + data[8:], 1, cuts=[40])
+
+    source = timed([answer(b"lasted.example")[1], *answer(NAME)], [0, 500, 520])
+    assert kept(gpucap.filter(source, "--domains", domains)) == [2]
+
+
 @pytest.mark.parametrize("size", [8, 16, 32])
 def test_a_first_fragment_may_have_next_to_no_payload(gpucap, timed, domains, size):
     talk = Conversation(1, UDP)

@@ -210,10 +210,15 @@ struct joined_packet *defrag_take(struct defrag *defrag, const struct block_view
         (mark && (mark->start != label.mark.start || mark->size == label.mark.size)))
         noted = begin(defrag, noted, label.datagram, now_ns);
     struct joined_packet *joined = add(defrag, noted, view, index, label);
-    if (joined && !label.mark.offset && age_of(noted, now_ns) > TRUST_NS &&
-        joined_packet_is_damaged(joined)) {
-        free(joined);
-        return add(defrag, begin(defrag, noted, label.datagram, now_ns), view, index, label);
-    }
-    return joined;
+    if (!joined || label.mark.offset || age_of(noted, now_ns) <= TRUST_NS)
+        return joined;
+    enum checksum checksum = joined_packet_check(joined);
+    if (checksum == CHECKSUM_RIGHT)
+        return joined;
+    /* Its own later fragments may be yet to come. */
+    free(add(defrag, begin(defrag, noted, label.datagram, now_ns), view, index, label));
+    if (checksum == CHECKSUM_ABSENT)
+        return joined; /* as its receiver would join it */
+    free(joined);
+    return NULL;
 }

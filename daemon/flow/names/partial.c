@@ -100,7 +100,7 @@ static uint64_t sum_of(const uint8_t *bytes, uint32_t size)
     return sum;
 }
 
-bool joined_packet_is_damaged(const struct joined_packet *joined)
+enum checksum joined_packet_check(const struct joined_packet *joined)
 {
     const struct gpucap_layers *layers = &joined->layers;
     const uint8_t *header = joined->bytes + layers->transport;
@@ -110,6 +110,7 @@ bool joined_packet_is_damaged(const struct joined_packet *joined)
         gpucap_addresses(joined->bytes + layers->ip[layers->ip_count - 1], &address_size);
     uint64_t sum =
         sum_of(addresses, 2 * address_size) + layers->protocol + size + sum_of(header, size);
-    return gpucap_read_16(header + (layers->protocol == 6 ? TCP_CHECKSUM_AT : UDP_CHECKSUM_AT)) &&
-           sum % UINT16_MAX;
+    if (!gpucap_read_16(header + (layers->protocol == 6 ? TCP_CHECKSUM_AT : UDP_CHECKSUM_AT)))
+        return CHECKSUM_ABSENT;
+    return sum % UINT16_MAX ? CHECKSUM_WRONG : CHECKSUM_RIGHT;
 }

@@ -37,5 +37,11 @@ struct joined_packet *partial_join(const struct partial *partial, uint32_t size,
 
 void partial_clear(struct partial *partial, struct meter *meter);
 
-/* Whether its TCP or UDP header has a checksum, and that is wrong. */
-bool joined_packet_is_damaged(const struct joined_packet *joined);
+enum checksum {
+    CHECKSUM_ABSENT,
+    CHECKSUM_RIGHT,
+    CHECKSUM_WRONG
+};
+
+/* Checks its TCP or UDP header's. */
+enum checksum joined_packet_check(const struct joined_packet *joined);
