@@ -100,14 +100,21 @@ def test_a_url_may_have_cells_after_it_or_commas_in_it(service):
             ["/", "/a.exe", "/b", "/b,c", "/b,c.exe", "/d?q=1", "/d?q=1,2"])}
     assert_matches(service, "indicators", {
         "\n".join(f"http://a.example{line}" for line in lines): each for lines, each in {
-            ("/a.exe,Worm",): {"/a.exe"},
-            ("/a.exe;win.worm", "/b|Worm", ",Worm", "/z"): {"/a.exe", "/b", "/"},
+            ("/a.exe,Worm", "/b,c.exe,Worm"): {"/a.exe", "/b,c.exe"},
+            ("/a.exe;win.worm", "/b;Worm", ";Worm"): {"/a.exe", "/b", "/"},
             ("/a.exe, Big Worm", '/d?q=1,"Worm"'): {"/a.exe", "/d?q=1"},
-            ("/b,Win32/Worm,5", "/d?q=1,2,2026-01-01,", "/a.exe,,"): {"/b", "/d?q=1,2", "/a.exe"},
+            ("/b,Win32/Worm,5", "/d?q=1,2,2026-01-01,", "/a.exe,Big Worm,"): {
+                "/b", "/d?q=1,2", "/a.exe"},
             ("/b,c.exe",): {"/b,c.exe"},
             ("/d?q=1,2", "/b,c.exe", "/z"): {"/d?q=1,2", "/b,c.exe"},
-            ("/b,c",): {"/b", "/b,c"},
+            ("/b,c", *(f"/z{number}" for number in range(30))): {"/b,c"},
         }.items()}, traffic)
+
+
+@pytest.mark.parametrize("ends", [["/b,c"], ["/a.exe|Worm", "/z"], ["/b,c.exe", "/d?q=1,2"]])
+def test_a_url_that_may_have_cells_after_it_is_refused(check, ends):
+    said = check("indicators", "".join(f"http://a.example{end}\n" for end in ends))
+    assert "feed:1" in said and "may be one URL, or a URL and further columns" in said
 
 
 def test_the_highest_rank_of_adblock_decides(service):

@@ -13,6 +13,8 @@
 /* Each may be part of a URL, or end its cell in a table that has no header. */
 #define DELIMITERS ",;|"
 #define URL_ENDS_MOST 8
+/* Where fewer than one line in so many could have further cells, the file is no table. */
+#define RARE_DOUBT 10
 
 struct strangers {
     uint32_t kinds;
@@ -23,7 +25,9 @@ struct strangers {
 struct plain_reading {
     struct strangers strangers;
     size_t delimiter_counts[sizeof DELIMITERS - 1]; /* the fewest that any entry has */
-    uint32_t first_doubt; /* the first line that is read as more than one URL, or 0 */
+    bool has_columns[sizeof DELIMITERS - 1];        /* an entry that is no URL has one too */
+    uint32_t doubt_count; /* of lines that are a URL both with and without their end */
+    struct line_cursor first_doubt;
 };
 
 /* A spreadsheet may part a range's or a netmask's columns so. */
@@ -109,7 +113,7 @@ static size_t count_byte(struct span text, char byte)
 }
 
 /* One entry shows no table, and neither does a line in quotes. Empty cells count. */
-static size_t count_delimiters(const struct list_text *text, char delimiter)
+static size_t count_delimiters(const struct list_text *text, char delimiter, bool *has_columns)
 {
     size_t fewest = SIZE_MAX;
     size_t entry_count = 0;
@@ -121,6 +125,7 @@ static size_t count_delimiters(const struct list_text *text, char delimiter)
         const char *end = entry.at + entry.size;
         entry.size += strspn(end, ",;");
         fewest = *end == '"' ? 0 : MIN(fewest, count_byte(entry, delimiter));
+        *has_columns |= span_has(entry, " ") || entry_guess(entry) != ENTRY_URL;
         entry_count++;
     }
     return entry_count > 1 ? fewest : 0;
@@ -148,12 +153,10 @@ static bool is_url(struct span text)
            !entry_parse(text, ENTRY_URL, key, &(uint32_t){0});
 }
 
-/* Where the line may be a URL and further cells, each reading is an entry. */
-static int add_url(struct feed *feed, struct span line, uint32_t number,
-                   struct plain_reading *reading)
+/* The URL that the line has if the rest is further cells; or nothing. */
+static struct span first_cell(struct span line, const struct plain_reading *reading, bool *is_sure)
 {
-    struct span urls[URL_ENDS_MOST + 1];
-    size_t count = 0;
+    struct span found = {0};
     size_t tries = 0;
     for (size_t kind = 0; DELIMITERS[kind]; kind++) {
         size_t left = count_byte(line, DELIMITERS[kind]);
@@ -162,24 +165,45 @@ static int add_url(struct feed *feed, struct span line, uint32_t number,
         for (size_t at = 0; left; at++) {
             if (line.at[at] != DELIMITERS[kind])
                 continue;
-            struct span url = {line.at, at};
+            struct span url = span_trim((struct span){line.at, at}, " ");
             bool fits_table = left-- + empty == reading->delimiter_counts[kind];
-            if (count < URL_ENDS_MOST &&
-                (fits_table ||
-                 (tries++ < URL_ENDS_MOST && looks_like_cell(url, span_after(line, at + 1)))) &&
-                is_url(url = span_trim(url, " ")))
-                urls[count++] = url;
+            if (!fits_table && (found.size || tries++ >= URL_ENDS_MOST))
+                continue;
+            bool is_cell = looks_like_cell(url, span_after(line, at + 1));
+            if (!(fits_table || is_cell) || !is_url(url))
+                continue;
+            found = url;
+            if ((*is_sure = fits_table && (is_cell || reading->has_columns[kind])))
+                return found;
         }
     }
-    if (!count && span_has(line, " "))
-        return feed_refuse(feed, number, line, "has more than a URL; write a space in one as %20");
-    if (!count || is_url(line))
-        urls[count++] = line;
-    if (count > 1 && !reading->first_doubt)
-        reading->first_doubt = number;
-    for (size_t i = 0; i < count; i++)
-        if (feed_add_exactly(feed, urls[i], number, ENTRY_URL, NULL))
-            return -1;
+    return found;
+}
+
+static int add_url(struct feed *feed, struct line_cursor cursor, struct plain_reading *reading)
+{
+    bool is_sure = false;
+    struct span url = first_cell(cursor.line, reading, &is_sure);
+    if (!url.size && span_has(cursor.line, " "))
+        return feed_refuse(feed, cursor.number, cursor.line,
+                           "has more than a URL; write a space in one as %20");
+    bool is_in_doubt = url.size && !is_sure && is_url(cursor.line);
+    if (is_in_doubt && !reading->doubt_count++)
+        reading->first_doubt = cursor;
+    return feed_add_exactly(feed, url.size && !is_in_doubt ? url : cursor.line, cursor.number,
+                            ENTRY_URL, NULL);
+}
+
+static int settle_doubts(struct feed *feed, const struct plain_reading *reading, uint32_t count)
+{
+    struct line_cursor first = reading->first_doubt;
+    if (reading->doubt_count && reading->doubt_count >= count / RARE_DOUBT)
+        return feed_refuse(feed, first.number, first.line,
+                           "may be one URL, or a URL and further columns; add a header such as "
+                           "url,malware, or write the sign as an escape such as %2C");
+    if (reading->doubt_count)
+        log_info("%s:%u is read as one URL, since the file is no table", feed->text->path,
+                 first.number);
     return 0;
 }
 
@@ -200,8 +224,10 @@ static int add_line(struct feed *feed, struct line_cursor cursor, struct plain_r
         !span_has(cursor.line, "dot]") && !span_has(cursor.line, "dot)"))
         return feed_refuse(feed, cursor.number, cursor.line,
                            "is no indicator; a name of one label needs a dot before it");
-    if (feed->list == LIST_INDICATORS && kind == ENTRY_URL)
-        return add_url(feed, span_cut(&cursor.line, "\t"), cursor.number, reading);
+    if (feed->list == LIST_INDICATORS && kind == ENTRY_URL) {
+        cursor.line = span_cut(&(struct span){cursor.line.at, cursor.line.size}, "\t");
+        return add_url(feed, cursor, reading);
+    }
     /* What is no indicator at all gets the complaint of the list's own kind, as that is built. */
     if (feed->list != LIST_INDICATORS && kind != own &&
         entry_parse(cursor.line, kind, key, &(uint32_t){0}))
@@ -221,7 +247,8 @@ int read_plain(struct feed *feed, const struct layout *layout)
     (void)layout;
     for (size_t i = 0; DELIMITERS[i] && feed->list == LIST_INDICATORS; i++)
         if (strchr(feed->text->data, DELIMITERS[i]))
-            reading.delimiter_counts[i] = count_delimiters(feed->text, DELIMITERS[i]);
+            reading.delimiter_counts[i] =
+                count_delimiters(feed->text, DELIMITERS[i], &reading.has_columns[i]);
     for (struct line_cursor cursor = {0}; list_text_next(feed->text, &cursor);) {
         if (!(cursor.line = cut_comment(layout_bare_line(cursor.line))).size)
             continue;
@@ -237,10 +264,8 @@ int read_plain(struct feed *feed, const struct layout *layout)
             return -1;
         }
     }
-    if (reading.first_doubt)
-        log_info("%s:%u may be a URL with further columns, so such lines match both with and "
-                 "without them; add a header such as url,malware, or write a URL's comma as %%2C",
-                 feed->text->path, reading.first_doubt);
+    if (settle_doubts(feed, &reading, feed->count - before))
+        return -1;
     struct strangers strangers = reading.strangers;
     if (!strangers.kinds || __builtin_popcount(strangers.kinds) >= MIXED_KINDS_LEAST)
         return 0;
