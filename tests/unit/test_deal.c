@@ -1,5 +1,5 @@
+#include "block/deal.h"
 #include "check.h"
-#include "flow/names/deal.h"
 
 #define VIEWS 12
 #define VIEW_ITEMS 300
@@ -14,13 +14,13 @@ static uint32_t give_views(struct deal *deal, struct burst *burst)
     burst->run_count = 3;
     burst->view_count = VIEWS;
     for (uint16_t view = 0; view < VIEWS; view++) {
-        struct name_item items[VIEW_ITEMS];
+        struct deal_item items[VIEW_ITEMS];
         uint16_t count = (uint16_t)(random_below(seed, 4) ? random_below(seed, VIEW_ITEMS) : 0);
         time_ns = view % 4 ? time_ns : 0;
         burst->views[view].place = view * VIEW_ITEMS;
         burst->taken[view] = &burst->views[view];
         for (uint16_t index = 0; index < count; index++)
-            items[index] = (struct name_item){time_ns += random_below(seed, 2),
+            items[index] = (struct deal_item){time_ns += random_below(seed, 2),
                                               random_below(seed, INT32_MAX) << 1, view, index};
         deal_give(deal, view, items, count);
         total += count;
@@ -34,17 +34,17 @@ TEST(each_shard_gets_its_own_items_once_by_time_and_then_by_place)
     static struct burst burst;
     deal.burst = &burst;
     for (int round = 0; round < 60; round++) {
-        deal.shard_count = round % 2 ? NAME_SHARDS_MOST : 1;
+        deal.shard_count = round % 2 ? DEAL_SHARDS_MOST : 1;
         uint32_t left = give_views(&deal, &burst);
         assert_int_equal(deal_count(&deal), left);
         for (unsigned shard = 0; shard < deal.shard_count; shard++) {
-            const struct name_item *end;
+            const struct deal_item *end;
             uint64_t least = 0;
-            for (const struct name_item *item = deal_take(&deal, shard, &end); item < end;
+            for (const struct deal_item *item = deal_take(&deal, shard, &end); item < end;
                  item++, left--) {
                 uint64_t order = item->time_ns << 32 | (uint64_t)item->view << 16 | item->index;
                 assert_true(order >= least);
-                assert_int_equal((item->hash >> (32 - NAME_SHARD_BITS)) % deal.shard_count, shard);
+                assert_int_equal((item->hash >> (32 - DEAL_SHARD_BITS)) % deal.shard_count, shard);
                 least = order + 1;
             }
         }

@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "base/no_fork.h"
 #include "base/prefetch.h"
-#include "flow/names/deal.h"
+#include "block/deal.h"
 #include "flow/names/defrag.h"
 #include "flow/names/packet.h"
 #include "flow/plan.h"
@@ -25,7 +25,7 @@ struct name_finder {
     bool is_exact;
     unsigned shard_count; /* a power of two */
     struct thread_pool *thread_pool;
-    struct senders shards[NAME_SHARDS_MOST];
+    struct senders shards[DEAL_SHARDS_MOST];
     struct sender_index index;
     struct defrag defrag;
 
@@ -51,7 +51,7 @@ struct name_finder *name_finder_new(bool exact, struct thread_pool *thread_pool)
     struct name_finder *finder =
         exact ? must(no_fork_map(sizeof *finder)) : no_fork_allocate(sizeof *finder);
     finder->is_exact = exact;
-    finder->shard_count = exact ? 1 : NAME_SHARDS_MOST;
+    finder->shard_count = exact ? 1 : DEAL_SHARDS_MOST;
     finder->thread_pool = thread_pool;
     defrag_init(&finder->defrag);
     for (unsigned i = 0; i < finder->shard_count; i++)
@@ -95,12 +95,12 @@ static bool is_wanted(const struct block_view *view)
     return view->plan->naming & view->plan->listening[view->port];
 }
 
-static struct name_item item_of(const struct block_view *view, uint32_t index, uint32_t hash)
+static struct deal_item item_of(const struct block_view *view, uint32_t index, uint32_t hash)
 {
-    return (struct name_item){view_time(view, index), hash, view->number, (uint16_t)index};
+    return (struct deal_item){view_time(view, index), hash, view->number, (uint16_t)index};
 }
 
-static uint32_t place_of(const struct name_finder *finder, const struct name_item *item)
+static uint32_t place_of(const struct name_finder *finder, const struct deal_item *item)
 {
     const struct block_view *view = &finder->burst->views[item->view];
     return view->place + item->index - view->first;
@@ -112,7 +112,7 @@ static void survey(void *context, unsigned number)
 {
     struct name_finder *finder = context;
     const struct block_view view = *finder->burst->taken[number];
-    struct name_item picked[BLOCK_PACKETS];
+    struct deal_item picked[BLOCK_PACKETS];
     uint32_t count = 0;
     for (uint32_t index = is_wanted(&view) ? view.first : view.end; index < view.end; index++) {
         uint32_t hash = READ_ONCE(view.name_hashes[index]);
@@ -125,12 +125,13 @@ static void survey(void *context, unsigned number)
     deal_give(&finder->deal, number, picked, count);
 }
 
+/* An item keeps NAME_HASH_FRAGMENT only if it has completed a packet. */
 static void pick_packets(void *context, unsigned number)
 {
     struct name_finder *finder = context;
     const struct block_view view = *finder->burst->taken[number];
     struct joined_packet *const *joined = finder->joined + view.place;
-    struct name_item picked[BLOCK_PACKETS];
+    struct deal_item picked[BLOCK_PACKETS];
     uint32_t count = 0;
     for (uint32_t index = is_wanted(&view) ? view.first : view.end; index < view.end; index++) {
         uint32_t hash = READ_ONCE(view.name_hashes[index]);
@@ -143,14 +144,14 @@ static void pick_packets(void *context, unsigned number)
     deal_give(&finder->deal, number, picked, count);
 }
 
-PREFETCHING void ask_early(struct name_finder *finder, const struct name_item *item)
+PREFETCHING void ask_early(struct name_finder *finder, const struct deal_item *item)
 {
     const struct block_view *view = &finder->burst->views[item->view];
     __builtin_prefetch(sender_chain(&finder->index, item->hash));
     __builtin_prefetch(&view->infos[item->index]);
 }
 
-PREFETCHING void ask_late(struct name_finder *finder, const struct name_item *item)
+PREFETCHING void ask_late(struct name_finder *finder, const struct deal_item *item)
 {
     const struct block_view *view = &finder->burst->views[item->view];
     struct gpucap_info info = view->infos[item->index];
@@ -160,7 +161,7 @@ PREFETCHING void ask_late(struct name_finder *finder, const struct name_item *it
 }
 
 static void read_item(struct name_finder *finder, struct senders *senders,
-                      const struct name_item *item)
+                      const struct deal_item *item)
 {
     const struct block_view *view = &finder->burst->views[item->view];
     struct find *finds = NULL;
@@ -199,8 +200,8 @@ static void count_item(const struct name_finder *finder, struct time_share *shar
 static void join_fragments(struct name_finder *finder, uint64_t length_ns)
 {
     const struct burst *burst = finder->burst;
-    const struct name_item *end;
-    const struct name_item *item = deal_take(&finder->deal, 0, &end);
+    const struct deal_item *end;
+    const struct deal_item *item = deal_take(&finder->deal, 0, &end);
     struct time_share share = begin_share(finder, length_ns);
     for (; item < end && !share.is_spent; item++) {
         uint32_t place = place_of(finder, item);
@@ -222,8 +223,8 @@ static void run_shard(void *context, unsigned number)
 {
     struct name_finder *finder = context;
     struct senders *senders = &finder->shards[number];
-    const struct name_item *end;
-    const struct name_item *item = deal_take(&finder->deal, number, &end);
+    const struct deal_item *end;
+    const struct deal_item *item = deal_take(&finder->deal, number, &end);
     struct time_share share = begin_share(finder, finder->shard_time_ns);
     for (; item < end; item++) {
         if (end - item > 2 * LOOK_AHEAD)
@@ -296,7 +297,7 @@ void name_finder_run(struct name_finder *finder, struct burst *burst, struct lag
     struct thread_pool *readers =
         item_count >= THREAD_POOL_ITEMS_LEAST ? finder->thread_pool : NULL;
     finder->shard_time_ns =
-        burst_span_ns(burst) * thread_pool_size(readers) / TIME_SHARE / NAME_SHARDS_MOST;
+        burst_span_ns(burst) * thread_pool_size(readers) / TIME_SHARE / DEAL_SHARDS_MOST;
     thread_pool_run(readers, run_shard, finder, finder->shard_count);
     if (finder->match_count)
         thread_pool_run(thread_pool, revise_verdicts, finder, burst->view_count);

@@ -1,16 +1,16 @@
-#include "flow/names/deal.h"
+#include "block/deal.h"
 
 #include <string.h>
 
 static unsigned shard_for(const struct deal *deal, uint32_t hash)
 {
-    return (hash >> (32 - NAME_SHARD_BITS)) & (deal->shard_count - 1);
+    return (hash >> (32 - DEAL_SHARD_BITS)) & (deal->shard_count - 1);
 }
 
-void deal_give(struct deal *deal, unsigned view, const struct name_item items[], uint32_t count)
+void deal_give(struct deal *deal, unsigned view, const struct deal_item items[], uint32_t count)
 {
-    struct name_item *given = deal->given + deal->burst->taken[view]->place;
-    uint16_t places[NAME_SHARDS_MOST + 1] = {0};
+    struct deal_item *given = deal->given + deal->burst->taken[view]->place;
+    uint16_t places[DEAL_SHARDS_MOST + 1] = {0};
     for (uint32_t i = 0; i < count; i++)
         places[shard_for(deal, items[i].hash) + 1]++;
     for (unsigned shard = 0; shard < deal->shard_count; shard++)
@@ -30,7 +30,7 @@ uint32_t deal_count(struct deal *deal)
 }
 
 /* Where the items that are in time order end. */
-static uint32_t end_of_run(const struct name_item *items, uint32_t at, uint32_t count)
+static uint32_t end_of_run(const struct deal_item *items, uint32_t at, uint32_t count)
 {
     while (++at < count && items[at - 1].time_ns <= items[at].time_ns)
         continue;
@@ -38,14 +38,14 @@ static uint32_t end_of_run(const struct name_item *items, uint32_t at, uint32_t 
 }
 
 /* Each queue's items are in order already, so merging them is several times quicker than qsort. */
-static void sort_items(struct name_item *items, struct name_item *spare, uint32_t count)
+static void sort_items(struct deal_item *items, struct deal_item *spare, uint32_t count)
 {
     for (uint32_t start = 0, middle; (middle = end_of_run(items, start, count)) < count || start;) {
         uint32_t end = end_of_run(items, middle, count);
-        const struct name_item *one = memcpy(spare, items + start, (middle - start) * sizeof *one);
-        const struct name_item *one_end = one + (middle - start);
-        const struct name_item *other = items + middle;
-        for (struct name_item *to = items + start; one < one_end; to++) {
+        const struct deal_item *one = memcpy(spare, items + start, (middle - start) * sizeof *one);
+        const struct deal_item *one_end = one + (middle - start);
+        const struct deal_item *other = items + middle;
+        for (struct deal_item *to = items + start; one < one_end; to++) {
             bool is_other = other < items + end && other->time_ns < one->time_ns;
             *to = *(is_other ? other : one);
             other += is_other;
@@ -55,13 +55,13 @@ static void sort_items(struct name_item *items, struct name_item *spare, uint32_
     }
 }
 
-const struct name_item *deal_take(struct deal *deal, unsigned shard, const struct name_item **end)
+const struct deal_item *deal_take(struct deal *deal, unsigned shard, const struct deal_item **end)
 {
     const struct burst *burst = deal->burst;
-    struct name_item *items = deal->dealt + deal->starts[shard];
-    struct name_item *to = items;
+    struct deal_item *items = deal->dealt + deal->starts[shard];
+    struct deal_item *to = items;
     for (unsigned view = 0; view < burst->view_count; view++) {
-        const struct name_item *given = deal->given + burst->taken[view]->place;
+        const struct deal_item *given = deal->given + burst->taken[view]->place;
         const uint16_t *starts = deal->views[view].starts + shard;
         for (unsigned at = starts[0]; at < starts[1]; at++)
             *to++ = given[at];
