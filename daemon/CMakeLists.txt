@@ -27,7 +27,7 @@ module(pipeline FILES pipeline/*.c USES supervisor)
 module(service FILES service/*.c USES pipeline events config_file PkgConfig::SERVICE)
 
 module(options FILES programs/options.c USES config)
-module(run_options FILES programs/shared_options.c programs/flow_options.c programs/stats_file.c
+module(run_options FILES programs/shared_options.c programs/stats_file.c
        USES options pipeline)
 module(gpucap_main FILES programs/gpucap.c programs/gpucap_options.c programs/output_options.c
        USES run_options service)

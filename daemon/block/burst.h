@@ -30,12 +30,15 @@ struct block_view {
     uint32_t block_in_batch;
     uint32_t verdict_count;
     const struct verdict *verdicts;
-    const struct pick *picks;    /* NULL unless flows have revised the verdicts */
-    const uint32_t *flow_hashes; /* NULL if its rules have nothing to do with flows */
+    const struct pick *picks; /* NULL unless flows have revised the verdicts */
     const struct flow_metadata *metadata;
-    const uint32_t *name_hashes;
+    /* The daemon revises these three where they lie. */
+    uint32_t *flow_hashes; /* NULL if its rules have nothing to do with flows */
+    uint32_t *name_hashes;
+    struct signature *signatures;
     const uint64_t *expressed;
-    struct find *const *finds; /* the name finder's, for each packet from `first`; or NULL */
+    struct find *const *finds;     /* the name finder's, for each packet from `first`; or NULL */
+    const uint32_t *earlier_ports; /* dedup's, likewise */
 
     const uint8_t *block;
     const struct gpucap_info *infos;
@@ -62,6 +65,12 @@ static inline struct packet view_packet(const struct block_view *view, uint32_t 
 static inline uint64_t view_time(const struct block_view *view, uint32_t index)
 {
     return view->times[index] - view->clock_offset;
+}
+
+/* The ports on which copies of the packet have come before it. */
+static inline uint32_t view_earlier_ports(const struct block_view *view, uint32_t index)
+{
+    return view->earlier_ports ? view->earlier_ports[index - view->first] : 0;
 }
 
 /* The packet that a verdict is for. */

@@ -18,7 +18,7 @@ struct flow_key {
 /* A flow hash is the key's hash with these in its low bits, or 0 for a packet that has no flow. */
 #define FLOW_HASH_VALID 1u
 #define FLOW_HASH_FRAGMENT 2u /* it may be one, at some IP layer */
-#define FLOW_HASH_WATCHED 4u  /* split strings need it: it has a TCP payload, or a SYN */
+#define FLOW_HASH_WATCHED 4u  /* it has METADATA_GREETS; or split strings need it */
 #define FLOW_HASH_FLAG_BITS 3
 
 /* A name hash is the same with these instead, or 0 for a packet that has no part in a name. */
@@ -35,6 +35,7 @@ struct flow_key {
 #define METADATA_ACK 0x10u
 #define METADATA_TCP_FLAGS 0x1fu
 #define METADATA_REVERSED 0x20u /* it is from the key's second end */
+#define METADATA_GREETS 0x40u   /* with FLOW_REQUEST_CIPHERS: it may begin TLS, QUIC or SSH */
 /* What its payload may have of a listed string; see lists/device/prefixes.h. */
 #define METADATA_ENDS_PREFIX 0x80u    /* at its head */
 #define METADATA_STARTS_PREFIX 0x100u /* at its tail, as are the next two */
@@ -47,12 +48,24 @@ struct flow_key {
 /* One cache line, which spares the daemon the packet itself. */
 struct flow_metadata {
     struct flow_key key;
-    uint32_t sequence;
-    uint32_t flags; /* and above them, the size of a TCP payload */
+    uint32_t sequence; /* in UDP, with FLOW_REQUEST_CIPHERS: the payload's first 4 bytes, or 0 */
+    uint32_t flags;    /* and above them, the size of a TCP payload */
     /* With FLOW_REQUEST_SPLIT_STRINGS, up to EDGE_BYTES of that payload, little-endian. The head
      * starts at the lowest byte, and the tail ends at the highest. */
     uint64_t head;
     uint64_t tail;
+};
+
+/* A balance hash is like a flow hash, but is the same in every run. It has these instead. */
+#define BALANCE_FRAGMENT 2u /* from a worker, as in a flow hash */
+#define BALANCE_AWAITED 2u  /* from the daemon: a first fragment, which later ones came before */
+#define BALANCE_EARLY 4u    /* likewise: one of those, whose flow is not known yet */
+
+/* What a worker says of each packet for dedup and for groups. */
+struct signature {
+    uint64_t digest; /* these two are the same for all copies of a packet */
+    uint32_t digest_rest;
+    uint32_t balance_hash;
 };
 
 #define FLOW_REQUEST_KEYS 1u
@@ -60,15 +73,19 @@ struct flow_metadata {
 #define FLOW_REQUEST_NAMES 4u
 #define FLOW_REQUEST_BY_VLAN 8u /* these two are from flow_key */
 #define FLOW_REQUEST_BY_TUNNEL 16u
+#define FLOW_REQUEST_CIPHERS 32u
+#define FLOW_REQUEST_DIGESTS 64u
+#define FLOW_REQUEST_BALANCE 128u
+#define FLOW_REQUEST_SIGNATURES (FLOW_REQUEST_DIGESTS | FLOW_REQUEST_BALANCE)
 /* With either, the daemon may find a match itself, and must know what else a packet has met. */
 #define FLOW_REQUEST_EXPRESSED (FLOW_REQUEST_SPLIT_STRINGS | FLOW_REQUEST_NAMES)
 
 struct flow_request {
     uint64_t seed;        /* secret, so that no traffic can be made to collide */
-    uint64_t rules;       /* those that have flows */
+    uint64_t rules;       /* those that have flows, or send to a group */
     uint64_t split_rules; /* those whose strings also match across TCP segments */
     uint64_t name_rules;  /* those that get the names which the daemon reads */
-    uint32_t wants;       /* 0 if no rule has to do with flows or names */
+    uint32_t wants;       /* 0 if nothing of the above is wanted */
     uint32_t kinds;       /* a bit for each ENTRY_ kind in the lists of the rules that get names */
 };
 

@@ -56,6 +56,8 @@ struct sink {
     const struct sink_ops *ops;
     const char *place; /* its path or device, for messages */
     unsigned queue_count;
+    atomic_bool is_down; /* it would lose what it is given, so a group passes it over */
+    bool strips;         /* it is to be given only innermost frames */
     const struct packet_filter *filter; /* a tail client may have one */
 
     /* Only for a capture. */

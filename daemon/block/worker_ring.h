@@ -71,6 +71,7 @@ struct results_shape {
  *     edited    unless it is read-only: the packets that it sends on, placed as in the batch
  *   and as far as the flow request wants them, with an item in each for every packet:
  *     metadata     a flow_metadata, unless the flow hash is 0
+ *     signatures   a signature
  *     flow_hashes  a uint32_t
  *     name_hashes  likewise
  *     expressed    a uint64_t of the rules whose ports and expressions it met
@@ -110,13 +111,16 @@ static inline struct kernel_places results_kernel(const struct results_shape *sh
 
 struct flow_places {
     size_t metadata;
+    size_t signatures;
     size_t flow_hashes;
     size_t name_hashes;
     size_t expressed;
     size_t end;
 };
 
-#define FLOW_RESULT_BYTES (sizeof(struct flow_metadata) + 2 * sizeof(uint32_t) + sizeof(uint64_t))
+#define FLOW_RESULT_BYTES                                                                          \
+    (sizeof(struct flow_metadata) + sizeof(struct signature) + 2 * sizeof(uint32_t) +              \
+     sizeof(uint64_t))
 
 static inline struct flow_places results_flows(const struct results_shape *shape,
                                                const struct batch *batch)
@@ -126,7 +130,9 @@ static inline struct flow_places results_flows(const struct results_shape *shape
     size_t keys = wants & FLOW_REQUEST_KEYS ? count : 0;
     struct flow_places places = {.metadata =
                                      results_kernel(shape, batch, shape->kernel_count).reports};
-    places.flow_hashes = places.metadata + keys * sizeof(struct flow_metadata);
+    places.signatures = places.metadata + keys * sizeof(struct flow_metadata);
+    places.flow_hashes = places.signatures +
+                         (wants & FLOW_REQUEST_SIGNATURES ? count * sizeof(struct signature) : 0);
     places.name_hashes = places.flow_hashes + keys * sizeof(uint32_t);
     places.expressed =
         places.name_hashes + (wants & FLOW_REQUEST_NAMES ? count * sizeof(uint32_t) : 0);

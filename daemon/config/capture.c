@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "config/endpoint.h"
+
 void capture_set_path(struct capture_settings *capture, const char *path)
 {
     char *copy = text_copy(path);
@@ -21,6 +23,23 @@ int capture_check_ending(const char *path, struct error *error)
     return fail_usage(error,
                       "will not write %s: %s is only read; a name that ends in .zst is compressed",
                       path, strrchr(path, '.'));
+}
+
+const char *capture_address(const char *path)
+{
+    static const char scheme[] = "tcp://";
+    return strncasecmp(path, scheme, strlen(scheme)) == 0 ? path + strlen(scheme) : NULL;
+}
+
+int capture_check_address(const char *path, struct error *error)
+{
+    const char *address = capture_address(path);
+    if (*address == ':' || endpoint_check(address, error))
+        return fail_usage(error,
+                          "%s needs an IP address and a port, such as tcp://127.0.0.1:57012 or "
+                          "tcp://[::1]:57012; anyone who can reach it can read the packets",
+                          path);
+    return 0;
 }
 
 static struct paths copy_words(const struct paths *words)
@@ -63,10 +82,15 @@ bool capture_equals(const struct capture_settings *one, const struct capture_set
     return strcmp(one->name, other->name) == 0 && strcmp(one->path, other->path) == 0 &&
            same_words(&one->further_paths, &other->further_paths) &&
            same_words(&one->post_rotate, &other->post_rotate) && SAME(format) && SAME(snaplen) &&
-           SAME(nanoseconds) && SAME(unbuffered) && SAME(comments) && SAME(rotate_bytes) &&
-           SAME(rotate_ns) && SAME(keep_bytes) && SAME(keep_files) && SAME(keep_ns) &&
-           capture_stripes(one) == capture_stripes(other);
+           SAME(nanoseconds) && SAME(unbuffered) && SAME(comments) && SAME(strip) &&
+           SAME(rotate_bytes) && SAME(rotate_ns) && SAME(keep_bytes) && SAME(keep_files) &&
+           SAME(keep_ns) && capture_stripes(one) == capture_stripes(other);
 #undef SAME
+}
+
+int capture_fail_fileless(const char *name, struct error *error)
+{
+    return fail_usage(error, "capture \"%s\" serves PCAP-over-IP, and has no files", name);
 }
 
 int capture_fail_unknown(const char *name, const struct paths *known, struct error *error)

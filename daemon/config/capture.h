@@ -24,6 +24,7 @@ struct capture_settings {
     bool nanoseconds;
     bool unbuffered;
     bool comments;
+    bool strip;
     /* A service's: files are named as pattern.h says, indexed, and never overwritten. Otherwise
      * they are named and overwritten as by tcpdump. */
     bool preserving;
@@ -47,8 +48,19 @@ struct capture_settings capture_copy(const struct capture_settings *capture);
 void capture_clear(struct capture_settings *capture);
 bool capture_equals(const struct capture_settings *one, const struct capture_settings *other);
 
-/* For a name that is not among the known ones. Returns -1. */
+/* For a name that is not among the known ones, and for one that has an address. Both return -1. */
+int capture_fail_fileless(const char *name, struct error *error);
 int capture_fail_unknown(const char *name, const struct paths *known, struct error *error);
+
+/* The address in a path such as "tcp://127.0.0.1:57012", or NULL for any other. */
+const char *capture_address(const char *path);
+
+int capture_check_address(const char *path, struct error *error);
+
+static inline uint32_t capture_snaplen(const struct capture_settings *capture, uint32_t given)
+{
+    return capture->snaplen ? MIN(capture->snaplen, given) : given;
+}
 
 static inline unsigned capture_stripes(const struct capture_settings *capture)
 {

@@ -89,6 +89,8 @@ void settings_free(struct settings *settings)
     }
     for (unsigned i = 0; i < settings->capture_count; i++)
         capture_clear(&settings->captures[i]);
+    for (unsigned i = 0; i < settings->group_count; i++)
+        free(settings->groups[i].name);
     for (unsigned i = 0; i < settings->rule_count; i++)
         free_rule(&settings->rules[i]);
     setting_free_texts(PART_TOP, settings);
@@ -127,12 +129,25 @@ void settings_add_input(struct settings *settings, const char *path)
 struct capture_settings *settings_add_capture(struct settings *settings, const char *name,
                                               const char *path, struct error *error)
 {
-    if (check_room(settings->capture_count, MAX_SINKS, "destinations", error))
+    if (check_room(settings->capture_count + settings->group_count, MAX_SINKS, "destinations",
+                   error))
         return NULL;
     struct capture_settings *capture = &settings->captures[settings->capture_count++];
     *capture = (struct capture_settings){.name = text_copy(name)};
     capture_set_path(capture, path);
     return capture;
+}
+
+struct group_settings *settings_add_group(struct settings *settings, const char *name,
+                                          struct error *error)
+{
+    if (check_room(settings->group_count, MAX_GROUPS, "groups", error) ||
+        check_room(settings->capture_count + settings->group_count, MAX_SINKS, "destinations",
+                   error))
+        return NULL;
+    struct group_settings *group = &settings->groups[settings->group_count++];
+    group->name = text_copy(name);
+    return group;
 }
 
 struct rule_settings *settings_add_rule(struct settings *settings, const char *name,
@@ -145,11 +160,27 @@ struct rule_settings *settings_add_rule(struct settings *settings, const char *n
     return rule;
 }
 
-int rule_add_sink(struct rule_settings *rule, struct sink_ref sink_ref, struct error *error)
+int group_add_member(const struct settings *settings, struct group_settings *group,
+                     struct sink_ref member, struct error *error)
+{
+    const char *name = settings_sink_name(settings, member);
+    if (member.kind == SINK_GROUP)
+        return fail_usage(error, "\"%s\" is a group; a member is a port or a capture", name);
+    if (group->members[member.kind] >> member.index & 1)
+        return fail_usage(error, "\"%s\" is named twice", name);
+    group->members[member.kind] |= 1u << member.index;
+    return 0;
+}
+
+int rule_add_sink(const struct settings *settings, struct rule_settings *rule,
+                  struct sink_ref sink_ref, struct error *error)
 {
     if (check_room(rule->to_count, MAX_SINKS, "destinations", error))
         return -1;
     rule->to[rule->to_count++] = sink_ref;
+    rule->reached[sink_ref.kind] |= 1u << sink_ref.index;
+    for (int kind = 0; sink_ref.kind == SINK_GROUP && kind < SINK_GROUP; kind++)
+        rule->reached[kind] |= settings->groups[sink_ref.index].members[kind];
     return 0;
 }
 
@@ -228,26 +259,10 @@ int rule_check_records(const struct rule_settings *rule, struct error *error)
     return 0;
 }
 
-bool rule_has_a_capture(const struct rule_settings *rule)
-{
-    for (unsigned i = 0; i < rule->to_count; i++)
-        if (!rule->to[i].is_port)
-            return true;
-    return false;
-}
-
-bool rule_sends_to(const struct rule_settings *rule, struct sink_ref sink_ref)
-{
-    for (unsigned i = 0; i < rule->to_count; i++)
-        if (sink_ref_equals(rule->to[i], sink_ref))
-            return true;
-    return false;
-}
-
 bool settings_port_transmits(const struct settings *settings, unsigned port)
 {
     for (unsigned i = 0; i < settings->rule_count; i++)
-        if (rule_sends_to(&settings->rules[i], (struct sink_ref){true, port}))
+        if (rule_sends_to(&settings->rules[i], (struct sink_ref){SINK_PORT, port}))
             return true;
     return false;
 }
@@ -257,13 +272,13 @@ int settings_list_sinks(const struct settings *settings, struct sink_ref sink_re
 {
     unsigned count = 0;
     for (; count < settings->capture_count; count++)
-        sink_refs[count] = (struct sink_ref){false, count};
+        sink_refs[count] = (struct sink_ref){SINK_CAPTURE, count};
     for (unsigned port = 0; port < settings->port_count; port++) {
         if (!settings_port_transmits(settings, port))
             continue;
-        if (check_room(count, MAX_SINKS, "destinations", error))
+        if (check_room(count + settings->group_count, MAX_SINKS, "destinations", error))
             return -1;
-        sink_refs[count++] = (struct sink_ref){true, port};
+        sink_refs[count++] = (struct sink_ref){SINK_PORT, port};
     }
     return (int)count;
 }

@@ -11,7 +11,8 @@
 #define MAX_QUEUES 64         /* over all ports */
 #define MAX_TRANSMIT_QUEUES 8 /* for a port */
 #define MAX_RULES 64
-#define MAX_SINKS 30
+#define MAX_SINKS 30 /* with the groups */
+#define MAX_GROUPS 8
 #define MAX_DEFINES 64
 #define MAX_BUFFERS 8 /* for a rule */
 #define MAX_BUFFER_BYTES GIB
@@ -99,6 +100,7 @@ struct port_settings {
     enum timestamps timestamps;
     bool receive;
     bool promiscuous;
+    bool strip;
     unsigned core_count; /* 0, or one for each queue */
     uint16_t cores[MAX_QUEUES];
 };
@@ -106,8 +108,19 @@ extern const struct port_settings port_defaults;
 
 /* Where a rule sends packets. */
 struct sink_ref {
-    bool is_port;
-    unsigned index; /* among the ports or among the captures */
+    enum sink_kind {
+        SINK_CAPTURE,
+        SINK_PORT,
+        SINK_GROUP,
+        SINK_KINDS
+    } kind;
+    unsigned index; /* among those of its kind */
+};
+
+/* Gives each flow to one of its members. */
+struct group_settings {
+    char *name;
+    uint32_t members[SINK_GROUP]; /* a bit for each capture, and for each port */
 };
 
 struct define {
@@ -139,6 +152,7 @@ struct rule_settings {
     bool flow;
     uint64_t history_ns; /* these two may be 0 */
     uint64_t cutoff_bytes;
+    bool cutoff_encrypted;
     char *kernel; /* a path */
     char *function;
     bool readonly;
@@ -153,6 +167,7 @@ struct rule_settings {
     unsigned max_records;  /* 0 is the default */
     struct sink_ref to[MAX_SINKS];
     unsigned to_count;
+    uint32_t reached[SINK_KINDS]; /* a bit for each of those, and for their members */
 };
 
 struct settings;
@@ -180,6 +195,7 @@ struct settings {
     struct tunnel_ports tunnel_ports;
     unsigned flow_key;        /* a bit for each enum flow_key_part */
     uint64_t flow_timeout_ns; /* 0 leaves it to the kind of flow */
+    uint64_t dedup_ns;        /* 0 keeps copies */
     uint64_t max_flows;
     uint64_t history_buffer_bytes;
     uint64_t duration_ns;  /* 0 is no limit */
@@ -201,6 +217,8 @@ struct settings {
     unsigned port_count;
     struct capture_settings captures[MAX_SINKS];
     unsigned capture_count;
+    struct group_settings groups[MAX_GROUPS];
+    unsigned group_count;
     struct rule_settings rules[MAX_RULES];
     unsigned rule_count;
 };
@@ -214,13 +232,20 @@ struct port_settings *settings_add_port(struct settings *settings, const char *n
                                         const char *device, struct error *error);
 struct capture_settings *settings_add_capture(struct settings *settings, const char *name,
                                               const char *path, struct error *error);
+struct group_settings *settings_add_group(struct settings *settings, const char *name,
+                                          struct error *error);
 struct rule_settings *settings_add_rule(struct settings *settings, const char *name,
                                         struct error *error);
 
 /* "-" is standard input. */
 void settings_add_input(struct settings *settings, const char *path);
 
-int rule_add_sink(struct rule_settings *rule, struct sink_ref sink_ref, struct error *error);
+int group_add_member(const struct settings *settings, struct group_settings *group,
+                     struct sink_ref member, struct error *error);
+
+/* A group must have all its members by then. */
+int rule_add_sink(const struct settings *settings, struct rule_settings *rule,
+                  struct sink_ref sink_ref, struct error *error);
 
 /* Refuses a name or a value that would spill out of its own #define line. */
 int rule_add_define(struct rule_settings *rule, const char *name, const char *value,
@@ -264,7 +289,7 @@ static inline bool rule_shadows_flows(const struct rule_settings *rule)
 
 static inline bool rule_has_flows(const struct rule_settings *rule)
 {
-    return rule->flow || rule->cutoff_bytes || rule_shadows_flows(rule);
+    return rule->flow || rule->cutoff_bytes || rule->cutoff_encrypted || rule_shadows_flows(rule);
 }
 
 static inline bool rule_splits_strings(const struct rule_settings *rule)
@@ -281,7 +306,7 @@ static inline bool rule_reassembles(const struct rule_settings *rule)
 static inline bool rule_needs_ip(const struct rule_settings *rule)
 {
     return rule->inner || rule->lists[LIST_ADDRESSES].count || rule_has_names(rule) ||
-           rule_has_flows(rule);
+           rule_has_flows(rule) || rule->reached[SINK_GROUP];
 }
 
 /* Apart from its ports and its kernel. */
@@ -300,18 +325,21 @@ static inline bool rule_reads_payloads(const struct rule_settings *rule)
 
 static inline bool sink_ref_equals(struct sink_ref one, struct sink_ref other)
 {
-    return one.is_port == other.is_port && one.index == other.index;
+    return one.kind == other.kind && one.index == other.index;
 }
 
 static inline const char *settings_sink_name(const struct settings *settings,
                                              struct sink_ref sink_ref)
 {
-    return sink_ref.is_port ? settings->ports[sink_ref.index].name
-                            : settings->captures[sink_ref.index].name;
+    return sink_ref.kind == SINK_PORT    ? settings->ports[sink_ref.index].name
+           : sink_ref.kind == SINK_GROUP ? settings->groups[sink_ref.index].name
+                                         : settings->captures[sink_ref.index].name;
 }
 
-bool rule_has_a_capture(const struct rule_settings *rule);
-bool rule_sends_to(const struct rule_settings *rule, struct sink_ref sink_ref);
+static inline bool rule_sends_to(const struct rule_settings *rule, struct sink_ref sink_ref)
+{
+    return rule->reached[sink_ref.kind] >> sink_ref.index & 1;
+}
 
 /* Whether any rule sends to the port. */
 bool settings_port_transmits(const struct settings *settings, unsigned port);

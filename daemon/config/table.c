@@ -113,6 +113,8 @@ const struct setting setting_table[] = {
      .most = MAX_TRANSMIT_QUEUES,
      .option = {SECTION_FORWARD, 0, "transmit-queues", "N",
                 "on so many queues, with no order among them (1)"}},
+    {"strip", SETTING_FLAG, PORT(strip),
+     .option = {SECTION_IDS, 0, "strip", NULL, "take off tags and tunnels"}},
 
     {NULL, SETTING_NUMBER, TOP(packet_limit), .least = 1, .most = INT64_MAX,
      .option = {SECTION_RUN, 'c', NULL, "COUNT", "stop after keeping this many packets"}},
@@ -129,6 +131,7 @@ const struct setting setting_table[] = {
      .option = {SECTION_OUTPUT, 'U', "packet-buffered", NULL, "write each packet at once"}},
     {"nanoseconds", SETTING_FLAG, CAPTURE(nanoseconds)},
     {"comments", SETTING_FLAG, CAPTURE(comments)},
+    {"strip", SETTING_FLAG, CAPTURE(strip)},
     {"stripes", SETTING_NUMBER, CAPTURE(stripes), .least = 1, .most = MAX_STRIPES},
     {"rotate_size", SETTING_SIZE, CAPTURE(rotate_bytes), .least = 1, .example = "\"1G\""},
     {"rotate_time", SETTING_TIME, CAPTURE(rotate_ns), .least = 100 * MS, .example = "\"5m\""},
@@ -180,6 +183,9 @@ const struct setting setting_table[] = {
                 "with --flow, also what came this long before"}},
     {"cutoff", SETTING_SIZE, RULE(cutoff_bytes), .least = 1, .example = "\"1M\"",
      .option = {SECTION_FLOWS, 0, "cutoff", "SIZE", "keep only this much of each flow"}},
+    {"cutoff_encrypted", SETTING_FLAG, RULE(cutoff_encrypted),
+     .option = {SECTION_FLOWS, 0, "cutoff-encrypted", NULL,
+                "leave out the encrypted data of TLS, QUIC and SSH"}},
     {"flow_key", SETTING_LIST, TOP(flow_key), .parse = settings_add_flow_key, .needs_restart = true,
      .option = {SECTION_FLOWS, 0, "flow-key", "PART", "vlan or tunnel also tells flows apart"}},
     {"flow_timeout", SETTING_DURATION, TOP(flow_timeout_ns), .example = "\"2m\"",
@@ -190,6 +196,10 @@ const struct setting setting_table[] = {
     {"history_buffer", SETTING_SIZE, TOP(history_buffer_bytes), .least = MIN_HISTORY_BUFFER_BYTES,
      .example = "\"1G\"",
      .option = {SECTION_FLOWS, 0, "history-buffer", "SIZE", "memory for --history (1G)"}},
+
+    {"dedup", SETTING_TIME, TOP(dedup_ns), .example = "\"10ms\"",
+     .option = {SECTION_IDS, 0, "dedup", "TIME",
+                "leave out copies that come within this time, such as 10ms"}},
 
     {"kernel", SETTING_SOURCE, RULE(kernel), ORIGIN(kernel_origin), .option_once = true,
      .option = {SECTION_KERNEL, 0, "kernel", "FILE", "an OpenNet filter, in C"}},

@@ -44,6 +44,23 @@ void actions_prefetch(const struct history_ring *history, struct stretch stretch
     }
 }
 
+static bool is_in_disorder(const struct block_view *view, uint32_t verdict)
+{
+    return view_balance_hash(view, view_index(view, verdict)) & (BALANCE_EARLY | BALANCE_AWAITED);
+}
+
+/* As fanout_add, for the packets of those verdicts. */
+static void add_by_flow(struct slice_work *work, const struct block_view *view, uint32_t first,
+                        uint32_t count, uint32_t sinks)
+{
+    for (uint32_t verdict = first; verdict < first + count; verdict++)
+        fanout_add(&work->fanout, 1,
+                   policy_choose_members(view->policy, sinks,
+                                         view_balance_hash(view, view_index(view, verdict))) |
+                       work->context->tail_sinks,
+                   view->queue);
+}
+
 /* Takes the packets from `first` on that meet just these plain rules, which is all there is to most
  * packets. Returns where they end. */
 static uint32_t take_plain(struct slice_work *work, struct stretch stretch, uint64_t rules)
@@ -63,18 +80,23 @@ static uint32_t take_plain(struct slice_work *work, struct stretch stretch, uint
     struct packet_metadata *metadata = fanout->metadata + fanout->count;
     uint32_t most = MIN(stretch.end - stretch.first, SINK_BATCH_PACKETS - fanout->count);
     uint32_t count = 0;
+    bool balances = view.plan->balances;
     /* A pick's verdict has no rules, so it ends these. */
     do {
         uint32_t index = view_index(&view, stretch.first + count);
         packets[count] = view_packet(&view, index);
         metadata[count] = (struct packet_metadata){sending, view.infos[index].send_to};
         __builtin_prefetch(packets[count].data, 0, 2);
-    } while (++count < most && READ_ONCE(view.verdicts[stretch.first + count].rules) == rules);
+    } while (++count < most && READ_ONCE(view.verdicts[stretch.first + count].rules) == rules &&
+             !(balances && is_in_disorder(&view, stretch.first + count)));
 
     while (met)
         slice_count(work, take_lowest_bit(&met), RULE_PACKETS, count);
-    if (sinks) {
+    if (sinks & view.policy->group_sinks)
+        add_by_flow(work, &view, stretch.first, count, (uint32_t)sinks);
+    else if (sinks)
         fanout_add(fanout, count, sinks | work->context->tail_sinks, view.queue);
+    if (sinks) {
         work->kept += count;
         work->decided += count;
     }
@@ -106,7 +128,7 @@ void actions_take(struct slice_work *work, struct stretch stretch)
         if (pick) {
             packet_actions_take(work, view, pick);
             stretch.first++;
-        } else if (!rules || rules & others) {
+        } else if (!rules || rules & others || is_in_disorder(view, stretch.first)) {
             uint16_t index = (uint16_t)view_index(view, stretch.first++);
             packet_actions_take(
                 work, view, &(struct pick){except_stateless(view, index, rules), .index = index});

@@ -1,11 +1,12 @@
 /* The one route of every packet:
  *
- *     rx ring > dispatch > worker > gather > names > flows > merge > actions > sinks
+ *     rx ring > dispatch > worker > gather > dedup > names > flows > merge > actions > sinks
  *
  * A quiet link makes bursts of one slice, which this thread takes alone. A busy one makes bursts of
  * many, which it shares with its helpers. */
 #include "datapath/datapath.h"
 
+#include <stdlib.h>
 #include <sys/eventfd.h>
 
 #include "base/clock.h"
@@ -103,14 +104,22 @@ enum progress datapath_step(struct datapath *datapath, uint64_t now_ns)
     flows_prepare(flows, datapath->dispatch.channel, now_ns, &terms);
     enum progress progress = gather_burst(&datapath->gather, terms, counters, now_ns);
 
+    slices->history = flows->memory.history;
+    follow_take(&datapath->follow_queue, datapath->works, flows,
+                datapath->dispatch.channel->policy);
     if (burst->packet_count) {
+        /* Copies lose their verdicts, and fragments learn which member of a group is theirs. */
+        if (terms.dedups)
+            dedup_run(flows->memory.dedup, burst);
+        if (terms.balances)
+            balancer_run(flows->memory.balancer, burst);
+
         /* The host names that the worker could not read add verdicts. */
         if (terms.finds_names)
             name_finder_run(flows->memory.name_finder, burst,
                             (struct lag_gauge){is_behind, &slices->backpressure});
 
         /* Flows add verdicts and take them away, and the history takes its copies. */
-        slices->history = flows->memory.history;
         uint32_t held =
             terms.tracks_flows
                 ? tracker_run(flows->memory.tracker, burst, &flows->clock, slices->history,
@@ -121,10 +130,15 @@ enum progress datapath_step(struct datapath *datapath, uint64_t now_ns)
         slices->event_rate.now_ns = now_ns;
         find_tail_clients(datapath);
         actions_take_reports(slices, burst);
-        uint32_t decided =
-            run_slices(datapath, burst, terms.tracks_flows && tracker_is_helped(burst));
+        uint32_t decided = run_slices(
+            datapath, burst, (terms.tracks_flows || terms.dedups) && tracker_is_helped(burst));
         counter_add(&counters->filtered, burst->packet_count - held - decided);
+        if (terms.balances)
+            strays_release_rest(datapath->works, burst, flows->memory.balancer);
     }
+    strays_expire(datapath->works,
+                  flows->clock.uses_packet_time ? 0 : MIN(now_ns, burst->horizon_ns),
+                  progress == PROGRESS_ENDED ? NULL : datapath->dispatch.channel->policy);
     gather_release(&datapath->gather);
 
     /* What has waited in the history for long enough follows. */
@@ -152,6 +166,7 @@ static void step_until_end(struct datapath *datapath)
         bool retry = backpressure_push(&datapath->slices.backpressure, false) ||
                      progress == PROGRESS_HOLDING;
 
+        strays_expire(datapath->works, 0, datapath->dispatch.channel->policy);
         dispatch_retire(&datapath->dispatch);
         if (datapath->dispatch.has_news)
             datapath->dispatch.has_news = eventfd_write(datapath->supervisor_fd, 1) != 0;
@@ -208,7 +223,15 @@ void datapath_init(struct datapath *datapath, struct rx_queue *rx_queues, unsign
         datapath->works[i].context = slices;
         datapath->works[i].fanout.tail_clients = slices->tail_clients;
     }
+    strays_init(&slices->strays);
     datapath->doorbell = doorbell;
+}
+
+void datapath_clear(struct datapath *datapath)
+{
+    for (size_t i = 0; i < COUNT_OF(datapath->works); i++)
+        strip_room_clear(&datapath->works[i].fanout.strip_room);
+    free(datapath->slices.replayed);
 }
 
 int datapath_start(struct datapath *datapath, struct error *error)

@@ -5,7 +5,7 @@
 #include "base/thread.h"
 #include "datapath/actions.h"
 #include "datapath/dispatch.h"
-#include "datapath/flows.h"
+#include "datapath/follow.h"
 
 struct datapath {
     struct dispatch dispatch;
@@ -17,6 +17,7 @@ struct datapath {
     atomic_uint next_slice CACHE_ALIGNED;
     struct slice_work works[THREAD_POOL_MOST + 1];
     struct repeats repeats;
+    struct follow_queue follow_queue;
     struct counters counters;
 
     _Atomic(struct sink *) tail_clients[MAX_TAIL_CLIENTS]; /* the main thread fills these slots */
@@ -33,6 +34,8 @@ struct datapath {
  * in. */
 void datapath_init(struct datapath *datapath, struct rx_queue *rx_queues, unsigned rx_queue_count,
                    struct worker_channel *channel, struct doorbell *doorbell);
+
+void datapath_clear(struct datapath *datapath);
 
 /* Takes one burst through all its stages. The thread does this until the end. */
 enum progress datapath_step(struct datapath *datapath, uint64_t now_ns);

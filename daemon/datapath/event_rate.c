@@ -98,10 +98,15 @@ static struct event *wait_for_room(const struct event_rate *event_rate)
 static struct event_filing filing_of(const struct incident *incident)
 {
     const struct route *route = route_of(incident);
+    const struct policy *policy = incident->view->policy;
+    uint32_t balance_hash = view_balance_hash(incident->view, incident->pick->index);
     for (unsigned bit = 0; route->granted >> bit & 1; bit++) {
-        unsigned number = route->sink_of_bit[bit];
-        const struct sink *sink = incident->view->policy->sinks[number];
-        if (!(route->captures >> number & 1))
+        uint32_t named = 1u << route->sink_of_bit[bit];
+        unsigned number =
+            (unsigned)__builtin_ctz(policy_choose_members(policy, named, balance_hash));
+        const struct sink *sink = policy->sinks[number];
+        if (number >= policy->capture_count ||
+            ((named & policy->group_sinks) && (balance_hash & BALANCE_EARLY)))
             continue;
         if (!(incident->served >> number & 1) && incident->pick->cut >> incident->rule & 1)
             break;

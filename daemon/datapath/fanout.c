@@ -86,7 +86,7 @@ static struct sink_packets choose(struct fanout *fanout, unsigned number, unsign
         fanout->policy->rule_names,
         .named = number < FANOUT_TAIL ? fanout->policy->sink_rules[number] : UINT64_MAX,
     };
-    if (share->count == fanout->count && share->queues == 1u << queue)
+    if (share->count == fanout->count && share->queues == 1u << queue && !sink->strips)
         return packets;
     packets.packets = fanout->chosen;
     packets.metadata = fanout->chosen_metadata;
@@ -103,6 +103,8 @@ static struct sink_packets choose(struct fanout *fanout, unsigned number, unsign
             fanout->chosen_metadata[packets.count++] = fanout->metadata[at];
         }
     }
+    if (sink->strips)
+        strip_packets(fanout->chosen, packets.count, &fanout->strip_room);
     return packets;
 }
 

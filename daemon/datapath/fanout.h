@@ -4,6 +4,7 @@
 #pragma once
 
 #include "datapath/backpressure.h"
+#include "flow/strip.h"
 
 #define FANOUT_TAIL MAX_SINKS
 #define FANOUT_SINKS (FANOUT_TAIL + MAX_TAIL_CLIENTS)
@@ -35,9 +36,10 @@ struct fanout {
     uint8_t unwanted[SINK_BATCH_PACKETS];
     uint64_t filtered_sinks; /* those whose bits hold */
 
-    /* For a queue that gets only some. */
+    /* For a queue that gets only some, or has them stripped. */
     struct packet chosen[SINK_BATCH_PACKETS];
     struct packet_metadata chosen_metadata[SINK_BATCH_PACKETS];
+    struct strip_room strip_room;
     struct sink_batch batch;
 };
 

@@ -18,6 +18,12 @@ void flows_prepare(struct flows *flows, const struct worker_channel *live, uint6
             flows->memory.tracker = policy->memory.tracker;
         if (policy->memory.name_finder)
             flows->memory.name_finder = policy->memory.name_finder;
+        if (policy->memory.dedup)
+            flows->memory.dedup = policy->memory.dedup;
+        if (policy->memory.balancer)
+            flows->memory.balancer = policy->memory.balancer;
+        terms->dedups |= policy->flows.dedup_ns != 0;
+        terms->balances |= policy->flows.balances;
         terms->finds_names |= policy->flows.naming != 0;
         if (policy->memory.history)
             flows->memory.history = flows->history_queues.history = policy->memory.history;

@@ -2,8 +2,11 @@
 
 #include <stdlib.h>
 
-static void open_history_queue(struct history_queues *queues, struct sink *sink, bool is_unused)
+static void open_history_queue(struct history_queues *queues, const struct policy *policy,
+                               unsigned number)
 {
+    struct sink *sink = policy->sinks[number];
+    bool is_unused = policy->unused_captures >> number & 1;
     uint64_t others = ~queues->used;
     unsigned slot = take_lowest_bit(&others);
     while (others) {
@@ -13,6 +16,7 @@ static void open_history_queue(struct history_queues *queues, struct sink *sink,
     struct history_queue *queue = sink->history_queue = queues->list[slot] =
         allocate(sizeof *queue);
     queue->sink = sink;
+    queue->is_prompt = number >= policy->capture_count;
     queue->bit = UINT64_C(1) << slot;
     queue->floor = is_unused ? MAX(queues->closed_at[slot], 1) : queues->history->head;
     for (unsigned i = 0; i < MAX_RULES; i++)
@@ -31,6 +35,7 @@ static void close_history_queue(struct history_queues *queues, struct history_qu
 {
     history_queue_move_on(queue, queue->count - queue->taken);
     sorted_queue_clear(&queue->waiting);
+    strip_room_clear(&queue->strip_room);
     queues->used &= ~queue->bit;
     queues->closed_at[__builtin_ctzll(queue->bit)] = queues->history->head;
     queue->sink->history_queue = NULL;
@@ -81,7 +86,7 @@ static void provide(struct history_queues *queues, const struct policy *policy, 
     else if (kindred)
         hand_over(kindred, sink);
     else if (length_ns && !sink->history_queue && ~queues->used)
-        open_history_queue(queues, sink, policy->unused_captures >> number & 1);
+        open_history_queue(queues, policy, number);
     if (sink->history_queue)
         sink->history_queue->length_ns = MAX(sink->history_queue->length_ns, length_ns);
 }
@@ -111,7 +116,7 @@ bool history_queues_arrange(struct history_queues *queues, const struct worker_c
     bool is_left_over = false;
     for (uint64_t slots = queues->used; slots;) {
         struct history_queue *queue = queues->list[take_lowest_bit(&slots)];
-        counter_set(&queue->sink->delay_ns, queue->length_ns);
+        counter_set(&queue->sink->delay_ns, queue->is_prompt ? 0 : queue->length_ns);
         if (!queue->length_ns && !sorted_queue_first(&queue->waiting) &&
             queue->taken == queue->count) {
             detach_earlier(live, queue);
@@ -129,6 +134,18 @@ bool history_queues_depend_on(const struct policy *policy, const struct policy *
     for (unsigned i = 0; i < policy->sink_count; i++)
         depend |= policy->sinks[i]->history_queue && !policy_has_sink(newest, policy->sinks[i]);
     return depend;
+}
+
+bool history_queue_has_flow(const struct history_queue *queue, uint32_t flow_hash)
+{
+    const struct heap_entry *first = sorted_queue_first(&queue->waiting);
+    return first &&
+           first->key <= queue->flow_ends[(flow_hash >> FLOW_HASH_FLAG_BITS) % QUEUED_FLOW_SLOTS];
+}
+
+uint64_t history_queue_port_backlog(const struct history_queue *queue)
+{
+    return sink_count(queue->sink).queued - queue->queued;
 }
 
 /* Returns the name's bit, or 0 if all are taken by other rules, past and present. */

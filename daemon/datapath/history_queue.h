@@ -1,13 +1,20 @@
 /* A capture that gets history is written late, so that a replayed packet can still take its turn.
- * Its packets wait in the history's ring, and count as queued. One thread at a time. */
+ * Its packets wait in the history's ring, and count as queued. One thread at a time.
+ *
+ * A port's queue is *prompt*. It marks what the port has had, and holds only a history too long to
+ * be sent at once, with that flow's later packets behind it. */
 #pragma once
 
 #include "base/sorted_queue.h"
 #include "datapath/worker_channel.h"
 #include "flow/history.h"
+#include "flow/strip.h"
 
 #define HISTORY_QUEUES_MOST 64
 #define DUE_PACKETS 4096
+/* A prompt queue gives its port more only while it has fewer packets than this to send. */
+#define PORT_BACKLOG_MOST ((size_t)1024)
+#define QUEUED_FLOW_SLOTS 4096
 
 /* A kernel's version of a packet. */
 struct queued_edit {
@@ -20,8 +27,11 @@ struct history_queue {
     uint64_t queued;
     uint64_t bit; /* in a held packet's `queues` */
     uint64_t length_ns;
+    bool is_prompt;
     uint64_t floor;              /* the turn of what lies before this has passed */
     struct sorted_queue waiting; /* by place, with rules for the order, and any queued_edit */
+
+    uint64_t flow_ends[QUEUED_FLOW_SLOTS]; /* if it is prompt: the latest place, by flow hash */
 
     /* For comments, since a packet may outlast its rule. */
     const char *names[MAX_RULES];
@@ -34,6 +44,7 @@ struct history_queue {
     struct packet packets[DUE_PACKETS];
     struct packet_metadata metadata[DUE_PACKETS];
     struct heap_entry entries[DUE_PACKETS];
+    struct strip_room strip_room;
 };
 
 /* It starts as zeros. */
@@ -57,6 +68,18 @@ bool history_queues_depend_on(const struct policy *policy, const struct policy *
 void history_queue_add(struct history_queue *queue, const struct history_ring *history,
                        uint64_t place, const struct policy *policy, unsigned rule,
                        const struct packet *edited);
+
+static inline void history_queue_note_flow(struct history_queue *queue, uint32_t flow_hash,
+                                           uint64_t place)
+{
+    uint64_t *end = &queue->flow_ends[(flow_hash >> FLOW_HASH_FLAG_BITS) % QUEUED_FLOW_SLOTS];
+    if (queue->is_prompt)
+        *end = MAX(*end, place);
+}
+
+/* These two are for a prompt one. The first may also say so of another flow. */
+bool history_queue_has_flow(const struct history_queue *queue, uint32_t flow_hash);
+uint64_t history_queue_port_backlog(const struct history_queue *queue);
 
 /* Lets go of so many of those whose turn has come. */
 void history_queue_move_on(struct history_queue *queue, size_t count);

@@ -15,7 +15,7 @@ static bool is_due(const struct history_release *release, const struct history_q
                    uint64_t place)
 {
     const struct history_ring *history = release->history;
-    return !queue->length_ns ||
+    return !queue->length_ns || queue->is_prompt ||
            place < MAX(history_floor(history, history->head), history->settled) ||
            release->clock_ns > history_at(history, place)->clock_ns + queue->length_ns;
 }
@@ -35,8 +35,9 @@ static struct heap_entry pop_packet(struct sorted_queue *waiting)
 
 static void take_due(const struct history_release *release, struct history_queue *queue)
 {
+    size_t most = queue->is_prompt ? BATCH_PACKETS : DUE_PACKETS;
     queue->taken = queue->count = 0;
-    for (const struct heap_entry *first; queue->count < DUE_PACKETS &&
+    for (const struct heap_entry *first; queue->count < most &&
                                          (first = sorted_queue_first(&queue->waiting)) &&
                                          is_due(release, queue, first->key);) {
         struct heap_entry entry = pop_packet(&queue->waiting);
@@ -50,8 +51,10 @@ static void take_due(const struct history_release *release, struct history_queue
                             held->wire_length, held->time_ns};
         queue->metadata[queue->count] = (struct packet_metadata){entry.order, held->interface};
         queue->entries[queue->count++] = entry;
-        queue->floor = entry.key + 1;
+        queue->floor = queue->is_prompt ? queue->floor : entry.key + 1;
     }
+    if (queue->sink->strips)
+        strip_packets(queue->packets, (uint32_t)queue->count, &queue->strip_room);
 }
 
 static struct sink_packets batch_from(const struct history_queue *queue, size_t first)
@@ -128,9 +131,30 @@ static enum history_queue_state send_due(const struct history_release *release,
     }
 }
 
+/* At the port's own pace, and a little at a time, so that other flows' packets pass. */
+static enum history_queue_state send_promptly(const struct history_release *release,
+                                              struct history_queue *queue)
+{
+    uint64_t floor = history_floor(release->history, release->history->head);
+    size_t sent = 0;
+    for (const struct heap_entry *first; (first = sorted_queue_first(&queue->waiting));
+         sent += queue->count) {
+        if (first->key >= floor &&
+            (sent >= DUE_PACKETS || history_queue_port_backlog(queue) >= PORT_BACKLOG_MOST))
+            return sent ? HISTORY_QUEUE_MORE : HISTORY_QUEUE_FULL;
+        take_due(release, queue);
+        uint32_t refused = offer_due(release, queue);
+        history_queue_move_on(queue, refused);
+        sink_lose(queue->sink, backpressure_loss(release->backpressure), refused);
+    }
+    return HISTORY_QUEUE_IDLE;
+}
+
 enum history_queue_state history_release(const struct history_release *release,
                                          struct history_queue *queue)
 {
+    if (queue->is_prompt)
+        return send_promptly(release, queue);
     enum history_queue_state state = send_due(release, queue);
     const struct heap_entry *first = sorted_queue_first(&queue->waiting);
     uint64_t oldest_ns = 0;

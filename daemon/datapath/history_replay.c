@@ -1,5 +1,7 @@
 #include "datapath/history_replay.h"
 
+#include <stdlib.h>
+
 #include "datapath/history_queue.h"
 
 /* Back through a flow's packets, for one rule. */
@@ -15,7 +17,6 @@ struct walk {
     bool wants_only_syns; /* the rest belong to an earlier connection */
     bool is_short;
     uint64_t withheld;
-    struct packet edited; /* if the rule needs edits */
 };
 
 /* Returns the place of the connection's previous packet, or 0 at the end. */
@@ -38,19 +39,30 @@ static uint64_t previous_place(struct walk *walk)
     return 0;
 }
 
-/* Likewise, of the next packet that the rule may have. */
+static bool find_edit(const struct walk *walk, uint64_t place, struct packet *edited)
+{
+    return history_find_edit(walk->history, place,
+                             walk->policy->flows.rules[walk->rule].fingerprint, edited);
+}
+
+static bool is_for_rule(const struct held *held, const struct flow_plan *plan, uint64_t bit)
+{
+    return (plan->listening[held->port] & bit) &&
+           !(held->copy_of && (plan->listening[held->copy_of - 1] & bit)) &&
+           !(held->barred & flow_plan_pack_barred(plan, bit)) &&
+           !((held->role & HELD_ENCRYPTED) && (plan->cutting_encrypted & bit));
+}
+
+/* As previous_place, of the next packet that the rule may have. */
 static uint64_t step_back(struct walk *walk)
 {
-    const struct flow_plan *plan = &walk->policy->flows;
     for (uint64_t place; (place = previous_place(walk));) {
-        if (!(plan->listening[walk->held->port] >> walk->rule & 1) ||
-            (walk->held->barred & flow_plan_pack_barred(plan, UINT64_C(1) << walk->rule)))
+        if (!is_for_rule(walk->held, &walk->policy->flows, UINT64_C(1) << walk->rule))
             continue;
         if (walk->held->outcome == OUTCOME_DROPPED)
             walk->is_short = true;
         else if (!policy_needs_edits(walk->policy, walk->rule) ||
-                 history_find_edit(walk->history, place, plan->rules[walk->rule].fingerprint,
-                                   &walk->edited))
+                 find_edit(walk, place, &(struct packet){0}))
             return place;
         else
             walk->withheld++;
@@ -58,31 +70,74 @@ static uint64_t step_back(struct walk *walk)
     return 0;
 }
 
-/* Passes over the newest packets, until the rest fit in `room`. */
-static void skip_surplus(struct walk *walk, uint64_t room)
+/* Leaves the places in the context's list, the newest first. Returns how many there are. */
+static size_t collect(struct slice_context *context, struct walk *walk)
 {
-    struct walk ahead = *walk;
-    for (uint64_t count = 1; step_back(&ahead); count++)
-        if (count > room)
-            step_back(walk);
+    size_t count = 0;
+    for (uint64_t place; (place = step_back(walk)); context->replayed[count++] = place)
+        if (count == context->replayed_room)
+            context->replayed =
+                must(reallocarray(context->replayed, context->replayed_room = 2 * count + 64,
+                                  sizeof *context->replayed));
+    return count;
 }
 
-static void replay_packet(const struct slice_context *context, struct walk *walk, uint64_t captures,
+/* Where a flow's packets go. */
+struct replay {
+    uint32_t sinks;
+    uint32_t direct; /* the ports among those that get them at once */
+    uint32_t flow_hash;
+    unsigned arrival;
+};
+
+/* A long history would overrun a live port, and cost other flows their packets. */
+static uint32_t find_direct(const struct slice_work *work, const struct policy *policy,
+                            struct replay replay, size_t count)
+{
+    uint32_t direct = 0;
+    for (uint64_t sinks = replay.sinks; sinks;) {
+        unsigned number = take_lowest_bit(&sinks);
+        const struct history_queue *queue = policy->sinks[number]->history_queue;
+        if (queue && queue->is_prompt &&
+            (work->context->backpressure.is_blocking ||
+             (count + history_queue_port_backlog(queue) <= 2 * PORT_BACKLOG_MOST &&
+              !history_queue_has_flow(queue, replay.flow_hash))))
+            direct |= 1u << number;
+    }
+    return direct;
+}
+
+static void replay_packet(struct slice_work *work, struct walk *walk, struct replay replay,
                           uint64_t place)
 {
+    const struct slice_context *context = work->context;
     const struct policy *policy = walk->policy;
-    const struct held *held = walk->held;
+    struct held *held = history_at(context->history, place);
+    struct packet packet = {held->data, held->size, held->wire_length, held->time_ns};
+    bool is_edited = policy_needs_edits(policy, walk->rule) && find_edit(walk, place, &packet);
     bool is_kept = false;
-    while (captures) {
-        struct history_queue *queue = policy->sinks[take_lowest_bit(&captures)]->history_queue;
+    uint32_t direct = 0;
+    for (uint64_t sinks = replay.sinks; sinks;) {
+        unsigned number = take_lowest_bit(&sinks);
+        struct history_queue *queue = policy->sinks[number]->history_queue;
         if (!queue || place < queue->floor) {
             walk->is_short |= !queue || !(held->history_queues & queue->bit);
             continue;
         }
-        history_queue_add(queue, context->history, place, policy, walk->rule,
-                          walk->edited.data ? &walk->edited : NULL);
         is_kept = true;
+        if (replay.direct >> number & 1) {
+            direct |= (uint32_t) !(held->history_queues & queue->bit) << number;
+            held->history_queues |= queue->bit;
+            continue;
+        }
+        history_queue_add(queue, context->history, place, policy, walk->rule,
+                          is_edited ? &packet : NULL);
+        history_queue_note_flow(queue, replay.flow_hash, place);
     }
+    if (direct)
+        slice_send(work, policy, direct, packet,
+                   (struct packet_metadata){UINT64_C(1) << walk->rule, held->interface},
+                   replay.arrival);
     counter_add(&policy->routes[walk->rule].counters->counts[RULE_FROM_HISTORY], is_kept);
     if (is_kept && held->outcome == OUTCOME_OPEN) {
         history_decide(context->history, place, OUTCOME_KEPT);
@@ -90,29 +145,59 @@ static void replay_packet(const struct slice_context *context, struct walk *walk
     }
 }
 
-void history_replay_flow(const struct slice_context *context, const struct policy *policy,
-                         unsigned rule, const struct pick *pick)
+/* From the packet before `held` on, which would lie at `place`. */
+static struct walk begin_walk(const struct history_ring *history, const struct policy *policy,
+                              unsigned rule, const struct held *held, uint64_t place)
 {
-    const struct route *route = &policy->routes[rule];
-    uint32_t captures = route->captures & policy_flow_sinks(policy, rule, pick);
-    if (!captures || slices_reached_limit(context))
-        return;
-    const struct history_ring *history = context->history;
-    const struct held *held = history_at(history, pick->held);
-    struct walk walk = {
+    return (struct walk){
         history,
         policy,
         rule,
-        MAX(history_floor(history, pick->held), history->settled),
+        MAX(history_floor(history, place), history->settled),
         held->clock_ns - MIN(held->clock_ns, policy->flows.rules[rule].history_ns),
         held->clock_ns + policy->flows.timeouts.other_ns,
-        held,
-        .wants_only_syns = pick->apart >> rule & 1,
+        .held = held,
     };
-    if (context->packet_limit)
-        skip_surplus(&walk, context->packet_limit - counter_get(&context->counters->kept));
-    for (uint64_t place; (place = step_back(&walk));)
-        replay_packet(context, &walk, captures, place);
-    counter_add(&route->counters->counts[RULE_SHORT_HISTORIES], walk.is_short);
-    counter_add(&route->counters->counts[RULE_WITHHELD], walk.withheld);
+}
+
+static void replay_all(struct slice_work *work, struct walk *walk, struct replay replay)
+{
+    struct slice_context *context = work->context;
+    if (!replay.sinks || slices_reached_limit(context))
+        return;
+    size_t count = collect(context, walk);
+    replay.direct = find_direct(work, walk->policy, replay, count);
+    while (count && !slices_reached_limit(context))
+        replay_packet(work, walk, replay, context->replayed[--count]);
+    counter *counts = walk->policy->routes[walk->rule].counters->counts;
+    counter_add(&counts[RULE_SHORT_HISTORIES], walk->is_short);
+    counter_add(&counts[RULE_WITHHELD], walk->withheld);
+}
+
+void history_replay_match(struct slice_work *work, const struct block_view *view, unsigned rule,
+                          const struct pick *pick)
+{
+    const struct history_ring *history = work->context->history;
+    const struct policy *policy = view->policy;
+    struct walk walk =
+        begin_walk(history, policy, rule, history_at(history, pick->held), pick->held);
+    walk.wants_only_syns = pick->apart >> rule & 1;
+    uint32_t sinks = policy_choose_members(policy, policy_flow_sinks(policy, rule, pick),
+                                           view_balance_hash(view, pick->index));
+    replay_all(work, &walk, (struct replay){sinks, 0, pick->flow_hash, view->queue});
+}
+
+void history_replay_flow(struct slice_work *work, const struct policy *policy, unsigned rule,
+                         const struct flow *flow, uint32_t balance_hash, uint64_t clock_ns)
+{
+    const struct history_ring *history = work->context->history;
+    struct held now = {flow->held, .clock_ns = clock_ns,
+                       .gap = held_gap(clock_ns - MIN(clock_ns, flow->last_ns))};
+    struct walk walk = begin_walk(history, policy, rule, &now, history->head);
+    /* Something has seen the flow, so with no packet in reach its history has gone. */
+    walk.is_short = flow->held < walk.floor || flow->last_ns < walk.since_ns;
+    replay_all(
+        work, &walk,
+        (struct replay){policy_choose_members(policy, policy->routes[rule].sinks, balance_hash),
+                        .flow_hash = flow->hash << FLOW_HASH_FLAG_BITS});
 }

@@ -1,8 +1,14 @@
+/* Gives a rule's sinks the earlier packets of a flow that it has begun to follow. In the slice's
+ * turn. */
 #pragma once
 
 #include "datapath/slice.h"
+#include "flow/table.h"
 
-/* Gives a rule's captures the history of a flow, whose picked packet has just met that rule.
- * Under a packet limit, the oldest go first. In the slice's turn. */
-void history_replay_flow(const struct slice_context *context, const struct policy *policy,
-                         unsigned rule, const struct pick *pick);
+/* For those before the pick, which is in the history. */
+void history_replay_match(struct slice_work *work, const struct block_view *view, unsigned rule,
+                          const struct pick *pick);
+
+/* For all that it has had, as far back as the rule's history reaches from now. */
+void history_replay_flow(struct slice_work *work, const struct policy *policy, unsigned rule,
+                         const struct flow *flow, uint32_t balance_hash, uint64_t clock_ns);

@@ -17,6 +17,7 @@ struct passage {
     uint64_t held;         /* its place in the history, or 0 */
     uint64_t barred;       /* the sinks that are not to get it */
     uint64_t served;       /* the sinks that have it, or whose history queues do */
+    uint32_t balance_hash;
     bool is_unjudged;
 
     /* What each sink gets, in groups of those that get the same. */
@@ -33,13 +34,22 @@ static uint64_t send_to_history_queues(const struct passage *passage, uint64_t s
                                        const struct packet *packet)
 {
     bool is_edited = packet->data != passage->packet.data || packet->size != passage->packet.size;
-    for (uint64_t left = passage->held ? sinks : 0; left;) {
+    const struct history_ring *history = passage->work->context->history;
+    uint32_t flow_hash = passage->pick->flow_hash;
+    for (uint64_t left = passage->held ? sinks & ~passage->policy->group_sinks : 0; left;) {
         unsigned number = take_lowest_bit(&left);
         struct history_queue *queue = passage->policy->sinks[number]->history_queue;
         if (!queue)
             continue;
-        history_queue_add(queue, passage->work->context->history, passage->held, passage->policy,
-                          rule, is_edited ? packet : NULL);
+        struct held *held = history_at(history, passage->held);
+        if (queue->is_prompt && !(held->history_queues & queue->bit) &&
+            !history_queue_has_flow(queue, flow_hash)) {
+            held->history_queues |= queue->bit;
+            continue;
+        }
+        history_queue_add(queue, history, passage->held, passage->policy, rule,
+                          is_edited ? packet : NULL);
+        history_queue_note_flow(queue, flow_hash, passage->held);
         sinks &= ~(UINT64_C(1) << number);
     }
     return sinks;
@@ -49,6 +59,9 @@ static uint64_t send_to_history_queues(const struct passage *passage, uint64_t s
 static void send_to(struct passage *passage, uint64_t chosen, unsigned rule,
                     const struct packet *packet)
 {
+    chosen &= ~passage->barred;
+    if (!(passage->balance_hash & BALANCE_EARLY))
+        chosen = policy_choose_members(passage->policy, (uint32_t)chosen, passage->balance_hash);
     if (!(chosen &= ~passage->barred))
         return;
     uint64_t bit = UINT64_C(1) << rule;
@@ -154,7 +167,7 @@ static void take_for_rule(struct passage *passage, unsigned rule)
         slice_count(work, rule, RULE_FOLLOWED, !is_met);
         send_to(passage, policy_flow_sinks(passage->policy, rule, pick), rule,
                 chosen ? &packet : &passage->packet);
-    } else if (is_met && !(pick->cut >> rule & 1)) {
+    } else if (is_met && !((pick->cut | pick->repeated) >> rule & 1)) {
         send_to(passage, chosen, rule, &packet);
     }
 }
@@ -176,20 +189,36 @@ static void watch_kernels(const struct passage *passage)
     }
 }
 
+/* A group is still among its sinks only if it is a stray. */
+static void send_copy(const struct passage *passage, const struct copy *copy)
+{
+    struct fanout *fanout = &passage->work->fanout;
+    const struct orphan *orphan = passage->orphan;
+    const struct block_view *view = passage->view;
+    uint32_t groups = copy->sinks & passage->policy->group_sinks;
+    unsigned arrival = orphan ? orphan->queue : view->queue;
+    struct packet_metadata metadata = {
+        copy->rules, orphan ? orphan->interface : view->infos[passage->pick->index].send_to};
+    if (groups)
+        strays_add(passage->work, view, passage->pick->index,
+                   &(struct stray){.groups = groups,
+                                   (uint32_t)passage->served,
+                                   arrival,
+                                   passage->held,
+                                   metadata,
+                                   copy->packet});
+    fanout->packets[fanout->count] = copy->packet;
+    fanout->metadata[fanout->count] = metadata;
+    fanout_add(fanout, 1, copy->sinks & ~(uint64_t)groups, arrival);
+}
+
 static void conclude(const struct passage *passage)
 {
     struct slice_work *work = passage->work;
-    struct fanout *fanout = &work->fanout;
     struct orphan *orphan = passage->orphan;
     uint64_t held = passage->held;
-    for (const struct copy *copy = passage->copies; copy < passage->copies + passage->copy_count;
-         copy++) {
-        fanout->packets[fanout->count] = copy->packet;
-        fanout->metadata[fanout->count] = (struct packet_metadata){
-            copy->rules,
-            orphan ? orphan->interface : passage->view->infos[passage->pick->index].send_to};
-        fanout_add(fanout, 1, copy->sinks, orphan ? orphan->queue : passage->view->queue);
-    }
+    for (unsigned i = 0; i < passage->copy_count; i++)
+        send_copy(passage, &passage->copies[i]);
     if (!passage->served && !passage->is_unjudged)
         return;
     if (orphan)
@@ -295,18 +324,23 @@ void packet_actions_take(struct slice_work *work, const struct block_view *view,
                               view_packet(view, pick->index),
                               pick_orphan(pick),
                               pick->held,
+                              .balance_hash = view_balance_hash(view, pick->index),
                               .copies = copies};
     __builtin_prefetch(passage.packet.data, 0, 2);
     make_room(&passage);
-    if (pick->held || passage.orphan || pick_adopted(pick) ||
+    bool is_in_disorder = passage.balance_hash & (BALANCE_EARLY | BALANCE_AWAITED);
+    if (pick->held || passage.orphan || pick_adopted(pick) || is_in_disorder ||
         (pick->rules | pick->followed) & policy->flows.choosing)
         slice_take_turn(work);
     watch_kernels(&passage);
     for (uint64_t rules = pick->held ? pick->begun & policy->flows.replaying : 0; rules;)
-        history_replay_flow(context, policy, take_lowest_bit(&rules), pick);
+        history_replay_match(work, view, take_lowest_bit(&rules), pick);
+    if (passage.balance_hash & BALANCE_AWAITED)
+        strays_release(work, view, pick->index);
     for (struct orphan *orphan = pick_adopted(pick); orphan; orphan = orphan->next)
         take_orphan(passage, orphan);
-    if (pick_adopted(pick) ? !make_room(&passage) : slices_reached_limit(context))
+    if (pick_adopted(pick) || pick->begun || is_in_disorder ? !make_room(&passage)
+                                                            : slices_reached_limit(context))
         return;
     for (uint64_t rules = (pick->rules & bits_below(policy->rule_count)) | pick->followed; rules;)
         take_for_rule(&passage, take_lowest_bit(&rules));

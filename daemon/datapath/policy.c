@@ -1,12 +1,25 @@
 #include "datapath/policy.h"
 
+uint32_t policy_all_members(const struct policy *policy, uint32_t sinks)
+{
+    for (uint64_t groups = sinks & policy->group_sinks; groups;) {
+        const struct sink_group *group =
+            &policy->groups[policy_flip_group(take_lowest_bit(&groups))];
+        for (unsigned i = 0; i < group->member_count; i++)
+            sinks |= 1u << group->members[i].sink;
+    }
+    return sinks & ~policy->group_sinks;
+}
+
 void policy_add_route(struct policy *policy, unsigned rule, unsigned sink)
 {
     struct route *route = &policy->routes[rule];
     route->sink_of_bit[__builtin_popcount(route->granted)] = (uint8_t)sink;
     route->granted = route->granted << 1 | 1;
     route->sinks |= 1u << sink;
-    policy->sink_rules[sink] |= UINT64_C(1) << rule;
+    route->reached = policy_all_members(policy, route->sinks);
+    for (uint64_t sinks = route->reached; sinks;)
+        policy->sink_rules[take_lowest_bit(&sinks)] |= UINT64_C(1) << rule;
 }
 
 bool policy_has_sink(const struct policy *policy, const struct sink *sink)

@@ -3,7 +3,7 @@
  * each sink. */
 #pragma once
 
-#include "block/sink.h"
+#include "datapath/group.h"
 #include "flow/memory.h"
 
 #define NO_KERNEL (-1)
@@ -14,7 +14,7 @@ struct route {
     unsigned kernel_bit; /* among a verdict's rules: that kernel has an answer */
     bool event;
     uint32_t sinks;
-    uint32_t captures;       /* those that are not ports */
+    uint32_t reached;        /* those, with each group's members in its place */
     uint32_t unjudged_sinks; /* those that get its packets once its kernel is set aside */
     uint32_t granted;        /* the bits of a kernel's mSendTo that have a sink */
     uint8_t sink_of_bit[MAX_SINKS];
@@ -39,12 +39,36 @@ struct policy {
     unsigned named_count;
     unsigned sink_count;
     struct sink *sinks[MAX_SINKS + MAX_PORTS];
+    unsigned capture_count;
     uint64_t sink_rules[MAX_SINKS]; /* those that name each */
     uint64_t delays_ns[MAX_SINKS];  /* the longest history that each gets */
     uint32_t unused_captures;       /* these are new, so any history is in time for them */
+
+    /* In masks, groups take the numbers that named sinks leave over. */
+    uint32_t group_sinks;
+    struct sink_group groups[MAX_GROUPS];
 };
 
-/* Appends a sink to a rule's. */
+/* From a group's index to its number among the sinks, and back. */
+static inline unsigned policy_flip_group(unsigned number)
+{
+    return MAX_SINKS - 1 - number;
+}
+
+/* Puts in each group's place the member that gets the flow. */
+static inline uint32_t policy_choose_members(const struct policy *policy, uint32_t sinks,
+                                             uint32_t balance_hash)
+{
+    for (uint64_t groups = sinks & policy->group_sinks; groups;)
+        sinks |= 1u << group_choose(&policy->groups[policy_flip_group(take_lowest_bit(&groups))],
+                                    policy->sinks, balance_hash);
+    return sinks & ~policy->group_sinks;
+}
+
+/* Puts all its members there. */
+uint32_t policy_all_members(const struct policy *policy, uint32_t sinks);
+
+/* Appends a sink to a rule's. A group has its members by then. */
 void policy_add_route(struct policy *policy, unsigned rule, unsigned sink);
 
 bool policy_has_sink(const struct policy *policy, const struct sink *sink);

@@ -97,10 +97,11 @@ static void view_block(struct block_view *view, const struct job *job, uint32_t 
     struct flow_places places = results_flows(policy->shape, &job->batch);
     uint32_t first = job->batch.blocks[block_in_job].first_packet;
     view->metadata = (const struct flow_metadata *)(view->results + places.metadata) + first;
-    view->name_hashes = (const uint32_t *)(view->results + places.name_hashes) + first;
+    view->signatures = (struct signature *)(view->results + places.signatures) + first;
+    view->name_hashes = (uint32_t *)(view->results + places.name_hashes) + first;
     view->expressed = (const uint64_t *)(view->results + places.expressed) + first;
     if (policy->shape->flow_request.wants & FLOW_REQUEST_KEYS)
-        view->flow_hashes = (const uint32_t *)(view->results + places.flow_hashes) + first;
+        view->flow_hashes = (uint32_t *)(view->results + places.flow_hashes) + first;
 }
 
 /* Shortens a view to what takes no more than `room` in the history, and returns what it takes. */
@@ -123,7 +124,7 @@ enum rx_queue_state rx_queue_offer(struct rx_queue *rx_queue, const struct offer
                                    struct counters *counters, struct run *run,
                                    uint64_t *earliest_ns)
 {
-    bool wants_all = terms->tracks_flows || terms->finds_names;
+    bool wants_all = terms->tracks_flows || terms->finds_names || terms->dedups || terms->balances;
     skip_unwanted(rx_queue, wants_all, counters);
     uint64_t number = rx_queue->blocks_finished;
     uint64_t job_number = rx_queue->jobs_finished;

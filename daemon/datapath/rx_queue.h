@@ -42,9 +42,11 @@ enum rx_queue_state {
 struct offer_terms {
     uint32_t most;     /* verdicts; but any one block may be offered */
     bool tracks_flows; /* every packet may matter, and counts as a verdict */
-    bool finds_names;  /* likewise */
-    bool has_history;  /* some go there, as the policy says */
-    bool holds_all;    /* or all do */
+    bool finds_names;  /* likewise for these three */
+    bool dedups;
+    bool balances;
+    bool has_history; /* some go there, as the policy says */
+    bool holds_all;   /* or all do */
     bool uses_packet_time;
 };
 

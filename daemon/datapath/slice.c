@@ -7,6 +7,12 @@ void slice_take_turn(struct slice_work *work)
     work->has_turn = true;
 }
 
+void slice_begin_alone(struct slice_work *work)
+{
+    work->context->turn = work->number = 0;
+    work->has_turn = true;
+}
+
 static void settle(counter *total, uint32_t *count)
 {
     if (*count)
@@ -50,6 +56,16 @@ void slice_make_room(struct slice_work *work, const struct policy *policy, uint3
     if (fanout->count || work->counted_rules)
         send(work, false);
     fanout->policy = policy;
+}
+
+void slice_send(struct slice_work *work, const struct policy *policy, uint32_t sinks,
+                struct packet packet, struct packet_metadata metadata, unsigned arrival)
+{
+    struct fanout *fanout = &work->fanout;
+    slice_make_room(work, policy, 1);
+    fanout->packets[fanout->count] = packet;
+    fanout->metadata[fanout->count] = metadata;
+    fanout_add(fanout, 1, sinks, arrival);
 }
 
 void slice_end(struct slice_work *work)

@@ -7,6 +7,7 @@
 
 #include "datapath/event_rate.h"
 #include "datapath/fanout.h"
+#include "datapath/strays.h"
 
 /* What all slices share. */
 struct slice_context {
@@ -23,6 +24,9 @@ struct slice_context {
     unsigned filter_steps_most; /* longer filters are left to the clients, which apply all again */
 
     atomic_uint turn CACHE_ALIGNED; /* its release publishes all that is done in turn */
+    struct strays strays CACHE_ALIGNED;
+    uint64_t *replayed; /* the places of one flow's history */
+    size_t replayed_room;
 };
 
 struct slice_work {
@@ -56,6 +60,9 @@ static inline void slice_count(struct slice_work *work, unsigned rule, enum rule
     work->counts[rule][kind] += count;
 }
 
+/* Between bursts, for what the datapath's thread sends by itself. It has the turn. */
+void slice_begin_alone(struct slice_work *work);
+
 /* The slice keeps its turn until it ends. */
 void slice_take_turn(struct slice_work *work);
 
@@ -64,6 +71,10 @@ void slice_settle_counts(struct slice_work *work);
 
 /* Sends what it has so far, unless the fanout has room for so many more packets of that policy. */
 void slice_make_room(struct slice_work *work, const struct policy *policy, uint32_t count);
+
+/* Adds a packet that has been counted already. */
+void slice_send(struct slice_work *work, const struct policy *policy, uint32_t sinks,
+                struct packet packet, struct packet_metadata metadata, unsigned arrival);
 
 /* Passes the turn on, and sends the rest. */
 void slice_end(struct slice_work *work);

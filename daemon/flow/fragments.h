@@ -3,24 +3,15 @@
 
 #include "flow/orphans.h"
 
-#define DATAGRAMS 65536
-
-/* It starts as zeros, but for the orphans. Datagrams are numbered from 1, and the oldest make way.
- */
+/* It starts as zeros, but for the orphans. */
 struct fragments {
-    uint64_t count;
-    uint64_t newest[DATAGRAMS]; /* by hash */
-    struct datagram {
-        struct flow_key name;
+    struct datagram_table table;
+    struct datagram_flow {
         struct flow_key key;
         struct flow_key plain_key;
-        uint64_t time_ns; /* of its latest fragment */
-        uint32_t size;    /* 0 until its last fragment has come */
-        uint32_t seen_bytes;
         uint64_t barred; /* as in struct fragment, for a plan of that epoch */
         uint32_t epoch;
-        uint64_t earlier; /* with the same hash */
-    } datagrams[DATAGRAMS];
+    } flows[DATAGRAMS]; /* by a datagram's slot */
     struct orphans orphans;
 };
 

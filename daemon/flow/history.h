@@ -16,11 +16,13 @@ enum outcome {
     OUTCOME_DROPPED,
 };
 
-/* TCP connections on the same ports share a chain. These say where one gives way to the next. */
+/* TCP connections on the same ports share a chain. The first three say where one gives way to the
+ * next. */
 enum held_role {
     HELD_OPENS = 1,       /* a SYN that may begin a new one */
     HELD_OPENS_FIRST = 2, /* and is not sent again */
     HELD_TAKES_OVER = 4,  /* of the packets before it, only those SYNs are its connection's */
+    HELD_ENCRYPTED = 8,
 };
 
 /* Its edits follow it in the ring. */
@@ -33,7 +35,8 @@ struct held {
     uint32_t barred : 8; /* the rules that except it; see flow_plan_pack_barred */
     uint32_t wire_length;
     uint32_t gap; /* since the previous one; see held_gap */
-    uint16_t interface;
+    uint16_t interface : 10;
+    uint16_t copy_of : 6; /* 1 plus a port on which dedup has seen it before, or 0 */
     uint8_t port : 6;
     uint8_t outcome : 2;
     uint8_t role : 4;

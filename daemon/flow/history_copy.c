@@ -3,7 +3,10 @@
 #include <assert.h>
 #include <string.h>
 
+#include "block/interfaces.h"
+
 static_assert(sizeof(struct held) % PACKET_ALIGNMENT == 0, "packets stay aligned");
+static_assert(MAX_INTERFACES <= 1 << 10, "a held packet can name any interface");
 
 /* Their headers are made first, since a wide load of what was just stored in pieces would wait. */
 #define GROUP_PACKETS 32
@@ -81,6 +84,7 @@ static void make_header(struct held *header, const struct block_view *view, uint
     header->wire_length = info->wire_length;
     header->gap = link->gap;
     header->interface = (uint16_t)info->send_to;
+    header->copy_of = (uint16_t)__builtin_ffs((int)view_earlier_ports(view, index));
     header->port = (uint8_t)view->port;
     header->outcome = OUTCOME_OPEN;
     header->role = (uint8_t)link->role;

@@ -10,6 +10,10 @@ int flow_memory_provide(struct flow_memory *memory, const struct flow_plan *plan
     bool tracks = plan->stateful | plan->splitting;
     if (plan->naming && !memory->name_finder)
         memory->name_finder = name_finder_new(run.uses_packet_time, thread_pool);
+    if (plan->dedup_ns && !memory->dedup)
+        memory->dedup = dedup_new(plan->dedup_ns, run.uses_packet_time, thread_pool);
+    if (plan->balances && !memory->balancer)
+        memory->balancer = balancer_new(thread_pool);
     if (tracks && !memory->tracker &&
         !(memory->tracker =
               tracker_new(settings->max_flows, run.uses_packet_time, thread_pool, error)))
@@ -35,4 +39,8 @@ void flow_memory_release(struct flow_memory memory, struct flow_memory spared)
         history_free(memory.history);
     if (!spared.name_finder)
         name_finder_free(memory.name_finder);
+    if (!spared.dedup)
+        dedup_free(memory.dedup);
+    if (!spared.balancer)
+        balancer_free(memory.balancer);
 }

@@ -1,7 +1,9 @@
-/* The flow table, the history and the name finder, which outlast any rules. Each is made when rules
- * first need it, and keeps its size from then on. */
+/* The flow table, the history and the other stages' memory, which outlast any rules. Each is made
+ * when rules first need it, and keeps its size from then on. */
 #pragma once
 
+#include "flow/balancer.h"
+#include "flow/dedup.h"
 #include "flow/history.h"
 #include "flow/names/finder.h"
 #include "flow/tracker.h"
@@ -11,6 +13,8 @@ struct flow_memory {
     struct tracker *tracker;
     struct history_ring *history;
     struct name_finder *name_finder;
+    struct dedup *dedup;
+    struct balancer *balancer;
 };
 
 /* Adds what the plan needs and it lacks. On failure, what it has added stays. */

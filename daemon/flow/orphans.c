@@ -6,9 +6,6 @@
 #include "flow/except.h"
 #include "flow/rule_state.h"
 
-#define WAIT_NS (5 * SECOND)
-#define ORPHANS_MOST_BYTES (32 * MIB)
-
 static unsigned chain_of(const struct flow_key *name)
 {
     return (flow_hash_of(name, flow_seed()) >> FLOW_HASH_FLAG_BITS) % ORPHAN_CHAINS;
@@ -16,7 +13,7 @@ static unsigned chain_of(const struct flow_key *name)
 
 static bool has_expired(const struct orphan *orphan, uint64_t clock_ns)
 {
-    return clock_ns > orphan->clock_ns && clock_ns - orphan->clock_ns > WAIT_NS;
+    return clock_ns > orphan->clock_ns && clock_ns - orphan->clock_ns > ORPHAN_WAIT_NS;
 }
 
 void orphans_init(struct orphans *orphans)

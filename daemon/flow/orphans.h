@@ -4,15 +4,13 @@
 
 #include <sys/queue.h>
 
+#include "flow/datagram_table.h"
 #include "flow/history_copy.h"
 #include "stats/counters.h"
 
 #define ORPHAN_CHAINS 16384
-
-struct fragment_part {
-    uint32_t size;
-    uint32_t datagram_size; /* 0 unless it is the last */
-};
+#define ORPHAN_WAIT_NS (5 * SECOND)
+#define ORPHANS_MOST_BYTES (32 * MIB)
 
 struct orphan {
     TAILQ_ENTRY(orphan) by_age;

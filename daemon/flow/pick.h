@@ -14,6 +14,12 @@
 uint32_t view_ask_kernel(const struct block_view *view, uint32_t index, uint64_t rules,
                          unsigned rule, struct packet *edited);
 
+/* 0 unless a rule sends to a group. */
+static inline uint32_t view_balance_hash(const struct block_view *view, uint32_t index)
+{
+    return view->plan->balances ? READ_ONCE(view->signatures[index].balance_hash) : 0;
+}
+
 /* The rules whose versions of the view's packets go into the history too. */
 static inline uint64_t view_held_edits(const struct block_view *view)
 {
@@ -60,12 +66,15 @@ struct pick {
     uint64_t begun;    /* and these have just started to */
     uint64_t apart;    /* of those, the ones that follow only a successor; see connection.h */
     uint64_t cut;      /* these are past their cutoffs */
+    uint64_t repeated; /* these have had a copy of it through their flow */
     uint64_t held;     /* its place in the history, or 0 */
     const struct fragment *fragment; /* or NULL */
     struct find *finds;              /* likewise */
     uint32_t *sinks;                 /* of its flow, for each choosing rule; see pick_sinks */
+    uint32_t flow_hash;
     uint16_t view;
     uint16_t index;
+    bool is_encrypted;
 };
 
 /* The key of a later fragment's flow, or NULL. */

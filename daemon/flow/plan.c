@@ -23,24 +23,42 @@ uint64_t flow_seed(void)
     return seed;
 }
 
-static bool shares_a_capture(const struct rule_settings *one, const struct rule_settings *other)
+static bool shares_a_sink(const struct rule_settings *one, const struct rule_settings *other)
 {
-    bool shares = false;
-    for (unsigned i = 0; i < one->to_count; i++)
-        shares |= !one->to[i].is_port && rule_sends_to(other, one->to[i]);
-    return shares;
+    return (one->reached[SINK_CAPTURE] & other->reached[SINK_CAPTURE]) ||
+           (one->reached[SINK_PORT] & other->reached[SINK_PORT]);
 }
 
-static void plan_ports(struct flow_plan *plan, const struct settings *settings, unsigned number)
+static bool sends_all_it_meets(const struct rule_settings *rule)
+{
+    return !rule->kernel && !rule_has_flows(rule);
+}
+
+static bool covers(const struct rule_settings *rule, const struct rule_settings *other)
+{
+    bool does = sends_all_it_meets(rule) && sends_all_it_meets(other) && !other->event &&
+                !(rule->except && rule->except != other->except);
+    for (unsigned i = 0; i < other->to_count; i++) {
+        bool is_named = false;
+        for (unsigned each = 0; each < rule->to_count; each++)
+            is_named |= sink_ref_equals(rule->to[each], other->to[i]);
+        does &= is_named;
+    }
+    return does && other->to_count && !other->is_excepted;
+}
+
+static void plan_reach(struct flow_plan *plan, const struct settings *settings, unsigned number)
 {
     const struct rule_settings *rule = &settings->rules[number];
-    bool is_delayed = false;
-    for (unsigned i = 0; i < settings->rule_count; i++)
-        is_delayed |= settings->rules[i].history_ns && shares_a_capture(rule, &settings->rules[i]);
+    bool is_held = false;
+    for (unsigned i = 0; i < settings->rule_count; i++) {
+        is_held |= settings->rules[i].history_ns && shares_a_sink(rule, &settings->rules[i]);
+        plan->rules[number].covered |= (uint64_t)covers(rule, &settings->rules[i]) << i;
+    }
     for (unsigned port = 0; port < MAX_PORTS; port++) {
         bool listens = settings->input || rule_listens(rule, port);
         plan->listening[port] |= (uint64_t)listens << number;
-        plan->held_ports |= (uint32_t)(listens && is_delayed) << port;
+        plan->held_ports |= (uint32_t)(listens && is_held) << port;
     }
 }
 
@@ -81,6 +99,8 @@ void flow_plan_make(struct flow_plan *plan, const struct settings *settings,
     plan->splitting = program->shape.flow_request.split_rules;
     plan->naming = program->shape.flow_request.name_rules;
     plan->lists = lists;
+    plan->has_scopes = settings->flow_key;
+    plan->dedup_ns = settings->dedup_ns;
     for (unsigned i = 0; i < settings->rule_count; i++) {
         const struct rule_settings *rule = &settings->rules[i];
         plan->stateful |= (uint64_t)rule_has_flows(rule) << i;
@@ -91,13 +111,19 @@ void flow_plan_make(struct flow_plan *plan, const struct settings *settings,
         for (uint64_t others = rule->except; others;)
             plan->rules[take_lowest_bit(&others)].excepted_by |= UINT64_C(1) << i;
         plan->cutting |= (uint64_t)(rule->cutoff_bytes != 0) << i;
+        plan->cutting_encrypted |= (uint64_t)rule->cutoff_encrypted << i;
+        plan->balances |= rule->reached[SINK_GROUP] != 0;
         plan->replaying |= (uint64_t)(rule->history_ns != 0) << i;
         plan->with_kernel |= (uint64_t)(rule->kernel != NULL) << i;
         plan->telling |= (uint64_t)(rule->kernel || rule->event) << i;
         plan->history_ns = MAX(plan->history_ns, rule->history_ns);
         plan->rules[i].cutoff_bytes = rule->cutoff_bytes;
         plan->rules[i].history_ns = rule->history_ns;
-        plan_ports(plan, settings, i);
+        plan_reach(plan, settings, i);
+        if (rule->flow && rule->reached[SINK_PORT] && !rule->history_ns)
+            log_warning("rule \"%s\" forwards flows only from their match on, so an IDS will miss "
+                        "the handshake and may ignore them; give it a history",
+                        rule->name);
     }
     plan->timeouts = plan_timeouts(settings->flow_timeout_ns, plan->history_ns);
     for (unsigned kernel = 0; kernel < program->shape.kernel_count; kernel++)

@@ -15,6 +15,7 @@ struct flow_rule {
     uint64_t cutoff_bytes;
     uint64_t history_ns;
     uint64_t excepted_by;
+    uint64_t covered; /* the rules that add nothing for a packet which this one has met */
     counter *matches; /* raised for packets that get no pick */
     counter *cut_off;
     /* With a kernel. */
@@ -30,9 +31,10 @@ struct flow_rule {
 struct flow_plan {
     uint64_t all;
     uint64_t verdict_bits; /* the rules, and the bits of their own that kernels have */
-    uint64_t stateful;     /* they have flow or cutoff */
+    uint64_t stateful;     /* they have flow or a cutoff */
     uint64_t following;
     uint64_t cutting;
+    uint64_t cutting_encrypted;
     uint64_t splitting;           /* their strings match across segments */
     uint64_t excepted;            /* other rules leave out what they take */
     uint64_t shadowing;           /* they follow flows only for that */
@@ -45,11 +47,14 @@ struct flow_plan {
     uint64_t rewriting; /* likewise their bytes, and not only their sizes */
     uint64_t telling;   /* a match may have an effect even past the cutoff */
     uint64_t listening[MAX_PORTS];
-    uint32_t held_ports; /* whose packets may go to a capture that has history */
+    uint32_t held_ports; /* whose packets may go to a sink that has history */
     uint32_t newest_id;
     uint32_t epoch; /* plans take those from 1 to PLAN_EPOCHS in turn */
     struct flow_timeouts timeouts;
     uint64_t history_ns; /* the longest */
+    uint64_t dedup_ns;
+    bool has_scopes; /* by flow_key */
+    bool balances;   /* a rule sends to a group */
     const struct list_set *lists;
     uint32_t longest_string;     /* in the lists of the splitting rules */
     unsigned string_table_count; /* likewise */
@@ -61,6 +66,15 @@ struct flow_plan {
 /* All but the ids and the counters. The plan starts as zeros, and the lists must outlive it. */
 void flow_plan_make(struct flow_plan *plan, const struct settings *settings,
                     const struct program *program, const struct list_set *lists);
+
+/* The rules that listen to any of those ports. */
+static inline uint64_t flow_plan_hearing(const struct flow_plan *plan, uint64_t ports)
+{
+    uint64_t rules = 0;
+    while (ports)
+        rules |= plan->listening[take_lowest_bit(&ports)];
+    return rules;
+}
 
 /* Those of the rules that have both except and history, as a held packet keeps them. */
 uint8_t flow_plan_pack_barred(const struct flow_plan *plan, uint64_t rules);

@@ -59,7 +59,14 @@ static void serve(struct visitor *visitor, struct rule_state *rule_state, unsign
         uint32_t *sinks = pick_sinks(pick, plan, rule);
         *sinks = rule_state->sinks | (pick->followed & bit ? *sinks : 0);
     }
-    if (cutoff_bytes && rule_state->bytes >= cutoff_bytes) {
+    /* An earlier copy was followed, or is in the history. */
+    if (followed & (~pick->begun | plan->replaying) &
+        flow_plan_hearing(plan, view_earlier_ports(view, pick->index))) {
+        pick->repeated |= bit;
+        return;
+    }
+    if ((cutoff_bytes && rule_state->bytes >= cutoff_bytes) ||
+        (pick->is_encrypted && (plan->cutting_encrypted & bit))) {
         pick->cut |= bit;
         return;
     }
@@ -97,6 +104,20 @@ static bool visit(struct visitor *visitor, struct rule_state *rule_state)
     return stands;
 }
 
+/* NULL if there is no room. */
+static struct rule_state *add(struct flow_table *table, struct flow *flow, uint32_t id)
+{
+    struct rule_state *rule_state = &flow->rule_state;
+    if (rule_state->id) {
+        struct extension *extension =
+            flow_add_extension(table, flow, EXTENSION_RULE_STATE, sizeof *rule_state);
+        rule_state = extension ? (struct rule_state *)extension->data : NULL;
+    }
+    if (rule_state)
+        *rule_state = (struct rule_state){.id = id};
+    return rule_state;
+}
+
 void rule_states_apply(struct flow_table *table, struct flow *flow, const struct block_view *view,
                        uint64_t rules, uint64_t met, struct pick *pick)
 {
@@ -111,17 +132,33 @@ void rule_states_apply(struct flow_table *table, struct flow *flow, const struct
             flow_drop_extension(table, flow, extension);
     }
     for (uint64_t fresh = visitor.met & ~visitor.seen; fresh;) {
-        struct rule_state rule_state = {.id = view->plan->rules[take_lowest_bit(&fresh)].id};
-        struct extension *extension;
-        if (!flow->rule_state.id) {
-            flow->rule_state = rule_state;
-            visit(&visitor, &flow->rule_state);
-        } else if ((extension =
-                        flow_add_extension(table, flow, EXTENSION_RULE_STATE, sizeof rule_state))) {
-            visit(&visitor, memcpy(extension->data, &rule_state, sizeof rule_state));
-        }
+        struct rule_state *added = add(table, flow, view->plan->rules[take_lowest_bit(&fresh)].id);
+        if (added)
+            visit(&visitor, added);
     }
     flow->state = (flow->state & ~(FLOW_HAS_RULE_STATE | FLOW_FOLLOWED)) | visitor.state;
+}
+
+static struct rule_state *find_or_add(struct flow_table *table, struct flow *flow, uint32_t id)
+{
+    if (flow->rule_state.id == id)
+        return &flow->rule_state;
+    struct extension *extension = flow_extension(flow, EXTENSION_RULE_STATE);
+    while (extension && (extension->kind != EXTENSION_RULE_STATE ||
+                         ((struct rule_state *)extension->data)->id != id))
+        extension = extension->next;
+    return extension ? (struct rule_state *)extension->data : add(table, flow, id);
+}
+
+bool rule_states_follow(struct flow_table *table, struct flow *flow, uint32_t id)
+{
+    struct rule_state *rule_state = find_or_add(table, flow, id);
+    if (!rule_state || rule_state->follows)
+        return false;
+    rule_state->follows = true;
+    rule_state->sinks = UINT32_MAX;
+    flow->state |= FLOW_HAS_RULE_STATE | FLOW_FOLLOWED | FLOW_REPEATED | FLOW_TOUCHED;
+    return true;
 }
 
 struct plain_cut rule_states_plain_cut(const struct block_view *view, struct rule_state rule_state)

@@ -14,6 +14,9 @@ void rule_states_recount(struct flow *flow);
 void rule_states_apply(struct flow_table *table, struct flow *flow, const struct block_view *view,
                        uint64_t rules, uint64_t met, struct pick *pick);
 
+/* Has the rule with that id follow it to all its sinks. Returns whether it did not already. */
+bool rule_states_follow(struct flow_table *table, struct flow *flow, uint32_t id);
+
 /* The usual packet of a long flow: its only rule state is past its cutoff, and the rules that the
  * packet meets want nothing more. This says which packets those are, for flows with a like rule
  * state. */

@@ -1,7 +1,11 @@
 #include "flow/shard.h"
 
+#include <netinet/in.h>
+
+#include "flow/cipher/cipher.h"
 #include "flow/connection.h"
 #include "flow/cross_segment.h"
+#include "flow/device/scope.h"
 #include "flow/except.h"
 #include "flow/orphans.h"
 #include "flow/rule_state.h"
@@ -17,10 +21,20 @@ metadata_of(const struct shard *shard, const struct block_view *view, const stru
                              : &view->metadata[item->index];
 }
 
-static bool is_watched(const struct block_view *view, const struct item *item)
+static bool may_split_strings(const struct block_view *view, const struct item *item,
+                              const struct flow_metadata *metadata)
 {
     return (item->flow_hash & FLOW_HASH_WATCHED) &&
-           (view->plan->splitting & view->plan->listening[view->port]);
+           (view->plan->splitting & view->plan->listening[view->port]) &&
+           flow_key_protocol(&metadata->key) == IPPROTO_TCP;
+}
+
+static bool may_greet(const struct block_view *view, const struct item *item,
+                      const struct flow_metadata *metadata)
+{
+    return (item->flow_hash & FLOW_HASH_WATCHED) &&
+           (view->plan->cutting_encrypted & view->plan->listening[view->port]) &&
+           (metadata->flags & METADATA_GREETS);
 }
 
 /* NULL if the flow is not known, and this packet gives no reason to remember it. */
@@ -32,8 +46,11 @@ static struct flow *find_flow(struct shard *shard, const struct block_view *view
     const struct flow_timeouts *timeouts = &view->plan->timeouts;
     struct flow *flow = flow_table_confirm(&shard->table, guess, hash, &metadata->key);
     bool has_ended = flow && flow_has_ended(flow, timeouts, item->clock_ns);
-    if ((!flow || has_ended) && !is_wanted && !view->is_held && !is_watched(view, item))
+    if ((!flow || has_ended) && !is_wanted && !view->is_held &&
+        !may_split_strings(view, item, metadata) && !may_greet(view, item, metadata))
         return NULL;
+    if (!flow && view->is_held && (view->shape->flow_request.wants & SCOPE_PARTS))
+        scopes_note(shard->scopes, view, item->index);
     if (!flow)
         return flow_table_add(&shard->table, hash, &metadata->key, item->clock_ns, timeouts);
     if (has_ended)
@@ -161,7 +178,7 @@ static inline void take_in_flow(struct shard *shard, const struct block_view *vi
                                 struct pick *pick)
 {
     const struct flow_metadata *metadata = metadata_of(shard, view, item);
-    if (is_watched(view, item))
+    if (may_split_strings(view, item, metadata))
         cross_segment_take(&shard->table, flow, view, metadata, pick);
     if (pick->rules != item->rules)
         met = met_by(view, pick);
@@ -207,8 +224,8 @@ static void leave_out_excepted(const struct shard *shard, const struct block_vie
 static void take(struct shard *shard, const struct block_view *view, const struct item *item,
                  uint32_t guess)
 {
-    struct pick pick = {item->rules, .sinks = shard->sinks, .view = (uint16_t)item->view,
-                        .index = item->index};
+    struct pick pick = {item->rules, .sinks = shard->sinks, .flow_hash = item->flow_hash,
+                        .view = (uint16_t)item->view, .index = item->index};
     if (item->flow_hash & FLOW_HASH_FRAGMENT)
         pick.fragment = &shard->fragments[item->position];
     uint64_t met = met_by(view, &pick);
@@ -225,9 +242,16 @@ static void take(struct shard *shard, const struct block_view *view, const struc
                 step = connection_take(&shard->table, flow, view, item, metadata);
             connection_note(step.successor ? step.successor : flow, metadata);
         }
+        /* A datagram's fragments are kept together. */
+        if (view->plan->cutting_encrypted && !step.successor && !item->is_borrowed &&
+            ((flow->state & FLOW_HAS_EXTENSION << EXTENSION_CIPHER) ||
+             may_greet(view, item, metadata)))
+            pick.is_encrypted =
+                cipher_take(&shard->table, flow, view, item->index, metadata) && !pick.fragment;
     }
     if (view->is_held)
-        pick.held = link_held(shard, item, pick.fragment, flow, pause_ns, step.role);
+        pick.held = link_held(shard, item, pick.fragment, flow, pause_ns,
+                              step.role | (pick.is_encrypted ? HELD_ENCRYPTED : 0));
     if (step.successor)
         take_in_both(shard, view, item, flow, step.successor, met, &pick);
     else if (flow)

@@ -3,10 +3,12 @@
 #pragma once
 
 #include "flow/history_copy.h"
+#include "flow/scopes.h"
 #include "flow/table.h"
 
 struct shard {
     struct flow_table table;
+    struct scopes *scopes;
 
     /* For this burst. */
     const struct burst *burst;

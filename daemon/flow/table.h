@@ -33,6 +33,7 @@ enum extension_kind {
     EXTENSION_TAIL,
     EXTENSION_ISLANDS = EXTENSION_TAIL + 2,
     EXTENSION_SUCCESSOR = EXTENSION_ISLANDS + 2,
+    EXTENSION_CIPHER,
     EXTENSION_SCOPE,
     EXTENSION_UNSPENT,
 };
@@ -48,20 +49,20 @@ struct extension {
 enum flow_state {
     FLOW_HAS_EXTENSION = 1,                                 /* shifted by the kind */
     FLOW_HAS_ACTIVE_EXTENSION = (1 << EXTENSION_SCOPE) - 1, /* any packet may change it */
-    FLOW_SENT_SYN = 1 << 8,
-    FLOW_HAS_SEQUENCE = 1 << 10,
-    FLOW_ISLAND_IS_SHORT = 1 << 12, /* its last lacks bytes at its head; see islands.h */
-    FLOW_HAS_SCOPE = 1 << 14,       /* see connection.h */
-    FLOW_SENT_OTHER = 1 << 16,
-    FLOW_SENT_FIN = 1 << 18, /* and no data since; these six come in pairs too */
+    FLOW_SENT_SYN = 1 << 9,
+    FLOW_HAS_SEQUENCE = 1 << 11,
+    FLOW_ISLAND_IS_SHORT = 1 << 13, /* its last lacks bytes at its head; see islands.h */
+    FLOW_HAS_SCOPE = 1 << 15,       /* see connection.h */
+    FLOW_SENT_OTHER = 1 << 17,
+    FLOW_SENT_FIN = 1 << 19, /* and no data since; these six come in pairs too */
     FLOW_FINISHED = 3 * FLOW_SENT_FIN,
-    FLOW_RESET = 1 << 20, /* likewise, by either end */
-    FLOW_HAS_RULE_STATE = 1 << 21,
-    FLOW_FOLLOWED = 1 << 22,
-    FLOW_REPEATED = 1 << 23,
-    FLOW_TOUCHED = 1 << 24,
-    FLOW_WENT_BACK = 1 << 25, /* its latest packet was stamped before `last_ns` */
-    FLOW_FORGOTTEN = 1 << 26,
+    FLOW_RESET = 1 << 21, /* likewise, by either end */
+    FLOW_HAS_RULE_STATE = 1 << 22,
+    FLOW_FOLLOWED = 1 << 23,
+    FLOW_REPEATED = 1 << 24,
+    FLOW_TOUCHED = 1 << 25,
+    FLOW_WENT_BACK = 1 << 26, /* its latest packet was stamped before `last_ns` */
+    FLOW_FORGOTTEN = 1 << 27,
 };
 
 /* Counting needs only the first cache line. */
@@ -129,6 +130,11 @@ void flow_table_clear(struct flow_table *table);
 static inline uint32_t flow_table_home(const struct flow_table *table, uint32_t hash)
 {
     return hash >> (HASH_BITS - table->slot_bits);
+}
+
+static inline uint8_t flow_key_protocol(const struct flow_key *key)
+{
+    return (uint8_t)(key->words[KEY_WORDS - 1] >> KEY_PROTOCOL_SHIFT);
 }
 
 static inline bool flow_key_equals(const struct flow_key *one, const struct flow_key *other)

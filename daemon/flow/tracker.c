@@ -5,6 +5,7 @@
 #include "flow/fast_path.h"
 #include "flow/fragments.h"
 #include "flow/history.h"
+#include "flow/rule_state.h"
 #include "flow/shard.h"
 #include "flow/slice.h"
 #include "lists/finds.h"
@@ -36,6 +37,7 @@ struct tracker {
     uint32_t pick_numbers[BURST_PACKETS];   /* by a packet's place: from 1, or 0 for none */
     struct verdict verdicts[BURST_PACKETS]; /* the revised ones */
     struct fragments fragments;
+    struct scopes scopes;
 };
 
 struct tracker *tracker_new(uint64_t max_flows, bool exact, struct thread_pool *thread_pool,
@@ -160,6 +162,7 @@ static void deal(struct tracker *tracker, const struct burst *burst, bool skips_
     for (unsigned i = 0, dealt = 0; i < count; dealt += tracker->shards[i++].item_count) {
         struct shard *shard = &tracker->shards[i];
         shard->burst = burst;
+        shard->scopes = &tracker->scopes;
         shard->table.skips_gaps = skips_gaps;
         shard->history = tracker->history;
         shard->links = tracker->links;
@@ -277,6 +280,46 @@ uint32_t tracker_run(struct tracker *tracker, struct burst *burst, struct flow_c
                                                 held.open, .sure_stamps = sure_stamps});
     }
     return (uint32_t)held.open + tracker->orphan_count;
+}
+
+/* NULL if it is not known and `adds` is not set. */
+static struct flow *look_up(struct tracker *tracker, const struct flow_key *key, bool adds,
+                            uint64_t clock_ns, const struct flow_timeouts *timeouts,
+                            struct flow_table **table)
+{
+    uint32_t flow_hash = flow_hash_of(key, flow_seed());
+    uint32_t hash = flow_hash >> FLOW_HASH_FLAG_BITS;
+    *table = &tracker->shards[shard_of(flow_hash, 0, tracker->slicing.shard_count)].table;
+    struct flow *flow = flow_table_find(*table, hash, key);
+    if (flow && !flow_has_ended(flow, timeouts, clock_ns))
+        return flow;
+    if (!adds)
+        return NULL;
+    if (!flow)
+        return flow_table_add(*table, hash, key, clock_ns, timeouts);
+    flow_restart(*table, flow);
+    flow->last_ns = clock_ns;
+    return flow;
+}
+
+void tracker_follow(struct tracker *tracker, const struct flow_key *key,
+                    const struct flow_plan *plan, unsigned rule, uint64_t clock_ns,
+                    flow_listener *listener, void *context)
+{
+    bool is_known = false;
+    for (size_t i = plan->has_scopes ? 0 : SCOPES_MOST; i <= SCOPES_MOST; i++) {
+        uint64_t scope = i < SCOPES_MOST ? tracker->scopes.known[i] : 0;
+        if (!scope && i < SCOPES_MOST)
+            continue;
+        struct flow_key scoped = *key;
+        struct flow_table *table;
+        scope_apply(&scoped, scope);
+        struct flow *flow =
+            look_up(tracker, &scoped, !scope && !is_known, clock_ns, &plan->timeouts, &table);
+        is_known |= flow != NULL;
+        if (flow && rule_states_follow(table, flow, plan->rules[rule].id))
+            listener(context, flow);
+    }
 }
 
 uint64_t tracker_settle_orphans(struct tracker *tracker, uint64_t clock_ns,

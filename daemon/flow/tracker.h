@@ -27,6 +27,15 @@ uint64_t tracker_count(const struct tracker *tracker, enum flow_count kind);
 uint32_t tracker_run(struct tracker *tracker, struct burst *burst, struct flow_clock *clock,
                      struct history_ring *history, bool is_overloaded);
 
+/* Told of each flow that a rule has begun to follow. It may have had no packet. */
+typedef void flow_listener(void *context, const struct flow *flow);
+
+/* Live, between bursts. Has a rule follow the flow with that key, in every scope in which it is
+ * known; if there is none, in no scope. */
+void tracker_follow(struct tracker *tracker, const struct flow_key *key,
+                    const struct flow_plan *plan, unsigned rule, uint64_t clock_ns,
+                    flow_listener *listener, void *context);
+
 /* As orphans_settle. */
 uint64_t tracker_settle_orphans(struct tracker *tracker, uint64_t clock_ns,
                                 const struct flow_plan *plan);

@@ -36,6 +36,11 @@ struct account *sink_registry_rule(struct sink_registry *registry, const char *n
     return use_account(registry, name, true);
 }
 
+struct account *sink_registry_group(struct sink_registry *registry, const char *name)
+{
+    return use_account(registry, name, false);
+}
+
 static struct sink_entry *add_sink_entry(struct sink_registry *registry, const char *name,
                                          struct sink *sink)
 {
@@ -60,10 +65,23 @@ struct sink_entry *sink_registry_port(struct sink_registry *registry, const char
 static bool serves(const struct sink_entry *entry, const struct capture_settings *capture,
                    const struct supply *supply)
 {
-    return entry->writer && entry->users &&
-           (entry->sink->link_type == supply->link.type || entry->sink->takes_any_link) &&
-           capture_equals(writer_settings(entry->writer), capture) &&
+    if (!entry->users ||
+        (entry->sink->link_type != supply->link.type && !entry->sink->takes_any_link))
+        return false;
+    if (entry->server)
+        return capture_equals(pcap_server_settings(entry->server), capture);
+    return entry->writer && capture_equals(writer_settings(entry->writer), capture) &&
            writer_is_sound(entry->writer);
+}
+
+/* NULL unless one listens there. */
+static const struct pcap_server *find_server(const struct sink_registry *registry, const char *path)
+{
+    const struct sink_entry *entry = registry->entries;
+    while (entry &&
+           !(entry->server && strcmp(pcap_server_settings(entry->server)->path, path) == 0))
+        entry = entry->next;
+    return entry ? entry->server : NULL;
 }
 
 static struct sink_entry *find_capture(const struct sink_registry *registry,
@@ -95,7 +113,7 @@ static enum opening probe(const struct sink_registry *registry,
                           const struct capture_settings *capture, const struct supply *supply,
                           struct error *error)
 {
-    if (find_capture(registry, capture, supply))
+    if (find_capture(registry, capture, supply) || capture_address(capture->path))
         return OPENING_KEEPS;
     if (!capture->preserving)
         return OPENING_CREATES;
@@ -139,13 +157,20 @@ struct sink_entry *sink_registry_capture(struct sink_registry *registry,
 {
     begin_waiting(registry);
     struct sink_entry *entry = find_capture(registry, capture, supply);
-    struct writer *writer = entry ? NULL : writer_open(capture, supply, registry->inputs, error);
+    struct writer *writer = NULL;
+    struct pcap_server *server = NULL;
+    if (!entry && capture_address(capture->path))
+        server = pcap_server_open(capture, supply, find_server(registry, capture->path), error);
+    else if (!entry)
+        writer = writer_open(capture, supply, registry->inputs, error);
     end_waiting(registry);
     if (!entry) {
-        if (!writer)
+        if (!writer && !server)
             return NULL;
-        entry = add_sink_entry(registry, capture->name, writer_sink(writer));
+        entry = add_sink_entry(registry, capture->name,
+                               writer ? writer_sink(writer) : pcap_server_sink(server));
         entry->writer = writer;
+        entry->server = server;
         entry->sink->serial = ++registry->captures_opened;
         entry->sink->lineage = entry->account;
     }
@@ -186,6 +211,7 @@ static void remove_sink_entry(struct sink_entry **link)
     sink_counts_add(&entry->account->closed, sink_count(entry->sink));
     entry->account->users--;
     writer_free(entry->writer);
+    pcap_server_free(entry->server);
     free(entry);
 }
 
@@ -198,8 +224,10 @@ static bool has_emptied(struct sink_entry *entry, uint64_t now_ns, uint64_t pati
         entry->moved_ns = now_ns;
     entry->moved_count = counts.sent;
     if (!counts.queued)
-        return writer_wind_down(entry->writer) || !patience_ns;
-    return writer_has_files(entry->writer) ? !patience_ns : now_ns - entry->moved_ns > patience_ns;
+        return entry->server || writer_wind_down(entry->writer) || !patience_ns;
+    return entry->writer && writer_has_files(entry->writer)
+               ? !patience_ns
+               : now_ns - entry->moved_ns > patience_ns;
 }
 
 static void forget_accounts(struct sink_registry *registry, unsigned spared)
@@ -222,14 +250,14 @@ static void hand_on_losses(const struct sink_registry *registry, const struct si
     const struct sink_entry *heir = registry->entries;
     while (heir && !(heir->account == closed->account && heir->users && heir->writer))
         heir = heir->next;
-    if (heir)
+    if (heir && closed->writer)
         writer_inherit(heir->writer, closed->writer);
 }
 
 void sink_registry_tidy(struct sink_registry *registry, uint64_t now_ns, uint64_t patience_ns)
 {
     for (struct sink_entry **link = &registry->entries; *link && !registry->is_waiting;) {
-        if ((*link)->users || !(*link)->writer || !has_emptied(*link, now_ns, patience_ns)) {
+        if ((*link)->users || !(*link)->sink->serial || !has_emptied(*link, now_ns, patience_ns)) {
             link = &(*link)->next;
             continue;
         }

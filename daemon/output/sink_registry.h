@@ -5,6 +5,7 @@
 #include <pthread.h>
 
 #include "capture/write/writer.h"
+#include "output/pcap_server.h"
 #include "stats/counters.h"
 
 struct account {
@@ -20,7 +21,8 @@ struct account {
 struct sink_entry {
     struct account *account;
     struct sink *sink;
-    struct writer *writer; /* NULL for a port */
+    struct writer *writer; /* a capture has one of these two */
+    struct pcap_server *server;
     unsigned users;
     uint64_t failures_told;
     uint64_t moved_ns; /* while it is being emptied: when it last sent, and its count then */
@@ -40,6 +42,7 @@ struct sink_registry {
 
 /* Each of these raises `users`, which the caller lowers. */
 struct account *sink_registry_rule(struct sink_registry *registry, const char *name);
+struct account *sink_registry_group(struct sink_registry *registry, const char *name);
 struct sink_entry *sink_registry_port(struct sink_registry *registry, const char *name,
                                       struct sink *sink);
 /* Keeps an open file if nothing about the capture has changed, and it has not been moved, or

@@ -162,6 +162,7 @@ void pipeline_free(struct pipeline *pipeline)
         return;
     supervisor_clear(&pipeline->supervisor);
     thread_pool_stop(&pipeline->thread_pool);
+    datapath_clear(&pipeline->datapath);
     flow_memory_release(pipeline->flow_memory, (struct flow_memory){0});
     inputs_close(&pipeline->inputs);
     for (unsigned i = 0; pipeline->receivers && i < pipeline->inputs.queue_count; i++)

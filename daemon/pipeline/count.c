@@ -24,6 +24,8 @@ static void count_packets(const struct pipeline *pipeline, struct stats *stats)
     stats->kept = counter_get(&counters->kept);
     stats->filtered = counter_get(&counters->filtered);
     stats->late = counter_get(&counters->late);
+    stats->strays_waiting = counter_get(&counters->strays_waiting);
+    stats->strays_unmatched = counter_get(&counters->strays_unmatched);
     undecoded_read(counters, stats);
     stats->events_lost = events_lost(pipeline->events);
     for (int cause = 0; cause < DROP_COUNT; cause++)
@@ -110,6 +112,8 @@ static void count_flows(const struct ruleset *ruleset, struct stats *stats)
         stats->flows[kind] = tracker_count(memory->tracker, kind);
     for (int kind = 0; memory->name_finder && kind < NAME_COUNT_KINDS; kind++)
         stats->names[kind] = name_finder_count(memory->name_finder, kind);
+    for (int kind = 0; memory->dedup && kind < DEDUP_COUNT_KINDS; kind++)
+        stats->dedup[kind] = dedup_count(memory->dedup, kind);
     if (!memory->history)
         return;
     stats->history_bytes = memory->history->size_bytes;

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/file.h"
+#include "config/flow_name.h"
 #include "stats/stats.h"
 #include "supervisor/requests.h"
 
@@ -92,6 +93,11 @@ bool pipeline_find_file(struct pipeline *pipeline, struct event_filing filing, c
 int pipeline_check_tail_client(struct pipeline *pipeline, struct error *error);
 int pipeline_tail_client(struct pipeline *pipeline, int fd, const struct packet_filter *filter,
                          struct error *error);
+
+/* Has the rule follow that flow, with its history. With no flow, it only checks that the rule can.
+ */
+int pipeline_follow(struct pipeline *pipeline, const char *rule, const struct flow_name *flow,
+                    struct error *error);
 
 /* The first fills in a user buffer's size. The second is for any thread but the main one, and
  * returns when the move has been made, between two blocks. */

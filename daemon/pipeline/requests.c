@@ -1,7 +1,8 @@
-/* What an operator may ask of a running pipeline's captures and user buffers. */
+/* What an operator may ask of a running pipeline's captures, flows and user buffers. */
 #include <stdlib.h>
 #include <string.h>
 
+#include "flow/key.h"
 #include "pipeline/parts.h"
 
 /* The first capture of that name, or of any, from `*at` on. */
@@ -20,6 +21,9 @@ static int fail_unknown(struct pipeline *pipeline, const char *name, struct erro
 {
     struct paths known = {0};
     struct sink_entry *each;
+    for (each = pipeline->supervisor.sink_registry.entries; each; each = each->next)
+        if (each->server && strcmp(each->account->name, name) == 0)
+            return capture_fail_fileless(name, error);
     for (size_t at = 0; (each = next_capture(pipeline, NULL, &at));)
         paths_append(&known, each->account->name);
     capture_fail_unknown(name, &known, error);
@@ -92,7 +96,8 @@ bool pipeline_find_file(struct pipeline *pipeline, struct event_filing filing, c
         entry = entry->next;
     *capture = entry ? text_copy(entry->account->name) : NULL;
     *path = NULL;
-    bool is_known = !entry || writer_find_file(entry->writer, filing.packet, path);
+    bool is_known =
+        !entry || !entry->writer || writer_find_file(entry->writer, filing.packet, path);
     pipeline_unlock(pipeline);
     return is_known;
 }
@@ -113,6 +118,42 @@ int pipeline_tail_client(struct pipeline *pipeline, int fd, const struct packet_
         tail_clients_add(&pipeline->tail_clients, fd, filter, pipeline->inputs.interfaces, error);
     pipeline_unlock(pipeline);
     return result;
+}
+
+static int check_follower(const struct policy *policy, const char *name, struct error *error)
+{
+    const struct flow_plan *plan = &policy->flows;
+    unsigned rule = 0;
+    while (rule < policy->rule_count && strcmp(policy->rule_names[rule], name) != 0)
+        rule++;
+    if (rule == policy->rule_count)
+        return fail_usage(error, "there is no rule \"%s\"", name);
+    if (!((plan->following & ~plan->shadowing) >> rule & 1))
+        return fail_usage(error, "rule \"%s\" follows no flows: it needs flow = true", name);
+    if (plan->has_scopes && !(plan->replaying >> rule & 1))
+        return fail_usage(error,
+                          "with flow_key, rule \"%s\" needs a history, since only that shows "
+                          "a flow's VLANs and tunnels",
+                          name);
+    return 0;
+}
+
+int pipeline_follow(struct pipeline *pipeline, const char *rule, const struct flow_name *flow,
+                    struct error *error)
+{
+    struct datapath *datapath = &pipeline->datapath;
+    pipeline_lock(pipeline);
+    int result = check_follower(&pipeline->supervisor.standing.ruleset->policy, rule, error);
+    pipeline_unlock(pipeline);
+    if (result || !flow)
+        return result;
+    if (pipeline->stopping)
+        return fail(error, "gpucapd is stopping");
+    struct flow_key key = flow_key_named(flow);
+    if (!follow_ask(&datapath->follow_queue, rule, &key))
+        return fail(error, "%d flows are waiting to be followed already", FOLLOW_REQUESTS);
+    doorbell_ring(datapath->doorbell);
+    return 0;
 }
 
 int pipeline_move_buffer(struct pipeline *pipeline, struct buffer_move *order, struct error *error)

@@ -154,9 +154,11 @@ static bool watch_sinks(struct pipeline *pipeline, uint64_t now_ns)
     uint64_t queued = 0;
     for (struct sink_entry *entry = supervisor->sink_registry.entries; entry; entry = entry->next) {
         struct sink_counts counts = sink_count(entry->sink);
+        bool is_in_force = policy_has_sink(&supervisor->standing.ruleset->policy, entry->sink);
+        if (entry->server)
+            pcap_server_set_in_force(entry->server, is_in_force);
         if (entry->writer) {
-            writer_set_in_force(
-                entry->writer, policy_has_sink(&supervisor->standing.ruleset->policy, entry->sink));
+            writer_set_in_force(entry->writer, is_in_force);
             writer_watch(entry->writer, now_ns);
         }
         sent += counts.sent;

@@ -143,6 +143,7 @@ int port_open_transmit(struct port *port, struct error *error)
     if (port->state != PORT_OPEN)
         return fail(error, "cannot begin to forward to %s: %s", port->settings->device,
                     port->problem);
+    port->sink.strips = port->settings->strip;
     if (port->ops->open_transmit(port, error))
         return fail_within(error, "%s", port->settings->device);
     port->transmits = true;

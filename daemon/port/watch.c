@@ -53,7 +53,7 @@ void port_watch_link(struct port *port)
     bool down = port->state != PORT_OPEN || !port->ops->link_is_up(port);
     if (down != port->link_was_down)
         log_info("%s: link is %s", port->settings->name, down ? "down" : "up");
-    port->link_was_down = down;
+    port->sink.is_down = port->link_was_down = down;
 }
 
 enum port_news port_watch(struct port *port, bool stopping)

@@ -7,7 +7,6 @@
 #include "base/file.h"
 #include "config/units.h"
 #include "port/device.h"
-#include "programs/flow_options.h"
 #include "programs/output_options.h"
 #include "programs/shared_options.h"
 #include "rules/expression.h"
@@ -23,6 +22,8 @@ static const char notes[] =
     "  xdp:eth1                    through af_xdp; the host no longer gets the traffic\n"
     "  net_memif0,role=server      a DPDK virtual device\n"
     "  eth1                        an interface that stays shared with the host\n"
+    "\n"
+    "With -w tcp://127.0.0.1:57012 it listens there, and serves PCAP-over-IP.\n"
     "\n"
     "Examples:\n"
     "  gpucap -i eth1 -w dns.pcap 'udp port 53'\n"
@@ -40,6 +41,7 @@ struct typed {
     const char *expression_path;
     const char *forwards[MAX_SINKS];
     unsigned forward_count;
+    struct ids_options ids;
     struct port_settings port; /* with no name or device; transmit_queues is 0 unless given */
 };
 
@@ -155,22 +157,37 @@ static int add_source_port(const struct typed *typed, struct error *error)
     return 0;
 }
 
-static int add_forward_port(const struct typed *typed, struct rule_settings *rule,
-                            const char *device, struct error *error)
+/* Returns its index, or -1. */
+static int add_forward_port(const struct typed *typed, const char *device, struct error *error)
 {
     struct settings *settings = typed->command->settings;
-    struct sink_ref sink_ref = {true, 0};
-    while (sink_ref.index < settings->port_count &&
-           strcmp(settings->ports[sink_ref.index].device, device) != 0)
-        sink_ref.index++;
-    if (sink_ref.index == settings->port_count) {
+    unsigned index = 0;
+    while (index < settings->port_count && strcmp(settings->ports[index].device, device) != 0)
+        index++;
+    if (index == settings->port_count) {
         struct port_settings *port = settings_add_port(settings, device, device, error);
         if (!port)
             return -1;
         port->receive = false;
     }
-    settings->ports[sink_ref.index].transmit_queues = MAX(typed->port.transmit_queues, 1);
-    return rule_add_sink(rule, sink_ref, error);
+    settings->ports[index].transmit_queues = MAX(typed->port.transmit_queues, 1);
+    settings->ports[index].strip = typed->port.strip;
+    return (int)index;
+}
+
+static int add_forwards(const struct typed *typed, struct rule_settings *rule, struct error *error)
+{
+    struct settings *settings = typed->command->settings;
+    struct group_settings *group =
+        typed->ids.balances ? must(settings_add_group(settings, "balance", error)) : NULL;
+    for (unsigned i = 0; i < typed->forward_count; i++) {
+        int index = add_forward_port(typed, typed->forwards[i], error);
+        struct sink_ref port = {SINK_PORT, (unsigned)index};
+        if (index < 0 || (group ? group_add_member(settings, group, port, error)
+                                : rule_add_sink(settings, rule, port, error)))
+            return -1;
+    }
+    return group ? rule_add_sink(settings, rule, (struct sink_ref){SINK_GROUP, 0}, error) : 0;
 }
 
 static int apply_mtu(const struct typed *typed, struct error *error)
@@ -221,8 +238,8 @@ static int check_combination(const struct typed *typed, const struct rule_settin
     if (command->settings->user && typed->device && device_kind(typed->device) == DEVICE_XDP)
         return fail_usage(
             error, "-Z cannot be used with xdp:, since only root can give the interface back");
-    if (flow_options_check(command->settings, typed->output.path || !typed->forward_count, error))
-        return -1;
+    if (typed->ids.balances && !typed->forward_count)
+        return fail_usage(error, "--balance needs --forward, once for each port");
     return output_options_check(&typed->output, error) || rule_options_check(rule, error) ? -1 : 0;
 }
 
@@ -255,6 +272,7 @@ int command_parse(struct command *command, int count, char *arguments[], struct 
         rotation_options(&typed.output),
         list_options(settings, rule),
         flow_options(settings),
+        ids_options(&typed.ids, settings, &typed.port),
         kernel_options(rule),
         {.section = SECTION_EVENTS, .parts = parts},
         OPTION_TABLE(debugging_rows, &typed),
@@ -271,15 +289,13 @@ int command_parse(struct command *command, int count, char *arguments[], struct 
         (typed.expression_path && expression_read(typed.expression_path, &rule->match, error)))
         return -1;
 
+    typed.output.capture.strip = typed.port.strip;
     rule->event = settings->events && !rule->kernel;
     bool needs_port = typed.device || !(settings->input || command->check || command->dump_level);
     if ((needs_port && add_source_port(&typed, error)) ||
         ((typed.output.path || !typed.forward_count) &&
          (output_options_apply(&typed.output, settings, error) ||
-          rule_add_sink(rule, (struct sink_ref){false, 0}, error))))
+          rule_add_sink(settings, rule, (struct sink_ref){SINK_CAPTURE, 0}, error))))
         return -1;
-    for (unsigned i = 0; i < typed.forward_count; i++)
-        if (add_forward_port(&typed, rule, typed.forwards[i], error))
-            return -1;
-    return apply_mtu(&typed, error);
+    return add_forwards(&typed, rule, error) || apply_mtu(&typed, error) ? -1 : 0;
 }

@@ -119,7 +119,12 @@ int output_options_check(const struct output_options *options, struct error *err
                             : options->capture.rotate_ns  ? "-G"
                             : options->command            ? "-z"
                                                           : NULL;
-    if (for_files && (!options->path || strcmp(options->path, "-") == 0))
+    bool is_served = options->path && capture_address(options->path);
+    if (is_served && options->pcapng)
+        return fail_usage(error, "--pcapng is not for PCAP-over-IP, whose readers expect pcap");
+    if (is_served && capture_check_address(options->path, error))
+        return -1;
+    if (for_files && (!options->path || is_served || strcmp(options->path, "-") == 0))
         return fail_usage(error, "%s needs -w with a file's name", for_files);
     if (options->capture.file_limit && !options->capture.rotate_bytes &&
         !options->capture.rotate_ns)

@@ -9,6 +9,30 @@ struct option_table list_options(struct settings *settings, struct rule_settings
                                  .parts = {.top = settings, .rule = rule}};
 }
 
+struct option_table flow_options(struct settings *settings)
+{
+    static const struct option_row heading[] = {{.help = "Whole conversations:"}};
+    return (struct option_table){OPTION_ROWS(heading), .section = SECTION_FLOWS,
+                                 .parts = {.top = settings, .rule = &settings->rules[0]}};
+}
+
+OPTION_HANDLER(set_balance, struct ids_options)
+{
+    self->balances = true;
+    return 0;
+}
+
+struct option_table ids_options(struct ids_options *options, struct settings *settings,
+                                struct port_settings *port)
+{
+    static const struct option_row rows[] = {
+        {.help = "In front of an IDS:"},
+        {0, "balance", NULL, "give each flow to just one of the ports of --forward", set_balance},
+    };
+    return (struct option_table){OPTION_ROWS(rows), options, SECTION_IDS,
+                                 .parts = {.top = settings, .port = port}};
+}
+
 struct option_table kernel_options(struct rule_settings *rule)
 {
     static const struct option_row heading[] = {

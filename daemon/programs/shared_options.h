@@ -7,6 +7,16 @@
 struct option_table list_options(struct settings *settings, struct rule_settings *rule);
 
 /* --kernel and what goes with it. */
+struct option_table flow_options(struct settings *settings);
+
+struct ids_options {
+    bool balances;
+};
+
+/* The caller gives each destination the port's `strip`. */
+struct option_table ids_options(struct ids_options *options, struct settings *settings,
+                                struct port_settings *port);
+
 struct option_table kernel_options(struct rule_settings *rule);
 
 /* --backend, --buffer and the like. */

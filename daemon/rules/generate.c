@@ -263,13 +263,17 @@ static struct flow_request plan_flow_request(const struct program *program,
     struct flow_request flow_request = {0};
     for (unsigned i = 0; i < rule_count; i++) {
         uint64_t bit = UINT64_C(1) << i;
-        flow_request.rules |= rule_has_flows(&rules[i]) ? bit : 0;
+        flow_request.rules |= rule_has_flows(&rules[i]) || rules[i].reached[SINK_GROUP] ? bit : 0;
+        flow_request.wants |= (rule_has_flows(&rules[i]) ? FLOW_REQUEST_KEYS : 0) |
+                              (rules[i].cutoff_encrypted ? FLOW_REQUEST_CIPHERS : 0) |
+                              (rules[i].reached[SINK_GROUP] ? FLOW_REQUEST_BALANCE : 0);
         flow_request.split_rules |= rule_splits_strings(&rules[i]) ? bit & ~narrowed : 0;
         flow_request.name_rules |= rule_has_names(&rules[i]) ? bit & ~narrowed : 0;
     }
-    flow_request.wants = (flow_request.rules | flow_request.split_rules ? FLOW_REQUEST_KEYS : 0) |
-                         (flow_request.split_rules ? FLOW_REQUEST_SPLIT_STRINGS : 0) |
-                         (flow_request.name_rules ? FLOW_REQUEST_NAMES : 0);
+    flow_request.wants |=
+        (program->dedups ? FLOW_REQUEST_DIGESTS : 0) |
+        (flow_request.split_rules ? FLOW_REQUEST_KEYS | FLOW_REQUEST_SPLIT_STRINGS : 0) |
+        (flow_request.name_rules ? FLOW_REQUEST_NAMES : 0);
     if (flow_request.wants)
         flow_request.wants |=
             (program->flow_key >> FLOW_KEY_VLAN & 1 ? FLOW_REQUEST_BY_VLAN : 0) |

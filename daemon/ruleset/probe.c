@@ -145,7 +145,7 @@ int probe_kernels(struct program *program, const struct settings *settings, stru
         const struct rule_settings *rule = &settings->rules[pass->owner];
         bool follows = rule->flow && rule->to_count;
         bool may_keep_unjudged =
-            settings->service && rule->readonly && !rule->on_fault && rule_has_a_capture(rule);
+            settings->service && rule->readonly && !rule->on_fault && rule->reached[SINK_CAPTURE];
         if (!follows && !may_keep_unjudged && !rule_reassembles(rule))
             continue;
         if (probe(program, kernel, settings, follows ? error : &(struct error){0}) && follows)

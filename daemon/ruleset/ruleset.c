@@ -29,15 +29,18 @@ static int find_supply(const struct settings *settings, const struct inputs *inp
         const struct link *link = &interfaces->items[i].link;
         if (!can_reach(settings, &interfaces->items[i], sink_ref))
             continue;
-        if (sink_ref.is_port && link->type != LINK_TYPE_ETHERNET)
-            return fail_usage(error,
-                              "cannot forward to %s: the link type of %s is %s, not Ethernet", name,
-                              inputs->list[interfaces->live ? i : 0].name, link_name(link));
+        const char *deed = sink_ref.kind == SINK_PORT                 ? "forward to"
+                           : settings->captures[sink_ref.index].strip ? "strip the packets of"
+                                                                      : NULL;
+        if (deed && link->type != LINK_TYPE_ETHERNET)
+            return fail_usage(error, "cannot %s %s: the link type of %s is %s, not Ethernet", deed,
+                              name, inputs->list[interfaces->live ? i : 0].name, link_name(link));
         supply->link = is_first ? *link : supply->link;
         supply->link.snaplen = MAX(supply->link.snaplen, link->snaplen);
         supply->ports |= interfaces->live ? 1u << i : 0;
         is_first = false;
-        if (!sink_ref.is_port && settings->captures[sink_ref.index].format == FORMAT_PCAP &&
+        if (sink_ref.kind == SINK_CAPTURE &&
+            settings->captures[sink_ref.index].format == FORMAT_PCAP &&
             link_check_same(&supply->link, link, name, error))
             return -1;
     }
@@ -55,6 +58,15 @@ static int check_sinks(const struct settings *settings, const struct inputs *inp
     return count;
 }
 
+static void lay_group(struct policy *policy, const struct settings *settings, unsigned index,
+                      const struct sink_ref sink_refs[])
+{
+    policy->group_sinks |= 1u << policy_flip_group(index);
+    for (unsigned i = 0; i < policy->named_count; i++)
+        if (settings->groups[index].members[sink_refs[i].kind] >> sink_refs[i].index & 1)
+            group_add(&policy->groups[index], settings_sink_name(settings, sink_refs[i]), i);
+}
+
 static void lay_route(struct policy *policy, const struct settings *settings, unsigned number,
                       const struct sink_ref sink_refs[])
 {
@@ -62,11 +74,13 @@ static void lay_route(struct policy *policy, const struct settings *settings, un
     struct route *route = &policy->routes[number];
     route->kernel = NO_KERNEL;
     route->event = rule->event;
-    for (unsigned bit = 0; bit < rule->to_count; bit++)
+    for (unsigned bit = 0; bit < rule->to_count; bit++) {
+        if (rule->to[bit].kind == SINK_GROUP)
+            policy_add_route(policy, number, policy_flip_group(rule->to[bit].index));
         for (unsigned i = 0; i < policy->named_count; i++)
             if (sink_ref_equals(sink_refs[i], rule->to[bit]))
                 policy_add_route(policy, number, i);
-    route->captures = route->sinks & (uint32_t)bits_below(settings->capture_count);
+    }
     policy->plain_rules |= (uint64_t)(!rule->kernel && !rule->event) << number;
 }
 
@@ -81,7 +95,11 @@ static void route_kernel(struct ruleset *ruleset, const struct settings *setting
     route->kernel = (int)kernel;
     route->kernel_bit = pass->rule;
     ruleset->policy.kernel_rules[kernel] = (uint8_t)pass->owner;
-    route->unjudged_sinks = keeps ? route->captures : 0;
+    for (uint64_t sinks = keeps ? route->sinks : 0; sinks;) {
+        uint32_t bit = 1u << take_lowest_bit(&sinks);
+        if (!(policy_all_members(&ruleset->policy, bit) >> settings->capture_count))
+            route->unjudged_sinks |= bit;
+    }
 }
 
 static void plan_flows(struct ruleset *ruleset, const struct settings *settings)
@@ -91,8 +109,8 @@ static void plan_flows(struct ruleset *ruleset, const struct settings *settings)
         list_set_kinds(&ruleset->lists, ruleset->program->shape.flow_request.name_rules);
     flow_plan_make(&ruleset->policy.flows, settings, ruleset->program, &ruleset->lists);
     for (unsigned i = 0; i < settings->rule_count; i++) {
-        for (uint64_t captures = ruleset->policy.routes[i].captures; captures;) {
-            uint64_t *delay_ns = &ruleset->policy.delays_ns[take_lowest_bit(&captures)];
+        for (uint64_t sinks = ruleset->policy.routes[i].reached; sinks;) {
+            uint64_t *delay_ns = &ruleset->policy.delays_ns[take_lowest_bit(&sinks)];
             *delay_ns = MAX(*delay_ns, settings->rules[i].history_ns);
         }
     }
@@ -106,11 +124,12 @@ static int generate(struct ruleset *ruleset, const struct settings *settings,
     if (!first)
         return -1;
     first->flow_key = settings->flow_key;
+    first->dedups = settings->dedup_ns != 0;
     first->tunnel_ports = settings->tunnel_ports;
     tunnel_ports_use(&settings->tunnel_ports);
     int own_bits = probe_kernels(first, settings, &ruleset->refusal);
     ruleset->is_refused = own_bits < 0;
-    if (own_bits < 0 || (!own_bits && !settings->flow_key))
+    if (own_bits < 0 || (!own_bits && !first->flow_key && !first->dedups))
         return 0;
     for (unsigned i = 0; i < link_count; i++)
         links[i].is_known = true;
@@ -148,6 +167,9 @@ struct ruleset *ruleset_new(const struct settings *settings, const struct inputs
     ruleset->policy.event_interval_ns = SECOND / settings->event_rate;
     ruleset->policy.rule_count = settings->rule_count;
     ruleset->policy.named_count = (unsigned)sink_count;
+    ruleset->policy.capture_count = settings->capture_count;
+    for (unsigned i = 0; i < settings->group_count; i++)
+        lay_group(&ruleset->policy, settings, i, sink_refs);
     for (unsigned i = 0; i < settings->rule_count; i++)
         lay_route(&ruleset->policy, settings, i, sink_refs);
     for (unsigned kernel = 0; kernel < ruleset->program->shape.kernel_count; kernel++)
@@ -210,7 +232,7 @@ static struct sink_entry *open_sink(const struct settings *settings, const struc
                                     struct sink_registry *sink_registry, struct sink_ref sink_ref,
                                     const struct supply *supply, struct error *error)
 {
-    if (!sink_ref.is_port)
+    if (sink_ref.kind == SINK_CAPTURE)
         return sink_registry_capture(sink_registry, &settings->captures[sink_ref.index], supply,
                                      error);
     struct port *port = inputs->ports[sink_ref.index];
@@ -236,7 +258,7 @@ int ruleset_connect(struct ruleset *ruleset, const struct settings *settings,
     for (unsigned i = 0; i < settings->port_count; i++)
         if (inputs->ports[i] && inputs->ports[i]->transmits &&
             !settings_port_transmits(settings, i))
-            sink_refs[count++] = (struct sink_ref){true, i};
+            sink_refs[count++] = (struct sink_ref){SINK_PORT, i};
     /* A failure should leave the files as they were. So what has no effect on them comes first,
      * then new files, and last those that take an earlier one's name. */
     enum opening rounds[MAX_SINKS + MAX_PORTS] = {OPENING_KEEPS};
@@ -259,6 +281,8 @@ int ruleset_connect(struct ruleset *ruleset, const struct settings *settings,
         ruleset->policy.unused_captures |= (uint32_t)is_unused(ruleset->entries[i]) << i;
     for (unsigned i = settings->capture_count; i < ruleset->policy.named_count; i++)
         inputs->ports[sink_refs[i].index]->forwarded_to = true;
+    for (unsigned i = 0; i < settings->group_count; i++)
+        ruleset->group_accounts[i] = sink_registry_group(sink_registry, settings->groups[i].name);
     for (unsigned i = 0; i < settings->rule_count; i++) {
         ruleset->accounts[i] = sink_registry_rule(sink_registry, settings->rules[i].name);
         ruleset->policy.routes[i].counters = &ruleset->accounts[i]->counters;
@@ -270,7 +294,11 @@ int ruleset_connect(struct ruleset *ruleset, const struct settings *settings,
 static const struct account *sink_at(const struct ruleset *ruleset, unsigned rule, unsigned bit)
 {
     const struct route *route = &ruleset->policy.routes[rule];
-    return route->granted >> bit & 1 ? ruleset->entries[route->sink_of_bit[bit]]->account : NULL;
+    unsigned sink = route->sink_of_bit[bit];
+    return !(route->granted >> bit & 1) ? NULL
+           : ruleset->policy.group_sinks >> sink & 1
+               ? ruleset->group_accounts[policy_flip_group(sink)]
+               : ruleset->entries[sink]->account;
 }
 
 static void give_id(struct flow_rule *rule, uint64_t *bits, unsigned bit, unsigned id)
@@ -332,6 +360,9 @@ static void disconnect(struct ruleset *ruleset)
     for (unsigned i = 0; i < ruleset->policy.rule_count; i++)
         if (ruleset->accounts[i])
             ruleset->accounts[i]->users--;
+    for (unsigned i = 0; i < MAX_GROUPS; i++)
+        if (ruleset->group_accounts[i])
+            ruleset->group_accounts[i]->users--;
     list_set_clear(&ruleset->lists);
     buffer_set_clear(&ruleset->buffers);
 }

@@ -22,6 +22,7 @@ struct ruleset {
     struct error refusal;
     uint64_t timeout_ns;
     struct account *accounts[MAX_RULES];
+    struct account *group_accounts[MAX_GROUPS];
     struct sink_entry *entries[MAX_SINKS + MAX_PORTS]; /* for the policy's sinks */
 };
 

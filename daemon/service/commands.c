@@ -93,13 +93,26 @@ static COMMAND(on_buffer)
     return begun < 0 ? -1 : begun ? AUDIENCE_NONE : AUDIENCE_BUFFER;
 }
 
+static COMMAND(on_follow)
+{
+    const char *rule = json_string_value(json_object_get(request, "rule"));
+    const json_t *text = json_object_get(request, "flow");
+    struct flow_name flow;
+    if ((text &&
+         flow_name_parse(json_is_string(text) ? json_string_value(text) : "", &flow, error)) ||
+        pipeline_follow(service->pipeline, rule ? rule : "", text ? &flow : NULL, error))
+        return -1;
+    return command_answer(client, json_line(json_pack("{sb}", "ok", true)));
+}
+
 static const struct command {
     const char *name;
     int (*run)(struct service *service, struct client *client, const json_t *request,
                struct error *error);
 } commands[] = {
-    {"status", on_status}, {"stats", on_stats},     {"reload", on_reload}, {"events", on_events},
-    {"rotate", on_rotate}, {"capture", on_capture}, {"tail", on_tail},     {"buffer", on_buffer},
+    {"status", on_status}, {"stats", on_stats},   {"reload", on_reload},
+    {"events", on_events}, {"rotate", on_rotate}, {"capture", on_capture},
+    {"tail", on_tail},     {"buffer", on_buffer}, {"follow", on_follow},
 };
 
 enum audience service_answer(void *context, struct client *client, const json_t *request)
@@ -115,7 +128,7 @@ enum audience service_answer(void *context, struct client *client, const json_t 
     else if (command == commands + COUNT_OF(commands))
         fail_usage(&error,
                    "unknown command \"%s\" (known: status, stats, reload, events, rotate, capture, "
-                   "tail, buffer)",
+                   "tail, buffer, follow)",
                    name);
     else
         audience = command->run(context, client, request, &error);

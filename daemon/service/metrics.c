@@ -13,6 +13,7 @@
 
 #include "base/clock.h"
 #include "base/thread.h"
+#include "config/endpoint.h"
 #include "stats/stats.h"
 
 #define MAX_CLIENTS 32
@@ -119,7 +120,7 @@ static void *serve(void *argument)
 struct metrics *metrics_start(const char *address, json_t *(*snapshot)(void *context),
                               void *context, struct error *error)
 {
-    int listener = metrics_listen(address, error);
+    int listener = endpoint_listen(address, false, "metrics", error);
     if (listener < 0)
         return NULL;
     struct metrics *metrics = allocate(sizeof *metrics);

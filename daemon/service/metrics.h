@@ -7,10 +7,6 @@
 
 struct metrics;
 
-/* Accepts "127.0.0.1:9464", "[::1]:9464", "localhost:9464", and ":9464" for every address. It
- * checks the form only, and its failure is bad usage. */
-int metrics_check_address(const char *address, struct error *error);
-
 /* Returns once it is listening, or NULL. Its thread calls `snapshot` for each scrape, and takes
  * over the counters that this returns. */
 struct metrics *metrics_start(const char *address, json_t *(*snapshot)(void *context),
@@ -18,6 +14,3 @@ struct metrics *metrics_start(const char *address, json_t *(*snapshot)(void *con
 
 /* Once this returns, `snapshot` is not called again. Accepts NULL. */
 void metrics_stop(struct metrics *metrics);
-
-/* Returns a listening socket that does not block, or -1. */
-int metrics_listen(const char *address, struct error *error);

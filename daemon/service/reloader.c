@@ -8,7 +8,6 @@
 #include "base/signals.h"
 #include "capture/store/place.h"
 #include "config/run_policy.h"
-#include "service/metrics.h"
 
 #define WATCH_NS (250 * MS)
 #define AGAIN_NS (20 * MS)
@@ -44,8 +43,7 @@ struct settings *reloader_load(struct reloader *reloader, const char *path,
                                const struct paths *inputs, bool may_wait, struct error *error)
 {
     uint64_t deadline_ns = clock_now() + (may_wait ? WRITER_PATIENCE_S * SECOND : 0);
-    reloader->loading =
-        (struct loading){path, inputs, NULL, &reloader->files, metrics_check_address, false};
+    reloader->loading = (struct loading){path, inputs, NULL, &reloader->files, false};
     struct settings *settings = read_settings(reloader, error);
     while (is_unsettled(reloader) && await_writer(reloader, deadline_ns)) {
         settings_free(settings);

@@ -19,6 +19,8 @@ struct counters {
     counter kept;
     counter filtered;
     counter late;
+    counter strays_waiting;
+    counter strays_unmatched;
     counter unjudged[DROP_COUNT]; /* of the packets that reached a block */
     /* Marks, as in block/undecoded.h, get these in turn. The last is for the rest. */
     struct undecoded_counter {
@@ -77,6 +79,12 @@ enum name_count {
     NAMES_OVERFLOWED,
     NAMES_SKIPPED, /* packets */
     NAME_COUNT_KINDS,
+};
+
+enum dedup_count {
+    DEDUP_DUPLICATES,
+    DEDUP_EVICTED,
+    DEDUP_COUNT_KINDS,
 };
 
 enum rule_count {

@@ -42,6 +42,9 @@ struct stats {
         bool is_expected; /* such frames never hold IP */
     } undecoded[UNDECODED_TYPES];
 
+    uint64_t dedup[DEDUP_COUNT_KINDS];
+    uint64_t strays_waiting;
+    uint64_t strays_unmatched;
     uint64_t names[NAME_COUNT_KINDS];
     uint64_t flows[FLOW_COUNT_KINDS];
     uint64_t history_bytes; /* 0 until a rule has had history */

@@ -80,6 +80,14 @@ static const struct stat_row history_rows[] = {
     {0},
 };
 
+static const struct stat_row balancing_rows[] = {
+    {"waiting_fragments", STAT_LEVEL, TOP(strays_waiting), "balancing_waiting_fragments",
+     "Kept fragments that wait for their datagram's first, to go to its member of a group."},
+    {"lone_fragments", STAT_TOTAL, TOP(strays_unmatched), "balancing_lone_fragments_total",
+     "Fragments that went to a member by their addresses alone, as no first came in time."},
+    {0},
+};
+
 static const struct stat_row tail_rows[] = {
     {"sent", STAT_TOTAL, TOP(tail.sent), "tail_sent_packets_total",
      "Packets passed to live readers."},
@@ -135,7 +143,7 @@ static const struct stat_row rule_rows[] = {
     {"short_histories", STAT_TOTAL, RULE(counts[RULE_SHORT_HISTORIES]),
      "rule_short_histories_total", "Flows some of whose history was no longer held."},
     {"cut_off", STAT_TOTAL, RULE(counts[RULE_CUT_OFF]), "rule_cut_off_packets_total",
-     "Packets left out by the rule's cutoff."},
+     "Packets left out by the rule's cutoff or cutoff_encrypted."},
     {"withheld", STAT_TOTAL, RULE(counts[RULE_WITHHELD]), "rule_withheld_packets_total",
      "Packets of followed flows that a kernel which changes packets did not send."},
     {"first_events_suppressed", STAT_TOTAL, RULE(counts[RULE_FIRST_EVENTS_SUPPRESSED]),
@@ -182,6 +190,10 @@ const struct stat_row stat_rows[] = {
      .is_headline = true},
     {"late", STAT_TOTAL, TOP(late), "late_packets_total",
      "Packets out of time order, because a queue stalled."},
+    {"duplicates", STAT_TOTAL, TOP(dedup[DEDUP_DUPLICATES]), "duplicate_packets_total",
+     "Copies that dedup left out. They also count as filtered."},
+    {"dedup_evictions", STAT_TOTAL, TOP(dedup[DEDUP_EVICTED]), "dedup_evictions_total",
+     "Packets that dedup forgot early, so that a copy would have been kept."},
     {"undecoded", STAT_BY_TYPE, TOP(undecoded), "undecoded_packets_total",
      "Frames in which a rule needed IP and found none.", .label = "ether_type"},
     {"events_lost", STAT_TOTAL, TOP(events_lost), "events_lost_total",
@@ -194,6 +206,7 @@ const struct stat_row stat_rows[] = {
     {"flows", STAT_GROUP, .members = flow_rows},
     {"names", STAT_GROUP, .members = name_rows},
     {"history", STAT_GROUP, .members = history_rows},
+    {"balancing", STAT_GROUP, .members = balancing_rows},
     {"tail", STAT_GROUP, .members = tail_rows},
     {"ports", STAT_PORTS, .label = "port", .members = port_rows},
     {"rules", STAT_RULES, .label = "rule", .members = rule_rows, .is_sparse = true},

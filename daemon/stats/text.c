@@ -137,6 +137,12 @@ void stats_log(const struct stats *stats, bool live)
     if (stats->late)
         log_warning("%" PRIu64 " packets are out of time order, because a queue stalled",
                     stats->late);
+    if (stats->dedup[DEDUP_DUPLICATES])
+        log_info("duplicates among those filtered: %" PRIu64, stats->dedup[DEDUP_DUPLICATES]);
+    if (stats->dedup[DEDUP_EVICTED])
+        log_warning("duplicates may have been kept: dedup had no room to remember %" PRIu64
+                    " packets for its whole time",
+                    stats->dedup[DEDUP_EVICTED]);
     log_names(stats->names);
     log_undecoded(stats);
     log_flows(stats);

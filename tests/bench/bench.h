@@ -1,9 +1,11 @@
 /* What gpucap-bench has been asked to measure. */
 #pragma once
 
+#include "programs/shared_options.h"
 #include "workload.h"
 
 #define MAX_REPEATS 25
+#define BALANCED_PORTS 4
 
 enum rate_kind {
     RATE_NO_DROP,
@@ -24,6 +26,9 @@ struct bench {
     const char *output; /* NULL is a temporary file */
     bool forwards;      /* to a port, in place of any file */
     const char *follow; /* the expression of a second rule, which follows flows; or NULL */
+    struct ids_options ids;
+    struct port_settings port; /* only its `strip` is set */
+    bool tunnels;
     bool tails;
     bool checks_only_counts;
     int damage; /* an enum damage */
@@ -51,6 +56,18 @@ static inline bool bench_reassembles(const struct bench *bench)
     return bench->connection_period ||
            (bench->replay && (rule_has_names(&bench->settings->rules[0]) ||
                               bench->workload.kind == WORKLOAD_DOMAINS));
+}
+
+static inline unsigned bench_null_ports(const struct bench *bench)
+{
+    return bench->ids.balances ? BALANCED_PORTS : bench->forwards;
+}
+
+/* Whether the oracle, which takes each frame as it is, may expect more than is due. */
+static inline bool bench_keeps_fewer(const struct bench *bench)
+{
+    return (bench->settings->dedup_ns && !bench->flows) ||
+           (bench->replay && bench->settings->rules[0].cutoff_encrypted);
 }
 
 static inline bool bench_searches(const struct bench *bench)

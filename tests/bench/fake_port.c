@@ -1,6 +1,8 @@
 #include "fake_port.h"
 
 #include <rte_ethdev.h>
+#include <rte_ip.h>
+#include <rte_vxlan.h>
 
 #include "base/clock.h"
 #include "base/signals.h"
@@ -20,7 +22,7 @@ unsigned fake_port_ring_size(void)
 
 static unsigned data_bytes(const struct frame_set *frame_set)
 {
-    return MAX(frame_set->largest, RTE_MBUF_DEFAULT_DATAROOM);
+    return MAX(frame_set->largest + TUNNEL_BYTES, RTE_MBUF_DEFAULT_DATAROOM);
 }
 
 size_t fake_port_memory_bytes(const struct frame_set *frame_set)
@@ -105,7 +107,7 @@ static void rewrite(const struct fake_port *fake_port, struct rte_mbuf *mbufs[],
 {
     uint8_t *frames[count];
     for (uint16_t i = 0; i < count; i++) {
-        frames[i] = rte_pktmbuf_mtod(mbufs[i], uint8_t *);
+        frames[i] = rte_pktmbuf_mtod(mbufs[i], uint8_t *) + fake_port->wrapping_bytes;
         __builtin_prefetch(frames[i], 1);
     }
     generator_vary(&fake_port->generator, counter_get(&fake_port->delivered), frames, count);
@@ -138,6 +140,26 @@ static uint16_t supply(uint16_t port, uint16_t queue, struct rte_mbuf *mbufs[], 
     return count;
 }
 
+static void put_tunnel(void *to, uint16_t frame_size)
+{
+    struct __attribute__((packed, aligned(2))) {
+        struct rte_ether_hdr ethernet;
+        struct rte_ipv4_hdr ip;
+        struct rte_udp_hdr udp;
+        struct rte_vxlan_hdr vxlan;
+    } headers = {
+        .ethernet.ether_type = RTE_BE16(RTE_ETHER_TYPE_IPV4),
+        .ip = {.version_ihl = RTE_IPV4_VHL_DEF,
+               .total_length = rte_cpu_to_be_16(TUNNEL_BYTES - RTE_ETHER_HDR_LEN + frame_size),
+               .next_proto_id = IPPROTO_UDP},
+        .udp = {.dst_port = RTE_BE16(RTE_VXLAN_DEFAULT_PORT),
+                .dgram_len = rte_cpu_to_be_16(RTE_ETHER_VXLAN_HLEN + frame_size)},
+        .vxlan.vx_flags = RTE_BE32(0x08000000),
+    };
+    static_assert(sizeof headers == TUNNEL_BYTES, "with no padding");
+    memcpy(to, &headers, sizeof headers);
+}
+
 static void fill_pool(const struct fake_port *fake_port)
 {
     const struct generator *generator = &fake_port->generator;
@@ -145,6 +167,8 @@ static void fill_pool(const struct fake_port *fake_port)
         size_t number = i ^ (fake_port->damage == DAMAGE_ORDER);
         uint16_t size = (uint16_t)generator_frame(generator, number)->size;
         struct rte_mbuf *mbuf = must(rte_pktmbuf_alloc(fake_port->pool));
+        if (fake_port->wrapping_bytes)
+            put_tunnel(must(rte_pktmbuf_append(mbuf, TUNNEL_BYTES)), size);
         uint8_t *data = must(rte_pktmbuf_append(mbuf, size));
         generator_copy(generator, number, data);
         if (fake_port->damage == DAMAGE_BYTES)

@@ -36,7 +36,11 @@ enum damage {
 };
 extern const char *const damage_names[];
 
+/* Ethernet, IPv4, UDP and VXLAN. */
+#define TUNNEL_BYTES 50
+
 struct fake_port {
+    unsigned wrapping_bytes; /* 0, or those before each frame */
     struct generator generator;
     const struct oracle *followed; /* for the rule of --follow; or NULL */
     enum damage damage;

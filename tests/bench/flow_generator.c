@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define IDENTIFICATION_AT 18
 #define SOURCE_AT 26
 #define PROTOCOL_AT 23
 #define SEQUENCE_AT 38
@@ -39,6 +40,9 @@ void flow_generator_address(const struct flow_generator *flow_generator, uint64_
             uint32_t sequence = htonl(sent * (frame_set->frames[i].size - TCP_PAYLOAD_AT));
             memcpy(frames[done] + (is_tcp ? SEQUENCE_AT : SOURCE_AT), &sequence, sizeof sequence);
             memcpy(frames[done] + SOURCE_AT, &source, sizeof source);
+            if (flow_generator->numbers_packets)
+                memcpy(frames[done] + IDENTIFICATION_AT, &(uint16_t){(uint16_t)sent},
+                       sizeof(uint16_t));
         }
     }
 }

@@ -7,8 +7,9 @@
 struct flow_generator {
     const struct frame_set *frame_set;
     uint32_t queue;
-    uint32_t turns;   /* flows for each frame; 0 leaves the frames as they are */
-    int64_t *dropped; /* for each flow, how many more than for the one before it */
+    uint32_t turns;       /* flows for each frame; 0 leaves the frames as they are */
+    bool numbers_packets; /* in their IP identification, so that none is a copy */
+    int64_t *dropped;     /* for each flow, how many more than for the one before it */
 };
 
 /* It has at least `flows`. */

@@ -57,17 +57,20 @@ static int run_trials(struct testbed *testbed, struct report *report, struct err
     return isinf(plan.load.mpps) ? 0 : trial_run(testbed, &plan, &report->control, error);
 }
 
-/* The port if it forwards, and otherwise the file. Captures come before ports. */
-static const struct sink_counts *main_output(const struct report *report)
+/* The ports if it forwards, and otherwise the file. Captures come before ports. */
+static struct sink_counts main_output(const struct report *report)
 {
-    return &report->stats.sinks[report->bench->follow != NULL].counts;
+    struct sink_counts total = {0};
+    for (unsigned i = report->bench->follow != NULL; i < report->stats.sink_count; i++)
+        sink_counts_add(&total, report->stats.sinks[i].counts);
+    return total;
 }
 
 static int check_port(const struct testbed *testbed, struct report *report, struct error *error)
 {
     const struct stats *stats = &report->stats;
     struct null_port_counts counts = null_port_count(testbed->null_port);
-    uint64_t sent = main_output(report)->sent;
+    uint64_t sent = main_output(report).sent;
     report->checked_at_port = counts.inspected;
     if (counts.frames != sent)
         return fail(error, "wrong result: the port got %" PRIu64 " packets, not %" PRIu64,
@@ -93,9 +96,9 @@ static int check_file(const struct testbed *testbed, struct report *report, stru
     return 0;
 }
 
-static int check_output(const struct sink_counts *counts, uint64_t due, struct error *error)
+static int check_output(struct sink_counts counts, uint64_t due, struct error *error)
 {
-    uint64_t accounted = counts->sent + sink_counts_lost(*counts);
+    uint64_t accounted = counts.sent + sink_counts_lost(counts);
     if (accounted != due)
         return fail(error, "wrong result: an output sent or lost %" PRIu64 " packets, not %" PRIu64,
                     accounted, due);
@@ -107,10 +110,13 @@ static bool is_kept_right(const struct testbed *testbed, const struct report *re
 {
     const struct stats *stats = &report->stats;
     uint64_t unread = stats_dropped(stats) + stats->names[NAMES_SKIPPED];
+    uint64_t left_out = stats->dedup[DEDUP_DUPLICATES] + stats->rules[0].counts[RULE_CUT_OFF];
     if (testbed->scenario->oracle.differs_by_lap)
         return true;
     return stats->kept <= report->expected_kept &&
-           report->expected_kept - stats->kept <= (bench_reassembles(report->bench) ? unread : 0);
+           report->expected_kept - stats->kept <=
+               (bench_reassembles(report->bench) ? unread : 0) +
+                   (bench_keeps_fewer(report->bench) ? left_out : 0);
 }
 
 static int check_counts(const struct testbed *testbed, const struct report *report,
@@ -130,7 +136,7 @@ static int check_counts(const struct testbed *testbed, const struct report *repo
                     " of %" PRIu64,
                     stats->kept, stats->received, report->expected_kept, delivered);
     if (check_output(main_output(report), stats->kept, error) ||
-        (report->bench->follow && check_output(&stats->sinks[0].counts, followed, error)))
+        (report->bench->follow && check_output(stats->sinks[0].counts, followed, error)))
         return -1;
     if (report->tail_read != stats->tail.sent)
         return fail(error, "wrong result: the tail client read %" PRIu64 " packets, not %" PRIu64,

@@ -152,8 +152,10 @@ static int open_ports(struct loop *loop, const struct scenario *scenario, unsign
         if (ports[i]->ops->start(ports[i], error))
             return -1;
     rte_eth_dev_get_port_by_name(FAKE_PORT_DEVICE, &loop->receive_port);
-    rte_eth_dev_get_port_by_name(NULL_DEVICE, &loop->transmit_port);
-    return loop->forwards && !null_port_attach(queues, NULL, 0, error) ? -1 : 0;
+    char *device = null_port_device(0);
+    rte_eth_dev_get_port_by_name(device, &loop->transmit_port);
+    free(device);
+    return loop->forwards && !null_port_attach(1, queues, NULL, 0, error) ? -1 : 0;
 }
 
 static int equip(const struct loop *loop, struct spinner *spinner, struct error *error)

@@ -11,7 +11,6 @@
 #include "contenders.h"
 #include "contest.h"
 #include "peer.h"
-#include "programs/flow_options.h"
 #include "programs/shared_options.h"
 
 #define DEFAULT_EXPRESSION "udp port 53"
@@ -107,6 +106,12 @@ OPTION_HANDLER(set_output, struct bench)
 OPTION_HANDLER(set_forward, struct bench)
 {
     self->forwards = true;
+    return 0;
+}
+
+OPTION_HANDLER(set_tunnels, struct bench)
+{
+    self->tunnels = true;
     return 0;
 }
 
@@ -217,6 +222,7 @@ static const struct option_row rows[] = {
     {0, "frames", "N", "how many distinct frames each queue has (65536)", set_frames},
     {0, "payload", "KIND", "what they hold: random or text (random)", set_filling},
     {0, "flows", "N", "make them so many flows (with flow options, 1000000)", set_flows},
+    {0, "vxlan", NULL, "send them inside VXLAN, for --strip to take off", set_tunnels},
     {0, "replay", "FILE", "loop this capture instead", set_replay},
     {0, "queues", "N", "receive queues (as many as a NIC would get)", set_queues},
     {0, "rate", "RATE", "in Mpps, as 100Gbit, as 50% of the no-drop rate, or max", set_rate},
@@ -227,7 +233,8 @@ static const struct option_row rows[] = {
      set_contenders},
     {0, "rules", "N", "add made-up expressions, up to so many rules", set_rules},
     {0, "reload", "TIME", "reload the rules this often, beside a run without", set_reload},
-    {0, "forward", NULL, "send to a null port; with --rate, report the latency", set_forward},
+    {0, "forward", NULL, "send to a null port, or with --balance four; with --rate, report latency",
+     set_forward},
     {0, "transmit-queues", "N", "on so many queues, with no order among them (1)",
      set_transmit_queues},
     {0, "follow", "EXPRESSION", "with --forward, also record the flows that meet this", set_follow},
@@ -282,8 +289,16 @@ static int check_clashes(const struct bench *bench, const struct rule_settings *
          bench->rule_count > 1 || bench->workload.kind == WORKLOAD_ADDRESSES || bench->flows))
         return fail_usage(
             error, "the oracle knows only --except-addresses, on fixed addresses and one rule");
-    if (bench->forwards && (bench->output || rule->history_ns))
-        return fail_usage(error, "--forward writes no file, so it takes neither -w nor --history");
+    if (bench->forwards && bench->output)
+        return fail_usage(error, "--forward writes no file, so it takes no -w");
+    if (bench->ids.balances && !bench->forwards)
+        return fail_usage(error, "--balance needs --forward");
+    if (bench->tunnels && (!is_plain || !bench->port.strip || bench->replay || bench->tails ||
+                           bench->follow || bench->rule_count > 1))
+        return fail_usage(error, "--vxlan needs --strip, made-up frames and one plain expression");
+    if (bench->contenders &&
+        (bench->port.strip || bench->ids.balances || bench->settings->dedup_ns))
+        return fail_usage(error, "--compare takes none of --dedup, --strip and --balance");
     if (bench->stripes && (bench->forwards || bench->contenders))
         return fail_usage(error, "--stripes takes neither --forward nor --compare");
     if (bench->transmit_queues && !bench->forwards)
@@ -304,16 +319,19 @@ static int parse(struct bench *bench, int count, char *arguments[], struct error
 {
     struct rule_settings *rule = settings_add_rule(bench->settings, "filter", error);
     const struct option_table tables[] = {
-        OPTION_TABLE(rows, bench), list_options(bench->settings, rule),
-        flow_options(bench->settings), kernel_options(rule), pipeline_options(bench->settings)};
+        OPTION_TABLE(rows, bench),     list_options(bench->settings, rule),
+        flow_options(bench->settings), ids_options(&bench->ids, bench->settings, &bench->port),
+        kernel_options(rule),          pipeline_options(bench->settings)};
     int result = options_parse(&(struct command_line){usage, notes, tables, COUNT_OF(tables), NULL},
                                count, arguments, &rule->match, error);
     if (result)
         return result;
     if (!bench->flows && (rule_has_flows(rule) || rule->stream || bench->follow))
         bench->flows = DEFAULT_FLOWS;
-    if (check_workload(bench, rule, error) || check_clashes(bench, rule, error) ||
-        flow_options_check(bench->settings, true, error))
+    if (!bench->flows && (bench->settings->dedup_ns || bench->ids.balances) && !bench->replay &&
+        bench->workload.kind != WORKLOAD_ADDRESSES && !bench->connection_period)
+        bench->flows = DEFAULT_FLOWS;
+    if (check_workload(bench, rule, error) || check_clashes(bench, rule, error))
         return -1;
     if (!rule->match && is_only_an_expression(rule) && !bench->workload.kind)
         settings_set_text(&rule->match, DEFAULT_EXPRESSION);

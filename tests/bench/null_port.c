@@ -5,10 +5,12 @@
 #include <rte_ethdev.h>
 
 #include "base/no_fork.h"
+#include "bench.h"
 #include "stamp.h"
 
 /* Timing every frame would slow the port. A prime falls on every place in a burst. */
 #define SAMPLE_ONE_IN 17
+#define QUEUES_MOST MAX(BALANCED_PORTS *MAX_TRANSMIT_QUEUES, FAKE_PORT_QUEUES)
 
 /* What a transmit queue has seen of one receive queue. */
 struct arrivals {
@@ -32,11 +34,14 @@ struct null_port {
     unsigned fake_port_count;
     unsigned queue_count;
     struct histogram *waits;
-    void *queue_data[FAKE_PORT_QUEUES];
-    struct transmit_queue queues[FAKE_PORT_QUEUES];
+    void *queue_data[QUEUES_MOST];
+    struct transmit_queue queues[QUEUES_MOST];
 };
 
-_Static_assert(MAX_TRANSMIT_QUEUES <= FAKE_PORT_QUEUES, "there is room for every transmit queue");
+char *null_port_device(unsigned number)
+{
+    return text_format("net_null%u", number);
+}
 
 static void time_sample(struct transmit_queue *queue, struct rte_mbuf *mbufs[], uint16_t count)
 {
@@ -92,14 +97,27 @@ static uint16_t transmit(void *context, struct rte_mbuf *mbufs[], uint16_t count
     return count;
 }
 
-struct null_port *null_port_attach(unsigned queue_count, const struct fake_port fake_ports[],
-                                   unsigned fake_port_count, struct error *error)
+static int take_over(unsigned number, void **queue_data, struct error *error)
 {
     uint16_t port;
-    if (rte_eth_dev_get_port_by_name(NULL_DEVICE, &port)) {
-        fail(error, "cannot attach to " NULL_DEVICE);
-        return NULL;
-    }
+    char *device = null_port_device(number);
+    int result = rte_eth_dev_get_port_by_name(device, &port)
+                     ? fail(error, "cannot attach to %s", device)
+                     : 0;
+    free(device);
+    if (result)
+        return -1;
+    /* A transmit callback could not do this: the driver would still get, and free, each frame. */
+    rte_eth_fp_ops[port].tx_pkt_burst = transmit;
+    rte_eth_fp_ops[port].txq.data = queue_data;
+    return 0;
+}
+
+struct null_port *null_port_attach(unsigned port_count, unsigned queues_each,
+                                   const struct fake_port fake_ports[], unsigned fake_port_count,
+                                   struct error *error)
+{
+    unsigned queue_count = port_count * queues_each;
     struct null_port *null_port = no_fork_allocate(sizeof *null_port);
     null_port->fake_ports = fake_ports;
     null_port->fake_port_count = fake_port_count;
@@ -110,9 +128,12 @@ struct null_port *null_port_attach(unsigned queue_count, const struct fake_port 
         null_port->queues[i].waits = &null_port->waits[i];
         null_port->queue_data[i] = &null_port->queues[i];
     }
-    /* A transmit callback could not do this: the driver would still get, and free, each frame. */
-    rte_eth_fp_ops[port].tx_pkt_burst = transmit;
-    rte_eth_fp_ops[port].txq.data = null_port->queue_data;
+    for (unsigned i = 0; i < port_count; i++) {
+        if (take_over(i, null_port->queue_data + (size_t)i * queues_each, error)) {
+            null_port_free(null_port);
+            return NULL;
+        }
+    }
     return null_port;
 }
 

@@ -1,11 +1,12 @@
-/* The benchmark's stand-in for a port that is forwarded to. It is DPDK's null device with another
- * transmit routine, which frees frames in bulk as a NIC's driver does. */
+/* The benchmark's stand-in for the ports that are forwarded to. Each is DPDK's null device with
+ * another transmit routine, which frees frames in bulk as a NIC's driver does. */
 #pragma once
 
 #include "fake_port.h"
 #include "histogram.h"
 
-#define NULL_DEVICE "net_null0"
+/* The caller frees it. */
+char *null_port_device(unsigned number);
 
 /* What it does with the frames' stamps. */
 enum inspection {
@@ -24,9 +25,10 @@ struct null_port_counts {
     uint64_t overtaken;    /* by a later one from another receive queue */
 };
 
-/* Once the device has started, and before anything transmits. Returns NULL on failure. */
-struct null_port *null_port_attach(unsigned queue_count, const struct fake_port fake_ports[],
-                                   unsigned fake_port_count, struct error *error);
+/* Once the devices have started, and before anything transmits. Returns NULL on failure. */
+struct null_port *null_port_attach(unsigned port_count, unsigned queues_each,
+                                   const struct fake_port fake_ports[], unsigned fake_port_count,
+                                   struct error *error);
 
 /* Once the device has stopped. Accepts NULL. */
 void null_port_free(struct null_port *null_port);

@@ -83,8 +83,10 @@ static int filter_file(const struct rule_settings *rule, const char *input, cons
     settings_add_input(settings, input);
     settings_add_capture(settings, "oracle", output, error);
     settings->rules[settings->rule_count++] = *rule;
-    settings->rules[0].to[0] = (struct sink_ref){false, 0};
-    settings->rules[0].flow = false;
+    settings->rules[0].to[0] = (struct sink_ref){SINK_CAPTURE, 0};
+    memset(settings->rules[0].reached, 0, sizeof rule->reached);
+    settings->rules[0].reached[SINK_CAPTURE] = 1;
+    settings->rules[0].flow = settings->rules[0].cutoff_encrypted = false;
     settings->rules[0].except = 0;
     settings->rules[0].history_ns = settings->rules[0].cutoff_bytes = 0;
     struct pipeline *pipeline = pipeline_open(settings, NULL, error);

@@ -24,7 +24,8 @@ static int make_workload(struct scenario *scenario, struct rule_settings *rule, 
     if (bench->connection_period)
         connections_add(&bench->workload, &scenario->frame_set, bench->connection_period);
     scenario->frame_bytes =
-        (double)scenario->frame_set.total_bytes / (double)scenario->frame_set.count;
+        (double)scenario->frame_set.total_bytes / (double)scenario->frame_set.count +
+        bench->tunnels * TUNNEL_BYTES;
     if (!bench->replay && bench->workload.kind == WORKLOAD_DOMAINS)
         names_make(&scenario->names, &bench->workload);
     if (!bench->workload.kind)
@@ -71,16 +72,22 @@ static int complete_rules(const struct bench *bench, struct error *error)
         rule->match = made_up_expression(settings->rule_count - 1);
         free(name);
     }
+    /* The null ports will follow the fake one. */
+    struct sink_ref to = {bench->forwards ? SINK_PORT : SINK_CAPTURE, bench->forwards};
+    if (bench->ids.balances) {
+        struct group_settings *group = must(settings_add_group(settings, "balance", error));
+        group->members[SINK_PORT] = (uint32_t)bits_below(BALANCED_PORTS) << 1;
+        to = (struct sink_ref){SINK_GROUP, 0};
+    }
     for (unsigned i = 0; i < bench->rule_count; i++)
-        if (rule_add_sink(&settings->rules[i], (struct sink_ref){bench->forwards, bench->forwards},
-                          error))
+        if (rule_add_sink(settings, &settings->rules[i], to, error))
             return -1;
     if (!bench->follow)
         return 0;
     struct rule_settings *rule = must(settings_add_rule(settings, "follow", error));
     settings_set_text(&rule->match, bench->follow);
     rule->flow = true;
-    return rule_add_sink(rule, (struct sink_ref){false, 0}, error);
+    return rule_add_sink(settings, rule, (struct sink_ref){SINK_CAPTURE, 0}, error);
 }
 
 /* The oracle has compiled the expression already. */
@@ -105,6 +112,7 @@ static bool can_check_packets(const struct scenario *scenario)
     const struct bench *bench = scenario->bench;
     const struct rule_settings *rule = &bench->settings->rules[0];
     bool can = !bench->checks_only_counts && !bench_reassembles(bench) && !rule->kernel &&
+               !bench_keeps_fewer(bench) && !(bench->replay && bench->port.strip) &&
                !reads_mac_addresses(rule->match) && !reads_mac_addresses(bench->follow);
     for (size_t i = 0; i < scenario->frame_set.count; i++)
         can &= scenario->frame_set.frames[i].size >= ETHER_HDR_LEN;
@@ -150,6 +158,12 @@ int scenario_make(struct scenario *scenario, const struct bench *bench, struct e
         (bench->follow && judge_followed(scenario, error)))
         return -1;
     scenario->checks_packets = can_check_packets(scenario);
+    /* The oracle has had the frames as they are inside. */
+    struct rule_settings *rule = &bench->settings->rules[0];
+    if (bench->tunnels) {
+        rule->inner = rule->match;
+        rule->match = NULL;
+    }
     return 0;
 }
 
@@ -184,15 +198,20 @@ void scenario_add_ports(const struct scenario *scenario, unsigned queues, unsign
     struct settings *settings = scenario->bench->settings;
     struct error error;
     settings_add_port(settings, FAKE_PORT_DEVICE, FAKE_PORT_DEVICE, &error)->queues = queues;
-    if (scenario->bench->forwards) {
-        struct port_settings *null = settings_add_port(settings, NULL_DEVICE, NULL_DEVICE, &error);
+    unsigned null_ports = bench_null_ports(scenario->bench);
+    for (unsigned i = 0; i < null_ports; i++) {
+        char *device = null_port_device(i);
+        struct port_settings *null = settings_add_port(settings, device, device, &error);
+        free(device);
+        null->strip = scenario->bench->port.strip;
         null->queues = null_queues;
         null->receive = null_queues;
         null->transmit_queues = (unsigned)MAX(scenario->bench->transmit_queues, 1);
     }
     size_t memory =
         EAL_BASE_BYTES +
-        (queues + null_queues + 2 * scenario->bench->transmit_queues) * EAL_QUEUE_BYTES +
+        (queues + null_queues + 2 * MAX(scenario->bench->transmit_queues, 1) * null_ports) *
+            EAL_QUEUE_BYTES +
         queues * fake_port_memory_bytes(&scenario->frame_set);
     char *eal = text_format("-m %zu %s", memory / MIB, settings->eal ? settings->eal : "");
     free(settings->eal);
@@ -215,6 +234,8 @@ int scenario_attach(const struct scenario *scenario, struct fake_port *fake_port
     };
     flow_generator_init(&generator->flow_generator, &scenario->frame_set, queue,
                         howmany(bench->flows, report->queues));
+    generator->flow_generator.numbers_packets = bench->settings->dedup_ns;
+    fake_port->wrapping_bytes = bench->tunnels * TUNNEL_BYTES;
     report->flows += flow_generator_size(&generator->flow_generator);
     fake_port->followed = bench->follow ? &scenario->followed : NULL;
     fake_port->damage = bench->damage;

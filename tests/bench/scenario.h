@@ -25,7 +25,8 @@ void scenario_clear(struct scenario *scenario);
 /* What is known before any run. */
 struct report scenario_report(const struct scenario *scenario);
 
-/* Adds the fake port to the settings, and then the null port if it forwards. Once for a process. */
+/* Adds the fake port to the settings, and then the null ports if it forwards. Once for a process.
+ */
 void scenario_add_ports(const struct scenario *scenario, unsigned queues, unsigned null_queues);
 
 /* Fills in a fake port, and attaches it. */

@@ -30,6 +30,7 @@ static int add_stripes(struct testbed *testbed, struct error *error)
     if (!capture)
         return -1;
     capture->preserving = true;
+    capture->strip = bench->port.strip;
     capture->stripes = (uint32_t)bench->stripes;
     capture->rotate_bytes = STRIPE_FILE_BYTES;
     capture->keep_files = bench->output ? 0 : 2 * bench->stripes;
@@ -47,6 +48,7 @@ static int add_capture(struct testbed *testbed, struct error *error)
     struct capture_settings *capture = settings_add_capture(bench->settings, "output", path, error);
     if (!capture)
         return -1;
+    capture->strip = bench->port.strip;
     capture->preserving = bench->indexes && bench->output;
     bool takes_another_name = capture->preserving && access(path, F_OK) == 0;
     if (!capture->compressed && capture->format != FORMAT_TEXT && !takes_another_name)
@@ -62,8 +64,9 @@ static int attach_ports(struct testbed *testbed, struct report *report, struct e
             return -1;
     if (!bench->forwards)
         return 0;
-    testbed->null_port = null_port_attach((unsigned)MAX(bench->transmit_queues, 1),
-                                          testbed->fake_ports, testbed->queues, error);
+    testbed->null_port =
+        null_port_attach(bench_null_ports(bench), (unsigned)MAX(bench->transmit_queues, 1),
+                         testbed->fake_ports, testbed->queues, error);
     return testbed->null_port ? 0 : -1;
 }
 

@@ -45,7 +45,8 @@ static uint64_t output_losses(const struct stats *stats)
 
 static uint64_t losses(const struct stats *stats)
 {
-    return stats_dropped(stats) + stats->names[NAMES_SKIPPED] + output_losses(stats);
+    return stats_dropped(stats) + stats->names[NAMES_SKIPPED] + stats->dedup[DEDUP_EVICTED] +
+           output_losses(stats);
 }
 
 /* Until then the buffer soaks up whatever the later stages cannot take. */

@@ -30,7 +30,7 @@ static int add_rule(struct settings *settings, const char *folder, const char *t
     rule->readonly = after(text, "readonly:");
     const char *kernel = after(text, rule->readonly ? "readonly:" : "kernel:");
     settings_set_text(kernel ? &rule->kernel : &rule->match, kernel ? kernel : text);
-    return rule_add_sink(rule, (struct sink_ref){false, number}, error);
+    return rule_add_sink(settings, rule, (struct sink_ref){SINK_CAPTURE, number}, error);
 }
 
 static int parse(struct settings *settings, int count, char *arguments[], struct error *error)

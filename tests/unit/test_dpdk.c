@@ -18,7 +18,8 @@ static int open_port(void **state)
     (void)state;
     settings = settings_new();
     settings_add_port(settings, "ring", "net_ring0", &error);
-    rule_add_sink(settings_add_rule(settings, "all", &error), (struct sink_ref){true, 0}, &error);
+    rule_add_sink(settings, settings_add_rule(settings, "all", &error),
+                  (struct sink_ref){SINK_PORT, 0}, &error);
     if (ports_open(settings, ports, &error) || ports[0]->ops->start(ports[0], &error))
         return (int)error_report(&error);
     dpdk = CONTAINER_OF(ports[0], struct dpdk_port, port);

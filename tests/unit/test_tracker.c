@@ -72,8 +72,8 @@ static int set_up(void **state)
         .listening = {3},
         .newest_id = 2,
         .timeouts = {TIMEOUT_NS, TIMEOUT_NS, TIMEOUT_NS},
-        .rules = {{1, 0, 250, 0, 0, &rig->got.matches[0], .cut_off = &rig->got.cut_off[0]},
-                  {2, 0, 1000, 0, 0, &rig->got.matches[1], .cut_off = &rig->got.cut_off[1]}},
+        .rules = {{1, 0, 250, .matches = &rig->got.matches[0], .cut_off = &rig->got.cut_off[0]},
+                  {2, 0, 1000, .matches = &rig->got.matches[1], .cut_off = &rig->got.cut_off[1]}},
     };
     return 0;
 }

@@ -115,13 +115,13 @@ static struct writer *start(struct output given, const struct capture_settings *
     writer->sink.queue_count = 1;
     writer->sink.link_type = supply->link.type;
     writer->sink.takes_any_link = capture->format != FORMAT_PCAP;
+    writer->sink.strips = capture->strip;
     writer->sink.has_comments = capture->comments;
     writer->sink.place = strcmp(capture->path, "-") ? writer->capture.path : "standard output";
     writer->layout = (struct record_layout){
         .coding = format->coding,
         .snaplen = capture->format == FORMAT_TEXT ? MAX_PACKET_BYTES
-                   : capture->snaplen             ? MIN(supply->link.snaplen, capture->snaplen)
-                                                  : supply->link.snaplen,
+                                                  : capture_snaplen(capture, supply->link.snaplen),
         .nanoseconds = capture->nanoseconds,
         .has_comments = capture->comments,
     };
@@ -224,9 +224,13 @@ uint64_t writer_hasten(struct writer *writer)
 
 void writer_watch(struct writer *writer, uint64_t now_ns)
 {
-    FOR_EACH_STRIPE (writer)
+    bool is_down = true;
+    FOR_EACH_STRIPE (writer) {
+        is_down &= stripe->is_losing;
         if (writer->opened > 1 && has_open_files(writer))
             stripe_watch(stripe, now_ns);
+    }
+    writer->sink.is_down = is_down;
 }
 
 void writer_inherit(struct writer *writer, const struct writer *earlier)

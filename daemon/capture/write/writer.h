@@ -36,7 +36,8 @@ bool writer_list_files(struct writer *writer, struct paths *paths);
  * in the record of losses; UINT64_MAX if all are. */
 uint64_t writer_hasten(struct writer *writer);
 
-/* Call it regularly. It complains of a stripe that has stalled, which no loss would show. */
+/* Call it regularly. It tells whether the sink is down, and complains of a stripe that has stalled,
+ * which no loss would show. */
 void writer_watch(struct writer *writer, uint64_t now_ns);
 
 /* Has its next packet tell of the losses that came after an ended writer's last one. */

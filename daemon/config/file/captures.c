@@ -50,12 +50,23 @@ static char *pattern_in(const char *folder, const char *typed)
     return pattern;
 }
 
+static int set_address(node *group, struct capture_settings *capture, struct error *error)
+{
+    capture_set_path(capture, node_text(node_member(group, "path")));
+    if (capture_rotates(capture) || capture_expires(capture) || node_member(group, "folders") ||
+        capture->post_rotate.count)
+        return fail_usage(error, "%s has no files, so it takes no key for them", capture->path);
+    return capture_check_address(capture->path, error);
+}
+
 static int set_paths(node *group, const struct filling *filling, struct error *error)
 {
     struct capture_settings *capture = filling->part;
     const char *typed = node_text(node_member(group, "path"));
     node *folders = node_member(group, "folders");
     bool is_standard = strcmp(typed, "-") == 0;
+    if (capture_address(typed))
+        return set_address(group, capture, error);
     if (is_standard && capture->stripes > 1)
         return fail_usage(error, "standard output cannot have stripes");
     if (is_standard && (capture_rotates(capture) || capture_expires(capture) || folders ||

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/log.h"
+#include "config/endpoint.h"
 #include "config/file/parts.h"
 
 static int read_tunnel_port(node *port, const char *tunnel, struct settings *settings,
@@ -47,6 +48,7 @@ static const struct key top_keys[] = {
     {"tunnel_ports", KIND_GROUP, read_tunnel_ports, .example = "{ vxlan = [4788]; }"},
     {"ports", KIND_LIST, .example = "( { name = \"tap\"; device = \"eth1\"; } )"},
     {"captures", KIND_LIST, .example = "( { name = \"hits\"; path = \"hits.pcap\"; } )"},
+    {"groups", KIND_LIST, .example = "( { name = \"ids\"; members = [\"ids1\", \"ids2\"]; } )"},
     {"rules", KIND_LIST, .example = "( { name = \"all\"; to = [\"hits\"]; } )"},
     {0},
 };
@@ -141,7 +143,7 @@ static int check_whole(node *root, const struct filling *top, const struct loadi
         fail_usage(error, "buffer must be at least %uM: 1M for each queue", queues);
         return fail_at(error, node_member(root, "buffer"), top);
     }
-    if (differ(settings->metrics, "") && loading->check_address(settings->metrics, error))
+    if (differ(settings->metrics, "") && endpoint_check(settings->metrics, error))
         return fail_at(error, node_member(root, "metrics"), top);
     if (!settings->rule_count)
         log_warning("%s has no rule, so nothing is kept", loading->path);

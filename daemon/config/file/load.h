@@ -11,8 +11,7 @@ struct loading {
     const struct paths *inputs;     /* captures that stand in for the ports; may be empty */
     const struct settings *running; /* at a reload: what may not change is checked against it */
     struct paths *files;            /* gets the settings' files and the kernels, on failure too */
-    int (*check_address)(const char *address, struct error *error); /* of `metrics` */
-    bool only_captures;                                             /* nothing is going to run */
+    bool only_captures;             /* nothing is going to run */
 };
 
 /* Returns NULL on failure. */

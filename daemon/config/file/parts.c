@@ -11,16 +11,24 @@
 #include "config/file/captures.h"
 #include "config/settings.h"
 
+static unsigned count_sinks(const struct settings *settings)
+{
+    return settings->capture_count + settings->port_count + settings->group_count;
+}
+
 /* Captures come first, as they do among the destinations. */
 static struct sink_ref nth_sink(const struct settings *settings, unsigned number)
 {
-    bool is_port = number >= settings->capture_count;
-    return (struct sink_ref){is_port, is_port ? number - settings->capture_count : number};
+    unsigned port = number - settings->capture_count;
+    return number < settings->capture_count ? (struct sink_ref){SINK_CAPTURE, number}
+           : port < settings->port_count
+               ? (struct sink_ref){SINK_PORT, port}
+               : (struct sink_ref){SINK_GROUP, port - settings->port_count};
 }
 
 static bool find_sink(const struct settings *settings, const char *name, struct sink_ref *sink_ref)
 {
-    for (unsigned i = 0; i < settings->capture_count + settings->port_count; i++) {
+    for (unsigned i = 0; i < count_sinks(settings); i++) {
         *sink_ref = nth_sink(settings, i);
         if (strcmp(settings_sink_name(settings, *sink_ref), name) == 0)
             return true;
@@ -33,14 +41,15 @@ static int find_or_explain(const struct settings *settings, node *item, bool por
 {
     if (check_kind(item, "each name", KIND_STRING, NULL, error))
         return -1;
-    if (find_sink(settings, node_text(item), sink_ref) && (sink_ref->is_port || !ports_only))
+    if (find_sink(settings, node_text(item), sink_ref) &&
+        (sink_ref->kind == SINK_PORT || !ports_only))
         return 0;
     char known[512] = "";
-    for (unsigned i = ports_only ? settings->capture_count : 0;
-         i < settings->capture_count + settings->port_count; i++) {
+    for (unsigned i = 0; i < count_sinks(settings); i++) {
         size_t used = strlen(known);
-        snprintf(known + used, sizeof known - used, "%s%s", used ? ", " : "",
-                 settings_sink_name(settings, nth_sink(settings, i)));
+        if (!ports_only || nth_sink(settings, i).kind == SINK_PORT)
+            snprintf(known + used, sizeof known - used, "%s%s", used ? ", " : "",
+                     settings_sink_name(settings, nth_sink(settings, i)));
     }
     fail_usage(error, "no %s \"%s\" (known: %s)", ports_only ? "port" : "destination",
                node_text(item), *known ? known : "none");
@@ -91,6 +100,34 @@ static int read_port(node *group, struct filling *filling, const char *name, str
     return fail_at(error, group, filling);
 }
 
+static KEY_READER(read_members)
+{
+    struct sink_ref member;
+    node *name;
+    for (size_t i = 0; (name = node_child(item, i)); i++)
+        if (find_or_explain(filling->settings, name, false, &member, error) ||
+            group_add_member(filling->settings, filling->part, member, error))
+            return -1;
+    return 0;
+}
+
+static int read_group(node *group, struct filling *filling, const char *name, struct error *error)
+{
+    static const struct key keys[] = {
+        {"name", .kind = KIND_STRING},
+        {"members", KIND_LIST, read_members, .example = "[\"ids1\", \"ids2\"]"},
+        {0},
+    };
+    if (!(filling->part = settings_add_group(filling->settings, name, error)))
+        return fail_at(error, group, filling);
+    if (keys_read(keys, group, filling, error))
+        return -1;
+    if (node_child(node_member(group, "members"), 0))
+        return 0;
+    fail_usage(error, "it needs members");
+    return fail_at(error, group, filling);
+}
+
 static KEY_READER(read_from)
 {
     struct rule_settings *rule = filling->part;
@@ -113,7 +150,7 @@ static KEY_READER(read_to)
     node *name;
     for (size_t i = 0; (name = node_child(item, i)); i++)
         if (find_or_explain(filling->settings, name, false, sink_refs, error) ||
-            rule_add_sink(filling->part, sink_refs[0], error))
+            rule_add_sink(filling->settings, filling->part, sink_refs[0], error))
             return -1;
     return settings_list_sinks(filling->settings, sink_refs, error) < 0 ? -1 : 0;
 }
@@ -155,8 +192,9 @@ static int check_needs(node *group, const struct filling *filling, struct error 
             check_need(group, row->key, row->needs->is_met(rule), row->needs->as_keys, filling,
                        error))
             return -1;
-    if (check_need(group, "history", rule_has_a_capture(rule),
-                   "a capture in to, since ports get none", filling, error))
+    if (check_need(group, "history", rule->to_count, "a destination in to", filling, error) ||
+        check_need(group, "cutoff_encrypted", rule->to_count || !rule->cutoff_encrypted,
+                   "a destination in to", filling, error))
         return -1;
     return check_need(group, "cutoff", rule->to_count, "a destination in to", filling, error);
 }
@@ -238,7 +276,7 @@ static int check_name(const struct settings *settings, const char *name, bool is
         taken |= strcmp(settings->rules[i].name, name) == 0;
     if (taken)
         return fail_usage(error, "there is a %s named \"%s\" already",
-                          is_rule ? "rule" : "port or capture", name);
+                          is_rule ? "rule" : "port, capture or group", name);
     return 0;
 }
 
@@ -249,6 +287,7 @@ static const struct list {
     int (*read)(node *group, struct filling *filling, const char *name, struct error *error);
 } lists[] = {{"ports", "port", PART_PORT, read_port},
              {"captures", "capture", PART_CAPTURE, read_capture},
+             {"groups", "group", PART_GROUP, read_group},
              {"rules", "rule", PART_RULE, read_rule}};
 
 static int read_part(const struct list *list, node *group, const struct filling *top,

@@ -3,6 +3,7 @@
 #define GPUCAP_DEVICE_DESCRIBE_H
 
 #include "block/flow_metadata.h"
+#include "flow/device/handshake.h"
 #include "flow/device/scope.h"
 #include "lists/device/trie.h"
 
@@ -94,11 +95,19 @@ GPUCAP_INLINE uint32_t flow_describe_packet(struct gpucap_walk start,
     metadata->head = metadata->tail = 0;
     uint32_t flow_hash = flow_hash_of(&metadata->key, flow_request.seed) |
                          (may_be_fragment(packet, layers) ? FLOW_HASH_FRAGMENT : 0);
+    OPEN_NET_GLOBAL const uint8_t *payload = packet + layers->payload;
+    uint32_t size = layers->payload_size;
+    if ((flow_request.wants & FLOW_REQUEST_CIPHERS) && layers->transport) {
+        int greets = layers->protocol == 6
+                         ? tls_is_hello(payload, size) || ssh_is_banner(payload, size)
+                         : quic_is_known(payload, size);
+        metadata->flags |= greets ? METADATA_GREETS : 0;
+        metadata->sequence = size >= 4 ? gpucap_read_32(payload) : 0;
+        flow_hash |= greets ? FLOW_HASH_WATCHED : 0;
+    }
     if (!layers->transport || layers->protocol != 6)
         return flow_hash;
 
-    OPEN_NET_GLOBAL const uint8_t *payload = packet + layers->payload;
-    uint32_t size = layers->payload_size;
     metadata->sequence = gpucap_read_32(packet + layers->transport + 4);
     metadata->flags |=
         (packet[layers->transport + 13] & METADATA_TCP_FLAGS) | size << METADATA_SIZE_SHIFT;

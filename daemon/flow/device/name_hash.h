@@ -9,28 +9,8 @@
 #include "lists/device/hello.h"
 #include "lists/device/http.h"
 
-#define QUIC_VERSION_1 1u
-#define QUIC_VERSION_2 0x6b3343cfu
-#define QUIC_DRAFT(number) (0xff000000u + (number))
-#define QUIC_MVFST 0xfaceb002u /* Meta's name for draft 27 */
-#define QUIC_LONG_HEADER_LEAST_BYTES 7
 #define DTLS_RECORD_HEADER_BYTES 13
 #define DTLS_MESSAGE_HEADER_BYTES 12
-
-GPUCAP_INLINE int quic_is_known(OPEN_NET_GLOBAL const uint8_t *packet, uint32_t size)
-{
-    uint32_t version =
-        size >= QUIC_LONG_HEADER_LEAST_BYTES && packet[0] & 0x80 ? gpucap_read_32(packet + 1) : 0;
-    return version == QUIC_VERSION_1 || version == QUIC_VERSION_2 || version == QUIC_MVFST ||
-           (version >= QUIC_DRAFT(23) && version <= QUIC_DRAFT(34));
-}
-
-/* Version 2 numbers the types of packet differently. */
-GPUCAP_INLINE int quic_is_initial(OPEN_NET_GLOBAL const uint8_t *packet, uint32_t size)
-{
-    return quic_is_known(packet, size) &&
-           (packet[0] >> 4 & 3) == (gpucap_read_32(packet + 1) == QUIC_VERSION_2);
-}
 
 /* A record of the first epoch that starts with a fragment of a ClientHello. */
 GPUCAP_INLINE int dtls_is_hello(OPEN_NET_GLOBAL const uint8_t *record, uint32_t size)

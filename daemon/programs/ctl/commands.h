@@ -11,12 +11,13 @@ struct invocation {
     bool names_timeout;
     bool json;
     bool follow;
-    const char *capture; /* these four may be NULL */
+    const char *capture; /* these five may be NULL */
     const char *settings_path;
     const char *from;
     const char *to;
+    const char *flow;
     struct selection selection;
-    char *const *words; /* the three that follow "buffer" */
+    char *const *words; /* those that follow the command */
 };
 
 int command_status(const struct invocation *invocation, struct error *error);
@@ -26,6 +27,7 @@ int command_events(const struct invocation *invocation, struct error *error);
 int command_top(const struct invocation *invocation, struct error *error);
 int command_rotate(const struct invocation *invocation, struct error *error);
 int command_tail(const struct invocation *invocation, struct error *error);
+int command_follow(const struct invocation *invocation, struct error *error);
 int command_extract(const struct invocation *invocation, struct error *error);
 int command_buffer(const struct invocation *invocation, struct error *error);
 int command_reindex(const struct invocation *invocation, struct error *error);

@@ -26,6 +26,7 @@ enum {
     TAKES_CAPTURE = 64,
     NEEDS_CAPTURE = 128 | TAKES_CAPTURE,
     NEEDS_BUFFER = 256,
+    NEEDS_RULE = 512, /* and takes a flow */
 };
 
 static const struct command {
@@ -45,6 +46,8 @@ static const struct command {
      "[CAPTURE]: close the open files, and start new ones"},
     {"tail", command_tail, TAKES_SELECTION, ANSWER_NS,
      "[EXPRESSION]: write the kept packets as they come"},
+    {"follow", command_follow, NEEDS_RULE, ANSWER_NS,
+     "RULE [FLOW | -]: follow a flow, or those of Suricata's alerts on standard input"},
     {"extract", command_extract, NEEDS_CAPTURE | TAKES_SETTINGS | TAKES_TIMES | TAKES_SELECTION,
      ANSWER_NS, "CAPTURE [EXPRESSION] -w FILE: copy stored packets, in time order"},
     {"reindex", command_reindex, NEEDS_CAPTURE | TAKES_SETTINGS, ANSWER_NS,
@@ -196,6 +199,11 @@ static int take_arguments(const struct command *command, const struct paths *arg
                                 "buffer needs read, write or clear, a rule's name and a buffer's");
     size_t used = 1;
     words += strlen(command->name);
+    if (command->takes & NEEDS_RULE) {
+        invocation->flow = arguments->count > 2 ? words + 2 + strlen(arguments->items[1]) : NULL;
+        return arguments->count > 1 ? 0
+                                    : fail_usage(error, "%s needs a rule's name", command->name);
+    }
     if (command->takes & TAKES_CAPTURE && arguments->count > used) {
         invocation->capture = arguments->items[used++];
         words += 1 + strlen(invocation->capture);
@@ -223,6 +231,8 @@ static int dispatch(const struct paths *arguments, const char *words, struct inv
         return fail_usage(error, "%s does not take %s", command->name, misplaced);
     if (invocation->selection.output && capture_check_ending(invocation->selection.output, error))
         return -1;
+    if (invocation->selection.output && capture_address(invocation->selection.output))
+        return fail_usage(error, "only gpucap and gpucapd serve PCAP-over-IP; name a file with -w");
     if (!invocation->timeout_ns)
         invocation->timeout_ns = command->timeout_ns;
     if (!invocation->interval_ns)

@@ -30,14 +30,17 @@ static int read_capture(const struct invocation *invocation, struct capture_sett
         if (strcmp(settings->captures[i].name, invocation->capture) == 0)
             *capture = capture_copy(&settings->captures[i]);
     }
+    bool has_files = capture->name && !capture_address(capture->path);
     if (settings && !capture->name)
         capture_fail_unknown(invocation->capture, &known, error);
+    else if (settings && !has_files)
+        capture_fail_fileless(capture->name, error);
     if (settings && settings->control && socket)
         *socket = text_copy(settings->control);
     settings_free(settings);
     paths_clear(&known);
     paths_clear(&files);
-    return capture->name ? 0 : -1;
+    return has_files ? 0 : -1;
 }
 
 static void append_texts(struct paths *paths, const json_t *list, size_t first)

@@ -2,6 +2,7 @@
 
 #include "flow/device/describe.h"
 #include "flow/device/name_hash.h"
+#include "flow/device/signature.h"
 
 #define LOOK_AHEAD 8
 
@@ -13,6 +14,7 @@ void cpu_describe_flows(const struct load *load, const struct batch *batch, uint
     struct flow_places places = results_flows(&load->program->shape, batch);
     uint32_t first = batch->blocks[block].first_packet;
     struct flow_metadata *metadata = (struct flow_metadata *)(results + places.metadata) + first;
+    struct signature *signatures = (struct signature *)(results + places.signatures) + first;
     uint32_t *flow_hashes = (uint32_t *)(results + places.flow_hashes) + first;
     uint32_t *name_hashes = (uint32_t *)(results + places.name_hashes) + first;
     const struct gpucap_info *infos = block_infos(header);
@@ -24,12 +26,15 @@ void cpu_describe_flows(const struct load *load, const struct batch *batch, uint
         gpucap_parse(packet, infos[i].size, header->link_type, &layers);
         if (!layers.ip_count && (met[i] & flow_request.rules))
             marks[i] = undecoded_mark(&layers);
+        struct gpucap_walk start = gpucap_walk_start(packet, infos[i].size, header->link_type);
+        if (flow_request.wants & FLOW_REQUEST_SIGNATURES)
+            signatures[i] = signature_of(start, &layers, flow_request);
+        if (!(flow_request.wants & (FLOW_REQUEST_KEYS | FLOW_REQUEST_NAMES)))
+            continue;
         struct flow_metadata unwanted;
         struct flow_metadata *made =
             flow_request.wants & FLOW_REQUEST_KEYS ? &metadata[i] : &unwanted;
-        uint32_t flow_hash =
-            flow_describe_packet(gpucap_walk_start(packet, infos[i].size, header->link_type),
-                                 &layers, flow_request, made);
+        uint32_t flow_hash = flow_describe_packet(start, &layers, flow_request, made);
         for (unsigned n = 0; (flow_hash & FLOW_HASH_WATCHED) && n < load->list_count; n++)
             if (load_splits_strings(load, &load->lists[n]))
                 made->flags |= flow_find_prefixes(load->lists[n].table.data, packet, &layers,

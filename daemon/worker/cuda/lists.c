@@ -73,7 +73,8 @@ int lists_unload(struct error *error)
 bool lists_read_only_headers(void)
 {
     const struct load *load = lists.load;
-    return !load->list_count || load->lists[load->list_count - 1].kind == LIST_ADDRESSES;
+    return !(load->program->shape.flow_request.wants & FLOW_REQUEST_DIGESTS) &&
+           (!load->list_count || load->lists[load->list_count - 1].kind == LIST_ADDRESSES);
 }
 
 bool lists_need_confirming(void)
@@ -97,6 +98,7 @@ int lists_describe_flows(struct slot *slot, const struct batch *batch, void *pri
 {
     const struct results_shape *shape = &lists.load->program->shape;
     struct flow_places places = results_flows(shape, batch);
+    void *signatures = (uint8_t *)slot->flows + (places.signatures - places.metadata);
     void *flow_hashes = (uint8_t *)slot->flows + (places.flow_hashes - places.metadata);
     void *name_hashes = (uint8_t *)slot->flows + (places.name_hashes - places.metadata);
     void *expressed = (uint8_t *)slot->flows + (places.expressed - places.metadata);
@@ -104,7 +106,7 @@ int lists_describe_flows(struct slot *slot, const struct batch *batch, void *pri
         return 0;
     if (launch(slot, batch, DESCRIBE_FLOWS,
                (void *[]){(void *)batch, &pristine, &slot->met, (void *)&shape->flow_request,
-                          &slot->flows, &flow_hashes, &name_hashes, &expressed},
+                          &slot->flows, &signatures, &flow_hashes, &name_hashes, &expressed},
                error))
         return -1;
     for (unsigned i = 0; i < lists.load->list_count; i++)

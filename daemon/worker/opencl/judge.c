@@ -97,6 +97,7 @@ static int describe_flows(const struct work *work, struct error *error)
 {
     const struct load *load = work->opencl->load;
     struct flow_places places = results_flows(&work->program->shape, work->batch);
+    uint32_t signatures_at = (uint32_t)(places.signatures - places.metadata);
     uint32_t flow_hashes_at = (uint32_t)(places.flow_hashes - places.metadata);
     uint32_t name_hashes_at = (uint32_t)(places.name_hashes - places.metadata);
     uint32_t expressed_at = (uint32_t)(places.expressed - places.metadata);
@@ -105,6 +106,7 @@ static int describe_flows(const struct work *work, struct error *error)
     SET(work->slot->describer, 4, flow_hashes_at);
     SET(work->slot->describer, 5, name_hashes_at);
     SET(work->slot->describer, 6, expressed_at);
+    SET(work->slot->describer, 8, signatures_at);
     if (launch_describer(work, NULL, error))
         return -1;
     for (unsigned i = 0; i < load->list_count; i++)

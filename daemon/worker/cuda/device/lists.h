@@ -3,6 +3,7 @@
  * takes a while. */
 #include "flow/device/describe.h"
 #include "flow/device/name_hash.h"
+#include "flow/device/signature.h"
 #include "lists/device/addresses.h"
 #include "lists/device/domains.h"
 #include "lists/device/regexes.h"
@@ -42,6 +43,7 @@ GPUCAP_INLINE int parse_for_flow(const struct batch *batch, const uint8_t *prist
 extern "C" __global__ void gpucap_describe_flows(BATCH, const uint8_t *__restrict__ pristine,
                                                  uint64_t *met, struct flow_request flow_request,
                                                  struct flow_metadata *metadata,
+                                                 struct signature *signatures,
                                                  uint32_t *flow_hashes, uint32_t *name_hashes,
                                                  uint64_t *expressed)
 {
@@ -59,6 +61,8 @@ extern "C" __global__ void gpucap_describe_flows(BATCH, const uint8_t *__restric
         flow_hashes[place] = flow_hash;
         metadata[place] = made;
     }
+    if (FLOW_REQUEST_WANTS & FLOW_REQUEST_SIGNATURES)
+        signatures[place] = signature_of(start, &layers, flow_request);
     if (FLOW_REQUEST_WANTS & FLOW_REQUEST_NAMES)
         name_hashes[place] =
             name_hash_of(start.packet, &layers, flow_hash, made.flags, flow_request.kinds);

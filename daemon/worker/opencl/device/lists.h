@@ -2,6 +2,7 @@
  * list, from the packets that it does not hold. On a GPU, `lanes` threads share a payload. */
 #include "flow/device/describe.h"
 #include "flow/device/name_hash.h"
+#include "flow/device/signature.h"
 #include "lists/device/addresses.h"
 #include "lists/device/domains.h"
 #include "lists/device/regexes.h"
@@ -114,7 +115,8 @@ __kernel void gpucap_find_regexes(__global const uint8_t *pristine, __global uin
 __kernel void gpucap_describe_flows(__global const uint8_t *pristine, __global uint64_t *met,
                                     __global uint8_t *flows, struct flow_request flow_request,
                                     uint32_t flow_hashes_at, uint32_t name_hashes_at,
-                                    uint32_t expressed_at, __global const struct table *table)
+                                    uint32_t expressed_at, __global const struct table *table,
+                                    uint32_t signatures_at)
 {
     uint32_t thread = get_global_id(0);
     struct mine mine = find_mine(pristine, thread);
@@ -133,9 +135,13 @@ __kernel void gpucap_describe_flows(__global const uint8_t *pristine, __global u
     }
     if (met[thread] & flow_request.rules)
         marks_of(met)[thread] = undecoded_mark(&layers);
-    uint32_t flow_hash =
-        flow_describe_packet(gpucap_walk_start(mine.packet, mine.info.size, mine.header->link_type),
-                             &layers, flow_request, &made);
+    struct gpucap_walk start =
+        gpucap_walk_start(mine.packet, mine.info.size, mine.header->link_type);
+    uint32_t flow_hash = flow_describe_packet(start, &layers, flow_request, &made);
+#if FLOW_REQUEST_WANTS & FLOW_REQUEST_SIGNATURES
+    ((__global struct signature *)(flows + signatures_at))[place] =
+        signature_of(start, &layers, flow_request);
+#endif
     if (flow_request.wants & FLOW_REQUEST_KEYS) {
         ((__global uint32_t *)(flows + flow_hashes_at))[place] = flow_hash;
         *metadata = made;

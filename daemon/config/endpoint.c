@@ -1,4 +1,5 @@
-/* The address that metrics are served on. No name is looked up, so a start never waits for DNS. */
+#include "config/endpoint.h"
+
 #include <arpa/inet.h>
 #include <errno.h>
 #include <stdio.h>
@@ -7,7 +8,6 @@
 #include <unistd.h>
 
 #include "config/units.h"
-#include "service/metrics.h"
 
 #define BACKLOG 128
 
@@ -54,21 +54,21 @@ static bool parse_endpoint(const char *address, struct endpoint *endpoint, struc
     return false;
 }
 
-int metrics_check_address(const char *address, struct error *error)
+int endpoint_check(const char *address, struct error *error)
 {
     struct endpoint endpoint;
     return parse_endpoint(address, &endpoint, error) ? 0 : -1;
 }
 
 /* Returns the socket, or -1 and errno. */
-static int listen_at(const struct endpoint *endpoint)
+static int listen_at(const struct endpoint *endpoint, bool is_exact)
 {
     bool v6 = endpoint->any.sa_family == AF_INET6;
     int fd = socket(endpoint->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0)
         return -1;
     if (setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) ||
-        (v6 && setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){0}, sizeof(int))) ||
+        (v6 && setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){is_exact}, sizeof(int))) ||
         bind(fd, &endpoint->any, v6 ? sizeof endpoint->v6 : sizeof endpoint->v4) ||
         listen(fd, BACKLOG)) {
         int cause = errno;
@@ -79,16 +79,16 @@ static int listen_at(const struct endpoint *endpoint)
     return fd;
 }
 
-int metrics_listen(const char *address, struct error *error)
+int endpoint_listen(const char *address, bool is_exact, const char *purpose, struct error *error)
 {
     struct endpoint endpoint;
     if (!parse_endpoint(address, &endpoint, error))
         return -1;
-    int fd = listen_at(&endpoint);
+    int fd = listen_at(&endpoint, is_exact);
     if (fd < 0 && errno == EAFNOSUPPORT && endpoint.everywhere) {
         in_port_t port = endpoint.v6.sin6_port;
         endpoint.v4 = (struct sockaddr_in){.sin_family = AF_INET, .sin_port = port};
-        fd = listen_at(&endpoint);
+        fd = listen_at(&endpoint, is_exact);
     }
-    return fd < 0 ? fail_errno(error, "cannot serve metrics on %s", address) : fd;
+    return fd < 0 ? fail_errno(error, "cannot serve %s on %s", purpose, address) : fd;
 }
