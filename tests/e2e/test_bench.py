@@ -39,6 +39,13 @@ def report_of(run):
     return report
 
 
+@pytest.mark.parametrize("more", [["--vxlan"], ["--flow", "--history=1s", "--history-buffer=8M"]])
+def test_what_goes_before_an_ids_is_checked_at_four_ports(bench, backend, more):
+    report = report_of(bench("--json", "--size=imix", "--flows=5000", "--dedup=1s", "--strip",
+                             "--forward", "--balance", *more, "ip"))
+    assert report["kept"] == report["received"] and report["checked"]["at_port"] > 1000
+
+
 def test_report_as_json(gpucap, backend, out):
     report = report_of(gpucap.run_exactly(
         "--backend", backend, "--json", "--buffer=16M", "--duration=80ms", "--rate=0.1",

@@ -60,7 +60,7 @@ def test_forwarding_does_not_wait_and_a_stop_flushes_the_capture(service, memif,
     service.wait_for_link("tap1")
     frames = tell(service, memif, *talk.open(), talk.say(0, BAD), talk.say(1),
                   Conversation(40001).say(0))
-    assert second_memif.receive(2) == frames[3:5]
+    assert second_memif.receive(5) == frames[:5]
     stats = service.stats()
     assert (stats["kept"], stats["in_flight"], stats["destinations"]["hits"]["queued"]) == (5, 1, 5)
     assert service.frames("hits") == []

@@ -64,6 +64,13 @@ GPUCAP_INLINE void digest_packet(struct gpucap_walk start, struct flow_request f
     signature->digest_rest = (uint32_t)(table_hash(other) >> 32);
 }
 
+/* A tunnel's addresses and ports say nothing of a frame such as ARP inside it. */
+GPUCAP_INLINE int has_own_ip(struct gpucap_walk start, const struct gpucap_layers *layers)
+{
+    return layers->ip_count && (layers->ether_type == TYPE_IPV4 ||
+                                layers->ether_type == TYPE_IPV6 || innermost_of(start).is_ip);
+}
+
 GPUCAP_INLINE struct signature signature_of(struct gpucap_walk start,
                                             const struct gpucap_layers *layers,
                                             struct flow_request flow_request)
@@ -71,7 +78,7 @@ GPUCAP_INLINE struct signature signature_of(struct gpucap_walk start,
     struct signature signature = {0, 0, 0};
     if (flow_request.wants & FLOW_REQUEST_DIGESTS)
         digest_packet(start, flow_request, &signature);
-    if ((flow_request.wants & FLOW_REQUEST_BALANCE) && layers->ip_count) {
+    if ((flow_request.wants & FLOW_REQUEST_BALANCE) && has_own_ip(start, layers)) {
         struct flow_key key;
         flow_key_of(start.packet, layers, &key);
         signature.balance_hash =

@@ -72,6 +72,16 @@ class Namespace:
         wait_for(lambda: all(self.details(name)["operstate"] == "UP" for name in interfaces),
                  "the veth pair to come up")
 
+    def connect(self, port, host="127.0.0.1", receive_buffer=None):
+        with self._entered():
+            result = self._cleanup.enter_context(
+                socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET))
+        if receive_buffer:
+            result.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, receive_buffer)
+        result.settimeout(PATIENCE_S)
+        result.connect((host, port))
+        return result
+
     def packet_socket(self, interface, receive=False):
         with self._entered():
             result = self._cleanup.enter_context(socket.socket(socket.AF_PACKET, socket.SOCK_RAW))

@@ -30,14 +30,14 @@ def dropped(counters):
     return sum(counters["dropped"].values())
 
 
-def check_identities(stats, has_kernel):
+def check_identities(stats, chooses):
     kept = stats["kept"]
     assert stats["received"] == kept + stats["filtered"] + stats["in_flight"] + dropped(stats)
     addressed = [
         each["sent"] + each["queued"] + dropped(each) for each in stats["destinations"].values()
     ]
-    if has_kernel:
-        # The kernel addresses each kept packet to at least one destination, but not to all.
+    if chooses:
+        # A kernel or a group addresses each kept packet to at least one destination, but not to all.
         assert max(addressed) <= kept <= sum(addressed)
     else:
         assert set(addressed) == {kept}
@@ -129,7 +129,7 @@ class Run:
         assert actual in (status if isinstance(status, tuple) else [status]), self.stderr
         if self._stats_path and actual >= 0 and STARTED.search(self.stderr):
             self.stats = json.loads(self._stats_path.read_text())
-            check_identities(self.stats, "--kernel" in self.command)
+            check_identities(self.stats, {"--kernel", "--balance"} & set(self.command))
             assert actual != 0 or self.stats["in_flight"] == 0
         return self
 
