@@ -231,7 +231,7 @@ def test_bad_options(gpucap, mixed, out, words, cause):
 
 @pytest.mark.parametrize("keys, cause", [
     (dict(history="1s"), "history needs flow = true"),
-    (dict(flow=True, history="1s", to=None, event=True), "history needs a capture"),
+    (dict(flow=True, history="1s", to=None, event=True), "history needs a destination"),
     (dict(cutoff="1M", to=None, event=True), "cutoff needs a destination"),
     (dict(flow="yes"), "flow"), (dict(flow=True, history=10), '"10s"'), (dict(cutoff=5), '"1M"')],
     ids=str)

@@ -4,7 +4,8 @@
 /* HP's mirror has no port but for a setting. */
 #define GPUCAP_MORE_UDP_PORTS(ROW) ROW(7932, GPUCAP_HP_ERM)
 
-#include "flow/device/scope.h"
+#include "flow/device/signature.h"
+#include "flow/strip.h"
 #include "lists/device/domains.h"
 #include "rules/device/inner.h"
 
@@ -38,6 +39,30 @@ static void check_steps(struct gpucap_walk walk)
     }
 }
 
+/* Stripping leaves what makes a packet a copy. A digest needs it aligned and padded, as in a block.
+ */
+static void check_strip(const uint8_t *data, uint32_t size)
+{
+    struct strip_room room = {0};
+    struct packet packets[] = {{data, size, size + 9, 0}, {data, size, size + 9, 0}};
+    strip_packets(packets + 1, 1, &room);
+    REQUIRE(packets[1].size <= size && packets[1].size <= packets[1].wire_length);
+    struct signature signatures[2];
+    struct innermost found[2];
+    for (int i = 0; i < 2; i++) {
+        uint8_t *copy = calloc(1, packets[i].size + PAYLOAD_OVERREAD_BYTES);
+        struct gpucap_walk walk =
+            gpucap_walk_start(memcpy(copy, packets[i].data, packets[i].size), packets[i].size, 1);
+        found[i] = innermost_of(walk);
+        digest_packet(walk, (struct flow_request){0}, &signatures[i]);
+        free(copy);
+    }
+    REQUIRE(found[0].end - found[0].start != found[1].end - found[1].start ||
+            found[0].type != found[1].type || found[0].is_ip != found[1].is_ip ||
+            signatures[0].digest == signatures[1].digest);
+    strip_room_clear(&room);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static const uint32_t link_types[] = {1,   0,   9,   101, 113, 276, 147,
@@ -67,6 +92,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         REQUIRE(scope_of(gpucap_walk_start(data, (uint32_t)size, link_type),
                          layers.ip[layers.ip_count - 1], SCOPE_PARTS, 1) ||
                 layers.ip_count == 1);
+    if (link_type == 1)
+        check_strip(data, (uint32_t)size);
     struct inner inner = inner_of(data, (uint32_t)size, link_type);
     REQUIRE(inner.packet + inner.size <= data + size && inner.size <= inner.wire_length);
 
