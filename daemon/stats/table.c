@@ -190,7 +190,7 @@ const struct stat_row stat_rows[] = {
      .is_headline = true},
     {"late", STAT_TOTAL, TOP(late), "late_packets_total",
      "Packets out of time order, because a queue stalled."},
-    {"duplicates", STAT_TOTAL, TOP(dedup[DEDUP_DUPLICATES]), "duplicate_packets_total",
+    {"duplicates", STAT_TOTAL, TOP(dedup[DEDUP_DUPLICATES]), "duplicates_total",
      "Copies that dedup left out. They also count as filtered."},
     {"dedup_evictions", STAT_TOTAL, TOP(dedup[DEDUP_EVICTED]), "dedup_evictions_total",
      "Packets that dedup forgot early, so that a copy would have been kept."},

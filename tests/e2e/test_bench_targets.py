@@ -62,7 +62,7 @@ def test_each_row_is_held_to_its_target(targets, fake_bundle):
     found = verdicts(targets("--build", fake_bundle("new")))
     assert {name for name in found if found[name] == "met"} == {
         "record-64", "record-stripes", "cutoff", "forward-tail", "latency-strings",
-        "latency-forward", "connections", "reloads"}
+        "latency-forward", "connections", "ids", "reloads"}
     assert {name for name in found if found[name] == "unknown"} == {
         "strings", "domains", "addresses", "expression"}
 

@@ -139,9 +139,10 @@ class Trial:
         return recordings.frames(sorted(files, key=lambda path: path.name.rpartition("_")[2]))
 
 
-def check_destination(name, frames, expected, counts):
+def check_destination(name, frames, expected, counts, late):
     numbers = list(map(packets.number_of, frames))
-    assert numbers == sorted(set(numbers)), f"{name}: out of order, or twice"
+    prompt = [number for number in numbers if number not in late]
+    assert prompt == sorted(prompt) and len(set(numbers)) == len(numbers), name
     assert not [number for number, frame in zip(numbers, frames)
                 if number not in expected or frame not in expected[number].frames], name
     absent = [expected[number] for number in expected.keys() - set(numbers)]
@@ -159,7 +160,8 @@ def test_every_packet_is_where_it_is_due_or_is_counted(service, memif, second_me
     model = trial.model()
     assert (stats["received"], dropped(stats)) == (len(trial.sent), 0)
     for name, expected in model.expected.items():
-        check_destination(name, trial.frames(name), expected, stats["destinations"][name])
+        check_destination(name, trial.frames(name), expected, stats["destinations"][name],
+                          model.replayed if name == PORT else ())
     for name in set(stats["rules"]) & set(POISONS):
         keys = ("flows", "cut_off", "unjudged")
         assert [stats["rules"][name][key] for key in keys] == [

@@ -156,8 +156,8 @@ def test_bad_usage(service, arguments, message):
 
 def test_help_lists_the_commands(service):
     listed = re.findall(r"^  (\w+) ", service.ctl("--help").stdout.decode(), re.MULTILINE)
-    assert listed == ["status", "stats", "top", "reload", "events", "rotate", "tail", "extract",
-                      "reindex", "buffer"]
+    assert listed == ["status", "stats", "top", "reload", "events", "rotate", "tail", "follow",
+                      "extract", "reindex", "buffer"]
 
 
 def test_absent_daemon(service):

@@ -138,6 +138,7 @@ class Model:
         self.claims = collections.defaultdict(dict)  # by rule, and then by flow
         self.past = collections.defaultdict(list)
         self.expected = {name: collections.defaultdict(Expected) for name in [*CAPTURES, PORT]}
+        self.replayed = set()  # to the port, which gets them only at their match
         self.counts = collections.defaultdict(collections.Counter)
 
     def move_to(self, generation):
@@ -161,14 +162,16 @@ class Model:
                        for rule in self.generations[number])
                    for number in range(since, self.generation + 1))
 
-    def recall(self, rule, captures, flow, now_ns):
+    def recall(self, rule, destinations, flow, now_ns):
         for past in self.past[flow]:
             spare_ns = rule.history_ms * MS - (now_ns - past.time_ns)
             if spare_ns < -DOUBT_NS or (rule.edits and past.kernels.get(rule.name) != rule.kernel):
                 continue
-            for name in captures:
+            for name in destinations:
                 is_due = spare_ns > DOUBT_NS and self.has_waited(name, rule.history_ms,
                                                                  past.generation)
+                if name == PORT and not self.expected[name][past.number].is_due:
+                    self.replayed.add(past.number)
                 self.give([name], past.number, rule.edit(past.packet.frame), is_due)
                 self.counts[rule.name]["due_from_history"] += is_due
 
@@ -183,7 +186,7 @@ class Model:
             claim.followed_to = chosen
             self.counts[rule.name]["flows"] += 1
             if rule.history_ms:
-                self.recall(rule, chosen - {PORT}, packet.flow, now_ns)
+                self.recall(rule, chosen, packet.flow, now_ns)
         followed_to = rule.flow and claim.followed_to and (
             claim.followed_to if rule.function else set(rule.to))
         if not followed_to and not is_met:
