@@ -35,7 +35,7 @@ struct block_view {
     /* The daemon revises these three where they lie. */
     uint32_t *flow_hashes; /* NULL if its rules have nothing to do with flows */
     uint32_t *name_hashes;
-    struct signature *signatures;
+    struct signature *signatures; /* or NULL */
     const uint64_t *expressed;
     struct find *const *finds;     /* the name finder's, for each packet from `first`; or NULL */
     const uint32_t *earlier_ports; /* dedup's, likewise */
@@ -71,6 +71,11 @@ static inline uint64_t view_time(const struct block_view *view, uint32_t index)
 static inline uint32_t view_earlier_ports(const struct block_view *view, uint32_t index)
 {
     return view->earlier_ports ? view->earlier_ports[index - view->first] : 0;
+}
+
+static inline uint32_t view_inner_frame(const struct block_view *view, uint32_t index)
+{
+    return view->signatures ? READ_ONCE(view->signatures[index].inner_frame) : 0;
 }
 
 /* The packet that a verdict is for. */

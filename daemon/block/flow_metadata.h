@@ -61,11 +61,16 @@ struct flow_metadata {
 #define BALANCE_AWAITED 2u  /* from the daemon: a first fragment, which later ones came before */
 #define BALANCE_EARLY 4u    /* likewise: one of those, whose flow is not known yet */
 
-/* What a worker says of each packet for dedup and for groups. */
+/* Where a packet's innermost frame is, which spares `strip` a parse; or 0 if that is not so simple.
+ * Its contents start at the lower 15 bits, and its MACs at the upper 16. */
+#define INNER_FRAME_IS_IP 0x8000u
+#define INNER_FRAME_MACS_SHIFT 16
+
+/* What a worker says of each packet for dedup, for groups and for strip. */
 struct signature {
-    uint64_t digest; /* these two are the same for all copies of a packet */
-    uint32_t digest_rest;
+    uint32_t digest[3]; /* the same for all copies of a packet */
     uint32_t balance_hash;
+    uint32_t inner_frame;
 };
 
 #define FLOW_REQUEST_KEYS 1u
@@ -76,7 +81,9 @@ struct signature {
 #define FLOW_REQUEST_CIPHERS 32u
 #define FLOW_REQUEST_DIGESTS 64u
 #define FLOW_REQUEST_BALANCE 128u
-#define FLOW_REQUEST_SIGNATURES (FLOW_REQUEST_DIGESTS | FLOW_REQUEST_BALANCE)
+#define FLOW_REQUEST_INNER_FRAMES 256u
+#define FLOW_REQUEST_SIGNATURES                                                                    \
+    (FLOW_REQUEST_DIGESTS | FLOW_REQUEST_BALANCE | FLOW_REQUEST_INNER_FRAMES)
 /* With either, the daemon may find a match itself, and must know what else a packet has met. */
 #define FLOW_REQUEST_EXPRESSED (FLOW_REQUEST_SPLIT_STRINGS | FLOW_REQUEST_NAMES)
 

@@ -155,7 +155,7 @@ static void prefetch_run(const struct merge *merge, unsigned slice, unsigned run
         prefetch_bytes(view->times + view->first + verdict, count * sizeof *view->times);
         if (reader->prefetches_infos)
             prefetch_bytes(view->infos + view->first + verdict, count * sizeof *view->infos);
-        if (reader->prefetches_infos && (view->shape->flow_request.wants & FLOW_REQUEST_BALANCE))
+        if (reader->prefetches_infos && view->signatures)
             prefetch_bytes(view->signatures + view->first + verdict,
                            count * sizeof *view->signatures);
     }

@@ -16,6 +16,7 @@ struct packet {
 struct packet_metadata {
     uint64_t rules; /* a bit for each of the names that make up its comment */
     uint32_t interface;
+    uint32_t inner_frame; /* as in a signature */
 };
 
 #define LINK_TYPE_ETHERNET 1

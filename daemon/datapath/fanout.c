@@ -104,7 +104,7 @@ static struct sink_packets choose(struct fanout *fanout, unsigned number, unsign
         }
     }
     if (sink->strips)
-        strip_packets(fanout->chosen, packets.count, &fanout->strip_room);
+        strip_packets(fanout->chosen, fanout->chosen_metadata, packets.count, &fanout->strip_room);
     return packets;
 }
 

@@ -49,12 +49,12 @@ static void take_due(const struct history_release *release, struct history_queue
         queue->packets[queue->count] =
             (struct packet){edit ? edit->data : held->data, edit ? edit->size : held->size,
                             held->wire_length, held->time_ns};
-        queue->metadata[queue->count] = (struct packet_metadata){entry.order, held->interface};
+        queue->metadata[queue->count] = (struct packet_metadata){entry.order, held->interface, 0};
         queue->entries[queue->count++] = entry;
         queue->floor = queue->is_prompt ? queue->floor : entry.key + 1;
     }
     if (queue->sink->strips)
-        strip_packets(queue->packets, (uint32_t)queue->count, &queue->strip_room);
+        strip_packets(queue->packets, queue->metadata, (uint32_t)queue->count, &queue->strip_room);
 }
 
 static struct sink_packets batch_from(const struct history_queue *queue, size_t first)

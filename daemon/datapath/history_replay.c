@@ -136,7 +136,7 @@ static void replay_packet(struct slice_work *work, struct walk *walk, struct rep
     }
     if (direct)
         slice_send(work, policy, direct, packet,
-                   (struct packet_metadata){UINT64_C(1) << walk->rule, held->interface},
+                   (struct packet_metadata){UINT64_C(1) << walk->rule, held->interface, 0},
                    replay.arrival);
     counter_add(&policy->routes[walk->rule].counters->counts[RULE_FROM_HISTORY], is_kept);
     if (is_kept && held->outcome == OUTCOME_OPEN) {

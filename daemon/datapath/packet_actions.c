@@ -29,11 +29,15 @@ struct passage {
     } * copies; /* room for FANOUT_SINKS */
 };
 
+static bool is_edited(const struct passage *passage, const struct packet *packet)
+{
+    return packet->data != passage->packet.data || packet->size != passage->packet.size;
+}
+
 /* Returns the sinks that are left. */
 static uint64_t send_to_history_queues(const struct passage *passage, uint64_t sinks, unsigned rule,
                                        const struct packet *packet)
 {
-    bool is_edited = packet->data != passage->packet.data || packet->size != passage->packet.size;
     const struct history_ring *history = passage->work->context->history;
     uint32_t flow_hash = passage->pick->flow_hash;
     for (uint64_t left = passage->held ? sinks & ~passage->policy->group_sinks : 0; left;) {
@@ -48,7 +52,7 @@ static uint64_t send_to_history_queues(const struct passage *passage, uint64_t s
             continue;
         }
         history_queue_add(queue, history, passage->held, passage->policy, rule,
-                          is_edited ? packet : NULL);
+                          is_edited(passage, packet) ? packet : NULL);
         history_queue_note_flow(queue, flow_hash, passage->held);
         sinks &= ~(UINT64_C(1) << number);
     }
@@ -198,7 +202,9 @@ static void send_copy(const struct passage *passage, const struct copy *copy)
     uint32_t groups = copy->sinks & passage->policy->group_sinks;
     unsigned arrival = orphan ? orphan->queue : view->queue;
     struct packet_metadata metadata = {
-        copy->rules, orphan ? orphan->interface : view->infos[passage->pick->index].send_to};
+        copy->rules, orphan ? orphan->interface : view->infos[passage->pick->index].send_to,
+        orphan || is_edited(passage, &copy->packet) ? 0
+                                                    : view_inner_frame(view, passage->pick->index)};
     if (groups)
         strays_add(passage->work, view, passage->pick->index,
                    &(struct stray){.groups = groups,

@@ -97,7 +97,8 @@ static void view_block(struct block_view *view, const struct job *job, uint32_t 
     struct flow_places places = results_flows(policy->shape, &job->batch);
     uint32_t first = job->batch.blocks[block_in_job].first_packet;
     view->metadata = (const struct flow_metadata *)(view->results + places.metadata) + first;
-    view->signatures = (struct signature *)(view->results + places.signatures) + first;
+    if (policy->shape->flow_request.wants & FLOW_REQUEST_SIGNATURES)
+        view->signatures = (struct signature *)(view->results + places.signatures) + first;
     view->name_hashes = (uint32_t *)(view->results + places.name_hashes) + first;
     view->expressed = (const uint64_t *)(view->results + places.expressed) + first;
     if (policy->shape->flow_request.wants & FLOW_REQUEST_KEYS)

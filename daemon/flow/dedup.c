@@ -108,10 +108,10 @@ static void survey(void *context, unsigned number)
         uint64_t rules = 0;
         if (verdict < view.verdict_count && view_index(&view, verdict) == index)
             rules = except_stateless(&view, index, READ_ONCE(view.verdicts[verdict++].rules));
-        dedup->arrivals[view.place + i] =
-            (struct arrival){READ_ONCE(view.signatures[index].digest), .rules = rules};
-        items[i] = (struct deal_item){view_time(&view, index),
-                                      READ_ONCE(view.signatures[index].digest_rest), view.number,
+        struct signature signature = view.signatures[index];
+        dedup->arrivals[view.place + i] = (struct arrival){
+            (uint64_t)signature.digest[1] << 32 | signature.digest[0], .rules = rules};
+        items[i] = (struct deal_item){view_time(&view, index), signature.digest[2], view.number,
                                       (uint16_t)index};
     }
     deal_give(&dedup->deal, number, items, count);

@@ -4,9 +4,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/prefetch.h"
+#include "block/flow_metadata.h"
 #include "flow/device/innermost.h"
 
 #define LOOK_AHEAD 12
+#define TYPE_BYTES 2
 
 /* The frame's own padding stays, and its tunnel's goes. */
 static uint32_t stripped_size(const struct innermost *found, uint32_t size)
@@ -26,25 +29,47 @@ static uint8_t *make_room(struct strip_room *room, const struct packet packets[]
     return room->bytes;
 }
 
-void strip_packets(struct packet packets[], uint32_t count, struct strip_room *room)
+/* Leaves out the type. The worker's word is taken only as far as it does no harm. */
+static struct innermost find_frame(const struct packet *packet, uint32_t inner_frame)
+{
+    struct innermost found = {.macs = inner_frame >> INNER_FRAME_MACS_SHIFT,
+                              .start = inner_frame % INNER_FRAME_IS_IP,
+                              .frame_end = UINT32_MAX,
+                              .is_ip = inner_frame & INNER_FRAME_IS_IP};
+    if (found.macs + ETHER_HDR_LEN <= found.start && found.start < packet->size &&
+        (found.start == ETHER_HDR_LEN || packet->size == packet->wire_length))
+        return found;
+    return innermost_of(gpucap_walk_start(packet->data, packet->size, LINK_TYPE_ETHERNET));
+}
+
+/* Returns where the frame ends. */
+static uint8_t *join(uint8_t *to, const uint8_t *data, const struct innermost *found, uint32_t size)
+{
+    const uint8_t *contents = data + found->start;
+    const void *type = !found->is_ip
+                           ? contents - TYPE_BYTES
+                           : (const void *)(*contents >> 4 == 4 ? "\x08\x00" : "\x86\xdd");
+    to = mempcpy(mempcpy(to, data + found->macs, ETHER_HDR_LEN - TYPE_BYTES), type, TYPE_BYTES);
+    return mempcpy(to, contents, size - ETHER_HDR_LEN);
+}
+
+void strip_packets(struct packet packets[], const struct packet_metadata metadata[], uint32_t count,
+                   struct strip_room *room)
 {
     uint8_t *spare = NULL;
     for (uint32_t i = 0; i < count; i++) {
         struct packet *packet = &packets[i];
-        const uint8_t *ahead = packets[MIN(i + LOOK_AHEAD, count - 1)].data;
-        __builtin_prefetch(ahead);
-        __builtin_prefetch(ahead + CACHE_LINE);
-        struct innermost found =
-            innermost_of(gpucap_walk_start(packet->data, packet->size, LINK_TYPE_ETHERNET));
+        /* Most are not read here, and the sink asks for them in its own time. */
+        if (spare || !metadata[i].inner_frame)
+            prefetch_bytes(packets[MIN(i + LOOK_AHEAD, count - 1)].data, 2 * (size_t)CACHE_LINE);
+        struct innermost found = find_frame(packet, metadata[i].inner_frame);
         if (found.start <= ETHER_HDR_LEN)
             continue;
         const uint8_t *frame = packet->data + found.macs;
         uint32_t size = stripped_size(&found, packet->size);
         if (found.start != found.macs + ETHER_HDR_LEN) {
-            uint8_t type[] = {(uint8_t)(found.type >> 8), (uint8_t)found.type};
             uint8_t *to = spare ? spare : make_room(room, packet, count - i);
-            spare = mempcpy(mempcpy(to, frame, ETHER_HDR_LEN - sizeof type), type, sizeof type);
-            spare = mempcpy(spare, packet->data + found.start, size - ETHER_HDR_LEN);
+            spare = join(to, packet->data, &found, size);
             frame = to;
         }
         *packet = (struct packet){

@@ -10,6 +10,7 @@ struct strip_room {
 };
 
 /* Makes each packet its innermost frame. They last until the room is next used. */
-void strip_packets(struct packet packets[], uint32_t count, struct strip_room *room);
+void strip_packets(struct packet packets[], const struct packet_metadata metadata[], uint32_t count,
+                   struct strip_room *room);
 
 void strip_room_clear(struct strip_room *room);

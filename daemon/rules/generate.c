@@ -271,7 +271,7 @@ static struct flow_request plan_flow_request(const struct program *program,
         flow_request.name_rules |= rule_has_names(&rules[i]) ? bit & ~narrowed : 0;
     }
     flow_request.wants |=
-        (program->dedups ? FLOW_REQUEST_DIGESTS : 0) |
+        program->wants |
         (flow_request.split_rules ? FLOW_REQUEST_KEYS | FLOW_REQUEST_SPLIT_STRINGS : 0) |
         (flow_request.name_rules ? FLOW_REQUEST_NAMES : 0);
     if (flow_request.wants)

@@ -50,9 +50,9 @@ struct program {
     uint64_t size_bytes;
     struct results_shape shape;
     struct tunnel_ports tunnel_ports;
-    /* These two are as in the settings. A change takes effect in program_extend. */
+    /* These two follow from the settings. A change takes effect in program_extend. */
     uint32_t flow_key;
-    uint32_t dedups;
+    uint32_t wants;     /* of a flow request, whatever the rules */
     uint32_t debugging; /* an enum debugging */
     uint32_t probed; /* an enum backend, to learn its kernels' effects there; or 0, to run them */
     uint32_t pass_count; /* kernel n is pass n + 1 */

@@ -116,6 +116,16 @@ static void plan_flows(struct ruleset *ruleset, const struct settings *settings)
     }
 }
 
+static bool strips_any(const struct settings *settings)
+{
+    bool strips = false;
+    for (unsigned i = 0; i < settings->capture_count; i++)
+        strips |= settings->captures[i].strip;
+    for (unsigned i = 0; i < settings->port_count; i++)
+        strips |= settings->ports[i].strip;
+    return strips;
+}
+
 static int generate(struct ruleset *ruleset, const struct settings *settings,
                     struct program_input links[], unsigned link_count, struct error *error)
 {
@@ -124,12 +134,13 @@ static int generate(struct ruleset *ruleset, const struct settings *settings,
     if (!first)
         return -1;
     first->flow_key = settings->flow_key;
-    first->dedups = settings->dedup_ns != 0;
+    first->wants = (settings->dedup_ns ? FLOW_REQUEST_DIGESTS : 0) |
+                   (strips_any(settings) ? FLOW_REQUEST_INNER_FRAMES : 0);
     first->tunnel_ports = settings->tunnel_ports;
     tunnel_ports_use(&settings->tunnel_ports);
     int own_bits = probe_kernels(first, settings, &ruleset->refusal);
     ruleset->is_refused = own_bits < 0;
-    if (own_bits < 0 || (!own_bits && !first->flow_key && !first->dedups))
+    if (own_bits < 0 || (!own_bits && !first->flow_key && !first->wants))
         return 0;
     for (unsigned i = 0; i < link_count; i++)
         links[i].is_known = true;

@@ -39,27 +39,24 @@ static void check_steps(struct gpucap_walk walk)
     }
 }
 
-/* Stripping leaves what makes a packet a copy. A digest needs it aligned and padded, as in a block.
- */
-static void check_strip(const uint8_t *data, uint32_t size)
+/* Stripping gives the same with the worker's word as without. A digest needs the packet aligned and
+ * padded, as in a block. */
+static void check_strip(const uint8_t *data, uint32_t size, uint32_t wire_length,
+                        const struct gpucap_layers *layers)
 {
+    uint8_t *copy = memcpy(calloc(1, size + PAYLOAD_OVERREAD_BYTES), data, size);
+    struct signature signature =
+        signature_of(gpucap_walk_start(copy, size, 1), layers,
+                     (struct flow_request){.wants = FLOW_REQUEST_SIGNATURES});
+    free(copy);
     struct strip_room room = {0};
-    struct packet packets[] = {{data, size, size + 9, 0}, {data, size, size + 9, 0}};
-    strip_packets(packets + 1, 1, &room);
-    REQUIRE(packets[1].size <= size && packets[1].size <= packets[1].wire_length);
-    struct signature signatures[2];
-    struct innermost found[2];
-    for (int i = 0; i < 2; i++) {
-        uint8_t *copy = calloc(1, packets[i].size + PAYLOAD_OVERREAD_BYTES);
-        struct gpucap_walk walk =
-            gpucap_walk_start(memcpy(copy, packets[i].data, packets[i].size), packets[i].size, 1);
-        found[i] = innermost_of(walk);
-        digest_packet(walk, (struct flow_request){0}, &signatures[i]);
-        free(copy);
-    }
-    REQUIRE(found[0].end - found[0].start != found[1].end - found[1].start ||
-            found[0].type != found[1].type || found[0].is_ip != found[1].is_ip ||
-            signatures[0].digest == signatures[1].digest);
+    struct packet packets[] = {{data, size, wire_length, 0}, {data, size, wire_length, 0}};
+    strip_packets(packets, (struct packet_metadata[]){{0}, {.inner_frame = signature.inner_frame}},
+                  2, &room);
+    REQUIRE(packets[0].size <= size && packets[0].size <= packets[0].wire_length);
+    REQUIRE(packets[0].size == packets[1].size &&
+            packets[0].wire_length == packets[1].wire_length &&
+            memcmp(packets[0].data, packets[1].data, packets[0].size) == 0);
     strip_room_clear(&room);
 }
 
@@ -93,7 +90,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
                          layers.ip[layers.ip_count - 1], SCOPE_PARTS, 1) ||
                 layers.ip_count == 1);
     if (link_type == 1)
-        check_strip(data, (uint32_t)size);
+        check_strip(data, (uint32_t)size, (uint32_t)size + choice / 128 * 100, &layers);
     struct inner inner = inner_of(data, (uint32_t)size, link_type);
     REQUIRE(inner.packet + inner.size <= data + size && inner.size <= inner.wire_length);
 

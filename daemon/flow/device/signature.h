@@ -42,10 +42,9 @@ GPUCAP_INLINE uint64_t window_before(OPEN_NET_GLOBAL const uint8_t *packet, uint
 }
 
 /* The two halves of its state feed each other, so different packets collide by all 96 bits only. */
-GPUCAP_INLINE void digest_packet(struct gpucap_walk start, struct flow_request flow_request,
-                                 struct signature *signature)
+GPUCAP_INLINE void digest_packet(struct gpucap_walk start, struct innermost found,
+                                 struct flow_request flow_request, struct signature *signature)
 {
-    struct innermost found = innermost_of(start);
     uint32_t end = found.is_ip ? found.end : end_before_padding(start.packet, found);
     uint64_t one =
         table_hash(flow_request.seed ^ ((uint64_t)found.type << 32 | (end - found.start)));
@@ -60,25 +59,29 @@ GPUCAP_INLINE void digest_packet(struct gpucap_walk start, struct flow_request f
         other ^= one << 29 | one >> 35;
         first_mask = second_mask = ~0ul;
     }
-    signature->digest = one;
-    signature->digest_rest = (uint32_t)(table_hash(other) >> 32);
+    signature->digest[0] = (uint32_t)one;
+    signature->digest[1] = (uint32_t)(one >> 32);
+    signature->digest[2] = (uint32_t)(table_hash(other) >> 32);
 }
 
-/* A tunnel's addresses and ports say nothing of a frame such as ARP inside it. */
-GPUCAP_INLINE int has_own_ip(struct gpucap_walk start, const struct gpucap_layers *layers)
+GPUCAP_INLINE uint32_t inner_frame_of(struct innermost found, uint32_t size)
 {
-    return layers->ip_count && (layers->ether_type == TYPE_IPV4 ||
-                                layers->ether_type == TYPE_IPV6 || innermost_of(start).is_ip);
+    return found.start >= INNER_FRAME_IS_IP || (found.frame_end != ~0u && found.frame_end != size)
+               ? 0
+               : found.start | (found.is_ip ? INNER_FRAME_IS_IP : 0) |
+                     found.macs << INNER_FRAME_MACS_SHIFT;
 }
 
 GPUCAP_INLINE struct signature signature_of(struct gpucap_walk start,
                                             const struct gpucap_layers *layers,
                                             struct flow_request flow_request)
 {
-    struct signature signature = {0, 0, 0};
+    struct innermost found = innermost_of(start);
+    struct signature signature = {{0, 0, 0}, 0, inner_frame_of(found, start.end)};
     if (flow_request.wants & FLOW_REQUEST_DIGESTS)
-        digest_packet(start, flow_request, &signature);
-    if ((flow_request.wants & FLOW_REQUEST_BALANCE) && has_own_ip(start, layers)) {
+        digest_packet(start, found, flow_request, &signature);
+    /* A tunnel's addresses and ports say nothing of a frame such as ARP inside it. */
+    if ((flow_request.wants & FLOW_REQUEST_BALANCE) && found.is_ip && layers->ip_count) {
         struct flow_key key;
         flow_key_of(start.packet, layers, &key);
         signature.balance_hash =
