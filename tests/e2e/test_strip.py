@@ -22,6 +22,12 @@ def test_both_lengths_are_the_inner_frames(gpucap, capture):
                      [(len(frame), frame) for frame, _ in WRAPPED])
 
 
+def test_macsecs_check_value_goes_with_its_tag(gpucap, capture):
+    frame = FRAMES[0]
+    secured = frame[:12] + struct.pack("!HHI", 0x88E5, 0, 1) + frame[12:] + b"\xaa" * 16
+    assert stripped(gpucap, capture([secured])) == [(200, frame)]
+
+
 def test_a_packet_that_was_cut_short_lacks_as_much_as_before(gpucap, capture):
     frame = FRAMES[0]
     wrapped = [wrap(frame, 1).removesuffix(b"\xff" * 4) for wrap in mirrors.FOR_IP.values()]

@@ -16,7 +16,7 @@ struct innermost {
     uint32_t type;      /* its EtherType, or IEEE 802.3's length */
     uint32_t start;     /* of its IP header, or of what follows that type */
     uint32_t end;       /* of what was captured of it, by its own length if it has one */
-    uint32_t frame_end; /* by the length of the tunnel that it is in, or ~0 */
+    uint32_t frame_end; /* by the length of its tunnel, or under MACsec by its own; or ~0 */
     uint32_t is_ip;
 };
 
@@ -46,6 +46,7 @@ GPUCAP_INLINE struct innermost innermost_of(struct gpucap_walk walk)
     uint32_t frame_end = ~0u;
     uint32_t kind = GPUCAP_NOTHING;
     int is_in_frame = 0;
+    int has_trailer = 0;
     GPUCAP_NO_UNROLL
     for (int depth = 0; depth < GPUCAP_MAX_HEADERS && walk.fragment == GPUCAP_WHOLE; depth++) {
         uint32_t before = kind;
@@ -57,6 +58,7 @@ GPUCAP_INLINE struct innermost innermost_of(struct gpucap_walk walk)
             break;
         if (kind == GPUCAP_ETHERNET)
             macs = start;
+        has_trailer |= kind == GPUCAP_MACSEC;
         is_in_frame = kind == GPUCAP_ETHERNET ? is_surely_ethernet(before, header, room)
                                               : is_in_frame && kind_is_tag(kind);
         int is_ip = kind == GPUCAP_IPV4 || kind == GPUCAP_IPV6;
@@ -71,6 +73,8 @@ GPUCAP_INLINE struct innermost innermost_of(struct gpucap_walk walk)
         if (is_ip && gpucap_read_16(header + (kind == GPUCAP_IPV4 ? 2 : 4)) &&
             walk.ip_end < frame_end)
             frame_end = walk.ip_end;
+        if (has_trailer)
+            found.frame_end = frame_end;
     }
     return found;
 }
