@@ -106,6 +106,7 @@ def test_a_url_may_have_cells_after_it_or_commas_in_it(service):
             ("/b,Win32/Worm,5", "/d?q=1,2,2026-01-01,", "/a.exe,Big Worm,"): {
                 "/b", "/d?q=1,2", "/a.exe"},
             ("/b,c.exe",): {"/b,c.exe"},
+            ("/b,elf.worm", "/d?q=1,2026", *["/a.exe,win.worm"] * 3): {"/b", "/d?q=1", "/a.exe"},
             ("/d?q=1,2", "/b,c.exe", "/z"): {"/d?q=1,2", "/b,c.exe"},
             ("/b,c", *(f"/z{number}" for number in range(30))): {"/b,c"},
         }.items()}, traffic)

@@ -25,7 +25,7 @@ struct strangers {
 struct plain_reading {
     struct strangers strangers;
     size_t delimiter_counts[sizeof DELIMITERS - 1]; /* the fewest that any entry has */
-    bool has_columns[sizeof DELIMITERS - 1];        /* an entry that is no URL has one too */
+    bool has_columns[sizeof DELIMITERS - 1]; /* entries that are no URLs, or most, show cells */
     uint32_t doubt_count; /* of lines that are a URL both with and without their end */
     struct line_cursor first_doubt;
 };
@@ -180,6 +180,20 @@ static struct span first_cell(struct span line, const struct plain_reading *read
     return found;
 }
 
+/* Every entry has that delimiter. */
+static bool is_mostly_cells(const struct list_text *text, const struct plain_reading *reading,
+                            char delimiter)
+{
+    ptrdiff_t lead = 0;
+    for (struct line_cursor cursor = {0}; list_text_next(text, &cursor);) {
+        struct span line = cut_comment(layout_bare_line(cursor.line));
+        bool is_sure = false;
+        struct span url = first_cell(line, reading, &is_sure);
+        lead += is_sure && url.at[url.size] == delimiter ? 1 : -(line.size != 0);
+    }
+    return lead > 0;
+}
+
 static int add_url(struct feed *feed, struct line_cursor cursor, struct plain_reading *reading)
 {
     bool is_sure = false;
@@ -249,6 +263,9 @@ int read_plain(struct feed *feed, const struct layout *layout)
         if (strchr(feed->text->data, DELIMITERS[i]))
             reading.delimiter_counts[i] =
                 count_delimiters(feed->text, DELIMITERS[i], &reading.has_columns[i]);
+    for (size_t i = 0; DELIMITERS[i]; i++)
+        if (reading.delimiter_counts[i] && !reading.has_columns[i])
+            reading.has_columns[i] = is_mostly_cells(feed->text, &reading, DELIMITERS[i]);
     for (struct line_cursor cursor = {0}; list_text_next(feed->text, &cursor);) {
         if (!(cursor.line = cut_comment(layout_bare_line(cursor.line))).size)
             continue;
