@@ -66,11 +66,6 @@ static bool has_seen(const struct flow *flow, unsigned side)
     return flow->state & (FLOW_SENT_SYN | FLOW_SENT_OTHER) << side;
 }
 
-static bool is_closed(const struct flow *flow)
-{
-    return connection_is_finished(flow) || (flow->state & FLOW_RESET);
-}
-
 /* Whether a SYN may be this connection's own, even if the table missed its beginning. */
 static bool is_sent_again(const struct flow *flow, const struct flow_metadata *metadata)
 {
@@ -86,11 +81,11 @@ static bool may_begin_connection(const struct flow *flow, const struct flow_meta
 {
     unsigned side = side_of(metadata);
     bool is_answer = metadata->flags & METADATA_ACK;
-    if (is_closed(flow) && !is_answer)
+    if (connection_is_closed(flow) && !is_answer)
         return true;
     if (has_seen(flow, side))
         return !is_sent_again(flow, metadata);
-    return (flow->state & FLOW_SENT_OTHER << !side) && (is_closed(flow) || !is_answer);
+    return (flow->state & FLOW_SENT_OTHER << !side) && (connection_is_closed(flow) || !is_answer);
 }
 
 static bool follows_syn(const struct successor *successor, uint32_t number)
@@ -119,7 +114,7 @@ static bool confirms(const struct flow *flow, const struct successor *successor,
                (is_finished || !has_seen(flow, !successor->side));
     if (flags != (METADATA_SYN | METADATA_ACK))
         return is_finished && (flags & METADATA_ACK) && acknowledges(successor, view, index);
-    if (is_closed(flow) || !is_sent_again(flow, metadata))
+    if (connection_is_closed(flow) || !is_sent_again(flow, metadata))
         return true;
     /* It may be a late copy. Where the table missed the handshake, so may the SYN. */
     return has_seen(flow, successor->side) && acknowledges(successor, view, index);

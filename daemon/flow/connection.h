@@ -17,6 +17,11 @@ static inline bool connection_is_finished(const struct flow *flow)
     return (flow->state & FLOW_FINISHED) == FLOW_FINISHED;
 }
 
+static inline bool connection_is_closed(const struct flow *flow)
+{
+    return connection_is_finished(flow) || (flow->state & FLOW_RESET);
+}
+
 struct connection_step {
     struct flow *successor; /* if the packet is its SYN; else NULL */
     unsigned role;          /* an enum held_role */

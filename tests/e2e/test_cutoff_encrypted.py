@@ -68,11 +68,11 @@ def test_a_certificate_that_is_late_or_sent_again_is_kept(check):
     check(made + [late])
 
 
-def test_after_a_gap_all_is_kept_until_the_next_record(check):
+def test_after_a_gap_all_is_kept_until_two_records_agree(check):
     talk, made = begun()
-    segments = flight(talk, 1, b"", [data(rng, 5000), data(rng, 5000), data(rng, 5000)], 1000)
-    # The second record starts in the sixth segment, and the third in the eleventh.
-    check(made + segments[:2] + segments[3:5] + as_kept(segments[6:11]) + segments[11:])
+    segments = flight(talk, 1, b"", [data(rng, 5000) for _ in range(4)], 1000)
+    # The second record starts in the sixth segment, and the fourth in the sixteenth.
+    check(made + segments[:2] + segments[3:5] + as_kept(segments[6:16]) + segments[16:])
 
 
 def test_one_direction_alone_is_cut_after_what_may_be_its_handshake(check):
@@ -81,23 +81,42 @@ def test_one_direction_alone_is_cut_after_what_may_be_its_handshake(check):
     check([each for each in made if each[0].side])
 
 
+def test_one_sides_word_is_not_taken_where_the_other_is_seen(check):
+    shell, web, calls = Conversation(1), Conversation(2), Conversation(3, UDP)
+    request, refusal = b"GET /etc/passwd HTTP/1.1\r\n" * 200, b"HTTP/1.1 400 Bad\r\n\r\n"
+    made = kept([*shell.open(), shell.say(0, b"SSH-2.0-x\r\n" + ciphers.ssh_packet(21, b""))])
+    made += flight(shell, 0, request) + flight(web, 0, flows.hello_for(DOMAIN))
+    made += flight(web, 1, refusal) + flight(web, 0, data(rng, 16385) + data(rng, 3000))
+    made += kept(calls.say(0, ciphers.long_header(kind, b"", b"")) for kind in (0, 2))
+    check(made + kept(calls.say(side, b"INVITE sip:a@b SIP/2.0\r\n") for side in (0, 0, 1)))
+
+
+def test_a_clients_certificate_and_early_data_do_not_end_the_handshake(check):
+    talk = Conversation()
+    made = flight(talk, 0, flows.hello_for(DOMAIN)) + flight(talk, 1, names.hello(b"", kind=2))
+    for side, sizes in [(0, [300]), (1, [4000, 280, 53]), (0, [21, 3000, 500, 69])]:
+        made += flight(talk, side, b"".join(data(rng, size) for size in sizes))
+    check(made + flight(talk, 1, b"", [data(rng, 3000)]))
+
+
 def test_a_hello_in_a_download_begins_nothing(check):
     talk = Conversation()
     made = kept([*talk.open(), talk.say(0, b"GET /a.pcap HTTP/1.1\r\n\r\n"), talk.say(1, b"200")])
     check(made + flight(talk, 1, flows.hello_for(DOMAIN) + data(rng, 16000) * 4))
 
 
-def test_a_new_connection_on_the_same_ports_starts_afresh(check):
+@pytest.mark.parametrize("missed", [0, 3])
+def test_a_new_connection_on_the_same_ports_starts_afresh(check, missed):
     talk = Conversation(server_port=22)
     made = kept(talk.open()) + ciphers.ssh(rng, talk) + kept(talk.close())
     talk.sequences = [each + 100 for each in talk.sequences]
-    check(made + kept(talk.open()) + flight(talk, 1, b"in clear" * 500))
+    check(made + kept(talk.open()[missed:]) + flight(talk, 1, b"in clear" * 500))
 
 
 def test_ssh_with_no_cipher_or_a_lost_key_exchange(check):
     talk, lossy = Conversation(1), Conversation(2)
     made = kept(talk.open()) + ciphers.ssh_handshake(rng, talk)
-    made += flight(talk, 1, ciphers.ssh_packet(6, b"\0\0\0\x0cssh-userauth") + b"clear" * 900)
+    made += flight(talk, 1, ciphers.ssh_packet(7, b"\0\0\0\1server-sig-algs") + b"clear" * 900)
     handshake = kept(lossy.open()) + ciphers.ssh_handshake(rng, lossy)
     del handshake[-3]
     check(made + handshake + flight(lossy, 0, b"", [noise(rng, 3000)]))

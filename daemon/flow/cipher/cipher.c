@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "flow/cipher/framing.h"
+#include "flow/connection.h"
 #include "flow/device/handshake.h"
 
 /* Sequence numbers wrap around, so no more than this is known to be encrypted. */
@@ -38,8 +39,7 @@ static void greet_in_quic(struct cipher *cipher, struct cipher_segment datagram)
     side->has_greeted = true;
     side->header_size = MIN(datagram.data[at], QUIC_ID_SEEN_BYTES);
     memcpy(side->header, datagram.data + at + 1, side->header_size);
-    cipher->is_settled |= cipher->sides[!datagram.side].has_greeted ||
-                          quic_type_of(datagram.data) == QUIC_TYPE_HANDSHAKE;
+    cipher->is_settled = cipher->sides[!datagram.side].has_greeted;
 }
 
 /* Other protocols may share QUIC's ports. So a short header must have the ID that is expected, or
@@ -76,9 +76,16 @@ static void greet_in_tcp(struct cipher *cipher, const struct flow *flow,
             (uint8_t)(segment.side ^ (segment.data[TLS_RECORD_HEADER_BYTES] == TLS_SERVER_HELLO));
     side->has_greeted = true;
     cipher_begin_at(side, segment.sequence, is_ssh ? PHASE_BANNER : PHASE_FRAMED);
-    /* Further on, it could be part of a file that is sent in clear. */
-    cipher->is_sure |= cipher->sides[!segment.side].has_greeted ||
-                       segment.sequence - flow->first_sequences[segment.side] <= 1;
+    cipher->began_at_once |= segment.sequence - flow->first_sequences[segment.side] <= 1;
+}
+
+/* One side's word counts only where the other is not mirrored at all, and only at the start:
+ * further on, a greeting could be part of a file that is sent in clear. */
+static bool is_sure(const struct cipher *cipher, const struct flow *flow, unsigned side)
+{
+    return cipher->sides[side].has_greeted &&
+           (cipher->sides[!side].has_greeted ||
+            (cipher->began_at_once && !(flow->state & (FLOW_SENT_SYN | FLOW_SENT_OTHER) << !side)));
 }
 
 static bool is_encrypted(const struct cipher_side *side, uint32_t sequence, uint32_t size)
@@ -90,9 +97,13 @@ static bool take_segment(struct cipher *cipher, const struct flow *flow,
                          const struct block_view *view, uint32_t index,
                          const struct flow_metadata *metadata)
 {
-    struct cipher_side *side = &cipher->sides[!!(metadata->flags & METADATA_REVERSED)];
+    unsigned number = !!(metadata->flags & METADATA_REVERSED);
+    struct cipher_side *side = &cipher->sides[number];
     uint32_t size = metadata->flags >> METADATA_SIZE_SHIFT;
     bool greets = metadata->flags & METADATA_GREETS;
+    /* What follows a connection's end may belong to a new one, whose SYN was missed. */
+    if (connection_is_closed(flow))
+        *cipher = (struct cipher){.sides = {{.phase = PHASE_CLEAR}, {.phase = PHASE_CLEAR}}};
     if (!size || (side->phase == PHASE_CLEAR && !greets))
         return false;
     if (greets || !is_encrypted(side, metadata->sequence, size)) {
@@ -103,7 +114,7 @@ static bool take_segment(struct cipher *cipher, const struct flow *flow,
         side->from = side->next - MIN(side->next - side->from, KNOWN_MOST_BYTES);
     }
     return !(metadata->flags & (METADATA_GREETS | METADATA_SYN | METADATA_FIN | METADATA_RST)) &&
-           is_encrypted(side, metadata->sequence, size);
+           is_encrypted(side, metadata->sequence, size) && is_sure(cipher, flow, number);
 }
 
 bool cipher_take(struct flow_table *table, struct flow *flow, const struct block_view *view,

@@ -16,8 +16,9 @@ struct cipher_side {
         PHASE_UNKNOWN,
         PHASE_BANNER,
         PHASE_FRAMED,
-        PHASE_GUESSED,  /* a search has found one header, which the next has yet to confirm */
-        PHASE_NEW_KEYS, /* these two are SSH's, after which no header can be read */
+        PHASE_GUESSED,     /* a search has found one header */
+        PHASE_UNCONFIRMED, /* and the next has yet to bear that out */
+        PHASE_NEW_KEYS,    /* these two are SSH's, after which no header can be read */
         PHASE_OPAQUE,
         PHASE_CLEAR,
     } phase;
@@ -31,9 +32,9 @@ struct cipher {
         CIPHER_QUIC,
         CIPHER_SSH
     } protocol;
-    uint8_t client;  /* TLS's side */
-    bool is_sure;    /* both have greeted, or one did with its first bytes */
-    bool is_settled; /* the handshake is over */
+    uint8_t client;     /* TLS's side */
+    bool began_at_once; /* a side greeted with its first bytes */
+    bool is_settled;    /* the handshake is over */
 };
 
 struct cipher_segment {

@@ -5,15 +5,24 @@
 
 #include "flow/cipher/framing.h"
 
+#define SSH_SERVICE_REQUEST 5
+#define SSH_EXT_INFO 7
 #define SSH_NEWKEYS 21
 #define LENGTH_BYTES 4
 #define PACKET_LEAST_BYTES 12
 #define PACKET_MOST_BYTES (256 * KIB)
-#define REACH_BYTES (1u << 30)
+#define REACH_BYTES (64 * MIB)
 
-static const uint8_t *find(struct cipher_segment segment, const void *bytes, size_t size)
+/* The two may have agreed on no cipher. Each message that can follow NEWKEYS starts with a small
+ * number. */
+static bool starts_in_clear(const struct cipher_side *side, struct cipher_segment segment)
 {
-    return memmem(segment.data, segment.size, bytes, size);
+    uint32_t at = side->next - segment.sequence;
+    if (at >= segment.size || segment.size - at < PACKET_LEAST_BYTES)
+        return false;
+    const uint8_t *message = segment.data + at + LENGTH_BYTES + 1;
+    return *message >= SSH_SERVICE_REQUEST && *message <= SSH_EXT_INFO &&
+           gpucap_read_32(message + 1) <= UINT8_MAX;
 }
 
 static void read_banner(struct cipher_side *side, struct cipher_segment segment)
@@ -43,23 +52,21 @@ static void read_packets(struct cipher_side *side, struct cipher_segment segment
 void cipher_read_ssh(struct cipher *cipher, struct cipher_segment segment)
 {
     static const uint8_t new_keys[] = {0, 0, 0, PACKET_LEAST_BYTES, 10, SSH_NEWKEYS};
-    static const char first_request[] = "ssh-userauth";
+
     struct cipher_side *side = &cipher->sides[segment.side];
     const uint8_t *found;
     if (side->phase <= PHASE_FRAMED && side->has_greeted && cipher_has_gap(side, segment) &&
-        (found = find(segment, new_keys, sizeof new_keys)))
+        (found = memmem(segment.data, segment.size, new_keys, sizeof new_keys)))
         cipher_begin_at(side, segment.sequence + (uint32_t)(found - segment.data), PHASE_FRAMED);
     if (side->phase == PHASE_BANNER)
         read_banner(side, segment);
     read_packets(side, segment);
 
     uint32_t end = segment.sequence + segment.size;
-    if (!cipher->is_sure || end - side->next - 1 >= REACH_BYTES)
+    if (end - side->next - 1 >= REACH_BYTES)
         return;
-    /* The two may have agreed on no cipher. */
     if (side->phase == PHASE_NEW_KEYS)
-        side->phase =
-            find(segment, first_request, strlen(first_request)) ? PHASE_CLEAR : PHASE_OPAQUE;
+        side->phase = starts_in_clear(side, segment) ? PHASE_CLEAR : PHASE_OPAQUE;
     if (side->phase == PHASE_OPAQUE)
         side->next = end;
 }

@@ -7,9 +7,11 @@
 #define TLS_APPLICATION_DATA 23
 #define TLS_HEARTBEAT 24
 #define RECORD_MOST_BYTES (16384 + 2048)
-/* TLS 1.3's last flights look like application data. The client's answer ends the server's; where
- * that is not seen, so does this much. */
+/* TLS 1.3's last flights look like application data. They end with the client's Finished, which has
+ * one of two sizes; where that is not seen, after this much. */
 #define FLIGHT_MOST_BYTES 16384
+#define FINISHED_SHA256_BYTES (TLS_RECORD_HEADER_BYTES + 53)
+#define FINISHED_SHA384_BYTES (TLS_RECORD_HEADER_BYTES + 69)
 
 static bool is_record(const uint8_t *header)
 {
@@ -44,10 +46,11 @@ static bool take_record(struct cipher *cipher, unsigned number, uint32_t size)
     if (side->header[0] != TLS_APPLICATION_DATA)
         return false;
     if (cipher->is_settled)
-        return cipher->is_sure;
+        return true;
     side->flight_bytes += (uint16_t)size;
-    cipher->is_settled =
-        side->flight_bytes > FLIGHT_MOST_BYTES || (number == cipher->client && has_answer);
+    cipher->is_settled = side->flight_bytes > FLIGHT_MOST_BYTES ||
+                         (number == cipher->client && has_answer &&
+                          (size == FINISHED_SHA256_BYTES || size == FINISHED_SHA384_BYTES));
     return false;
 }
 
@@ -58,18 +61,18 @@ void cipher_read_tls(struct cipher *cipher, struct cipher_segment segment)
     bool speaks_tls = side->has_greeted || segment.side == cipher->client;
     if (side->phase != PHASE_CLEAR && speaks_tls && cipher_has_gap(side, segment))
         find_record(side, segment);
-    while ((side->phase == PHASE_FRAMED || side->phase == PHASE_GUESSED) &&
+    while (side->phase >= PHASE_FRAMED && side->phase <= PHASE_UNCONFIRMED &&
            cipher_fill_header(side, segment)) {
         if (!is_record(side->header)) {
             cipher_begin_at(side, side->next,
-                            side->phase == PHASE_GUESSED ? PHASE_UNKNOWN : PHASE_CLEAR);
+                            side->phase == PHASE_FRAMED ? PHASE_CLEAR : PHASE_UNKNOWN);
             return;
         }
         uint32_t size = TLS_RECORD_HEADER_BYTES + gpucap_read_16(side->header + 3);
-        side->phase = side->from != side->next ? PHASE_FRAMED : side->phase;
+        side->phase = side->phase == PHASE_GUESSED ? PHASE_UNCONFIRMED : PHASE_FRAMED;
         side->header_size = 0;
         side->next += size;
-        if (!take_record(cipher, segment.side, size))
+        if (side->phase != PHASE_FRAMED || !take_record(cipher, segment.side, size))
             side->from = side->next;
     }
 }
