@@ -9,6 +9,7 @@
 struct pcap_reader {
     int fd;
     char peer[64];
+    uint64_t start;
     uint64_t written; /* to its socket */
     uint64_t acknowledged;
     bool is_behind; /* it has had to skip, which has been logged */
@@ -19,6 +20,7 @@ struct pcap_reader {
 struct pcap_readers {
     const char *place; /* for messages */
     int listener;
+    bool is_live; /* a file waits for its readers, and no reader skips */
     struct bytes header;
     unsigned count;
     struct pcap_reader list[PCAP_READERS_MOST];
@@ -30,11 +32,11 @@ struct pcap_progress {
     size_t size_bytes;
     uint64_t sent;
     uint64_t skipped;
-    uint64_t unread; /* with no reader left */
+    uint64_t unread; /* their readers have left */
 };
 
-/* New readers start at the tail. */
-void pcap_readers_accept(struct pcap_readers *readers);
+/* New readers start after the `size_bytes` that are waiting, or from a file at the tail. */
+void pcap_readers_accept(struct pcap_readers *readers, size_t size_bytes);
 
 /* Sends what it can of the records from the tail on, and moves the tail. A reader skips once it is
  * `lag_bytes` behind another. If nothing moves, it waits for a moment. */

@@ -18,7 +18,7 @@ struct pcap_server {
     struct sink sink;
     struct capture_settings capture;
     struct record_layout layout;
-    bool is_live; /* a file waits for its readers, and no reader skips */
+
     bool has_finished;
     bool is_stuck;
     atomic_bool is_retired;
@@ -74,18 +74,18 @@ static size_t drain(void *context, const uint8_t *records, size_t size_bytes)
     struct pcap_readers *readers = &server->readers;
     struct sink *sink = &server->sink;
     if (!server->is_retired)
-        pcap_readers_accept(readers);
-    if (!server->is_live && !readers->count && !sink->failed) {
+        pcap_readers_accept(readers, size_bytes);
+    if (!readers->is_live && !readers->count && !sink->failed) {
         poll(&(struct pollfd){readers->listener, .events = POLLIN}, 1,
              size_bytes ? SPOOL_DELAY_MS : 0);
         return 0;
     }
     struct pcap_progress progress = pcap_readers_serve(
-        readers, records, size_bytes, server->is_live ? SPOOL_BYTES / 4 : SIZE_MAX);
+        readers, records, size_bytes, readers->is_live ? SPOOL_BYTES / 4 : SIZE_MAX);
     counter_add(&sink->sent, progress.sent);
     sink_lose(sink, LOSS_QUEUE_FULL, progress.skipped);
     sink_lose(sink, LOSS_LINK_DOWN, progress.unread);
-    if (server->is_live) {
+    if (readers->is_live) {
         sink->is_down = !readers->count;
     } else if (progress.unread) {
         struct error error;
@@ -95,11 +95,12 @@ static size_t drain(void *context, const uint8_t *records, size_t size_bytes)
     return progress.size_bytes;
 }
 
-/* With no packets, readers still come and go. */
+/* With no packets, readers still come and go. At the close, there may be some that it cannot see.
+ */
 static void tend(void *context, bool idle)
 {
     struct pcap_server *server = context;
-    if (idle)
+    if (idle && !server->spool.closing)
         drain(server, spool_at(&server->spool, server->readers.tail), 0);
 }
 
@@ -130,7 +131,7 @@ struct pcap_server *pcap_server_open(const struct capture_settings *capture,
     static const struct sink_ops ops = {stage, commit, fill, NULL, push, finish};
     struct pcap_server *server = allocate(sizeof *server);
     server->capture = capture_copy(capture);
-    server->is_live = supply->interfaces->live;
+    server->readers.is_live = supply->interfaces->live;
     server->layout =
         (struct record_layout){.snaplen = capture_snaplen(capture, supply->link.snaplen),
                                .nanoseconds = capture->nanoseconds};
@@ -138,7 +139,7 @@ struct pcap_server *pcap_server_open(const struct capture_settings *capture,
     server->sink.queue_count = 1;
     server->sink.link_type = supply->link.type;
     server->sink.strips = capture->strip;
-    server->sink.is_down = server->is_live;
+    server->sink.is_down = server->readers.is_live;
     server->sink.place = server->readers.place = server->capture.path;
     struct bytes *header = &server->readers.header;
     header->data = allocate(sizeof(struct pcap_file_header));
@@ -151,7 +152,8 @@ struct pcap_server *pcap_server_open(const struct capture_settings *capture,
         return NULL;
     }
     log_info("%s: %s", capture->path,
-             server->is_live ? "serving PCAP-over-IP" : "waiting for a reader of PCAP-over-IP");
+             server->readers.is_live ? "serving PCAP-over-IP"
+                                     : "waiting for a reader of PCAP-over-IP");
     return server;
 }
 

@@ -89,6 +89,54 @@ def test_a_slow_reader_loses_only_its_own_packets(service, memif, namespace, cle
     assert not fast or frames_of(fast.result()) == frames * laps
 
 
+def push(service, memif, frames):
+    count = service.stats()["kept"] + len(frames)
+    memif.send(frames)
+    service.wait_for_stats(lambda stats: stats["kept"] == count, "the packets")
+
+
+def test_a_stuck_reader_costs_a_slow_one_nothing(service, memif, namespace, cleanup):
+    service.start(memif, **served())
+    threads = cleanup.enter_context(ThreadPoolExecutor(2))
+    cleanup.callback(service.run.process.kill)
+    stuck, _ = join(namespace, receive_buffer=4096)
+    threads.submit(read, join(namespace)[0])
+    slow, content = join(namespace, receive_buffer=65536)
+    frames = packets.series(1000, size=1500)
+    for lap in range(23):
+        if lap < 14:
+            push(service, memif, frames)
+        if lap >= 9:
+            content += read(slow, frames, 0)
+    service.run.wait_for_message("reads too slowly")
+    stuck.close()
+    pcap.assert_same(frames_of(content), frames * 14)
+
+
+def test_a_reader_gets_nothing_from_before_it_came_or_after_the_end(service, memif, namespace):
+    service.start(memif, **served())
+    early, late = packets.series(20, size=1500), packets.series(20, 20, size=1500)
+    first, header = join(namespace, receive_buffer=4096)
+    push(service, memif, early)
+    second, _ = join(namespace)
+    push(service, memif, late)
+    assert frames_of(header + read(second, late, 0)) == late
+    first.close()
+    third, _ = join(namespace, receive_buffer=4096)
+    push(service, memif, early)
+    counts = service.stop((0, 1)).stats["destinations"]["ids"]
+    assert len(read(third)) <= 20 * 1516
+    assert counts["dropped"]["link_down"] > 10 and counts["sent"] + dropped(counts) == 60
+
+
+def test_readers_that_have_closed_make_room_on_a_quiet_link(service, memif, namespace):
+    service.start(memif, **served())
+    for _ in range(9):
+        reader, header = join(namespace)
+        reader.close()
+        assert len(header) == pcap.FILE_HEADER_BYTES
+
+
 @pytest.mark.races
 def test_a_reload_keeps_a_reader_unless_it_changes_the_capture(service, memif, namespace):
     service.start(memif, **served())
