@@ -1,6 +1,7 @@
 #include "config/flow_name.h"
 
 #include <arpa/inet.h>
+#include <ctype.h>
 #include <netdb.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,14 +13,18 @@
 int flow_protocol_parse(const char *text, uint8_t *protocol, struct error *error)
 {
     static const char *const names[UINT8_MAX + 1] = {
-        [IPPROTO_ICMP] = "icmp", [IPPROTO_TCP] = "tcp", [IPPROTO_UDP] = "udp",
-        [IPPROTO_GRE] = "gre",   [IPPROTO_ESP] = "esp", [IPPROTO_ICMPV6] = "ipv6-icmp",
-        [IPPROTO_SCTP] = "sctp"};
+        [IPPROTO_ICMP] = "icmp", [IPPROTO_TCP] = "tcp",      [IPPROTO_UDP] = "udp",
+        [IPPROTO_GRE] = "gre",   [IPPROTO_ESP] = "esp",      [IPPROTO_ICMPV6] = "ipv6-icmp",
+        [IPPROTO_SCTP] = "sctp", [IPPROTO_IPIP] = "ip-in-ip"};
     const char *name = strcasecmp(text, "icmp6") == 0 ? names[IPPROTO_ICMPV6] : text;
     uint64_t number = 0;
     while (number < COUNT_OF(names) && !(names[number] && strcasecmp(name, names[number]) == 0))
         number++;
-    const struct protoent *known = number == COUNT_OF(names) ? getprotobyname(text) : NULL;
+    char *lower = text_copy(text);
+    for (char *at = lower; *at; at++)
+        *at = (char)tolower((unsigned char)*at);
+    const struct protoent *known = number == COUNT_OF(names) ? getprotobyname(lower) : NULL;
+    free(lower);
     if (known)
         number = (uint64_t)known->p_proto;
     else if (*text && !text[strspn(text, "0123456789")])

@@ -93,7 +93,8 @@ def test_bad_lines_are_reported_and_skipped(service, memif):
     service.start(memif, **alerted())
     frames = tell(service, memif, *(talk.say(0, b"some") for talk in talks))
     good = ["\ufeff" + alert(talks[0]) + "\r", alert(talks[1], "UDP", payload_printable="\0"), "",
-            alert(talks[2], "ICMP"), alert(talks[4], event_type="flow"), '{"event_type": "stats"}']
+            alert(talks[2], "ICMP", smb=dict(session_id=2**63)), alert(talks[4], "IP-in-IP"),
+            alert(talks[4], event_type="flow"), '{"event_type": "stats"}']
     bad = ['{"event_type": "alert"', '{"event_type": "alert"}', "[1]", alert(talks[4], "x\x1b[2J"),
            alert(talks[4], src_port=70000), alert(talks[4], dest_port="80"),
            alert(talks[4], src_ip="::1"), alert(talks[4], src_ip="10.0.0"), "\0", "x" * (5 << 20)]
@@ -103,7 +104,7 @@ def test_bad_lines_are_reported_and_skipped(service, memif):
     assert re.findall(r"line (\d+) is skipped", run.finish().stderr) == [
         str(len(good) + 1 + at) for at in range(len(bad))]
     assert "\x1b" not in run.stderr
-    wait_for_flows(service, 4)
+    wait_for_flows(service, 5)
     service.stop()
     assert service.frames("alerted") == frames[:4]
 

@@ -28,7 +28,7 @@ static int read_alert(json_t *event, char **flow, struct error *error)
 {
     const char *protocol_name;
     const char *hosts[2];
-    json_int_t ports[2];
+    double ports[2];
     uint8_t protocol;
     json_error_t complaint;
     if (json_unpack_ex(event, &complaint, 0, "{ss ss ss}", "proto", &protocol_name, "src_ip",
@@ -38,10 +38,9 @@ static int read_alert(json_t *event, char **flow, struct error *error)
         return -1;
     if (!flow_protocol_has_ports(protocol))
         *flow = text_format("%u %s %s", protocol, hosts[0], hosts[1]);
-    else if (json_unpack_ex(event, &complaint, 0, "{sI sI}", "src_port", &ports[0], "dest_port",
+    else if (json_unpack_ex(event, &complaint, 0, "{sF sF}", "src_port", &ports[0], "dest_port",
                             &ports[1]) == 0)
-        *flow = text_format("%u [%s]:%" JSON_INTEGER_FORMAT " [%s]:%" JSON_INTEGER_FORMAT, protocol,
-                            hosts[0], ports[0], hosts[1], ports[1]);
+        *flow = text_format("%u [%s]:%g [%s]:%g", protocol, hosts[0], ports[0], hosts[1], ports[1]);
     return *flow ? 0 : fail_usage(error, "the alert names no flow: %s", complaint.text);
 }
 
@@ -54,7 +53,8 @@ static int read_line(const char *line, char **flow, struct error *error)
         return 0;
     }
     json_error_t complaint;
-    json_t *event = json_loads(line, JSON_ALLOW_NUL, &complaint);
+    /* Suricata's numbers may have all of 64 bits. */
+    json_t *event = json_loads(line, JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, &complaint);
     if (!event)
         return fail_usage(error, "it is not JSON: %s", complaint.text);
     const char *type = json_string_value(json_object_get(event, "event_type"));
