@@ -67,6 +67,10 @@ void datagram_note(struct datagram_table *table, int slot, struct fragment_part 
 {
     struct datagram *datagram = &table->datagrams[slot];
     datagram->time_ns = MAX(datagram->time_ns, now_ns);
-    datagram->size = part.datagram_size ? part.datagram_size : datagram->size;
+    uint64_t bit = part.is_last ? 0 : UINT64_C(1) << part.offset / MAX(part.size, 1) % 64;
+    if (part.is_last ? datagram->size : datagram->seen_parts & bit)
+        return;
+    datagram->size = part.is_last ? part.offset + part.size : datagram->size;
+    datagram->seen_parts |= bit;
     datagram->seen_bytes += part.size;
 }

@@ -7,8 +7,9 @@
 #define DATAGRAMS 65536
 
 struct fragment_part {
+    uint32_t offset;
     uint32_t size;
-    uint32_t datagram_size; /* 0 unless it is the last */
+    bool is_last;
 };
 
 /* It starts as zeros. Datagrams are numbered from 1, and the oldest make way. */
@@ -20,13 +21,14 @@ struct datagram_table {
         uint64_t time_ns; /* of its latest fragment */
         uint32_t size;    /* 0 until its last fragment has come */
         uint32_t seen_bytes;
-        uint64_t earlier; /* with the same hash */
+        uint64_t seen_parts; /* a bit for each but the last, so that a mirror's copies count once */
+        uint64_t earlier;    /* with the same hash */
     } datagrams[DATAGRAMS];
 };
 
 static inline struct fragment_part fragment_part_of(const struct ip_fragment *layer)
 {
-    return (struct fragment_part){layer->size, layer->is_last ? layer->offset + layer->size : 0};
+    return (struct fragment_part){layer->offset, layer->size, layer->is_last};
 }
 
 /* Returns the layer at which the packet is a later fragment, or NULL, and counts those at which it

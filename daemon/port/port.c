@@ -116,7 +116,13 @@ int ports_start(struct port *ports[MAX_PORTS], struct error *error)
             await_link(port, deadline_ns, error))
             return -1;
     }
-    return start_those(ports, true, error);
+    if (start_those(ports, true, error))
+        return -1;
+    /* A group must know before its first packet. */
+    for (unsigned i = 0; i < MAX_PORTS; i++)
+        if (ports[i] && ports[i]->use.transmits && ports[i]->state == PORT_OPEN)
+            ports[i]->sink.is_down = !ports[i]->ops->link_is_up(ports[i]);
+    return 0;
 }
 
 void ports_close(struct port *ports[MAX_PORTS])
