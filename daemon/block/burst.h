@@ -19,6 +19,14 @@ struct flow_plan;
 struct pick;
 struct policy;
 
+/* What became of the copies of a packet that came before it. Zeros if there were none. */
+struct earlier {
+    uint64_t met;    /* the rules that one of them met */
+    uint64_t heard;  /* the rules that listen where one came, unless `except` kept it from them */
+    uint64_t age_ns; /* of the first */
+    uint32_t ports;
+};
+
 /* Neighbouring packets of one block. The worker can still write to its results, so whatever is read
  * there must do no harm. */
 struct block_view {
@@ -38,7 +46,7 @@ struct block_view {
     struct signature *signatures; /* or NULL */
     const uint64_t *expressed;
     struct find *const *finds;     /* the name finder's, for each packet from `first`; or NULL */
-    const uint32_t *earlier_ports; /* dedup's, likewise */
+    const struct earlier *earlier; /* dedup's, likewise */
 
     const uint8_t *block;
     const struct gpucap_info *infos;
@@ -67,10 +75,10 @@ static inline uint64_t view_time(const struct block_view *view, uint32_t index)
     return view->times[index] - view->clock_offset;
 }
 
-/* The ports on which copies of the packet have come before it. */
-static inline uint32_t view_earlier_ports(const struct block_view *view, uint32_t index)
+static inline const struct earlier *view_earlier(const struct block_view *view, uint32_t index)
 {
-    return view->earlier_ports ? view->earlier_ports[index - view->first] : 0;
+    static const struct earlier none;
+    return view->earlier ? &view->earlier[index - view->first] : &none;
 }
 
 static inline uint32_t view_inner_frame(const struct block_view *view, uint32_t index)

@@ -104,7 +104,8 @@ struct sink_ops {
 /* The queue on which a packet from that receive queue leaves. */
 static inline unsigned sink_queue_for(const struct sink *sink, unsigned arrival)
 {
-    return sink->queue_count > 1 ? arrival % sink->queue_count : 0;
+    /* History leaves on the first, and its flow must not overtake it. */
+    return sink->queue_count > 1 && !sink->history_queue ? arrival % sink->queue_count : 0;
 }
 
 /* The steps above, for from 1 to SINK_BATCH_PACKETS packets, which must last until the end.

@@ -167,7 +167,7 @@ static uint64_t keep_name(struct history_queue *queue, const char *name, unsigne
     return 0;
 }
 
-void history_queue_add(struct history_queue *queue, const struct history_ring *history,
+bool history_queue_add(struct history_queue *queue, const struct history_ring *history,
                        uint64_t place, const struct policy *policy, unsigned rule,
                        const struct packet *edited)
 {
@@ -186,4 +186,5 @@ void history_queue_add(struct history_queue *queue, const struct history_ring *h
     counter_add(&queue->sink->addressed, is_new);
     if (is_new || rules)
         sorted_queue_push(&queue->waiting, (struct heap_entry){place, rules, edit});
+    return is_new;
 }

@@ -63,9 +63,10 @@ void history_queues_clear(struct history_queues *queues);
 /* Whether packets still wait for a sink that the newest rules do not have. */
 bool history_queues_depend_on(const struct policy *policy, const struct policy *newest);
 
-/* Gives it a held packet, or just adds a rule's name if it has that already. `edited` may be NULL.
+/* Gives it a held packet, or, returning false, just a rule's name if it has had that. `edited` may
+ * be NULL.
  */
-void history_queue_add(struct history_queue *queue, const struct history_ring *history,
+bool history_queue_add(struct history_queue *queue, const struct history_ring *history,
                        uint64_t place, const struct policy *policy, unsigned rule,
                        const struct packet *edited);
 

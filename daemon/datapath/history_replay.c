@@ -45,10 +45,15 @@ static bool find_edit(const struct walk *walk, uint64_t place, struct packet *ed
                              walk->policy->flows.rules[walk->rule].fingerprint, edited);
 }
 
-static bool is_for_rule(const struct held *held, const struct flow_plan *plan, uint64_t bit)
+static bool is_for_rule(const struct walk *walk)
 {
-    return (plan->listening[held->port] & bit) &&
-           !(held->copy_of && (plan->listening[held->copy_of - 1] & bit)) &&
+    const struct held *held = walk->held;
+    const struct flow_plan *plan = &walk->policy->flows;
+    uint64_t bit = UINT64_C(1) << walk->rule;
+    /* With `except`, hearing an earlier copy is not having it. */
+    uint64_t had = flow_plan_hearing(plan, walk->history->port_sets[held->copy_of]) &
+                   ~plan->excepting_histories;
+    return (plan->listening[held->port] & ~had & bit) &&
            !(held->barred & flow_plan_pack_barred(plan, bit)) &&
            !((held->role & HELD_ENCRYPTED) && (plan->cutting_encrypted & bit));
 }
@@ -57,7 +62,7 @@ static bool is_for_rule(const struct held *held, const struct flow_plan *plan, u
 static uint64_t step_back(struct walk *walk)
 {
     for (uint64_t place; (place = previous_place(walk));) {
-        if (!is_for_rule(walk->held, &walk->policy->flows, UINT64_C(1) << walk->rule))
+        if (!is_for_rule(walk))
             continue;
         if (walk->held->outcome == OUTCOME_DROPPED)
             walk->is_short = true;
@@ -130,9 +135,9 @@ static void replay_packet(struct slice_work *work, struct walk *walk, struct rep
             held->history_queues |= queue->bit;
             continue;
         }
-        history_queue_add(queue, context->history, place, policy, walk->rule,
-                          is_edited ? &packet : NULL);
-        history_queue_note_flow(queue, replay.flow_hash, place);
+        if (history_queue_add(queue, context->history, place, policy, walk->rule,
+                              is_edited ? &packet : NULL))
+            history_queue_note_flow(queue, replay.flow_hash, place);
     }
     if (direct)
         slice_send(work, policy, direct, packet,

@@ -51,9 +51,9 @@ static uint64_t send_to_history_queues(const struct passage *passage, uint64_t s
             held->history_queues |= queue->bit;
             continue;
         }
-        history_queue_add(queue, history, passage->held, passage->policy, rule,
-                          is_edited(passage, packet) ? packet : NULL);
-        history_queue_note_flow(queue, flow_hash, passage->held);
+        if (history_queue_add(queue, history, passage->held, passage->policy, rule,
+                              is_edited(passage, packet) ? packet : NULL))
+            history_queue_note_flow(queue, flow_hash, passage->held);
         sinks &= ~(UINT64_C(1) << number);
     }
     return sinks;
@@ -251,6 +251,9 @@ static uint64_t barred_for(const struct passage *passage, const struct orphan *o
     if (orphan->served && orphan->epoch != policy->flows.epoch)
         return UINT64_MAX;
     uint64_t barred = orphan->served ? orphan->served | passage->work->context->tail_sinks : 0;
+    /* As a stray, it has just gone to its groups' members. */
+    if (!(passage->balance_hash & BALANCE_EARLY))
+        barred |= policy_choose_members(policy, (uint32_t)orphan->served, passage->balance_hash);
     if (!orphan->held)
         return orphan->is_counted && !orphan->served ? UINT64_MAX : barred;
     uint64_t place = passage->pick->held ? passage->pick->held : history->head;

@@ -19,6 +19,7 @@ struct sighting {
     uint64_t
         time_ns; /* of the first, so that a packet which is sent for ever is not lost for ever */
     uint64_t met;
+    uint64_t heard;
     uint64_t expressed;
     uint32_t ports;
     uint32_t earlier; /* in its chain */
@@ -36,9 +37,10 @@ struct dedup_shard {
 
 struct arrival {
     uint64_t digest;
-    uint64_t rules;         /* its verdict's; for a copy, those that are left */
-    uint32_t earlier_ports; /* not 0 for a copy */
-    bool has_flow;          /* these two are for a copy: whether those stages need it */
+    uint64_t rules;  /* its verdict's; for a copy, those that are left */
+    uint64_t barred; /* by rules without flows */
+    bool is_copy;
+    bool has_flow; /* these two are for a copy: whether those stages need it */
     bool has_name;
 };
 
@@ -51,7 +53,7 @@ struct dedup {
     /* By a packet's place. */
     struct arrival arrivals[BURST_PACKETS];
     struct verdict verdicts[BURST_PACKETS];
-    uint32_t earlier_ports[BURST_PACKETS];
+    struct earlier earlier[BURST_PACKETS];
 };
 
 static size_t shard_bytes(size_t sighting_count)
@@ -107,10 +109,12 @@ static void survey(void *context, unsigned number)
         uint32_t index = view.first + i;
         uint64_t rules = 0;
         if (verdict < view.verdict_count && view_index(&view, verdict) == index)
-            rules = except_stateless(&view, index, READ_ONCE(view.verdicts[verdict++].rules));
+            rules = READ_ONCE(view.verdicts[verdict++].rules);
+        uint64_t barred = except_barred(&view, index, rules, rules & ~view.plan->stateful);
         struct signature signature = view.signatures[index];
-        dedup->arrivals[view.place + i] = (struct arrival){
-            (uint64_t)signature.digest[1] << 32 | signature.digest[0], .rules = rules};
+        dedup->arrivals[view.place + i] =
+            (struct arrival){(uint64_t)signature.digest[1] << 32 | signature.digest[0],
+                             rules & ~barred, .barred = barred};
         items[i] = (struct deal_item){view_time(&view, index), signature.digest[2], view.number,
                                       (uint16_t)index};
     }
@@ -162,33 +166,52 @@ static void remember(struct dedup_shard *shard, uint32_t hash, struct sighting s
     shard->newest[hash & shard->mask] = shard->latest;
 }
 
-/* Returns whether nothing is left of the copy. */
-static bool narrow(const struct flow_plan *plan, struct sighting *first, struct sighting copy,
-                   struct arrival *arrival)
+static bool goes_on(const struct arrival *copy)
 {
-    uint64_t fresh = copy.met & ~first->met;
-    for (uint64_t rules = fresh ? first->met & plan->all : 0; rules;)
-        fresh &= ~plan->rules[take_lowest_bit(&rules)].covered;
-    uint64_t hearing = copy.ports & ~first->ports ? flow_plan_hearing(plan, copy.ports) &
-                                                        ~flow_plan_hearing(plan, first->ports)
-                                                  : 0;
-    uint64_t reading = hearing | (copy.expressed & ~first->expressed);
-    arrival->has_name = reading & plan->naming;
-    arrival->has_flow =
-        arrival->has_name || (reading & plan->splitting) || ((hearing | fresh) & plan->stateful);
-    /* Kernels' own bits only say that they have answers. */
-    arrival->rules = (fresh & plan->all) || arrival->has_flow ? fresh | (copy.met & ~plan->all) : 0;
-    arrival->earlier_ports = first->ports;
-    first->met |= copy.met;
-    first->expressed |= copy.expressed;
-    first->ports |= copy.ports;
-    return !arrival->rules && !arrival->has_flow;
+    return copy->rules || copy->has_flow;
 }
 
-static struct arrival *arrival_of(struct dedup *dedup, const struct deal_item *item)
+/* Leaves the copy what the rules need of it. */
+static void narrow(const struct flow_plan *plan, const struct sighting *first,
+                   const struct sighting *copy, struct arrival *arrival)
 {
-    const struct block_view *view = &dedup->deal.burst->views[item->view];
-    return &dedup->arrivals[view->place + item->index - view->first];
+    uint64_t fresh = copy->met & ~first->met;
+    for (uint64_t rules = fresh ? first->met & plan->all : 0; rules;)
+        fresh &= ~plan->rules[take_lowest_bit(&rules)].covered;
+    uint64_t hearing = copy->heard & ~first->heard;
+    uint64_t reading = hearing | (copy->expressed & ~first->expressed);
+    arrival->is_copy = true;
+    arrival->has_name = reading & plan->naming;
+    arrival->has_flow = arrival->has_name || (reading & plan->splitting) ||
+                        ((hearing | fresh) & plan->stateful) || (fresh & plan->excepting_flows);
+    /* Kernels' own bits only say that they have answers. */
+    arrival->rules =
+        (fresh & plan->all) || arrival->has_flow ? fresh | (copy->met & ~plan->all) : 0;
+    /* The flow table takes these away again, once they have kept it from others. */
+    if (arrival->has_flow && plan->stateful)
+        arrival->rules |= copy->met & plan->excepted;
+}
+
+static size_t place_of(const struct block_view *view, uint32_t index)
+{
+    return view->place + index - view->first;
+}
+
+/* Returns whether nothing is left of it. */
+static bool take_copy(struct dedup *dedup, const struct flow_plan *plan, size_t place,
+                      struct sighting *first, const struct sighting *copy)
+{
+    narrow(plan, first, copy, &dedup->arrivals[place]);
+    bool is_left = goes_on(&dedup->arrivals[place]);
+    if (is_left)
+        dedup->earlier[place] =
+            (struct earlier){first->met, first->heard,
+                             copy->time_ns - MIN(copy->time_ns, first->time_ns), first->ports};
+    first->met |= copy->met;
+    first->heard |= copy->heard;
+    first->expressed |= copy->expressed;
+    first->ports |= copy->ports;
+    return !is_left;
 }
 
 static bool has_expressed(const struct block_view *view)
@@ -201,7 +224,7 @@ PREFETCHING void ask_early(struct dedup *dedup, const struct dedup_shard *shard,
 {
     const struct block_view *view = &dedup->deal.burst->views[item->view];
     __builtin_prefetch(&shard->newest[item->hash & shard->mask], 1);
-    __builtin_prefetch(arrival_of(dedup, item));
+    __builtin_prefetch(&dedup->arrivals[place_of(view, item->index)]);
     if (has_expressed(view))
         __builtin_prefetch(&view->expressed[item->index]);
 }
@@ -233,13 +256,17 @@ static void run_shard(void *context, unsigned number)
         if (end - item > LOOK_AHEAD)
             ask_late(shard, item + LOOK_AHEAD);
         const struct block_view *view = &views[item->view];
-        struct arrival *arrival = arrival_of(dedup, item);
-        struct sighting own = {arrival->digest, item->time_ns, arrival->rules,
+        size_t place = place_of(view, item->index);
+        const struct arrival *arrival = &dedup->arrivals[place];
+        struct sighting own = {arrival->digest,
+                               item->time_ns,
+                               arrival->rules,
+                               view->plan->listening[view->port] & ~arrival->barred,
                                has_expressed(view) ? READ_ONCE(view->expressed[item->index]) : 0,
                                .ports = 1u << view->port};
         struct sighting *first = find(shard, item, own.digest, view->plan->dedup_ns);
         if (first)
-            duplicates += narrow(view->plan, first, own, arrival);
+            duplicates += take_copy(dedup, view->plan, place, first, &own);
         else
             remember(shard, item->hash, own, view->plan->dedup_ns);
     }
@@ -252,7 +279,7 @@ static void hide_copy(const struct block_view *view, uint32_t index, const struc
         view->flow_hashes[index] = 0;
     if (view->plan->naming && !arrival->has_name)
         view->name_hashes[index] = 0;
-    if (!arrival->rules && !arrival->has_flow)
+    if (!goes_on(arrival))
         view->signatures[index].balance_hash = 0;
 }
 
@@ -264,20 +291,22 @@ static void revise_view(void *context, unsigned number)
         return;
     const struct arrival *arrivals = dedup->arrivals + view->place;
     struct verdict *verdicts = dedup->verdicts + view->place;
-    uint32_t *earlier_ports = dedup->earlier_ports + view->place;
+    struct earlier *earlier = dedup->earlier + view->place;
     uint32_t count = 0;
     bool has_copies = false;
     for (uint32_t i = 0; i < view->end - view->first; i++) {
         verdicts[count] = (struct verdict){arrivals[i].rules, view->first + i, 0};
         count += arrivals[i].rules != 0;
-        earlier_ports[i] = arrivals[i].earlier_ports;
-        has_copies |= arrivals[i].earlier_ports && (arrivals[i].rules || arrivals[i].has_flow);
-        if (arrivals[i].earlier_ports)
+        has_copies |= arrivals[i].is_copy && goes_on(&arrivals[i]);
+        if (arrivals[i].is_copy)
             hide_copy(view, view->first + i, &arrivals[i]);
     }
+    for (uint32_t i = 0; has_copies && i < view->end - view->first; i++)
+        if (!arrivals[i].is_copy || !goes_on(&arrivals[i]))
+            earlier[i] = (struct earlier){0};
     view->verdicts = verdicts;
     view->verdict_count = count;
-    view->earlier_ports = has_copies ? earlier_ports : NULL;
+    view->earlier = has_copies ? earlier : NULL;
 }
 
 void dedup_run(struct dedup *dedup, struct burst *burst)

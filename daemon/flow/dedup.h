@@ -22,5 +22,5 @@ void dedup_free(struct dedup *dedup);
 uint64_t dedup_count(const struct dedup *dedup, enum dedup_count kind);
 
 /* Takes the copies' verdicts, flow hashes and name hashes from a trimmed burst. Views that have
- * copies which go on get their `earlier_ports`, until the next run. */
+ * copies which go on get their `earlier`, until the next run. */
 void dedup_run(struct dedup *dedup, struct burst *burst);

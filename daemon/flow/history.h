@@ -32,11 +32,11 @@ struct held {
     uint64_t clock_ns;
     uint64_t history_queues; /* a bit for each that has been given it */
     uint32_t size : 24;
-    uint32_t barred : 8; /* the rules that except it; see flow_plan_pack_barred */
+    uint32_t barred : 8; /* rules with `except` that are not to get it; see flow_plan_pack_barred */
     uint32_t wire_length;
     uint32_t gap; /* since the previous one; see held_gap */
     uint16_t interface : 10;
-    uint16_t copy_of : 6; /* 1 plus a port on which dedup has seen it before, or 0 */
+    uint16_t copy_of : 6; /* the ports on which dedup has seen it before; see `port_sets` */
     uint8_t port : 6;
     uint8_t outcome : 2;
     uint8_t role : 4;
@@ -77,6 +77,7 @@ static inline uint64_t held_gap_ns(const struct held *held)
 }
 
 #define PARCELS 1024
+#define PORT_SETS 64
 
 struct history_ring {
     uint8_t *ring;
@@ -86,6 +87,8 @@ struct history_ring {
     uint64_t settled;   /* what lies before this has its outcome counted */
     uint64_t length_ns; /* the most that any rule wants */
     uint64_t since_ns;  /* it has nothing from before this */
+    _Atomic uint32_t
+        port_sets[PORT_SETS]; /* the first is empty, and others once set never change */
     uint64_t first_parcel;
     uint64_t first_unsure; /* its `sure_ns` is not known yet, nor that of later ones */
     uint64_t parcel_end;

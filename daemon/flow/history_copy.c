@@ -70,8 +70,22 @@ static void copy_edits(const struct history_ring *history, const struct block_vi
     }
 }
 
+/* With no room it is 0, and the copy may be sent as well as the first. */
+static uint16_t number_port_set(struct history_ring *history, uint32_t ports)
+{
+    for (uint16_t number = 1; ports && number < PORT_SETS; number++) {
+        uint32_t found = history->port_sets[number];
+        if ((!found &&
+             atomic_compare_exchange_strong(&history->port_sets[number], &found, ports)) ||
+            found == ports)
+            return number;
+    }
+    return 0;
+}
+
 /* Field by field, or the compiler would make it on the stack and load it from there. */
-static void make_header(struct held *header, const struct block_view *view, uint32_t index,
+static void make_header(struct history_ring *history, struct held *header,
+                        const struct block_view *view, uint32_t index,
                         const struct history_link *link, uint8_t edit_count)
 {
     const struct gpucap_info *info = &view->infos[index];
@@ -84,14 +98,15 @@ static void make_header(struct held *header, const struct block_view *view, uint
     header->wire_length = info->wire_length;
     header->gap = link->gap;
     header->interface = (uint16_t)info->send_to;
-    header->copy_of = (uint16_t)__builtin_ffs((int)view_earlier_ports(view, index));
+    header->copy_of =
+        view->earlier ? number_port_set(history, view_earlier(view, index)->ports) : 0;
     header->port = (uint8_t)view->port;
     header->outcome = OUTCOME_OPEN;
     header->role = (uint8_t)link->role;
     header->edit_count = edit_count;
 }
 
-void history_copy_view(const struct history_ring *history, const struct block_view *view,
+void history_copy_view(struct history_ring *history, const struct block_view *view,
                        const uint32_t item_numbers[], const struct history_link links[])
 {
     const uint32_t *numbers = item_numbers + view->place;
@@ -102,7 +117,7 @@ void history_copy_view(const struct history_ring *history, const struct block_vi
         uint32_t end = MIN(first + GROUP_PACKETS, count);
         for (uint32_t i = first; i < end; i++)
             if (numbers[i] != NO_ITEM)
-                make_header((struct held *)headers[i - first], view, view->first + i,
+                make_header(history, (struct held *)headers[i - first], view, view->first + i,
                             &links[numbers[i]], edit_count);
         for (uint32_t i = first; i < end; i++) {
             if (i + GROUP_PACKETS < count && numbers[i + GROUP_PACKETS] != NO_ITEM)

@@ -20,5 +20,5 @@ struct history_link {
 
 /* Any thread. The view has a verdict for each packet. `item_numbers` is by a packet's place in the
  * burst, and `links` by an item's number. */
-void history_copy_view(const struct history_ring *history, const struct block_view *view,
+void history_copy_view(struct history_ring *history, const struct block_view *view,
                        const uint32_t item_numbers[], const struct history_link links[]);

@@ -125,6 +125,8 @@ void flow_plan_make(struct flow_plan *plan, const struct settings *settings,
                         "the handshake and may ignore them; give it a history",
                         rule->name);
     }
+    for (uint64_t rules = plan->stateful; rules;)
+        plan->excepting_flows |= plan->rules[take_lowest_bit(&rules)].excepted_by;
     plan->timeouts = plan_timeouts(settings->flow_timeout_ns, plan->history_ns);
     for (unsigned kernel = 0; kernel < program->shape.kernel_count; kernel++)
         plan_kernel(plan, settings, program, kernel);

@@ -38,6 +38,7 @@ struct flow_plan {
     uint64_t splitting;           /* their strings match across segments */
     uint64_t excepted;            /* other rules leave out what they take */
     uint64_t shadowing;           /* they follow flows only for that */
+    uint64_t excepting_flows;     /* they except a stateful rule */
     uint64_t excepting_histories; /* they have both except and history */
     uint64_t naming;              /* they get the name finder's names */
     uint64_t replaying;

@@ -37,6 +37,18 @@ static void begin_following(struct visitor *visitor, struct rule_state *rule_sta
     pick->begun |= UINT64_C(1) << rule;
 }
 
+/* An earlier one met the rule, was followed, or is in the history that the rule is about to get. */
+static bool has_had_copy(const struct block_view *view, const struct pick *pick, unsigned rule,
+                         bool is_followed)
+{
+    const struct earlier *earlier = view_earlier(view, pick->index);
+    uint64_t history_ns = view->plan->rules[rule].history_ns;
+    if (!is_followed)
+        return earlier->met >> rule & 1;
+    return (earlier->heard >> rule & 1) &&
+           (!(pick->begun >> rule & 1) || (history_ns && earlier->age_ns <= history_ns));
+}
+
 static void serve(struct visitor *visitor, struct rule_state *rule_state, unsigned rule)
 {
     const struct block_view *view = visitor->view;
@@ -59,15 +71,12 @@ static void serve(struct visitor *visitor, struct rule_state *rule_state, unsign
         uint32_t *sinks = pick_sinks(pick, plan, rule);
         *sinks = rule_state->sinks | (pick->followed & bit ? *sinks : 0);
     }
-    /* An earlier copy was followed, or is in the history. */
-    if (followed & (~pick->begun | plan->replaying) &
-        flow_plan_hearing(plan, view_earlier_ports(view, pick->index))) {
-        pick->repeated |= bit;
-        return;
-    }
-    if ((cutoff_bytes && rule_state->bytes >= cutoff_bytes) ||
-        (pick->is_encrypted && (plan->cutting_encrypted & bit))) {
-        pick->cut |= bit;
+    bool is_cut = (cutoff_bytes && rule_state->bytes >= cutoff_bytes) ||
+                  (pick->is_encrypted && (plan->cutting_encrypted & bit));
+    bool is_repeated = view->earlier && has_had_copy(view, pick, rule, followed);
+    if (is_cut || is_repeated) {
+        pick->cut |= is_cut ? bit : 0;
+        pick->repeated |= is_repeated ? bit : 0;
         return;
     }
     if (!(plan->editing & bit) || view_ask_kernel(view, pick->index, pick->rules, rule, NULL))

@@ -148,8 +148,8 @@ static inline uint64_t met_by(const struct block_view *view, const struct pick *
 static uint64_t barred_from(const struct block_view *view, const struct pick *pick)
 {
     return (pick->fragment ? pick->fragment->barred : 0) |
-           except_barred(view, pick->index, pick->rules & ~pick->followed,
-                         (pick->rules & ~pick->cut) | pick->followed);
+           except_barred(view, pick->index, pick->rules & ~(pick->followed | pick->repeated),
+                         ((pick->rules | pick->repeated) & ~pick->cut) | pick->followed);
 }
 
 /* One resolver's ports may carry any number of questions. */
@@ -213,12 +213,15 @@ static void leave_out_excepted(const struct shard *shard, const struct block_vie
                                const struct item *item, struct pick *pick)
 {
     uint64_t barred = barred_from(view, pick);
-    pick->rules &= ~barred;
-    pick->cut &= ~barred;
+    const struct earlier *earlier = view_earlier(view, item->index);
+    uint64_t spent = barred | (earlier->met & view->plan->excepted);
+    pick->rules &= ~spent;
+    pick->cut &= ~spent;
     pick->followed &= ~(barred | view->plan->shadowing);
     pick->begun &= ~(barred | view->plan->shadowing);
     if (view->is_held)
-        shard->links[item->number].barred = flow_plan_pack_barred(view->plan, barred);
+        shard->links[item->number].barred =
+            flow_plan_pack_barred(view->plan, barred | earlier->heard);
 }
 
 static void take(struct shard *shard, const struct block_view *view, const struct item *item,
@@ -262,6 +265,7 @@ static void take(struct shard *shard, const struct block_view *view, const struc
                          view->plan->listening[view->port] & ~pick.cut;
     if (view->plan->excepted)
         leave_out_excepted(shard, view, item, &pick);
+    pick.cut &= ~pick.repeated;
     pass_on(shard, view->plan, &pick);
 }
 

@@ -22,7 +22,7 @@
 struct tracker {
     uint64_t max_flows;
     struct thread_pool *thread_pool;
-    const struct history_ring *history; /* for this burst */
+    struct history_ring *history; /* for this burst */
     struct shard shards[SHARDS_MOST];
     uint32_t stray_count;
     uint32_t orphan_count; /* in this burst, and not in the history */

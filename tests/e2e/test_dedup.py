@@ -1,8 +1,10 @@
 """What counts as a copy, and which rules are spared it."""
 
+import random
+
 import pytest
 
-from support import flows, lists, mirrors, packets, pcap
+from support import flows, links, lists, mirrors, packets, pcap
 from support.flows import BAD, DOMAIN, Conversation, hello_for, kept, tell
 from support.packets import DOT1Q, IPV4, IPV6, TCP, UDP
 from support.service import captures, rule
@@ -68,6 +70,70 @@ def test_a_rule_that_only_the_copy_meets_still_gets_it(service, timed, tmp_path,
     assert {name: flows.numbers(service.frames(name)) for name in names} == dict(
         all=list(range(0, 16, 2)), tagged=list(range(1, 16, 2)), either=list(range(0, 16, 2)),
         followed=[9, 10], history=[0, 2, 4, 6, 8, 10], named=[15])
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_each_rule_gets_once_what_it_got_without_it(service, timed, iocs, seed):
+    rng = random.Random(seed)
+    traffic, origins = [], []
+    for port in range(60):
+        talk, vlans = Conversation(1 + port), rng.sample([0, 5, 6], rng.randint(1, 3))
+        for each in [*talk.open(), *(talk.say(at % 2, rng.choice([BAD, b"a", b"b", b"c"]),
+                                              urgent=rng.random() < .2) for at in range(6))]:
+            origins += [len(traffic)] * len(vlans)
+            traffic += [on_vlan(each, vlan) if vlan else each for vlan in vlans]
+
+    def made_up(name):
+        return rule(name, match=rng.choice([None, "vlan", "vlan 5", "not vlan", flows.URGENT]),
+                    strings=rng.choice([None, iocs]),
+                    **rng.choice([{}, dict(flow=True), dict(flow=True, history="1h")]))
+
+    rules = [made_up(f"left{number}") for number in range(3)]
+    rules += [made_up(f"rule{number}") | {"except": rng.choice([None, *(
+        [each["name"]] for each in rules[:3])])} for number in range(8)]
+    names, found = [each["name"] for each in rules], []
+    for dedup in (None, "10ms"):
+        service.read(timed(traffic), dedup=dedup, captures=captures(*names), rules=rules)
+        found.append({name: [origins[at] for at in flows.numbers(service.frames(name))]
+                      for name in names})
+        for name in names:
+            for path in service.folder.glob(f"{name}.pcap*"):
+                path.unlink()
+    assert found[1] == {name: sorted(set(got)) for name, got in found[0].items()}
+
+
+def test_a_copy_is_left_out_with_a_name_or_below_a_cutoff(service, timed, tmp_path):
+    talk, hello = Conversation(), hello_for(DOMAIN, 1700)
+    plain = [*talk.open(), talk.say(0, hello[:1400]), talk.say(0, hello[1400:]), talk.say(1, b"a")]
+    service.read(timed([copy for each in plain for copy in (each, on_vlan(each))]), dedup="10ms",
+                 captures=captures("unnamed", "rest", "start"), rules=[
+                     dict(name="named", domains=lists.write(tmp_path / "d", [DOMAIN])),
+                     rule("start", cutoff="1M"),
+                     rule("unnamed", match="vlan", **{"except": ["named"]}),
+                     rule("rest", match="vlan", **{"except": ["start"]})])
+    assert [flows.numbers(service.frames(name)) for name in ("unnamed", "rest", "start")] == [
+        [1, 3, 5, 7], [], [0, 2, 4, 6, 8, 10]]
+
+
+def test_a_match_is_sent_though_its_first_copy_has_left_the_history(service, timed, iocs):
+    match = Conversation().say(0, BAD)
+    service.read(timed([match, on_vlan(match)], [0, 5]), dedup="10ms", captures=captures("out"),
+                 rules=[rule("out", match="vlan", strings=iocs, flow=True, history="2ms")])
+    assert flows.numbers(service.frames("out")) == [1]
+
+
+def test_a_history_has_one_of_three_ports_copies(service, gpucap, iocs):
+    taps, talk = [links.Memif(gpucap, number) for number in range(3)], Conversation()
+    heard = dict(first=["tap", "tap2"], second=["tap1", "tap2"], third=["tap2"])
+    service.start(*taps, dedup="100s", history_buffer="8M", captures=captures(*heard), rules=[
+        rule(name, strings=iocs, flow=True, history="1h", **{"from": ports})
+        for name, ports in heard.items()])
+    traffic = [*talk.open(), talk.say(0, BAD)]
+    for each in traffic:
+        for tap in taps:
+            tell(service, tap, each)
+    service.stop()
+    assert list(map(service.frames, heard)) == [[each.frame for each in traffic]] * 3
 
 
 def test_copies_are_found_across_ports_for_the_rules_that_hear_both(service, memif, second_memif,

@@ -72,6 +72,30 @@ def test_a_fragment_finds_its_member_though_its_first_is_not_kept(service, timed
     assert all(got[talk.key] == mirrors.member(talk.key, MEMBERS) for talk in inside[1:])
 
 
+def test_a_mirrors_copies_of_fragments_do_not_make_a_datagram_whole(service, timed):
+    traffic = [each for number, talk in enumerate(talks(20)) for each in talk.fragments(
+        0, number, [bytes(16), bytes(64), bytes(64)])[::-1] for _ in range(2)]
+    service.read(timed(traffic, [at // 2 * 15 for at in range(120)]), **grouped(MEMBERS))
+    assert {number: name for name in MEMBERS for number in flows.numbers(service.frames(name))} == {
+        number: mirrors.member(each.key, MEMBERS) for number, each in enumerate(traffic)}
+
+
+def test_an_early_fragment_reaches_a_member_once_by_two_ways(service, timed, iocs):
+    keys = grouped(["a"])
+    keys["rules"] += [dict(name="direct", strings=iocs, flow=True, to=["a"])]
+    service.read(timed(talks(1)[0].fragments(0, 7, [flows.BAD + bytes(4), b"end"])[::-1]), **keys)
+    assert flows.numbers(service.frames("a")) == [0, 1]
+
+
+def test_a_member_that_is_down_at_the_start_gets_nothing(gpucap, namespace, capture):
+    up, _ = (links.Veth(gpucap, namespace, name) for name in "ab")
+    namespace.ip("link", "set", "b-far", "down")
+    frames = [talk.say(0).frame for talk in talks(60)]
+    gpucap.run("-r", capture(frames), "--balance", "--forward", "a", "--forward", "b",
+               prefix=up.prefix)
+    assert up.receive(60) == frames
+
+
 @pytest.mark.races
 def test_a_waiting_fragment_is_not_lost_to_a_reload_or_a_stop(service, memif):
     lone = [Conversation(1, UDP).fragments(0, number, [bytes(16), b"end"])[1] for number in (1, 2)]

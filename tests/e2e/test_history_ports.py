@@ -39,15 +39,33 @@ def test_a_long_history_goes_at_the_ports_pace_and_lets_other_flows_pass(service
                                                                          second_memif, start):
     """It is several times what the port can queue, and nobody reads the port at first."""
     talk, other = Conversation(), Conversation(40001)
-    start(dict(name="urgent", match=flows.URGENT, to=["tap1"]))
-    traffic = [talk.say(number % 2, b"x" * 10) for number in range(20000)]
-    frames = tell(service, memif, *traffic, talk.say(0, BAD))
+    start(*(dict(name=name, match=flows.URGENT, to=["tap1"]) for name in ("urgent", "again")))
+    frames = tell(service, memif, *(talk.say(number % 2, b"x" * 10) for number in range(20000)))
+    assert tell(service, memif, other.say(0, b"a", urgent=True)) == second_memif.receive(1)
+    frames += tell(service, memif, talk.say(0, BAD))
     passer, last = tell(service, memif, other.say(0, urgent=True), talk.say(1, b"last"))
     got = second_memif.receive(len(frames) + 2)
     assert got.index(passer) < 4000
     got.remove(passer)
     pcap.assert_same(got, [*frames, last])
     assert dropped(service.stop().stats["destinations"]["tap1"]) == 0
+
+
+def test_a_flow_stays_on_the_transmit_queue_of_its_history(service, memif, iocs, tmp_path):
+    files, talk = [tmp_path / f"queue{number}.pcap" for number in range(2)], Conversation()
+    service.write(history_buffer="8M", ports=[
+        dict(name="tap", device=memif.device, queues=2),
+        dict(name="out", device=f"net_pcap0,tx_pcap={files[0]},tx_pcap={files[1]}", receive=False,
+             transmit_queues=2)],
+        rules=[dict(name="hits", strings=iocs, flow=True, history="1h", to=["out"])])
+    service.launch().wait_for_message("listening on")
+    memif.connect(2)
+    frames = [talk.say(0, each).frame for each in [b"early"] * 3000 + [BAD, b"late"]]
+    for count, part in [(3001, frames[:-1]), (3002, frames[-1:])]:
+        memif.send(part, queue=1)
+        service.settle(count)
+    service.stop()
+    pcap.assert_same(pcap.frames(files[0]), frames)
 
 
 def test_from_a_file_each_member_gets_the_kernels_bytes_stripped(gpucap, namespace, timed, iocs):
