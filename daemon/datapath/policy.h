@@ -3,7 +3,7 @@
  * each sink. */
 #pragma once
 
-#include "datapath/group.h"
+#include "flow/group.h"
 #include "flow/memory.h"
 
 #define NO_KERNEL (-1)

@@ -1,4 +1,4 @@
-#include "datapath/group.h"
+#include "flow/group.h"
 
 void group_add(struct sink_group *group, const char *name, unsigned sink)
 {
