@@ -2,6 +2,7 @@
 
 #include "datapath/history_replay.h"
 #include "flow/device/signature.h"
+#include "flow/key.h"
 
 struct following {
     struct slice_work *work;
@@ -11,14 +12,14 @@ struct following {
     uint64_t clock_ns;
 };
 
-bool follow_ask(struct follow_queue *queue, const char *rule, const struct flow_key *key)
+bool follow_ask(struct follow_queue *queue, const char *rule, const struct flow_name *flow)
 {
     uint64_t asked = counter_get(&queue->asked);
     if (asked - counter_get(&queue->taken) == FOLLOW_REQUESTS)
         return false;
     struct follow_request *request = &queue->requests[asked % FOLLOW_REQUESTS];
     TEXT_SET(request->rule, rule);
-    request->key = *key;
+    request->key = flow_key_named(flow);
     counter_set(&queue->asked, asked + 1);
     return true;
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/event.h"
+#include "config/flow_name.h"
 #include "datapath/flows.h"
 #include "datapath/slice.h"
 
@@ -21,7 +22,7 @@ struct follow_queue {
 };
 
 /* Main thread. Returns false if there is no room. */
-bool follow_ask(struct follow_queue *queue, const char *rule, const struct flow_key *key);
+bool follow_ask(struct follow_queue *queue, const char *rule, const struct flow_name *flow);
 
 /* Datapath thread. A request is void if a reload has taken its rule away. */
 void follow_take(struct follow_queue *queue, struct slice_work *work, const struct flows *flows,

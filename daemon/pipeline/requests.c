@@ -2,7 +2,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "flow/key.h"
 #include "pipeline/parts.h"
 
 /* The first capture of that name, or of any, from `*at` on. */
@@ -149,8 +148,7 @@ int pipeline_follow(struct pipeline *pipeline, const char *rule, const struct fl
         return result;
     if (pipeline->stopping)
         return fail(error, "gpucapd is stopping");
-    struct flow_key key = flow_key_named(flow);
-    if (!follow_ask(&datapath->follow_queue, rule, &key))
+    if (!follow_ask(&datapath->follow_queue, rule, flow))
         return fail(error, "%d flows are waiting to be followed already", FOLLOW_REQUESTS);
     doorbell_ring(datapath->doorbell);
     return 0;
