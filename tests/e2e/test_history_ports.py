@@ -73,7 +73,8 @@ def test_from_a_file_each_member_gets_the_kernels_bytes_stripped(gpucap, namespa
     talks = [Conversation(port) for port in range(1, 9)]
     traffic = [each for talk in talks for each in [*talk.open(), talk.say(1, b"x" * 99)]]
     traffic += [talk.say(0, BAD) for talk in talks]
-    source = pcap.write(gpucap.folder / "in.pcap", [mirrors.in_vxlan(each.frame) for each in traffic])
+    source = pcap.write(gpucap.folder / "in.pcap",
+                        [mirrors.in_vxlan(each.frame) for each in traffic])
     gpucap.run("-r", source, "--strings", iocs, "--flow", "--history", "1s", "--strip", "--balance",
                "--forward", "a", "--forward", "b", "--kernel", FILTERS / "cut_to_headers.c",
                prefix=namespace.prefix)

@@ -53,7 +53,8 @@ class Mirrored:
             for packet, is_encrypted in conversation(rng, number):
                 # Data that is sent again after a record of another kind is in doubt.
                 time_ms = max(time_ms + rng.choice([0, 1, 3]), 0 if is_encrypted else last_ms)
-                delays = rng.choice([[0], [0, 0], [0, 0, 0]] + [[0, 10], [0, 11, 12]] * is_encrypted)
+                delays = rng.choice([[0], [0, 0], [0, 0, 0]]
+                                    + [[0, 10], [0, 11, 12]] * is_encrypted)
                 last_ms = max(last_ms, time_ms + delays[-1])
                 timed += [(time_ms + delay, packet, is_encrypted, copy)
                           for copy, delay in enumerate(delays)]
@@ -86,7 +87,8 @@ def members(rule, form):
 def settings(folder, dedups, cuts):
     conditions = dict(
         all={}, chosen=dict(kernel=KERNELS / "tcp_only.c", readonly=True),
-        followed=dict(strings=lists.write(folder / "iocs", [BAD.decode()]), flow=True, history="9s"))
+        followed=dict(strings=lists.write(folder / "iocs", [BAD.decode()]), flow=True,
+                      history="9s"))
     outputs = list(itertools.product(RULES, FORMS))
     return dict(
         dedup=f"{WINDOW_MS}ms" if dedups else None, history_buffer="64M",

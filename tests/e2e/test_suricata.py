@@ -24,7 +24,8 @@ WIKIMEDIA = [f'http {ANY} (http.host; content:"wikimedia";)']
 def web_visit(port, host=b"www.wikimedia.example"):
     talk = Conversation(port)
     return [*talk.open(), talk.say(0, names.request(b"Host: " + host)), talk.say(1),
-            talk.say(1, b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n"), talk.say(0), *talk.close()]
+            talk.say(1, b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n"), talk.say(0),
+            *talk.close()]
 
 
 def twice_in_vxlan(frames):
@@ -75,7 +76,8 @@ def test_alerts_come_through_a_followed_name_only_with_history(gpucap, veth, nam
     lists.write(tmp_path / "watched.txt", ["wikimedia.org", "wikimedia.example"])
     command = shlex.split(re.search(r"(?m)^gpucap -i eth1 (--domains.*)", MANUAL)[1])
     without = gpucap.filter(path, *command[:3])
-    assert not alerts_in(gpucap, WIKIMEDIA, pcap.write(tmp_path / "late.pcap", without.capture.records))
+    late = pcap.write(tmp_path / "late.pcap", without.capture.records)
+    assert not alerts_in(gpucap, WIKIMEDIA, late)
     out = links.Veth(gpucap, namespace, "ids1")
     suricata = Suricata(gpucap, WIKIMEDIA, [f"--af-packet={out.far}"], namespace.prefix)
     suricata.wait_until_ready()

@@ -37,7 +37,7 @@ def check_identities(stats, chooses):
         each["sent"] + each["queued"] + dropped(each) for each in stats["destinations"].values()
     ]
     if chooses:
-        # A kernel or a group addresses each kept packet to at least one destination, but not to all.
+        # A kernel or a group addresses each kept packet to at least one destination, but not all.
         assert max(addressed) <= kept <= sum(addressed)
     else:
         assert set(addressed) == {kept}

@@ -14,7 +14,8 @@ SETTINGS = """%YAML 1.1
 outputs:
   - eve-log: {enabled: yes, filename: eve.json, types: [alert]}
 logging: {default-log-level: notice, outputs: [console: {enabled: yes}]}
-af-packet: [{interface: default, threads: 1, cluster-id: CLUSTER, use-mmap: yes, disable-offload: no}]
+af-packet: [{interface: default, threads: 1, cluster-id: CLUSTER, use-mmap: yes,
+             disable-offload: no}]
 capture: {disable-offloading: no}
 app-layer: {protocols: {http: {enabled: yes}, tls: {enabled: yes}, dns: {enabled: yes}}}
 stats: {enabled: no}
