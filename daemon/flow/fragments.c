@@ -29,7 +29,7 @@ bool fragments_take(struct fragments *fragments, const struct block_view *view,
         if (later && view->plan->stateful && fragment_may_hide_ports(&layers))
             fragment->orphan =
                 orphans_add(&fragments->orphans, &later->name, view, item, history, links);
-        if (fragment->orphan)
+        if (later && fragment->orphan)
             fragment->orphan->part = fragment_part_of(later);
     }
     for (unsigned i = 0; i < first_count; i++) {
