@@ -93,6 +93,23 @@ groups:
           summary: "{{ $labels.destination }} on {{ $labels.instance }} deletes files before post_rotate"
           description: "The command is too slow, or retention too short."
 
+      - alert: GpucapUploadsBehind
+        expr: gpucap_destination_upload_backlog_files > 10
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.destination }} on {{ $labels.instance }} has {{ $value }} files to upload"
+          description: "The store is slow or cannot be reached; see gpucapctl status."
+
+      - alert: GpucapDeletingFilesNotUploaded
+        expr: increase(gpucap_destination_deleted_not_uploaded_files_total[5m]) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.destination }} on {{ $labels.instance }} deletes files before they are uploaded"
+          description: "The store is slow or cannot be reached, or retention too short."
+
       - alert: GpucapLinkDown
         expr: gpucap_port_link_up == 0
         for: 1m

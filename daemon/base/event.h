@@ -60,9 +60,10 @@ struct event_nesting {
 
 /* Where a packet is on its way to. Which file that means is known only once it is written. */
 struct event_filing {
-    uint64_t sink;      /* its serial number, or 0 */
-    uint64_t packet;    /* among those that it has taken, from 1 */
-    uint64_t raised_ns; /* 0 if the answer is not to be waited for */
+    uint64_t sink;   /* its serial number, or 0 */
+    uint64_t packet; /* among those that it has taken, from 1; 0 if that is not known */
+    uint64_t raised_ns;
+    uint64_t lost; /* by then; any more may include this one */
 };
 
 struct event {

@@ -60,6 +60,8 @@ struct sink_counts sink_count(const struct sink *sink)
     }
     counts.queued = counter_get(&sink->addressed) - settled;
     counts.deleted_unprocessed = counter_get(&sink->deleted_unprocessed);
+    for (int kind = 0; kind < UPLOAD_COUNT_KINDS; kind++)
+        counts.uploads[kind] = counter_get(&sink->uploads[kind]);
     return counts;
 }
 

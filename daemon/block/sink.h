@@ -78,6 +78,7 @@ struct sink {
     counter sent CACHE_ALIGNED;
     counter lost[LOSS_COUNT];
     counter deleted_unprocessed; /* files that retention took before post_rotate had them */
+    counter uploads[UPLOAD_COUNT_KINDS];
     atomic_bool failed;
     counter failures;   /* it may recover, and fail again */
     struct error error; /* the latest; see sink_error */

@@ -57,6 +57,8 @@ struct capture_settings capture_copy(const struct capture_settings *capture)
     copy.path = text_copy(capture->path);
     copy.further_paths = copy_words(&capture->further_paths);
     copy.post_rotate = copy_words(&capture->post_rotate);
+    copy.upload = capture->upload ? text_copy(capture->upload) : NULL;
+    copy.sensor = capture->sensor ? text_copy(capture->sensor) : NULL;
     return copy;
 }
 
@@ -64,6 +66,8 @@ void capture_clear(struct capture_settings *capture)
 {
     free(capture->name);
     free(capture->path);
+    free(capture->upload);
+    free(capture->sensor);
     paths_clear(&capture->further_paths);
     paths_clear(&capture->post_rotate);
 }
@@ -76,10 +80,16 @@ static bool same_words(const struct paths *one, const struct paths *other)
     return same;
 }
 
+static bool same_text(const char *one, const char *other)
+{
+    return one && other ? strcmp(one, other) == 0 : one == other;
+}
+
 bool capture_equals(const struct capture_settings *one, const struct capture_settings *other)
 {
 #define SAME(field) (one->field == other->field)
     return strcmp(one->name, other->name) == 0 && strcmp(one->path, other->path) == 0 &&
+           same_text(one->upload, other->upload) && same_text(one->sensor, other->sensor) &&
            same_words(&one->further_paths, &other->further_paths) &&
            same_words(&one->post_rotate, &other->post_rotate) && SAME(format) && SAME(snaplen) &&
            SAME(nanoseconds) && SAME(unbuffered) && SAME(comments) && SAME(strip) &&

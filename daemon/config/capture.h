@@ -17,6 +17,8 @@ struct capture_settings {
     char *path;                 /* "-" is standard output */
     struct paths further_paths; /* the same in other folders, which take their turns */
     struct paths post_rotate;   /* a program and its arguments */
+    char *upload;               /* a place in S3, or NULL */
+    char *sensor;               /* with that */
     enum capture_format format;
     uint32_t snaplen; /* 0 keeps whole packets */
     uint32_t stripes; /* files that are written at once; 0 is the same as 1 */

@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/event.h"
 #include "base/file.h"
+#include "config/bucket.h"
 #include "config/table.h"
 #include "config/units.h"
 
@@ -327,4 +328,9 @@ size_t settings_buffer_bytes(const struct settings *settings, unsigned queue_cou
         return settings->buffer_bytes;
     return settings->input ? FILE_BUFFER_BYTES
                            : MAX(LIVE_BUFFER_BYTES, queue_count * LIVE_QUEUE_BUFFER_BYTES);
+}
+
+char *settings_sensor(const struct settings *settings)
+{
+    return settings->sensor ? text_copy(settings->sensor) : sensor_default();
 }

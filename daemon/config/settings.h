@@ -211,6 +211,7 @@ struct settings {
     uint64_t event_rate; /* a second, for each rule */
     char *control;       /* these three may be NULL */
     char *metrics;
+    char *sensor; /* or NULL; see settings_sensor */
     char *events;
 
     struct port_settings ports[MAX_PORTS];
@@ -354,3 +355,6 @@ int settings_protect_inputs(const struct settings *settings, const char *path, s
 
 /* Replaces a string that the settings own with a copy of `text`. */
 void settings_set_text(char **field, const char *text);
+
+/* This host's name in events and uploads. The caller frees it. */
+char *settings_sensor(const struct settings *settings);

@@ -5,6 +5,7 @@
 #include <sys/un.h>
 
 #include "base/clock.h"
+#include "config/bucket.h"
 #include "config/pairs.h"
 
 #define FIELD(type, member) .offset = offsetof(type, member), .size = sizeof(((type *)0)->member)
@@ -96,6 +97,13 @@ static const struct need need_kernel = {has_kernel, "a kernel", "--kernel"};
 static const struct need need_flow = {has_flow, "flow = true", "--flow"};
 static const struct need need_payloads = {suits_nocase, "strings or regexes",
                                           "--strings or --regexes"};
+
+static int set_sensor(void *part, const char *what, const char *text, struct error *error)
+{
+    (void)what;
+    settings_set_text(&((struct settings *)part)->sensor, text);
+    return sensor_check(text, error);
+}
 
 const struct setting setting_table[] = {
     {"device", SETTING_TEXT, PORT(device)},
@@ -266,6 +274,7 @@ const struct setting setting_table[] = {
 
     {"control", SETTING_PATH, TOP(control), .parse = set_control, .needs_restart = true},
     {"metrics", SETTING_TEXT, TOP(metrics), .example = "\"127.0.0.1:9464\"", .needs_restart = true},
+    {"sensor", SETTING_TEXT, TOP(sensor), .parse = set_sensor, .example = "\"oslo-1\""},
     {"watch", SETTING_FLAG, TOP(watch)},
 };
 

@@ -1,5 +1,6 @@
 #include "config/tunnel_ports.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include <gpucap/kinds.h>
@@ -36,6 +37,35 @@ int tunnel_ports_add(struct tunnel_ports *ports, const char *tunnel, const char 
     *place = (struct tunnel_port){(uint16_t)value, kinds[choice]};
     ports->count++;
     return 0;
+}
+
+char *tunnel_ports_spell(const struct tunnel_ports *ports)
+{
+    char text[MAX_TUNNEL_PORTS * sizeof "vxlan-gpe=65535,"] = "";
+    char *end = text;
+    for (uint32_t i = 0; i < ports->count; i++)
+        for (size_t kind = 0; kind < COUNT_OF(kinds); kind++)
+            if (kinds[kind] == ports->items[i].kind)
+                end += sprintf(end, "%s%s=%u", i ? "," : "", names[kind], ports->items[i].number);
+    return text_copy(text);
+}
+
+int tunnel_ports_parse(const char *text, struct tunnel_ports *ports, struct error *error)
+{
+    char *copy = text_copy(text);
+    int result = 0;
+    *ports = (struct tunnel_ports){0};
+    for (char *rest = *copy ? copy : NULL, *number; result == 0 && (number = strsep(&rest, ","));) {
+        const char *name = strsep(&number, "=");
+        result = tunnel_ports_add(ports, name, number ? number : "", error);
+    }
+    free(copy);
+    return result;
+}
+
+const struct tunnel_ports *tunnel_ports_in_force(void)
+{
+    return &in_force;
 }
 
 void tunnel_ports_use(const struct tunnel_ports *ports)

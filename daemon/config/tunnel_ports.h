@@ -20,7 +20,13 @@ struct tunnel_ports {
 int tunnel_ports_add(struct tunnel_ports *ports, const char *tunnel, const char *number,
                      struct error *error);
 
-/* Before any thread parses a packet. Later calls must give the same ports. */
+/* Both are like "vxlan=4788,gtp=2153", or empty. The caller frees the first's. */
+char *tunnel_ports_spell(const struct tunnel_ports *ports);
+int tunnel_ports_parse(const char *text, struct tunnel_ports *ports, struct error *error);
+
+const struct tunnel_ports *tunnel_ports_in_force(void);
+
+/* While no other thread parses a packet, unless it gives the same ports again. */
 void tunnel_ports_use(const struct tunnel_ports *ports);
 
 /* A line that gives them to the parser in device code. */

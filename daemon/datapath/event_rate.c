@@ -93,25 +93,25 @@ static struct event *wait_for_room(const struct event_rate *event_rate)
     return event;
 }
 
-/* For the rule's first capture. One that is written late can only tell where its next packet goes,
- * which is not worth waiting for. */
+/* For the first of the rule's captures that gets the packet. One that is written late does not know
+ * yet where in its files that will be. */
 static struct event_filing filing_of(const struct incident *incident)
 {
     const struct route *route = route_of(incident);
     const struct policy *policy = incident->view->policy;
     uint32_t balance_hash = view_balance_hash(incident->view, incident->pick->index);
+    uint32_t reached = policy_choose_members(policy, incident->sinks, balance_hash);
     for (unsigned bit = 0; route->granted >> bit & 1; bit++) {
         uint32_t named = 1u << route->sink_of_bit[bit];
         unsigned number =
             (unsigned)__builtin_ctz(policy_choose_members(policy, named, balance_hash));
         const struct sink *sink = policy->sinks[number];
-        if (number >= policy->capture_count ||
+        if (number >= policy->capture_count || !(reached >> number & 1) ||
             ((named & policy->group_sinks) && (balance_hash & BALANCE_EARLY)))
             continue;
-        if (!(incident->served >> number & 1) && incident->pick->cut >> incident->rule & 1)
-            break;
-        return (struct event_filing){sink->serial, fanout_next_number(incident->fanout, number),
-                                     sink->history_queue ? 0 : clock_now()};
+        return (struct event_filing){
+            sink->serial, sink->history_queue ? 0 : fanout_next_number(incident->fanout, number),
+            clock_now(), sink_counts_lost(sink_count(sink))};
     }
     return (struct event_filing){0};
 }

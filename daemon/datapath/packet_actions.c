@@ -17,6 +17,7 @@ struct passage {
     uint64_t held;         /* its place in the history, or 0 */
     uint64_t barred;       /* the sinks that are not to get it */
     uint64_t served;       /* the sinks that have it, or whose history queues do */
+    uint32_t bound;        /* those that the rule in hand is about to send it to */
     uint32_t balance_hash;
     bool is_unjudged;
 
@@ -96,10 +97,10 @@ static void tell(const struct passage *passage, enum event_type type, unsigned r
     if (!event_rate->events)
         return;
     slice_take_turn(passage->work);
-    event_raise(event_rate,
-                &(struct incident){type, passage->view, rule, passage->packet.wire_length,
-                                   &passage->packet, passage->pick, &passage->work->fanout,
-                                   (uint32_t)passage->served, record, record_size});
+    event_raise(event_rate, &(struct incident){
+                                type, passage->view, rule, passage->packet.wire_length,
+                                &passage->packet, passage->pick, &passage->work->fanout,
+                                (uint32_t)passage->served | passage->bound, record, record_size});
 }
 
 static void tell_records(const struct passage *passage, unsigned rule, struct kernel_answer answer)
@@ -147,33 +148,34 @@ static void take_for_rule(struct passage *passage, unsigned rule)
     struct kernel_answer answer = {0};
     bool is_met = pick->rules >> rule & 1;
     bool is_followed = pick->followed >> rule & 1;
-    uint32_t chosen = route->sinks;
-    if (route->kernel != NO_KERNEL) {
-        if (passage->view->batch->skipped >> route->kernel & 1) {
-            take_unjudged(passage, rule, is_followed);
-            return;
-        }
-        if (pick->rules >> route->kernel_bit & 1)
-            answer = view_answer(passage->view, pick->index, (unsigned)route->kernel, &packet);
-        answer.record_count *= is_met;
-        is_met = is_met && heed_kernel(passage, rule, answer.send_to);
-        chosen = route_sinks(route, answer.send_to);
+    bool has_kernel = route->kernel != NO_KERNEL;
+    if (has_kernel && passage->view->batch->skipped >> route->kernel & 1) {
+        take_unjudged(passage, rule, is_followed);
+        return;
     }
+    if (has_kernel && pick->rules >> route->kernel_bit & 1)
+        answer = view_answer(passage->view, pick->index, (unsigned)route->kernel, &packet);
+    uint32_t chosen = has_kernel ? route_sinks(route, answer.send_to) : route->sinks;
+    bool is_withheld = is_followed && !chosen && policy_needs_edits(passage->policy, rule);
+    if (is_followed)
+        passage->bound = is_withheld ? 0 : policy_flow_sinks(passage->policy, rule, pick);
+    else
+        passage->bound = is_met && !((pick->cut | pick->repeated) >> rule & 1) ? chosen : 0;
+
+    answer.record_count *= is_met;
+    is_met = is_met && (!has_kernel || heed_kernel(passage, rule, answer.send_to));
     slice_count(work, rule, RULE_PACKETS, is_met);
     if (is_met && route->event)
         tell(passage, EVENT_MATCH, rule, NULL, 0);
     if (answer.record_count)
         tell_records(passage, rule, answer);
     slice_count(work, rule, RULE_FLOWS, pick->begun >> rule & 1);
-    if (is_followed && !chosen && policy_needs_edits(passage->policy, rule)) {
+    if (is_withheld)
         slice_count(work, rule, RULE_WITHHELD, 1);
-    } else if (is_followed) {
+    else if (is_followed)
         slice_count(work, rule, RULE_FOLLOWED, !is_met);
-        send_to(passage, policy_flow_sinks(passage->policy, rule, pick), rule,
-                chosen ? &packet : &passage->packet);
-    } else if (is_met && !((pick->cut | pick->repeated) >> rule & 1)) {
-        send_to(passage, chosen, rule, &packet);
-    }
+    if (passage->bound)
+        send_to(passage, passage->bound, rule, chosen ? &packet : &passage->packet);
 }
 
 /* The probe saw a kernel's code for the CPU, so this looks for changes that it makes only on

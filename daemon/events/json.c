@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/json.h"
 #include "capture/summary.h"
+#include "config/bucket.h"
 
 const char *const event_type_names[EVENT_TYPE_COUNT] = {
     [EVENT_MATCH] = "match",
@@ -30,6 +31,18 @@ const char *const event_type_names[EVENT_TYPE_COUNT] = {
     [EVENT_FILE_INCOMPLETE] = "file_incomplete",
     [EVENT_EVENTS_LOST] = "events_lost",
 };
+
+static pthread_mutex_t sensor_lock = PTHREAD_MUTEX_INITIALIZER;
+static char sensor[SENSOR_MOST_BYTES + 1];
+
+void event_json_name_sensor(const struct settings *settings)
+{
+    char *name = settings_sensor(settings);
+    pthread_mutex_lock(&sensor_lock);
+    TEXT_SET(sensor, name);
+    pthread_mutex_unlock(&sensor_lock);
+    free(name);
+}
 
 static json_t *time_json(uint64_t time_ns)
 {
@@ -139,6 +152,9 @@ json_t *event_json(const struct event *event, const struct settings *settings)
     json_t *json = must(json_object());
     json_put(json, "time", time_json(event->time_ns));
     json_put(json, "type", json_string(event_type_names[event->type]));
+    pthread_mutex_lock(&sensor_lock);
+    json_put(json, "sensor", json_string(sensor));
+    pthread_mutex_unlock(&sensor_lock);
     json_put(json, "generation", json_count(event->generation));
     if (*event->rule)
         json_put(json, "rule", json_text(event->rule));

@@ -13,3 +13,6 @@ json_t *event_json(const struct event *event, const struct settings *settings);
 
 /* The line that stands in for events that were lost. The caller frees it. */
 char *event_loss_line(uint64_t generation, uint64_t count);
+
+/* Before any event is told, and at each reload. */
+void event_json_name_sensor(const struct settings *settings);

@@ -1,5 +1,4 @@
-/* The Community ID, version 1 with seed 0: the name that Zeek, Suricata and Wireshark give a flow.
- */
+/* The Community ID that an event has. */
 #pragma once
 
 #include "base/event.h"

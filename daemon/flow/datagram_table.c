@@ -2,15 +2,9 @@
 
 #include <netinet/in.h>
 
-#include "base/clock.h"
 #include "flow/device/describe.h"
 #include "flow/plan.h"
 #include "flow/table.h"
-
-/* As long as a receiver waits for the rest, by RFC 8200. */
-#define DATAGRAM_NS (60 * SECOND)
-/* Once it is whole, only a mirror's copies can still be its own. */
-#define WHOLE_DATAGRAM_NS (10 * MS)
 
 const struct ip_fragment *fragment_layers(const struct block_view *view, uint32_t index,
                                           struct ip_fragment layers[GPUCAP_MAX_HEADERS],
@@ -45,8 +39,7 @@ int datagram_find(const struct datagram_table *table, const struct flow_key *nam
         datagram = numbered(table, datagram->earlier);
     if (!datagram)
         return -1;
-    bool is_whole = datagram->size && datagram->seen_bytes >= datagram->size;
-    return now_ns <= datagram->time_ns + (is_whole ? WHOLE_DATAGRAM_NS : DATAGRAM_NS)
+    return now_ns <= datagram->time_ns + fragment_tally_patience(&datagram->tally)
                ? (int)(datagram - table->datagrams)
                : -1;
 }
@@ -67,10 +60,5 @@ void datagram_note(struct datagram_table *table, int slot, struct fragment_part 
 {
     struct datagram *datagram = &table->datagrams[slot];
     datagram->time_ns = MAX(datagram->time_ns, now_ns);
-    uint64_t bit = part.is_last ? 0 : UINT64_C(1) << part.offset / MAX(part.size, 1) % 64;
-    if (part.is_last ? datagram->size : datagram->seen_parts & bit)
-        return;
-    datagram->size = part.is_last ? part.offset + part.size : datagram->size;
-    datagram->seen_parts |= bit;
-    datagram->seen_bytes += part.size;
+    fragment_tally_add(&datagram->tally, part);
 }

@@ -6,12 +6,6 @@
 
 #define DATAGRAMS 65536
 
-struct fragment_part {
-    uint32_t offset;
-    uint32_t size;
-    bool is_last;
-};
-
 /* It starts as zeros. Datagrams are numbered from 1, and the oldest make way. */
 struct datagram_table {
     uint64_t count;
@@ -19,17 +13,10 @@ struct datagram_table {
     struct datagram {
         struct flow_key name;
         uint64_t time_ns; /* of its latest fragment */
-        uint32_t size;    /* 0 until its last fragment has come */
-        uint32_t seen_bytes;
-        uint64_t seen_parts; /* a bit for each but the last, so that a mirror's copies count once */
-        uint64_t earlier;    /* with the same hash */
+        struct fragment_tally tally;
+        uint64_t earlier; /* with the same hash */
     } datagrams[DATAGRAMS];
 };
-
-static inline struct fragment_part fragment_part_of(const struct ip_fragment *layer)
-{
-    return (struct fragment_part){layer->offset, layer->size, layer->is_last};
-}
 
 /* Returns the layer at which the packet is a later fragment, or NULL, and counts those at which it
  * is a first. */

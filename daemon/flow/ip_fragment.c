@@ -1,50 +1,15 @@
 #include "flow/ip_fragment.h"
 
-#include <string.h>
-
 #include "flow/device/scope.h"
 #include "flow/plan.h"
-
-/* IPv6 leaves the protocol out of a datagram's identity. */
-static struct flow_key name_of(const uint8_t *ip, uint32_t identification)
-{
-    struct flow_key name = {0};
-    uint32_t size;
-    const uint8_t *addresses = gpucap_addresses(ip, &size);
-    memcpy(name.words, addresses, 2 * (size_t)size);
-    name.words[4] = identification | (uint64_t)(size == 4 ? ip[9] : 0) << KEY_PROTOCOL_SHIFT |
-                    (uint64_t)size << KEY_VERSION_SHIFT;
-    return name;
-}
 
 unsigned ip_fragments_read(const struct block_view *view, uint32_t index, uint32_t scope_parts,
                            struct ip_fragment fragments[], unsigned most)
 {
     struct packet packet = view_packet(view, index);
     struct gpucap_walk start = gpucap_walk_start(packet.data, packet.size, view->link_type);
-    struct gpucap_walk walk = start;
-    uint32_t ip = 0;
-    unsigned count = 0;
-    for (int depth = 0; depth < GPUCAP_MAX_HEADERS && count < most; depth++) {
-        uint32_t at = walk.at;
-        bool is_ipv6 = walk.next == GPUCAP_EXTENSION && walk.protocol == 44;
-        uint32_t kind = gpucap_step(&walk);
-        if (!kind)
-            break;
-        ip = kind == GPUCAP_IPV4 || kind == GPUCAP_IPV6 ? at : ip;
-        if ((kind != GPUCAP_IPV4 && !is_ipv6) || walk.fragment == GPUCAP_WHOLE)
-            continue;
-        const uint8_t *header = packet.data + at;
-        uint32_t place = gpucap_read_16(header + (is_ipv6 ? 2 : 6));
-        fragments[count] =
-            (struct ip_fragment){name_of(packet.data + ip, is_ipv6 ? gpucap_read_32(header + 4)
-                                                                   : gpucap_read_16(header + 4)),
-                                 ip,
-                                 walk.at,
-                                 walk.ip_end - walk.at,
-                                 is_ipv6 ? place & ~7u : (place & 0x1fff) * 8,
-                                 !(place & (is_ipv6 ? 1 : 0x2000))};
-        scope_apply(&fragments[count++].name, scope_of(start, ip, scope_parts, flow_seed()));
-    }
+    unsigned count = ip_fragments_of(&packet, view->link_type, fragments, most);
+    for (struct ip_fragment *each = fragments; each < fragments + count; each++)
+        scope_apply(&each->name, scope_of(start, each->ip, scope_parts, flow_seed()));
     return count;
 }

@@ -208,7 +208,9 @@ static void remove_sink_entry(struct sink_entry **link)
 {
     struct sink_entry *entry = *link;
     *link = entry->next;
-    sink_counts_add(&entry->account->closed, sink_count(entry->sink));
+    struct sink_counts counts = sink_count(entry->sink);
+    counts.uploads[UPLOAD_BACKLOG_FILES] = counts.uploads[UPLOAD_BACKLOG_BYTES] = 0;
+    sink_counts_add(&entry->account->closed, counts);
     entry->account->users--;
     writer_free(entry->writer);
     pcap_server_free(entry->server);

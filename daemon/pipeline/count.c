@@ -1,4 +1,6 @@
 /* Takes a snapshot of a pipeline's counters while it runs. */
+#include <stdlib.h>
+
 #include "datapath/undecoded.h"
 #include "pipeline/parts.h"
 
@@ -133,6 +135,10 @@ static void count_sinks(const struct supervisor *supervisor, struct stats *stats
         if (entry->sink->failed)
             stats_add_problem(stats, "destination \"%s\" has failed: %s", sink->name,
                               sink_error(entry->sink).text);
+        char *problem = entry->writer ? writer_upload_problem(entry->writer) : NULL;
+        if (problem)
+            stats_add_problem(stats, "%s", problem);
+        free(problem);
     }
 }
 

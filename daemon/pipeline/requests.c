@@ -93,10 +93,17 @@ bool pipeline_find_file(struct pipeline *pipeline, struct event_filing filing, c
     struct sink_entry *entry = pipeline->supervisor.sink_registry.entries;
     while (entry && entry->sink->serial != filing.sink)
         entry = entry->next;
-    *capture = entry ? text_copy(entry->account->name) : NULL;
+    *capture = entry && entry->writer && writer_has_files(entry->writer)
+                   ? text_copy(entry->account->name)
+                   : NULL;
     *path = NULL;
     bool is_known =
         !entry || !entry->writer || writer_find_file(entry->writer, filing.packet, path);
+    if (entry && sink_counts_lost(sink_count(entry->sink)) != filing.lost) {
+        free(*path);
+        *path = NULL;
+        is_known = true;
+    }
     pipeline_unlock(pipeline);
     return is_known;
 }

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/credentials.h"
 #include "base/log.h"
 #include "base/signals.h"
 #include "capture/input/reader.h"
@@ -144,6 +145,7 @@ int main(int count, char *arguments[])
     struct command command;
     struct error error;
     enum status status = STATUS_OK;
+    credentials_take();
     int result = command_parse(&command, count, arguments, &error);
     if (result == 0) {
         struct event_log event_log;

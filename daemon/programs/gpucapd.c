@@ -3,11 +3,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/credentials.h"
 #include "base/log.h"
 #include "base/signals.h"
 #include "capture/store/place.h"
 #include "programs/options.h"
 #include "programs/stats_file.h"
+#include "s3/client.h"
 #include "service/service.h"
 
 static const char usage[] = "Usage: gpucapd [-c FILE] [OPTIONS]\n"
@@ -61,7 +63,8 @@ static enum status check(const struct service *service)
         return error_report(&error);
     /* The check may be run by another user than the service, or before its folders are made. */
     for (unsigned i = 0; i < service->settings->capture_count; i++)
-        if (place_check_folders(&service->settings->captures[i], &error))
+        if (place_check_folders(&service->settings->captures[i], &error) ||
+            (service->settings->captures[i].upload && s3_check(&error)))
             log_warning("%s", error.text);
     log_info("%s is valid", service->path);
     return STATUS_OK;
@@ -89,6 +92,7 @@ static enum status serve(struct service *service, const char *stats_path)
 
 int main(int count, char *arguments[])
 {
+    credentials_take();
     struct command command = {0};
     struct error error;
     char *words = NULL;

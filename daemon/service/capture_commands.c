@@ -75,6 +75,9 @@ COMMAND(on_capture)
         json_pack("{so so sb sb si}", "paths", patterns_json(&capture), "post_rotate",
                   paths_json(&capture.post_rotate), "rotates", capture_rotates(&capture),
                   "nanoseconds", capture.nanoseconds, "stripes", (int)capture_stripes(&capture));
+    char *ports = tunnel_ports_spell(tunnel_ports_in_force());
+    json_put(json, "tunnel_ports", json_string(ports));
+    free(ports);
     capture_clear(&capture);
     return command_answer(
         client, json_line(json_pack("{sb so so}", "ok", true, "capture", json, "backlog",

@@ -25,6 +25,7 @@ void event_log_init(struct event_log *event_log, const struct settings *settings
 int event_log_start(struct event_log *event_log, struct event_file *file, struct error *error)
 {
     event_log->file = file;
+    event_json_name_sensor(event_log->settings);
     return log_is_journal() && !(event_log->journal = event_journal_open(error)) ? -1 : 0;
 }
 
@@ -103,10 +104,10 @@ static bool tell_with_file(struct event_log *event_log, struct pipeline *pipelin
                     clock_now() - event->filing.raised_ns > FILING_NS;
     if (is_ready) {
         json_t *json = event_json(event, event_log->settings);
-        if (path) {
+        if (capture)
             json_put(json, "capture", json_text(capture));
+        if (path)
             json_put(json, "file", json_text(path));
-        }
         tell(event_log, event, json);
     }
     free(capture);

@@ -8,6 +8,7 @@
 #include "base/signals.h"
 #include "capture/store/place.h"
 #include "config/run_policy.h"
+#include "events/json.h"
 
 #define WATCH_NS (250 * MS)
 #define AGAIN_NS (20 * MS)
@@ -77,6 +78,7 @@ static void adopt(struct reloader *reloader, const struct settings *settings)
 {
     settings_set_text(&reloader->events_path, settings->events ? settings->events : "");
     reloader->is_watching = settings->watch;
+    event_json_name_sensor(settings);
     /* After a failure they all stay, since the mend may be to one that it never reached. */
     watch_keep_only(&reloader->watch, &reloader->files);
 }

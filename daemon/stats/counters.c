@@ -5,6 +5,8 @@ void sink_counts_add(struct sink_counts *total, struct sink_counts more)
     total->sent += more.sent;
     total->queued += more.queued;
     total->deleted_unprocessed += more.deleted_unprocessed;
+    for (int kind = 0; kind < UPLOAD_COUNT_KINDS; kind++)
+        total->uploads[kind] += more.uploads[kind];
     for (int cause = 0; cause < LOSS_COUNT; cause++)
         total->lost[cause] += more.lost[cause];
 }

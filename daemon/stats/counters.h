@@ -51,11 +51,21 @@ enum loss {
 };
 extern const char *const loss_names[LOSS_COUNT];
 
+enum upload_count {
+    UPLOAD_FILES,
+    UPLOAD_FAILURES,
+    UPLOAD_DELETED, /* files that retention took first */
+    UPLOAD_BACKLOG_FILES,
+    UPLOAD_BACKLOG_BYTES,
+    UPLOAD_COUNT_KINDS,
+};
+
 struct sink_counts {
     uint64_t sent;
     uint64_t queued;
     uint64_t lost[LOSS_COUNT];
     uint64_t deleted_unprocessed;
+    uint64_t uploads[UPLOAD_COUNT_KINDS];
 };
 
 void sink_counts_add(struct sink_counts *total, struct sink_counts more);

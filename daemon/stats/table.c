@@ -165,6 +165,18 @@ static const struct stat_row sink_rows[] = {
     {"deleted_unprocessed", STAT_TOTAL, SINK(deleted_unprocessed),
      "destination_deleted_unprocessed_files_total",
      "Files that retention deleted before post_rotate had run on them."},
+    {"uploaded", STAT_TOTAL, SINK(uploads[UPLOAD_FILES]), "destination_uploaded_files_total",
+     "Files that have been uploaded."},
+    {"upload_failures", STAT_TOTAL, SINK(uploads[UPLOAD_FAILURES]),
+     "destination_upload_failures_total", "Uploads that failed, and are tried again."},
+    {"upload_backlog", STAT_LEVEL, SINK(uploads[UPLOAD_BACKLOG_FILES]),
+     "destination_upload_backlog_files", "Closed files that have yet to be uploaded."},
+    {"upload_backlog_bytes", STAT_LEVEL, SINK(uploads[UPLOAD_BACKLOG_BYTES]),
+     "destination_upload_backlog_bytes",
+     "The size of the closed files that have yet to be uploaded."},
+    {"deleted_not_uploaded", STAT_TOTAL, SINK(uploads[UPLOAD_DELETED]),
+     "destination_deleted_not_uploaded_files_total",
+     "Files that retention deleted before they were uploaded."},
     {0},
 };
 

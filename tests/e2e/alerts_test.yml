@@ -17,6 +17,8 @@ tests:
       - { series: "gpucap_rule_events_suppressed_total", values: "0+9x20" }
       - { series: "gpucap_events_lost_total", values: "7x9 _ 0x9" }
       - { series: "gpucap_destination_deleted_unprocessed_files_total", values: "7x9 _ 0x9" }
+      - { series: "gpucap_destination_deleted_not_uploaded_files_total", values: "7x9 _ 0x9" }
+      - { series: "gpucap_destination_upload_backlog_files", values: "1x9 30 2x9" }
       - { series: 'gpucap_port_link_up{port="tap"}', values: "1x10 0 1x8" }
       - { series: "gpucap_degraded", values: "0x10 1 0x8" }
       - { series: "gpucap_received_packets_total", values: "0+100x20" }
@@ -61,6 +63,10 @@ tests:
       - { series: 'gpucap_name_skipped_packets_total{instance="a"}', values: "0x5 1x5" }
       - series: 'gpucap_destination_deleted_unprocessed_files_total{instance="a", destination="hits"}'
         values: "0x5 1x5"
+      - series: 'gpucap_destination_deleted_not_uploaded_files_total{instance="a", destination="hits"}'
+        values: "0x5 1x5"
+      - series: 'gpucap_destination_upload_backlog_files{instance="a", destination="hits"}'
+        values: "20+5x10"
       - { series: 'gpucap_port_link_up{instance="a", port="ids"}', values: "1x5 0x5" }
       - { series: 'gpucap_degraded{instance="a"}', values: "0x5 1x5" }
       - { series: 'gpucap_reloads_total{instance="a", result="failed"}', values: "0x5 1x5" }
@@ -130,6 +136,20 @@ tests:
             exp_annotations:
               summary: "hits on a deletes files before post_rotate"
               description: "The command is too slow, or retention too short."
+      - alertname: GpucapUploadsBehind
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: a, destination: hits }
+            exp_annotations:
+              summary: "hits on a has 60 files to upload"
+              description: "The store is slow or cannot be reached; see gpucapctl status."
+      - alertname: GpucapDeletingFilesNotUploaded
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: { severity: critical, instance: a, destination: hits }
+            exp_annotations:
+              summary: "hits on a deletes files before they are uploaded"
+              description: "The store is slow or cannot be reached, or retention too short."
       - alertname: GpucapLinkDown
         eval_time: 8m
         exp_alerts:

@@ -17,7 +17,7 @@ import pytest
 
 pytest.register_assert_rewrite("support", "guest")
 
-from support import disks, flows, links, lists, netns, packets, pcap, programs  # noqa: E402
+from support import disks, flows, links, lists, netns, packets, pcap, programs, s3  # noqa: E402
 from support.fake_host import FakeHost  # noqa: E402
 from support.fake_nics import FakeNic  # noqa: E402
 from support.service import Service  # noqa: E402
@@ -131,6 +131,11 @@ def disk(tmp_path, cleanup):
 @pytest.fixture
 def namespace(cleanup):
     return netns.Namespace(cleanup)
+
+
+@pytest.fixture
+def store(gpucap, namespace):
+    return s3.Store(gpucap, namespace)
 
 
 @pytest.fixture

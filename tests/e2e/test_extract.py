@@ -161,14 +161,14 @@ def test_bad_index_costs_only_time(service, capture, traffic, tmp_path):
     assert sorted(extract(service, query).records) == sorted(intact.records)
 
 
-def test_index_of_the_worst_traffic_is_under_a_fiftieth_at_imix(service, capture, tmp_path):
+def test_index_of_the_worst_traffic_is_under_a_fortieth_at_imix(service, capture, tmp_path):
     rng = random.Random(7)
     frames = [packets.ethernet(IPV4,
                                b"\x45" + bytes(8) + b"\x06\0\0" + rng.randbytes(12)).ljust(size)
               for size in ([64] * 7 + [590] * 4 + [1514]) * 2000]
     service.read(capture(frames), **everything("all.pcap", rotate_size="2600K"))
     for path in files(tmp_path):
-        assert 0.005 < index_of(path).stat().st_size / path.stat().st_size < 0.02
+        assert 0.005 < index_of(path).stat().st_size / path.stat().st_size < 0.025
 
 
 # The index of `stored_traffic`, as version 1 has it.

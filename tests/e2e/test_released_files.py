@@ -121,6 +121,15 @@ def test_reindex_gives_the_same_answers_and_leaves_the_captures_alone(stored):
     assert [path.read_bytes() for path in stored.files()] == contents
 
 
+def test_a_search_reads_all_that_has_an_old_index_until_reindex(stored):
+    rare = [record for record in stored.records if record.data[26:30] == packets.address(RARE)]
+    for version in (1, 2):
+        assert {index_of(path).read_bytes()[8] for path in stored.old_files} == {version}
+        assert stored.extract("--inner", f"src host {RARE}")[0] == rare
+        assert (stored.extract("--inner", "host 203.0.113.99")[1] < 0.4) == (version == 2)
+        stored.ctl("reindex")
+
+
 def test_gpucap_reads_the_files(stored, gpucap):
     arguments = [word for path in stored.old_files for word in ("-r", path)]
     run = gpucap.run(*arguments, "--nano", "-w", "-")

@@ -31,7 +31,7 @@ def time_ns(event):
 
 def without_time(event):
     assert time_ns(event) > 0
-    return {key: value for key, value in event.items() if key != "time"}
+    return {key: value for key, value in event.items() if key not in ("time", "sensor")}
 
 
 def of_rule(service, kind, name):
@@ -86,7 +86,8 @@ def test_packet_event_comes_whether_or_not_the_packet_is_kept(service, backend, 
     events = of_rule(service, "packet", "route")
     assert [event["dst_port"] for event in events] == [2, 3]
     assert set(events[0]) == {"time", "type", "generation", "rule", "port", "length", *FLOW_FIELDS,
-                              "community_id", "capture", "file"}
+                              "community_id", "capture", "file", "sensor"}
+    assert "file" not in events[1]
     assert stats["rules"]["route"]["packet_events"] == 2
     # A packet meets a rule with a kernel only when the kernel sets a destination bit.
     assert [(event["rule"], event["dst_port"]) for event in service.events("match")] == [

@@ -1,5 +1,6 @@
 /* A libFuzzer target for all that reads a packet's headers. The first byte picks the link type. */
 #include <stdlib.h>
+#include <string.h>
 
 /* HP's mirror has no port but for a setting. */
 #define GPUCAP_MORE_UDP_PORTS(ROW) ROW(7932, GPUCAP_HP_ERM)

@@ -70,7 +70,7 @@ static void make_expression(unsigned short seed[3], char *text, size_t size)
 static void try_expression(const char *text, enum family family, unsigned short seed[3],
                            size_t counts[2])
 {
-    static struct digest digest;
+    static struct draft draft;
     struct bpf_program program;
     pcap_t *handle = pcap_open_dead(dlts[family], PACKET_BYTES);
     if (pcap_compile(handle, &program, text, 1, 0) == 0) {
@@ -78,12 +78,12 @@ static void try_expression(const char *text, enum family family, unsigned short 
         for (int i = 0; i < PACKETS && !query.demands_nothing; i++) {
             uint8_t data[PACKET_BYTES];
             struct packet packet = make_packet(seed, family, data);
-            digest_reset(&digest);
-            digest_add(&digest, family_link_types[family], &packet);
-            digest.span.filter_bytes = FILTER_MAX_BYTES;
+            draft_reset(&draft);
+            draft_add(&draft, family_link_types[family], &packet);
+            draft.digest.span.key_filter_bytes = KEY_FILTER_MAX_BYTES;
             bool accepted = pcap_offline_filter(
                 &program, &(struct pcap_pkthdr){.caplen = packet.size, .len = PACKET_BYTES}, data);
-            bool skipped = !query_may_match(&query, &digest);
+            bool skipped = !query_may_match(&query, &draft.digest);
             mock_assert(!accepted || !skipped, text, __FILE__, __LINE__);
             counts[0] += accepted;
             counts[1] += skipped;
@@ -110,18 +110,18 @@ TEST(nothing_that_the_filter_accepts_is_skipped)
 
 TEST(folding_a_filter_loses_no_key)
 {
-    static struct digest digest;
+    static struct draft draft;
     static uint8_t data[2000][PACKET_BYTES];
     for (size_t count = 1; count <= COUNT_OF(data); count *= 3) {
-        digest_reset(&digest);
+        draft_reset(&draft);
         for (size_t i = 0; i < count; i++) {
             data[i][0] = 0x45;
             memcpy(data[i] + 12, &i, sizeof(uint32_t));
-            digest_add(&digest, family_link_types[FAMILY_RAW],
-                       &(struct packet){data[i], PACKET_BYTES, 0, 0});
+            draft_add(&draft, family_link_types[FAMILY_RAW],
+                      &(struct packet){data[i], PACKET_BYTES, 0, 0});
         }
-        struct digest *sealed = digest_seal(&digest, 100 * KIB);
-        assert_in_range(sealed->span.filter_bytes, 8, MIN(2 * KIB, 32 * count));
+        struct digest *sealed = draft_seal(&draft, 100 * KIB);
+        assert_in_range(sealed->span.key_filter_bytes, 8, MIN(2 * KIB, 32 * count));
         for (size_t i = 0; i < count; i++) {
             struct keys keys = keys_of((struct view){data[i], NULL, PACKET_BYTES}, FAMILY_RAW);
             assert_true(keys.count == 2 && digest_may_have(sealed, &keys));

@@ -11,6 +11,7 @@
 #include <xxhash.h>
 
 #include "base/file.h"
+#include "config/tunnel_ports.h"
 
 #define MAGIC "gpucapix"
 
@@ -50,6 +51,19 @@ uint64_t index_fingerprint_at(int capture_fd, uint64_t end)
     return fd_read_at(capture_fd, data, size, end - size) ? index_fingerprint(data, size) : 0;
 }
 
+static uint32_t tunnel_fingerprint(void)
+{
+    char *text = tunnel_ports_spell(tunnel_ports_in_force());
+    uint32_t fingerprint = (uint32_t)index_fingerprint((const uint8_t *)text, strlen(text));
+    free(text);
+    return fingerprint;
+}
+
+bool index_suits_tunnels(const struct index *index)
+{
+    return index->header.version > 1 && index->header.tunnel_ports == tunnel_fingerprint();
+}
+
 static bool write_header(struct index *index)
 {
     index->header.check = check_of(&index->header);
@@ -61,7 +75,8 @@ struct index *index_create(const char *capture_path, int capture_fd, uint32_t fl
     char *path = index_path(capture_path);
     struct index *index = allocate(sizeof *index);
     struct stat status;
-    index->header = (struct index_header){MAGIC, INDEX_VERSION, flags, .last_ns = UINT64_MAX};
+    index->header = (struct index_header){MAGIC, INDEX_VERSION, flags, .last_ns = UINT64_MAX,
+                                          .tunnel_ports = tunnel_fingerprint()};
     index->end = sizeof index->header;
     unlink(path);
     index->fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
@@ -92,11 +107,13 @@ void index_cover(struct index *index, uint64_t first_ns, uint64_t last_ns)
 
 bool index_append(struct index *index, struct digest *digest)
 {
-    size_t size = sizeof digest->span + digest->span.filter_bytes;
-    digest->span.filter_check = index_fingerprint(digest->filter, digest->span.filter_bytes);
+    size_t size = sizeof digest->span + span_filter_bytes(&digest->span);
+    digest->span.filter_check = index_fingerprint(digest->filters, size - sizeof digest->span);
     digest->span.check = check_of(&digest->span);
     bool written = pwrite(index->fd, digest, size, (off_t)index->end) == (ssize_t)size;
     index->end += written ? size : 0;
+    index->span_count += written;
+    index->covers_all &= written;
     return written;
 }
 
@@ -106,6 +123,7 @@ bool index_complete(struct index *index, int capture_fd)
     if (fstat(capture_fd, &status) || ftruncate(index->fd, (off_t)index->end))
         return false;
     index->header.flags &= ~(uint32_t)INDEX_OPEN;
+    index->header.span_count = index->covers_all ? (uint32_t)index->span_count : 0;
     index->header.size_bytes = (uint64_t)status.st_size;
     index->header.fingerprint = index_fingerprint_at(capture_fd, (uint64_t)status.st_size);
     return write_header(index);
@@ -133,20 +151,26 @@ bool index_is_locked(const char *capture_path)
     return locked;
 }
 
-/* It frees the path. */
-static struct index *open_at(char *path, bool writable)
+struct index *index_adopt(int fd)
 {
     struct index *index = allocate(sizeof *index);
     const struct index_header *header = &index->header;
-    index->fd = open(path, (writable ? O_RDWR : O_RDONLY) | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+    index->fd = fd;
     index->end = sizeof *header;
-    free(path);
     if (index->fd >= 0 && fd_read_at(index->fd, &index->header, sizeof *header, 0) &&
-        memcmp(header->magic, MAGIC, sizeof header->magic) == 0 &&
-        header->version == INDEX_VERSION && header->check == check_of(header))
+        memcmp(header->magic, MAGIC, sizeof header->magic) == 0 && header->version &&
+        header->version <= INDEX_VERSION && header->check == check_of(header))
         return index;
     index_free(index);
     return NULL;
+}
+
+/* It frees the path. */
+static struct index *open_at(char *path, bool writable)
+{
+    int fd = open(path, (writable ? O_RDWR : O_RDONLY) | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+    free(path);
+    return index_adopt(fd);
 }
 
 struct index *index_open(const char *capture_path, bool writable)
@@ -160,8 +184,8 @@ bool index_read_times(const char *capture_path, uint64_t size_bytes, struct time
     struct index *index = open_at(path_beside(capture_path), false);
     struct stat status;
     bool is_sure =
-        index && !index->header.flags && index->header.size_bytes == size_bytes &&
-        fstat(index->fd, &status) == 0 &&
+        index && !(index->header.flags & ~(uint32_t)INDEX_UPLOADED) &&
+        index->header.size_bytes == size_bytes && fstat(index->fd, &status) == 0 &&
         (touched.tv_sec == status.st_mtim.tv_sec ? touched.tv_nsec <= status.st_mtim.tv_nsec
                                                  : touched.tv_sec < status.st_mtim.tv_sec);
     if (is_sure) {
@@ -182,8 +206,10 @@ bool index_is_current(const struct index *index, int capture_fd, uint64_t captur
 static bool is_sound(const struct span *span, uint64_t earliest, uint64_t latest)
 {
     return span->check == check_of(span) && span->start >= earliest && span->start < span->end &&
-           span->end <= latest && span->filter_bytes <= FILTER_MAX_BYTES &&
-           __builtin_popcount(span->filter_bytes) == 1;
+           span->end <= latest && span->key_filter_bytes <= KEY_FILTER_MAX_BYTES &&
+           span->flow_filter_bytes <= FLOW_FILTER_MAX_BYTES &&
+           __builtin_popcount(span->key_filter_bytes) == 1 &&
+           __builtin_popcount(span->flow_filter_bytes) <= 1;
 }
 
 uint64_t index_read_spans(struct index *index, int capture_fd, uint64_t capture_bytes)
@@ -196,14 +222,14 @@ uint64_t index_read_spans(struct index *index, int capture_fd, uint64_t capture_
         if (index->span_count % 256 == 0)
             index->spans = must(reallocarray(index->spans, index->span_count + 256, sizeof span));
         index->spans[index->span_count++] = span;
-        index->end += sizeof span + span.filter_bytes;
+        index->end += sizeof span + span_filter_bytes(&span);
     }
     /* A capture only grows, so one span that fits vouches for those before it. */
     for (; index->span_count; index->span_count--) {
         span = index->spans[index->span_count - 1];
-        if (span.fingerprint == index_fingerprint_at(capture_fd, span.end))
+        if (capture_fd < 0 || span.fingerprint == index_fingerprint_at(capture_fd, span.end))
             return span.end;
-        index->end -= sizeof span + span.filter_bytes;
+        index->end -= sizeof span + span_filter_bytes(&span);
     }
     return 0;
 }
@@ -212,8 +238,8 @@ bool index_read_digest(const struct index *index, const struct span *span, uint6
                        struct digest *digest)
 {
     digest->span = *span;
-    return fd_read_at(index->fd, digest->filter, span->filter_bytes, offset + sizeof *span) &&
-           span->filter_check == index_fingerprint(digest->filter, span->filter_bytes);
+    return fd_read_at(index->fd, digest->filters, span_filter_bytes(span), offset + sizeof *span) &&
+           span->filter_check == index_fingerprint(digest->filters, span_filter_bytes(span));
 }
 
 void index_free(struct index *index)

@@ -7,10 +7,11 @@
 
 #include "capture/index/digest.h"
 
-#define INDEX_VERSION 1
+#define INDEX_VERSION 2
 #define INDEX_OPEN 1    /* a service was still writing the capture */
 #define INDEX_QUEUED 2  /* the post-rotation command has yet to finish with it */
 #define INDEX_STARTED 4 /* and has been started on it */
+#define INDEX_UPLOADED 8
 #define FINGERPRINT_BYTES (4 * KIB)
 
 struct index_header {
@@ -21,14 +22,16 @@ struct index_header {
     uint64_t first_ns;
     uint64_t last_ns;
     uint64_t fingerprint;
-    uint64_t unused;
+    uint32_t span_count;   /* 0 unless the spans have every packet */
+    uint32_t tunnel_ports; /* their fingerprint */
     uint64_t check;
 };
 
 struct index {
     int fd;
     struct index_header header;
-    uint64_t end; /* where the next span goes */
+    uint64_t end;    /* where the next span goes */
+    bool covers_all; /* whoever fills it says so, until a packet is left out */
     size_t span_count;
     struct span *spans; /* after index_read_spans */
 };
@@ -63,6 +66,12 @@ bool index_is_locked(const char *capture_path);
 /* NULL if there is none that this version understands. */
 struct index *index_open(const char *capture_path, bool writable);
 
+/* Likewise. It takes over the descriptor, even if it fails. */
+struct index *index_adopt(int fd);
+
+/* Whether its inner keys and flows are those that the tunnel ports in force give. */
+bool index_suits_tunnels(const struct index *index);
+
 /* The earliest and latest times in a capture of that size, without opening it. Returns false unless
  * the index was finished after the capture was last `touched`, by its st_ctim. */
 bool index_read_times(const char *capture_path, uint64_t size_bytes, struct timespec touched,
@@ -71,7 +80,8 @@ bool index_read_times(const char *capture_path, uint64_t size_bytes, struct time
 /* Whether the header is complete, and about this very capture. */
 bool index_is_current(const struct index *index, int capture_fd, uint64_t capture_bytes);
 
-/* Reads the leading spans that are whole and that fit the capture. Returns where the last ends. */
+/* Reads the leading spans that are whole and that fit the capture. Returns where the last ends.
+ * With a `capture_fd` of -1, they are taken to fit. */
 uint64_t index_read_spans(struct index *index, int capture_fd, uint64_t capture_bytes);
 
 /* `offset` is where the span is stored; the first follows the header. */

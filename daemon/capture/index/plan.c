@@ -13,44 +13,109 @@
 #include "capture/index/extent.h"
 #include "capture/index/index.h"
 
-static bool may_skip(const struct wish *wish, const struct index *index, const struct span *span,
-                     uint64_t offset)
-{
-    if (!wish_overlaps(wish, span->first_ns, span->last_ns))
-        return true;
-    if (!wish->query_for || span->families >> FAMILY_OTHER)
-        return false;
+/* A span's filters are read only once they are needed. */
+struct judge {
+    const struct wish *wish;
+    const struct index *index;
+    bool suits_tunnels;
+    const struct span *span;
+    uint64_t offset;
+    const struct span *read; /* the one that the digest is of */
     struct digest digest;
-    for (uint64_t families = span->families; families;) {
-        const struct query *query = wish->query_for(wish->context, take_lowest_bit(&families));
-        if (!query || query->demands_nothing || !index_read_digest(index, span, offset, &digest) ||
-            query_may_match(query, &digest))
-            return false;
-    }
-    return true;
+};
+
+static bool has_digest(struct judge *judge)
+{
+    if (judge->read != judge->span &&
+        index_read_digest(judge->index, judge->span, judge->offset, &judge->digest))
+        judge->read = judge->span;
+    return judge->read == judge->span;
 }
 
-static void lay_ranges(const struct wish *wish, const struct index *index, uint64_t end,
-                       struct input_file *input_file)
+static bool may_suit(struct judge *judge, const struct query *query)
 {
-    size_t span_count = index ? index->span_count : 0;
+    return !query || query->demands_nothing || !has_digest(judge) ||
+           query_may_match(query, &judge->digest);
+}
+
+static bool may_suit_expression(struct judge *judge)
+{
+    const struct wish *wish = judge->wish;
+    bool may = !wish->query_for || judge->span->families >> FAMILY_OTHER & 1;
+    for (uint64_t left = judge->span->families & bits_below(FAMILY_OTHER); left && !may;)
+        may = may_suit(judge, wish->query_for(wish->context, take_lowest_bit(&left)));
+    return may;
+}
+
+static bool may_have_conversation(struct judge *judge)
+{
+    const struct wish *wish = judge->wish;
+    const struct digest *digest = &judge->digest;
+    return !judge->suits_tunnels || !judge->span->flow_filter_bytes || !has_digest(judge) ||
+           digest_may_have_flow(digest, wish->datagrams, wish->datagram_count) ||
+           ((!wish->flow_count || digest_may_have_flow(digest, wish->flows, wish->flow_count)) &&
+            may_suit(judge, wish->inner));
+}
+
+/* A first fragment leads to the later ones, even if the expression wants only those. */
+static bool is_needed(struct judge *judge, bool *may_have_firsts)
+{
+    const struct wish *wish = judge->wish;
+    const struct span *span = judge->span;
+    if (!wish_overlaps(wish, span->first_ns, span->last_ns))
+        return false;
+    if (wish->flow_count || wish->inner) {
+        if (!may_have_conversation(judge))
+            return span->families & SPAN_HAS_LOSSES;
+        if (!judge->suits_tunnels || (span->families & SPAN_HAS_FIRST_FRAGMENTS))
+            return *may_have_firsts = true;
+    }
+    return (span->families & SPAN_HAS_LOSSES) || may_suit_expression(judge);
+}
+
+/* For an index that is about this very file. */
+static bool covers_all(const struct index *index)
+{
+    return index->span_count && index->span_count == index->header.span_count;
+}
+
+/* Returns whether any span is needed. */
+static bool lay_ranges(struct judge *judge, uint64_t end, struct input_file *input_file)
+{
+    size_t span_count = judge->index ? judge->index->span_count : 0;
     struct range *range = allocate((span_count + 1) * sizeof *range);
+    bool needs_any = false;
     input_file->ranges = range;
-    uint64_t offset = sizeof(struct index_header);
+    judge->offset = sizeof(struct index_header);
     for (size_t i = 0; i < span_count; i++) {
-        const struct span *span = &index->spans[i];
-        if (may_skip(wish, index, span, offset)) {
+        const struct span *span = judge->span = &judge->index->spans[i];
+        if (is_needed(judge, &input_file->may_have_firsts)) {
+            needs_any = true;
+        } else {
             range->end = span->start;
             range += range->start < range->end;
             range->start = span->end;
         }
-        offset += sizeof *span + span->filter_bytes;
+        judge->offset += sizeof *span + span_filter_bytes(span);
     }
     range->end = end;
     input_file->range_count = (size_t)(range + 1 - input_file->ranges);
     /* A history of thousands of files is planned before any is read. */
     input_file->ranges =
         must(reallocarray((void *)input_file->ranges, input_file->range_count, sizeof *range));
+    return needs_any;
+}
+
+/* Returns whether the file is needed. With `is_covered`, it has no packet outside the spans. */
+static bool choose(struct judge *judge, uint64_t end, bool is_covered, bool needs_header,
+                   struct input_file *input_file)
+{
+    input_file->may_have_firsts = !is_covered;
+    if (lay_ranges(judge, end, input_file) || !is_covered || needs_header)
+        return true;
+    free((void *)input_file->ranges);
+    input_file->ranges = NULL;
+    return false;
 }
 
 /* The checksum is of the whole of a closed file. Otherwise a zero stands in for the header's flags.
@@ -79,7 +144,8 @@ static void note_latest(const struct index *index, uint64_t *latest_ns)
 }
 
 static bool plan_ranges(const struct wish *wish, struct index *index, int fd,
-                        const struct stat *status, bool may_be_torn, struct input_file *input_file)
+                        const struct stat *status, bool may_be_torn, bool needs_header,
+                        struct input_file *input_file)
 {
     uint64_t end = (uint64_t)status->st_size;
     uint64_t indexed = index ? index_read_spans(index, fd, end) : 0;
@@ -90,11 +156,29 @@ static bool plan_ranges(const struct wish *wish, struct index *index, int fd,
     if (index && index->header.size_bytes > end)
         log_warning("%s has %" PRIu64 " bytes fewer than when it was indexed", input_file->path,
                     index->header.size_bytes - end);
-    if (whole.end)
-        lay_ranges(wish, index, whole.end, input_file);
+    struct judge judge = {wish, index, .suits_tunnels = index && index_suits_tunnels(index)};
+    if (!whole.end ||
+        !choose(&judge, whole.end, index && covers_all(index) && index_is_current(index, fd, end),
+                needs_header, input_file))
+        return false;
     if (whole.needs_frame_end || (input_file->range_count > 1 && extent_has_checksum(fd)))
         leave_out_checksum(input_file);
-    return whole.end;
+    return true;
+}
+
+bool plan_remote(const struct wish *wish, struct index *index, uint64_t size_bytes,
+                 bool has_checksum, struct input_file *input_file)
+{
+    struct judge judge = {wish, index, .suits_tunnels = true};
+    if (index && !wish_overlaps(wish, index->header.first_ns, index->header.last_ns))
+        return false;
+    if (index)
+        index_read_spans(index, -1, size_bytes);
+    if (!choose(&judge, size_bytes, index && covers_all(index), false, input_file))
+        return false;
+    if (input_file->range_count > 1 && has_checksum)
+        leave_out_checksum(input_file);
+    return true;
 }
 
 int plan_file(const struct wish *wish, bool needs_header, struct input_file *input_file,
@@ -115,7 +199,7 @@ int plan_file(const struct wish *wish, bool needs_header, struct input_file *inp
     } else if (needs_header || !index ||
                wish_overlaps(wish, index->header.first_ns, index->header.last_ns) ||
                !index_is_current(index, fd, (uint64_t)status.st_size)) {
-        result = plan_ranges(wish, index, fd, &status, may_be_torn, input_file);
+        result = plan_ranges(wish, index, fd, &status, may_be_torn, needs_header, input_file);
     }
     if (index)
         note_latest(index, latest_ns);

@@ -19,7 +19,7 @@ struct survey {
     struct separators separators;
     uint64_t start; /* of the span in hand */
     bool unwritten; /* some span could not be */
-    struct digest digest;
+    struct draft draft;
 };
 
 static int compare_offsets(const void *offset, const void *separator)
@@ -44,12 +44,15 @@ static uint64_t separator_at(const struct survey *survey, uint64_t offset)
 
 static void end_span(struct survey *survey, uint64_t end, uint64_t next_start)
 {
-    index_cover(survey->index, survey->digest.span.first_ns, survey->digest.span.last_ns);
-    struct digest *sealed = digest_seal(&survey->digest, end - survey->start);
+    index_cover(survey->index, survey->draft.digest.span.first_ns,
+                survey->draft.digest.span.last_ns);
+    struct digest *sealed = draft_seal(&survey->draft, end - survey->start);
     if (sealed && (sealed->span.start = separator_at(survey, survey->start)) != NO_SEPARATOR &&
         (sealed->span.end = separator_at(survey, end)) != NO_SEPARATOR) {
         sealed->span.fingerprint = index_fingerprint_at(survey->fd, sealed->span.end);
         survey->unwritten |= !index_append(survey->index, sealed);
+    } else if (sealed) {
+        survey->index->covers_all = false;
     }
     free(sealed);
     survey->start = next_start;
@@ -61,14 +64,14 @@ static int read_packets(struct survey *survey, struct savefile *savefile,
     struct reading reading;
     uint64_t end = 0;
     int result;
-    digest_reset(&survey->digest);
+    draft_reset(&survey->draft);
+    survey->index->covers_all = true;
     while ((result = savefile_next(savefile, &reading, error)) > 0) {
         if (savefile_structure_end(savefile) > survey->start)
             end_span(survey, end, savefile_structure_end(savefile));
         savefile_normalize(savefile, &reading);
-        digest_add(&survey->digest, interfaces->items[reading.interface].link.type,
-                   &reading.packet);
-        survey->digest.span.families |= reading.lost_before ? SPAN_HAS_LOSSES : 0;
+        draft_add(&survey->draft, interfaces->items[reading.interface].link.type, &reading.packet);
+        survey->draft.digest.span.families |= reading.lost_before ? SPAN_HAS_LOSSES : 0;
         end = savefile_offset(savefile);
         if (end - survey->start >= SPAN_BYTES && separator_at(survey, end) != NO_SEPARATOR)
             end_span(survey, end, end);

@@ -75,6 +75,15 @@ void merger_free(struct merger *merger)
 
 int merger_add(struct merger *merger, const struct input_file *input_file, struct error *error)
 {
+    /* A look would cost a request, and its index has told when its turn comes. */
+    if (input_file->remote && interfaces_count(merger->catalog->interfaces)) {
+        struct part *part = allocate(sizeof *part);
+        part->input_file = input_file;
+        merger->snaplen = MAX_PACKET_BYTES;
+        heap_push(&merger->parts,
+                  (struct heap_entry){input_file->remote->first_ns, merger->added++, part});
+        return 0;
+    }
     uint64_t read_before = counter_get(&merger->vigil->bytes_read);
     struct savefile *savefile = savefile_open(input_file, merger->catalog, merger->vigil, error);
     if (!savefile) {
@@ -155,6 +164,11 @@ int merger_next(struct merger *merger, struct reading *reading, struct error *er
         }
     }
     return 0;
+}
+
+const struct input_file *merger_source(const struct merger *merger)
+{
+    return ((const struct part *)merger->parts.entries[0].item)->input_file;
 }
 
 size_t merger_take_ready(struct merger *merger, struct packet packets[], size_t most)

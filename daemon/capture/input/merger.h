@@ -22,6 +22,9 @@ void merger_ready(struct merger *merger);
  * off gives -1, after which the others go on. */
 int merger_next(struct merger *merger, struct reading *reading, struct error *error);
 
+/* Straight after a packet: the file that it is from. */
+const struct input_file *merger_source(const struct merger *merger);
+
 /* Straight after a packet: see savefile_take_ready. There are none while files take turns. */
 size_t merger_take_ready(struct merger *merger, struct packet packets[], size_t most);
 

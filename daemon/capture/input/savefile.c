@@ -12,8 +12,9 @@ struct savefile {
     struct stream *stream;
     struct catalog *catalog;
     const struct vigil *vigil;
-    pcap_t *handle;   /* NULL for pcapng */
-    uint32_t tick_ns; /* while records are read in place, and otherwise 0 */
+    const char *sensor; /* or NULL */
+    pcap_t *handle;     /* NULL for pcapng */
+    uint32_t tick_ns;   /* while records are read in place, and otherwise 0 */
     uint32_t snaplen;
     struct pcapng pcapng;
     uint64_t structure_end;
@@ -25,10 +26,14 @@ static int add_interface(struct savefile *savefile, uint32_t number, uint32_t wo
 {
     const struct pcapng_item *item = &savefile->pcapng.item;
     int kind = catalog_kind(savefile->catalog, word, swapped, savefile_snaplen(savefile), error);
+    char *name = savefile->sensor ? text_format("%s%s%.128s", savefile->sensor,
+                                                *item->name ? ":" : "", item->name)
+                                  : text_copy(item->name);
     int interface = kind < 0
                         ? -1
-                        : catalog_interface(savefile->catalog, (unsigned)kind, item->name,
+                        : catalog_interface(savefile->catalog, (unsigned)kind, name,
                                             item->description, savefile->interfaces, number, error);
+    free(name);
     savefile->interfaces[number] = (uint16_t)interface;
     return interface < 0 ? -1 : 0;
 }
@@ -100,7 +105,8 @@ struct savefile *savefile_open(const struct input_file *input_file, struct catal
     if (!stream)
         return NULL;
     struct savefile *savefile = allocate(sizeof *savefile);
-    *savefile = (struct savefile){stream, catalog, .vigil = vigil};
+    *savefile = (struct savefile){stream, catalog, vigil,
+                                  .sensor = input_file->remote ? input_file->remote->sensor : NULL};
     if (read_header(savefile, error) >= 0)
         return savefile;
     fail(error, "cannot read %s as a capture: %s", stream->name,

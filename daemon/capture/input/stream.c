@@ -60,6 +60,18 @@ static void announce(int fd, struct range range)
                       POSIX_FADV_WILLNEED);
 }
 
+static ssize_t read_at(struct unpacker *unpacker, uint8_t *to, size_t size, uint64_t offset)
+{
+    struct remote *remote = unpacker->input_file->remote;
+    if (!remote)
+        return pread(unpacker->fd, to, size, (off_t)offset);
+    struct error error;
+    ssize_t count = remote->read(remote, to, size, offset, &error);
+    if (count < 0)
+        TEXT_SET(unpacker->stream.failure, error.text);
+    return MAX(count, 0);
+}
+
 static ssize_t read_ranges(struct unpacker *unpacker, uint8_t *to, size_t room)
 {
     const struct input_file *input_file = unpacker->input_file;
@@ -69,10 +81,10 @@ static ssize_t read_ranges(struct unpacker *unpacker, uint8_t *to, size_t room)
         range.start += unpacker->done_in_range;
         if (range.start == range.end)
             continue;
-        if (!unpacker->done_in_range && unpacker->range + 1 < input_file->range_count)
+        if (!input_file->remote && !unpacker->done_in_range &&
+            unpacker->range + 1 < input_file->range_count)
             announce(unpacker->fd, input_file->ranges[unpacker->range + 1]);
-        ssize_t count =
-            pread(unpacker->fd, to, MIN(room, range.end - range.start), (off_t)range.start);
+        ssize_t count = read_at(unpacker, to, MIN(room, range.end - range.start), range.start);
         unpacker->done_in_range += (uint64_t)MAX(count, 0);
         return count;
     }
@@ -242,25 +254,32 @@ static void start_unpacking(struct unpacker *unpacker)
     __fsetlocking(file, FSETLOCKING_BYCALLER);
 }
 
-struct stream *stream_open(const struct input_file *input_file, struct vigil *vigil,
-                           struct error *error)
+/* Returns the descriptor. */
+static int open_local(const struct input_file *input_file, const char *name, struct stat *status,
+                      struct error *error)
 {
-    bool is_standard = strcmp(input_file->path, "-") == 0;
-    const char *name = is_standard ? "standard input" : input_file->path;
-    int fd = is_standard || input_file->fd > 0 ? fcntl(input_file->fd, F_DUPFD_CLOEXEC, 3)
-                                               : open(input_file->path, O_RDONLY | O_CLOEXEC);
-    struct stat status;
-    if (fd < 0 || fstat(fd, &status)) {
-        fail_errno(error, "cannot open %s", name);
-        return NULL;
-    }
-    if (input_file->inode && input_file->inode != status.st_ino) {
+    int fd = name != input_file->path || input_file->fd > 0
+                 ? fcntl(input_file->fd, F_DUPFD_CLOEXEC, 3)
+                 : open(input_file->path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0 || fstat(fd, status))
+        return fail_errno(error, "cannot open %s", name);
+    if (input_file->inode && input_file->inode != status->st_ino) {
         close(fd);
-        fail(error, "%s has been replaced meanwhile", name);
-        return NULL;
+        return fail(error, "%s has been replaced meanwhile", name);
     }
     if (!input_file->ranges)
         posix_fadvise(fd, 0, 0, POSIX_FADV_SEQUENTIAL);
+    return fd;
+}
+
+struct stream *stream_open(const struct input_file *input_file, struct vigil *vigil,
+                           struct error *error)
+{
+    const char *name = strcmp(input_file->path, "-") ? input_file->path : "standard input";
+    struct stat status = {.st_mode = S_IFREG};
+    int fd = -1;
+    if (!input_file->remote && (fd = open_local(input_file, name, &status, error)) < 0)
+        return NULL;
     /* Not zeroed, since a small file touches little of the buffers. */
     struct unpacker *unpacker = must(malloc(sizeof *unpacker));
     memset(unpacker, 0, offsetof(struct unpacker, buffer));
@@ -282,7 +301,10 @@ void stream_free(struct stream *stream)
             layer->codec->end(layer->state);
         free(layer->buffer);
     }
-    close(unpacker->fd);
+    if (unpacker->input_file->remote)
+        unpacker->input_file->remote->rest(unpacker->input_file->remote);
+    else
+        close(unpacker->fd);
     free(unpacker->joined);
     free(unpacker);
 }

@@ -6,10 +6,22 @@
 
 #include "base/counter.h"
 #include "base/error.h"
+#include "config/tunnel_ports.h"
 
 struct range {
     uint64_t start;
     uint64_t end;
+};
+
+/* A file that is not on this host. */
+struct remote {
+    /* Gives at least one byte, or fails. */
+    ssize_t (*read)(struct remote *remote, uint8_t *to, size_t size, uint64_t offset,
+                    struct error *error);
+    void (*rest)(struct remote *remote); /* it will not be read for now */
+    const char *sensor;                  /* its interfaces are named after this */
+    uint64_t first_ns;                   /* no packet in it is earlier */
+    struct tunnel_ports tunnel_ports;
 };
 
 struct input_file {
@@ -17,10 +29,13 @@ struct input_file {
     int fd;           /* if above 0, this is read instead, and the path only names it */
     ino_t inode;      /* if not 0, the path must still lead to this */
 
+    struct remote *remote; /* if not NULL, likewise; it needs ranges */
+
     /* If there are any, only these parts are read, end to end. */
     const struct range *ranges;
     size_t range_count;
     bool needs_frame_end; /* after those */
+    bool may_have_firsts; /* first fragments, in those */
 };
 
 /* What a thread's streams share. */

@@ -105,6 +105,7 @@ static void sweep(struct housekeeping *housekeeping, bool is_last)
         }
     }
     retention_sweep(&housekeeping->retention, !housekeeping->ending);
+    doorbell_ring(&housekeeping->store->closings);
     pthread_mutex_unlock(lock);
     housekeeping->swept_ns = clock_now();
 }
@@ -145,6 +146,12 @@ static void answer_writer(struct housekeeping *housekeeping)
     free(path);
 }
 
+static void note_change(struct housekeeping *housekeeping)
+{
+    housekeeping->untidy = true;
+    doorbell_ring(&housekeeping->store->closings);
+}
+
 static void *run(void *argument)
 {
     struct housekeeping *housekeeping = argument;
@@ -156,12 +163,12 @@ static void *run(void *argument)
         if (closed < counter_get(&housekeeping->taken)) {
             close_output(housekeeping, &housekeeping->queue[closed % QUEUE_FILES]);
             counter_add(&housekeeping->closed, 1);
-            housekeeping->untidy = true;
+            note_change(housekeeping);
         }
         /* At a stop there is no capture left to disturb, and little time. */
         if (post_rotate_advance(&housekeeping->post_rotate,
                                 ending ? POST_ROTATE_MOST : POST_ROTATE_USUAL))
-            housekeeping->untidy = true;
+            note_change(housekeeping);
         answer_writer(housekeeping);
         bool is_behind = housekeeping_closed(housekeeping) < housekeeping_taken(housekeeping);
         is_last = ending && !is_behind &&

@@ -10,7 +10,8 @@
 /* These have no count. */
 #define LOSS_RETENTION "retention" /* it has deleted packets from among those that are left */
 #define LOSS_CRASH "crash"         /* some stripes may have been behind when the daemon died */
-#define LOSS_MOVED "moved"         /* the capture had a path that it no longer has */
+#define LOSS_NOT_UPLOADED "not_uploaded" /* retention has deleted files that S3 does not have */
+#define LOSS_MOVED "moved"               /* the capture had a path that it no longer has */
 
 struct loss_period {
     uint64_t first_ns; /* no lost packet was older */

@@ -12,6 +12,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/credentials.h"
 #include "base/log.h"
 #include "capture/index/index.h"
 #include "config/pattern.h"
@@ -79,7 +80,10 @@ static int spawn(pid_t *pid, char *const words[], int lock_fd)
                                               POSIX_SPAWN_SETSIGDEF);
     /* For this thread only. The command has no need of the right to capture. */
     prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_CLEAR_ALL, 0, 0, 0);
-    int result = posix_spawnp(pid, words[0], &actions, &attributes, words, environ);
+    struct paths environment = credentials_environment();
+    int result = posix_spawnp(pid, words[0], &actions, &attributes, words,
+                              environment.count ? environment.items : (char *[]){NULL});
+    paths_clear(&environment);
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
     return result;

@@ -117,7 +117,7 @@ static bool is_in_use(const struct retention *retention, const struct listed *fi
     return is || disk_guard_is_stalled(retention->guard, file->folder);
 }
 
-static bool is_queued(const struct retention *retention, const struct listed *file)
+static bool is_unprocessed(const struct retention *retention, const struct listed *file)
 {
     if (!retention->capture->post_rotate.count || file->is_repacked)
         return false;
@@ -125,16 +125,38 @@ static bool is_queued(const struct retention *retention, const struct listed *fi
            (!file->index_bytes && post_rotate_has(retention->post_rotate, file->path));
 }
 
+static bool is_not_uploaded(const struct retention *retention, const struct listed *file)
+{
+    return retention->capture->upload && !file->is_copy && file->size_bytes &&
+           !(index_flags(file->path) & INDEX_UPLOADED);
+}
+
+static bool is_queued(const struct retention *retention, const struct listed *file)
+{
+    return is_unprocessed(retention, file) || is_not_uploaded(retention, file);
+}
+
 static void remove_queued(struct retention *retention, const struct listed *file,
                           struct usage *usage)
 {
     const struct capture_settings *capture = retention->capture;
+    bool was_unprocessed = is_unprocessed(retention, file);
+    bool was_not_uploaded = is_not_uploaded(retention, file);
+    struct losses losses = {.count = 1, .periods = {{.cause = LOSS_NOT_UPLOADED}}};
+    read_times(file, &losses.periods->first_ns, &losses.periods->last_ns);
     if (!try_to_remove(retention, file))
         return;
     deduct(usage, file);
-    counter_add(&retention->sink->deleted_unprocessed, 1);
-    log_warning("deleted %s before %s had run on it, to keep capture \"%s\" within its limits",
-                file->path, capture->post_rotate.items[0], capture->name);
+    counter_add(&retention->sink->deleted_unprocessed, was_unprocessed);
+    counter_add(&retention->sink->uploads[UPLOAD_DELETED], was_not_uploaded);
+    if (was_unprocessed)
+        log_warning("deleted %s before %s had run on it, to keep capture \"%s\" within its limits",
+                    file->path, capture->post_rotate.items[0], capture->name);
+    if (was_not_uploaded)
+        log_warning("deleted %s before it was uploaded, to keep capture \"%s\" within its limits",
+                    file->path, capture->name);
+    if (was_not_uploaded && losses.periods->first_ns <= losses.periods->last_ns)
+        disk_guard_save_losses(retention->guard, capture, &losses);
 }
 
 /* Returns the time until another file is due to go. */

@@ -20,5 +20,5 @@ struct retention {
 };
 
 /* With `growing`, room is made for all that the open files may become. The latest file is never
- * deleted, nor one that is in use. Those that are queued for the command go last. */
+ * deleted, nor one that is in use. Those that are queued for the command or for upload go last. */
 void retention_sweep(struct retention *retention, bool growing);

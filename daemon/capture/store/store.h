@@ -3,6 +3,7 @@
 
 #include <pthread.h>
 
+#include "base/doorbell.h"
 #include "block/sink.h"
 #include "capture/store/disk_guard.h"
 
@@ -13,4 +14,5 @@ struct store {
     counter latest_number;             /* that any of them has given a file */
     pthread_mutex_t retention_lock;    /* one of them applies it at a time */
     struct disk_guard retention_guard; /* under that lock */
+    struct doorbell closings; /* rung when a file is closed, processed, uploaded or deleted */
 };

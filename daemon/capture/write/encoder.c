@@ -19,7 +19,7 @@ int encoder_init(struct encoder *encoder, const struct output *first, bool compr
     bool is_pipe = lseek(first->fd, 0, SEEK_CUR) < 0;
     encoder->piece_bytes = is_pipe && !compressed ? PIPE_PIECE_BYTES : SPAN_BYTES;
     encoder->cap_bytes = compressed && first->is_file ? sizeof frame_end : 0;
-    digest_reset(&encoder->digest);
+    draft_reset(&encoder->draft);
     if (compressed &&
         !(encoder->compressor = compressor_new(encoder->piece_bytes + FORMAT_MAX_BYTES, error)))
         return -1;
@@ -179,8 +179,9 @@ static struct digest *end_digest(struct encoder *encoder)
     encoder->span_bytes = 0;
     if (!encoder->index)
         return NULL;
-    index_cover(encoder->index, encoder->digest.span.first_ns, encoder->digest.span.last_ns);
-    return digest_seal(&encoder->digest, size_bytes);
+    index_cover(encoder->index, encoder->draft.digest.span.first_ns,
+                encoder->draft.digest.span.last_ns);
+    return draft_seal(&encoder->draft, size_bytes);
 }
 
 static void end_span(struct encoder *encoder)
@@ -219,7 +220,8 @@ static void put_header(struct encoder *encoder)
 void encoder_begin(struct encoder *encoder, const struct output *output)
 {
     disk_begin(&encoder->disk, output->fd, output->is_file);
-    encoder->index = output->index;
+    if ((encoder->index = output->index))
+        encoder->index->covers_all = true;
     encoder->encoding.path = output->path;
     encoder->span_start = encoder->whole_bytes = 0;
     encoder->has_packets = false;
@@ -254,8 +256,8 @@ static void digest_chunk(struct encoder *encoder, const struct chunk *chunk)
         for (; asked < end && asked - at < LOOK_AHEAD_BYTES; asked += CACHE_LINE)
             __builtin_prefetch(asked);
         at += encoding->layout.coding->decode(&encoding->layout, at, &record);
-        digest_add(&encoder->digest, encoding->supply.interfaces->items[record.interface].link.type,
-                   &record.packet);
+        draft_add(&encoder->draft, encoding->supply.interfaces->items[record.interface].link.type,
+                  &record.packet);
     }
 }
 
@@ -286,7 +288,7 @@ static size_t put_rewritten(struct encoder *encoder, const struct chunk *chunk)
         return 0;
     if (tells_of_loss(encoder, chunk)) {
         encoder->filling.lost_before = encoding->lost_before += chunk->lost_before;
-        encoder->digest.span.families |= SPAN_HAS_LOSSES;
+        encoder->draft.digest.span.families |= SPAN_HAS_LOSSES;
     }
     return format->rewrite(encoding, &record, encoder->open_piece + encoder->filling.size_bytes);
 }
@@ -380,6 +382,8 @@ void encoder_end(struct encoder *encoder)
     write_pieces(encoder);
     if (encoder->compressor)
         end_frame(encoder);
+    if (encoder->index && encoder_failure(encoder))
+        encoder->index->covers_all = false;
 }
 
 /* Settles those records of the first unsettled piece that did reach the file. */
@@ -411,6 +415,8 @@ struct time_range encoder_cut_back(struct encoder *encoder)
         free(piece_at(encoder, encoder->settled)->digest);
     }
     free(end_digest(encoder));
+    if (encoder->index)
+        encoder->index->covers_all = false;
     encoder->open_piece = NULL;
     encoder->filling = (struct piece){0};
     encoder->compressing_bytes = 0;

@@ -39,7 +39,7 @@ struct encoder {
     uint8_t *open_piece; /* the piece being filled; or NULL */
     struct piece filling;
     uint64_t span_bytes;
-    struct digest digest;
+    struct draft draft;
 
     /* Pieces are made, then placed in the ring, and then settled. */
     struct piece pieces[ENCODER_PIECES];

@@ -438,7 +438,8 @@ static int check_kind(const struct recording *recording, struct error *error)
     if (capture->format != FORMAT_TEXT && isatty(output->fd))
         return fail_usage(
             error, "will not write a capture to a terminal; redirect it, or name a file with -w");
-    if (!output->is_file && (capture_rotates(capture) || capture->post_rotate.count))
+    if (!output->is_file &&
+        (capture_rotates(capture) || capture->post_rotate.count || capture->upload))
         return fail_usage(error, "%s is not an ordinary file, so it cannot be rotated",
                           output->path);
     return 0;

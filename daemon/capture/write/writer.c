@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "capture/upload/uploader.h"
 #include "capture/write/striping.h"
 
 struct writer {
@@ -15,7 +16,8 @@ struct writer {
     bool finished;
     bool stuck;
     struct striping striping;
-    uint64_t told_losses; /* whoever may commit has it */
+    struct uploader *uploader; /* or NULL */
+    uint64_t told_losses;      /* whoever may commit has it */
 };
 
 #define FOR_EACH_STRIPE(writer)                                                                    \
@@ -98,6 +100,7 @@ static void finish(struct sink *sink)
         fail(&error, "gave up waiting for %s to be closed", sink->place);
         sink_fail(sink, &error);
     }
+    writer->stuck |= !uploader_stop(writer->uploader);
 }
 
 static struct writer *start(struct output given, const struct capture_settings *capture,
@@ -131,6 +134,12 @@ static struct writer *start(struct output given, const struct capture_settings *
     writer->set.encoding = (struct encoding){.supply = *supply, writer->layout, &writer->sink};
     striping_init(&writer->striping, capture_stripes(capture),
                   capture->format == FORMAT_PCAP && !capture->nanoseconds ? US : 1);
+    if (capture->upload &&
+        !(writer->uploader = uploader_start(&writer->set.store, supply->interfaces->live, error))) {
+        fail_within(error, "capture \"%s\"", capture->name);
+        writer_free(writer);
+        return NULL;
+    }
     while (writer->opened < writer->striping.count) {
         unsigned number = writer->opened++;
         if (stripe_open(&writer->striping.stripes[number], &writer->set, number, given, error)) {
@@ -161,6 +170,7 @@ void writer_free(struct writer *writer)
     finish(&writer->sink);
     if (writer->stuck)
         return;
+    uploader_free(writer->uploader);
     capture_clear(&writer->capture);
     striping_clear(&writer->striping);
     loss_log_clear(&writer->set.loss_log);
@@ -195,6 +205,13 @@ void writer_set_in_force(struct writer *writer, bool in_force)
         if (has_open_files(writer))
             housekeeping_set_in_force(stripe->recording.housekeeping, in_force);
     }
+    if (writer->uploader && has_open_files(writer))
+        uploader_set_in_force(writer->uploader, in_force);
+}
+
+char *writer_upload_problem(const struct writer *writer)
+{
+    return writer->uploader ? uploader_problem(writer->uploader) : NULL;
 }
 
 bool writer_list_files(struct writer *writer, struct paths *paths)
@@ -251,21 +268,21 @@ bool writer_find_file(struct writer *writer, uint64_t packet, char **path)
     *path = NULL;
     if (!writer_has_files(writer))
         return true;
-    /* Its stripe is chosen only as it is committed, which history puts off for too long. */
-    bool is_delayed = counter_get(&writer->sink.delay_ns);
-    if (writer->opened > 1 && (!packet || is_delayed || packet > counter_get(&writer->sink.taken)))
-        return !packet || is_delayed || writer->finished;
-    struct stripe *stripe =
-        packet ? striping_find(&writer->striping, &packet) : first_stripe(writer);
-    if (!stripe)
+    if (!capture_rotates(&writer->capture)) {
+        if (!(*path = stripe_path(first_stripe(writer))))
+            *path = file_map_find(&first_stripe(writer)->file_map, MAX(packet, 1));
         return true;
-    bool rotates = capture_rotates(&writer->capture);
-    bool is_put = packet <= counter_get(&stripe->put);
-    if (!packet || !rotates || !is_put)
-        *path = stripe_path(stripe);
-    if (!*path)
-        *path = file_map_find(&stripe->file_map, MAX(packet, 1));
-    if (!rotates || is_put || writer->finished)
+    }
+    if (!packet)
+        return true;
+    /* Its stripe is chosen only as it is committed. */
+    if (packet > counter_get(&writer->sink.taken))
+        return writer->finished;
+    struct stripe *stripe = striping_find(&writer->striping, &packet);
+    bool is_put = stripe && packet <= counter_get(&stripe->put);
+    if (is_put)
+        *path = file_map_find(&stripe->file_map, packet);
+    if (!stripe || is_put || writer->finished)
         return true;
     spool_nudge(&stripe->spool);
     return false;
@@ -291,7 +308,8 @@ bool writer_wind_down(struct writer *writer)
     bool is_over = true;
     FOR_EACH_STRIPE (writer)
         is_over &= writer->finished || stripe_wind_down(stripe);
-    return is_over;
+    return is_over &&
+           (writer->finished || !writer->uploader || uploader_wind_down(writer->uploader));
 }
 
 static bool is_standard_output(const struct writer *writer)

@@ -26,6 +26,9 @@ const struct capture_settings *writer_settings(const struct writer *writer);
 /* Its retention applies only while this is so, and at first it is not. */
 void writer_set_in_force(struct writer *writer, bool in_force);
 
+/* As uploader_problem. */
+char *writer_upload_problem(const struct writer *writer);
+
 /* Whether it writes ordinary files that it can close and reopen. */
 bool writer_has_files(const struct writer *writer);
 
@@ -43,8 +46,9 @@ void writer_watch(struct writer *writer, uint64_t now_ns);
 /* Has its next packet tell of the losses that came after an ended writer's last one. */
 void writer_inherit(struct writer *writer, const struct writer *earlier);
 
-/* Returns false if it is not known yet which file that one of them goes to, counting from 1, and
- * `*path` is then the open one's. The caller frees it. It is NULL if there is no ordinary file. */
+/* Returns false if it is not known yet which file that one of them goes to, counting from 1; 0
+ * stands for a packet that has no number yet. The caller frees `*path`, which is NULL if no file
+ * can be named. */
 bool writer_find_file(struct writer *writer, uint64_t packet, char **path);
 
 /* Asks for a new file, after the packets offered so far; and tells if the old one is not closed

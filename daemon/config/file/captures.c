@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/log.h"
+#include "config/bucket.h"
 #include "config/pattern.h"
 #include "config/settings.h"
 
@@ -33,6 +34,16 @@ static KEY_READER(read_post_rotate)
     return 0;
 }
 
+static KEY_READER(read_upload)
+{
+    struct capture_settings *capture = filling->part;
+    if (bucket_parse(node_text(item), &(struct bucket_place){0}, error))
+        return fail_within(error, "%s", key->name);
+    capture->upload = text_copy(node_text(item));
+    capture->sensor = settings_sensor(filling->settings);
+    return 0;
+}
+
 static KEY_READER(read_folders)
 {
     (void)filling;
@@ -54,7 +65,7 @@ static int set_address(node *group, struct capture_settings *capture, struct err
 {
     capture_set_path(capture, node_text(node_member(group, "path")));
     if (capture_rotates(capture) || capture_expires(capture) || node_member(group, "folders") ||
-        capture->post_rotate.count)
+        capture->post_rotate.count || capture->upload)
         return fail_usage(error, "%s has no files, so it takes no key for them", capture->path);
     return capture_check_address(capture->path, error);
 }
@@ -67,6 +78,10 @@ static int set_paths(node *group, const struct filling *filling, struct error *e
     bool is_standard = strcmp(typed, "-") == 0;
     if (capture_address(typed))
         return set_address(group, capture, error);
+    if (bucket_is_named(typed))
+        return fail_usage(error, "the path is a file on this host; give a place in S3 as upload");
+    if (is_standard && capture->upload)
+        return fail_usage(error, "standard output cannot be uploaded");
     if (is_standard && capture->stripes > 1)
         return fail_usage(error, "standard output cannot have stripes");
     if (is_standard && (capture_rotates(capture) || capture_expires(capture) || folders ||
@@ -147,6 +162,10 @@ static const char *check_limits(const struct capture_settings *capture, struct e
         log_warning(
             "capture \"%s\" does not rotate, so its open file can outgrow keep_size and keep_time",
             capture->name);
+    if (capture->upload && !capture->rotate_bytes && !capture->rotate_ns)
+        log_warning(
+            "capture \"%s\" does not rotate, so its file is uploaded only once gpucapd closes it",
+            capture->name);
     return NULL;
 }
 
@@ -157,6 +176,7 @@ int read_capture(node *group, struct filling *filling, const char *name, struct 
         {"path", .kind = KIND_STRING},
         {"folders", KIND_LIST, read_folders, .example = "[\"/mnt/a\", \"/mnt/b\"]"},
         {"post_rotate", KIND_LIST, read_post_rotate, .example = "[\"xz\", \"-2\"]"},
+        {"upload", KIND_STRING, read_upload, .example = "\"s3://bucket/prefix\""},
         {0},
     };
     struct capture_settings *capture = filling->part =

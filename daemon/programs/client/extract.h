@@ -1,11 +1,15 @@
 #pragma once
 
-#include "programs/client/await.h"
+#include "programs/client/archive.h"
 #include "programs/client/copier.h"
+#include "programs/client/search.h"
 
-/* Copies the selected packets of a capture's files, from `from_ns` up to but not including `to_ns`,
- * in time order. It first waits for those that a daemon has queued. If that is in vain, or a file
- * cannot be read, it copies the rest and then fails. */
-int extract_run(const struct capture_settings *capture, const struct awaiting *awaiting,
-                const struct selection *selection, uint64_t from_ns, uint64_t to_ns,
-                struct error *error);
+struct time_span {
+    uint64_t from_ns;
+    uint64_t to_ns; /* the first that is left out */
+};
+
+/* Copies the packets of that time which suit both the selection and the search, in time order. If
+ * some cannot be had, it copies the rest and then fails. The search has been prepared. */
+int extract_run(struct archive *archive, const struct selection *selection, struct search *search,
+                struct time_span times, struct error *error);

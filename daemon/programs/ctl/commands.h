@@ -11,11 +11,15 @@ struct invocation {
     bool names_timeout;
     bool json;
     bool follow;
-    const char *capture; /* these five may be NULL */
+    const char *capture; /* these six may be NULL */
     const char *settings_path;
     const char *from;
     const char *to;
     const char *flow;
+    const char *inner;
+    struct paths community_ids;
+    struct paths events; /* files */
+    struct paths sensors;
     struct selection selection;
     char *const *words; /* those that follow the command */
 };

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/credentials.h"
 #include "base/file.h"
 #include "config/units.h"
 #include "programs/ctl/commands.h"
@@ -21,7 +22,7 @@ enum {
     TAKES_FOLLOW = 2,
     TAKES_INTERVAL = 4,
     TAKES_SETTINGS = 8,
-    TAKES_TIMES = 16,
+    TAKES_SEARCH = 16,    /* times, conversations and sensors */
     TAKES_SELECTION = 32, /* an expression, and the options for an output */
     TAKES_CAPTURE = 64,
     NEEDS_CAPTURE = 128 | TAKES_CAPTURE,
@@ -48,8 +49,8 @@ static const struct command {
      "[EXPRESSION]: write the kept packets as they come"},
     {"follow", command_follow, NEEDS_RULE, ANSWER_NS,
      "RULE [FLOW | -]: follow a flow, or those of Suricata's alerts on standard input"},
-    {"extract", command_extract, NEEDS_CAPTURE | TAKES_SETTINGS | TAKES_TIMES | TAKES_SELECTION,
-     ANSWER_NS, "CAPTURE [EXPRESSION] -w FILE: copy stored packets, in time order"},
+    {"extract", command_extract, NEEDS_CAPTURE | TAKES_SETTINGS | TAKES_SEARCH | TAKES_SELECTION,
+     ANSWER_NS, "CAPTURE|s3://BUCKET/PREFIX [EXPRESSION] -w FILE: copy stored packets"},
     {"reindex", command_reindex, NEEDS_CAPTURE | TAKES_SETTINGS, ANSWER_NS,
      "CAPTURE: rebuild the indexes of its files"},
     {"buffer", command_buffer, NEEDS_BUFFER, CLOSE_NS,
@@ -99,7 +100,19 @@ OPTION_HANDLER(set_timeout, struct invocation)
 TEXT_OPTION(set_settings_path, settings_path)
 TEXT_OPTION(set_from, from)
 TEXT_OPTION(set_to, to)
+TEXT_OPTION(set_inner, inner)
 TEXT_OPTION(set_output, selection.output)
+
+#define LIST_OPTION(name, field)                                                                   \
+    OPTION_HANDLER(name, struct invocation)                                                        \
+    {                                                                                              \
+        paths_add(&self->field, value);                                                            \
+        return 0;                                                                                  \
+    }
+
+LIST_OPTION(add_community_id, community_ids)
+LIST_OPTION(add_events, events)
+LIST_OPTION(add_sensor, sensors)
 
 OPTION_HANDLER(set_pcapng, struct invocation)
 {
@@ -128,8 +141,15 @@ static const struct option_row option_rows[] = {
      set_timeout},
     {'c', NULL, "FILE", "extract, reindex: read these settings; needs no daemon",
      set_settings_path},
-    {0, "from", "TIME", "extract: such as 2026-01-31T09:30Z, 09:30 or -15m", set_from},
-    {0, "to", "TIME", "extract: the first time that is left out", set_to},
+    {0, NULL, NULL, "For extract:", NULL},
+    {0, "from", "TIME", "such as 2026-01-31T09:30Z, 09:30 or -15m", set_from},
+    {0, "to", "TIME", "the first time that is left out", set_to},
+    {0, "community-id", "ID", "one conversation; may be repeated", add_community_id},
+    {0, "event", "FILE", "those of gpucap's events or Suricata's alerts; - is standard input",
+     add_events},
+    {0, "inner", "EXPRESSION", "for the innermost IP packet, under any tags and tunnels",
+     set_inner},
+    {0, "sensor", "NAME", "from S3, only this sensor's uploads; may be repeated", add_sensor},
     {0, NULL, NULL, "For extract and tail:", NULL},
     {'w', NULL, "FILE", "pcap, or by its ending .pcapng and .zst; - is standard output",
      set_output},
@@ -175,8 +195,15 @@ static const char *misplaced_option(const struct invocation *invocation, unsigne
         return "--interval";
     if (invocation->settings_path && !(takes & TAKES_SETTINGS))
         return "-c";
-    if ((invocation->from || invocation->to) && !(takes & TAKES_TIMES))
+    if ((invocation->from || invocation->to) && !(takes & TAKES_SEARCH))
         return invocation->from ? "--from" : "--to";
+    const char *search = invocation->community_ids.count ? "--community-id"
+                         : invocation->events.count      ? "--event"
+                         : invocation->inner             ? "--inner"
+                         : invocation->sensors.count     ? "--sensor"
+                                                         : NULL;
+    if (search && !(takes & TAKES_SEARCH))
+        return search;
     const struct selection *selection = &invocation->selection;
     if (takes & TAKES_SELECTION)
         return NULL;
@@ -243,6 +270,7 @@ static int dispatch(const struct paths *arguments, const char *words, struct inv
 int main(int count, char *arguments[])
 {
     setlocale(LC_CTYPE, "");
+    credentials_take();
     struct invocation invocation = {.socket = DEFAULT_CONTROL_PATH};
     char *usage = make_usage();
     struct paths others = {0};
@@ -262,6 +290,9 @@ int main(int count, char *arguments[])
     if ((fflush(stdout) || ferror(stdout)) && result >= 0)
         result = fail_errno(&error, "cannot write standard output");
     paths_clear(&others);
+    paths_clear(&invocation.community_ids);
+    paths_clear(&invocation.events);
+    paths_clear(&invocation.sensors);
     free(words);
     free(usage);
     return (int)(result < 0 ? error_report(&error) : STATUS_OK);

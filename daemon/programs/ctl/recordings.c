@@ -1,19 +1,25 @@
 /* The commands about captures and their packets. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/signals.h"
 #include "capture/index/index.h"
 #include "capture/index/rebuild.h"
 #include "capture/store/listing.h"
+#include "config/bucket.h"
 #include "config/file/load.h"
 #include "config/moment.h"
+#include "programs/client/alerts.h"
 #include "programs/client/client.h"
 #include "programs/client/extract.h"
+#include "programs/client/local_archive.h"
 #include "programs/client/tail.h"
 #include "programs/client/text.h"
 #include "programs/ctl/commands.h"
+#include "programs/remote/remote_archive.h"
 
 /* `socket` may be NULL; it gets a copy of the control socket's path, if there is one. */
 static int read_capture(const struct invocation *invocation, struct capture_settings *capture,
@@ -37,6 +43,8 @@ static int read_capture(const struct invocation *invocation, struct capture_sett
         capture_fail_fileless(capture->name, error);
     if (settings && settings->control && socket)
         *socket = text_copy(settings->control);
+    if (settings)
+        tunnel_ports_use(&settings->tunnel_ports);
     settings_free(settings);
     paths_clear(&known);
     paths_clear(&files);
@@ -68,12 +76,17 @@ static int ask_for_capture(const struct invocation *invocation, struct capture_s
     capture->rotate_ns = json_is_true(json_object_get(json, "rotates"));
     capture->nanoseconds = json_is_true(json_object_get(json, "nanoseconds"));
     capture->stripes = (uint32_t)json_integer_value(json_object_get(json, "stripes"));
+    const char *ports_text = json_string_value(json_object_get(json, "tunnel_ports"));
+    struct tunnel_ports ports;
+    if (ports_text && tunnel_ports_parse(ports_text, &ports, error) == 0)
+        tunnel_ports_use(&ports);
     int result = client_expect(invocation->socket, answer, "capture", error);
     json_decref(answer);
     return result;
 }
 
-/* Enough of its settings to find its files. The caller clears them on failure too. */
+/* Enough of its settings to find its files. The caller clears them on failure too. It puts their
+ * tunnel ports in force. */
 static int find_capture(const struct invocation *invocation, struct capture_settings *capture,
                         char **socket, struct error *error)
 {
@@ -106,32 +119,85 @@ int command_tail(const struct invocation *invocation, struct error *error)
     return tail_run(invocation->socket, invocation->timeout_ns, &selection, error);
 }
 
-int command_extract(const struct invocation *invocation, struct error *error)
+static int make_search(const struct invocation *invocation, struct search *search,
+                       struct error *error)
+{
+    search->inner = invocation->inner;
+    for (size_t i = 0; i < invocation->community_ids.count; i++) {
+        struct community_id id;
+        if (community_id_parse(invocation->community_ids.items[i], &id, error) ||
+            search_add(search, id, error))
+            return -1;
+    }
+    for (size_t i = 0; i < invocation->events.count; i++)
+        if (alerts_read(invocation->events.items[i], search, error))
+            return -1;
+    return search_prepare(search, error);
+}
+
+static int extract_local(const struct invocation *invocation, struct search *search,
+                         struct time_span times, struct error *error)
 {
     struct selection selection = invocation->selection;
-    uint64_t now_ns = clock_read(CLOCK_REALTIME);
-    uint64_t from_ns = 0;
-    uint64_t to_ns = UINT64_MAX;
-    if ((invocation->from && parse_moment("--from", invocation->from, now_ns, &from_ns, error)) ||
-        (invocation->to && parse_moment("--to", invocation->to, now_ns, &to_ns, error)))
-        return -1;
-    if (from_ns > to_ns)
-        return fail_usage(error, "--from is later than --to");
-    if (!selection.output)
-        return fail_usage(error, "extract needs -w FILE; - is standard output");
-    if (invocation->settings_path && file_is_same(selection.output, invocation->settings_path))
-        return fail_usage(error, "will not write %s: it is the settings file", selection.output);
     struct capture_settings capture;
     char *socket = NULL;
+    if (invocation->sensors.count)
+        return fail_usage(error, "--sensor is for a place in S3, and not for a capture");
     int result = find_capture(invocation, &capture, &socket, error);
     struct awaiting awaiting = {
         invocation->settings_path && !invocation->names_socket ? socket : invocation->socket,
         invocation->timeout_ns, !invocation->names_timeout};
     selection.nanoseconds |= capture.nanoseconds || capture.format == FORMAT_PCAPNG;
-    if (result == 0)
-        result = extract_run(&capture, &awaiting, &selection, from_ns, to_ns, error);
+    if (result == 0) {
+        signals_catch();
+        struct archive *archive =
+            local_archive_open(&capture, &awaiting, times.to_ns, selection.output);
+        result = extract_run(archive, &selection, search, times, error);
+        archive->ops->free(archive);
+    }
     free(socket);
     capture_clear(&capture);
+    return result;
+}
+
+static int extract_remote(const struct invocation *invocation, struct search *search,
+                          struct time_span times, struct error *error)
+{
+    for (size_t i = 0; i < invocation->sensors.count; i++)
+        if (sensor_check(invocation->sensors.items[i], error))
+            return -1;
+    struct archive *archive = remote_archive_open(invocation->capture, &invocation->sensors, error);
+    if (!archive)
+        return -1;
+    signals_catch();
+    int result = extract_run(archive, &invocation->selection, search, times, error);
+    archive->ops->free(archive);
+    return result;
+}
+
+int command_extract(const struct invocation *invocation, struct error *error)
+{
+    const char *output = invocation->selection.output;
+    uint64_t now_ns = clock_read(CLOCK_REALTIME);
+    struct time_span times = {0, UINT64_MAX};
+    if ((invocation->from &&
+         parse_moment("--from", invocation->from, now_ns, &times.from_ns, error)) ||
+        (invocation->to && parse_moment("--to", invocation->to, now_ns, &times.to_ns, error)))
+        return -1;
+    if (times.from_ns > times.to_ns)
+        return fail_usage(error, "--from is later than --to");
+    if (!output)
+        return fail_usage(error, "extract needs -w FILE; - is standard output");
+    if (invocation->settings_path && file_is_same(output, invocation->settings_path))
+        return fail_usage(error, "will not write %s: it is the settings file", output);
+    if (strcmp(output, "-") != 0 && paths_have_file(&invocation->events, output))
+        return fail_usage(error, "will not write %s: it is the file of events", output);
+    struct search search = {0};
+    int result = make_search(invocation, &search, error);
+    if (result == 0)
+        result = (bucket_is_named(invocation->capture) ? extract_remote : extract_local)(
+            invocation, &search, times, error);
+    search_clear(&search);
     return result;
 }
 

@@ -107,6 +107,21 @@ static void print_history(json_t *stats)
                    label_size(field_number(history, "size_bytes")).text, short_histories);
 }
 
+static void print_uploads(json_t *destinations)
+{
+    for (const char *name = field_first(destinations); name;
+         name = field_next(destinations, name)) {
+        const json_t *counts = json_object_get(destinations, name);
+        double uploaded = field_number(counts, "uploaded");
+        double backlog = field_number(counts, "upload_backlog");
+        double deleted = field_number(counts, "deleted_not_uploaded");
+        if (uploaded + backlog + deleted > 0)
+            print_line("upload", "%s: backlog %.0f files (%s), %.0f uploaded, %.0f deleted first",
+                       name, backlog, label_size(field_number(counts, "upload_backlog_bytes")).text,
+                       uploaded, deleted);
+    }
+}
+
 static void print_tail(json_t *tail)
 {
     char *drops = describe(json_object_get(tail, "dropped"));
@@ -278,4 +293,5 @@ void report_status(json_t *status, json_t *stats)
     print_flows(json_object_get(stats, "flows"));
     print_history(stats);
     print_members(stats);
+    print_uploads(json_object_get(stats, "destinations"));
 }

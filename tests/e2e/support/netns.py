@@ -82,6 +82,10 @@ class Namespace:
         result.connect((host, port))
         return result
 
+    def listen(self, port):
+        with self._entered():
+            return self._cleanup.enter_context(socket.create_server(("127.0.0.1", port)))
+
     def packet_socket(self, interface, receive=False):
         with self._entered():
             result = self._cleanup.enter_context(socket.socket(socket.AF_PACKET, socket.SOCK_RAW))

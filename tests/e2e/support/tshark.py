@@ -61,8 +61,9 @@ def fields(path, *names, options=()):
     if PROGRAM is None:
         pytest.skip("tshark is not installed")
     wanted = [word for name in names for word in ("-e", name)]
+    source = path if "-2" in options else "-"
     with open(path, "rb") as content:
-        output = subprocess.run([PROGRAM, "-n", "-r", "-", *options, "-T", "fields", *wanted],
+        output = subprocess.run([PROGRAM, "-n", "-r", source, *options, "-T", "fields", *wanted],
                                 stdin=content, capture_output=True, check=True, timeout=120).stdout
     return [[column.split(",") if column else [] for column in line.split("\t")]
             for line in output.decode().splitlines()]

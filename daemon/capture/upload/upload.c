@@ -1,0 +1,126 @@
+#include "capture/upload/upload.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "capture/index/index.h"
+#include "capture/index/rebuild.h"
+#include "capture/upload/manifest.h"
+#include "capture/upload/object_name.h"
+#include "s3/put.h"
+
+#define ATTEMPTS 8
+
+struct upload {
+    struct s3_client *client;
+    const char *sensor;
+    const char *path;
+    int fd;
+    struct stat status;
+    struct index *index;
+    struct manifest manifest;
+};
+
+static bool open_index(struct upload *upload)
+{
+    index_free(upload->index);
+    upload->index = index_open(upload->path, true);
+    return upload->index && index_suits_tunnels(upload->index) &&
+           index_is_current(upload->index, upload->fd, (uint64_t)upload->status.st_size);
+}
+
+/* A file that a crash has left has no times yet. One that is no capture any more gets none. */
+static int prepare_index(struct upload *upload, struct error *error)
+{
+    if (open_index(upload) && upload->index->header.last_ns != UINT64_MAX)
+        return 0;
+    if (index_rebuild(upload->path, error) == 0 && open_index(upload))
+        return 0;
+    struct index *blank = index_create(upload->path, upload->fd, 0);
+    if (blank) {
+        index_cover(blank, 0, UINT64_MAX);
+        index_complete(blank, upload->fd);
+    }
+    index_free(blank);
+    return open_index(upload) ? 0 : fail_errno(error, "cannot write its index");
+}
+
+/* Returns as s3_put does. It frees the key. */
+static int put(struct s3_client *client, const char *sensor, char *key,
+               const struct s3_content *content, struct error *error)
+{
+    char *whole = text_format("%s/%s", sensor, key);
+    int result = s3_put(client, whole, content, error);
+    free(whole);
+    free(key);
+    return result;
+}
+
+/* The index comes second, so that one without its file shows a loss. */
+static int put_both(const struct upload *upload, struct error *error)
+{
+    const struct index_header *header = &upload->index->header;
+    bool is_empty = header->first_ns > header->last_ns;
+    uint64_t changed_ns = (uint64_t)MAX(upload->status.st_mtim.tv_sec, 0) * SECOND;
+    uint64_t id = manifest_id(&upload->manifest);
+    char text[32];
+    snprintf(text, sizeof text, "%016" PRIx64, id);
+    struct s3_content file = {upload->fd, upload->manifest.size_bytes, .id = text};
+    struct s3_content index = {upload->index->fd, (uint64_t)lseek(upload->index->fd, 0, SEEK_END),
+                               .id = text};
+    int result = manifest_encode(&upload->manifest, index.fd, index.file_bytes, &index.rest, error);
+    for (unsigned attempt = 0; result == 0 && attempt < ATTEMPTS; attempt++) {
+        char *folder =
+            object_folder(is_empty ? changed_ns : header->first_ns,
+                          is_empty ? changed_ns : header->last_ns, (uint32_t)id, attempt);
+        result = put(upload->client, upload->sensor, object_key(folder, upload->path, false), &file,
+                     error);
+        if (result > 0 && put(upload->client, upload->sensor,
+                              object_key(folder, upload->path, true), &index, error) < 0)
+            result = -1;
+        free(folder);
+    }
+    free(index.rest.data);
+    return result ? result : fail(error, "other objects have all the keys that it could take");
+}
+
+static int mark(struct upload *upload, struct error *error)
+{
+    return index_set_flags(upload->index, upload->index->header.flags | INDEX_UPLOADED)
+               ? 0
+               : fail_errno(error, "cannot write its index");
+}
+
+int upload_file(struct s3_client *client, const char *sensor, const char *path, struct error *error)
+{
+    const struct s3 *s3 = s3_of(client);
+    struct upload upload = {client, sensor, path, .fd = open(path, O_RDONLY | O_CLOEXEC)};
+    if (upload.fd < 0)
+        return errno == ENOENT ? 0 : fail_errno(error, "cannot open it");
+    bool failed = (fstat(upload.fd, &upload.status) && fail_errno(error, "cannot open it")) ||
+                  prepare_index(&upload, error) ||
+                  manifest_make(&upload.manifest, upload.fd, (uint64_t)upload.status.st_size,
+                                s3->is_cancelled, s3->context, error) ||
+                  put_both(&upload, error) < 0 || mark(&upload, error);
+    /* The writer has kept it out of the cache. */
+    posix_fadvise(upload.fd, 0, 0, POSIX_FADV_DONTNEED);
+    free(upload.manifest.checks);
+    index_free(upload.index);
+    close(upload.fd);
+    return failed ? -1 : 1;
+}
+
+int upload_loss(struct s3_client *client, const char *sensor, const struct loss_period *period,
+                struct error *error)
+{
+    return put(client, sensor, object_loss_key(period), &(struct s3_content){-1, .id = "loss"},
+               error) < 0
+               ? -1
+               : 0;
+}

@@ -1,0 +1,211 @@
+#include "programs/remote/inventory.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "programs/remote/progress.h"
+#include "s3/list.h"
+#include "s3/parallel.h"
+
+struct survey {
+    struct inventory *inventory;
+    uint64_t from_ns;
+    uint64_t to_ns;
+    atomic_size_t done;
+};
+
+/* One sensor's. */
+struct walk {
+    const struct survey *survey;
+    struct sensor *sensor;
+    size_t skipped; /* its name and the slash */
+    bool is_dated;  /* it ends at the first key that is too late */
+};
+
+static bool add_sensor(void *context, const char *key, uint64_t size_bytes)
+{
+    char *name = must(strndup(key, strcspn(key, "/")));
+    (void)size_bytes;
+    if (sensor_check(name, &(struct error){0}) == 0)
+        paths_add(context, name);
+    free(name);
+    return true;
+}
+
+/* A file that was renamed between two tries is there twice, and is taken once. */
+static void add_object(struct walk *walk, const char *key, uint64_t size_bytes,
+                       struct object_name name)
+{
+    struct sensor *sensor = walk->sensor;
+    struct object *last = sensor->object_count ? &sensor->objects[sensor->object_count - 1] : NULL;
+    if (!last || strncmp(last->key ? last->key : last->index_key, key,
+                         walk->skipped + name.folder_size) != 0) {
+        if (sensor->object_count % 1024 == 0)
+            sensor->objects = must(reallocarray(sensor->objects, sensor->object_count + 1024,
+                                                sizeof *sensor->objects));
+        *(last = &sensor->objects[sensor->object_count++]) = (struct object){.name = name};
+    }
+    char **place = name.is_index ? &last->index_key : &last->key;
+    if (*place)
+        return;
+    *place = text_copy(key);
+    *(name.is_index ? &last->index_bytes : &last->size_bytes) = size_bytes;
+}
+
+static bool take_key(void *context, const char *key, uint64_t size_bytes)
+{
+    struct walk *walk = context;
+    struct sensor *sensor = walk->sensor;
+    const struct survey *survey = walk->survey;
+    const char *rest = key + MIN(walk->skipped, strlen(key));
+    struct object_name name;
+    struct loss_period period = {0};
+    if (walk->is_dated && (unsigned char)*rest > '9')
+        return false;
+    if (object_name_read(rest, &name)) {
+        if (name.first_ns < survey->to_ns && name.last_ns >= survey->from_ns)
+            add_object(walk, key, size_bytes, name);
+        return name.first_ns < survey->to_ns;
+    }
+    if (object_loss_read(rest, &period)) {
+        sensor->losses =
+            must(reallocarray(sensor->losses, sensor->loss_count + 1, sizeof *sensor->losses));
+        sensor->losses[sensor->loss_count++] = period;
+    }
+    return true;
+}
+
+static bool note_any(void *context, const char *key, uint64_t size_bytes)
+{
+    struct walk *walk = context;
+    const char *rest = key + MIN(walk->skipped, strlen(key));
+    (void)size_bytes;
+    walk->sensor->has_any |= (strspn(rest, "0123456789") == 4 && rest[4] == '/') ||
+                             strcmp(rest, OBJECT_LONG_FOLDER) == 0;
+    return true;
+}
+
+/* It frees `after`, which may be NULL. */
+static int list_folder(struct s3_client *client, struct walk *walk, const char *folder, char *after,
+                       s3_listener *listener, struct error *error)
+{
+    char *prefix = text_format("%s/%s", walk->sensor->name, folder);
+    char *start = after ? text_format("%s/%s", walk->sensor->name, after) : NULL;
+    walk->is_dated = !*folder;
+    int result = s3_list(
+        client, &(struct s3_listing){prefix, start, listener == note_any, listener, walk}, error);
+    if (result) {
+        char *url = s3_url(s3_of(client), prefix);
+        fail_within(error, "cannot list %s", url);
+        free(url);
+    }
+    free(prefix);
+    free(start);
+    free(after);
+    return result;
+}
+
+static bool list_sensor(void *context, struct s3_client *client, size_t number)
+{
+    struct survey *survey = context;
+    struct sensor *sensor = &survey->inventory->sensors[number];
+    struct walk walk = {survey, sensor, .skipped = strlen(sensor->name) + 1};
+    uint64_t start_ns = survey->from_ns - MIN(survey->from_ns, OBJECT_BRIEF_NS);
+    struct error error;
+    if (list_folder(client, &walk, "", object_moment(start_ns), take_key, &error) ||
+        list_folder(client, &walk, OBJECT_LONG_FOLDER, NULL, take_key, &error) ||
+        list_folder(client, &walk, OBJECT_LOSS_FOLDER, object_loss_start(survey->from_ns), take_key,
+                    &error) ||
+        (!(sensor->has_any = sensor->object_count || sensor->loss_count) &&
+         list_folder(client, &walk, "", NULL, note_any, &error)))
+        sensor->has_failed = error_report(&error) != STATUS_OK;
+    survey->done++;
+    return true;
+}
+
+static void tick(void *context)
+{
+    const struct survey *survey = context;
+    progress_show("sensors listed", survey->done, survey->inventory->sensor_count);
+}
+
+static int find_sensors(struct s3 *s3, struct paths *names, struct error *error)
+{
+    struct s3_client *client = s3_client_new(s3);
+    int result = s3_list(client, &(struct s3_listing){"", NULL, true, add_sensor, names}, error);
+    s3_client_free(client);
+    return result;
+}
+
+static int check_found(const struct inventory *inventory, const char *url, bool are_named,
+                       struct error *error)
+{
+    bool has_any = false;
+    for (size_t i = 0; i < inventory->sensor_count; i++) {
+        const struct sensor *sensor = &inventory->sensors[i];
+        if (are_named && !sensor->has_any && !sensor->has_failed)
+            return fail(error, "%s has no uploads of a sensor \"%s\"", url, sensor->name);
+        has_any |= sensor->has_any || sensor->has_failed;
+    }
+    return has_any
+               ? 0
+               : fail(error, "%s has no sensor's uploads; give a capture's upload as it is", url);
+}
+
+int inventory_make(struct inventory *inventory, struct s3 *s3, const struct paths *names,
+                   uint64_t from_ns, uint64_t to_ns, struct error *error)
+{
+    struct paths found = {0};
+    char *url = s3_url(s3, "");
+    paths_add_all(&found, names);
+    int result = names->count || find_sensors(s3, &found, error) == 0
+                     ? 0
+                     : fail_within(error, "cannot list %s", url);
+    *inventory =
+        (struct inventory){found.count, must(calloc(found.count + 1, sizeof(struct sensor)))};
+    for (size_t i = 0; i < found.count; i++)
+        inventory->sensors[i].name = text_copy(found.items[i]);
+    if (result == 0) {
+        struct survey survey = {inventory, from_ns, to_ns, 0};
+        s3_run_tasks(
+            &(struct s3_tasks){s3, found.count, S3_THREADS_MOST, list_sensor, tick, &survey});
+        result = check_found(inventory, url, names->count, error);
+    }
+    paths_clear(&found);
+    free(url);
+    return result;
+}
+
+static bool is_part_of(const struct loss_period *one, const struct loss_period *other)
+{
+    return strcmp(one->cause, other->cause) == 0 && one->first_ns >= other->first_ns &&
+           one->last_ns <= other->last_ns && one->count <= other->count;
+}
+
+void sensor_sum_losses(const struct sensor *sensor, struct losses *losses)
+{
+    const struct loss_period *end = sensor->losses + sensor->loss_count;
+    for (const struct loss_period *period = sensor->losses; period < end; period++) {
+        const struct loss_period *other = end;
+        while (other > sensor->losses && (other - 1 == period || !is_part_of(period, other - 1)))
+            other--;
+        if (other == sensor->losses)
+            losses_add(losses, *period);
+    }
+}
+
+void inventory_clear(struct inventory *inventory)
+{
+    for (size_t i = 0; i < inventory->sensor_count; i++) {
+        struct sensor *sensor = &inventory->sensors[i];
+        for (size_t each = 0; each < sensor->object_count; each++) {
+            free(sensor->objects[each].key);
+            free(sensor->objects[each].index_key);
+        }
+        free(sensor->objects);
+        free(sensor->losses);
+        free(sensor->name);
+    }
+    free(inventory->sensors);
+}

@@ -1,0 +1,162 @@
+"""gpucapctl extract over sensors' uploads, on a real S3 server."""
+
+import os
+import pty
+import re
+import struct
+import subprocess
+
+import pytest
+
+from support import conversations, flows, lists, mirrors, packets, pcap, recordings, tcpdump
+from support.flows import Conversation
+from support.packets import UDP
+from support.programs import BIN, ROOT, Run
+from support.recordings import epoch, files
+from support.s3 import PLACE, record, uploading
+from support.service import Service
+
+HOUR_NS = 3600 * pcap.NS_PER_S
+
+
+def upload(store, sensor, records, path="all.pcap", settings={}, **keys):
+    """Returns the files."""
+    folder = store.gpucap.unique_path("sensor")
+    folder.mkdir()
+    record(Service(store.gpucap), store, pcap.write(folder / "in", records), sensor=sensor,
+           **uploading(folder / path, **keys), **settings)
+    return files(folder)
+
+
+def extract(store, *arguments, place=PLACE, status=0):
+    run = Run(store.gpucap, [*store.namespace.prefix, BIN / "gpucapctl", "extract", place, "-w",
+                             "-", *arguments]).finish(status)
+    run.found = recordings.decode(run.stdout) if run.stdout else None
+    return run
+
+
+def numbered(count, size=1000):
+    return [pcap.Record(pcap.START_NS + 10**7 * at, size, frame)
+            for at, frame in enumerate(packets.series(count, size=size))]
+
+
+def test_a_query_over_more_than_a_thousand_objects(store, capture):
+    """The first sensor alone needs two pages of a listing."""
+    talks = [Conversation(1024 + at, UDP, (f"10.{at >> 8}.{at & 255}.1", "10.0.0.2"))
+             for at in range(4000)]
+    frames = [talk.say(turn % 2, bytes(8000)).frame for talk in talks for turn in range(4)]
+    records = [pcap.Record(pcap.START_NS + 10**7 * at, len(each), each)
+               for at, each in enumerate(frames)]
+    shares = dict(a=[each for at, each in enumerate(records) if at % 16 > 1], b=records[::16],
+                  c=records[1::16])
+    stored = sum(path.stat().st_size for name, share in shares.items() for path in upload(
+        store, name, share, "all.pcapng" if name == "b" else "all.pcap", rotate_size="200K"))
+    assert sum(each.startswith("site/a/") for each in store.keys()) > 1000
+    source = capture(records)
+    for expression in ["host 10.3.7.1 or port 4000", "udp[0:2] & 63 = 5"]:
+        pcap.assert_same(extract(store, expression).found.records,
+                         tcpdump.select(source, expression).records)
+
+    (name,) = conversations.by_tshark(capture(records[8000:8004]))
+    before = store.transferred_bytes()
+    assert extract(store, "--community-id", name).found.records == records[8000:8004]
+    assert store.transferred_bytes() - before < 0.05 * stored
+
+
+@pytest.mark.races
+@pytest.mark.parametrize("path", ["all.pcap", "all.pcapng.zst"])
+def test_conversations_are_merged_with_an_interface_for_each_sensor(store, capture, path):
+    records, _ = conversations.traffic(2, 1800)
+    expected = conversations.by_tshark(capture(records))
+    for at, sensor in enumerate("ab"):
+        upload(store, sensor, records[at::2], path, rotate_size="1G")
+    ids = sorted(expected)[:60]
+    found = extract(store, "--pcapng", *(f"--community-id={each}" for each in ids)).found
+    places = sorted(at for each in ids for at in expected[each])
+    pcap.assert_same(found.records, [records[at] for at in places])
+    assert [each.interface.name[0] for each in found.packets] == ["ab"[at % 2] for at in places]
+    assert extract(store, "--sensor", "b").found.records == records[1::2]
+    assert extract(store, "--inner", "host 192.0.2.99").found.records == []
+    assert len(extract(store, "--count", 3).found.records) == 3
+
+
+def test_it_lists_by_time_and_finds_a_file_that_began_long_before(store):
+    records = [each._replace(time_ns=pcap.START_NS + at * HOUR_NS // 20)
+               for at, each in enumerate(numbered(1000))]
+    upload(store, "brief", records[::2], rotate_size="5K")
+    upload(store, "long", records[1::2], rotate_size="1G")
+    for first, end in [(0, 1), (503, 530), (998, 999)]:
+        run = extract(store, "--from", epoch(records[first].time_ns), "--to",
+                      epoch(records[end].time_ns))
+        assert run.found.records == records[first:end]
+        assert int(re.search(r"in (\d+) files", run.stderr)[1]) <= 6
+    assert extract(store, "--to", "2000-01-01").found.records == []
+
+
+def test_a_missing_or_damaged_object_is_named(store):
+    records = numbered(600)
+    paths = upload(store, "a", records, rotate_size="100K")
+    keys = store.files()
+    indexes = [each for each in store.keys() if each not in keys]
+    store.ask("DELETE", indexes[0])
+    store.ask("PUT", indexes[1], body=store.ask("GET", indexes[1]).replace(b"\0\0\0", b"\0\1\0", 9))
+    run = extract(store)
+    assert run.found.records == records and run.stderr.count("for want of its index") == 2
+
+    store.ask("DELETE", keys[2])
+    store.ask("PUT", keys[3], body=paths[3].read_bytes()[:-1016])
+    for at in (0, 4):
+        store.ask("PUT", keys[at], body=paths[at].read_bytes()[:-1] + b"!")
+    run = extract(store, status=1)
+    assert run.found.records == recordings.records([paths[1], paths[5]])
+    for at, cause in [(0, "damaged"), (2, "missing"), (3, "damaged"), (4, "damaged")]:
+        assert re.search(f"error: .*s3://packets/{keys[at]}.* is {cause}", run.stderr)
+
+
+def test_an_odd_prefix_and_name_and_a_sensors_tunnel_ports(store):
+    place = "s3://packets/a b+c&d=%2F/ø/"
+    inside = mirrors.in_vxlan(Conversation().say(0).frame)
+    frames = [inside[:36] + struct.pack("!H", 4788) + inside[38:]]
+    upload(store, "a", frames, "all ?#&.pcap", dict(tunnel_ports=dict(vxlan=[4788])), upload=place)
+    assert all(each.startswith("a b+c&d=%2F/ø/a/") for each in store.keys())
+    assert [each.data for each in extract(store, "--inner", "tcp port 80",
+                                          place=place[:-1]).found.records] == frames
+
+
+def test_a_wrong_place_is_no_empty_answer(store):
+    upload(store, "a", numbered(1))
+    for place, arguments, complaint in [
+            ("s3://packets", [], "has no sensor's uploads"), ("s3://other", [], "NoSuchBucket"),
+            (PLACE + "/a", [], "has no sensor's uploads"), (PLACE, ["--sensor=b"], 'a sensor "b"')]:
+        assert complaint in extract(store, *arguments, place=place, status=1).stderr
+    store.kill()
+    assert f"cannot list {PLACE}" in extract(store, status=1).stderr
+
+
+def test_a_failed_request_is_tried_again(store):
+    upload(store, "a", records := numbered(300), rotate_size="100K")
+    replies = iter(range(1000))
+    store.relay(on_reply=lambda piece: piece.replace(b"HTTP/1.1 206", b"HTTP/1.1 503", 1)
+                if piece.startswith(b"HTTP/1.1 206") and next(replies) in (0, 5) else piece)
+    assert extract(store).found.records == records and next(replies) > 7
+
+
+def test_progress_is_shown_on_a_terminal_only(store, cleanup):
+    upload(store, "a", numbered(300), rotate_size="100K")
+    assert "%" not in extract(store).stderr
+    screen, terminal = (cleanup.enter_context(open(fd, "r+b", 0)) for fd in pty.openpty())
+    subprocess.run([*store.namespace.prefix, BIN / "gpucapctl", "extract", PLACE, "-w", os.devnull],
+                   stderr=terminal, env=store.gpucap.environment, check=True, timeout=60)
+    assert re.search(rb"\d+%, \d+ of \d+ KiB fetched", screen.read(65536))
+
+
+def test_the_manuals_hunt(store, tmp_path):
+    made = [Conversation(at, hosts=(f"10.0.1.{at % 5}", "10.0.0.2")).say(0) for at in range(20)]
+    upload(store, "a", [each.frame for each in flows.numbered(made)])
+    lists.write(tmp_path / "new-feed.csv", ["10.0.1.3"])
+    (command,) = re.findall(r"^gpucapctl extract .*\| gpucap .*",
+                            (ROOT / "docs" / "uploads.md").read_text(), re.MULTILINE)
+    store.gpucap.environment["PATH"] = f"{BIN}:{os.environ['PATH']}"
+    Run(store.gpucap, [*store.namespace.prefix, "bash", "-o", "pipefail", "-c",
+                       command.replace("-7d", "1970-01-02")]).finish()
+    assert flows.numbers(recordings.frames([tmp_path / "hits.pcapng"])) == [3, 8, 13, 18]
