@@ -78,9 +78,11 @@ bool conversation_named(const struct flow_name *name, const uint8_t message[2],
     *conversation = (struct conversation){(uint8_t)name->address_size, .protocol = name->protocol};
     for (size_t side = 0; side < 2; side++)
         memcpy(conversation->ends[side].address, name->addresses[side], name->address_size);
-    return is_icmp(name->protocol)
-               ? complete(conversation, message, message ? 2 : 0)
-               : complete(conversation, (const uint8_t *)ports, name->has_ports ? sizeof ports : 0);
+    uint8_t header[sizeof ports] = {0};
+    uint32_t size = is_icmp(name->protocol) ? 2 * !!message : name->has_ports * sizeof ports;
+    if (size)
+        memcpy(header, is_icmp(name->protocol) ? message : (const void *)ports, size);
+    return complete(conversation, header, size);
 }
 
 struct community_id community_id_of(const struct conversation *conversation)

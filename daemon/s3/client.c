@@ -28,7 +28,7 @@ struct s3_client {
     char *base_url;
     char *signing;
     char complaint[CURL_ERROR_SIZE];
-    struct bytes *body;
+    struct bytes body; /* of the reply that is coming */
     size_t room;
     size_t body_most_bytes;
 };
@@ -177,7 +177,7 @@ static struct curl_slist *headers_of(const struct s3_request *request)
 static size_t receive(char *data, size_t one, size_t size, void *context)
 {
     struct s3_client *client = context;
-    struct bytes *body = client->body;
+    struct bytes *body = &client->body;
     if (body->size + (size *= one) > client->body_most_bytes)
         return 0;
     if (body->size + size >= client->room)
@@ -270,11 +270,13 @@ static bool has_late_error(const struct s3_request *request, const struct s3_rep
 static int try_once(struct s3_client *client, const struct s3_request *request,
                     struct s3_reply *reply, struct error *error)
 {
+    free(reply->body.data);
     *reply = (struct s3_reply){0};
-    client->body = &reply->body;
+    client->body = (struct bytes){0};
     client->room = 0;
     *client->complaint = '\0';
     CURLcode code = curl_easy_perform(client->curl);
+    reply->body = client->body;
     curl_off_t body_bytes = 0;
     long header_bytes = 0;
     curl_easy_getinfo(client->curl, CURLINFO_SIZE_DOWNLOAD_T, &body_bytes);
@@ -315,12 +317,12 @@ int s3_ask(struct s3_client *client, const struct s3_request *request, struct s3
     struct curl_slist *headers = headers_of(request);
     prepare(client, request);
     curl_easy_setopt(client->curl, CURLOPT_HTTPHEADER, headers);
-    int result;
-    for (unsigned tries = 1; (result = try_once(client, request, reply, error)) && tries < TRIES &&
-                             may_pass(reply->status) && !s3->is_cancelled(s3->context);
+    int result = try_once(client, request, reply, error);
+    for (unsigned tries = 1;
+         result && tries < TRIES && may_pass(reply->status) && !s3->is_cancelled(s3->context);
          tries++) {
-        free(reply->body.data);
         clock_sleep(FIRST_PAUSE_NS << (tries - 1));
+        result = try_once(client, request, reply, error);
     }
     curl_slist_free_all(headers);
     return result;

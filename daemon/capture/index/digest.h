@@ -24,7 +24,8 @@ struct span {
     uint32_t families; /* a bit for each */
     uint16_t key_filter_bytes;
     uint16_t flow_filter_bytes; /* 0 in version 1, which also has no inner keys */
-    uint64_t filter_check;
+    uint32_t key_filter_check;
+    uint32_t flow_filter_check;
     uint64_t check;
 };
 

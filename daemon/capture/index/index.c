@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -14,6 +15,7 @@
 #include "config/tunnel_ports.h"
 
 #define MAGIC "gpucapix"
+#define CACHED_MOST_BYTES GIB
 
 static_assert(sizeof(struct index_header) == 64 && sizeof(struct span) == 64, "stored sizes");
 static_assert(BYTE_ORDER == LITTLE_ENDIAN, "an index is stored as it lies in memory");
@@ -108,7 +110,11 @@ void index_cover(struct index *index, uint64_t first_ns, uint64_t last_ns)
 bool index_append(struct index *index, struct digest *digest)
 {
     size_t size = sizeof digest->span + span_filter_bytes(&digest->span);
-    digest->span.filter_check = index_fingerprint(digest->filters, size - sizeof digest->span);
+    const uint8_t *flows = digest->filters + digest->span.key_filter_bytes;
+    digest->span.key_filter_check =
+        (uint32_t)index_fingerprint(digest->filters, digest->span.key_filter_bytes);
+    digest->span.flow_filter_check =
+        (uint32_t)index_fingerprint(flows, digest->span.flow_filter_bytes);
     digest->span.check = check_of(&digest->span);
     bool written = pwrite(index->fd, digest, size, (off_t)index->end) == (ssize_t)size;
     index->end += written ? size : 0;
@@ -212,10 +218,21 @@ static bool is_sound(const struct span *span, uint64_t earliest, uint64_t latest
            __builtin_popcount(span->flow_filter_bytes) <= 1;
 }
 
+/* Linux reads a file in order several times faster than in small steps, or than when it is asked to
+ * read ahead. */
+static void bring_into_cache(int fd)
+{
+    int nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
+    if (nowhere < 0)
+        return;
+    sendfile(nowhere, fd, &(off_t){0}, CACHED_MOST_BYTES);
+    close(nowhere);
+}
+
 uint64_t index_read_spans(struct index *index, int capture_fd, uint64_t capture_bytes)
 {
     struct span span;
-    posix_fadvise(index->fd, 0, 0, POSIX_FADV_WILLNEED);
+    bring_into_cache(index->fd);
     for (uint64_t reached = 0; fd_read_at(index->fd, &span, sizeof span, index->end) &&
                                is_sound(&span, reached, capture_bytes);
          reached = span.end) {
@@ -234,12 +251,16 @@ uint64_t index_read_spans(struct index *index, int capture_fd, uint64_t capture_
     return 0;
 }
 
-bool index_read_digest(const struct index *index, const struct span *span, uint64_t offset,
-                       struct digest *digest)
+bool index_read_filter(const struct index *index, const struct span *span, uint64_t offset,
+                       enum filter filter, struct digest *digest)
 {
+    bool is_keys = filter == FILTER_KEYS;
+    size_t start = is_keys ? 0 : span->key_filter_bytes;
+    size_t size = is_keys ? span->key_filter_bytes : span->flow_filter_bytes;
     digest->span = *span;
-    return fd_read_at(index->fd, digest->filters, span_filter_bytes(span), offset + sizeof *span) &&
-           span->filter_check == index_fingerprint(digest->filters, span_filter_bytes(span));
+    return fd_read_at(index->fd, digest->filters + start, size, offset + sizeof *span + start) &&
+           (is_keys ? span->key_filter_check : span->flow_filter_check) ==
+               (uint32_t)index_fingerprint(digest->filters + start, size);
 }
 
 void index_free(struct index *index)

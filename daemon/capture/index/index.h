@@ -84,9 +84,16 @@ bool index_is_current(const struct index *index, int capture_fd, uint64_t captur
  * With a `capture_fd` of -1, they are taken to fit. */
 uint64_t index_read_spans(struct index *index, int capture_fd, uint64_t capture_bytes);
 
-/* `offset` is where the span is stored; the first follows the header. */
-bool index_read_digest(const struct index *index, const struct span *span, uint64_t offset,
-                       struct digest *digest);
+enum filter {
+    FILTER_KEYS,
+    FILTER_FLOWS,
+    FILTER_KINDS,
+};
+
+/* Into its place in the digest. `offset` is where the span is stored; the first follows the header.
+ */
+bool index_read_filter(const struct index *index, const struct span *span, uint64_t offset,
+                       enum filter filter, struct digest *digest);
 
 /* Accepts NULL. */
 void index_free(struct index *index);

@@ -20,21 +20,21 @@ struct judge {
     bool suits_tunnels;
     const struct span *span;
     uint64_t offset;
-    const struct span *read; /* the one that the digest is of */
+    const struct span *read[FILTER_KINDS]; /* the ones that the digest's filters are of */
     struct digest digest;
 };
 
-static bool has_digest(struct judge *judge)
+static bool has_filter(struct judge *judge, enum filter filter)
 {
-    if (judge->read != judge->span &&
-        index_read_digest(judge->index, judge->span, judge->offset, &judge->digest))
-        judge->read = judge->span;
-    return judge->read == judge->span;
+    if (judge->read[filter] != judge->span &&
+        index_read_filter(judge->index, judge->span, judge->offset, filter, &judge->digest))
+        judge->read[filter] = judge->span;
+    return judge->read[filter] == judge->span;
 }
 
 static bool may_suit(struct judge *judge, const struct query *query)
 {
-    return !query || query->demands_nothing || !has_digest(judge) ||
+    return !query || query->demands_nothing || !has_filter(judge, FILTER_KEYS) ||
            query_may_match(query, &judge->digest);
 }
 
@@ -51,7 +51,8 @@ static bool may_have_conversation(struct judge *judge)
 {
     const struct wish *wish = judge->wish;
     const struct digest *digest = &judge->digest;
-    return !judge->suits_tunnels || !judge->span->flow_filter_bytes || !has_digest(judge) ||
+    return !judge->suits_tunnels || !judge->span->flow_filter_bytes ||
+           !has_filter(judge, FILTER_FLOWS) ||
            digest_may_have_flow(digest, wish->datagrams, wish->datagram_count) ||
            ((!wish->flow_count || digest_may_have_flow(digest, wish->flows, wish->flow_count)) &&
             may_suit(judge, wish->inner));

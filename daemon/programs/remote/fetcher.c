@@ -210,8 +210,10 @@ struct fetcher *fetcher_start(struct s3 *s3, const struct input_file *const file
         file->next_chunk = 0;
         fetcher->count += file->chunk_count = lay_chunks(files[i], file->chunks);
     }
-    for (size_t i = 0; i < fetcher->count; i++)
-        fetcher->total_bytes += size_of(fetcher->queue[i] = &fetcher->chunks[i]);
+    for (size_t i = 0; i < fetcher->count; i++) {
+        fetcher->queue[i] = &fetcher->chunks[i];
+        fetcher->total_bytes += size_of(&fetcher->chunks[i]);
+    }
     qsort(fetcher->queue, fetcher->count, sizeof(struct chunk_of_file *), compare_turns);
     /* Without them the reader fetches each chunk itself. */
     for (size_t i = 0; i < MIN(fetcher->count, S3_THREADS_MOST); i++)

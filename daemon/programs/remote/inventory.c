@@ -41,7 +41,7 @@ static void add_object(struct walk *walk, const char *key, uint64_t size_bytes,
     struct object *last = sensor->object_count ? &sensor->objects[sensor->object_count - 1] : NULL;
     if (!last || strncmp(last->key ? last->key : last->index_key, key,
                          walk->skipped + name.folder_size) != 0) {
-        if (sensor->object_count % 1024 == 0)
+        if (!last || sensor->object_count % 1024 == 0)
             sensor->objects = must(reallocarray(sensor->objects, sensor->object_count + 1024,
                                                 sizeof *sensor->objects));
         *(last = &sensor->objects[sensor->object_count++]) = (struct object){.name = name};
