@@ -116,11 +116,28 @@ def test_a_missing_or_damaged_object_is_named(store):
 def test_an_odd_prefix_and_name_and_a_sensors_tunnel_ports(store):
     place = "s3://packets/a b+c&d=%2F/ø/"
     inside = mirrors.in_vxlan(Conversation().say(0).frame)
-    frames = [inside[:36] + struct.pack("!H", 4788) + inside[38:]]
-    upload(store, "a", frames, "all ?#&.pcap", dict(tunnel_ports=dict(vxlan=[4788])), upload=place)
+    frames = [inside[:36] + struct.pack("!H", 4788) + inside[38:]] * 2
+    upload(store, "a", frames, "all ?#&.pcap", dict(tunnel_ports=dict(vxlan=[4788])), upload=place,
+           rotate_size="100")
     assert all(each.startswith("a b+c&d=%2F/ø/a/") for each in store.keys())
-    assert [each.data for each in extract(store, "--inner", "tcp port 80",
-                                          place=place[:-1]).found.records] == frames
+    for index in [each for each in store.keys() if each.endswith(".idx")]:
+        assert [each.data for each in extract(store, "--inner", "tcp port 80",
+                                              place=place[:-1]).found.records] == frames
+        store.ask("DELETE", index)
+    assert "tunnel_ports" in extract(store, "--inner", "tcp", place=place, status=1).stderr
+
+
+def test_two_sensors_with_other_clocks_and_links_both_give_a_datagram(store, capture):
+    parts = [each.frame for each in Conversation(1, UDP).fragments(0, 7, [bytes(16)] * 2)]
+    (name,) = conversations.by_tshark(capture(parts))
+    for sensor, skew_ms, cut in [("a", 0, 14), ("b", 15, 0)]:
+        source = capture([pcap.Record(pcap.START_NS + (skew_ms + 30 * at) * flows.MS,
+                                      len(each) - cut, each[cut:])
+                          for at, each in enumerate(parts)],
+                         link_type=101 if cut else pcap.ETHERNET)
+        record(Service(store.gpucap), store, source, sensor=sensor, **uploading(f"{sensor}.pcap"))
+    assert len(extract(store, "--pcapng", "--community-id", name).found.records) == 4
+    assert len(extract(store, "--pcapng", "not ether host 2:2:2:2:2:2").found.records) == 2
 
 
 def test_a_wrong_place_is_no_empty_answer(store):

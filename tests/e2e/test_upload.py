@@ -209,6 +209,40 @@ def test_a_reload_adds_changes_and_removes_it(service, memif, store):
                             if pcap.frames(each) or each.name in str(store.keys())])
 
 
+@pytest.mark.races
+def test_a_reload_during_an_upload_sends_no_file_twice(service, memif, store):
+    service.start(memif, sensor="a", **uploading(rotate_size="10K"))
+    processes.suspend(store.run.pid)
+    service.deliver(memif, packets.series(35, size=1000))
+    service.reload(sensor="b", **uploading(rotate_size="10K"))
+    time.sleep(0.3)
+    os.kill(store.run.pid, signal.SIGCONT)
+    wait_until_uploaded(service, 4)
+    service.stop()
+    assert sorted(Path(each).name for each in store.files()) == [
+        each.name for each in files(service.folder)]
+
+
+def test_files_that_a_new_path_leaves_behind_are_told_of(service, memif, store):
+    service.start(memif, **uploading(rotate_size="10K"))
+    store.kill()
+    service.deliver(memif, packets.series(25, size=1000))
+    service.reload(**uploading("other.pcap", rotate_size="10K"))
+    service.run.wait_for_message('3 files of capture "all" have not been uploaded')
+    store.start()
+    service.stop()
+    assert any(each.endswith("-moved") for each in store.keys())
+
+
+def test_a_commands_copy_is_not_uploaded_once_its_original_has_gone(service, memif, store):
+    service.start(memif, **uploading(rotate_size="10K", keep_files=3, post_rotate=["gzip", "-k"]))
+    for count in range(1, 6):
+        service.deliver(memif, packets.series(10 + (count == 1), size=1000))
+        wait_until_uploaded(service, count)
+    assert service.stop().stats["destinations"]["all"]["deleted_not_uploaded"] == 0
+    assert [Path(each).suffix for each in store.files()] == [".pcap"] * 6
+
+
 def test_a_stop_does_not_wait_long_for_a_store_that_hangs(service, memif, store):
     service.start(memif, **uploading(rotate_size="10K"))
     os.kill(store.run.pid, signal.SIGSTOP)

@@ -93,7 +93,7 @@ struct index *index_create(const char *capture_path, int capture_fd, uint32_t fl
          */
         bool shares_group = fchown(index->fd, status.st_uid, status.st_gid) == 0 ||
                             fchown(index->fd, (uid_t)-1, status.st_gid) == 0;
-        fchmod(index->fd, status.st_mode & (shares_group ? 0640 : 0600));
+        fchmod(index->fd, 0600 | (status.st_mode & (shares_group ? 0040 : 0)));
         index->header.first_ns = UINT64_MAX;
         index->header.last_ns = 0;
     }

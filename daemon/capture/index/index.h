@@ -43,8 +43,8 @@ char *index_path(const char *capture_path);
 uint64_t index_fingerprint(const uint8_t *data, size_t size);
 uint64_t index_fingerprint_at(int capture_fd, uint64_t end);
 
-/* Replaces any index with an empty one, which has the capture's owner and mode, up to 0640.
- * Returns NULL, with errno set, on failure. */
+/* Replaces any index with an empty one, which has the capture's owner. Its group may read it only
+ * if that may read the capture. Returns NULL, with errno set, on failure. */
 struct index *index_create(const char *capture_path, int capture_fd, uint32_t flags);
 
 /* Widens the times that the header will give. */

@@ -76,7 +76,8 @@ void merger_free(struct merger *merger)
 int merger_add(struct merger *merger, const struct input_file *input_file, struct error *error)
 {
     /* A look would cost a request, and its index has told when its turn comes. */
-    if (input_file->remote && interfaces_count(merger->catalog->interfaces)) {
+    if (input_file->remote && !input_file->remote->is_sample &&
+        interfaces_count(merger->catalog->interfaces)) {
         struct part *part = allocate(sizeof *part);
         part->input_file = input_file;
         merger->snaplen = MAX_PACKET_BYTES;

@@ -22,6 +22,7 @@ struct remote {
     const char *sensor;                  /* its interfaces are named after this */
     uint64_t first_ns;                   /* no packet in it is earlier */
     struct tunnel_ports tunnel_ports;
+    bool is_sample; /* it is opened at once, to learn its sensor's kind of link */
 };
 
 struct input_file {

@@ -89,14 +89,14 @@ static int spawn(pid_t *pid, char *const words[], int lock_fd)
     return result;
 }
 
-/* A repacked file keeps its times, though its spans are gone. */
-static void hand_on_index(const char *path)
+void post_rotate_describe_repacked(const char *path)
 {
     struct index *old = index_open(path, false);
     for (const char *const *ending = pattern_repackings; old && *ending; ending++) {
         char *repacked = text_format("%s%s", path, *ending);
         int fd = open(repacked, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-        struct index *index = fd < 0 ? NULL : index_create(repacked, fd, 0);
+        struct index *index =
+            fd < 0 ? NULL : index_create(repacked, fd, old->header.flags & INDEX_UPLOADED);
         if (index) {
             index_cover(index, old->header.first_ns, old->header.last_ns);
             index_complete(index, fd);
@@ -107,6 +107,11 @@ static void hand_on_index(const char *path)
         free(repacked);
     }
     index_free(old);
+}
+
+static void hand_on_index(const char *path)
+{
+    post_rotate_describe_repacked(path);
     char *stale = index_path(path);
     unlink(stale);
     free(stale);

@@ -33,6 +33,10 @@ void post_rotate_add(struct post_rotate *post_rotate, const char *path);
  * be running on it. */
 void post_rotate_undo(const char *path);
 
+/* Gives what has been repacked from a file that is going its times, though not its spans, and any
+ * mark of an upload. */
+void post_rotate_describe_repacked(const char *path);
+
 /* Keeps up to `width` running. Never waits; returns whether any has ended. */
 bool post_rotate_advance(struct post_rotate *post_rotate, size_t width);
 

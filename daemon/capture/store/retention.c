@@ -84,6 +84,9 @@ static bool try_to_remove(struct retention *retention, const struct listed *file
         return false;
     if (access(file->path, W_OK) == 0 || errno != EROFS)
         record_gap(retention, file);
+    /* A copy that the command has made must not then pass for a new file. */
+    if (retention->capture->upload && !file->is_repacked)
+        post_rotate_describe_repacked(file->path);
     if (disk_guard_remove(retention->guard, retention->capture, file, &error) == 0)
         return true;
     warn(retention, &error);

@@ -3,8 +3,10 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/queue.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -25,7 +27,32 @@ struct upload {
     struct stat status;
     struct index *index;
     struct manifest manifest;
+    LIST_ENTRY(upload) link;
 };
+
+/* After a reload, two uploaders may have the same files. */
+static pthread_mutex_t claims_lock = PTHREAD_MUTEX_INITIALIZER;
+static LIST_HEAD(, upload) claims;
+
+static bool try_to_claim(struct upload *upload)
+{
+    pthread_mutex_lock(&claims_lock);
+    struct upload *other = LIST_FIRST(&claims);
+    while (other && (other->status.st_ino != upload->status.st_ino ||
+                     other->status.st_dev != upload->status.st_dev))
+        other = LIST_NEXT(other, link);
+    if (!other)
+        LIST_INSERT_HEAD(&claims, upload, link);
+    pthread_mutex_unlock(&claims_lock);
+    return !other;
+}
+
+static void release(struct upload *upload)
+{
+    pthread_mutex_lock(&claims_lock);
+    LIST_REMOVE(upload, link);
+    pthread_mutex_unlock(&claims_lock);
+}
 
 static bool open_index(struct upload *upload)
 {
@@ -97,23 +124,46 @@ static int mark(struct upload *upload, struct error *error)
                : fail_errno(error, "cannot write its index");
 }
 
+/* Returns as upload_file does. Its name may have passed to a new file since it was listed. */
+static int send_claimed(struct upload *upload, struct error *error)
+{
+    const struct s3 *s3 = s3_of(upload->client);
+    if (file_is_locked(upload->path) || !file_is_open_as(upload->path, upload->fd) ||
+        (index_flags(upload->path) & (INDEX_OPEN | INDEX_UPLOADED)))
+        return 0;
+    if (prepare_index(upload, error) ||
+        manifest_make(&upload->manifest, upload->fd, (uint64_t)upload->status.st_size,
+                      s3->is_cancelled, s3->context, error) ||
+        put_both(upload, error) < 0 || mark(upload, error))
+        return -1;
+    /* The writer has kept it out of the cache. */
+    posix_fadvise(upload->fd, 0, 0, POSIX_FADV_DONTNEED);
+    return 1;
+}
+
+static int send_in_turn(struct upload *upload, struct error *error)
+{
+    const struct s3 *s3 = s3_of(upload->client);
+    if (fstat(upload->fd, &upload->status))
+        return fail_errno(error, "cannot open it");
+    for (; !try_to_claim(upload); clock_sleep(20 * MS))
+        if (s3->is_cancelled(s3->context))
+            return fail(error, "interrupted");
+    int result = send_claimed(upload, error);
+    release(upload);
+    return result;
+}
+
 int upload_file(struct s3_client *client, const char *sensor, const char *path, struct error *error)
 {
-    const struct s3 *s3 = s3_of(client);
     struct upload upload = {client, sensor, path, .fd = open(path, O_RDONLY | O_CLOEXEC)};
     if (upload.fd < 0)
         return errno == ENOENT ? 0 : fail_errno(error, "cannot open it");
-    bool failed = (fstat(upload.fd, &upload.status) && fail_errno(error, "cannot open it")) ||
-                  prepare_index(&upload, error) ||
-                  manifest_make(&upload.manifest, upload.fd, (uint64_t)upload.status.st_size,
-                                s3->is_cancelled, s3->context, error) ||
-                  put_both(&upload, error) < 0 || mark(&upload, error);
-    /* The writer has kept it out of the cache. */
-    posix_fadvise(upload.fd, 0, 0, POSIX_FADV_DONTNEED);
+    int result = send_in_turn(&upload, error);
     free(upload.manifest.checks);
     index_free(upload.index);
     close(upload.fd);
-    return failed ? -1 : 1;
+    return result;
 }
 
 int upload_loss(struct s3_client *client, const char *sensor, const struct loss_period *period,

@@ -51,6 +51,7 @@ struct uploader {
     bool is_last;          /* likewise */
     uint64_t done_through; /* the files up to this number need no look until then */
     uint64_t look_ns;
+    uint64_t backlog_files;
     uint64_t counted_ns;
     uint32_t counted_ticket;
     struct losses told;
@@ -116,6 +117,7 @@ static size_t survey(struct uploader *uploader, const struct listing *listing,
     counter *counts = uploader->store->sink->uploads;
     counter_set(&counts[UPLOAD_BACKLOG_FILES], uploader->in_force ? files : 0);
     counter_set(&counts[UPLOAD_BACKLOG_BYTES], uploader->in_force ? bytes : 0);
+    uploader->backlog_files = files;
     uploader->counted_ns = clock_now();
     return ready_count;
 }
@@ -183,7 +185,7 @@ static bool upload_next(void *context, struct s3_client *client, size_t number)
 
 static bool is_told(const struct losses *told, const struct loss_period *period)
 {
-    bool is = strcmp(period->cause, LOSS_RETENTION) == 0 || strcmp(period->cause, LOSS_MOVED) == 0;
+    bool is = strcmp(period->cause, LOSS_RETENTION) == 0;
     for (const struct loss_period *each = told->periods; each < told->periods + told->count; each++)
         is |= each->first_ns == period->first_ns && each->last_ns == period->last_ns &&
               each->count == period->count && strcmp(each->cause, period->cause) == 0;
@@ -254,11 +256,12 @@ static void say_farewell(struct uploader *uploader)
     uploader->is_last = true;
     run_round(uploader);
     recount(uploader);
-    uint64_t left = counter_get(&uploader->store->sink->uploads[UPLOAD_BACKLOG_FILES]);
-    if (left)
-        log_warning("%" PRIu64 " files of capture \"%s\" have not been uploaded; the next start "
-                    "will see to it",
-                    left, uploader->capture->name);
+    if (uploader->backlog_files)
+        log_warning("%" PRIu64 " files of capture \"%s\" have not been uploaded; %s",
+                    uploader->backlog_files, uploader->capture->name,
+                    uploader->in_force
+                        ? "the next start will see to it"
+                        : "they will be only if their names fit a capture that has upload");
 }
 
 static void *run(void *argument)

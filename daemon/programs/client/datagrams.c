@@ -64,11 +64,13 @@ bool datagrams_want(struct datagrams *datagrams, const struct ip_fragment *later
 {
     struct neighbours near = find(datagrams, &later->name, time_ns);
     struct known_datagram *owner = near.before;
-    if (owner && time_ns > owner->latest_ns + fragment_tally_patience(&owner->tally))
+    uint64_t pause_ns = owner ? time_ns - MIN(time_ns, owner->latest_ns) : UINT64_MAX;
+    /* Even a whole one keeps what no other can claim: another sensor's copy may come late. */
+    if (pause_ns > DATAGRAM_NS)
         owner = NULL;
     if (near.after && near.after->time_ns - time_ns <= DATAGRAM_BEFORE_NS &&
         (!owner || (fragment_tally_is_whole(&owner->tally) &&
-                    near.after->time_ns - time_ns < time_ns - MIN(time_ns, owner->latest_ns))))
+                    pause_ns > MIN(WHOLE_DATAGRAM_NS, near.after->time_ns - time_ns))))
         owner = near.after;
     if (!owner)
         return false;

@@ -14,6 +14,10 @@ static void warn_of_loss(const struct loss_period *sum, const char *sensor)
     char *who = sensor ? text_format("sensor %s", sensor) : text_copy("the capture");
     if (strcmp(sum->cause, LOSS_RETENTION) == 0)
         log_warning("retention has deleted some or all of the packets up to %s", last);
+    else if (strcmp(sum->cause, LOSS_MOVED) == 0 && sensor)
+        log_warning("until %s %s had another path or folder, and may have left files there that it "
+                    "had not uploaded",
+                    last, who);
     else if (strcmp(sum->cause, LOSS_MOVED) == 0)
         log_warning("until %s the capture had another path or folder, whose files were not read. "
                     "To read those, give the earlier settings with -c",

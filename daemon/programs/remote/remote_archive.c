@@ -29,6 +29,7 @@ struct remote_archive {
         TROUBLE_INDEX, /* these two have been reported */
         TROUBLE_FILE,
     } * troubles;
+    size_t unsure_count; /* files whose tunnel ports are needed and not known */
     struct fetcher *fetcher;
 
     /* While it plans. */
@@ -206,6 +207,21 @@ static void stop_fetching(struct remote_archive *remote)
     remote->fetcher = NULL;
 }
 
+/* From the nearest of its sensor's files that has an index. Returns whether there is one. */
+static bool borrow_tunnel_ports(struct remote_archive *remote, size_t number)
+{
+    struct remote_file *file = &remote->remote_files[number];
+    for (size_t step = 2; step < 2 * remote->archive.file_count; step++) {
+        size_t near = step % 2 ? number + step / 2 : number - step / 2;
+        if (near < remote->archive.file_count && remote->remote_files[near].has_checks &&
+            remote->remote_files[near].remote.sensor == file->remote.sensor) {
+            file->remote.tunnel_ports = remote->remote_files[near].remote.tunnel_ports;
+            return true;
+        }
+    }
+    return false;
+}
+
 static int plan(struct archive *archive, const struct wish *wish, struct error *error)
 {
     struct remote_archive *remote = remote_of(archive);
@@ -224,8 +240,12 @@ static int plan(struct archive *archive, const struct wish *wish, struct error *
     s3_run_tasks(&(struct s3_tasks){&remote->s3, archive->file_count, S3_THREADS_MOST, plan_object,
                                     tick, remote});
     archive->unreadable = 0;
-    for (size_t i = 0; i < archive->file_count; i++)
+    remote->unsure_count = 0;
+    for (size_t i = 0; i < archive->file_count; i++) {
         archive->unreadable += remote->troubles[i] == TROUBLE_FILE;
+        if (remote->troubles[i] == TROUBLE_INDEX && (wish->flow_count || wish->inner))
+            remote->unsure_count += !borrow_tunnel_ports(remote, i);
+    }
     for (size_t i = 0; i < remote->inventory.sensor_count; i++)
         archive->unreadable += remote->inventory.sensors[i].has_failed;
     return signals_stop_requested() ? fail(error, "interrupted") : 0;
@@ -251,6 +271,10 @@ static void begin(struct archive *archive, bool only_firsts)
          file < archive->files + archive->file_count; file++)
         if (file->ranges && (file->may_have_firsts || !only_firsts))
             files[count++] = file;
+    struct paths sampled = {0};
+    for (size_t i = 0; i < count; i++)
+        files[i]->remote->is_sample = paths_add(&sampled, files[i]->remote->sensor);
+    paths_clear(&sampled);
     stop_fetching(remote);
     remote->fetcher = fetcher_start(&remote->s3, files, count);
     free(files);
@@ -259,12 +283,17 @@ static void begin(struct archive *archive, bool only_firsts)
 static int conclude(struct archive *archive, uint64_t bytes_read, uint64_t written,
                     struct error *error)
 {
-    (void)bytes_read, (void)error;
+    (void)bytes_read;
     stop_fetching(remote_of(archive));
     log_info("%" PRIu64 " packets written; fetched %" PRIu64 " of %" PRIu64 " bytes in %zu files",
              written, (uint64_t)remote_of(archive)->s3.received_bytes, archive->total_bytes,
              archive->file_count);
-    return 0;
+    return remote_of(archive)->unsure_count
+               ? fail(error,
+                      "the output may lack tunnelled packets, since no index tells the "
+                      "tunnel_ports of %zu of the files",
+                      remote_of(archive)->unsure_count)
+               : 0;
 }
 
 static void free_archive(struct archive *archive)
