@@ -38,7 +38,7 @@ struct stat_row {
     /* For gpucapctl. */
     bool is_headline; /* `top` always shows it: in its totals, or beside a port's or rule's name */
     bool is_loss;     /* `top` shows a rise as an alarm */
-    bool is_sparse;   /* `stats` leaves out the members that are zero throughout */
+    bool is_sparse;   /* `stats` leaves out it, or its members, if zero throughout */
 };
 
 /* In the order of the JSON. */

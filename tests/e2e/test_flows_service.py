@@ -138,7 +138,7 @@ def test_a_bound_that_is_in_use_needs_a_restart(service, memif, hits, key, value
     assert not answer["ok"] and f'"{key}" needs a restart' in answer["error"]
 
 
-def test_an_event_with_history_names_no_file_that_was_closed_before_it(service, memif, hits):
+def test_an_event_with_history_names_only_its_capture(service, memif, hits):
     rotating = [dict(name="hits", path="hits.pcap", rotate_size="1M")]
     service.start(memif, **hits(history="50ms", event=True) | dict(captures=rotating))
     for count in (1, 2):
@@ -146,8 +146,8 @@ def test_an_event_with_history_names_no_file_that_was_closed_before_it(service, 
         service.wait_for_stats(lambda stats: stats["destinations"]["hits"]["sent"] == count, "it")
         service.ctl("rotate")
     service.stop()
-    filled = [str(path) for path in service.folder.glob("hits*") if pcap.records(path)]
-    assert [event["file"] for event in service.events("match")] == sorted(filled)
+    assert [(event["capture"], event.get("file")) for event in service.events("match")] == [
+        ("hits", None)] * 2
 
 
 @pytest.mark.parametrize("change", [dict(keep_time="2h"), dict(name="renamed", path="new.pcap")],

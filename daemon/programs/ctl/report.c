@@ -188,7 +188,8 @@ static void print_table(const struct stat_row *list, json_t *rows)
         if (member && member->kind == STAT_BY_QUEUE)
             continue;
         columns[count].key = key;
-        if (measure_column(rows, &columns[count]) || !list->is_sparse || count == 0)
+        bool is_sparse = list->is_sparse || (member && member->is_sparse);
+        if (measure_column(rows, &columns[count]) || !is_sparse || count == 0)
             count++;
     }
     int name_width = width_of(list->label);
