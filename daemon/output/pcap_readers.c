@@ -206,12 +206,13 @@ struct pcap_progress pcap_readers_serve(struct pcap_readers *readers, const uint
     return progress;
 }
 
+/* A reader that connects again at once must not find the port open. */
 void pcap_readers_close(struct pcap_readers *readers)
 {
-    FOR_EACH_READER(readers)
-    let_go(reader);
-    readers->count = 0;
     if (readers->listener >= 0)
         close(readers->listener);
     readers->listener = -1;
+    FOR_EACH_READER(readers)
+    let_go(reader);
+    readers->count = 0;
 }
