@@ -64,6 +64,7 @@ static bool try_open(struct rx_ring *rx_ring, size_t packet_size)
     rx_ring->builder.cursor = sizeof(struct gpucap_header);
     rx_ring->builder.limit = (uint32_t)MIN(largest, MIN(to_wrap, room_end - start));
     rx_ring->builder.count = 0;
+    counter_add(&rx_ring->opened, 1);
     return true;
 }
 
@@ -190,7 +191,7 @@ uint64_t rx_ring_used_bytes(const struct rx_ring *rx_ring)
     uint64_t size = rx_ring->settings.size_bytes;
     return MIN(
         size, MAX(counter_get(&rx_ring->sealed_bytes) - released_bytes,
-                  (counter_get(&rx_ring->sealed) - released) * (size / (rx_ring->block_mask + 1))));
+                  (counter_get(&rx_ring->opened) - released) * (size / (rx_ring->block_mask + 1))));
 }
 
 void rx_ring_release(struct rx_ring *rx_ring, uint64_t number)

@@ -48,6 +48,7 @@ struct rx_ring {
 
     /* The producer writes these. Apart, because they are read at very different rates. */
     counter accepted CACHE_ALIGNED;
+    counter opened; /* blocks */
     counter no_block;
     counter too_long;
     counter watermark_ns CACHE_ALIGNED; /* no packet still to be sealed is older than this */
@@ -97,7 +98,8 @@ static inline const struct gpucap_header *rx_ring_header(const struct rx_ring *r
     return (const struct gpucap_header *)(rx_ring->settings.arena + block->offset);
 }
 
-/* Any thread. If descriptors are scarcer than bytes, this is their share of the size instead. */
+/* Any thread. If descriptors are scarcer than bytes, this is their share of the size instead. It is
+ * 0 only once every accepted packet has been released. */
 uint64_t rx_ring_used_bytes(const struct rx_ring *rx_ring);
 
 /* Consumer. Gives back every block below `number`, which is above 0. */
