@@ -79,6 +79,7 @@ struct event {
         struct {
             uint8_t head[256]; /* the start of the packet */
             char community_id[COMMUNITY_ID_BYTES];
+            int64_t fragment_id; /* for a fragment that has none of those; or -1 */
             struct event_nesting nesting;
             struct event_filing filing;
             uint32_t host_name_size;

@@ -138,8 +138,7 @@ void event_raise(const struct event_rate *event_rate, const struct incident *inc
         const struct packet *whole = whole_packet(incident);
         event->head_size = MIN(whole->size, sizeof event->head);
         memcpy(event->head, whole->data, event->head_size);
-        community_id(whole, incident->view->link_type, pick_borrowed_key(incident->pick),
-                     event->community_id);
+        community_identify(whole, pick_borrowed_key(incident->pick), event);
         nesting_of(whole, incident->view->link_type, &event->nesting);
     }
     event->match_count = event->host_name_size = 0;

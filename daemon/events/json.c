@@ -90,6 +90,8 @@ static void put_packet(json_t *json, const struct event *event)
     json_put(json, "length", json_count(event->number));
     if (*event->community_id)
         json_put(json, "community_id", json_string(event->community_id));
+    if (event->fragment_id >= 0)
+        json_put(json, "fragment_id", json_integer(event->fragment_id));
     put_nesting(json, &event->nesting);
     if (!summary.ip_version)
         return;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "parse/conversation.h"
+#include "parse/ip_fragment.h"
 
 static struct flow_name name_of(const struct flow_key *key)
 {
@@ -20,16 +21,23 @@ static struct flow_name name_of(const struct flow_key *key)
     return name;
 }
 
-void community_id(const struct packet *packet, uint32_t link_type, const struct flow_key *borrowed,
-                  char id[COMMUNITY_ID_BYTES])
+void community_identify(const struct packet *packet, const struct flow_key *borrowed,
+                        struct event *event)
 {
     struct gpucap_layers layers;
     struct conversation conversation;
-    gpucap_parse(packet->data, packet->size, link_type, &layers);
+    gpucap_parse(packet->data, packet->size, event->link_type, &layers);
     struct flow_name name = borrowed ? name_of(borrowed) : (struct flow_name){0};
-    *id = '\0';
+    *event->community_id = '\0';
+    event->fragment_id = -1;
     if (borrowed && layers.fragment == GPUCAP_LATER_FRAGMENT
             ? conversation_named(&name, NULL, &conversation)
-            : conversation_of(packet->data, &layers, &conversation))
-        community_id_spell(community_id_of(&conversation), id);
+            : conversation_of(packet->data, &layers, &conversation)) {
+        community_id_spell(community_id_of(&conversation), event->community_id);
+        return;
+    }
+    struct ip_fragment fragments[GPUCAP_MAX_HEADERS];
+    unsigned count = ip_fragments_in(packet, event->link_type, &layers, fragments);
+    if (count && layers.ip_count && fragments[count - 1].ip == layers.ip[layers.ip_count - 1])
+        event->fragment_id = datagram_identification(&fragments[count - 1].name);
 }

@@ -5,7 +5,8 @@
 #include "block/flow_metadata.h"
 #include "block/packet.h"
 
-/* It is of the innermost IP packet, and empty if there is none or if its ports cannot be known.
- * `borrowed` may be NULL; a later fragment needs it. */
-void community_id(const struct packet *packet, uint32_t link_type, const struct flow_key *borrowed,
-                  char id[COMMUNITY_ID_BYTES]);
+/* It is of the innermost IP packet, and empty if there is none or if its ports cannot be known. A
+ * fragment then gives its identification. `borrowed` may be NULL, or have a later fragment's ports.
+ */
+void community_identify(const struct packet *packet, const struct flow_key *borrowed,
+                        struct event *event);

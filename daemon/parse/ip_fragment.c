@@ -3,15 +3,21 @@
 #include <string.h>
 
 /* IPv6 leaves the protocol out of a datagram's identity. */
-static struct flow_key name_of(const uint8_t *ip, uint32_t identification)
+struct flow_key datagram_name(const uint8_t *addresses, uint32_t size, uint8_t protocol,
+                              uint32_t identification)
 {
     struct flow_key name = {0};
-    uint32_t size;
-    const uint8_t *addresses = gpucap_addresses(ip, &size);
     memcpy(name.words, addresses, 2 * (size_t)size);
-    name.words[4] = identification | (uint64_t)(size == 4 ? ip[9] : 0) << KEY_PROTOCOL_SHIFT |
+    name.words[4] = identification | (uint64_t)(size == 4 ? protocol : 0) << KEY_PROTOCOL_SHIFT |
                     (uint64_t)size << KEY_VERSION_SHIFT;
     return name;
+}
+
+static struct flow_key name_of(const uint8_t *ip, uint32_t identification)
+{
+    uint32_t size;
+    const uint8_t *addresses = gpucap_addresses(ip, &size);
+    return datagram_name(addresses, size, ip[9], identification);
 }
 
 unsigned ip_fragments_of(const struct packet *packet, uint32_t link_type,

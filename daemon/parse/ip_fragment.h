@@ -26,6 +26,25 @@ struct ip_fragment {
 unsigned ip_fragments_of(const struct packet *packet, uint32_t link_type,
                          struct ip_fragment fragments[], unsigned most);
 
+/* Likewise, of all layers. It does not walk a plain packet again. */
+static inline unsigned ip_fragments_in(const struct packet *packet, uint32_t link_type,
+                                       const struct gpucap_layers *layers,
+                                       struct ip_fragment fragments[GPUCAP_MAX_HEADERS])
+{
+    return layers->fragment != GPUCAP_WHOLE || layers->ip_count > 1
+               ? ip_fragments_of(packet, link_type, fragments, GPUCAP_MAX_HEADERS)
+               : 0;
+}
+
+/* `addresses` has the source and then the destination, each of `size` bytes. */
+struct flow_key datagram_name(const uint8_t *addresses, uint32_t size, uint8_t protocol,
+                              uint32_t identification);
+
+static inline uint32_t datagram_identification(const struct flow_key *name)
+{
+    return (uint32_t)name->words[KEY_WORDS - 1];
+}
+
 struct fragment_part {
     uint32_t offset;
     uint32_t size;

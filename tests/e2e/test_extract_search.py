@@ -161,3 +161,24 @@ def test_an_events_file_has_its_packet(service, timed, iocs, keys):
              if "file" in each]
     assert all(at in flows.numbers(pcap.frames(service.folder / path)) for at, path in named)
     assert len(named) == (0 if "history" in keys else service.run.stats["kept"])
+
+
+@pytest.mark.parametrize("wrap", [bytes, mirrors.in_vxlan])
+@pytest.mark.parametrize("hosts", [packets.HOSTS[:2], packets.HOSTS6[:2]])
+def test_a_later_fragments_event_leads_to_its_conversation(service, timed, iocs, hosts, wrap):
+    ours, theirs = (Conversation(port, UDP, hosts) for port in (1, 2))
+    made = [ours.say(1), *theirs.fragments(0, 7, [bytes(16)] * 2),
+            *ours.fragments(0, 7, [bytes(16), BAD, bytes(8)]), theirs.say(1), ours.say(1),
+            *theirs.fragments(0, 8, [bytes(16), bytes(16), BAD])[1:]]
+    keys = everything("all.pcap", rotate_size="300")
+    keys["rules"] += [dict(name="iocs", strings=iocs, event=True)]
+    source = timed([each._replace(frame=wrap(each.frame)) for each in made],
+                   [20 * at for at in range(len(made))])
+    service.read(source, **keys)
+    records, events = pcap.records(source), service.events("match")
+    assert [each["fragment_id"] for each in events] == [7, 8]
+    for event, places in zip(events, [[0, 3, 4, 5, 7], [8, 9]]):
+        (service.folder / "event").write_text(json.dumps(event))
+        run = extract(service, "--event", "event")
+        assert run.records == [records[at] for at in places]
+        assert ("first fragment was not found" in run.stderr) == (places == [8, 9])

@@ -39,7 +39,7 @@ uint64_t flow_key_of_id(const struct community_id *id)
 
 uint64_t flow_key_of_datagram(const struct flow_key *name)
 {
-    uint64_t key = (uint32_t)name->words[KEY_WORDS - 1];
+    uint64_t key = datagram_identification(name);
     for (size_t i = 0; i < KEY_WORDS - 1; i++)
         key = keys_mix(key ^ le64toh(name->words[i]));
     return key;
@@ -75,10 +75,11 @@ static void add_conversation(struct draft *draft, const struct conversation *con
     add_flow_key(&draft->digest, flow_key_of_id(&id));
 }
 
-static void add_datagrams(struct digest *digest, uint32_t link_type, const struct packet *packet)
+static void add_datagrams(struct digest *digest, uint32_t link_type, const struct packet *packet,
+                          const struct gpucap_layers *layers)
 {
     struct ip_fragment fragments[GPUCAP_MAX_HEADERS];
-    unsigned count = ip_fragments_of(packet, link_type, fragments, COUNT_OF(fragments));
+    unsigned count = ip_fragments_in(packet, link_type, layers, fragments);
     for (const struct ip_fragment *each = fragments; each < fragments + count; each++) {
         add_flow_key(digest, flow_key_of_datagram(&each->name));
         digest->span.families |= each->offset ? 0 : SPAN_HAS_FIRST_FRAGMENTS;
@@ -108,8 +109,7 @@ void draft_add(struct draft *draft, uint32_t link_type, const struct packet *pac
     struct conversation conversation;
     if (conversation_of(packet->data, &layers, &conversation))
         add_conversation(draft, &conversation);
-    if (layers.fragment != GPUCAP_WHOLE || layers.ip_count > 1)
-        add_datagrams(digest, link_type, packet);
+    add_datagrams(digest, link_type, packet, &layers);
 }
 
 static bool is_sparse(const uint8_t *filter, size_t size)

@@ -1,10 +1,12 @@
 #include "programs/client/alerts.h"
 
+#include <arpa/inet.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/file.h"
 #include "base/log.h"
+#include "config/moment.h"
 
 /* An alert may have a payload and a packet in it. */
 #define LINE_MOST_BYTES (4 * MIB)
@@ -92,19 +94,54 @@ static int identify_alert(json_t *event, struct community_id *id, struct error *
     return 0;
 }
 
-/* Returns 1 with its ID, and 0 if it is not about a packet. Suricata's own ID may have a seed. */
-static int identify(json_t *event, struct community_id *id, struct error *error)
+static int add_fragment(json_t *event, struct search *search, struct error *error)
+{
+    bool is_inner = text_of(event, "inner_src");
+    const char *time;
+    const char *hosts[2];
+    double protocol;
+    double identification;
+    json_error_t complaint;
+    if (json_unpack_ex(event, &complaint, 0, "{ss ss ss sF sF}", "time", &time,
+                       is_inner ? "inner_src" : "src", &hosts[0], is_inner ? "inner_dst" : "dst",
+                       &hosts[1], is_inner ? "inner_protocol" : "protocol", &protocol,
+                       "fragment_id", &identification))
+        return fail_usage(error, "the event names no datagram: %s", complaint.text);
+    int family = strchr(hosts[0], ':') ? AF_INET6 : AF_INET;
+    uint32_t size = family == AF_INET ? 4 : 16;
+    uint8_t addresses[2 * 16];
+    uint64_t time_ns;
+    if (!inet_pton(family, hosts[0], addresses) || !inet_pton(family, hosts[1], addresses + size) ||
+        protocol < 0 || protocol > UINT8_MAX || identification < 0 || identification > UINT32_MAX)
+        return fail_usage(error, "its addresses, protocol or fragment_id are malformed");
+    if (parse_moment("time", time, 0, &time_ns, error))
+        return -1;
+    event_fragments_add(&search->fragments,
+                        datagram_name(addresses, size, (uint8_t)protocol, (uint32_t)identification),
+                        time_ns);
+    return 0;
+}
+
+/* Returns 1 once the search has it, and 0 if it is not about a packet. Suricata's own ID may have a
+ * seed. */
+static int add_event(json_t *event, struct search *search, struct error *error)
 {
     const char *given = text_of(event, "community_id");
+    bool is_alert = text_of(event, "src_ip") || (!given && !text_of(event, "type"));
+    struct community_id id;
     if (alert_is_other_record(event))
         return 0;
-    if (text_of(event, "src_ip") || (!given && !text_of(event, "type")))
-        return identify_alert(event, id, error) ? -1 : 1;
-    if (given)
-        return community_id_parse(given, id, error) ? -1 : 1;
+    if (is_alert || given) {
+        if (is_alert ? identify_alert(event, &id, error) : community_id_parse(given, &id, error))
+            return -1;
+        search_add(search, id);
+        return 1;
+    }
+    if (json_object_get(event, "fragment_id"))
+        return add_fragment(event, search, error) ? -1 : 1;
     return json_object_get(event, "length")
-               ? fail_usage(error, "the event has no community_id: its packet has no IP, or is a "
-                                   "later fragment")
+               ? fail_usage(error,
+                            "the event has no community_id: its packet has no IP, or is cut short")
                : 0;
 }
 
@@ -119,13 +156,12 @@ static int read_lines(struct alert_lines *lines, const char *name, struct search
         if (result > 0 && !found && (*line == '[' || (*line == '{' && !strchr(line, '"'))))
             return fail_usage(error, "%s:%zu: each line must be one whole event, as from jq -c",
                               name, lines->number);
-        struct community_id id;
         json_t *event = result > 0 ? alert_parse(line, error) : NULL;
-        result = event ? identify(event, &id, error) : -1;
+        result = event ? add_event(event, search, error) : -1;
         json_decref(event);
         if (result < 0 && search->skipped_events++ < COMPLAINTS_MOST)
             log_warning("%s:%zu is skipped: %s", name, lines->number, error->text);
-        if (result > 0 && search_add(search, id, error))
+        if (search_check_size(search, error))
             return -1;
         found += result > 0;
     }

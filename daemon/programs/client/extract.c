@@ -114,16 +114,20 @@ static int plan(struct extraction *extraction, struct error *error)
     struct wish *wish = &extraction->wish;
     if (search_is_empty(search))
         return archive->ops->plan(archive, wish, error);
+    for (size_t i = 0; i < search->fragments.count; i++) {
+        wish->from_ns = MIN(wish->from_ns, search->fragments.items[i].time_ns);
+        wish->to_ns = MAX(wish->to_ns, search->fragments.items[i].time_ns);
+    }
     wish->from_ns -= MIN(wish->from_ns, DATAGRAM_NS);
     wish->to_ns += MIN(UINT64_MAX - wish->to_ns, DATAGRAM_BEFORE_NS);
     for (unsigned depth = 0;; depth++) {
         search_narrow(search, wish);
         if (archive->ops->plan(archive, wish, error))
             return -1;
-        if (depth == GPUCAP_MAX_IP_LAYERS)
+        if (depth > GPUCAP_MAX_IP_LAYERS)
             return 0;
         seek_first_fragments(extraction);
-        if (!datagrams_end_pass(&search->datagrams))
+        if (!search_end_pass(search))
             return 0;
     }
 }

@@ -8,6 +8,7 @@
 #include "rules/expression.h"
 
 #define MISSING_NAMED_MOST 5
+#define GROWTH 4096
 
 static int compare(const void *one, const void *other)
 {
@@ -27,31 +28,44 @@ static void drop_repeats(struct search *search)
 
 static int check_count(const struct search *search, struct error *error)
 {
-    return search->count > SEARCH_CONVERSATIONS_MOST
+    return search->count + search->fragments.count > SEARCH_CONVERSATIONS_MOST
                ? fail_usage(error, "there can be at most %d conversations",
                             SEARCH_CONVERSATIONS_MOST)
                : 0;
 }
 
-int search_add(struct search *search, struct community_id id, struct error *error)
+void search_add(struct search *search, struct community_id id)
 {
-    const size_t room = 2 * (size_t)SEARCH_CONVERSATIONS_MOST;
-    /* Pages that are never touched cost nothing. */
-    if (!search->conversations)
-        search->conversations = must(calloc(room, sizeof *search->conversations));
+    if (search->count % GROWTH == 0)
+        search->conversations = must(reallocarray(search->conversations, search->count + GROWTH,
+                                                  sizeof *search->conversations));
     search->conversations[search->count++] = (struct sought){id, false};
-    if (search->count < room)
+}
+
+int search_check_size(struct search *search, struct error *error)
+{
+    if (search->count + search->fragments.count < 2 * (size_t)SEARCH_CONVERSATIONS_MOST)
         return 0;
     drop_repeats(search);
     return check_count(search, error);
 }
 
-int search_prepare(struct search *search, struct error *error)
+static void make_keys(struct search *search)
 {
     drop_repeats(search);
-    search->keys = must(calloc(search->count + 1, sizeof *search->keys));
+    free(search->keys);
+    uint64_t *key = search->keys =
+        must(calloc(search->count + search->fragments.count + 1, sizeof *search->keys));
     for (size_t i = 0; i < search->count; i++)
-        search->keys[i] = flow_key_of_id(&search->conversations[i].id);
+        *key++ = flow_key_of_id(&search->conversations[i].id);
+    for (size_t i = 0; i < search->fragments.count; i++)
+        *key++ = flow_key_of_datagram(&search->fragments.items[i].name);
+}
+
+int search_prepare(struct search *search, struct error *error)
+{
+    event_fragments_sort(&search->fragments);
+    make_keys(search);
     if (search->inner) {
         if (expression_compile(search->inner, NULL, DLT_RAW, &search->program, error))
             return fail_within(error, "--inner");
@@ -65,7 +79,7 @@ void search_narrow(const struct search *search, struct wish *wish)
 {
     wish->inner = search->inner ? &search->query : NULL;
     wish->flows = search->keys;
-    wish->flow_count = search->count;
+    wish->flow_count = search->count + search->fragments.count;
     wish->datagrams = search->datagrams.keys;
     wish->datagram_count = search->datagrams.key_count;
 }
@@ -78,15 +92,14 @@ static bool suits_inner(const struct search *search, const struct packet *packet
     return pcap_offline_filter(&search->program, &header, inner.packet);
 }
 
-static struct sought *find(const struct search *search, const struct packet *packet,
-                           const struct gpucap_layers *layers)
+static bool is_sought(const struct search *search, const struct conversation *conversation)
 {
-    struct conversation conversation;
-    if (!conversation_of(packet->data, layers, &conversation))
-        return NULL;
-    struct community_id id = community_id_of(&conversation);
-    return bsearch(&id, search->conversations, search->count, sizeof *search->conversations,
-                   compare);
+    struct community_id id = community_id_of(conversation);
+    struct sought *sought =
+        bsearch(&id, search->conversations, search->count, sizeof *search->conversations, compare);
+    if (sought)
+        sought->is_found = true;
+    return sought;
 }
 
 bool search_accepts(struct search *search, const struct packet *packet, uint32_t link_type)
@@ -95,23 +108,54 @@ bool search_accepts(struct search *search, const struct packet *packet, uint32_t
     gpucap_parse(packet->data, packet->size, link_type, &layers);
     if (!layers.ip_count)
         return false;
-    struct sought *sought = search->count ? find(search, packet, &layers) : NULL;
-    if (sought)
-        sought->is_found = true;
+    struct conversation conversation;
+    bool is_by_conversation = search_is_by_conversation(search);
+    bool is_known = is_by_conversation && conversation_of(packet->data, &layers, &conversation);
     bool is_wanted =
-        (sought || !search->count) && (!search->inner || suits_inner(search, packet, link_type));
+        (!is_by_conversation || (is_known && search->count && is_sought(search, &conversation))) &&
+        (!search->inner || suits_inner(search, packet, link_type));
     struct ip_fragment fragments[GPUCAP_MAX_HEADERS];
-    unsigned count = layers.fragment != GPUCAP_WHOLE || layers.ip_count > 1
-                         ? ip_fragments_of(packet, link_type, fragments, COUNT_OF(fragments))
-                         : 0;
+    unsigned count = ip_fragments_in(packet, link_type, &layers, fragments);
+    for (unsigned i = 0; i < count; i++) {
+        if (search->has_placed_fragments)
+            is_wanted |= event_fragments_want(&search->fragments, &fragments[i], packet->time_ns);
+        else if (is_known && !fragments[i].offset)
+            event_fragments_take_first(&search->fragments, &fragments[i], packet->time_ns,
+                                       &conversation);
+    }
     if (count && fragments[count - 1].offset)
         is_wanted |= datagrams_want(&search->datagrams, &fragments[--count], packet->time_ns);
     /* An expression alone judges each of the innermost packet's own fragments, as in a rule. */
     for (unsigned i = 0; i < count; i++)
         datagrams_take_first(
             &search->datagrams, &fragments[i], packet->time_ns,
-            is_wanted && (search->count || fragments[i].ip != layers.ip[layers.ip_count - 1]));
+            is_wanted && (is_by_conversation || fragments[i].ip != layers.ip[layers.ip_count - 1]));
     return is_wanted;
+}
+
+static void place_fragments(struct search *search)
+{
+    size_t unplaced = 0;
+    for (size_t i = 0; i < search->fragments.count; i++) {
+        if (search->fragments.items[i].has_conversation)
+            search_add(search, search->fragments.items[i].conversation);
+        else
+            unplaced++;
+    }
+    if (unplaced)
+        log_warning("%zu of the events are of datagrams whose first fragment was not found; "
+                    "they give only the other fragments, and no conversation",
+                    unplaced);
+    search->has_placed_fragments = true;
+    make_keys(search);
+}
+
+bool search_end_pass(struct search *search)
+{
+    bool is_placing = search->fragments.count && !search->has_placed_fragments;
+    if (is_placing)
+        place_fragments(search);
+    return datagrams_end_pass(&search->datagrams) || is_placing;
 }
 
 void search_tell_missing(const struct search *search)
@@ -130,6 +174,7 @@ void search_tell_missing(const struct search *search)
 void search_clear(struct search *search)
 {
     free(search->conversations);
+    free(search->fragments.items);
     free(search->keys);
     pcap_freecode(&search->program);
     free(search->query.clauses);

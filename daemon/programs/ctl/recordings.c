@@ -125,9 +125,9 @@ static int make_search(const struct invocation *invocation, struct search *searc
     search->inner = invocation->inner;
     for (size_t i = 0; i < invocation->community_ids.count; i++) {
         struct community_id id;
-        if (community_id_parse(invocation->community_ids.items[i], &id, error) ||
-            search_add(search, id, error))
+        if (community_id_parse(invocation->community_ids.items[i], &id, error))
             return -1;
+        search_add(search, id);
     }
     for (size_t i = 0; i < invocation->events.count; i++)
         if (alerts_read(invocation->events.items[i], search, error))
