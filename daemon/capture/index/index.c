@@ -220,19 +220,18 @@ static bool is_sound(const struct span *span, uint64_t earliest, uint64_t latest
 
 /* Linux reads a file in order several times faster than in small steps, or than when it is asked to
  * read ahead. */
-static void bring_into_cache(int fd)
+void index_bring_into_cache(const struct index *index)
 {
     int nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
     if (nowhere < 0)
         return;
-    sendfile(nowhere, fd, &(off_t){0}, CACHED_MOST_BYTES);
+    sendfile(nowhere, index->fd, &(off_t){0}, CACHED_MOST_BYTES);
     close(nowhere);
 }
 
 uint64_t index_read_spans(struct index *index, int capture_fd, uint64_t capture_bytes)
 {
     struct span span;
-    bring_into_cache(index->fd);
     for (uint64_t reached = 0; fd_read_at(index->fd, &span, sizeof span, index->end) &&
                                is_sound(&span, reached, capture_bytes);
          reached = span.end) {

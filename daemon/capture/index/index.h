@@ -80,6 +80,9 @@ bool index_read_times(const char *capture_path, uint64_t size_bytes, struct time
 /* Whether the header is complete, and about this very capture. */
 bool index_is_current(const struct index *index, int capture_fd, uint64_t capture_bytes);
 
+/* Before most of it is read. */
+void index_bring_into_cache(const struct index *index);
+
 /* Reads the leading spans that are whole and that fit the capture. Returns where the last ends.
  * With a `capture_fd` of -1, they are taken to fit. */
 uint64_t index_read_spans(struct index *index, int capture_fd, uint64_t capture_bytes);

@@ -149,6 +149,8 @@ static bool plan_ranges(const struct wish *wish, struct index *index, int fd,
                         struct input_file *input_file)
 {
     uint64_t end = (uint64_t)status->st_size;
+    if (index && (wish->query_for || wish->inner || wish->flow_count))
+        index_bring_into_cache(index);
     uint64_t indexed = index ? index_read_spans(index, fd, end) : 0;
     struct extent whole =
         may_be_torn ? extent_find(fd, indexed, end, true) : (struct extent){end, false};
