@@ -46,6 +46,11 @@ void text_set(char *to, size_t size, const char *text)
     *(char *)mempcpy(to, text, strnlen(text, size - 1)) = '\0';
 }
 
+bool text_equals(const char *one, const char *other)
+{
+    return strcmp(one ? one : "", other ? other : "") == 0;
+}
+
 bool text_is_identifier(const char *text)
 {
     bool valid = *text && !isdigit((unsigned char)*text);

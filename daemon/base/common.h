@@ -53,6 +53,9 @@ char *text_copy(const char *text);
 void text_set(char *to, size_t size, const char *text);
 #define TEXT_SET(array, text) text_set(array, sizeof(array), text)
 
+/* NULL is the same as an empty text. */
+bool text_equals(const char *one, const char *other);
+
 bool text_is_identifier(const char *text);
 
 /* Passes on a fresh allocation; ends the program if it is NULL. */

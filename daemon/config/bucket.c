@@ -51,11 +51,16 @@ int sensor_check(const char *name, struct error *error)
                             SENSOR_MOST_BYTES, name);
 }
 
+void bucket_make_plain(char *name)
+{
+    while (*(name += strspn(name, BUCKET_PLAIN_BYTES)))
+        *name = '_';
+}
+
 char *sensor_default(void)
 {
     char name[SENSOR_MOST_BYTES + 1] = "";
     gethostname(name, sizeof name - 1);
-    for (char *at = name; *(at += strspn(at, BUCKET_PLAIN_BYTES));)
-        *at = '_';
+    bucket_make_plain(name);
     return text_copy(is_only_dots(name, strlen(name)) ? "localhost" : name);
 }

@@ -17,6 +17,9 @@ struct bucket_place {
 bool bucket_is_named(const char *text);
 int bucket_parse(const char *text, struct bucket_place *place, struct error *error);
 
+/* Replaces each byte that is not plain. */
+void bucket_make_plain(char *name);
+
 int sensor_check(const char *name, struct error *error);
 
 /* This host's name, made fit to be a sensor's. The caller frees it. */

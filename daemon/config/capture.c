@@ -80,16 +80,11 @@ static bool same_words(const struct paths *one, const struct paths *other)
     return same;
 }
 
-static bool same_text(const char *one, const char *other)
-{
-    return one && other ? strcmp(one, other) == 0 : one == other;
-}
-
 bool capture_equals(const struct capture_settings *one, const struct capture_settings *other)
 {
 #define SAME(field) (one->field == other->field)
     return strcmp(one->name, other->name) == 0 && strcmp(one->path, other->path) == 0 &&
-           same_text(one->upload, other->upload) && same_text(one->sensor, other->sensor) &&
+           text_equals(one->upload, other->upload) && text_equals(one->sensor, other->sensor) &&
            same_words(&one->further_paths, &other->further_paths) &&
            same_words(&one->post_rotate, &other->post_rotate) && SAME(format) && SAME(snaplen) &&
            SAME(nanoseconds) && SAME(unbuffered) && SAME(comments) && SAME(strip) &&

@@ -31,8 +31,7 @@ char *object_folder(uint64_t first_ns, uint64_t last_ns, uint32_t id, unsigned a
 char *object_key(const char *folder, const char *path, bool is_index)
 {
     char *name = text_copy(basename(path));
-    for (char *at = name; *(at += strspn(at, BUCKET_PLAIN_BYTES));)
-        *at = '_';
+    bucket_make_plain(name);
     if (*name == '.')
         *name = '_';
     char *key =

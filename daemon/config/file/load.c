@@ -53,15 +53,10 @@ static const struct key top_keys[] = {
     {0},
 };
 
-static bool differ(const char *one, const char *other)
-{
-    return strcmp(one ? one : "", other ? other : "") != 0;
-}
-
 static const char *changed_port_key(const struct port_settings *was,
                                     const struct port_settings *now)
 {
-    if (differ(was->name, now->name))
+    if (!text_equals(was->name, now->name))
         return "name";
     /* Before the table, since the cores imply the queues. */
     if (was->core_count != now->core_count ||
@@ -112,7 +107,7 @@ static int check_outputs(node *root, const struct filling *top, struct error *er
         if (!path)
             continue;
         const char *other = is_capture ? settings->events : NULL;
-        bool clashes = other && (!differ(path, other) || file_is_same(path, other));
+        bool clashes = other && (text_equals(path, other) || file_is_same(path, other));
         if (clashes || paths_have_file(top->files, path) ||
             (!is_capture && paths_have_file(&settings->inputs, path))) {
             fail_usage(error, "will not write %s: the settings use that file for something else",
@@ -143,7 +138,7 @@ static int check_whole(node *root, const struct filling *top, const struct loadi
         fail_usage(error, "buffer must be at least %uM: 1M for each queue", queues);
         return fail_at(error, node_member(root, "buffer"), top);
     }
-    if (differ(settings->metrics, "") && endpoint_check(settings->metrics, error))
+    if (!text_equals(settings->metrics, "") && endpoint_check(settings->metrics, error))
         return fail_at(error, node_member(root, "metrics"), top);
     if (!settings->rule_count)
         log_warning("%s has no rule, so nothing is kept", loading->path);
