@@ -100,7 +100,7 @@ def test_a_missing_or_damaged_object_is_named(store):
     indexes = [each for each in store.keys() if each not in keys]
     store.ask("DELETE", indexes[0])
     store.ask("PUT", indexes[1], body=store.ask("GET", indexes[1]).replace(b"\0\0\0", b"\0\1\0", 9))
-    run = extract(store)
+    run = extract(store, status=1)
     assert run.found.records == records and run.stderr.count("for want of its index") == 2
 
     store.ask("DELETE", keys[2])
@@ -113,6 +113,18 @@ def test_a_missing_or_damaged_object_is_named(store):
         assert re.search(f"error: .*s3://packets/{keys[at]}.* is {cause}", run.stderr)
 
 
+def test_an_index_that_is_on_its_way_is_waited_for(store):
+    upload(store, "a", records := numbered(3), rotate_size="1G")
+    listings = []
+
+    def hide_it_at_first(piece):
+        listings.extend([True] * (b"/.all" in piece))
+        return piece.replace(b"/.all", b"//all") if len(listings) == 1 else piece
+
+    store.relay(on_reply=hide_it_at_first)
+    assert extract(store).found.records == records and len(listings) == 2
+
+
 def test_an_odd_prefix_and_name_and_a_sensors_tunnel_ports(store):
     place = "s3://packets/a b+c&d=%2F/ø/"
     inside = mirrors.in_vxlan(Conversation().say(0).frame)
@@ -120,9 +132,9 @@ def test_an_odd_prefix_and_name_and_a_sensors_tunnel_ports(store):
     upload(store, "a", frames, "all ?#&.pcap", dict(tunnel_ports=dict(vxlan=[4788])), upload=place,
            rotate_size="100")
     assert all(each.startswith("a b+c&d=%2F/ø/a/") for each in store.keys())
-    for index in [each for each in store.keys() if each.endswith(".idx")]:
-        assert [each.data for each in extract(store, "--inner", "tcp port 80",
-                                              place=place[:-1]).found.records] == frames
+    for missing, index in enumerate(each for each in store.keys() if each.endswith(".idx")):
+        run = extract(store, "--inner", "tcp port 80", place=place[:-1], status=missing)
+        assert [each.data for each in run.found.records] == frames
         store.ask("DELETE", index)
     assert "tunnel_ports" in extract(store, "--inner", "tcp", place=place, status=1).stderr
 

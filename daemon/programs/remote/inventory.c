@@ -8,6 +8,10 @@
 #include "s3/list.h"
 #include "s3/parallel.h"
 
+/* An index follows its file at once. */
+#define INDEX_WAIT_NS (2 * SECOND)
+#define INDEX_WAITS_MOST 64
+
 struct survey {
     struct inventory *inventory;
     uint64_t from_ns;
@@ -21,6 +25,7 @@ struct walk {
     struct sensor *sensor;
     size_t skipped; /* its name and the slash */
     bool is_dated;  /* it ends at the first key that is too late */
+    struct object *awaited;
 };
 
 static bool add_sensor(void *context, const char *key, uint64_t size_bytes)
@@ -106,6 +111,35 @@ static int list_folder(struct s3_client *client, struct walk *walk, const char *
     return result;
 }
 
+static bool take_index(void *context, const char *key, uint64_t size_bytes)
+{
+    const struct walk *walk = context;
+    if (*basename(key) != '.')
+        return true;
+    walk->awaited->index_key = text_copy(key);
+    walk->awaited->index_bytes = size_bytes;
+    return false;
+}
+
+/* The latest files may have been listed between their upload and their index's. */
+static int await_indexes(struct s3_client *client, struct walk *walk, struct error *error)
+{
+    const struct sensor *sensor = walk->sensor;
+    unsigned waits = 0;
+    int result = 0;
+    for (size_t i = sensor->object_count; i-- && waits < INDEX_WAITS_MOST && result == 0;) {
+        struct object *object = walk->awaited = &sensor->objects[i];
+        if (object->index_key)
+            continue;
+        if (!waits++)
+            clock_sleep(INDEX_WAIT_NS);
+        char *folder = must(strndup(object->key + walk->skipped, object->name.folder_size));
+        result = list_folder(client, walk, folder, NULL, take_index, error);
+        free(folder);
+    }
+    return result;
+}
+
 static bool list_sensor(void *context, struct s3_client *client, size_t number)
 {
     struct survey *survey = context;
@@ -117,6 +151,7 @@ static bool list_sensor(void *context, struct s3_client *client, size_t number)
         list_folder(client, &walk, OBJECT_LONG_FOLDER, NULL, take_key, &error) ||
         list_folder(client, &walk, OBJECT_LOSS_FOLDER, object_loss_start(survey->from_ns), take_key,
                     &error) ||
+        await_indexes(client, &walk, &error) ||
         (!(sensor->has_any = sensor->object_count || sensor->loss_count) &&
          list_folder(client, &walk, "", NULL, note_any, &error)))
         sensor->has_failed = error_report(&error) != STATUS_OK;

@@ -29,7 +29,8 @@ struct remote_archive {
         TROUBLE_INDEX, /* these two have been reported */
         TROUBLE_FILE,
     } * troubles;
-    size_t unsure_count; /* files whose tunnel ports are needed and not known */
+    size_t unindexed_count;
+    size_t unsure_count; /* of those, whose tunnel ports are needed and not known */
     struct fetcher *fetcher;
 
     /* While it plans. */
@@ -108,7 +109,7 @@ static struct index *examine(struct remote_archive *remote, struct s3_client *cl
     struct error error;
     struct index *index = *trouble ? NULL : load_index(client, file, &error);
     if (!index && !*trouble && !signals_stop_requested()) {
-        log_warning("all of %s is read, for want of its index: %s", url, error.text);
+        log_error("all of %s is read, for want of its index: %s", url, error.text);
         *trouble = TROUBLE_INDEX;
     }
     if (index && file->manifest.size_bytes != object->size_bytes) {
@@ -240,9 +241,10 @@ static int plan(struct archive *archive, const struct wish *wish, struct error *
     s3_run_tasks(&(struct s3_tasks){&remote->s3, archive->file_count, S3_THREADS_MOST, plan_object,
                                     tick, remote});
     archive->unreadable = 0;
-    remote->unsure_count = 0;
+    remote->unindexed_count = remote->unsure_count = 0;
     for (size_t i = 0; i < archive->file_count; i++) {
         archive->unreadable += remote->troubles[i] == TROUBLE_FILE;
+        remote->unindexed_count += remote->troubles[i] == TROUBLE_INDEX;
         if (remote->troubles[i] == TROUBLE_INDEX && (wish->flow_count || wish->inner))
             remote->unsure_count += !borrow_tunnel_ports(remote, i);
     }
@@ -283,17 +285,22 @@ static void begin(struct archive *archive, bool only_firsts)
 static int conclude(struct archive *archive, uint64_t bytes_read, uint64_t written,
                     struct error *error)
 {
+    struct remote_archive *remote = remote_of(archive);
     (void)bytes_read;
-    stop_fetching(remote_of(archive));
+    stop_fetching(remote);
     log_info("%" PRIu64 " packets written; fetched %" PRIu64 " of %" PRIu64 " bytes in %zu files",
-             written, (uint64_t)remote_of(archive)->s3.received_bytes, archive->total_bytes,
+             written, (uint64_t)remote->s3.received_bytes, archive->total_bytes,
              archive->file_count);
-    return remote_of(archive)->unsure_count
-               ? fail(error,
-                      "the output may lack tunnelled packets, since no index tells the "
-                      "tunnel_ports of %zu of the files",
-                      remote_of(archive)->unsure_count)
-               : 0;
+    if (remote->unsure_count)
+        return fail(error,
+                    "the output may lack tunnelled packets, since no index tells the "
+                    "tunnel_ports of %zu of the files",
+                    remote->unsure_count);
+    return remote->unindexed_count ? fail(error,
+                                          "%zu of the files have no sound index; they were read "
+                                          "whole, and nothing is left out for that",
+                                          remote->unindexed_count)
+                                   : 0;
 }
 
 static void free_archive(struct archive *archive)
