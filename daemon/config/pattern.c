@@ -49,7 +49,7 @@ size_t pattern_fixed_length(const char *pattern)
     return length;
 }
 
-static bool has_time(const char *pattern)
+bool pattern_has_time(const char *pattern)
 {
     for (const char *at = pattern; *at; at += token_size(at))
         if (at[0] == '%' && at[1] != '%')
@@ -95,9 +95,9 @@ static const char *find_suffix(const char *pattern)
 char *pattern_expand_numbered(const char *pattern, time_t time, uint64_t sequence)
 {
     const char *suffix = find_suffix(pattern);
-    char *numbered =
-        text_format("%.*s%s_%08llu%s", (int)(suffix - pattern), pattern,
-                    has_time(pattern) ? "" : DEFAULT_STAMP, (unsigned long long)sequence, suffix);
+    char *numbered = text_format("%.*s%s_%08llu%s", (int)(suffix - pattern), pattern,
+                                 pattern_has_time(pattern) ? "" : DEFAULT_STAMP,
+                                 (unsigned long long)sequence, suffix);
     char *name = pattern_expand(numbered, time);
     free(numbered);
     return name;
@@ -144,7 +144,7 @@ void matcher_init(struct matcher *matcher, const char *pattern, bool may_be_repa
     fputc('^', regex);
     put_shape(regex, glob, pattern, suffix);
     fputc('*', glob);
-    fprintf(regex, "(%s_([0-9]{8,18}))?", has_time(pattern) ? "" : "-[0-9]{8}-[0-9]{6}");
+    fprintf(regex, "(%s_([0-9]{8,18}))?", pattern_has_time(pattern) ? "" : "-[0-9]{8}-[0-9]{6}");
     put_shape(regex, NULL, suffix, strchr(suffix, '\0'));
     /* Without a command, "hits.pcap.zst" is more likely another capture's. */
     fprintf(regex, "(\\.[0-9]{8}T[0-9]{6}Z(\\.[0-9]+)?)?(\\.gz|\\.xz|\\.lz4|\\.bz2%s)?$",

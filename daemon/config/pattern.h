@@ -25,6 +25,8 @@ char *pattern_escape(const char *text);
 /* How much of the start is the same in every name. */
 size_t pattern_fixed_length(const char *pattern);
 
+bool pattern_has_time(const char *pattern);
+
 char *pattern_expand(const char *pattern, time_t time);
 
 /* The name of a file in a rotation. */

@@ -247,7 +247,7 @@ static void forget_accounts(struct sink_registry *registry, unsigned spared)
     }
 }
 
-static void hand_on_losses(const struct sink_registry *registry, const struct sink_entry *closed)
+static void hand_over(const struct sink_registry *registry, const struct sink_entry *closed)
 {
     const struct sink_entry *heir = registry->entries;
     while (heir && !(heir->account == closed->account && heir->users && heir->writer))
@@ -264,7 +264,7 @@ void sink_registry_tidy(struct sink_registry *registry, uint64_t now_ns, uint64_
             continue;
         }
         sink_entry_finish(*link);
-        hand_on_losses(registry, *link);
+        hand_over(registry, *link);
         remove_sink_entry(link);
     }
     forget_accounts(registry, UNUSED_ACCOUNTS);

@@ -172,6 +172,15 @@ static enum presence send(struct put *put, struct error *error)
                                        : presence;
 }
 
+int s3_has(struct s3_client *client, const char *key, const struct s3_content *content,
+           struct error *error)
+{
+    struct put put = {client, key, .content = content};
+    enum presence presence = look(&put, error);
+    free(put.reply.body.data);
+    return presence == PRESENCE_FAILED ? -1 : presence == PRESENCE_SAME;
+}
+
 int s3_put(struct s3_client *client, const char *key, const struct s3_content *content,
            struct error *error)
 {

@@ -182,3 +182,12 @@ def test_a_later_fragments_event_leads_to_its_conversation(service, timed, iocs,
         run = extract(service, "--event", "event")
         assert run.records == [records[at] for at in places]
         assert ("first fragment was not found" in run.stderr) == (places == [8, 9])
+
+
+def test_an_event_names_no_file_whose_name_a_rotate_may_yet_change(service, memif, iocs):
+    keys = everything("all-%s.pcap")
+    keys["rules"][0] |= dict(strings=iocs, event=True, flow=True, history="1h")
+    service.start(memif, history_buffer="8M", **keys)
+    flows.tell(service, memif, Conversation().say(0, BAD))
+    (event,) = service.wait_for_events("match")
+    assert event["capture"] == "all" and "file" not in event

@@ -59,7 +59,7 @@ def test_match_event_has_the_fields_that_its_packet_has(service, backend, memif)
     stats = service.deliver(memif, [frame for frame, _ in cases])
     events = service.wait_for_events("match", len(cases))
     assert [bool(event.pop("community_id", None)) for event in events] == [True] * 6 + [False] * 2
-    assert events[2].pop("vlans") == [1, 2]
+    assert events[2].pop("vlans") == [1, 2] and events[6].pop("fragment_id") == 7
     common = dict(type="match", generation=2, rule="alarm", port="tap")
     assert [without_time(event) for event in events] == [
         common | dict(zip(FLOW_FIELDS, flow), length=len(frame)) for frame, flow in cases]

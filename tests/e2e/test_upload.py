@@ -1,5 +1,6 @@
 """A capture's files on their way to a real S3 server."""
 
+import errno
 import os
 import random
 import signal
@@ -223,15 +224,47 @@ def test_a_reload_during_an_upload_sends_no_file_twice(service, memif, store):
         each.name for each in files(service.folder)]
 
 
-def test_files_that_a_new_path_leaves_behind_are_told_of(service, memif, store):
+def test_a_file_that_is_half_uploaded_keeps_its_sensors_earlier_name(service, store, capture):
+    record(service, store, capture(packets.series(20, size=1000)), sensor="a",
+           **uploading(rotate_size="10K"))
+    (begun, lost), paths = store.files(), files(service.folder)
+    for key in [index_of(Path(begun)), lost, index_of(Path(lost))]:
+        store.ask("DELETE", str(key))
+    forget_uploads(paths)
+    try:
+        os.getxattr(paths[0], "user.gpucap.sensor")
+    except OSError as error:
+        if error.errno == errno.ENOTSUP:
+            pytest.skip("this file system has no extended attributes")
+    record(service, store, capture(packets.series(1)), sensor="b", **uploading(rotate_size="10K"))
+    assert_uploaded(store, paths[:1], "a")
+    assert_uploaded(store, files(service.folder)[1:], "b")
+
+
+@pytest.mark.races
+def test_files_that_wait_are_uploaded_after_reloads_change_the_path(service, memif, store):
+    service.start(memif, sensor="a", **uploading(rotate_size="10K"))
+    store.kill()
+    for backlog, path in [(3, "second.pcap"), (6, "third.pcap")]:
+        service.deliver(memif, packets.series(25, size=1000))
+        service.reload(sensor="a", **uploading(path, rotate_size="10K"))
+        service.wait_for(lambda: counts(service)["upload_backlog"] == backlog, "the backlog")
+    service.deliver(memif, packets.series(1))
+    store.start()
+    wait_until_uploaded(service, 6)
+    assert "have not been uploaded" not in service.stop().stderr
+    paths = sorted(service.folder.glob("*_0*.pcap"))
+    assert len(recordings.records(paths)) == 51
+    assert_uploaded(store, paths)
+
+
+def test_a_stop_tells_of_files_that_wait_under_an_earlier_path(service, memif, store):
     service.start(memif, **uploading(rotate_size="10K"))
     store.kill()
     service.deliver(memif, packets.series(25, size=1000))
     service.reload(**uploading("other.pcap", rotate_size="10K"))
-    service.run.wait_for_message('3 files of capture "all" have not been uploaded')
-    store.start()
-    service.stop()
-    assert any(each.endswith("-moved") for each in store.keys())
+    service.wait_for(lambda: counts(service)["upload_backlog"] == 3, "the backlog")
+    assert '3 files of capture "all" have not been uploaded, such as' in service.stop().stderr
 
 
 def test_a_commands_copy_is_not_uploaded_once_its_original_has_gone(service, memif, store):

@@ -6,8 +6,10 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/queue.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "base/log.h"
@@ -18,6 +20,8 @@
 #include "s3/put.h"
 
 #define ATTEMPTS 8
+/* The name under which a file's upload was last begun. */
+#define SENSOR_ATTRIBUTE "user.gpucap.sensor"
 
 struct upload {
     struct s3_client *client;
@@ -27,6 +31,7 @@ struct upload {
     struct stat status;
     struct index *index;
     struct manifest manifest;
+    char earlier_sensor[SENSOR_MOST_BYTES + 1];
     LIST_ENTRY(upload) link;
 };
 
@@ -89,29 +94,57 @@ static int put(struct s3_client *client, const char *sensor, char *key,
     return result;
 }
 
-/* The index comes second, so that one without its file shows a loss. */
-static int put_both(const struct upload *upload, struct error *error)
+/* The caller frees it. */
+static char *key_of(const struct upload *upload, unsigned attempt, bool is_index)
 {
     const struct index_header *header = &upload->index->header;
     bool is_empty = header->first_ns > header->last_ns;
     uint64_t changed_ns = (uint64_t)MAX(upload->status.st_mtim.tv_sec, 0) * SECOND;
-    uint64_t id = manifest_id(&upload->manifest);
-    char text[32];
-    snprintf(text, sizeof text, "%016" PRIx64, id);
-    struct s3_content file = {upload->fd, upload->manifest.size_bytes, .id = text};
+    char *folder = object_folder(is_empty ? changed_ns : header->first_ns,
+                                 is_empty ? changed_ns : header->last_ns,
+                                 (uint32_t)manifest_id(&upload->manifest), attempt);
+    char *key = object_key(folder, upload->path, is_index);
+    free(folder);
+    return key;
+}
+
+/* A file that reached the store just before the sensor was renamed is finished under the old name.
+ * Under both, a search would give its packets twice. */
+static int choose_sensor(struct upload *upload, const struct s3_content *file, struct error *error)
+{
+    char *earlier = upload->earlier_sensor;
+    int found = 0;
+    if (fgetxattr(upload->fd, SENSOR_ATTRIBUTE, earlier, SENSOR_MOST_BYTES) > 0 &&
+        strcmp(earlier, upload->sensor) != 0 && sensor_check(earlier, error) == 0) {
+        char *key = key_of(upload, 0, false);
+        char *whole = text_format("%s/%s", earlier, key);
+        found = s3_has(upload->client, whole, file, error);
+        free(whole);
+        free(key);
+    }
+    if (found)
+        upload->sensor = earlier;
+    else
+        fsetxattr(upload->fd, SENSOR_ATTRIBUTE, upload->sensor, strlen(upload->sensor), 0);
+    return MIN(found, 0);
+}
+
+/* The index comes second, so that one without its file shows a loss. */
+static int put_both(struct upload *upload, struct error *error)
+{
+    char id[32];
+    snprintf(id, sizeof id, "%016" PRIx64, manifest_id(&upload->manifest));
+    struct s3_content file = {upload->fd, upload->manifest.size_bytes, .id = id};
     struct s3_content index = {upload->index->fd, (uint64_t)lseek(upload->index->fd, 0, SEEK_END),
-                               .id = text};
+                               .id = id};
+    if (choose_sensor(upload, &file, error))
+        return -1;
     int result = manifest_encode(&upload->manifest, index.fd, index.file_bytes, &index.rest, error);
     for (unsigned attempt = 0; result == 0 && attempt < ATTEMPTS; attempt++) {
-        char *folder =
-            object_folder(is_empty ? changed_ns : header->first_ns,
-                          is_empty ? changed_ns : header->last_ns, (uint32_t)id, attempt);
-        result = put(upload->client, upload->sensor, object_key(folder, upload->path, false), &file,
-                     error);
-        if (result > 0 && put(upload->client, upload->sensor,
-                              object_key(folder, upload->path, true), &index, error) < 0)
+        result = put(upload->client, upload->sensor, key_of(upload, attempt, false), &file, error);
+        if (result > 0 &&
+            put(upload->client, upload->sensor, key_of(upload, attempt, true), &index, error) < 0)
             result = -1;
-        free(folder);
     }
     free(index.rest.data);
     return result ? result : fail(error, "other objects have all the keys that it could take");

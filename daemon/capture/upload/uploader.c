@@ -1,6 +1,5 @@
 #include "capture/upload/uploader.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -10,7 +9,7 @@
 #include "base/log.h"
 #include "base/thread.h"
 #include "capture/index/index.h"
-#include "capture/store/listing.h"
+#include "capture/upload/leftovers.h"
 #include "capture/upload/upload.h"
 #include "s3/parallel.h"
 
@@ -41,6 +40,7 @@ struct uploader {
     _Atomic uint64_t deadline_ns;
     pthread_mutex_t lock;
     char *problem; /* under the lock */
+    struct leftovers leftovers;
 
     /* The thread's own, which its helpers read. */
     struct listing listing;
@@ -51,7 +51,7 @@ struct uploader {
     bool is_last;          /* likewise */
     uint64_t done_through; /* the files up to this number need no look until then */
     uint64_t look_ns;
-    uint64_t backlog_files;
+    struct paths backlog; /* once it is the last */
     uint64_t counted_ns;
     uint32_t counted_ticket;
     struct losses told;
@@ -100,6 +100,7 @@ static size_t survey(struct uploader *uploader, const struct listing *listing,
     uint64_t bytes = 0;
     size_t ready_count = 0;
     bool is_unbroken = true;
+    paths_clear(&uploader->backlog);
     for (struct listed *file = listing->files; file < listing->files + listing->count; file++) {
         bool is_heirs = uploader->is_last && !uploader->in_force &&
                         file->sequence > counter_get(&uploader->store->latest_number);
@@ -111,13 +112,14 @@ static size_t survey(struct uploader *uploader, const struct listing *listing,
             uploader->done_through = MAX(uploader->done_through, file->sequence);
         files += state >= STATE_BUSY;
         bytes += state >= STATE_BUSY ? file->size_bytes : 0;
+        if (state >= STATE_BUSY && uploader->is_last)
+            paths_append(&uploader->backlog, file->path);
         if (state == STATE_READY && ready)
             ready[ready_count++] = file;
     }
     counter *counts = uploader->store->sink->uploads;
     counter_set(&counts[UPLOAD_BACKLOG_FILES], uploader->in_force ? files : 0);
     counter_set(&counts[UPLOAD_BACKLOG_BYTES], uploader->in_force ? bytes : 0);
-    uploader->backlog_files = files;
     uploader->counted_ns = clock_now();
     return ready_count;
 }
@@ -127,6 +129,7 @@ static void recount(struct uploader *uploader)
     struct listing listing;
     uploader->counted_ticket = doorbell_ticket(&uploader->store->closings);
     listing_make(&listing, uploader->capture, &(struct error){0});
+    leftovers_list(&uploader->leftovers, uploader->capture, &listing);
     survey(uploader, &listing, NULL);
     listing_clear(&listing);
 }
@@ -226,6 +229,7 @@ static bool run_round(struct uploader *uploader)
     }
     if (listing_make(&uploader->listing, uploader->capture, &error))
         note_failure(uploader, "some files", &error);
+    leftovers_list(&uploader->leftovers, uploader->capture, &uploader->listing);
     uploader->ready = must(calloc(uploader->listing.count + 1, sizeof(struct listed *)));
     uploader->ready_count = survey(uploader, &uploader->listing, uploader->ready);
     if (uploader->is_last || !uploader->told_ns || clock_now() - uploader->told_ns >= LOSS_PAUSE_NS)
@@ -256,12 +260,6 @@ static void say_farewell(struct uploader *uploader)
     uploader->is_last = true;
     run_round(uploader);
     recount(uploader);
-    if (uploader->backlog_files)
-        log_warning("%" PRIu64 " files of capture \"%s\" have not been uploaded; %s",
-                    uploader->backlog_files, uploader->capture->name,
-                    uploader->in_force
-                        ? "the next start will see to it"
-                        : "they will be only if their names fit a capture that has upload");
 }
 
 static void *run(void *argument)
@@ -295,6 +293,7 @@ struct uploader *uploader_start(struct store *store, bool is_live, struct error 
     uploader->s3.is_cancelled = is_cancelled;
     uploader->s3.context = uploader;
     pthread_mutex_init(&uploader->lock, NULL);
+    pthread_mutex_init(&uploader->leftovers.lock, NULL);
     credentials_claim();
     if (bucket_parse(store->capture->upload, &uploader->s3.place, error) == 0 &&
         s3_check(error) == 0 &&
@@ -337,9 +336,37 @@ bool uploader_stop(struct uploader *uploader)
     return thread_join_within(&uploader->thread, PATIENCE_NS);
 }
 
+void uploader_inherit(struct uploader *uploader, struct uploader *earlier)
+{
+    if (uploader->ending || !earlier->ended)
+        return;
+    leftovers_offer(&uploader->leftovers, &earlier->backlog);
+    paths_clear(&earlier->backlog);
+    doorbell_ring(&uploader->store->closings);
+}
+
+static void warn_of_backlog(const struct uploader *uploader)
+{
+    size_t count = uploader->backlog.count;
+    size_t astray = uploader->in_force ? MIN(uploader->leftovers.taken.count, count) : count;
+    if (count > astray)
+        log_warning(
+            "%zu files of capture \"%s\" have not been uploaded; the next start will see to it",
+            count - astray, uploader->capture->name);
+    if (astray)
+        log_warning(
+            "%zu files of capture \"%s\" have not been uploaded, such as %s; they will be only if "
+            "their names fit a capture that has upload",
+            astray, uploader->capture->name, uploader->backlog.items[count - 1]);
+}
+
 void uploader_free(struct uploader *uploader)
 {
-    if (uploader)
-        free(uploader->problem);
+    if (!uploader)
+        return;
+    warn_of_backlog(uploader);
+    paths_clear(&uploader->backlog);
+    leftovers_clear(&uploader->leftovers);
+    free(uploader->problem);
     free(uploader);
 }

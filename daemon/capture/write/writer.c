@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "capture/upload/uploader.h"
 #include "capture/write/striping.h"
+#include "config/pattern.h"
 
 struct writer {
     struct sink sink;
@@ -252,6 +253,8 @@ void writer_watch(struct writer *writer, uint64_t now_ns)
 
 void writer_inherit(struct writer *writer, const struct writer *earlier)
 {
+    if (writer->uploader && earlier->uploader)
+        uploader_inherit(writer->uploader, earlier->uploader);
     loss_log_succeed(&writer->set.loss_log, &earlier->set.loss_log);
     uint64_t lost = counter_get(&earlier->sink.lost[LOSS_QUEUE_FULL]) - earlier->told_losses +
                     counter_get(&earlier->set.untold_losses);
@@ -263,12 +266,20 @@ void writer_inherit(struct writer *writer, const struct writer *earlier)
     atomic_fetch_add(&first_stripe(writer)->recording.inherited_losses, lost);
 }
 
+/* A name with a time in it changes at a `rotate`. */
+static bool has_one_name(const struct capture_settings *capture)
+{
+    return !capture_rotates(capture) &&
+           (!capture->preserving ||
+            (capture_path_count(capture) == 1 && !pattern_has_time(capture->path)));
+}
+
 bool writer_find_file(struct writer *writer, uint64_t packet, char **path)
 {
     *path = NULL;
     if (!writer_has_files(writer))
         return true;
-    if (!capture_rotates(&writer->capture)) {
+    if (has_one_name(&writer->capture)) {
         if (!(*path = stripe_path(first_stripe(writer))))
             *path = file_map_find(&first_stripe(writer)->file_map, MAX(packet, 1));
         return true;

@@ -43,7 +43,8 @@ uint64_t writer_hasten(struct writer *writer);
  * which no loss would show. */
 void writer_watch(struct writer *writer, uint64_t now_ns);
 
-/* Has its next packet tell of the losses that came after an ended writer's last one. */
+/* Takes over an ended writer's uploads, and has its next packet tell of the losses that came after
+ * that writer's last one. */
 void writer_inherit(struct writer *writer, const struct writer *earlier);
 
 /* Returns false if it is not known yet which file that one of them goes to, counting from 1; 0
