@@ -140,7 +140,7 @@ def test_docs_and_alerts_name_the_metrics_that_exist(port):
     served = {key[0] for key in scrape(port)} | {"gpucap_missed_packets_total",
                                                  "gpucap_undecoded_packets_total",
                                                  "gpucap_port_missed_packets_total"}
-    documented = (ROOT / "docs" / "monitoring.md").read_text()
+    documented = (ROOT / "docs" / "counters.md").read_text()
     assert set(re.findall(r"\bgpucap_\w+", documented)) == served
     assert set(re.findall(r"\bgpucap_\w+", ALERTS.read_text())) <= served
 
