@@ -8,10 +8,10 @@ import subprocess
 
 import pytest
 
-from support import conversations, flows, lists, mirrors, packets, pcap, recordings, tcpdump
+from support import conversations, flows, guides, lists, mirrors, packets, pcap, recordings, tcpdump
 from support.flows import Conversation
 from support.packets import UDP
-from support.programs import BIN, ROOT, Run
+from support.programs import BIN, Run
 from support.recordings import epoch, files
 from support.s3 import PLACE, record, uploading
 from support.service import Service
@@ -179,13 +179,12 @@ def test_progress_is_shown_on_a_terminal_only(store, cleanup):
     assert re.search(rb"\d+%, \d+ of \d+ KiB fetched", screen.read(65536))
 
 
-def test_the_manuals_hunt(store, tmp_path):
+def test_the_guides_hunt(store, tmp_path):
     made = [Conversation(at, hosts=(f"10.0.1.{at % 5}", "10.0.0.2")).say(0) for at in range(20)]
     upload(store, "a", [each.frame for each in flows.numbered(made)])
-    lists.write(tmp_path / "new-feed.csv", ["10.0.1.3"])
-    (command,) = re.findall(r"^gpucapctl extract .*\| gpucap .*",
-                            (ROOT / "docs" / "uploads.md").read_text(), re.MULTILINE)
+    lists.write(tmp_path / "new-feed.txt", ["10.0.1.3"])
+    command = guides.block(guides.read("hunt"), "gpucapctl extract s3:")
     store.gpucap.environment["PATH"] = f"{BIN}:{os.environ['PATH']}"
     Run(store.gpucap, [*store.namespace.prefix, "bash", "-o", "pipefail", "-c",
                        command.replace("-7d", "1970-01-02")]).finish()
-    assert flows.numbers(recordings.frames([tmp_path / "hits.pcapng"])) == [3, 8, 13, 18]
+    assert flows.numbers(recordings.frames([tmp_path / "past.pcapng"])) == [3, 8, 13, 18]

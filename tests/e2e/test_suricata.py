@@ -1,17 +1,18 @@
-"""gpucap in front of a real Suricata, also with the settings of docs/ids.md."""
+"""gpucap in front of a real Suricata, also with the settings that the manual and its guide give."""
 
 import re
 import shlex
 
 import pytest
 
-from support import corpus, flows, links, lists, mirrors, names, pcap, tshark
+from support import corpus, flows, guides, links, lists, mirrors, names, pcap, tshark
 from support.flows import Conversation
 from support.programs import ROOT
 from support.service import captures
 from support.suricata import Suricata, alerts_in
 
 MANUAL = (ROOT / "docs" / "ids.md").read_text()
+GUIDE = guides.read("ids")
 ANY = "any any -> any any"
 RULES = [f"http {ANY} (http.host; bsize:>0;)", f"http {ANY} (http.stat_code; bsize:3;)",
          f"dns {ANY} (dns.query; bsize:>0;)", f"tls {ANY} (tls.sni; bsize:>0;)",
@@ -89,14 +90,15 @@ def test_alerts_come_through_a_followed_name_only_with_history(gpucap, veth, nam
     assert suricata.alerts() == expected
 
 
-def test_the_manuals_settings_record_each_conversation_that_raises_an_alert(service, namespace):
+def test_the_guides_settings_record_each_conversation_that_raises_an_alert(service, namespace):
     gpucap = service.gpucap
     tap, *outs = (links.Veth(gpucap, namespace, name) for name in ("eth1", "ids1", "ids2"))
     sensors = [Suricata(gpucap, WIKIMEDIA, [f"--af-packet={out.far}"], namespace.prefix)
                for out in outs]
     for each in sensors:
         each.wait_until_ready()
-    service.write(re.search(r"(?s)```\n(dedup.*?)```", MANUAL)[1], history_buffer="8M")
+    settings = guides.block(GUIDE, "ids.conf").replace('"mirror"', '"eth1"')
+    service.write(re.sub(r"(?m)^control.*", "", settings), history_buffer="8M")
     service.launch(prefix=namespace.prefix).wait_for_message("listening on")
     visits = [web_visit(port, *[b"other.example"] * (port % 2)) for port in range(2000, 2020)]
     traffic = flows.numbered([each for visit in visits for each in visit])
@@ -114,9 +116,9 @@ def test_the_manuals_settings_record_each_conversation_that_raises_an_alert(serv
     assert list(dict.fromkeys(got)) == [each.frame for each in traffic if each.key[1][1] % 2 == 0]
 
 
-def test_the_manuals_command_line_does_the_same(gpucap, namespace):
+def test_the_guides_command_line_does_the_same(gpucap, namespace):
     tap, *outs = (links.Veth(gpucap, namespace, name) for name in ("eth1", "ids1", "ids2"))
-    command = shlex.split(re.search(r"(?m)^gpucap (-i eth1 --dedup.*)", MANUAL)[1])
+    command = shlex.split(guides.block(GUIDE, "gpucap -i"))[1:]
     run = gpucap.start(*command, "--buffer", "16M", prefix=namespace.prefix)
     run.wait_for_message("listening on")
     traffic = [Conversation(port).say(0) for port in range(1, 20)]
