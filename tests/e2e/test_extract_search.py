@@ -184,6 +184,43 @@ def test_a_later_fragments_event_leads_to_its_conversation(service, timed, iocs,
         assert ("first fragment was not found" in run.stderr) == (places == [8, 9])
 
 
+def record_with_events(service, source, iocs):
+    keys = everything("all.pcap", rotate_size="300")
+    keys["rules"] += [dict(name="iocs", strings=iocs, event=True)]
+    service.read(source, **keys)
+    (service.folder / "event").write_text("\n".join(map(json.dumps, service.events("match"))))
+    return pcap.records(source)
+
+
+@pytest.mark.parametrize("order, places", [([0, 1, 2, 3, 4, 5], [0, 1, 2, 3]),
+                                           ([4, 5, 3, 1, 2, 0], [2, 3, 4, 5])])
+def test_a_fragments_event_is_of_the_datagram_that_lacks_it(service, timed, iocs, order, places):
+    ours, theirs = (Conversation(port, UDP) for port in (1, 2))
+    made = [ours.say(1), *ours.fragments(0, 7, [bytes(16), bytes(16), BAD]),
+            *theirs.fragments(0, 7, [bytes(16)] * 2)]
+    records = record_with_events(
+        service, timed([made[at] for at in order], [0, 20, 40, 900, 901, 902]), iocs)
+    assert extract(service, "--event", "event").records == [records[at] for at in places]
+
+
+def test_an_event_on_a_fragment_inside_a_fragment_leads_to_its_conversation(service, capture, iocs):
+    ours = Conversation(1, UDP)
+    frames = [mirrors.in_vxlan(ours.say(1).frame)]
+    for name, each in enumerate(ours.fragments(0, 7, [bytes(600), bytes(500) + BAD]), 100):
+        frames += conversations.tunnel_fragments(each.frame, name)
+    records = record_with_events(service, capture(frames), iocs)
+    run = extract(service, "--event", "event")
+    assert run.records == records and "warning" not in run.stderr
+
+
+def test_inner_also_holds_for_fragments_with_no_first(service, timed, iocs):
+    made = Conversation(1, UDP).fragments(0, 7, [bytes(16), bytes(16), BAD])[1:]
+    made.insert(1, Conversation(5, UDP, ("192.0.2.9", "192.0.2.8")).say(0))
+    records = record_with_events(service, timed(made), iocs)
+    for host, expected in ("192.0.2.9", []), ("10.0.0.1", records[::2]):
+        assert extract(service, "--event", "event", "--inner", f"host {host}").records == expected
+
+
 def test_an_event_names_no_file_whose_name_a_rotate_may_yet_change(service, memif, iocs):
     keys = everything("all-%s.pcap")
     keys["rules"][0] |= dict(strings=iocs, event=True, flow=True, history="1h")

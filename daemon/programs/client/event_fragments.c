@@ -5,16 +5,39 @@
 
 #include "programs/client/datagrams.h"
 
-static int compare(const void *one, const void *other)
+#define GROWTH 1024
+
+struct sighting {
+    struct event_fragment first;
+    struct fragment_tally tally;
+    uint64_t whole_ns; /* when its datagram became whole, or UINT64_MAX */
+    enum content {
+        CONTENT_UNKNOWN,
+        CONTENT_CONVERSATION,
+        CONTENT_FRAGMENT, /* a later one, of the datagram `inner` */
+    } content;
+    struct community_id conversation;
+    struct flow_key inner;
+};
+
+static bool has_name(const struct event_fragment *fragment, const struct flow_key *name)
 {
-    return memcmp(one, other, sizeof(struct flow_key));
+    return memcmp(&fragment->name, name, sizeof *name) == 0;
+}
+
+static int compare(const void *first, const void *second)
+{
+    const struct event_fragment *one = first;
+    const struct event_fragment *other = second;
+    int order = memcmp(&one->name, &other->name, sizeof one->name);
+    return order ? order : (one->time_ns > other->time_ns) - (one->time_ns < other->time_ns);
 }
 
 void event_fragments_add(struct event_fragments *fragments, struct flow_key name, uint64_t time_ns)
 {
-    if (fragments->count % 1024 == 0)
-        fragments->items =
-            must(reallocarray(fragments->items, fragments->count + 1024, sizeof *fragments->items));
+    if (fragments->count % GROWTH == 0)
+        fragments->items = must(
+            reallocarray(fragments->items, fragments->count + GROWTH, sizeof *fragments->items));
     fragments->items[fragments->count++] = (struct event_fragment){name, .time_ns = time_ns};
 }
 
@@ -24,48 +47,113 @@ void event_fragments_sort(struct event_fragments *fragments)
         qsort(fragments->items, fragments->count, sizeof *fragments->items, compare);
 }
 
-/* Returns how many have that name. They lie together. */
-static size_t find(const struct event_fragments *fragments, const struct flow_key *name,
-                   struct event_fragment **first)
+/* The earliest of that name at or after the time, or NULL. */
+static struct event_fragment *find(const struct event_fragments *fragments,
+                                   const struct flow_key *name, uint64_t time_ns)
 {
-    struct event_fragment *items = fragments->items;
-    struct event_fragment *end = *first =
-        fragments->count ? bsearch(name, items, fragments->count, sizeof *items, compare) : NULL;
-    if (!end)
-        return 0;
-    while (*first > items && compare(*first - 1, name) == 0)
-        --*first;
-    while (end < items + fragments->count && compare(end, name) == 0)
-        end++;
-    return (size_t)(end - *first);
-}
-
-static uint64_t distance(const struct event_fragment *fragment, uint64_t time_ns)
-{
-    return MAX(fragment->time_ns, time_ns) - MIN(fragment->time_ns, time_ns);
-}
-
-void event_fragments_take_first(struct event_fragments *fragments, const struct ip_fragment *first,
-                                uint64_t time_ns, const struct conversation *conversation)
-{
-    struct event_fragment *each;
-    for (size_t left = find(fragments, &first->name, &each); left; left--, each++) {
-        uint64_t distance_ns = distance(each, time_ns);
-        if (distance_ns > (time_ns > each->time_ns ? DATAGRAM_BEFORE_NS : DATAGRAM_NS) ||
-            (each->has_conversation && distance_ns >= each->distance_ns))
-            continue;
-        each->has_conversation = true;
-        each->conversation = community_id_of(conversation);
-        each->distance_ns = distance_ns;
+    struct event_fragment key = {*name, .time_ns = time_ns};
+    size_t low = 0;
+    for (size_t left = fragments->count; left; left /= 2) {
+        if (compare(&fragments->items[low + left / 2], &key) < 0) {
+            low += left / 2 + 1;
+            left--;
+        }
     }
+    return low < fragments->count && has_name(&fragments->items[low], name) ? &fragments->items[low]
+                                                                            : NULL;
+}
+
+void event_fragments_take(struct event_fragments *fragments, const struct ip_fragment layers[],
+                          unsigned count, uint64_t time_ns, const struct conversation *conversation)
+{
+    for (const struct ip_fragment *layer = layers; layer < layers + count; layer++) {
+        const struct ip_fragment *innermost = &layers[count - 1];
+        struct event_fragment *head = find(fragments, &layer->name, 0);
+        if (head && !layer->offset) {
+            if (fragments->sighting_count % GROWTH == 0)
+                fragments->sightings =
+                    must(reallocarray(fragments->sightings, fragments->sighting_count + GROWTH,
+                                      sizeof *fragments->sightings));
+            fragments->sightings[fragments->sighting_count] =
+                (struct sighting){.first = {.name = layer->name, .time_ns = time_ns},
+                                  .whole_ns = UINT64_MAX,
+                                  .content = conversation        ? CONTENT_CONVERSATION
+                                             : innermost->offset ? CONTENT_FRAGMENT
+                                                                 : CONTENT_UNKNOWN,
+                                  .conversation = conversation ? community_id_of(conversation)
+                                                               : (struct community_id){{0}},
+                                  .inner = innermost->name};
+            head->latest = ++fragments->sighting_count;
+        }
+        if (!head || !head->latest)
+            continue;
+        struct sighting *sighting = &fragments->sightings[head->latest - 1];
+        fragment_tally_add(&sighting->tally, fragment_part_of(layer));
+        if (fragment_tally_is_whole(&sighting->tally))
+            sighting->whole_ns = MIN(sighting->whole_ns, time_ns);
+    }
+}
+
+/* As in datagrams_want, a datagram that is not yet whole keeps what comes. Either may be NULL. */
+static const struct sighting *choose(const struct event_fragment *event,
+                                     const struct sighting *before, const struct sighting *after)
+{
+    if (before && (!has_name(&before->first, &event->name) ||
+                   event->time_ns - before->first.time_ns > DATAGRAM_NS))
+        before = NULL;
+    if (after && (!has_name(&after->first, &event->name) ||
+                  after->first.time_ns - event->time_ns > DATAGRAM_BEFORE_NS))
+        after = NULL;
+    if (!before || !after)
+        return before ? before : after;
+    /* pcap has cut the file's times to microseconds. */
+    uint64_t stored_ns = event->time_ns - event->time_ns % US;
+    uint64_t pause_ns = stored_ns - MIN(stored_ns, before->whole_ns);
+    return pause_ns > MIN(WHOLE_DATAGRAM_NS, after->first.time_ns - event->time_ns) ? after
+                                                                                    : before;
+}
+
+bool event_fragments_place(struct event_fragments *fragments,
+                           void (*take)(void *context, struct community_id id), void *context)
+{
+    const struct sighting *sightings = fragments->sightings;
+    size_t count = fragments->sighting_count;
+    if (count)
+        qsort(fragments->sightings, count, sizeof *sightings, compare);
+    bool has_led_inside = false;
+    size_t left = 0;
+    for (size_t i = 0, next = 0; i < fragments->count; i++) {
+        struct event_fragment event = fragments->items[i];
+        while (next < count && compare(&sightings[next], &event) <= 0)
+            next++;
+        const struct sighting *owner = choose(&event, next ? &sightings[next - 1] : NULL,
+                                              next < count ? &sightings[next] : NULL);
+        if (owner && owner->content == CONTENT_CONVERSATION) {
+            take(context, owner->conversation);
+            continue;
+        }
+        bool leads_inside = owner && owner->content == CONTENT_FRAGMENT;
+        has_led_inside |= leads_inside;
+        fragments->items[left++] =
+            (struct event_fragment){leads_inside ? owner->inner : event.name,
+                                    .time_ns = leads_inside ? owner->first.time_ns : event.time_ns};
+    }
+    fragments->count = left;
+    fragments->sighting_count = 0;
+    event_fragments_sort(fragments);
+    return has_led_inside;
 }
 
 bool event_fragments_want(const struct event_fragments *fragments,
                           const struct ip_fragment *fragment, uint64_t time_ns)
 {
-    struct event_fragment *each;
-    for (size_t left = find(fragments, &fragment->name, &each); left; left--, each++)
-        if (!each->has_conversation && distance(each, time_ns) <= DATAGRAM_BEFORE_NS)
-            return true;
-    return false;
+    const struct event_fragment *event =
+        find(fragments, &fragment->name, time_ns - MIN(time_ns, DATAGRAM_BEFORE_NS));
+    return event && event->time_ns <= time_ns + DATAGRAM_BEFORE_NS;
+}
+
+void event_fragments_clear(struct event_fragments *fragments)
+{
+    free(fragments->items);
+    free(fragments->sightings);
 }

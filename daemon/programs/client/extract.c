@@ -89,9 +89,10 @@ static void seek_first_fragments(struct extraction *extraction)
     struct merger *merger = merger_new(catalog, &extraction->vigil);
     struct reading reading;
     struct error ignored;
-    begin(extraction, true);
+    bool only_firsts = !search_is_placing(extraction->search);
+    begin(extraction, only_firsts);
     for (size_t i = 0; i < archive->file_count; i++) {
-        if (!archive->files[i].ranges || !archive->files[i].may_have_firsts)
+        if (!archive->files[i].ranges || (only_firsts && !archive->files[i].may_have_firsts))
             continue;
         copies[i] = archive->files[i];
         copies[i].fd = copies[i].fd > 0 ? fcntl(copies[i].fd, F_DUPFD_CLOEXEC, 3) : 0;
@@ -120,7 +121,7 @@ static int plan(struct extraction *extraction, struct error *error)
     }
     wish->from_ns -= MIN(wish->from_ns, DATAGRAM_NS);
     wish->to_ns += MIN(UINT64_MAX - wish->to_ns, DATAGRAM_BEFORE_NS);
-    for (unsigned depth = 0;; depth++) {
+    for (unsigned depth = 0;; depth += !search_is_placing(search)) {
         search_narrow(search, wish);
         if (archive->ops->plan(archive, wish, error))
             return -1;

@@ -116,13 +116,12 @@ bool search_accepts(struct search *search, const struct packet *packet, uint32_t
         (!search->inner || suits_inner(search, packet, link_type));
     struct ip_fragment fragments[GPUCAP_MAX_HEADERS];
     unsigned count = ip_fragments_in(packet, link_type, &layers, fragments);
-    for (unsigned i = 0; i < count; i++) {
-        if (search->has_placed_fragments)
-            is_wanted |= event_fragments_want(&search->fragments, &fragments[i], packet->time_ns);
-        else if (is_known && !fragments[i].offset)
-            event_fragments_take_first(&search->fragments, &fragments[i], packet->time_ns,
-                                       &conversation);
-    }
+    if (search_is_placing(search))
+        event_fragments_take(&search->fragments, fragments, count, packet->time_ns,
+                             is_known ? &conversation : NULL);
+    for (unsigned i = 0; i < count && !search_is_placing(search); i++)
+        is_wanted |= event_fragments_want(&search->fragments, &fragments[i], packet->time_ns) &&
+                     (!search->inner || suits_inner(search, packet, link_type));
     if (count && fragments[count - 1].offset)
         is_wanted |= datagrams_want(&search->datagrams, &fragments[--count], packet->time_ns);
     /* An expression alone judges each of the innermost packet's own fragments, as in a rule. */
@@ -133,26 +132,26 @@ bool search_accepts(struct search *search, const struct packet *packet, uint32_t
     return is_wanted;
 }
 
+static void take_conversation(void *search, struct community_id id)
+{
+    search_add(search, id);
+}
+
 static void place_fragments(struct search *search)
 {
-    size_t unplaced = 0;
-    for (size_t i = 0; i < search->fragments.count; i++) {
-        if (search->fragments.items[i].has_conversation)
-            search_add(search, search->fragments.items[i].conversation);
-        else
-            unplaced++;
-    }
-    if (unplaced)
+    bool goes_on = event_fragments_place(&search->fragments, take_conversation, search) &&
+                   ++search->placing_passes < GPUCAP_MAX_IP_LAYERS;
+    search->has_placed_fragments = !goes_on;
+    if (!goes_on && search->fragments.count)
         log_warning("%zu of the events are of datagrams whose first fragment was not found; "
-                    "they give only the other fragments, and no conversation",
-                    unplaced);
-    search->has_placed_fragments = true;
+                    "they give any other fragments that are stored, and no conversation",
+                    search->fragments.count);
     make_keys(search);
 }
 
 bool search_end_pass(struct search *search)
 {
-    bool is_placing = search->fragments.count && !search->has_placed_fragments;
+    bool is_placing = search_is_placing(search);
     if (is_placing)
         place_fragments(search);
     return datagrams_end_pass(&search->datagrams) || is_placing;
@@ -174,7 +173,7 @@ void search_tell_missing(const struct search *search)
 void search_clear(struct search *search)
 {
     free(search->conversations);
-    free(search->fragments.items);
+    event_fragments_clear(&search->fragments);
     free(search->keys);
     pcap_freecode(&search->program);
     free(search->query.clauses);

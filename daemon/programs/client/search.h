@@ -21,6 +21,7 @@ struct search {
     /* From search_prepare on. */
     uint64_t *keys; /* an index's, for the conversations and the fragments */
     bool has_placed_fragments;
+    unsigned placing_passes;
     struct bpf_program program;
     struct query query;
     struct datagrams datagrams;
@@ -34,6 +35,13 @@ static inline bool search_is_by_conversation(const struct search *search)
 static inline bool search_is_empty(const struct search *search)
 {
     return !search_is_by_conversation(search) && !search->inner;
+}
+
+/* Whether this pass is to find the conversations of events' fragments, and so needs all fragments.
+ */
+static inline bool search_is_placing(const struct search *search)
+{
+    return search->fragments.count && !search->has_placed_fragments;
 }
 
 void search_add(struct search *search, struct community_id id);
