@@ -173,10 +173,11 @@ static enum presence send(struct put *put, struct error *error)
 }
 
 int s3_has(struct s3_client *client, const char *key, const struct s3_content *content,
-           struct error *error)
+           bool *is_hidden, struct error *error)
 {
     struct put put = {client, key, .content = content};
     enum presence presence = look(&put, error);
+    *is_hidden = presence == PRESENCE_HIDDEN;
     free(put.reply.body.data);
     return presence == PRESENCE_FAILED ? -1 : presence == PRESENCE_SAME;
 }

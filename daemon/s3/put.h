@@ -11,9 +11,10 @@ struct s3_content {
     const char *id; /* the same for the same content; the object keeps it */
 };
 
-/* Returns 1 if the store shows that it has that content there, and otherwise 0. */
+/* Returns 1 if the store shows that it has that content there, and otherwise 0. `*is_hidden` says
+ * whether it has refused to tell. */
 int s3_has(struct s3_client *client, const char *key, const struct s3_content *content,
-           struct error *error);
+           bool *is_hidden, struct error *error);
 
 /* Returns 1 once the store has that content there, whether or not it had before, and 0 if another
  * object has the key. */

@@ -258,13 +258,57 @@ def test_files_that_wait_are_uploaded_after_reloads_change_the_path(service, mem
     assert_uploaded(store, paths)
 
 
-def test_a_stop_tells_of_files_that_wait_under_an_earlier_path(service, memif, store):
-    service.start(memif, **uploading(rotate_size="10K"))
+def test_files_that_wait_under_an_earlier_path_outlast_a_kill(service, memif, store):
+    service.start(memif, sensor="a", **uploading(rotate_size="10K"))
     store.kill()
     service.deliver(memif, packets.series(25, size=1000))
-    service.reload(**uploading("other.pcap", rotate_size="10K"))
+    keys = dict(sensor="a", **uploading("other.pcap", rotate_size="10K"))
+    service.reload(**keys)
     service.wait_for(lambda: counts(service)["upload_backlog"] == 3, "the backlog")
-    assert '3 files of capture "all" have not been uploaded, such as' in service.stop().stderr
+    service.stop(-signal.SIGKILL, signal.SIGKILL)
+    memif.disconnect()
+    store.start()
+    service.start(memif, **keys)
+    wait_until_uploaded(service, 3)
+    service.stop()
+    assert_uploaded(store, sorted(service.folder.glob("*_0*.pcap")))
+    assert len(files(service.folder)) == 3 and not list(service.folder.glob(".*.leftovers"))
+
+
+@pytest.mark.parametrize("fate", ["moved aside", "removed"])
+def test_a_file_that_takes_a_waiting_ones_name_is_not_uploaded(service, memif, store, fate):
+    service.start(memif, sensor="a", **uploading("first.pcap"))
+    store.kill()
+    service.deliver(memif, packets.series(5))
+    keys = dict(sensor="a", **uploading("second.pcap"))
+    service.reload(**keys)
+    service.wait_for(lambda: counts(service)["upload_backlog"] == 1, "the backlog")
+    if fate == "removed":
+        (service.folder / "first.pcap").unlink()
+    keys["captures"] += [dict(name="private", path="first.pcap")]
+    keys["rules"] = [dict(name="all", match="arp", to=["all"]), dict(name="rest", to=["private"])]
+    service.reload(**keys)
+    service.deliver(memif, packets.series(7, size=200))
+    store.start()
+    warned = "first.pcap was waiting for upload, and has been removed" in service.stop().stderr
+    stored = [each.data for content in store.contents(store.files())
+              for each in pcap.decode(content).records]
+    assert warned == (fate == "removed")
+    # An attempt that had the file open may still succeed.
+    assert stored == packets.series(5) or (warned and not stored)
+
+
+def test_wrong_credentials_do_not_make_it_forget_an_earlier_sensor(service, store, capture):
+    keys = uploading(rotate_size="1G")
+    record(service, store, capture(packets.series(10)), sensor="a", **keys)
+    (begun,) = store.files()
+    store.ask("DELETE", str(index_of(Path(begun))))
+    forget_uploads(files(service.folder))
+    for secret, status in ("mistyped", 1), (s3.SECRET, 0):
+        service.gpucap.environment["AWS_SECRET_ACCESS_KEY"] = secret
+        record(service, store, capture([]), status=status, sensor="b", **keys)
+    assert [key for key in store.files() if Path(key).name == Path(begun).name] == [begun]
+    assert str(index_of(Path(begun))) in store.keys()
 
 
 def test_a_commands_copy_is_not_uploaded_once_its_original_has_gone(service, memif, store):

@@ -108,24 +108,31 @@ static char *key_of(const struct upload *upload, unsigned attempt, bool is_index
     return key;
 }
 
+static void note_sensor(const struct upload *upload)
+{
+    fsetxattr(upload->fd, SENSOR_ATTRIBUTE, upload->sensor, strlen(upload->sensor), 0);
+}
+
 /* A file that reached the store just before the sensor was renamed is finished under the old name.
- * Under both, a search would give its packets twice. */
+ * Under both, a search would give its packets twice. A store that will not tell may have refused
+ * the credentials, so the old name stays on the file until the store has taken it. */
 static int choose_sensor(struct upload *upload, const struct s3_content *file, struct error *error)
 {
     char *earlier = upload->earlier_sensor;
     int found = 0;
+    bool is_hidden = false;
     if (fgetxattr(upload->fd, SENSOR_ATTRIBUTE, earlier, SENSOR_MOST_BYTES) > 0 &&
         strcmp(earlier, upload->sensor) != 0 && sensor_check(earlier, error) == 0) {
         char *key = key_of(upload, 0, false);
         char *whole = text_format("%s/%s", earlier, key);
-        found = s3_has(upload->client, whole, file, error);
+        found = s3_has(upload->client, whole, file, &is_hidden, error);
         free(whole);
         free(key);
     }
     if (found)
         upload->sensor = earlier;
-    else
-        fsetxattr(upload->fd, SENSOR_ATTRIBUTE, upload->sensor, strlen(upload->sensor), 0);
+    else if (!is_hidden)
+        note_sensor(upload);
     return MIN(found, 0);
 }
 
@@ -142,8 +149,10 @@ static int put_both(struct upload *upload, struct error *error)
     int result = manifest_encode(&upload->manifest, index.fd, index.file_bytes, &index.rest, error);
     for (unsigned attempt = 0; result == 0 && attempt < ATTEMPTS; attempt++) {
         result = put(upload->client, upload->sensor, key_of(upload, attempt, false), &file, error);
-        if (result > 0 &&
-            put(upload->client, upload->sensor, key_of(upload, attempt, true), &index, error) < 0)
+        if (result <= 0)
+            continue;
+        note_sensor(upload);
+        if (put(upload->client, upload->sensor, key_of(upload, attempt, true), &index, error) < 0)
             result = -1;
     }
     free(index.rest.data);

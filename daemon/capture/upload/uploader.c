@@ -51,7 +51,7 @@ struct uploader {
     bool is_last;          /* likewise */
     uint64_t done_through; /* the files up to this number need no look until then */
     uint64_t look_ns;
-    struct paths backlog; /* once it is the last */
+    struct paths backlog; /* entries for leftovers.h, once it is the last */
     uint64_t counted_ns;
     uint32_t counted_ticket;
     struct losses told;
@@ -113,7 +113,7 @@ static size_t survey(struct uploader *uploader, const struct listing *listing,
         files += state >= STATE_BUSY;
         bytes += state >= STATE_BUSY ? file->size_bytes : 0;
         if (state >= STATE_BUSY && uploader->is_last)
-            paths_append(&uploader->backlog, file->path);
+            leftovers_note(&uploader->backlog, file->path);
         if (state == STATE_READY && ready)
             ready[ready_count++] = file;
     }
@@ -124,12 +124,20 @@ static size_t survey(struct uploader *uploader, const struct listing *listing,
     return ready_count;
 }
 
+static void add_leftovers(struct uploader *uploader, struct listing *listing)
+{
+    leftovers_list(&uploader->leftovers, uploader->capture, listing);
+    /* After a reload, the list may be its heir's. */
+    if (uploader->in_force)
+        leftovers_save(&uploader->leftovers, uploader->capture);
+}
+
 static void recount(struct uploader *uploader)
 {
     struct listing listing;
     uploader->counted_ticket = doorbell_ticket(&uploader->store->closings);
     listing_make(&listing, uploader->capture, &(struct error){0});
-    leftovers_list(&uploader->leftovers, uploader->capture, &listing);
+    add_leftovers(uploader, &listing);
     survey(uploader, &listing, NULL);
     listing_clear(&listing);
 }
@@ -229,7 +237,7 @@ static bool run_round(struct uploader *uploader)
     }
     if (listing_make(&uploader->listing, uploader->capture, &error))
         note_failure(uploader, "some files", &error);
-    leftovers_list(&uploader->leftovers, uploader->capture, &uploader->listing);
+    add_leftovers(uploader, &uploader->listing);
     uploader->ready = must(calloc(uploader->listing.count + 1, sizeof(struct listed *)));
     uploader->ready_count = survey(uploader, &uploader->listing, uploader->ready);
     if (uploader->is_last || !uploader->told_ns || clock_now() - uploader->told_ns >= LOSS_PAUSE_NS)
@@ -348,16 +356,16 @@ void uploader_inherit(struct uploader *uploader, struct uploader *earlier)
 static void warn_of_backlog(const struct uploader *uploader)
 {
     size_t count = uploader->backlog.count;
-    size_t astray = uploader->in_force ? MIN(uploader->leftovers.taken.count, count) : count;
-    if (count > astray)
+    if (count && uploader->in_force && !uploader->leftovers.is_unsaved)
         log_warning(
-            "%zu files of capture \"%s\" have not been uploaded; the next start will see to it",
-            count - astray, uploader->capture->name);
-    if (astray)
+            "%zu files of capture \"%s\" have not been uploaded; the next start will see to "
+            "it, if the capture keeps its path",
+            count, uploader->capture->name);
+    else if (count)
         log_warning(
             "%zu files of capture \"%s\" have not been uploaded, such as %s; they will be only if "
             "their names fit a capture that has upload",
-            astray, uploader->capture->name, uploader->backlog.items[count - 1]);
+            count, uploader->capture->name, leftover_path(uploader->backlog.items[count - 1]));
 }
 
 void uploader_free(struct uploader *uploader)
