@@ -23,7 +23,11 @@ install(FILES systemd/gpucap-nvidia.service DESTINATION lib/systemd/system)
 install(FILES systemd/gpucap.sysusers DESTINATION lib/sysusers.d RENAME gpucap.conf)
 install(FILES README.md CHANGELOG.md LICENSE DESTINATION share/doc/gpucap)
 install(DIRECTORY docs DESTINATION share/doc/gpucap PATTERN man EXCLUDE)
-foreach(section 1 5 8)
+foreach(program gpucap gpucapd gpucapctl)
+  install(FILES scripts/completion.bash DESTINATION share/bash-completion/completions
+          RENAME ${program})
+endforeach()
+foreach(section 1 5 7 8)
   install(DIRECTORY docs/man/ DESTINATION share/man/man${section}
           FILES_MATCHING PATTERN *.${section})
 endforeach()

@@ -3,12 +3,15 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <spawn.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/credentials.h"
 #include "base/signals.h"
 
 #define OUTPUT_FD 3
@@ -55,4 +58,52 @@ enum subprocess_end subprocess_run(void (*work)(FILE *out, const void *context),
     }
     close(ends[0]);
     return outcome;
+}
+
+bool subprocess_can_find(const char *program)
+{
+    const char *search = strchr(program, '/') ? "." : getenv("PATH");
+    char *folders = text_copy(search ? search : "/bin:/usr/bin");
+    bool found = false;
+    for (char *rest = folders, *folder; !found && (folder = strsep(&rest, ":"));) {
+        char *path = file_join(*folder ? folder : ".", program);
+        found = access(path, X_OK) == 0;
+        free(path);
+    }
+    free(folders);
+    return found;
+}
+
+int subprocess_start(char *const words[], const int fds[4], pid_t *pid)
+{
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    if (fds[STDIN_FILENO] < 0)
+        posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    for (int i = 0; i < 4; i++)
+        if (fds[i] >= 0)
+            posix_spawn_file_actions_adddup2(&actions, fds[i], i);
+    posix_spawn_file_actions_addclosefrom_np(&actions, fds[3] < 0 ? 3 : 4);
+    posix_spawnattr_t attributes;
+    sigset_t signals;
+    posix_spawnattr_init(&attributes);
+    sigemptyset(&signals);
+    /* Or a terminal with tostop would halt it at its first line. */
+    if (isatty(fds[STDOUT_FILENO]))
+        sigaddset(&signals, SIGTTOU);
+    posix_spawnattr_setsigmask(&attributes, &signals);
+    sigaddset(&signals, SIGPIPE);
+    sigaddset(&signals, SIGXFSZ);
+    posix_spawnattr_setsigdefault(&attributes, &signals);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK |
+                                              POSIX_SPAWN_SETSIGDEF);
+    /* For this thread only. The program has no need of the right to capture. */
+    prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_CLEAR_ALL, 0, 0, 0);
+    struct paths environment = credentials_environment();
+    int result = posix_spawnp(pid, words[0], &actions, &attributes, words,
+                              environment.count ? environment.items : (char *[]){NULL});
+    paths_clear(&environment);
+    posix_spawnattr_destroy(&attributes);
+    posix_spawn_file_actions_destroy(&actions);
+    return result;
 }

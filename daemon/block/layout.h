@@ -32,6 +32,14 @@ SAME_PLACE(OpenNet_PacketInfo, mSendTo, gpucap_info, send_to, 0);
 SAME_PLACE(OpenNet_PacketInfo, mOffset_byte, gpucap_info, offset, 4);
 SAME_PLACE(OpenNet_PacketInfo, mSize_byte, gpucap_info, size, 8);
 
+/* In the arena, an info's send_to holds the packet's origin: its interface, and this bit. */
+#define ORIGIN_OUTGOING 0x80000000u
+
+static inline uint32_t info_interface(const struct gpucap_info *info)
+{
+    return info->send_to & ~ORIGIN_OUTGOING;
+}
+
 /* The size of a block of `count` packets whose bytes end at `packets_end`. */
 static inline size_t block_size(size_t packets_end, size_t count)
 {

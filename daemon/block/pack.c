@@ -20,7 +20,7 @@ INLINE size_t add_with(copy_function *copy, struct block_builder *builder,
     uint8_t *base = builder->base;
     uint32_t cursor = builder->cursor;
     uint32_t limit = builder->limit;
-    uint32_t interface = builder->interface;
+    uint32_t origin = builder->origin;
     size_t first = builder->count;
     size_t taken = 0;
     count = MIN(count, BLOCK_PACKETS - first);
@@ -33,7 +33,7 @@ INLINE size_t add_with(copy_function *copy, struct block_builder *builder,
         look_ahead_pass(&ahead, packet.size);
         copy(base + cursor, packet.data, packet.size);
         builder->infos[first + taken] =
-            (struct gpucap_info){interface, cursor, packet.size, packet.wire_length};
+            (struct gpucap_info){origin, cursor, packet.size, packet.wire_length};
         builder->times[first + taken] = packet.time_ns;
         cursor = end;
     }

@@ -12,7 +12,7 @@ struct block_builder {
     uint32_t cursor; /* where the next packet goes */
     uint32_t limit;  /* the finished block must fit in this */
     uint32_t count;
-    uint32_t interface; /* of the next packets. In the arena, an info's send_to holds it. */
+    uint32_t origin; /* of the next packets; see layout.h */
     struct gpucap_info infos[BLOCK_PACKETS] CACHE_ALIGNED;
     uint64_t times[BLOCK_PACKETS];
 };

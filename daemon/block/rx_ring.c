@@ -121,7 +121,7 @@ void rx_ring_switch(struct rx_ring *rx_ring, uint32_t interface, uint32_t link_n
 {
     if (link_number != rx_ring->link_number)
         rx_ring_seal(rx_ring);
-    rx_ring->builder.interface = interface;
+    rx_ring->builder.origin = interface;
     rx_ring->link_number = link_number;
     rx_ring->link_type = link_type;
 }

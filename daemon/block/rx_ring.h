@@ -70,6 +70,13 @@ void rx_ring_free(struct rx_ring *rx_ring);
 void rx_ring_switch(struct rx_ring *rx_ring, uint32_t interface, uint32_t link_number,
                     uint32_t link_type);
 
+/* Producer. Whether the next packets were sent by this host. */
+static inline void rx_ring_set_outgoing(struct rx_ring *rx_ring, bool is_outgoing)
+{
+    rx_ring->builder.origin =
+        (rx_ring->builder.origin & ~ORIGIN_OUTGOING) | (is_outgoing ? ORIGIN_OUTGOING : 0);
+}
+
 /* Producer. Copies packets in; those that cannot be are counted by cause. */
 void rx_ring_put(struct rx_ring *rx_ring, const struct packet *packets, size_t count);
 

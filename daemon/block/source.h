@@ -9,8 +9,9 @@ struct source {
     const struct source_ops *ops;
     struct link link;
     unsigned queue_count;
-    bool in_cache;  /* it is slow enough that its blocks are better left in cache */
-    bool is_urgent; /* its ring may last less than the scheduler gives another thread */
+    bool has_direction; /* it marks the packets that the host has sent */
+    bool in_cache;      /* it is slow enough that its blocks are better left in cache */
+    bool is_urgent;     /* its ring may last less than the scheduler gives another thread */
 };
 
 struct source_ops {

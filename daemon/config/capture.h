@@ -27,6 +27,7 @@ struct capture_settings {
     bool unbuffered;
     bool comments;
     bool strip;
+    bool for_tcpdump; /* which prints it */
     /* A service's: files are named as pattern.h says, indexed, and never overwritten. Otherwise
      * they are named and overwritten as by tcpdump. */
     bool preserving;
@@ -62,6 +63,12 @@ int capture_check_address(const char *path, struct error *error);
 static inline uint32_t capture_snaplen(const struct capture_settings *capture, uint32_t given)
 {
     return capture->snaplen ? MIN(capture->snaplen, given) : given;
+}
+
+/* Whether what comes of it is lines of text. */
+static inline bool capture_prints(const struct capture_settings *capture)
+{
+    return capture->format == FORMAT_TEXT || capture->for_tcpdump;
 }
 
 static inline unsigned capture_stripes(const struct capture_settings *capture)

@@ -22,7 +22,7 @@ const char *const backend_names[] = {"auto", "cuda", "cpu", "opencl", NULL};
 const char *const list_names[] = {"addresses", "domains", "strings", "regexes", "indicators", NULL};
 
 const struct port_settings port_defaults = {
-    .transmit_queues = 1, .receive = true, .promiscuous = true};
+    .transmit_queues = 1, .dlt = DLT_OF_DEVICE, .receive = true, .promiscuous = true};
 
 struct settings *settings_new(void)
 {

@@ -91,6 +91,14 @@ enum timestamps {
     TIMESTAMPS_NIC,
 };
 
+enum direction {
+    DIRECTION_BOTH,
+    DIRECTION_IN,
+    DIRECTION_OUT,
+};
+
+#define DLT_OF_DEVICE (-1)
+
 struct port_settings {
     char *name;
     char *device;
@@ -98,6 +106,10 @@ struct port_settings {
     unsigned transmit_queues;
     unsigned mtu; /* 0 is the most that the device allows */
     enum timestamps timestamps;
+    enum direction direction;
+    int dlt;             /* or DLT_OF_DEVICE */
+    uint64_t ring_bytes; /* the least that a kernel interface's main ring has */
+    bool immediate;
     bool receive;
     bool promiscuous;
     bool strip;
@@ -203,6 +215,7 @@ struct settings {
     char *eal;             /* more EAL arguments, between spaces */
     char *user;            /* to become, once the ports are open; may be NULL */
     struct paths inputs;   /* capture files that are read in place of the ports */
+    bool reads_in_turn;    /* rather than merging them by time */
     char *input;           /* what messages call those; NULL if there are none */
 
     /* A service reloads, raises events, and outlives a failed filter or destination. */

@@ -204,7 +204,8 @@ static void send_copy(const struct passage *passage, const struct copy *copy)
     uint32_t groups = copy->sinks & passage->policy->group_sinks;
     unsigned arrival = orphan ? orphan->queue : view->queue;
     struct packet_metadata metadata = {
-        copy->rules, orphan ? orphan->interface : view->infos[passage->pick->index].send_to,
+        copy->rules,
+        orphan ? orphan->interface : info_interface(&view->infos[passage->pick->index]),
         orphan || is_edited(passage, &copy->packet) ? 0
                                                     : view_inner_frame(view, passage->pick->index)};
     if (groups)

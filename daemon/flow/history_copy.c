@@ -97,7 +97,7 @@ static void make_header(struct history_ring *history, struct held *header,
     header->barred = link->barred;
     header->wire_length = info->wire_length;
     header->gap = link->gap;
-    header->interface = (uint16_t)info->send_to;
+    header->interface = (uint16_t)info_interface(info);
     header->copy_of =
         view->earlier ? number_port_set(history, view_earlier(view, index)->ports) : 0;
     header->port = (uint8_t)view->port;

@@ -73,7 +73,7 @@ struct orphan *orphans_add(struct orphans *orphans, const struct flow_key *name,
     orphan->clock_ns = item->clock_ns;
     orphan->port = view->port;
     orphan->queue = view->queue;
-    orphan->interface = view->infos[item->index].send_to;
+    orphan->interface = info_interface(&view->infos[item->index]);
     orphan->number = item->number;
     orphan->epoch = view->plan->epoch;
     orphan->met =

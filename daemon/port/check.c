@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "block/link.h"
 #include "port/device.h"
 #include "port/dpdk/driver.h"
 #include "port/dpdk/xdp.h"
@@ -40,6 +41,10 @@ static int check_port(const struct settings *settings, unsigned index, struct er
         return -1;
     if (kind == DEVICE_KERNEL)
         return kernel_check(port, use, error);
+    if (port->direction == DIRECTION_OUT)
+        return fail_usage(error, "-Q out is for a kernel interface: DPDK sees only what arrives");
+    if (port_expected_dlt(port) != DLT_EN10MB)
+        return fail_usage(error, "a DPDK port has only the link type EN10MB");
     if (kind == DEVICE_XDP)
         return xdp_check(port, error);
     if (check_name_is_free(settings, index, error))

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/signals.h"
+#include "block/link.h"
 #include "config/run_policy.h"
 #include "port/check.h"
 #include "port/device.h"
@@ -28,7 +29,7 @@ struct port_use port_use_of(const struct settings *settings, unsigned index)
         .receives = receives,
         .transmits = settings_port_transmits(settings, index),
         .may_transmit = settings_port_transmits(settings, index) || run.is_lasting,
-        .prompt = forwards || run.is_lasting,
+        .prompt = forwards || run.is_lasting || settings->ports[index].immediate,
         .spins = settings->idle == IDLE_POLL,
         .is_blocking = run.is_blocking,
         .resumes = settings->service || !receives,
@@ -156,9 +157,34 @@ int port_open_transmit(struct port *port, struct error *error)
     return 0;
 }
 
-int port_expected_dlt(const char *device)
+int port_expected_dlt(const struct port_settings *port)
 {
-    return device_kind(device) == DEVICE_KERNEL ? kernel_expected_dlt(device) : DLT_EN10MB;
+    if (port->dlt != DLT_OF_DEVICE)
+        return port->dlt;
+    return device_kind(port->device) == DEVICE_KERNEL ? kernel_expected_dlt(port->device)
+                                                      : DLT_EN10MB;
+}
+
+bool port_has_direction(const struct port_settings *port)
+{
+    return device_kind(port->device) == DEVICE_KERNEL;
+}
+
+int port_list_link_types(const struct port_settings *port, FILE *out, struct error *error)
+{
+    int *dlts = NULL;
+    int count =
+        device_kind(port->device) == DEVICE_KERNEL ? rings_list_dlts(port, &dlts, error) : 1;
+    if (count < 0)
+        return fail_within(error, "%s", port->device);
+    fprintf(out, "Data link types for %s (use option -y to set):\n", port->device);
+    for (int i = 0; i < count; i++) {
+        struct link link = {.dlt = dlts ? dlts[i] : DLT_EN10MB};
+        fprintf(out, "  %s (%s)\n", link_name(&link),
+                pcap_datalink_val_to_description_or_dlt(link.dlt));
+    }
+    pcap_free_datalinks(dlts);
+    return 0;
 }
 
 static void rest(struct port *port, struct rx_ring *rx_ring)

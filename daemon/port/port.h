@@ -1,6 +1,8 @@
 /* A live port, which may be a source, a sink or both. */
 #pragma once
 
+#include <stdio.h>
+
 #include "block/sink.h"
 #include "block/source.h"
 #include "config/settings.h"
@@ -10,7 +12,7 @@ struct port_use {
     bool receives;
     bool transmits;    /* from the start */
     bool may_transmit; /* then, or after a reload */
-    bool prompt;       /* what it receives may be forwarded, and should not linger */
+    bool prompt;       /* what it receives should not linger, as when it may be forwarded */
     bool spins;        /* receive never sleeps */
     bool is_blocking;  /* transmit may wait, because the packets come from a file */
     bool resumes;      /* the run goes on if the device is lost, and waits for it to return */
@@ -88,7 +90,13 @@ int port_open_transmit(struct port *port, struct error *error);
 unsigned port_line_rate(struct port *port);
 
 /* The link type that the device would have, learnt without opening it. */
-int port_expected_dlt(const char *device);
+int port_expected_dlt(const struct port_settings *port);
+
+/* Whether it would tell the packets that the host sends from those that it receives. */
+bool port_has_direction(const struct port_settings *port);
+
+/* As tcpdump's -L does. */
+int port_list_link_types(const struct port_settings *port, FILE *out, struct error *error);
 
 /* The source of every port. While the device is lost it keeps the rx ring's time moving. */
 extern const struct source_ops port_source_ops;

@@ -93,9 +93,9 @@ int main(int count, char *arguments[])
     struct request request = {.socket = DEFAULT_CONTROL_PATH, .selection.pcapng = true};
     struct error error;
     char *words = NULL;
-    int result =
-        options_parse(&(struct command_line){usage, "", &OPTION_TABLE(rows, &request), 1, NULL},
-                      count, arguments, &words, &error);
+    int result = options_parse(
+        &(struct command_line){usage, "", &OPTION_TABLE(rows, &request), .table_count = 1}, count,
+        arguments, &words, &error);
     free(words);
     if (result)
         return (int)options_conclude(result, STATUS_OK, &error);

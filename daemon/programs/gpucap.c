@@ -29,13 +29,14 @@ static int dump_expression(const struct command *command, struct error *error)
     const struct settings *settings = command->settings;
     const char *text = settings->rules[0].match;
     struct reader *reader = NULL;
-    int dlt = settings->port_count ? port_expected_dlt(settings->ports[0].device) : DLT_EN10MB;
-    if (settings->input && !(reader = reader_open(&settings->inputs, error)))
+    int dlt = settings->port_count ? port_expected_dlt(&settings->ports[0]) : command->dump_dlt;
+    if (settings->input && !(reader = reader_open(&settings->inputs, false, error)))
         return -1;
     struct bpf_program program;
-    int result = expression_compile(text ? text : "",
-                                    reader ? reader_catalog(reader)->kinds[0].handle : NULL, dlt,
-                                    &program, error);
+    int result = reader
+                     ? expression_compile(text ? text : "", reader_catalog(reader)->kinds[0].handle,
+                                          dlt, &program, error)
+                     : expression_compile_directed(text ? text : "", dlt, &program, error);
     if (result == 0) {
         bpf_dump(&program, command->dump_level);
         pcap_freecode(&program);
@@ -69,7 +70,7 @@ static int open_events(const struct settings *settings, struct event_log *event_
     struct event_file *file = NULL;
     if (path && (strcmp(path, "-") == 0 || file_is_open_as(path, STDOUT_FILENO))) {
         const struct capture_settings *capture = &settings->captures[0];
-        if (settings->capture_count && capture->format != FORMAT_TEXT &&
+        if (settings->capture_count && !capture_prints(capture) &&
             (strcmp(capture->path, "-") == 0 || file_is_open_as(capture->path, STDOUT_FILENO)) &&
             strcmp(path, "/dev/null") != 0)
             return fail_usage(error, "--events and -w cannot both go to standard output");
@@ -104,19 +105,39 @@ static void await_writers(const struct settings *settings)
     paths_clear(&files);
 }
 
-static enum status finish(struct pipeline *pipeline, struct event_log *event_log)
+static bool conclude_printing(struct command *command, struct pipeline *pipeline)
+{
+    struct error error;
+    int result = printer_finish(&command->printer, &error);
+    if (command->counts) {
+        struct stats stats;
+        pipeline_stats(pipeline, &stats);
+        int fd = place_open_stdout();
+        if (dprintf(fd, "%" PRIu64 " packet%s\n", stats.kept, stats.kept == 1 ? "" : "s") < 0)
+            result = fail_errno(&error, "cannot write standard output");
+        close(fd);
+    }
+    if (result)
+        error_report(&error);
+    return result == 0;
+}
+
+static enum status finish(struct command *command, struct pipeline *pipeline,
+                          struct event_log *event_log)
 {
     enum status status = pipeline_finish(pipeline);
     bool has_all_events = event_log_finish(event_log, pipeline);
+    bool has_printed = conclude_printing(command, pipeline);
     if (sanitizer_count())
         log_error("--sanitize found %" PRIu64 " bad accesses", sanitizer_count());
-    return sanitizer_count() || !has_all_events ? STATUS_FAILURE : status;
+    return sanitizer_count() || !has_all_events || !has_printed ? STATUS_FAILURE : status;
 }
 
-static enum status capture(const struct command *command, struct event_log *event_log)
+static enum status capture(struct command *command, struct event_log *event_log)
 {
     struct settings *settings = command->settings;
-    bool prints = settings->capture_count && settings->captures[0].format == FORMAT_TEXT;
+    bool prints =
+        settings->capture_count && capture_prints(&settings->captures[settings->capture_count - 1]);
     bool show_progress = isatty(STDERR_FILENO) && !(prints && isatty(STDOUT_FILENO));
     struct error error;
     struct stats_file stats;
@@ -126,16 +147,22 @@ static enum status capture(const struct command *command, struct event_log *even
         return error_report(&error);
     place_claim_stdout(settings);
     worker_process_inside = worker_run_inside;
-    struct pipeline *pipeline = pipeline_open(settings, NULL, &error);
+    struct pipeline *pipeline =
+        printer_open(&command->printer, &error) ? NULL : pipeline_open(settings, NULL, &error);
     if (!pipeline || pipeline_start(pipeline, &error)) {
         stats_file_abandon(&stats);
         pipeline_free(pipeline);
         return error_report(&error);
     }
     pipeline_announce(pipeline);
+    /* With no tcpdump, the capture fails at its first write, and ends the run like any other. */
+    bool has_printer = printer_start(&command->printer, &error) == 0;
+    if (!has_printer)
+        error_report(&error);
     watch_to_the_end(pipeline, event_log, show_progress);
-    enum status status =
-        stats_file_conclude(&stats, pipeline, !settings->input, finish(pipeline, event_log));
+    enum status status = finish(command, pipeline, event_log);
+    status = stats_file_conclude(&stats, pipeline, !settings->input,
+                                 has_printer ? status : STATUS_FAILURE);
     pipeline_free(pipeline);
     return status;
 }
@@ -153,6 +180,8 @@ int main(int count, char *arguments[])
         signals_catch();
         if (command.list_devices)
             result = device_list(stdout, &error);
+        else if (command.list_link_types)
+            result = port_list_link_types(&command.settings->ports[0], stdout, &error);
         else if (command.dump_level)
             result = dump_expression(&command, &error);
         else if (command.check)
@@ -162,5 +191,6 @@ int main(int count, char *arguments[])
         event_log_clear(&event_log);
     }
     settings_free(command.settings);
+    printer_clear(&command.printer);
     return (int)options_conclude(result, status, &error);
 }

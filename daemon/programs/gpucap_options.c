@@ -3,12 +3,15 @@
 #include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/file.h"
-#include "config/units.h"
 #include "port/device.h"
+#include "programs/input_options.h"
 #include "programs/output_options.h"
+#include "programs/print_options.h"
 #include "programs/shared_options.h"
+#include "programs/tcpdump_options.h"
 #include "rules/expression.h"
 
 static const char usage[] =
@@ -35,28 +38,14 @@ static const char notes[] =
 /* What was typed, before it is made into ports, a capture and a rule. */
 struct typed {
     struct command *command;
-    const char *device;
-    struct paths inputs;
+    struct input_options input; /* its port's transmit_queues is 0 unless given */
     struct output_options output;
+    struct print_options print;
     const char *expression_path;
     const char *forwards[MAX_SINKS];
     unsigned forward_count;
     struct ids_options ids;
-    struct port_settings port; /* with no name or device; transmit_queues is 0 unless given */
 };
-
-OPTION_HANDLER(set_device, struct typed)
-{
-    return option_set_once(&self->device, typed, value, error);
-}
-
-OPTION_HANDLER(set_input, struct typed)
-{
-    if (option_add(&self->inputs, typed, value, error))
-        return -1;
-    settings_add_input(self->command->settings, value);
-    return 0;
-}
 
 OPTION_HANDLER(set_expression_path, struct typed)
 {
@@ -89,6 +78,12 @@ OPTION_HANDLER(set_list, struct typed)
     return 0;
 }
 
+OPTION_HANDLER(set_list_link_types, struct typed)
+{
+    self->command->list_link_types = true;
+    return 0;
+}
+
 OPTION_HANDLER(add_dump, struct typed)
 {
     self->command->dump_level++;
@@ -101,12 +96,6 @@ OPTION_HANDLER(set_check, struct typed)
     return 0;
 }
 
-static const struct option_row input_rows[] = {
-    {.help = "Input:"},
-    {'i', "interface", "DEVICE", "capture from this device, by name or by -D's number", set_device},
-    {'r', NULL, "FILE", "read a capture file, or several by time; - is standard input", set_input},
-};
-
 static const struct option_row run_rows[] = {
     {'F', NULL, "FILE", "read the expression from a file", set_expression_path},
 };
@@ -117,9 +106,6 @@ static const struct option_row forward_rows[] = {
 
 static const struct option_row result_rows[] = {
     {0, "stats-json", "FILE", "write the counts as JSON at the end", set_stats_path},
-    {'n', NULL, NULL, NULL, NULL},
-    {'q', NULL, NULL, NULL, NULL},
-    {'v', NULL, NULL, NULL, NULL},
 };
 
 static const struct option_row debugging_rows[] = {
@@ -131,31 +117,11 @@ static const struct option_row debugging_rows[] = {
 static const struct option_row action_rows[] = {
     {.help = "Instead of capturing:"},
     {'D', "list-interfaces", NULL, "list the devices", set_list},
+    {'L', "list-data-link-types", NULL, "list the device's link types", set_list_link_types},
     {'d', NULL, NULL, "print the expression's BPF; also -dd and -ddd", add_dump},
     {0, "check", NULL, "compile the filter, and say what would stop or slow each device",
      set_check},
 };
-
-/* A number is a place in -D's list, and no device at all is the first there, as in tcpdump. */
-static int add_source_port(const struct typed *typed, struct error *error)
-{
-    const char *name = typed->device ? typed->device : "1";
-    uint64_t number;
-    char *device = parse_number("-i", name, 1, UINT32_MAX, &number, error)
-                       ? text_copy(name)
-                       : device_by_number(number, error);
-    struct port_settings *port =
-        device ? settings_add_port(typed->command->settings, device, device, error) : NULL;
-    free(device);
-    if (!port)
-        return -1;
-    struct port_settings wanted = typed->port;
-    wanted.name = port->name;
-    wanted.device = port->device;
-    wanted.transmit_queues = port->transmit_queues; /* the option is for --forward */
-    *port = wanted;
-    return 0;
-}
 
 /* Returns its index, or -1. */
 static int add_forward_port(const struct typed *typed, const char *device, struct error *error)
@@ -170,8 +136,8 @@ static int add_forward_port(const struct typed *typed, const char *device, struc
             return -1;
         port->receive = false;
     }
-    settings->ports[index].transmit_queues = MAX(typed->port.transmit_queues, 1);
-    settings->ports[index].strip = typed->port.strip;
+    settings->ports[index].transmit_queues = MAX(typed->input.port.transmit_queues, 1);
+    settings->ports[index].strip = typed->input.port.strip;
     return (int)index;
 }
 
@@ -196,10 +162,10 @@ static int apply_mtu(const struct typed *typed, struct error *error)
     bool has_nic = false;
     for (struct port_settings *port = settings->ports;
          port < settings->ports + settings->port_count; port++) {
-        port->mtu = device_kind(port->device) == DEVICE_PCI ? typed->port.mtu : 0;
+        port->mtu = device_kind(port->device) == DEVICE_PCI ? typed->input.port.mtu : 0;
         has_nic |= port->mtu;
     }
-    if (typed->port.mtu && !has_nic)
+    if (typed->input.port.mtu && !has_nic)
         return fail_usage(error, "--mtu is for a NIC that is given by its PCI address; for an "
                                  "interface, use ip link set");
     return 0;
@@ -210,20 +176,14 @@ static int check_combination(const struct typed *typed, const struct rule_settin
 {
     const struct command *command = typed->command;
     const char *input = command->settings->input;
-    if (input && typed->device)
-        return fail_usage(error, "-i and -r cannot be used together");
+    if (input && command->list_link_types)
+        return fail_usage(error, "-L is for a live device: a file has its own link type");
     if (input && rule->match &&
         fnmatch("+([! ]).pcap?(ng)?(.+([a-z0-9]))?( *)", rule->match, FNM_EXTMATCH) == 0)
         return fail_usage(error,
                           "\"%s\" is taken for the expression; give each file a -r of its own",
                           rule->match);
-    if (input && typed->port.queues > 1)
-        return fail_usage(error, "--queues is for a live device: a file is read in its own order");
-    if (input && typed->port.timestamps != TIMESTAMPS_HOST)
-        return fail_usage(error, "--timestamps is for a live device: a file has its own");
-    if (input && typed->port.transmit_queues > 1)
-        return fail_usage(error, "--transmit-queues is for a live device: a file keeps its order");
-    if (typed->port.transmit_queues && !typed->forward_count)
+    if (typed->input.port.transmit_queues && !typed->forward_count)
         return fail_usage(error, "--transmit-queues needs --forward");
     if (typed->expression_path && rule->match)
         return fail_usage(error, "give the expression either in words or with -F, not both");
@@ -234,8 +194,12 @@ static int check_combination(const struct typed *typed, const struct rule_settin
         if (outputs[i] && typed->expression_path &&
             file_is_same(outputs[i], typed->expression_path))
             return fail(error, "will not write %s: it is the expression's file", outputs[i]);
+        if (outputs[i] && typed->input.list_path &&
+            file_is_same(outputs[i], typed->input.list_path))
+            return fail(error, "will not write %s: it is the list of -V", outputs[i]);
     }
-    if (command->settings->user && typed->device && device_kind(typed->device) == DEVICE_XDP)
+    if (command->settings->user && typed->input.device &&
+        device_kind(typed->input.device) == DEVICE_XDP)
         return fail_usage(
             error, "-Z cannot be used with xdp:, since only root can give the interface back");
     if (typed->ids.balances && !typed->forward_count)
@@ -254,48 +218,112 @@ static int prepare_debugging(struct settings *settings, struct error *error)
     return 0;
 }
 
+static bool is_standard_output(const char *path)
+{
+    return strcmp(path, "-") == 0 ||
+           (strcmp(path, "/dev/null") != 0 && file_is_open_as(path, STDOUT_FILENO));
+}
+
+/* pcapng keeps every time exact. A file's packets go whole, since tcpdump's -s is not for files. */
+static int add_printer(struct typed *typed, struct error *error)
+{
+    struct settings *settings = typed->command->settings;
+    const struct capture_settings *given = &typed->output.capture;
+    if (typed->output.path && settings->rules[0].kernel)
+        return fail_usage(error, "--kernel chooses packets for either -w or --print, not both; use "
+                                 "-w - | tee FILE | tcpdump -r -");
+    struct capture_settings *capture =
+        settings_add_capture(settings, typed->output.path ? "print" : "output", "-", error);
+    if (!capture)
+        return -1;
+    capture->for_tcpdump = true;
+    capture->format = FORMAT_PCAPNG;
+    capture->snaplen = settings->input ? 0 : given->snaplen;
+    capture->strip = given->strip;
+    capture->unbuffered = given->unbuffered || typed->input.port.immediate;
+    if (given->nanoseconds)
+        paths_append(&typed->print.words, "--time-stamp-precision=nano");
+    /* Or an event could land in the middle of a line. */
+    if (capture->unbuffered || (settings->events && is_standard_output(settings->events)))
+        paths_append(&typed->print.words, "-l");
+    return printer_find(&typed->command->printer, &typed->print.words, error);
+}
+
+/* As in tcpdump, -w prints no packet without --print, and --count takes the place of the lines. */
+static int add_captures(struct typed *typed, struct rule_settings *rule, struct error *error)
+{
+    struct settings *settings = typed->command->settings;
+    struct output_options *output = &typed->output;
+    const struct print_options *print = &typed->print;
+    bool prints = print->needs_tcpdump && (output->path ? print->beside_file : !print->counts);
+    if ((prints || print->counts) && output->path && is_standard_output(output->path))
+        return fail_usage(error, "%s and -w cannot both go to standard output",
+                          prints ? "--print" : "--count");
+    output->capture.strip = typed->input.port.strip;
+    output->capture.unbuffered |= typed->input.port.immediate && !output->path;
+    if (print->counts && !output->path && !typed->forward_count)
+        *output = (struct output_options){"/dev/null", .pcapng = true};
+    if (((output->path || !(prints || typed->forward_count)) &&
+         output_options_apply(output, settings, error)) ||
+        (prints && add_printer(typed, error)))
+        return -1;
+    for (unsigned i = 0; i < settings->capture_count; i++)
+        if (rule_add_sink(settings, rule, (struct sink_ref){SINK_CAPTURE, i}, error))
+            return -1;
+    return 0;
+}
+
+static int apply(struct typed *typed, struct rule_settings *rule, struct error *error)
+{
+    struct command *command = typed->command;
+    struct settings *settings = command->settings;
+    if (input_options_settle(&typed->input, error) || check_combination(typed, rule, error) ||
+        (settings->debugging && prepare_debugging(settings, error)) ||
+        (typed->expression_path && expression_read(typed->expression_path, &rule->match, error)))
+        return -1;
+    rule->event = settings->events && !rule->kernel;
+    command->counts = typed->print.counts;
+    command->dump_dlt = typed->input.port.dlt == DLT_OF_DEVICE ? DLT_EN10MB : typed->input.port.dlt;
+    bool needs_port = typed->input.device || command->list_link_types ||
+                      !(settings->input || command->check || command->dump_level);
+    bool failed = (needs_port && input_options_add_port(&typed->input, error)) ||
+                  add_captures(typed, rule, error) || add_forwards(typed, rule, error) ||
+                  apply_mtu(typed, error);
+    return failed ? -1 : 0;
+}
+
 int command_parse(struct command *command, int count, char *arguments[], struct error *error)
 {
     struct settings *settings = settings_new();
     struct rule_settings *rule = settings_add_rule(settings, "filter", error);
-    struct typed typed = {.command = command, .port = port_defaults};
-    typed.port.transmit_queues = 0;
+    struct typed typed = {.command = command, .input = {settings, .port = port_defaults}};
+    typed.input.port.transmit_queues = 0;
     *command = (struct command){.settings = settings};
-    const struct option_parts parts = {settings, &typed.port, &typed.output.capture, rule};
+    const struct option_parts parts = {settings, &typed.input.port, &typed.output.capture, rule};
     const struct option_table tables[] = {
-        {OPTION_ROWS(input_rows), &typed, SECTION_INPUT, .parts = parts},
+        input_options(&typed.input, parts),
         {OPTION_ROWS(run_rows), &typed, SECTION_RUN, .parts = parts},
         output_options(&typed.output, parts),
         timing_options(&typed.output),
         {OPTION_ROWS(forward_rows), &typed, SECTION_FORWARD, .parts = parts},
         OPTION_TABLE(result_rows, &typed),
+        print_options(&typed.print),
         rotation_options(&typed.output),
         list_options(settings, rule),
         flow_options(settings),
-        ids_options(&typed.ids, settings, &typed.port),
+        ids_options(&typed.ids, settings, &typed.input.port),
         kernel_options(rule),
         {.section = SECTION_EVENTS, .parts = parts},
         OPTION_TABLE(debugging_rows, &typed),
         pipeline_options(settings),
         OPTION_TABLE(action_rows, &typed),
     };
-    int result = options_parse(&(struct command_line){usage, notes, tables, COUNT_OF(tables), NULL},
+    int result = options_parse(&(struct command_line){usage, notes, tables, COUNT_OF(tables),
+                                                      .tcpdump_options = tcpdump_options},
                                count, arguments, &rule->match, error);
-    paths_clear(&typed.inputs);
-    if (result || command->list_devices)
-        return result;
-    if (check_combination(&typed, rule, error) ||
-        (settings->debugging && prepare_debugging(settings, error)) ||
-        (typed.expression_path && expression_read(typed.expression_path, &rule->match, error)))
-        return -1;
-
-    typed.output.capture.strip = typed.port.strip;
-    rule->event = settings->events && !rule->kernel;
-    bool needs_port = typed.device || !(settings->input || command->check || command->dump_level);
-    if ((needs_port && add_source_port(&typed, error)) ||
-        ((typed.output.path || !typed.forward_count) &&
-         (output_options_apply(&typed.output, settings, error) ||
-          rule_add_sink(settings, rule, (struct sink_ref){SINK_CAPTURE, 0}, error))))
-        return -1;
-    return add_forwards(&typed, rule, error) || apply_mtu(&typed, error) ? -1 : 0;
+    if (result == 0 && !command->list_devices)
+        result = apply(&typed, rule, error);
+    paths_clear(&typed.input.files);
+    paths_clear(&typed.print.words);
+    return result;
 }

@@ -2,14 +2,20 @@
 #pragma once
 
 #include "config/settings.h"
+#include "programs/printer.h"
 
 struct command {
     struct settings *settings;
     const char *stats_path;
+    struct printer printer;
+    bool counts;
     bool list_devices;
+    bool list_link_types;
     bool check;
     int dump_level; /* the number of -d */
+    int dump_dlt;   /* for that, if there is no input */
 };
 
-/* Returns as options_parse does. The caller frees the settings, whatever the result. */
+/* Returns as options_parse does. The caller frees the settings and clears the printer, whatever the
+ * result. */
 int command_parse(struct command *command, int count, char *arguments[], struct error *error);

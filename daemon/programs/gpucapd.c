@@ -96,9 +96,9 @@ int main(int count, char *arguments[])
     struct command command = {0};
     struct error error;
     char *words = NULL;
-    int result =
-        options_parse(&(struct command_line){usage, notes, &OPTION_TABLE(rows, &command), 1, NULL},
-                      count, arguments, &words, &error);
+    int result = options_parse(
+        &(struct command_line){usage, notes, &OPTION_TABLE(rows, &command), .table_count = 1},
+        count, arguments, &words, &error);
     if (words)
         result = fail_usage(&error, "\"%s\" is not an option; the settings file follows -c", words);
     free(words);

@@ -1,20 +1,30 @@
 #include "programs/options.h"
 
 #include <assert.h>
+#include <ctype.h>
 #include <errno.h>
 #include <getopt.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/file.h"
+#include "base/spelling.h"
 
 #define MAX_OPTIONS 128
 #define FIRST_LONG_CODE 256
 #define HELP_COLUMN 30
 
+enum question {
+    QUESTION_HELP,
+    QUESTION_VERSION,
+    QUESTION_OPTIONS,
+};
+
 static const struct option_row own_rows[] = {
-    {'h', "help", NULL, "show this help", NULL},
-    {0, "version", NULL, "show the version", NULL},
+    [QUESTION_HELP] = {'h', "help", NULL, "show this help", NULL},
+    [QUESTION_VERSION] = {0, "version", NULL, "show the version", NULL},
+    [QUESTION_OPTIONS] = {0, "list-options", NULL, "list the options for the shell's completion",
+                          NULL},
 };
 
 struct entry {
@@ -33,8 +43,7 @@ struct parser {
 
 static void add_entry(struct parser *parser, struct entry entry)
 {
-    if (parser->count == MAX_OPTIONS)
-        return;
+    assert(parser->count < MAX_OPTIONS);
     const struct option_row *row = &entry.row;
     char *letter = parser->letters + strlen(parser->letters);
     letter[0] = row->letter;
@@ -100,17 +109,79 @@ static void print_row(const struct option_row *row)
     printf("%*s%s\n", MAX(HELP_COLUMN - width, 2), "", row->help);
 }
 
-static void answer(const struct command_line *line, const struct parser *parser, bool help)
+static void list_option(const struct entry *entry, const char *dashes, const char *name)
 {
-    if (!help) {
+    const char *const *choices = entry->setting ? entry->setting->choices : NULL;
+    printf("%s%s\t%s", dashes, name, entry->row.argument && !choices ? entry->row.argument : "");
+    for (size_t i = 0; choices && choices[i]; i++)
+        printf("%s%s", i ? "|" : "", choices[i]);
+    putchar('\n');
+}
+
+static void answer(const struct command_line *line, const struct parser *parser,
+                   enum question question)
+{
+    const struct entry *end = parser->entries + parser->count;
+    switch (question) {
+    case QUESTION_HELP:
+        fputs(line->usage, stdout);
+        for (const struct entry *entry = parser->entries; entry < end; entry++)
+            print_row(&entry->row);
+        printf("\n%s", line->notes);
+        break;
+    case QUESTION_VERSION:
         printf("%s %s\n", program_invocation_short_name, GPUCAP_VERSION);
-        return;
+        break;
+    case QUESTION_OPTIONS:
+        for (const struct entry *entry = parser->entries; entry < end; entry++) {
+            if (entry->row.letter)
+                list_option(entry, "-", (char[]){entry->row.letter, '\0'});
+            if (entry->row.name)
+                list_option(entry, "--", entry->row.name);
+        }
+        fputs(line->commands ? line->commands : "", stdout);
     }
-    fputs(line->usage, stdout);
-    for (size_t i = 0; i < parser->count; i++)
-        if (parser->entries[i].row.help)
-            print_row(&parser->entries[i].row);
-    printf("\n%s", line->notes);
+}
+
+/* A name that begins with the word, or that the word begins with, is nearer than any other. */
+static const char *nearest_name(const struct parser *parser, const char *word)
+{
+    const char *nearest = NULL;
+    size_t least = SIZE_MAX;
+    for (const struct option *each = parser->longs; each->name; each++) {
+        bool starts_alike = strncmp(word, each->name, MIN(strlen(word), strlen(each->name))) == 0;
+        size_t distance = spelling_distance(word, each->name);
+        size_t rank = distance <= 1 ? distance : distance + (starts_alike ? 0 : UINT16_MAX);
+        if (rank < least) {
+            least = rank;
+            nearest = each->name;
+        }
+    }
+    return nearest;
+}
+
+/* `letter` is 0 for a long option. `argument` is the whole word that it is in. */
+static int refuse(const struct command_line *line, const struct parser *parser, char letter,
+                  const char *argument, struct error *error)
+{
+    char word[64];
+    const char *start = argument + strspn(argument, "-");
+    snprintf(word, sizeof word, "%.*s", (int)strcspn(start, "="), start);
+    const char *nearest = nearest_name(parser, word);
+    const char *dashes = letter ? "-" : "--";
+    const char *unknown = letter ? (char[]){letter, '\0'} : word;
+    if (letter && strcmp(word, nearest) == 0)
+        return fail_usage(error, "unknown option -%s; did you mean --%s?", word, word);
+    for (const struct foreign_option *each = line->tcpdump_options; each && each->advice; each++)
+        if (letter ? each->letter == letter : text_equals(each->name, word))
+            return fail_usage(error, "%s%s is an option of tcpdump only; %s", dashes, unknown,
+                              each->advice);
+    int other_case = isalpha((unsigned char)letter) ? letter ^ ('a' ^ 'A') : 0;
+    if (other_case && strchr(parser->letters, other_case))
+        return fail_usage(error, "unknown option -%c; did you mean -%c? --help lists the options",
+                          letter, other_case);
+    return fail_usage(error, "unknown option %s%s; did you mean --%s? --help lists the options",
+                      dashes, unknown, nearest_name(parser, unknown));
 }
 
 /* Returns the row's index, or -1. */
@@ -146,19 +217,24 @@ int options_parse(const struct command_line *line, int count, char *arguments[],
         add_table(&parser, line->tables[i]);
     add_table(&parser, OPTION_TABLE(own_rows, NULL));
 
-    for (int code;
-         (code = getopt_long(count, arguments, parser.letters, parser.longs, NULL)) > 0;) {
+    for (int code, before = optind;
+         (code = getopt_long(count, arguments, parser.letters, parser.longs, NULL)) > 0;
+         before = optind) {
         char typed[64];
         int index = find(&parser, code == '?' || code == ':' ? optopt : code, typed, sizeof typed);
-        if (index < 0)
-            return fail_usage(error, "unknown option %s; --help lists the options",
-                              optopt ? typed : arguments[optind - 1]);
+        if (index < 0) {
+            /* getopt stays on a word until its last letter, and has skipped what is no option. */
+            bool has_left =
+                optind > before && *arguments[optind - 1] == '-' && arguments[optind - 1][1];
+            return refuse(line, &parser, (char)optopt, arguments[optind - has_left], error);
+        }
         if (code == '?' || code == ':')
             return fail_usage(error, "%s %s", typed,
                               code == ':' ? "needs a value" : "takes no value");
         const struct entry *entry = &parser.entries[index];
         if (!entry->target) {
-            answer(line, &parser, entry->row.letter == 'h');
+            answer(line, &parser,
+                   (enum question)((size_t)index + COUNT_OF(own_rows) - parser.count));
             return 1;
         }
         if (apply(entry, typed, optarg, error))

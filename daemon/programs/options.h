@@ -1,4 +1,4 @@
-/* Command lines as tables, from which both the parsing and --help come. */
+/* Command lines as tables, from which the parsing, --help and the shell's completion come. */
 #pragma once
 
 #include "config/table.h"
@@ -6,8 +6,8 @@
 struct option_row {
     char letter;          /* or 0 */
     const char *name;     /* or NULL; a row with neither is a heading */
-    const char *argument; /* its name in the help, or NULL if there is none */
-    const char *help;     /* NULL hides the row */
+    const char *argument; /* its name in the help, its choices as "in|out", or NULL */
+    const char *help;
     /* `typed` is the option as a message should name it. NULL accepts and ignores the option. */
     int (*apply)(void *target, const char *typed, const char *value, struct error *error);
 };
@@ -43,17 +43,26 @@ struct option_table {
                          __attribute__((unused)) const char *value,                                \
                          __attribute__((unused)) struct error *error)
 
+/* An option of another program, which users may type out of habit. */
+struct foreign_option {
+    char letter;      /* or 0 */
+    const char *name; /* or NULL */
+    const char *advice;
+};
+
 struct command_line {
     const char *usage; /* before the options in the help */
     const char *notes; /* after them */
     const struct option_table *tables;
     size_t table_count;
     struct paths *arguments; /* if set, it gets the other arguments one by one as well */
+    const struct foreign_option *tcpdump_options; /* may be NULL */
+    const char *commands;                         /* a line for each, if the program has any */
 };
 
 /* The first thing that a program does. Applies the options. `*words` gets the other arguments
- * joined by spaces, or NULL if there are none; the caller frees it. Returns 1 if --help or
- * --version has been answered. */
+ * joined by spaces, or NULL if there are none; the caller frees it. Returns 1 if --help,
+ * --version or --list-options has been answered. */
 int options_parse(const struct command_line *line, int count, char *arguments[], char **words,
                   struct error *error);
 

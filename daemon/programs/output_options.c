@@ -51,9 +51,9 @@ struct option_table timing_options(struct output_options *options)
 {
     static const struct option_row rows[] = {
         {0, "nano", NULL, "keep nanoseconds", set_precision},
-        {0, "micro", NULL, NULL, set_precision},
-        {0, "time-stamp-precision", "UNIT", "micro or nano", set_precision},
-        {'l', NULL, NULL, NULL, set_unbuffered},
+        {0, "micro", NULL, "keep microseconds, which is the default", set_precision},
+        {0, "time-stamp-precision", "micro|nano", "the same as --micro or --nano", set_precision},
+        {'l', NULL, NULL, "the same as -U", set_unbuffered},
     };
     return OPTION_TABLE(rows, options);
 }

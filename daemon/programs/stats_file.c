@@ -26,7 +26,7 @@ int stats_file_open(struct stats_file *file, const char *path, const struct sett
     for (unsigned i = 0; i < settings->capture_count; i++) {
         const struct capture_settings *capture = &settings->captures[i];
         bool on_stdout = strcmp(capture->path, "-") == 0;
-        if (capture->format != FORMAT_TEXT &&
+        if (!capture_prints(capture) &&
             (on_stdout ? standard == STDOUT_FILENO : file_is_same(path, capture->path))) {
             stats_file_abandon(file);
             return fail_usage(error, "--stats-json and a capture name the same file, %s", path);

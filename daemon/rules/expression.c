@@ -1,5 +1,6 @@
 #include "rules/expression.h"
 
+#include <linux/if_packet.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -11,6 +12,7 @@
 
 /* Linux gives loads from here on a meaning of their own, such as a packet's direction. */
 #define ANCILLARY_OFFSET 0xfffff000u
+#define PACKET_TYPE_OFFSET (ANCILLARY_OFFSET + 4)
 
 struct request {
     const char *text;
@@ -34,24 +36,41 @@ static void compile(FILE *out, const void *context)
     fwrite(program.bf_insns, sizeof *program.bf_insns, program.bf_len, out);
 }
 
-static bool reads_ancillary(const struct bpf_program *program)
+static bool is_ancillary(const struct bpf_insn *step)
+{
+    return BPF_CLASS(step->code) == BPF_LD && BPF_MODE(step->code) == BPF_ABS &&
+           step->k >= ANCILLARY_OFFSET;
+}
+
+static bool is_direction(const struct bpf_insn *step)
+{
+    return is_ancillary(step) && step->k == PACKET_TYPE_OFFSET;
+}
+
+/* Frees a program that it refuses. */
+static int check_ancillary(struct bpf_program *program, bool has_direction, struct error *error)
 {
     for (u_int i = 0; i < program->bf_len; i++) {
         const struct bpf_insn *step = &program->bf_insns[i];
-        if (BPF_CLASS(step->code) == BPF_LD && BPF_MODE(step->code) == BPF_ABS &&
-            step->k >= ANCILLARY_OFFSET)
-            return true;
+        if (!is_ancillary(step) || (has_direction && is_direction(step)))
+            continue;
+        fail_usage(error, "%s",
+                   is_direction(step)
+                       ? "inbound and outbound are only for a rule's match on a kernel interface, "
+                         "since no other packet has a direction"
+                       : "ifindex needs the link type of -i any, whose header has it");
+        pcap_freecode(program);
+        return -1;
     }
-    return false;
+    return 0;
 }
 
 /* libpcap's optimiser can take minutes and cannot be interrupted, so it runs in a child. */
-int expression_compile(const char *text, pcap_t *file, int dlt, struct bpf_program *program,
-                       struct error *error)
+static int compile_in_child(const struct request *request, struct bpf_program *program,
+                            struct error *error)
 {
     struct bytes output;
-    switch (subprocess_run(compile, &(struct request){text, file, dlt},
-                           EXPRESSION_TIME_LIMIT_S * SECOND, &output, error)) {
+    switch (subprocess_run(compile, request, EXPRESSION_TIME_LIMIT_S * SECOND, &output, error)) {
     case SUBPROCESS_DONE:
         break;
     case SUBPROCESS_FAILED:
@@ -72,12 +91,39 @@ int expression_compile(const char *text, pcap_t *file, int dlt, struct bpf_progr
     }
     *program = (struct bpf_program){(u_int)(output.size / sizeof *program->bf_insns),
                                     memmove(output.data, output.data + 1, output.size - 1)};
-    if (!file && reads_ancillary(program)) {
-        pcap_freecode(program);
-        return fail_usage(error, "the expression needs facts that only the kernel's own filter "
-                                 "has, such as inbound, outbound or ifindex");
-    }
     return 0;
+}
+
+int expression_compile(const char *text, pcap_t *file, int dlt, struct bpf_program *program,
+                       struct error *error)
+{
+    if (compile_in_child(&(struct request){text, file, dlt}, program, error))
+        return -1;
+    return file ? 0 : check_ancillary(program, false, error);
+}
+
+int expression_compile_directed(const char *text, int dlt, struct bpf_program *program,
+                                struct error *error)
+{
+    if (compile_in_child(&(struct request){text, NULL, dlt}, program, error))
+        return -1;
+    return check_ancillary(program, true, error);
+}
+
+bool expression_assume_direction(const struct bpf_program *program, bool is_outgoing,
+                                 struct bpf_program *assumed)
+{
+    bool asks = false;
+    *assumed = (struct bpf_program){program->bf_len,
+                                    allocate(program->bf_len * sizeof *program->bf_insns)};
+    const struct bpf_insn answer =
+        BPF_STMT(BPF_LD | BPF_IMM, is_outgoing ? PACKET_OUTGOING : PACKET_HOST);
+    for (u_int i = 0; i < program->bf_len; i++) {
+        const struct bpf_insn *step = &program->bf_insns[i];
+        assumed->bf_insns[i] = is_direction(step) ? answer : *step;
+        asks |= is_direction(step);
+    }
+    return asks;
 }
 
 static bool jumps_back(struct bpf_insn step)

@@ -12,6 +12,15 @@
 int expression_compile(const char *text, pcap_t *file, int dlt, struct bpf_program *program,
                        struct error *error);
 
+/* Likewise, for a live link whose packets have a direction, which inbound and outbound ask for. */
+int expression_compile_directed(const char *text, int dlt, struct bpf_program *program,
+                                struct error *error);
+
+/* Makes a copy of such a program that is for packets of one direction, which the caller frees.
+ * Returns whether the program asks for the direction at all. */
+bool expression_assume_direction(const struct bpf_program *program, bool is_outgoing,
+                                 struct bpf_program *assumed);
+
 /* For a program that libpcap itself will run: makes it reject a packet that would send it round in
  * a circle for ever. */
 void expression_bound_loops(struct bpf_program *program);

@@ -7,6 +7,7 @@
 #include <gpucap/headers.h>
 
 #include "base/file.h"
+#include "block/layout.h"
 #include "block/link.h"
 #include "rules/expression.h"
 #include "rules/translate.h"
@@ -47,6 +48,28 @@ static int put_bpf(FILE *out, const char *name, const char *text, pcap_t *file, 
     return result;
 }
 
+/* An expression that asks for the direction has a function for each, behind a macro. */
+static int put_directed_bpf(FILE *out, const char *name, const char *text, int dlt,
+                            struct error *error)
+{
+    struct bpf_program bpf, incoming, outgoing;
+    if (expression_compile_directed(text, dlt, &bpf, error))
+        return -1;
+    expression_assume_direction(&bpf, false, &incoming);
+    bool asks = expression_assume_direction(&bpf, true, &outgoing);
+    char *outgoing_name = text_format("%s_outgoing", name);
+    bool failed = translate_bpf(out, name, &incoming, error) ||
+                  (asks && translate_bpf(out, outgoing_name, &outgoing, error));
+    if (asks)
+        fprintf(out, "#define %s(p, s, w) (origin & %#xu ? %s(p, s, w) : %s(p, s, w))\n", name,
+                ORIGIN_OUTGOING, outgoing_name, name);
+    free(outgoing_name);
+    pcap_freecode(&outgoing);
+    pcap_freecode(&incoming);
+    pcap_freecode(&bpf);
+    return failed ? -1 : 0;
+}
+
 static void share_functions(struct matching *matching, unsigned number)
 {
     const struct program_input *inputs = matching->inputs;
@@ -54,7 +77,8 @@ static void share_functions(struct matching *matching, unsigned number)
     for (int i = 0; i < (int)matching->input_count; i++) {
         functions[i] = (int8_t)(listens_to(&matching->rules[number], &inputs[i]) ? i : NOT_MET);
         for (int other = 0; other < i && functions[i] == i && !inputs[i].file; other++)
-            if (functions[other] == other && inputs[other].link.dlt == inputs[i].link.dlt)
+            if (functions[other] == other && inputs[other].link.dlt == inputs[i].link.dlt &&
+                inputs[other].has_direction == inputs[i].has_direction)
                 functions[i] = (int8_t)other;
     }
 }
@@ -71,8 +95,11 @@ static int put_expression(FILE *out, struct matching *matching, unsigned number,
         const struct program_input *input = &matching->inputs[i];
         char name[SYMBOL_BYTES];
         name_expression(name, number, i);
-        if (functions[i] != i || put_bpf(out, name, matching->rules[number].match, input->file,
-                                         input->link.dlt, error) == 0)
+        const char *text = matching->rules[number].match;
+        if (functions[i] != i ||
+            (input->has_direction
+                 ? put_directed_bpf(out, name, text, input->link.dlt, error)
+                 : put_bpf(out, name, text, input->file, input->link.dlt, error)) == 0)
             continue;
         functions[i] = NOT_MET;
         complaints[i] = text_copy(error->text);

@@ -14,7 +14,8 @@
 struct program_input {
     unsigned link_number; /* a live one's is its port */
     struct link link;
-    pcap_t *file;  /* NULL for a live port */
+    pcap_t *file; /* NULL for a live port */
+    bool has_direction;
     bool is_known; /* any warning about it has been given */
 };
 

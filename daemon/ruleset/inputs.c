@@ -32,7 +32,7 @@ static int open_files(struct inputs *inputs, const struct settings *settings, st
 {
     if (!settings->input)
         return 0;
-    if (!(inputs->reader = reader_open(&settings->inputs, error)))
+    if (!(inputs->reader = reader_open(&settings->inputs, settings->reads_in_turn, error)))
         return -1;
     inputs->list[inputs->count++] =
         (struct input){settings->input, 0, reader_source(inputs->reader)};
@@ -75,13 +75,15 @@ int inputs_expect(struct inputs *inputs, const struct settings *settings, struct
         const struct port_settings *port = &settings->ports[i];
         if (!port_use_of(settings, i).receives)
             continue;
-        inputs->expected[i] = (struct source){.link = link_of_dlt(port_expected_dlt(port->device)),
+        inputs->expected[i] = (struct source){.link = link_of_dlt(port_expected_dlt(port)),
+                                              .has_direction = port_has_direction(port),
                                               .queue_count = port_expected_queues(port)};
         inputs->list[inputs->count++] = (struct input){port->name, i, &inputs->expected[i]};
     }
     /* gpucap checks a filter with no source named too. */
     if (!inputs->count && !settings->service) {
-        inputs->expected[0] = (struct source){.link = link_of_dlt(DLT_EN10MB), .queue_count = 1};
+        inputs->expected[0] = (struct source){
+            .link = link_of_dlt(DLT_EN10MB), .queue_count = 1, .has_direction = true};
         inputs->list[inputs->count++] = (struct input){"", 0, &inputs->expected[0]};
     }
     return settle(inputs, settings, error);
@@ -106,7 +108,8 @@ unsigned inputs_list_links(const struct inputs *inputs,
     if (!inputs->reader) {
         for (unsigned i = 0; i < inputs->count; i++)
             links[i] =
-                (struct program_input){inputs->list[i].port, .link = inputs->list[i].source->link};
+                (struct program_input){inputs->list[i].port, .link = inputs->list[i].source->link,
+                                       .has_direction = inputs->list[i].source->has_direction};
         return inputs->count;
     }
     const struct catalog *catalog = reader_catalog(inputs->reader);

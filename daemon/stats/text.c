@@ -125,8 +125,8 @@ static void log_port(const struct port_stats *port)
 void stats_log(const struct stats *stats, bool live)
 {
     char *drops = describe_drops(stats_dropped(stats), drop_names, stats->dropped, DROP_COUNT);
-    log_info("%" PRIu64 " packets received: %" PRIu64 " kept, %" PRIu64 " filtered, %s",
-             stats->received, stats->kept, stats->filtered, drops);
+    log_info("%" PRIu64 " packet%s received: %" PRIu64 " kept, %" PRIu64 " filtered, %s",
+             stats->received, stats->received == 1 ? "" : "s", stats->kept, stats->filtered, drops);
     free(drops);
     if (live && stats->missed == COUNT_UNKNOWN)
         log_info("this device does not tell how many packets were missed before receive");

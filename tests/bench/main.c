@@ -322,8 +322,9 @@ static int parse(struct bench *bench, int count, char *arguments[], struct error
         OPTION_TABLE(rows, bench),     list_options(bench->settings, rule),
         flow_options(bench->settings), ids_options(&bench->ids, bench->settings, &bench->port),
         kernel_options(rule),          pipeline_options(bench->settings)};
-    int result = options_parse(&(struct command_line){usage, notes, tables, COUNT_OF(tables), NULL},
-                               count, arguments, &rule->match, error);
+    int result =
+        options_parse(&(struct command_line){usage, notes, tables, .table_count = COUNT_OF(tables)},
+                      count, arguments, &rule->match, error);
     if (result)
         return result;
     if (!bench->flows && (rule_has_flows(rule) || rule->stream || bench->follow))

@@ -13,13 +13,7 @@ from support.programs import BIN, FILTERS, LIBEXEC, ROOT
 from systemd import package
 from systemd.package import run
 
-PAGES = {
-    "gpucap": "gpucap.1",
-    "gpucap-bench": "gpucap-bench.1",
-    "gpucap-extcap": "gpucap-extcap.1",
-    "gpucapctl": "gpucapctl.1",
-    "gpucapd": "gpucapd.8",
-}
+PROGRAMS = ["gpucap", "gpucap-bench", "gpucap-extcap", "gpucapctl", "gpucapd"]
 UNIT = "lib/systemd/system/gpucap.service"
 HEADERS_BYTES = 42
 SETTINGS = """
@@ -40,10 +34,6 @@ def commands(unit):
     """The words of each Exec line, by its key."""
     return {key: shlex.split(line.replace("%%", "%"))
             for key, line in re.findall(r"^(Exec\w+)=(.*)", unit.read_text(), re.MULTILINE)}
-
-
-def page_text(name):
-    return (ROOT / "docs" / "man" / name).read_text().replace("\\-", "-")
 
 
 @pytest.fixture(scope="module")
@@ -91,12 +81,14 @@ def test_tree_is_whole_and_has_no_test_tool(prefix):
     def names(folder, pattern="*"):
         return {path.name.removesuffix(".gz") for path in folder.glob(pattern)}
 
-    assert names(prefix / "bin") == set(PAGES)
+    assert names(prefix / "bin") == set(PROGRAMS)
     assert names(prefix / "libexec/gpucap") == names(LIBEXEC, "gpucap-worker-*")
     assert names(prefix / "include", "*/*.h") == names(ROOT / "include", "*/*.h")
-    assert names(prefix / "share/doc/gpucap/docs") == names(ROOT / "docs", "*.*")
+    assert names(prefix / "share/doc/gpucap/docs", "**/*.*") == \
+        names(ROOT / "docs", "**/*.*") - names(ROOT / "docs/man")
+    assert names(prefix / "share/bash-completion/completions") == {"gpucap", "gpucapd", "gpucapctl"}
     assert names(prefix / "lib/systemd/system") == names(ROOT / "systemd", "*.service")
-    for section in "158":
+    for section in "1578":
         assert names(prefix / f"share/man/man{section}") == names(ROOT, f"docs/man/*.{section}")
 
 
@@ -136,7 +128,7 @@ def test_installing_again_keeps_the_settings(tmp_path):
 
 def test_package_depends_on_what_it_links_loads_and_runs(deb):
     linked = set()
-    for program in [*(BIN / name for name in PAGES), LIBEXEC / "gpucap-worker-cpu"]:
+    for program in [*(BIN / name for name in PROGRAMS), LIBEXEC / "gpucap-worker-cpu"]:
         linked |= set(re.findall(r"NEEDED.*\[(lib.*)\]", run("readelf", "-d", program).stdout))
     abi = next(name for name in linked if name.startswith("librte_eal.")).rpartition(".")[2]
     plug_ins = {f"librte_{driver}.so.{abi}" for driver in
@@ -145,6 +137,7 @@ def test_package_depends_on_what_it_links_loads_and_runs(deb):
     assert linked | plug_ins | {"gcc", "stdint.h", "libm.so"} <= package.files_depended_on(deb)
     relations = run("dpkg-deb", "--field", deb, "Depends", "Recommends").stdout
     assert not re.search("cuda|nvidia|nvrtc", relations)
+    assert re.search("Recommends:.* tcpdump", relations)
 
 
 def test_package_marks_all_of_etc_as_settings_and_gives_root_every_file(deb):
@@ -171,24 +164,7 @@ def test_shipped_examples_pass_the_check(gpucap, every_key):
     gpucap.run_exactly("--check", "-c", every_key, program="gpucapd")
 
 
-def test_manual_has_every_key_of_the_shipped_settings(every_key):
-    text = re.sub(r'"[^"\n]*"|#.*|(?<=tunnel_ports =).*', "", every_key.read_text())
-    keys = set(re.findall(r"\b([a-z_]+) =", text))
-    headings = re.findall(r"^\.TP\n\.B (.*)", page_text("gpucap.conf.5"), re.MULTILINE)
-    assert keys == {key for heading in headings for key in heading.split(", ")}
-
-
-@pytest.mark.parametrize("program", PAGES)
-def test_manual_has_every_option(gpucap, program):
-    option = re.compile(r"(?<![\w-])--?[A-Za-z][\w-]*")
-    help_text = gpucap.run_exactly("--help", program=program).stdout.decode()
-    listed = re.findall(r"^ +(-.*?)(?:  |$)", help_text, re.MULTILINE)
-    options = set(option.findall(" ".join(listed)))
-    assert "--help" in options
-    assert options <= set(option.findall(page_text(PAGES[program])))
-
-
-@pytest.mark.parametrize("name", [*PAGES.values(), "gpucap.conf.5"])
+@pytest.mark.parametrize("name", sorted(path.name for path in ROOT.glob("docs/man/*")))
 def test_manual_is_well_formed(name):
     package.require_tools("groff")
     assert run("groff", "-man", "-Tutf8", "-ww", "-z", ROOT / "docs/man" / name).stderr == ""

@@ -53,12 +53,6 @@ def test_interface_that_is_not_ethernet(gpucap, veth, out):
     assert written.records[0].data.endswith(frames[1][14:])
 
 
-def test_expression_that_needs_the_kernels_own_fields_is_refused(gpucap, veth, out):
-    run = gpucap.run("-i", veth.device, "-w", out, "--duration", "1s", "inbound", status=2,
-                     prefix=veth.prefix)
-    assert "inbound" in run.stderr and not out.exists()
-
-
 def test_eal_arguments_reach_dpdk(memif):
     quiet = memif.record(packets.series(1), 1)
     loud = memif.record(packets.series(1), 1, "--eal", "--log-level=lib.eal:debug")

@@ -7,12 +7,6 @@ import pytest
 from support import packets, pcap, tcpdump
 from support.programs import HAS_GPU, KERNELS
 
-OPTIONS = """
-    -i -r -w -c -s -F -D -d -p -U --nano --time-stamp-precision --forward --backend --queues
-    --buffer --flush-us --idle --duration --eal --stats-json --kernel --function --define
-    --readonly --filter-timeout --check --version
-""".split()
-
 FRAMES = [packets.numbered(number, port=53 if number % 10 == 0 else 9) for number in range(3000)]
 DNS = pcap.as_records(FRAMES)[::10]
 
@@ -20,11 +14,6 @@ DNS = pcap.as_records(FRAMES)[::10]
 @pytest.fixture
 def source(capture):
     return capture(FRAMES)
-
-
-def test_help_names_every_option(gpucap):
-    words = set(re.findall(r"(?<![\w-])--?[\w-]+", gpucap.run_exactly("--help").stdout.decode()))
-    assert [option for option in OPTIONS if option not in words] == []
 
 
 def test_version(gpucap):

@@ -29,6 +29,7 @@ struct merger {
     uint32_t snaplen;
     uint64_t size_bytes;
     bool has_pipe;
+    bool in_turn; /* every key is 0, so the order of adding decides */
 };
 
 struct merger *merger_new(struct catalog *catalog, struct vigil *vigil)
@@ -40,6 +41,11 @@ struct merger *merger_new(struct catalog *catalog, struct vigil *vigil)
     merger->catalog = catalog;
     merger->vigil = vigil;
     return merger;
+}
+
+void merger_take_in_turn(struct merger *merger)
+{
+    merger->in_turn = true;
 }
 
 static void let_go(const struct input_file *input_file)
@@ -104,7 +110,7 @@ int merger_add(struct merger *merger, const struct input_file *input_file, struc
         /* Any damage is met again in its turn. */
         part->has_reading = savefile_next(savefile, &part->reading, error) > 0;
         /* The first file may be the only one, and then needs no key. */
-        part->has_key = part->has_reading && merger->added;
+        part->has_key = part->has_reading && merger->added && !merger->in_turn;
         if (part->has_key)
             key = lookahead_time(&part->lookahead, savefile, &part->reading, 0);
         if (!part->has_reading || merger->added >= KEPT_OPEN) {
@@ -159,8 +165,10 @@ int merger_next(struct merger *merger, struct reading *reading, struct error *er
             return -1;
         if (result > 0) {
             part->has_reading = part->has_key = true;
-            first.key = lookahead_time(&part->lookahead, part->savefile, &part->reading,
-                                       second_key(&merger->parts));
+            first.key = merger->in_turn
+                            ? 0
+                            : lookahead_time(&part->lookahead, part->savefile, &part->reading,
+                                             second_key(&merger->parts));
             heap_replace_first(&merger->parts, first);
         }
     }
@@ -174,7 +182,9 @@ const struct input_file *merger_source(const struct merger *merger)
 
 size_t merger_take_ready(struct merger *merger, struct packet packets[], size_t most)
 {
-    const struct part *part = merger->parts.count == 1 ? merger->parts.entries[0].item : NULL;
+    const struct part *part = merger->parts.count == 1 || (merger->parts.count && merger->in_turn)
+                                  ? merger->parts.entries[0].item
+                                  : NULL;
     return part && lookahead_is_empty(&part->lookahead)
                ? savefile_take_ready(part->savefile, packets, most)
                : 0;

@@ -11,6 +11,10 @@ struct merger;
 struct merger *merger_new(struct catalog *catalog, struct vigil *vigil);
 void merger_free(struct merger *merger);
 
+/* Before the first file is added. Each is then read to its end before the next, whatever the times.
+ */
+void merger_take_in_turn(struct merger *merger);
+
 /* Checks the file, and has the catalog learn of its first interfaces. The input file must outlive
  * the merger, which closes any descriptor in it once it has finished with that file. */
 int merger_add(struct merger *merger, const struct input_file *input_file, struct error *error);

@@ -70,7 +70,7 @@ static int receive(struct source *source, unsigned queue, struct rx_ring *rx_rin
     return failed ? -1 : 0;
 }
 
-struct reader *reader_open(const struct paths *paths, struct error *error)
+struct reader *reader_open(const struct paths *paths, bool in_turn, struct error *error)
 {
     static const struct source_ops ops = {receive, NULL};
     struct reader *reader = allocate(sizeof *reader);
@@ -79,6 +79,8 @@ struct reader *reader_open(const struct paths *paths, struct error *error)
     reader->catalog->interfaces->counted = true;
     reader->vigil = (struct vigil){.keeps_waiting = keeps_waiting, .context = reader};
     reader->merger = merger_new(reader->catalog, &reader->vigil);
+    if (in_turn)
+        merger_take_in_turn(reader->merger);
     for (size_t i = 0; i < paths->count; i++) {
         reader->input_files[i].path = paths->items[i];
         if (merger_add(reader->merger, &reader->input_files[i], error)) {

@@ -8,7 +8,7 @@
 struct reader;
 
 /* "-" is standard input. The paths must outlive it. Returns NULL on failure. */
-struct reader *reader_open(const struct paths *paths, struct error *error);
+struct reader *reader_open(const struct paths *paths, bool in_turn, struct error *error);
 void reader_free(struct reader *reader);
 
 struct source *reader_source(struct reader *reader);

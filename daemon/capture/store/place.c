@@ -37,6 +37,13 @@ int place_open_stdout(void)
     return fcntl(claimed_stdout, F_DUPFD_CLOEXEC, 3);
 }
 
+int place_swap_stdout(int fd)
+{
+    int before = claimed_stdout;
+    claimed_stdout = fd;
+    return before;
+}
+
 static bool is_in_the_way(const char *path, struct stat *status)
 {
     return stat(path, status) == 0 && S_ISREG(status->st_mode) && status->st_size;

@@ -37,3 +37,6 @@ void place_claim_stdout(struct settings *settings);
 
 /* A new descriptor for it. */
 int place_open_stdout(void);
+
+/* Has `fd` stand for the claimed standard output from now on, and returns the one that did. */
+int place_swap_stdout(int fd);

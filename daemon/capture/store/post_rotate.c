@@ -3,17 +3,15 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
-#include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/credentials.h"
 #include "base/log.h"
+#include "base/subprocess.h"
 #include "capture/index/index.h"
 #include "config/pattern.h"
 
@@ -23,18 +21,7 @@
 void post_rotate_check(const struct paths *command)
 {
     const char *program = command->count ? command->items[0] : NULL;
-    if (!program)
-        return;
-    const char *search = strchr(program, '/') ? "." : getenv("PATH");
-    char *folders = text_copy(search ? search : "/bin:/usr/bin");
-    bool found = false;
-    for (char *rest = folders, *folder; !found && (folder = strsep(&rest, ":"));) {
-        char *path = file_join(*folder ? folder : ".", program);
-        found = access(path, X_OK) == 0;
-        free(path);
-    }
-    free(folders);
-    if (!found)
+    if (program && !subprocess_can_find(program))
         log_warning("the post-rotation command \"%s\" is not a program that can be run", program);
 }
 
@@ -54,39 +41,6 @@ void post_rotate_undo(const char *path)
             log_info("removed %s, which an interrupted command had begun to make", repacked);
         free(repacked);
     }
-}
-
-/* Returns an errno value. In a group of its own, the command outlives a Ctrl-C. It inherits the
- * lock, so that a later daemon can tell whether it is still running. */
-static int spawn(pid_t *pid, char *const words[], int lock_fd)
-{
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
-    int unused_fd = STDERR_FILENO + 1;
-    if (lock_fd >= 0)
-        posix_spawn_file_actions_adddup2(&actions, lock_fd, unused_fd++);
-    posix_spawn_file_actions_addclosefrom_np(&actions, unused_fd);
-    posix_spawnattr_t attributes;
-    sigset_t signals;
-    posix_spawnattr_init(&attributes);
-    sigemptyset(&signals);
-    posix_spawnattr_setsigmask(&attributes, &signals);
-    sigaddset(&signals, SIGPIPE);
-    sigaddset(&signals, SIGXFSZ);
-    posix_spawnattr_setsigdefault(&attributes, &signals);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK |
-                                              POSIX_SPAWN_SETSIGDEF);
-    /* For this thread only. The command has no need of the right to capture. */
-    prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_CLEAR_ALL, 0, 0, 0);
-    struct paths environment = credentials_environment();
-    int result = posix_spawnp(pid, words[0], &actions, &attributes, words,
-                              environment.count ? environment.items : (char *[]){NULL});
-    paths_clear(&environment);
-    posix_spawnattr_destroy(&attributes);
-    posix_spawn_file_actions_destroy(&actions);
-    return result;
 }
 
 void post_rotate_describe_repacked(const char *path)
@@ -153,7 +107,8 @@ static bool run_on(struct post_rotate *post_rotate, const char *path, int lock_f
     memcpy(words, command->items, command->count * sizeof *words);
     words[command->count] = argument;
     pid_t pid;
-    int refusal = spawn(&pid, words, lock_fd);
+    /* It inherits the lock, so that a later daemon can tell whether it is still running. */
+    int refusal = subprocess_start(words, (int[]){-1, STDERR_FILENO, STDERR_FILENO, lock_fd}, &pid);
     free(words);
     free(argument);
     if (refusal) {

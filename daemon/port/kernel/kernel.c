@@ -84,6 +84,8 @@ int kernel_check(const struct port_settings *settings, struct port_use use, stru
                           "an interface shared with the host has one queue to %s; for more, give "
                           "gpucap the NIC's PCI address, or put xdp: before the name",
                           settings->transmit_queues > 1 ? "transmit" : "receive");
+    if (use.transmits && settings->direction == DIRECTION_OUT)
+        return fail_usage(error, "with -Q out, it would receive what is forwarded to it");
     return use.transmits ? kernel_transmit_check(settings->device, use, error) : 0;
 }
 
@@ -114,7 +116,7 @@ struct port *kernel_port_open(const struct port_settings *settings, struct port_
     kernel->socket = -1;
     kernel->index = interface_index(settings->device);
     kernel->is_interface = kernel->index || !use.receives;
-    if (use.receives && rings_probe(port, &port->source.link, error)) {
+    if (use.receives && rings_probe(settings, &port->source, error)) {
         free_port(port);
         return NULL;
     }

@@ -1,11 +1,14 @@
 #include <poll.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "base/clock.h"
+#include "port/kernel/frame.h"
 #include "port/kernel/kernel.h"
 
-/* Packets turn to the overflow ring when 192 blocks of the main ring are unread, and come back only
- * while the two are being merged. So once it has been found empty, a smaller burst than that is
- * older than anything that it gets meanwhile. */
+/* Packets turn to the overflow ring when 192 or more blocks of the main ring are unread, and come
+ * back only while the two are being merged. So once it has been found empty, a smaller burst than
+ * that is older than anything that it gets meanwhile. */
 #define BURST 128
 #define POLL_NS (2 * MS)
 #define STATS_NS (50 * MS)
@@ -16,8 +19,10 @@
 /* A ring, while the two are being merged. Times in this file are on the monotonic clock. */
 struct cursor {
     struct ring *ring;
-    struct pcap_pkthdr *header; /* of a packet that has been read and not passed on, or NULL */
-    const u_char *data;
+    bool has_packet; /* which has been read and not passed on; the next three describe it */
+    struct pcap_pkthdr header;
+    u_char *data; /* a copy, since the kernel may have its block back */
+    bool is_outgoing;
     uint64_t time_ns; /* that packet's; with none, the ring has nothing older than this */
     uint32_t taken;
     uint64_t empty_ns; /* the kernel's count has shown that the ring has nothing older */
@@ -28,6 +33,7 @@ struct reception {
     struct rx_ring *rx_ring;
     struct cursor main;
     struct cursor overflow;
+    enum direction direction;
     uint64_t overflowed_ns; /* when the overflow ring's count was last seen to rise */
     uint64_t now_ns;
     uint64_t last_ns;    /* of the latest packet */
@@ -50,10 +56,14 @@ static uint64_t time_of(struct reception *reception, const struct ring *ring,
     return (uint64_t)MAX(time_ns, (int64_t)reception->last_ns);
 }
 
+/* libpcap could skip a direction, but a block of only such packets would pass for an empty ring. */
 static void put(struct reception *reception, const struct pcap_pkthdr *header, const u_char *data,
-                uint64_t time_ns)
+                uint64_t time_ns, bool is_outgoing)
 {
     reception->last_ns = MAX(reception->last_ns, time_ns);
+    if (reception->direction == (is_outgoing ? DIRECTION_IN : DIRECTION_OUT))
+        return;
+    rx_ring_set_outgoing(reception->rx_ring, is_outgoing);
     struct packet packet = {data, header->caplen, header->len,
                             reception->last_ns + reception->rx_ring->wall_offset};
     rx_ring_put(reception->rx_ring, &packet, 1);
@@ -67,10 +77,16 @@ static void note_failure(struct kernel_port *kernel, const struct ring *ring)
     kernel->failed = true;
 }
 
+static bool was_sent(const struct ring *ring, const struct pcap_pkthdr *header, const u_char *data)
+{
+    return ring->has_direction && frame_is_outgoing(header, data, ring->fraction_ns);
+}
+
 static void take_packet(u_char *user, const struct pcap_pkthdr *header, const u_char *data)
 {
     struct reception *reception = (struct reception *)user;
-    put(reception, header, data, time_of(reception, reception->main.ring, header));
+    const struct ring *ring = reception->main.ring;
+    put(reception, header, data, time_of(reception, ring, header), was_sent(ring, header, data));
 }
 
 /* Returns whether there were packets. */
@@ -86,19 +102,30 @@ static bool read_main(struct reception *reception)
     return count > 0;
 }
 
+static void hold_packet(u_char *user, const struct pcap_pkthdr *header, const u_char *data)
+{
+    struct cursor *cursor = (struct cursor *)user;
+    cursor->header = *header;
+    memcpy(cursor->data, data, MIN(header->caplen, MAX_PACKET_BYTES));
+    cursor->is_outgoing = was_sent(cursor->ring, header, data);
+}
+
+static void put_held(struct reception *reception, const struct cursor *cursor)
+{
+    put(reception, &cursor->header, cursor->data, cursor->time_ns, cursor->is_outgoing);
+}
+
 static void advance(struct reception *reception, struct cursor *cursor)
 {
     uint64_t before_ns = reception->now_ns;
-    int status = pcap_next_ex(cursor->ring->handle, &cursor->header, &cursor->data);
+    int status = pcap_dispatch(cursor->ring->handle, 1, hold_packet, (u_char *)cursor);
     if (status < 0)
         note_failure(reception->kernel, cursor->ring);
-    if (status > 0) {
-        cursor->taken++;
-        cursor->time_ns = time_of(reception, cursor->ring, cursor->header);
-    } else {
-        cursor->header = NULL;
-        cursor->time_ns = MAX(before_ns - cursor->ring->handover_ns, cursor->empty_ns);
-    }
+    cursor->has_packet = status > 0;
+    cursor->taken += cursor->has_packet;
+    cursor->time_ns = cursor->has_packet
+                          ? time_of(reception, cursor->ring, &cursor->header)
+                          : MAX(before_ns - cursor->ring->handover_ns, cursor->empty_ns);
 }
 
 /* Whether the kernel has put packets there that have not been passed on, or may put the next there.
@@ -115,9 +142,9 @@ static bool has_overflowed(struct reception *reception)
         reception->overflowed_ns = clock_now();
         counter_add(&rings->overflows, 1);
     }
-    if (cursor->header)
+    if (cursor->has_packet)
         return true;
-    /* libpcap skips some packets that the kernel counts, such as outgoing ones. */
+    /* libpcap skips some packets that the kernel counts, such as outgoing ones on loopback. */
     if (cursor->time_ns > reception->overflowed_ns)
         cursor->taken = stats->ps_recv - stats->ps_drop;
     if (cursor->taken != stats->ps_recv - stats->ps_drop)
@@ -140,16 +167,16 @@ static bool merge(struct reception *reception)
 {
     struct cursor *main = &reception->main;
     struct cursor *overflow = &reception->overflow;
-    if (!main->header)
+    if (!main->has_packet)
         advance(reception, main);
-    if (!overflow->header)
+    if (!overflow->has_packet)
         advance(reception, overflow);
     unsigned count = 0;
     for (; count < BURST; count++) {
         struct cursor *oldest = overflow->time_ns < main->time_ns ? overflow : main;
-        if (!oldest->header)
+        if (!oldest->has_packet)
             break;
-        put(reception, oldest->header, oldest->data, oldest->time_ns);
+        put_held(reception, oldest);
         advance(reception, oldest);
     }
     reception->horizon_ns = MAX(reception->horizon_ns, MIN(main->time_ns, overflow->time_ns));
@@ -165,9 +192,9 @@ static void take_burst(struct reception *reception)
         moved = merge(reception);
         announce_room(&reception->kernel->rings);
     } else {
-        if (main->header)
-            put(reception, main->header, main->data, main->time_ns);
-        main->header = NULL;
+        if (main->has_packet)
+            put_held(reception, main);
+        main->has_packet = false;
         moved = read_main(reception);
         ring.fd = pcap_get_selectable_fd(main->ring->handle);
     }
@@ -179,25 +206,20 @@ static void take_burst(struct reception *reception)
     }
 }
 
-static bool receive_only_incoming(const struct rings *rings)
-{
-    return pcap_setdirection(rings->main.handle, PCAP_D_IN) == 0 &&
-           (!rings->overflow.handle || pcap_setdirection(rings->overflow.handle, PCAP_D_IN) == 0);
-}
-
 void kernel_receive(struct port *port, unsigned queue, struct rx_ring *rx_ring,
                     const atomic_bool *stop)
 {
     struct kernel_port *kernel = CONTAINER_OF(port, struct kernel_port, port);
     struct rings *rings = &kernel->rings;
-    struct reception reception = {.kernel = kernel,
-                                  .rx_ring = rx_ring,
-                                  .main.ring = &rings->main,
-                                  .overflow.ring = &rings->overflow,
-                                  .horizon_ns = counter_get(&rx_ring->watermark_ns)};
+    struct reception reception = {
+        .kernel = kernel,
+        .rx_ring = rx_ring,
+        .main = {&rings->main, .data = allocate(MAX_PACKET_BYTES)},
+        .overflow = {&rings->overflow, .data = allocate(MAX_PACKET_BYTES)},
+        .direction = port->settings->direction,
+        .horizon_ns = counter_get(&rx_ring->watermark_ns)};
     uint64_t stop_ns = UINT64_MAX;
     uint64_t stats_ns = 0;
-    bool incoming_only = false;
     (void)queue;
 
     while (reception.horizon_ns <= stop_ns) {
@@ -206,8 +228,8 @@ void kernel_receive(struct port *port, unsigned queue, struct rx_ring *rx_ring,
         if (ending)
             stop_ns = MIN(stop_ns, reception.now_ns);
         /* Or it would receive what it forwards, and forward that again. */
-        if (port->forwarded_to && !incoming_only)
-            incoming_only = receive_only_incoming(rings);
+        if (port->forwarded_to)
+            reception.direction = DIRECTION_IN;
         rx_ring_tick(rx_ring, reception.now_ns, reception.horizon_ns);
         take_burst(&reception);
         if (reception.now_ns - stats_ns > STATS_NS) {
@@ -218,4 +240,6 @@ void kernel_receive(struct port *port, unsigned queue, struct rx_ring *rx_ring,
     counter_add(&kernel->missed,
                 ring_count_missed(&rings->main) + ring_count_missed(&rings->overflow));
     fanout_group_end(&rings->group);
+    free(reception.main.data);
+    free(reception.overflow.data);
 }

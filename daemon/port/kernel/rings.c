@@ -39,11 +39,11 @@ static int explain(pcap_t *handle, int status, struct error *error)
 }
 
 /* On failure too, the caller closes it. */
-static int ring_open(struct ring *ring, const struct port *port, struct ring_settings settings,
-                     struct error *error)
+static int ring_open(struct ring *ring, const struct port_settings *port,
+                     struct ring_settings settings, struct error *error)
 {
     char cause[PCAP_ERRBUF_SIZE];
-    pcap_t *handle = ring->handle = pcap_create(port->settings->device, cause);
+    pcap_t *handle = ring->handle = pcap_create(port->device, cause);
     if (!handle)
         return fail(error, "%s", cause);
     pcap_set_snaplen(handle, MAX_PACKET_BYTES);
@@ -56,9 +56,17 @@ static int ring_open(struct ring *ring, const struct port *port, struct ring_set
     if (status < 0)
         return explain(handle, status, error);
     if (status > 0 && status != PCAP_WARNING_PROMISC_NOTSUP && settings.warns)
-        log_warning("%s: %s", port->settings->name, pcap_geterr(handle));
-    if (strcmp(port->settings->device, DEVICE_ANY) == 0)
+        log_warning("%s: %s", port->name, pcap_geterr(handle));
+    if (port->dlt == DLT_OF_DEVICE && strcmp(port->device, DEVICE_ANY) == 0)
         pcap_set_datalink(handle, DLT_LINUX_SLL2);
+    if (port->dlt != DLT_OF_DEVICE && pcap_set_datalink(handle, port->dlt))
+        return fail_usage(error, "%s; -L lists those that are", pcap_geterr(handle));
+    int version = 0;
+    ring->has_direction = !getsockopt(pcap_fileno(handle), SOL_PACKET, PACKET_VERSION, &version,
+                                      &(socklen_t){sizeof version}) &&
+                          version == TPACKET_V3;
+    if (port->direction != DIRECTION_BOTH && !ring->has_direction)
+        return fail_usage(error, "its packets have no direction, so -Q cannot choose one");
     ring->handover_ns = 2 * MS * (uint64_t)settings.timeout_ms + RING_SLACK_NS;
     ring->fraction_ns = pcap_get_tstamp_precision(handle) == PCAP_TSTAMP_PRECISION_NANO ? 1 : US;
     return pcap_setnonblock(handle, 1, cause) ? fail(error, "%s", cause) : 0;
@@ -71,14 +79,27 @@ static void ring_close(struct ring *ring)
     *ring = (struct ring){0};
 }
 
-int rings_probe(const struct port *port, struct link *link, struct error *error)
+static const struct ring_settings probe = {.size_bytes = PROBE_BYTES,
+                                           .timeout_ms = RELAXED_TIMEOUT_MS};
+
+int rings_probe(const struct port_settings *port, struct source *source, struct error *error)
 {
     struct ring ring = {0};
-    struct ring_settings settings = {.size_bytes = PROBE_BYTES, .timeout_ms = RELAXED_TIMEOUT_MS};
     bool failed =
-        ring_open(&ring, port, settings, error) || link_of_handle(ring.handle, link, error);
+        ring_open(&ring, port, probe, error) || link_of_handle(ring.handle, &source->link, error);
+    source->has_direction = ring.has_direction;
     ring_close(&ring);
     return failed ? -1 : 0;
+}
+
+int rings_list_dlts(const struct port_settings *port, int **dlts, struct error *error)
+{
+    struct ring ring = {0};
+    int count = ring_open(&ring, port, probe, error);
+    if (count == 0 && (count = pcap_list_datalinks(ring.handle, dlts)) < 0)
+        count = fail(error, "%s", pcap_geterr(ring.handle));
+    ring_close(&ring);
+    return count;
 }
 
 static void add_overflow(struct rings *rings, const struct port *port)
@@ -91,7 +112,7 @@ static void add_overflow(struct rings *rings, const struct port *port)
                     &(socklen_t){sizeof address}) ||
         address.sll_family != AF_PACKET)
         return;
-    if (ring_open(&rings->overflow, port, settings, &error) == 0 &&
+    if (ring_open(&rings->overflow, port->settings, settings, &error) == 0 &&
         fanout_group_open(&rings->group, pcap_fileno(rings->main.handle),
                           pcap_fileno(rings->overflow.handle), &address, &error) == 0)
         return;
@@ -103,10 +124,10 @@ static void add_overflow(struct rings *rings, const struct port *port)
 int rings_open(struct rings *rings, const struct port *port, struct error *error)
 {
     struct link link;
-    struct ring_settings settings = {MAIN_BYTES,
+    struct ring_settings settings = {MAX(MAIN_BYTES, port->settings->ring_bytes),
                                      port->use.prompt ? PROMPT_TIMEOUT_MS : RELAXED_TIMEOUT_MS,
                                      port->settings->promiscuous, .warns = true};
-    if (ring_open(&rings->main, port, settings, error) ||
+    if (ring_open(&rings->main, port->settings, settings, error) ||
         link_of_handle(rings->main.handle, &link, error))
         return -1;
     if (link.type != port->source.link.type)

@@ -19,6 +19,7 @@ struct ring {
     pcap_t *handle;
     uint64_t handover_ns;   /* a packet can be read this long after its arrival, at the latest */
     uint64_t fraction_ns;   /* the unit of libpcap's stamps */
+    bool has_direction;     /* frame.h can read it */
     struct pcap_stat stats; /* when ring_count_missed last looked */
 };
 
@@ -31,8 +32,11 @@ struct rings {
     uint64_t return_ns; /* the earliest time for the next return */
 };
 
-/* Learns the link type, and leaves no handle open. */
-int rings_probe(const struct port *port, struct link *link, struct error *error);
+/* Learns the source's link, and whether it has directions. It leaves no handle open. */
+int rings_probe(const struct port_settings *port, struct source *source, struct error *error);
+
+/* Returns how many link types the device offers. The caller frees them with pcap_free_datalinks. */
+int rings_list_dlts(const struct port_settings *port, int **dlts, struct error *error);
 
 /* Refuses another link type than the port's source has. On failure too, the caller closes them. */
 int rings_open(struct rings *rings, const struct port *port, struct error *error);

@@ -169,6 +169,16 @@ static char *make_usage(void)
     return must(text.data);
 }
 
+static char *list_commands(void)
+{
+    struct bytes text;
+    FILE *out = must(open_memstream(&text.data, &text.size));
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        fprintf(out, "%s\n", commands[i].name);
+    fclose(out);
+    return must(text.data);
+}
+
 static const struct command *find_command(const char *name, struct error *error)
 {
     char known[128] = "";
@@ -273,6 +283,7 @@ int main(int count, char *arguments[])
     credentials_take();
     struct invocation invocation = {.socket = DEFAULT_CONTROL_PATH};
     char *usage = make_usage();
+    char *names = list_commands();
     struct paths others = {0};
     const struct command_line line = {
         .usage = usage,
@@ -281,6 +292,7 @@ int main(int count, char *arguments[])
         .tables = (struct option_table[]){OPTION_TABLE(option_rows, &invocation)},
         .table_count = 1,
         .arguments = &others,
+        .commands = names,
     };
     struct error error;
     char *words = NULL;
@@ -295,5 +307,6 @@ int main(int count, char *arguments[])
     paths_clear(&invocation.sensors);
     free(words);
     free(usage);
+    free(names);
     return (int)(result < 0 ? error_report(&error) : STATUS_OK);
 }

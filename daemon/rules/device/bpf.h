@@ -34,8 +34,8 @@
  * If one of those needs IP and finds none, it sets the packet's mark; see block/undecoded.h. */
 #define BPF_MATCH                                                                                  \
     GPUCAP_INLINE uint64_t gpucap_match(OPEN_NET_GLOBAL const uint8_t *packet, uint32_t size,      \
-                                        uint32_t wire_length, uint32_t link_number,                \
-                                        uint32_t link_type, uint16_t *mark)
+                                        uint32_t wire_length, uint32_t origin,                     \
+                                        uint32_t link_number, uint32_t link_type, uint16_t *mark)
 BPF_MATCH;
 
 #endif

@@ -13,6 +13,6 @@ __attribute__((visibility("default"))) void gpucap_entry(const uint8_t *base, ui
         if (i + 8 < count)
             __builtin_prefetch(base + infos[i + 8].offset);
         met[i] = gpucap_match(base + infos[i].offset, infos[i].size, infos[i].wire_length,
-                              link_number, link_type, &marks[i]);
+                              infos[i].send_to, link_number, link_type, &marks[i]);
     }
 }

@@ -16,7 +16,7 @@ GPUCAP_INLINE uint64_t match_mine(struct mine mine, const uint8_t *pristine, uin
     if (!mine.present)
         return 0;
     return gpucap_match(packet_of(mine, pristine), mine.info.size, mine.info.wire_length,
-                        mine.link_number, mine.link_type, mark);
+                        mine.info.send_to, mine.link_number, mine.link_type, mark);
 }
 
 /* Every thread of the block calls it. */

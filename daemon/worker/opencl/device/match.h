@@ -84,10 +84,10 @@ __kernel void gpucap_steps(struct step_order order, __global const uint8_t *pris
     struct mine mine = find_mine(pristine, place);
     if (order.kind == STEP_MATCH) {
         uint16_t mark = 0;
-        met[place] = mine.present
-                         ? gpucap_match(mine.packet, mine.info.size, mine.info.wire_length,
-                                        mine.header->link_number, mine.header->link_type, &mark)
-                         : 0;
+        met[place] = mine.present ? gpucap_match(mine.packet, mine.info.size, mine.info.wire_length,
+                                                 mine.info.send_to, mine.header->link_number,
+                                                 mine.header->link_type, &mark)
+                                  : 0;
         marks_of(met)[place] = mark;
     } else if (order.kind == STEP_PREPARE) {
         prepare(order, mine, index, lane, (met[place] & order.rule_bit) != 0, copy);

@@ -1,0 +1,28 @@
+/* The installed tcpdump, which prints the packets of the capture that is on standard output. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/file.h"
+
+struct printer {
+    struct paths command; /* empty if no tcpdump is wanted, and then each call does nothing */
+    pid_t pid;
+    int output_fd;    /* the real standard output */
+    int packets_fd;   /* tcpdump's end of the capture */
+    int complaint_fd; /* this end of its standard error */
+};
+
+/* Looks for tcpdump, and sets the command that runs it with `options`. */
+int printer_find(struct printer *printer, const struct paths *options, struct error *error);
+
+/* After place_claim_stdout. A capture that is opened on standard output now gets a pipe. */
+int printer_open(struct printer *printer, struct error *error);
+
+/* Once that capture is open, and privileges have been given up. */
+int printer_start(struct printer *printer, struct error *error);
+
+/* Once the capture is closed. Waits for the last line, and fails unless all were printed. */
+int printer_finish(struct printer *printer, struct error *error);
+
+void printer_clear(struct printer *printer);

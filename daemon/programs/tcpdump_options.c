@@ -1,0 +1,30 @@
+#include "programs/tcpdump_options.h"
+
+#define PIPE_TO(option)                                                                            \
+    "it changes how tcpdump prints, so pipe the packets there: gpucap -w - ... | tcpdump -r "      \
+    "- " option
+
+const struct foreign_option tcpdump_options[] = {
+    {'a', NULL, "for lines with host names, use --print without -n"},
+    {'b', NULL, PIPE_TO("-b")},
+    {'E', NULL, PIPE_TO("-E SECRETS")},
+    {'f', NULL, PIPE_TO("-f")},
+    {'g', "ip-oneline", PIPE_TO("-g")},
+    {'H', NULL, PIPE_TO("-H")},
+    {'m', NULL, PIPE_TO("-m MODULE")},
+    {'M', NULL, PIPE_TO("-M SECRET")},
+    {'N', NULL, PIPE_TO("-N")},
+    {'T', NULL, PIPE_TO("-T TYPE")},
+    {'u', NULL, PIPE_TO("-u")},
+    {0, "lengths", PIPE_TO("--lengths")},
+    {0, "print-sampling", PIPE_TO("--print-sampling N")},
+    {0, "skip", "pipe the packets to tcpdump: gpucap -w - ... | tcpdump -r - --skip N"},
+    {'I', "monitor-mode", "set the mode first, with: iw dev DEVICE set type monitor"},
+    {'j', "time-stamp-type", "use --timestamps host or --timestamps nic"},
+    {'J', "list-time-stamp-types",
+     "--timestamps takes host or nic, and --check says whether a device has a clock"},
+    {'O', "no-optimize", "the expression is always optimised, and -d prints the result"},
+    {'Y', "debug-filter-parser", "use -d to see what an expression compiles to"},
+    {0, "list-remote-interfaces", "use ssh HOST gpucap -D"},
+    {0},
+};

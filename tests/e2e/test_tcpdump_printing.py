@@ -1,0 +1,186 @@
+"""The options that print through tcpdump, and --count and -V, against tcpdump itself.
+
+Every line has -n, or tcpdump would ask the network for names.
+"""
+
+import os
+import signal
+import subprocess
+
+import pytest
+
+from support import corpus, packets, pcap, pcapng, processes, tcpdump
+from support.processes import wait_for
+
+OPTIONS = """
+    -A -X -XX -x -xx -e -t -tt -ttt -tttt -ttttt -S -K -# --print
+""".split()
+MORE = ["-eq", "-Kvvv", "-tttteSvvX#", "--number --absolute-tcp-sequence-numbers",
+        "--dont-verify-checksums -v", "--nano -tt", "-lA", "-s0 -c7 -X", "-S -# tcp or arp"]
+FRAMES = packets.series(20, port=53) + packets.series(20)
+
+pytestmark = pytest.mark.skipif(tcpdump.PROGRAM is None, reason="tcpdump is not installed")
+
+
+def assert_prints_the_same(gpucap, source, options):
+    words = ["-n", *options.split()]
+    expected = tcpdump.run(source, *words)
+    if expected.returncode:
+        pytest.skip("tcpdump cannot read all of it")
+    run = gpucap.run("-r", source, *words)
+    assert run.stdout == expected.stdout, options
+    return run
+
+
+def stand_in(gpucap, script):
+    """Puts a program named tcpdump first on the PATH."""
+    program = gpucap.folder / "tcpdump"
+    program.write_text(f"#!/bin/sh\n{script}\n")
+    program.chmod(0o755)
+    gpucap.environment["PATH"] = f"{gpucap.folder}:{os.environ['PATH']}"
+
+
+@pytest.mark.parametrize("options", OPTIONS + MORE)
+def test_output_is_tcpdumps(gpucap, capture, options):
+    run = assert_prints_the_same(gpucap, capture(packets.mixed(1, 300), nano=True), options)
+    assert run.stdout and "reading from file" not in run.stderr and "warning" not in run.stderr
+
+
+@pytest.mark.parametrize("name", corpus.names())
+def test_output_is_tcpdumps_on_public_captures(gpucap, name):
+    """Each capture takes all the options at once, or with GPUCAP_EVERY_OPTION=1 each in turn."""
+    for options in OPTIONS if os.environ.get("GPUCAP_EVERY_OPTION") else ["-tttteSKXX# -v"]:
+        assert_prints_the_same(gpucap, corpus.path(name), options)
+
+
+def test_time_that_pcap_cannot_hold(gpucap, tmp_path):
+    source = tmp_path / "late.pcapng"
+    late_ns = (2**32 + 10**6) * 10**9
+    source.write_bytes(pcapng.encode([pcap.Record(late_ns, len(FRAMES[0]), FRAMES[0])]))
+    assert assert_prints_the_same(gpucap, source, "-tttt").stdout.startswith(b"2106-02")
+
+
+def test_own_line_stays_without_a_printing_option(gpucap, capture):
+    source = capture(FRAMES)
+    stand_in(gpucap, "exit 9")
+    assert gpucap.run("-r", source, "-nnqv").stdout == gpucap.run("-r", source).stdout != b""
+
+
+def test_only_kept_packets_are_printed(gpucap, capture, tmp_path):
+    (tmp_path / "words.txt").write_text("secret\n")
+    source = capture(FRAMES + [packets.numbered(0, port=7)[:-8] + b"a secret"] + FRAMES)
+    run = gpucap.run("-r", source, "-nA", "--strings", "words.txt")
+    assert run.stdout == tcpdump.run(source, "-nA", "port 7").stdout and b"a secret" in run.stdout
+
+
+@pytest.mark.parametrize("options", ["-nX", "-nX --print", "-n --print", "--count",
+                                     "--count --print -nX"])
+def test_with_a_file_only_print_and_count_print(gpucap, capture, out, options):
+    source = capture(FRAMES)
+    run = gpucap.run("-r", source, "-w", out, *options.split(), "port 53")
+    assert run.stdout == tcpdump.run(source, "-w", "/dev/null", *options.split(), "port 53").stdout
+    assert pcap.frames(out) == FRAMES[:20]
+
+
+@pytest.mark.parametrize("options", ["", "-c1", "-nX", "port 53", "port 1"])
+def test_count_is_tcpdumps(gpucap, capture, options):
+    run = assert_prints_the_same(gpucap, capture(FRAMES), f"--count {options}")
+    assert b" packet" in run.stdout
+
+
+@pytest.mark.parametrize("words, named", [
+    (["-w", "-", "--print"], "--print and -w"),
+    (["-w", "/dev/stdout", "--count"], "--count and -w"),
+    (["-tttttt"], "only -t"),
+    (["-w", "x.pcap", "--print", "--kernel", "x.c"], "tee"),
+    (["-V", "list"], "-r and -V"),
+    (["-L"], "live device"),
+])
+def test_what_cannot_go_together(gpucap, capture, words, named):
+    run = gpucap.run("-n", "-r", capture(FRAMES), *words, status=2)
+    assert named in run.stderr and run.stdout == b""
+
+
+def test_absent_tcpdump_is_named_and_no_file_is_touched(gpucap, capture, out):
+    out.write_bytes(b"precious")
+    gpucap.environment["PATH"] = str(gpucap.folder)
+    run = gpucap.run("-r", capture(FRAMES), "-w", out, "--print", "-n", status=1)
+    assert "tcpdump is not on the PATH" in run.stderr and out.read_bytes() == b"precious"
+
+
+def test_tcpdump_gets_only_its_options(gpucap, tmp_path):
+    source = pcap.write(tmp_path / "$(touch made); -z x.pcap", FRAMES)
+    stand_in(gpucap, 'cat >/dev/null; printf "%s," "$@"')
+    run = gpucap.run("-r", source, "-nnvX", "-tt", "--number", "udp")
+    assert run.stdout == b"-r,-,-n,-n,-v,-X,-t,-t,--number," and not (tmp_path / "made").exists()
+
+
+@pytest.mark.parametrize("script", ["echo broken >&2; exit 3", "cat >/dev/null; kill -9 $$"])
+def test_failure_of_tcpdump_is_a_failure(gpucap, capture, script):
+    stand_in(gpucap, script)
+    run = gpucap.run("-r", capture(FRAMES), "-nX", status=1)
+    assert "tcpdump did not print every packet" in run.stderr
+    assert ("broken" in run.stderr) == ("broken" in script)
+
+
+def test_ctrl_c_lets_tcpdump_print_all_that_was_kept(gpucap, veth):
+    run = veth.listen("-ntX")
+    veth.send(FRAMES)
+    os.killpg(run.pid, signal.SIGINT)
+    source = pcap.write(gpucap.folder / "sent.pcap", FRAMES)
+    assert run.finish().stdout == tcpdump.run(source, "-ntX").stdout
+
+
+@pytest.mark.parametrize("option", ["-l", "--immediate-mode"])
+def test_lines_come_while_it_runs(gpucap, veth, option):
+    run = veth.listen("-ne", option)
+    veth.send(FRAMES[:1])
+    run.wait_while_running(lambda: run.stdout.endswith(b"\n"), "a line")
+    run.stop()
+
+
+def test_stop_ends_a_tcpdump_that_nobody_reads(gpucap, capture):
+    run = gpucap.start("-r", capture(packets.series(60, size=1000)), "-nX", stdout=subprocess.PIPE)
+    (printer,) = wait_for(lambda: [pid for pid in processes.children(run.pid)
+                                   if processes.program_name(pid) == "tcpdump"], "tcpdump")
+    assert run.process.stdout.read(1)
+    assert "gave up waiting for tcpdump" in run.stop(status=1).stderr
+    assert not os.path.exists(f"/proc/{printer}")
+
+
+@pytest.fixture
+def files(tmp_path):
+    """Their times interleave, the first is the latest, and there are more than are kept open."""
+    return [pcap.write(tmp_path / f"part {number}.pcap",
+                       [pcap.Record((10**9 + 20 * second - number) * 10**9, len(frame), frame)
+                        for second, frame in enumerate(packets.series(100, first=100 * number))])
+            for number in range(12)]
+
+
+def test_files_of_a_list_are_read_one_after_another(gpucap, files, out):
+    names = "".join(f"{path}\n" for path in files + files[:1]).encode()
+    expected = subprocess.run([tcpdump.PROGRAM, "-Z", "root", "-V", "-", "-w", "-"], input=names,
+                              capture_output=True, check=True).stdout
+    run = gpucap.start("-V", "-", "-w", out, stdin=subprocess.PIPE)
+    run.process.communicate(names)
+    pcap.assert_same(run.finish().capture.records, pcap.decode(expected).records)
+    assert run.stats["kept"] == 1300
+
+
+def test_list_of_files_as_windows_saves_it(gpucap, files, tmp_path, out):
+    (tmp_path / "list").write_bytes(f"\ufeff{files[1].name}\r\n\r\n{files[0].name}".encode())
+    gpucap.run("-V", "list", "-w", out)
+    assert pcap.frames(out) == pcap.frames(files[1]) + pcap.frames(files[0])
+
+
+@pytest.mark.parametrize("content, output, named", [
+    ("\n", "new.pcap", "names no file"),
+    ("part 0.pcap\nabsent.pcap\n", "new.pcap", "absent.pcap"),
+    ("part 0.pcap\n", "list", "the list of -V"),
+    ("part 0.pcap\npart 1.pcap\n", "part 1.pcap", "part 1.pcap"),
+])
+def test_bad_list_of_files_changes_nothing(gpucap, files, tmp_path, content, output, named):
+    (tmp_path / "list").write_text(content)
+    assert named in gpucap.run("-V", "list", "-w", output, status=(1, 2)).stderr
+    assert not (tmp_path / "new.pcap").exists() and (tmp_path / "list").read_text() == content
+    assert len(pcap.frames(files[1])) == 100
