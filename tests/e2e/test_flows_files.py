@@ -1,17 +1,13 @@
 """Following, history and cutoffs on capture files, at their edges."""
 
 import json
-import os
-import re
 import struct
-import subprocess
 
 import pytest
 
 from support import flows, packets, pcap, recordings
 from support.flows import BAD, Conversation, kept
 from support.packets import ACK, SYN, UDP
-from support.programs import BIN, ROOT
 from support.service import captures, rule
 
 
@@ -94,19 +90,6 @@ def test_a_capture_that_waits_loses_nothing_to_a_small_buffer(gpucap, timed):
     traffic = [Conversation(1000 + turn % 50).say(0, bytes(1400)) for turn in range(12000)]
     run = gpucap.filter(timed(traffic), "--flow", "--history=1h", "--history-buffer=1M")
     assert kept(run) == list(range(len(traffic)))
-
-
-def test_the_readme_goes_from_indicators_to_conversations(timed, tmp_path):
-    talk, other = Conversation(), Conversation(40001)
-    traffic = [*talk.open(), other.say(0, b"GET /"), talk.say(0, b"GET /gate."),
-               talk.say(0, b"php?id=7"), *talk.close()]
-    timed(traffic).rename(tmp_path / "day.pcap")
-    script = re.search(r"^printf .*?(?=^wireshark talks.pcap)", (ROOT / "README.md").read_text(),
-                       re.M | re.S)[0]
-    subprocess.run(["sh", "-e"], input=script.encode(), cwd=tmp_path, check=True, timeout=60,
-                   env={**os.environ, "PATH": f"{BIN}:{os.environ['PATH']}"})
-    assert flows.numbers(record.data for record in pcap.records(tmp_path / "talks.pcap")) == [
-        0, 1, 2, 4, 5, 6, 7, 8]
 
 
 @pytest.mark.parametrize("count", [1, 2, 3, 4, 5])

@@ -53,6 +53,12 @@ def test_the_demo_gives_one_event_and_its_whole_conversation(demo, conversation)
     assert len(conversation) == 9 and pcap.frames(demo / "hit.pcap") == conversation
 
 
+def test_the_readmes_example(gpucap, demo, conversation):
+    (command,) = re.findall("^gpucap -i eth1 .*", (ROOT / "README.md").read_text(), re.M)
+    gpucap.run("-r", "day.pcap", *command.split()[3:], cwd=demo)
+    assert pcap.frames(demo / "hits.pcap") == conversation
+
+
 def test_record_and_then_hunt(gpucap, demo, conversation):
     need("jq")
     Shell(gpucap).follow(guides.read("record"))
@@ -134,8 +140,9 @@ def test_filter(gpucap, demo, namespace):
 
 
 def test_every_link_leads_to_a_heading_or_a_file():
-    for path in guides.FOLDER.iterdir():
-        for target, anchor in re.findall(r"\]\((?!https:)([^)#]+)#?([^)]*)\)", path.read_text()):
+    for path in [*ROOT.glob("*.md"), *(ROOT / "docs").rglob("*.md")]:
+        for name, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", path.read_text()):
+            target = name or path.name
             assert (path.parent / target).exists(), (path.name, target)
             if anchor:
                 headings = re.findall(r"(?m)^#+ (.*)", (path.parent / target).read_text())

@@ -3,7 +3,9 @@
 import codecs
 import contextlib
 import fcntl
+import html
 import itertools
+import math
 import os
 import re
 import signal
@@ -14,6 +16,7 @@ import time
 import pytest
 
 from support import packets
+from support.programs import ROOT
 from support.service import captures
 from test_ctl import HOSTILE, StandIn, encode, sample_answer
 
@@ -162,6 +165,47 @@ def test_top_follows_the_daemon_through_traffic_a_reload_and_a_restart(service, 
     top.expect("^gpucapd running .* generation 1 ", "^ received +0 +0 ")
     top.press("q")
     assert top.finish().stderr == ""
+
+
+def draw(screen):
+    """The screen as SVG. Bars are rectangles, since few fonts keep them in their columns."""
+    rows = str(screen).rstrip().split("\n")
+    words, bars = [], []
+    for y, row in enumerate(rows):
+        for word in re.finditer("[^ ▁-█]+", row):
+            words.append(f'<text x="{10 + 8 * word.start()}" y="{23 + 17 * y}" '
+                         f'textLength="{8 * len(word[0])}">{html.escape(word[0])}</text>')
+        for bar in re.finditer(r"([▁-█])\1*", row):
+            height = 2 * (ord(bar[1]) - ord("▀"))
+            bars.append(f"M{10 + 8 * bar.start()} {27 + 17 * y}h{8 * len(bar[0])}v-{height}"
+                        f"h-{8 * len(bar[0])}z")
+    return "\n".join([
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{20 + 8 * screen.width}" '
+        f'height="{20 + 17 * len(rows)}" font-family="monospace" font-size="13" fill="#ddd">',
+        '<rect width="100%" height="100%" rx="6" fill="#1c1f24"/>',
+        f'<path fill="#5fb3a1" d="{"".join(bars)}"/>', *words, "</svg>\n"])
+
+
+def test_picture_in_the_manual_has_what_top_shows(service, memif):
+    """GPUCAP_DRAW=1 draws it anew."""
+    picture = ROOT / "docs" / "top.svg"
+    drawing = bool(os.environ.get("GPUCAP_DRAW"))
+    service.start(memif, captures=captures("dns", "web", snaplen=14),
+                  rules=[dict(name=name, match=f"udp port {port}", to=[name])
+                         for name, port in [("dns", 53), ("web", 443)]])
+    top = Top(service, "--interval", "250ms", size=(26, 92))
+    frames = {port: packets.series(10, port=port, size=400) for port in (9, 53, 443)}
+    for step in range(1500 if drawing else 1):
+        memif.flood(frames[9] * 6 + frames[53] + frames[443] * (step // 170 % 3 + 1),
+                    int(12 + 8 * math.sin(step / 110)))
+        time.sleep(0.01)
+        top.read()
+    top.expect(r"^ web +\S+ +[1-9]", "^Buffer")
+    if drawing:
+        picture.write_text(draw(top.screen))
+    shown, drawn = (set(re.findall('<text x="(?:10|18)".*>([A-Za-z]+)<', text))
+                    for text in (draw(top.screen), picture.read_text()))
+    assert shown == drawn > {"received", "dns"}
 
 
 def test_rates_are_counts_a_second_and_fill_the_graph(service):
