@@ -1,5 +1,7 @@
 #include "capture/piece_check.h"
 
+#include <assert.h>
+
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
