@@ -254,7 +254,7 @@ def test_files_that_wait_are_uploaded_after_reloads_change_the_path(service, mem
     wait_until_uploaded(service, 6)
     assert "have not been uploaded" not in service.stop().stderr
     paths = sorted(service.folder.glob("*_0*.pcap"))
-    assert len(recordings.records(paths)) == 51
+    assert len(recordings.records(paths)) == 51 and not list(service.folder.glob(".*.leftovers"))
     assert_uploaded(store, paths)
 
 

@@ -41,9 +41,13 @@ const char *leftover_path(const char *entry)
     return strchr(entry, ' ') + 1;
 }
 
-void leftovers_offer(struct leftovers *leftovers, const struct paths *entries)
+void leftovers_offer(struct leftovers *leftovers, const struct paths *entries,
+                     const struct capture_settings *earlier)
 {
+    char *list = place_hidden(earlier->path, SAVED_ENDING);
     pthread_mutex_lock(&leftovers->lock);
+    paths_add(&leftovers->offering_lists, list);
+    free(list);
     for (size_t i = 0; i < entries->count; i++)
         paths_append(&leftovers->offered, entries->items[i]);
     pthread_mutex_unlock(&leftovers->lock);
@@ -66,7 +70,7 @@ static void load(struct leftovers *leftovers, const struct capture_settings *cap
 
 void leftovers_save(struct leftovers *leftovers, const struct capture_settings *capture)
 {
-    if (!leftovers->is_unsaved)
+    if (!leftovers->is_unsaved && !leftovers->earlier_lists.count)
         return;
     char *path = place_hidden(capture->path, SAVED_ENDING);
     struct bytes saved;
@@ -78,6 +82,11 @@ void leftovers_save(struct leftovers *leftovers, const struct capture_settings *
     leftovers->is_unsaved = saved.size
                                 ? file_replace(path, saved.data, saved.size, &(struct error){0})
                                 : unlink(path) && errno != ENOENT;
+    for (size_t i = 0; !leftovers->is_unsaved && i < leftovers->earlier_lists.count; i++)
+        if (!file_is_same(leftovers->earlier_lists.items[i], path))
+            unlink(leftovers->earlier_lists.items[i]);
+    if (!leftovers->is_unsaved)
+        paths_clear(&leftovers->earlier_lists);
     free(saved.data);
     free(path);
 }
@@ -87,6 +96,8 @@ static void take_offered(struct leftovers *leftovers, const struct capture_setti
     pthread_mutex_lock(&leftovers->lock);
     struct paths offered = leftovers->offered;
     leftovers->offered = (struct paths){0};
+    paths_add_all(&leftovers->earlier_lists, &leftovers->offering_lists);
+    paths_clear(&leftovers->offering_lists);
     pthread_mutex_unlock(&leftovers->lock);
     size_t before = leftovers->taken.count;
     for (size_t i = 0; i < offered.count; i++)
@@ -174,5 +185,7 @@ void leftovers_list(struct leftovers *leftovers, const struct capture_settings *
 void leftovers_clear(struct leftovers *leftovers)
 {
     paths_clear(&leftovers->offered);
+    paths_clear(&leftovers->offering_lists);
     paths_clear(&leftovers->taken);
+    paths_clear(&leftovers->earlier_lists);
 }

@@ -10,10 +10,12 @@
 
 struct leftovers {
     pthread_mutex_t lock;
-    struct paths offered; /* under the lock */
+    struct paths offered; /* these two are under the lock */
+    struct paths offering_lists;
 
     /* The uploader's own. */
     struct paths taken;
+    struct paths earlier_lists; /* which go once these are saved */
     bool is_loaded;
     bool is_unsaved;
 };
@@ -23,7 +25,8 @@ void leftovers_note(struct paths *entries, const char *path);
 const char *leftover_path(const char *entry);
 
 /* Any thread. They may include files that the capture still has. */
-void leftovers_offer(struct leftovers *leftovers, const struct paths *entries);
+void leftovers_offer(struct leftovers *leftovers, const struct paths *entries,
+                     const struct capture_settings *earlier);
 
 /* Adds those that still wait to the capture's listing, and forgets the rest. */
 void leftovers_list(struct leftovers *leftovers, const struct capture_settings *capture,

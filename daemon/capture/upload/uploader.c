@@ -348,7 +348,7 @@ void uploader_inherit(struct uploader *uploader, struct uploader *earlier)
 {
     if (uploader->ending || !earlier->ended)
         return;
-    leftovers_offer(&uploader->leftovers, &earlier->backlog);
+    leftovers_offer(&uploader->leftovers, &earlier->backlog, earlier->capture);
     paths_clear(&earlier->backlog);
     doorbell_ring(&uploader->store->closings);
 }
