@@ -33,7 +33,7 @@ module(run_options FILES programs/shared_options.c programs/stats_file.c
        USES options pipeline)
 module(gpucap_main FILES programs/gpucap.c programs/gpucap_options.c programs/input_options.c
        programs/output_options.c programs/print_options.c programs/printer.c
-       programs/tcpdump_options.c
+       programs/foreign_options.c
        USES run_options service)
 module(gpucapd_main FILES programs/gpucapd.c USES run_options service)
 gpucap_program(gpucap bin gpucap_main)

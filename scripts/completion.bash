@@ -12,7 +12,7 @@ _gpucap_offer() {
 _gpucap_offer_value() {
     local word=$1 kind=$2 choices=()
     case $kind in
-    FILE | PATH | CAPTURE) compopt -o default 2>/dev/null ;;
+    FILE | PATH | CAPTURE) compopt -o default -o bashdefault 2>/dev/null ;;
     DEVICE) choices=(/sys/class/net/*/) choices=("${choices[@]%/}") choices=("${choices[@]##*/}" any) ;;
     USER) mapfile -t choices < <(compgen -u) ;;
     PROGRAM) mapfile -t choices < <(compgen -c -- "$word") ;;
@@ -30,12 +30,16 @@ _gpucap() {
         if [[ $name == -* ]]; then options+=("$name"); else commands+=("$name"); fi
     done < <("${COMP_WORDS[0]/#\~\//$HOME/}" --list-options 2>/dev/null)
 
-    # Bash makes three words of --option=value.
-    if [[ $word == = ]]; then word=; elif [[ ${COMP_WORDS[at]} == = ]]; then at=$((at - 1)); fi
-    local before=${COMP_WORDS[at]}
+    # Bash makes three words of --option=value, of NAME=FILE and of xdp:eth1.
+    if [[ $word == [=:] ]]; then word=; elif [[ ${COMP_WORDS[at]} == [=:] ]]; then at=$((at - 1)); fi
+    local before=${COMP_WORDS[at]} further=${COMP_WORDS[at > 0 ? at - 1 : 0]}
     # In -nni, the value is for the last letter.
     [[ $before != -[^-]?* ]] || before=-${before: -1}
-    if [[ $before == -* && -n ${kinds[$before]:-} ]]; then
+    if [[ $before == *[\<\>] || ($further == -* && ${kinds[$further]:-}${COMP_WORDS[at + 1]} == NAME=FILE=) ]]; then
+        _gpucap_offer_value "$word" FILE
+    elif [[ $before${COMP_WORDS[at + 1]} == xdp: ]]; then
+        _gpucap_offer_value "$word" DEVICE
+    elif [[ $before == -* && -n ${kinds[$before]:-} ]]; then
         _gpucap_offer_value "$word" "${kinds[$before]}"
     elif [[ $word == -* ]]; then
         _gpucap_offer "$word" "${options[@]}"

@@ -71,6 +71,12 @@ static inline bool capture_prints(const struct capture_settings *capture)
     return capture->format == FORMAT_TEXT || capture->for_tcpdump;
 }
 
+/* What messages call the path "-". */
+static inline const char *capture_stdout_name(const struct capture_settings *capture)
+{
+    return capture->for_tcpdump ? "the pipe to tcpdump" : "standard output";
+}
+
 static inline unsigned capture_stripes(const struct capture_settings *capture)
 {
     return MAX(capture->stripes, 1);

@@ -6,6 +6,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include <pcap/dlt.h>
+
 #include "base/clock.h"
 #include "base/event.h"
 #include "base/file.h"
@@ -27,6 +29,7 @@ const struct port_settings port_defaults = {
 struct settings *settings_new(void)
 {
     struct settings *settings = allocate(sizeof *settings);
+    settings->assumed_dlt = DLT_EN10MB;
     settings->flush_us = 1000;
     settings->event_rate = 100;
     settings->filter_timeout_ns = 2 * SECOND;

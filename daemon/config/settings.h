@@ -215,6 +215,7 @@ struct settings {
     char *eal;             /* more EAL arguments, between spaces */
     char *user;            /* to become, once the ports are open; may be NULL */
     struct paths inputs;   /* capture files that are read in place of the ports */
+    int assumed_dlt;       /* for a check that has no input at all */
     bool reads_in_turn;    /* rather than merging them by time */
     char *input;           /* what messages call those; NULL if there are none */
 

@@ -172,9 +172,11 @@ bool port_has_direction(const struct port_settings *port)
 
 int port_list_link_types(const struct port_settings *port, FILE *out, struct error *error)
 {
+    bool is_kernels = device_kind(port->device) == DEVICE_KERNEL;
+    if (!is_kernels && device_is_absent(port->device))
+        return fail(error, "%s: no such device; -D lists them", port->device);
     int *dlts = NULL;
-    int count =
-        device_kind(port->device) == DEVICE_KERNEL ? rings_list_dlts(port, &dlts, error) : 1;
+    int count = is_kernels ? rings_list_dlts(port, &dlts, error) : 1;
     if (count < 0)
         return fail_within(error, "%s", port->device);
     fprintf(out, "Data link types for %s (use option -y to set):\n", port->device);

@@ -29,7 +29,7 @@ static int dump_expression(const struct command *command, struct error *error)
     const struct settings *settings = command->settings;
     const char *text = settings->rules[0].match;
     struct reader *reader = NULL;
-    int dlt = settings->port_count ? port_expected_dlt(&settings->ports[0]) : command->dump_dlt;
+    int dlt = settings->port_count ? port_expected_dlt(&settings->ports[0]) : settings->assumed_dlt;
     if (settings->input && !(reader = reader_open(&settings->inputs, false, error)))
         return -1;
     struct bpf_program program;
@@ -105,21 +105,17 @@ static void await_writers(const struct settings *settings)
     paths_clear(&files);
 }
 
-static bool conclude_printing(struct command *command, struct pipeline *pipeline)
+static bool print_count(struct pipeline *pipeline)
 {
-    struct error error;
-    int result = printer_finish(&command->printer, &error);
-    if (command->counts) {
-        struct stats stats;
-        pipeline_stats(pipeline, &stats);
-        int fd = place_open_stdout();
-        if (dprintf(fd, "%" PRIu64 " packet%s\n", stats.kept, stats.kept == 1 ? "" : "s") < 0)
-            result = fail_errno(&error, "cannot write standard output");
-        close(fd);
-    }
-    if (result)
-        error_report(&error);
-    return result == 0;
+    struct stats stats;
+    pipeline_stats(pipeline, &stats);
+    int fd = place_open_stdout();
+    bool is_written =
+        dprintf(fd, "%" PRIu64 " packet%s\n", stats.kept, stats.kept == 1 ? "" : "s") > 0;
+    if (!is_written)
+        log_error("cannot write standard output: %m");
+    close(fd);
+    return is_written;
 }
 
 static enum status finish(struct command *command, struct pipeline *pipeline,
@@ -127,7 +123,8 @@ static enum status finish(struct command *command, struct pipeline *pipeline,
 {
     enum status status = pipeline_finish(pipeline);
     bool has_all_events = event_log_finish(event_log, pipeline);
-    bool has_printed = conclude_printing(command, pipeline);
+    bool has_printed = printer_finish(&command->printer);
+    has_printed &= !command->counts || print_count(pipeline);
     if (sanitizer_count())
         log_error("--sanitize found %" PRIu64 " bad accesses", sanitizer_count());
     return sanitizer_count() || !has_all_events || !has_printed ? STATUS_FAILURE : status;

@@ -7,11 +7,11 @@
 
 #include "base/file.h"
 #include "port/device.h"
+#include "programs/foreign_options.h"
 #include "programs/input_options.h"
 #include "programs/output_options.h"
 #include "programs/print_options.h"
 #include "programs/shared_options.h"
-#include "programs/tcpdump_options.h"
 #include "rules/expression.h"
 
 static const char usage[] =
@@ -243,9 +243,7 @@ static int add_printer(struct typed *typed, struct error *error)
     capture->unbuffered = given->unbuffered || typed->input.port.immediate;
     if (given->nanoseconds)
         paths_append(&typed->print.words, "--time-stamp-precision=nano");
-    /* Or an event could land in the middle of a line. */
-    if (capture->unbuffered || (settings->events && is_standard_output(settings->events)))
-        paths_append(&typed->print.words, "-l");
+    typed->command->printer.is_live = !settings->input;
     return printer_find(&typed->command->printer, &typed->print.words, error);
 }
 
@@ -283,7 +281,8 @@ static int apply(struct typed *typed, struct rule_settings *rule, struct error *
         return -1;
     rule->event = settings->events && !rule->kernel;
     command->counts = typed->print.counts;
-    command->dump_dlt = typed->input.port.dlt == DLT_OF_DEVICE ? DLT_EN10MB : typed->input.port.dlt;
+    if (typed->input.port.dlt != DLT_OF_DEVICE)
+        settings->assumed_dlt = typed->input.port.dlt;
     bool needs_port = typed->input.device || command->list_link_types ||
                       !(settings->input || command->check || command->dump_level);
     bool failed = (needs_port && input_options_add_port(&typed->input, error)) ||
@@ -318,9 +317,9 @@ int command_parse(struct command *command, int count, char *arguments[], struct 
         pipeline_options(settings),
         OPTION_TABLE(action_rows, &typed),
     };
-    int result = options_parse(&(struct command_line){usage, notes, tables, COUNT_OF(tables),
-                                                      .tcpdump_options = tcpdump_options},
-                               count, arguments, &rule->match, error);
+    int result = options_parse(
+        &(struct command_line){usage, notes, tables, COUNT_OF(tables), .foreign = foreign_options},
+        count, arguments, &rule->match, error);
     if (result == 0 && !command->list_devices)
         result = apply(&typed, rule, error);
     paths_clear(&typed.input.files);

@@ -13,7 +13,6 @@ struct command {
     bool list_link_types;
     bool check;
     int dump_level; /* the number of -d */
-    int dump_dlt;   /* for that, if there is no input */
 };
 
 /* Returns as options_parse does. The caller frees the settings and clears the printer, whatever the

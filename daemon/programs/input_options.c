@@ -42,7 +42,9 @@ OPTION_HANDLER(set_direction, struct input_options)
     static const char *const names[] = {
         [DIRECTION_BOTH] = "inout", [DIRECTION_IN] = "in", [DIRECTION_OUT] = "out", NULL};
     int direction = 0;
-    int result = parse_choice(typed, value, names, &direction, error);
+    while (names[direction] && strcasecmp(names[direction], value) != 0)
+        direction++;
+    int result = names[direction] ? 0 : parse_choice(typed, value, names, &direction, error);
     self->port.direction = (enum direction)direction;
     return result;
 }

@@ -13,6 +13,7 @@
 #define MAX_OPTIONS 128
 #define FIRST_LONG_CODE 256
 #define HELP_COLUMN 30
+#define NAME_BYTES 64
 
 enum question {
     QUESTION_HELP,
@@ -160,28 +161,57 @@ static const char *nearest_name(const struct parser *parser, const char *word)
     return nearest;
 }
 
-/* `letter` is 0 for a long option. `argument` is the whole word that it is in. */
-static int refuse(const struct command_line *line, const struct parser *parser, char letter,
-                  const char *argument, struct error *error)
+/* The word that getopt is in, or will come to next. */
+static const char *next_option(int count, char *arguments[])
 {
-    char word[64];
-    const char *start = argument + strspn(argument, "-");
-    snprintf(word, sizeof word, "%.*s", (int)strcspn(start, "="), start);
-    const char *nearest = nearest_name(parser, word);
-    const char *dashes = letter ? "-" : "--";
-    const char *unknown = letter ? (char[]){letter, '\0'} : word;
-    if (letter && strcmp(word, nearest) == 0)
-        return fail_usage(error, "unknown option -%s; did you mean --%s?", word, word);
-    for (const struct foreign_option *each = line->tcpdump_options; each && each->advice; each++)
-        if (letter ? each->letter == letter : text_equals(each->name, word))
-            return fail_usage(error, "%s%s is an option of tcpdump only; %s", dashes, unknown,
-                              each->advice);
+    for (int i = optind; i < count; i++)
+        if (arguments[i][0] == '-' && arguments[i][1])
+            return arguments[i];
+    return "";
+}
+
+static void take_name(char name[NAME_BYTES], const char *word)
+{
+    word += strspn(word, "-");
+    snprintf(name, NAME_BYTES, "%.*s", (int)strcspn(word, "="), word);
+}
+
+/* Refuses what getopt would take for an abbreviation, or for a run of letters. */
+static int check_word(const struct command_line *line, const struct parser *parser,
+                      const char *word, struct error *error)
+{
+    char name[NAME_BYTES];
+    take_name(name, word);
+    if (!*name)
+        return 0;
+    if (word[1] != '-')
+        return strcmp(name, nearest_name(parser, name)) == 0
+                   ? fail_usage(error, "unknown option -%s; did you mean --%s?", name, name)
+                   : 0;
+    for (const struct foreign_option *each = line->foreign; each && each->advice; each++)
+        if (text_equals(each->name, name))
+            return fail_usage(error, "there is no --%s; %s", name, each->advice);
+    return 0;
+}
+
+/* `letter` is 0 for a long option. */
+static int refuse(const struct command_line *line, const struct parser *parser, char letter,
+                  const char *word, struct error *error)
+{
+    char name[NAME_BYTES];
+    take_name(name, word);
+    if (!letter)
+        return fail_usage(error, "unknown option --%s; the nearest is --%s, and --help lists all",
+                          name, nearest_name(parser, name));
+    for (const struct foreign_option *each = line->foreign; each && each->advice; each++)
+        if (each->letter == letter)
+            return fail_usage(error, "there is no -%c; %s", letter, each->advice);
     int other_case = isalpha((unsigned char)letter) ? letter ^ ('a' ^ 'A') : 0;
     if (other_case && strchr(parser->letters, other_case))
-        return fail_usage(error, "unknown option -%c; did you mean -%c? --help lists the options",
+        return fail_usage(error, "unknown option -%c; the nearest is -%c, and --help lists all",
                           letter, other_case);
-    return fail_usage(error, "unknown option %s%s; did you mean --%s? --help lists the options",
-                      dashes, unknown, nearest_name(parser, unknown));
+    return fail_usage(error, "unknown option %s; --help lists the options",
+                      isascii(letter) ? (char[]){'-', letter, '\0'} : word);
 }
 
 /* Returns the row's index, or -1. */
@@ -217,17 +247,17 @@ int options_parse(const struct command_line *line, int count, char *arguments[],
         add_table(&parser, line->tables[i]);
     add_table(&parser, OPTION_TABLE(own_rows, NULL));
 
-    for (int code, before = optind;
-         (code = getopt_long(count, arguments, parser.letters, parser.longs, NULL)) > 0;
-         before = optind) {
-        char typed[64];
+    for (;;) {
+        const char *word = next_option(count, arguments);
+        if (check_word(line, &parser, word, error))
+            return -1;
+        int code = getopt_long(count, arguments, parser.letters, parser.longs, NULL);
+        if (code < 0)
+            break;
+        char typed[NAME_BYTES];
         int index = find(&parser, code == '?' || code == ':' ? optopt : code, typed, sizeof typed);
-        if (index < 0) {
-            /* getopt stays on a word until its last letter, and has skipped what is no option. */
-            bool has_left =
-                optind > before && *arguments[optind - 1] == '-' && arguments[optind - 1][1];
-            return refuse(line, &parser, (char)optopt, arguments[optind - has_left], error);
-        }
+        if (index < 0)
+            return refuse(line, &parser, (char)optopt, word, error);
         if (code == '?' || code == ':')
             return fail_usage(error, "%s %s", typed,
                               code == ':' ? "needs a value" : "takes no value");

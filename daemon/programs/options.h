@@ -56,8 +56,8 @@ struct command_line {
     const struct option_table *tables;
     size_t table_count;
     struct paths *arguments; /* if set, it gets the other arguments one by one as well */
-    const struct foreign_option *tcpdump_options; /* may be NULL */
-    const char *commands;                         /* a line for each, if the program has any */
+    const struct foreign_option *foreign; /* may be NULL */
+    const char *commands;                 /* a line for each, if the program has any */
 };
 
 /* The first thing that a program does. Applies the options. `*words` gets the other arguments

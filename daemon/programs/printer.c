@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -13,9 +14,10 @@
 #include "base/subprocess.h"
 #include "capture/store/place.h"
 
-#define PATIENCE_S 5
-#define LOOK_NS MS
-#define GREETING "reading from file -"
+/* After a signal. Whoever presses Ctrl-C at a flood of lines wants no more of them. */
+#define PATIENCE_NS (6 * SECOND)
+#define TERMINAL_PATIENCE_NS SECOND
+#define LOOK_NS (5 * MS)
 
 int printer_find(struct printer *printer, const struct paths *options, struct error *error)
 {
@@ -25,6 +27,8 @@ int printer_find(struct printer *printer, const struct paths *options, struct er
     paths_append(&printer->command, "tcpdump");
     paths_append(&printer->command, "-r");
     paths_append(&printer->command, "-");
+    /* Or it would hold lines back, and not notice that its last ones cannot be written. */
+    paths_append(&printer->command, "-l");
     for (size_t i = 0; i < options->count; i++)
         paths_append(&printer->command, options->items[i]);
     return 0;
@@ -40,6 +44,25 @@ int printer_open(struct printer *printer, struct error *error)
     printer->packets_fd = ends[0];
     printer->output_fd = place_swap_stdout(ends[1]);
     return 0;
+}
+
+/* A reader such as less may take any time, until a signal asks for the end. */
+static void *watch(void *argument)
+{
+    struct printer *printer = argument;
+    uint64_t patience_ns = isatty(printer->output_fd) ? TERMINAL_PATIENCE_NS : PATIENCE_NS;
+    uint64_t deadline_ns = UINT64_MAX;
+    while (!waitpid(printer->pid, &printer->status, WNOHANG)) {
+        int unread = 0;
+        ioctl(printer->packets_fd, FIONREAD, &unread);
+        bool is_behind = signals_stop_requested() && (unread || printer->is_awaited);
+        deadline_ns = is_behind ? MIN(deadline_ns, clock_now() + patience_ns) : UINT64_MAX;
+        if (clock_now() > deadline_ns)
+            printer->was_killed = kill(printer->pid, SIGKILL) == 0;
+        clock_sleep(LOOK_NS);
+    }
+    close(printer->packets_fd);
+    return NULL;
 }
 
 int printer_start(struct printer *printer, struct error *error)
@@ -61,51 +84,50 @@ int printer_start(struct printer *printer, struct error *error)
             result = fail(error, "cannot run tcpdump: %s", strerror(refusal));
         }
     }
-    close(printer->packets_fd);
+    if (result == 0 &&
+        (result = thread_start(&printer->watcher, "printer", watch, printer, error))) {
+        kill(printer->pid, SIGKILL);
+        printer->pid = 0;
+    }
+    if (result)
+        close(printer->packets_fd);
     return result;
 }
 
-static void relay_complaints(int fd)
+/* Leaves out what tcpdump says only because it reads a file. Returns whether there was any other.
+ */
+static bool relay_complaints(const struct printer *printer)
 {
-    FILE *complaints = must(fdopen(fd, "r"));
+    FILE *complaints = must(fdopen(printer->complaint_fd, "r"));
     char *line = NULL;
-    for (size_t size = 0; getline(&line, &size, complaints) > 0;)
-        if (strncmp(line, GREETING, strlen(GREETING)) != 0)
-            log_quote(line);
+    bool has_failure = false;
+    for (size_t size = 0; getline(&line, &size, complaints) > 0;) {
+        bool is_of_names = strstr(line, "interface names might be incorrect");
+        if (strstr(line, "reading from file -") || (is_of_names && printer->is_live))
+            continue;
+        log_quote(line);
+        has_failure |= !is_of_names;
+    }
     free(line);
     fclose(complaints);
+    return has_failure;
 }
 
-/* A reader such as less may take any time, until a signal asks for the end. */
-static bool await_end(pid_t pid, int *status)
-{
-    for (uint64_t deadline_ns = UINT64_MAX; !waitpid(pid, status, WNOHANG); clock_sleep(LOOK_NS)) {
-        if (signals_stop_requested())
-            deadline_ns = MIN(deadline_ns, clock_now() + PATIENCE_S * SECOND);
-        if (clock_now() > deadline_ns) {
-            kill(pid, SIGKILL);
-            waitpid(pid, status, 0);
-            return false;
-        }
-    }
-    return true;
-}
-
-int printer_finish(struct printer *printer, struct error *error)
+bool printer_finish(struct printer *printer)
 {
     if (!printer->pid)
-        return 0;
-    int status = 0;
-    bool ended = await_end(printer->pid, &status);
-    printer->pid = 0;
-    relay_complaints(printer->complaint_fd);
-    if (!ended)
-        return fail(error, "gave up waiting for tcpdump to print the last packets");
-    if (WIFSIGNALED(status))
-        return fail(error, "tcpdump did not print every packet: %s", strsignal(WTERMSIG(status)));
-    return WEXITSTATUS(status) ? fail(error, "tcpdump did not print every packet: exit status %d",
-                                      WEXITSTATUS(status))
-                               : 0;
+        return true;
+    printer->is_awaited = true;
+    thread_join(&printer->watcher);
+    bool has_complained = relay_complaints(printer);
+    if (printer->was_killed)
+        log_error("stopped tcpdump before it had printed every packet");
+    else if (WIFSIGNALED(printer->status))
+        log_error("tcpdump did not print every packet: %s", strsignal(WTERMSIG(printer->status)));
+    else if (printer->status && !has_complained)
+        log_error("tcpdump did not print every packet: exit status %d",
+                  WEXITSTATUS(printer->status));
+    return printer->status == 0;
 }
 
 void printer_clear(struct printer *printer)

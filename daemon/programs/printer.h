@@ -1,15 +1,22 @@
 /* The installed tcpdump, which prints the packets of the capture that is on standard output. */
 #pragma once
 
+#include <stdatomic.h>
 #include <sys/types.h>
 
 #include "base/file.h"
+#include "base/thread.h"
 
 struct printer {
     struct paths command; /* empty if no tcpdump is wanted, and then each call does nothing */
+    bool is_live;
     pid_t pid;
+    atomic_bool is_awaited;
+    struct thread watcher; /* it sets the next two */
+    int status;
+    bool was_killed;
     int output_fd;    /* the real standard output */
-    int packets_fd;   /* tcpdump's end of the capture */
+    int packets_fd;   /* tcpdump's end of the capture, which shows whether it is behind */
     int complaint_fd; /* this end of its standard error */
 };
 
@@ -22,7 +29,8 @@ int printer_open(struct printer *printer, struct error *error);
 /* Once that capture is open, and privileges have been given up. */
 int printer_start(struct printer *printer, struct error *error);
 
-/* Once the capture is closed. Waits for the last line, and fails unless all were printed. */
-int printer_finish(struct printer *printer, struct error *error);
+/* Once the capture is closed. Waits for the last line, and returns whether all were printed. If
+ * not, it has said why. */
+bool printer_finish(struct printer *printer);
 
 void printer_clear(struct printer *printer);

@@ -83,7 +83,7 @@ int inputs_expect(struct inputs *inputs, const struct settings *settings, struct
     /* gpucap checks a filter with no source named too. */
     if (!inputs->count && !settings->service) {
         inputs->expected[0] = (struct source){
-            .link = link_of_dlt(DLT_EN10MB), .queue_count = 1, .has_direction = true};
+            .link = link_of_dlt(settings->assumed_dlt), .queue_count = 1, .has_direction = true};
         inputs->list[inputs->count++] = (struct input){"", 0, &inputs->expected[0]};
     }
     return settle(inputs, settings, error);

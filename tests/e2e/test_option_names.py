@@ -78,34 +78,40 @@ def test_every_option_of_tcpdump_works_or_has_advice(gpucap):
     assert {"-I", "-j", "-T"} <= others
     for option in others | {"-m", "--monitor-mode", "--time-stamp-type=host", "--no-optimize"}:
         run = gpucap.run_exactly("-r", "absent.pcap", option, status=2)
-        assert re.search(rf"{option.split('=')[0]} is an option of tcpdump only; \S", run.stderr)
+        assert re.search(rf"there is no {option.split('=')[0]}; \S", run.stderr)
 
 
 @pytest.mark.parametrize("program, words, advice", [
     ("gpucap", "-nnT rtp", "| tcpdump -r - -T"),
     ("gpucap", "-j adapter", "--timestamps nic"),
-    ("gpucap", "--stirngs x", "--stirngs; did you mean --strings?"),
-    ("gpucap", "tcp --domain-list=x", "--domain-list; did you mean --domains?"),
-    ("gpucap", "--flows", "did you mean --flow?"),
-    ("gpucap", "--History 1s", "did you mean --history?"),
-    ("gpucap", "--except x", "did you mean --except-"),
+    ("gpucap", "--stirngs x", "--stirngs; the nearest is --strings,"),
+    ("gpucap", "tcp --domain-list=x", "--domain-list; the nearest is --domains,"),
+    ("gpucap", "--flows", "nearest is --flow,"),
+    ("gpucap", "--History 1s", "nearest is --history,"),
+    ("gpucap", "--except x", "nearest is --except-"),
     ("gpucap", "-n tcp -kernel x.c", "-kernel; did you mean --kernel?"),
     ("gpucap", "-flow", "did you mean --flow?"),
-    ("gpucap", "-nR x", "-R; did you mean -r?"),
-    ("gpucap", "--" + "x" * 5000, "did you mean"),
-    ("gpucapd", "--chek", "did you mean --check?"),
-    ("gpucapctl", "extract all --comunity-id x", "did you mean --community-id?"),
-    ("gpucapctl", "status --jsno", "did you mean --json?"),
+    ("gpucap", "-nR x", "-R; the nearest is -r,"),
+    ("gpucap", "--" + "x" * 5000, "the nearest is"),
+    ("gpucap", "-version", "did you mean --version?"),
+    ("gpucap", "--read x", "use -r FILE"),
+    ("gpucap", "--snaplen=96", "use -s N"),
+    ("gpucap", "-é", "unknown option -é;"),
+    ("gpucap", "-r -flow", "cannot open -flow"),
+    ("gpucapd", "--chek", "nearest is --check,"),
+    ("gpucapctl", "extract all --comunity-id x", "nearest is --community-id,"),
+    ("gpucapctl", "status --jsno", "nearest is --json,"),
 ], ids=lambda value: value[:20])
 def test_wrong_option_gets_advice(gpucap, program, words, advice):
-    assert advice in gpucap.run_exactly(*words.split(), program=program, status=2).stderr
+    run = gpucap.run_exactly(*words.split(), program=program, status=1 if "open" in advice else 2)
+    assert advice in run.stderr
 
 
 def complete(line):
     """What bash would offer at the end of the line."""
     if not COMPLETION.exists():
         pytest.skip("the completion is not in the bundle")
-    program, *words = re.sub("=", " = ", line).replace("  ", " ").split(" ")
+    program, *words = re.sub("([=:])", r" \1 ", line).replace("  ", " ").split(" ")
     script = f"""
         compopt() {{ echo FILES; }}
         source {shlex.quote(str(COMPLETION))}
@@ -130,6 +136,10 @@ def test_completion_offers_every_option(gpucap, program):
     ("gpucap --forward lo", "lo"),
     ("gpucap -Z roo", "root"),
     ("gpucap --strings ", "FILES"),
+    ("gpucap -w - > da", "FILES"),
+    ("gpucap --load-buffer key=f", "FILES"),
+    ("gpucap --load-buffer k", ""),
+    ("gpucap -i xdp:lo", "lo"),
     ("gpucap -c ", ""),
     ("gpucapd -c ", "FILES"),
     ("gpucapctl st", "status stats"),

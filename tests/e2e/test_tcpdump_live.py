@@ -54,7 +54,7 @@ def assert_captures_the_same(gpucap, veth, out, *words, **traffic):
 
 @pytest.mark.parametrize("words, count", [
     ("-i tap -Q in", 30),
-    ("-i tap --direction=out", 30),
+    ("-i tap --direction=OUT", 30),
     ("-i tap -Q inout -B 4096 -y en10mb", 60),
     ("-i tap inbound", 30),
     ("-i tap outbound", 30),
@@ -125,6 +125,12 @@ def test_link_types_are_listed_as_by_tcpdump(gpucap, veth, device):
 
 def test_dpdk_port_lists_ethernet(gpucap):
     assert gpucap.run_exactly("-i", "net_null0", "-L").stdout.endswith(b"\n  EN10MB (Ethernet)\n")
+    assert "no such" in gpucap.run_exactly("-i", "xdp:absent0", "-L", status=1).stderr
+
+
+def test_check_is_for_the_link_type_that_is_named(gpucap):
+    gpucap.run_exactly("--check", "--backend=cpu", "ether broadcast")
+    gpucap.run_exactly("--check", "--backend=cpu", "-y", "raw", "ether broadcast", status=2)
 
 
 @pytest.mark.parametrize("words", ["-y RAW tcp", "-y LINUX_SLL inbound", "outbound"])

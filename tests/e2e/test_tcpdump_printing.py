@@ -112,15 +112,24 @@ def test_tcpdump_gets_only_its_options(gpucap, tmp_path):
     source = pcap.write(tmp_path / "$(touch made); -z x.pcap", FRAMES)
     stand_in(gpucap, 'cat >/dev/null; printf "%s," "$@"')
     run = gpucap.run("-r", source, "-nnvX", "-tt", "--number", "udp")
-    assert run.stdout == b"-r,-,-n,-n,-v,-X,-t,-t,--number," and not (tmp_path / "made").exists()
+    assert run.stdout == b"-r,-,-l,-n,-n,-v,-X,-t,-t,--number," and not (tmp_path / "made").exists()
 
 
-@pytest.mark.parametrize("script", ["echo broken >&2; exit 3", "cat >/dev/null; kill -9 $$"])
-def test_failure_of_tcpdump_is_a_failure(gpucap, capture, script):
+@pytest.mark.parametrize("script, said", [
+    ("echo broken >&2; exit 3", "broken"),
+    ("cat >/dev/null; exit 3", "exit status 3"),
+    ("cat >/dev/null; kill -9 $$", "tcpdump did not print every packet: Killed"),
+])
+def test_failure_of_tcpdump_is_a_failure(gpucap, capture, script, said):
     stand_in(gpucap, script)
-    run = gpucap.run("-r", capture(FRAMES), "-nX", status=1)
-    assert "tcpdump did not print every packet" in run.stderr
-    assert ("broken" in run.stderr) == ("broken" in script)
+    assert said in gpucap.run("-r", capture(FRAMES), "-nX", status=1).stderr
+
+
+@pytest.mark.parametrize("option", ["-e", "--count"])
+def test_lines_that_cannot_be_written_are_a_failure(gpucap, capture, option):
+    with open("/dev/full", "wb") as full:
+        run = gpucap.run("-r", capture(FRAMES[:2]), "-n", option, stdout=full, status=1)
+    assert "No space left" in run.stderr
 
 
 def test_ctrl_c_lets_tcpdump_print_all_that_was_kept(gpucap, veth):
@@ -131,7 +140,7 @@ def test_ctrl_c_lets_tcpdump_print_all_that_was_kept(gpucap, veth):
     assert run.finish().stdout == tcpdump.run(source, "-ntX").stdout
 
 
-@pytest.mark.parametrize("option", ["-l", "--immediate-mode"])
+@pytest.mark.parametrize("option", ["-n", "--immediate-mode"])
 def test_lines_come_while_it_runs(gpucap, veth, option):
     run = veth.listen("-ne", option)
     veth.send(FRAMES[:1])
@@ -139,12 +148,14 @@ def test_lines_come_while_it_runs(gpucap, veth, option):
     run.stop()
 
 
-def test_stop_ends_a_tcpdump_that_nobody_reads(gpucap, capture):
-    run = gpucap.start("-r", capture(packets.series(60, size=1000)), "-nX", stdout=subprocess.PIPE)
+def test_stop_ends_a_tcpdump_that_has_much_left_for_a_terminal(gpucap, capture, cleanup):
+    near, far = (cleanup.enter_context(open(fd, "r+b", buffering=0)) for fd in os.openpty())
+    run = gpucap.start("-r", capture(packets.series(600, size=1000)), "-nX", stdout=far)
     (printer,) = wait_for(lambda: [pid for pid in processes.children(run.pid)
                                    if processes.program_name(pid) == "tcpdump"], "tcpdump")
-    assert run.process.stdout.read(1)
-    assert "gave up waiting for tcpdump" in run.stop(status=1).stderr
+    assert near.read(1)
+    assert "stopped tcpdump before" in run.stop(status=1).stderr and "truncated" not in run.stderr
+    assert run.output["sent"] < run.stats["kept"]
     assert not os.path.exists(f"/proc/{printer}")
 
 

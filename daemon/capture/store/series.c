@@ -288,7 +288,7 @@ int series_open_next(struct series *series, time_t time, bool is_new_period, str
     int result = 0;
     *output = (struct output){.fd = -1};
     if (is_standard) {
-        output->path = text_copy("standard output");
+        output->path = text_copy(capture_stdout_name(capture));
         output->fd = place_open_stdout();
     } else if (capture->preserving) {
         result = open_preserving(series, time, output, error);

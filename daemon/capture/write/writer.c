@@ -121,9 +121,8 @@ static struct writer *start(struct output given, const struct capture_settings *
     writer->sink.takes_any_link = capture->format != FORMAT_PCAP;
     writer->sink.strips = capture->strip;
     writer->sink.has_comments = capture->comments;
-    writer->sink.place = capture->for_tcpdump         ? "the pipe to tcpdump"
-                         : strcmp(capture->path, "-") ? writer->capture.path
-                                                      : "standard output";
+    writer->sink.place =
+        strcmp(capture->path, "-") ? writer->capture.path : capture_stdout_name(capture);
     writer->layout = (struct record_layout){
         .coding = format->coding,
         .snaplen = capture->format == FORMAT_TEXT ? MAX_PACKET_BYTES

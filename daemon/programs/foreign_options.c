@@ -1,10 +1,10 @@
-#include "programs/tcpdump_options.h"
+#include "programs/foreign_options.h"
 
 #define PIPE_TO(option)                                                                            \
     "it changes how tcpdump prints, so pipe the packets there: gpucap -w - ... | tcpdump -r "      \
     "- " option
 
-const struct foreign_option tcpdump_options[] = {
+const struct foreign_option foreign_options[] = {
     {'a', NULL, "for lines with host names, use --print without -n"},
     {'b', NULL, PIPE_TO("-b")},
     {'E', NULL, PIPE_TO("-E SECRETS")},
@@ -26,5 +26,12 @@ const struct foreign_option tcpdump_options[] = {
     {'O', "no-optimize", "the expression is always optimised, and -d prints the result"},
     {'Y', "debug-filter-parser", "use -d to see what an expression compiles to"},
     {0, "list-remote-interfaces", "use ssh HOST gpucap -D"},
+    {'o', "output", "use -w FILE"},
+    {0, "write", "use -w FILE"},
+    {0, "read", "use -r FILE"},
+    {0, "file", "use -r FILE to read, or -w FILE to write"},
+    {0, "snaplen", "use -s N"},
+    {0, "verbose", "use --print -v"},
+    {0, "filter", "put a tcpdump expression after the options, or give --kernel a filter in C"},
     {0},
 };
