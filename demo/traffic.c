@@ -70,15 +70,16 @@ static void put_ip(struct conversation *conversation, enum side from, uint8_t pr
                        .protocol = protocol,
                        .saddr = htonl(conversation->addresses[from]),
                        .daddr = htonl(conversation->addresses[!from])};
-    ip.check = checksum(0, (const uint8_t *)&ip, sizeof ip);
+    uint8_t *header = mempcpy(frame->bytes, &ethernet, sizeof ethernet);
+    memcpy(header, &ip, sizeof ip);
+    ip.check = checksum(0, header, sizeof ip);
     uint32_t pseudo_header = protocol + (uint32_t)size;
     for (enum side side = CLIENT; side <= SERVER; side++)
         pseudo_header +=
             (conversation->addresses[side] >> 16) + (conversation->addresses[side] & UINT16_MAX);
     uint16_t sum = checksum(pseudo_header, segment, size);
     memcpy(segment + checksum_at, &sum, sizeof sum);
-    memcpy(mempcpy(mempcpy(frame->bytes, &ethernet, sizeof ethernet), &ip, sizeof ip), segment,
-           size);
+    memcpy(mempcpy(header, &ip, sizeof ip), segment, size);
     frame->size = (uint32_t)(sizeof ethernet + sizeof ip + size);
     frame->time_ns = conversation->time_ns += PACKET_GAP_NS;
 }
@@ -95,7 +96,7 @@ static void put_tcp(struct conversation *conversation, enum side from, uint8_t f
                          .th_off = sizeof tcp / 4,
                          .th_flags = flags,
                          .th_win = htons(UINT16_MAX)};
-    memcpy(mempcpy(segment, &tcp, sizeof tcp), text, size);
+    memcpy(mempcpy(segment, &tcp, sizeof tcp), text, size + 1);
     conversation->sequences[from] += (uint32_t)size + ((flags & (TH_SYN | TH_FIN)) != 0);
     put_ip(conversation, from, IPPROTO_TCP, segment, sizeof tcp + size,
            offsetof(struct tcphdr, th_sum));
