@@ -1,11 +1,23 @@
 #include "base/reveal.h"
 
 #include <locale.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 #include <wchar.h>
 
 #include "base/file.h"
+
+static locale_t utf8; /* 0 if the host has none */
+
+static void load_utf8(void)
+{
+    utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
+    /* The first use loads its converter. */
+    locale_t before = uselocale(utf8);
+    mbrtowc(NULL, "", 1, &(mbstate_t){0});
+    uselocale(before);
+}
 
 static bool is_invisible(wchar_t character)
 {
@@ -22,7 +34,8 @@ static char *reveal(const char *text, bool all)
 {
     struct bytes copy;
     FILE *out = must(open_memstream(&copy.data, &copy.size));
-    locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, load_utf8);
     locale_t before = uselocale(utf8);
     for (const char *end = text + strlen(text); text < end;) {
         wchar_t character = 0;
@@ -40,8 +53,6 @@ static char *reveal(const char *text, bool all)
         text += size;
     }
     uselocale(before);
-    if (utf8)
-        freelocale(utf8);
     fclose(out);
     return must(copy.data);
 }
