@@ -336,7 +336,7 @@ class Flow:
 
 
 class Hellos:
-    """The name is the last thing in each. A segment counts from its SYN or the first segment on."""
+    """The name is the last thing in each. A segment counts after the handshake or the first one."""
 
     def __init__(self):
         self.opened = set()
@@ -346,6 +346,8 @@ class Hellos:
         """Returns whether it completes a listed name."""
         if packet.flags == SYN:
             self.opened.add((packet.key, (packet.sequence + 1) % 2**32))
+        if packet.flags == SYN | ACK:
+            self.opened.add((packet.key, packet.acknowledged))
         if not packet.hello:
             return False
         first, size, _ = packet.hello
