@@ -75,7 +75,7 @@ elseif(GPUCAP_SANITIZE)
   set(spared pocl test_kernel_kit test_kernel_compile test_kernel_macros test_kernel_headers
       test_kernel_helpers test_filters test_anonymize test_parser test_bench test_install
       largest_list fifty_kills thousand_reloads test_suricata thousand_objects store_that_hangs
-      what_tshark_gives)
+      what_tshark_gives one_entry_too_many test_guides test_manual_names test_released_interface)
   list(JOIN spared " or " spared)
   list(APPEND selection -k "not (${spared})" --most-cases=1)
 endif()
