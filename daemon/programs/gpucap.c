@@ -151,11 +151,12 @@ static enum status capture(struct command *command, struct event_log *event_log)
         pipeline_free(pipeline);
         return error_report(&error);
     }
-    pipeline_announce(pipeline);
     /* With no tcpdump, the capture fails at its first write, and ends the run like any other. */
     bool has_printer = printer_start(&command->printer, &error) == 0;
     if (!has_printer)
         error_report(&error);
+    /* Only now is tcpdump in a group of its own, where a Ctrl-C does not reach it. */
+    pipeline_announce(pipeline);
     watch_to_the_end(pipeline, event_log, show_progress);
     enum status status = finish(command, pipeline, event_log);
     status = stats_file_conclude(&stats, pipeline, !settings->input,

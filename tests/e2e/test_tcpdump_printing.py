@@ -134,6 +134,8 @@ def test_lines_that_cannot_be_written_are_a_failure(gpucap, capture, option):
 
 def test_ctrl_c_lets_tcpdump_print_all_that_was_kept(gpucap, veth):
     run = veth.listen("-ntX")
+    assert any(os.getpgid(pid) == pid for pid in processes.children(run.pid)
+               if processes.program_name(pid) == "tcpdump")
     veth.send(FRAMES)
     os.killpg(run.pid, signal.SIGINT)
     source = pcap.write(gpucap.folder / "sent.pcap", FRAMES)
