@@ -238,6 +238,14 @@ char *file_join(const char *folder, const char *path)
     return as_is ? text_copy(path) : text_format("%s/%s", folder, path);
 }
 
+char *file_absolute(const char *path)
+{
+    char *here = getcwd(NULL, 0);
+    char *absolute = file_join(here ? here : ".", path);
+    free(here);
+    return absolute;
+}
+
 void paths_append(struct paths *paths, const char *path)
 {
     paths->items = must(reallocarray(paths->items, paths->count + 2, sizeof *paths->items));

@@ -63,6 +63,9 @@ char *file_folder_of(const char *path);
 /* `path` as seen from `folder`. The caller frees it. */
 char *file_join(const char *folder, const char *path);
 
+/* `path` as seen from the working folder, if that is known. The caller frees it. */
+char *file_absolute(const char *path);
+
 /* A list of paths or other words. A NULL follows the last, if there is one. */
 struct paths {
     char **items;

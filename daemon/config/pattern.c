@@ -41,6 +41,16 @@ static size_t token_size(const char *at)
     return size + (at[size] != '\0');
 }
 
+char *pattern_absolute(const char *pattern)
+{
+    char *here = file_absolute("");
+    char *escaped = pattern_escape(here);
+    char *absolute = text_format("%s%s", *pattern == '/' ? "" : escaped, pattern);
+    free(escaped);
+    free(here);
+    return absolute;
+}
+
 size_t pattern_fixed_length(const char *pattern)
 {
     size_t length = 0;

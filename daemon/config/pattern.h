@@ -22,6 +22,9 @@ extern const char *const pattern_repackings[];
 /* The pattern that gives just this text. */
 char *pattern_escape(const char *text);
 
+/* The same pattern, for whoever has another working folder. */
+char *pattern_absolute(const char *pattern);
+
 /* How much of the start is the same in every name. */
 size_t pattern_fixed_length(const char *pattern);
 

@@ -137,7 +137,7 @@ struct capture_settings *settings_add_capture(struct settings *settings, const c
                    error))
         return NULL;
     struct capture_settings *capture = &settings->captures[settings->capture_count++];
-    *capture = (struct capture_settings){.name = text_copy(name)};
+    *capture = (struct capture_settings){.name = text_copy(name), .origin = settings->origin};
     capture_set_path(capture, path);
     return capture;
 }

@@ -39,16 +39,12 @@ enum audience service_finish_rotation(void *context, struct client *client, cons
 /* A client has another working folder. */
 static json_t *patterns_json(const struct capture_settings *capture)
 {
-    char *here = getcwd(NULL, 0);
-    char *folder = pattern_escape(here ? here : ".");
     json_t *list = json_array();
     for (size_t i = 0; i < capture_path_count(capture); i++) {
-        char *pattern = file_join(folder, capture_path(capture, i));
+        char *pattern = pattern_absolute(capture_path(capture, i));
         json_array_append_new(list, json_text(pattern));
         free(pattern);
     }
-    free(folder);
-    free(here);
     return list;
 }
 

@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/signals.h"
 #include "capture/store/place.h"
+#include "capture/upload/leftovers.h"
 #include "config/run_policy.h"
 #include "service/metrics.h"
 
@@ -53,6 +54,7 @@ int service_start(struct service *service, struct error *error)
         return -1;
     if (is_lasting)
         pipeline_tell_of_empty_lists(service->pipeline);
+    leftovers_warn_of_abandoned(settings);
     service->started_ns = service->systemd.told_ns = clock_now();
     pipeline_announce(service->pipeline);
     systemd_ready(&service->systemd);

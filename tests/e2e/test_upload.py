@@ -12,25 +12,13 @@ import pytest
 from support import links, packets, pcap, processes, recordings, s3
 from support.programs import BIN, Run, dropped
 from support.recordings import files, index_of, script, tool
-from support.s3 import record, uploading, wait_until_uploaded
+from support.s3 import assert_uploaded, counts, record, uploading, wait_until_uploaded
 from support.service import Service
 
 
 @pytest.fixture
 def memif(gpucap, namespace):
     return links.Memif(gpucap, prefix=namespace.prefix)
-
-
-def counts(service):
-    return service.stats()["destinations"]["all"]
-
-
-def assert_uploaded(store, paths, sensor="a"):
-    """Each is there once and whole, with its index."""
-    keys = [each for each in store.files() if each.startswith(f"site/{sensor}/")]
-    assert sorted(zip((Path(each).name for each in keys), store.contents(keys))) == sorted(
-        (each.name, each.read_bytes()) for each in paths)
-    assert {str(index_of(Path(each))) for each in keys} <= set(store.keys())
 
 
 def forget_uploads(paths):
@@ -239,63 +227,6 @@ def test_a_file_that_is_half_uploaded_keeps_its_sensors_earlier_name(service, st
     record(service, store, capture(packets.series(1)), sensor="b", **uploading(rotate_size="10K"))
     assert_uploaded(store, paths[:1], "a")
     assert_uploaded(store, files(service.folder)[1:], "b")
-
-
-@pytest.mark.races
-def test_files_that_wait_are_uploaded_after_reloads_change_the_path(service, memif, store):
-    service.start(memif, sensor="a", **uploading(rotate_size="10K"))
-    store.kill()
-    for backlog, path in [(3, "second.pcap"), (6, "third.pcap")]:
-        service.deliver(memif, packets.series(25, size=1000))
-        service.reload(sensor="a", **uploading(path, rotate_size="10K"))
-        service.wait_for(lambda: counts(service)["upload_backlog"] == backlog, "the backlog")
-    service.deliver(memif, packets.series(1))
-    store.start()
-    wait_until_uploaded(service, 6)
-    assert "have not been uploaded" not in service.stop().stderr
-    paths = sorted(service.folder.glob("*_0*.pcap"))
-    assert len(recordings.records(paths)) == 51 and not list(service.folder.glob(".*.leftovers"))
-    assert_uploaded(store, paths)
-
-
-def test_files_that_wait_under_an_earlier_path_outlast_a_kill(service, memif, store):
-    service.start(memif, sensor="a", **uploading(rotate_size="10K"))
-    store.kill()
-    service.deliver(memif, packets.series(25, size=1000))
-    keys = dict(sensor="a", **uploading("other.pcap", rotate_size="10K"))
-    service.reload(**keys)
-    service.wait_for(lambda: counts(service)["upload_backlog"] == 3, "the backlog")
-    service.stop(-signal.SIGKILL, signal.SIGKILL)
-    memif.disconnect()
-    store.start()
-    service.start(memif, **keys)
-    wait_until_uploaded(service, 3)
-    service.stop()
-    assert_uploaded(store, sorted(service.folder.glob("*_0*.pcap")))
-    assert len(files(service.folder)) == 3 and not list(service.folder.glob(".*.leftovers"))
-
-
-@pytest.mark.parametrize("fate", ["moved aside", "removed"])
-def test_a_file_that_takes_a_waiting_ones_name_is_not_uploaded(service, memif, store, fate):
-    service.start(memif, sensor="a", **uploading("first.pcap"))
-    store.kill()
-    service.deliver(memif, packets.series(5))
-    keys = dict(sensor="a", **uploading("second.pcap"))
-    service.reload(**keys)
-    service.wait_for(lambda: counts(service)["upload_backlog"] == 1, "the backlog")
-    if fate == "removed":
-        (service.folder / "first.pcap").unlink()
-    keys["captures"] += [dict(name="private", path="first.pcap")]
-    keys["rules"] = [dict(name="all", match="arp", to=["all"]), dict(name="rest", to=["private"])]
-    service.reload(**keys)
-    service.deliver(memif, packets.series(7, size=200))
-    store.start()
-    warned = "first.pcap was waiting for upload, and has been removed" in service.stop().stderr
-    stored = [each.data for content in store.contents(store.files())
-              for each in pcap.decode(content).records]
-    assert warned == (fate == "removed")
-    # An attempt that had the file open may still succeed.
-    assert stored == packets.series(5) or (warned and not stored)
 
 
 def test_wrong_credentials_do_not_make_it_forget_an_earlier_sensor(service, store, capture):

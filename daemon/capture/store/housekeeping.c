@@ -22,6 +22,7 @@
 struct housekeeping {
     const struct capture_settings *capture;
     struct store *store;
+    bool is_first;
     struct thread thread;
     struct doorbell doorbell;
     struct output queue[QUEUE_FILES];
@@ -38,7 +39,6 @@ struct housekeeping {
 
     /* The thread's own. */
     struct post_rotate post_rotate;
-    struct paths inherited; /* an earlier run's queue */
     struct retention retention;
     uint64_t swept_ns;
     uint64_t orphans_ns;
@@ -129,11 +129,21 @@ static void tidy(struct housekeeping *housekeeping, bool is_behind, bool is_last
 /* The command of a reload that is refused must not get these. */
 static void take_up_queue(struct housekeeping *housekeeping)
 {
-    if (!housekeeping->in_force)
+    struct store *store = housekeeping->store;
+    if (!housekeeping->in_force || !housekeeping->is_first)
         return;
-    for (size_t i = 0; i < housekeeping->inherited.count; i++)
-        post_rotate_add(&housekeeping->post_rotate, housekeeping->inherited.items[i]);
-    paths_clear(&housekeeping->inherited);
+    pthread_mutex_lock(&store->queue_lock);
+    for (size_t i = 0; i < store->queued.count; i++)
+        post_rotate_add(&housekeeping->post_rotate, store->queued.items[i]);
+    paths_clear(&store->queued);
+    pthread_mutex_unlock(&store->queue_lock);
+}
+
+void housekeeping_queue(struct store *store, const char *path)
+{
+    pthread_mutex_lock(&store->queue_lock);
+    paths_append(&store->queued, path);
+    pthread_mutex_unlock(&store->queue_lock);
 }
 
 static void answer_writer(struct housekeeping *housekeeping)
@@ -179,7 +189,6 @@ static void *run(void *argument)
                           housekeeping->post_rotate.running_count ? COMMAND_LOOK_NS : IDLE_NS);
     }
     post_rotate_abandon(&housekeeping->post_rotate);
-    paths_clear(&housekeeping->inherited);
     housekeeping->ended = true;
     return NULL;
 }
@@ -190,6 +199,7 @@ struct housekeeping *housekeeping_start(struct store *store, bool is_first, stru
     struct housekeeping *housekeeping = allocate(sizeof *housekeeping);
     housekeeping->capture = capture;
     housekeeping->store = store;
+    housekeeping->is_first = is_first;
     housekeeping->post_rotate.command = &capture->post_rotate;
     housekeeping->post_rotate.has_indexes = capture->preserving;
     housekeeping->retention = (struct retention){capture, store->spared, &housekeeping->post_rotate,
@@ -198,10 +208,9 @@ struct housekeeping *housekeeping_start(struct store *store, bool is_first, stru
     if (is_first)
         post_rotate_check(&capture->post_rotate);
     if (is_first && capture->preserving)
-        repair_capture(capture, store->spared, &housekeeping->inherited);
+        repair_capture(capture, store->spared, &store->queued);
     if (thread_start(&housekeeping->thread, "housekeeping", run, housekeeping, error) == 0)
         return housekeeping;
-    paths_clear(&housekeeping->inherited);
     free(housekeeping);
     return NULL;
 }

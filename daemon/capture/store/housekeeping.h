@@ -38,3 +38,6 @@ bool housekeeping_has_ended(const struct housekeeping *housekeeping);
 /* Closes the files, but waits for no command. Returns false if the thread is stuck in the kernel;
  * what it was started with must then never be freed. Accepts NULL. */
 bool housekeeping_free(struct housekeeping *housekeeping);
+
+/* Any thread. Gives the post-rotation command a file that an earlier writer has queued for it. */
+void housekeeping_queue(struct store *store, const char *path);

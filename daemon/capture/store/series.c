@@ -265,7 +265,9 @@ static void adopt(struct series *series, struct output *output)
     for (int tries = 0; flock(output->fd, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK && tries < 100;
          tries++)
         usleep(1000);
-    output->index = index_create(output->path, output->fd, INDEX_OPEN);
+    output->index =
+        index_create(output->path, output->fd,
+                     INDEX_OPEN | index_writer(series->capture->origin, series->capture->name));
     if (!output->index && errno != ENOSPC && !series->has_warned) {
         series->has_warned = true;
         log_warning("cannot write an index for %s: %m", output->path);

@@ -14,5 +14,7 @@ struct store {
     counter latest_number;             /* that any of them has given a file */
     pthread_mutex_t retention_lock;    /* one of them applies it at a time */
     struct disk_guard retention_guard; /* under that lock */
+    pthread_mutex_t queue_lock;
+    struct paths queued;      /* under that one: files from before, for the post-rotation command */
     struct doorbell closings; /* rung when a file is closed, processed, uploaded or deleted */
 };

@@ -1,7 +1,5 @@
 #include "capture/upload/leftovers.h"
 
-#include <dirent.h>
-#include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,182 +8,245 @@
 
 #include "base/log.h"
 #include "capture/index/index.h"
-#include "capture/store/place.h"
+#include "capture/store/housekeeping.h"
+#include "capture/store/repair.h"
+#include "capture/upload/path_record.h"
 #include "config/pattern.h"
 
-#define SAVED_ENDING "leftovers"
-#define SAVED_MOST_BYTES (256 * MIB)
+/* Enough of the settings from that time to list its files. It borrows its texts. */
+static struct capture_settings earlier_capture(const struct path_record *record, uint64_t origin,
+                                               bool has_command_now)
+{
+    static char *some_command[] = {"command", NULL};
+    return (struct capture_settings){
+        .name = record->capture_name,
+        .path = record->pattern,
+        .post_rotate = {some_command, record->has_command || has_command_now},
+        .origin = origin,
+        .preserving = true,
+    };
+}
 
-/* The caller frees it. NULL, with errno, if there is no such file. */
-static char *entry_of(const char *path, uint64_t *size_bytes)
+/* A command's repacked file is born late, but usually has the original's time. */
+static uint64_t begun_ns(const struct listed *file)
 {
     struct statx status;
-    if (statx(AT_FDCWD, path, 0, STATX_INO | STATX_SIZE | STATX_BTIME, &status))
-        return NULL;
-    struct statx_timestamp born =
-        status.stx_mask & STATX_BTIME ? status.stx_btime : (struct statx_timestamp){0};
-    *size_bytes = status.stx_size;
-    return text_format("%llu:%lld.%u %s", status.stx_ino, born.tv_sec, born.tv_nsec, path);
+    if (statx(AT_FDCWD, file->path, 0, STATX_BTIME, &status) || !(status.stx_mask & STATX_BTIME))
+        return listing_changed_ns(file);
+    return MIN(listing_changed_ns(file),
+               (uint64_t)status.stx_btime.tv_sec * SECOND + status.stx_btime.tv_nsec);
 }
 
-void leftovers_note(struct paths *entries, const char *path)
+/* A capture uploads the files that it finds, but not those that another writes there after it. */
+static bool is_left(const struct listed *file, uint32_t flags,
+                    const struct capture_settings *earlier, const struct path_record *record)
 {
-    char *entry = entry_of(path, &(uint64_t){0});
-    if (entry)
-        paths_append(entries, entry);
-    free(entry);
+    uint32_t writer = flags & INDEX_WRITER;
+    return file->is_certain && !file->is_copy && !(flags & INDEX_UPLOADED) &&
+           (!writer || writer == index_writer(earlier->origin, earlier->name) ||
+            begun_ns(file) < record->since_ns);
 }
 
-const char *leftover_path(const char *entry)
+static void add(struct listing *listing, const struct listed *file)
 {
-    return strchr(entry, ' ') + 1;
+    listing->files = must(reallocarray(listing->files, listing->count + 1, sizeof *file));
+    struct listed *copy = &listing->files[listing->count++];
+    *copy = *file;
+    copy->path = text_copy(file->path);
+    copy->sequence = 0; /* it is of another series */
 }
 
-void leftovers_offer(struct leftovers *leftovers, const struct paths *entries,
-                     const struct capture_settings *earlier)
+static int compare_inodes(const void *one, const void *other)
 {
-    char *list = place_hidden(earlier->path, SAVED_ENDING);
-    pthread_mutex_lock(&leftovers->lock);
-    paths_add(&leftovers->offering_lists, list);
-    free(list);
-    for (size_t i = 0; i < entries->count; i++)
-        paths_append(&leftovers->offered, entries->items[i]);
-    pthread_mutex_unlock(&leftovers->lock);
+    ino_t inodes[] = {((const struct listed *)one)->inode, ((const struct listed *)other)->inode};
+    return (inodes[0] > inodes[1]) - (inodes[0] < inodes[1]);
 }
 
-static void load(struct leftovers *leftovers, const struct capture_settings *capture)
+static void sort_by_inode(struct listing *listing)
 {
-    char *path = place_hidden(capture->path, SAVED_ENDING);
-    struct bytes saved = {0};
-    struct error error;
-    if (access(path, F_OK) == 0 && file_read(path, SAVED_MOST_BYTES, &saved, &error))
-        log_warning("%s, so the files that it lists will not be uploaded", error.text);
-    for (size_t at = 0; at < saved.size; at += strlen(saved.data + at) + 1)
-        if (strchr(saved.data + at, ' '))
-            paths_append(&leftovers->taken, saved.data + at);
-    leftovers->is_loaded = true;
-    free(saved.data);
-    free(path);
+    if (listing->count)
+        qsort(listing->files, listing->count, sizeof *listing->files, compare_inodes);
 }
 
-void leftovers_save(struct leftovers *leftovers, const struct capture_settings *capture)
+static struct listed *find_inode(const struct listing *sorted, const struct listed *file)
 {
-    if (!leftovers->is_unsaved && !leftovers->earlier_lists.count)
-        return;
-    char *path = place_hidden(capture->path, SAVED_ENDING);
-    struct bytes saved;
-    FILE *out = must(open_memstream(&saved.data, &saved.size));
-    for (size_t i = 0; i < leftovers->taken.count; i++)
-        fwrite(leftovers->taken.items[i], 1, strlen(leftovers->taken.items[i]) + 1, out);
-    fclose(out);
-    /* After a failure, as on a full disk, the next round tries again. */
-    leftovers->is_unsaved = saved.size
-                                ? file_replace(path, saved.data, saved.size, &(struct error){0})
-                                : unlink(path) && errno != ENOENT;
-    for (size_t i = 0; !leftovers->is_unsaved && i < leftovers->earlier_lists.count; i++)
-        if (!file_is_same(leftovers->earlier_lists.items[i], path))
-            unlink(leftovers->earlier_lists.items[i]);
-    if (!leftovers->is_unsaved)
-        paths_clear(&leftovers->earlier_lists);
-    free(saved.data);
-    free(path);
+    return sorted->count ? bsearch(file, sorted->files, sorted->count, sizeof *file, compare_inodes)
+                         : NULL;
 }
 
-static void take_offered(struct leftovers *leftovers, const struct capture_settings *capture)
-{
-    pthread_mutex_lock(&leftovers->lock);
-    struct paths offered = leftovers->offered;
-    leftovers->offered = (struct paths){0};
-    paths_add_all(&leftovers->earlier_lists, &leftovers->offering_lists);
-    paths_clear(&leftovers->offering_lists);
-    pthread_mutex_unlock(&leftovers->lock);
-    size_t before = leftovers->taken.count;
-    for (size_t i = 0; i < offered.count; i++)
-        if (!pattern_claims(capture, leftover_path(offered.items[i])))
-            paths_add(&leftovers->taken, offered.items[i]);
-    paths_clear(&offered);
-    if (leftovers->taken.count == before)
-        return;
-    leftovers->is_unsaved = true;
-    log_info("capture \"%s\" goes on uploading %zu files of its earlier path, such as %s",
-             capture->name, leftovers->taken.count - before,
-             leftover_path(leftovers->taken.items[before]));
-}
+/* What one pass over the earlier paths has found. */
+struct pass {
+    struct listing *listing;
+    struct listing accounted; /* they wait, or have been uploaded */
+    struct listing waiting;
+    bool is_partial;
+};
 
-static bool is_same_file(const char *entry, const char *other)
+/* Returns how many wait there. */
+static size_t list_path(struct leftovers *leftovers, const struct capture_settings *earlier,
+                        const struct path_record *record, struct pass *pass, bool is_new)
 {
-    return other && strncmp(entry, other, (size_t)(leftover_path(entry) - entry)) == 0;
-}
-
-/* A capture that takes its name moves it aside, within its folder. Returns its
- * entry there, which the caller frees, or NULL. */
-static char *find_moved(const char *entry, uint64_t *size_bytes)
-{
-    char *folder = file_folder_of(leftover_path(entry));
-    DIR *names = opendir(folder);
-    uint64_t inode = strtoull(entry, NULL, 10);
-    char *found = NULL;
-    for (const struct dirent *name; names && !found && (name = readdir(names));) {
-        if (name->d_ino != inode)
+    const struct capture_settings *capture = leftovers->store->capture;
+    struct listing found;
+    size_t count = 0;
+    bool is_partial = listing_make(&found, earlier, &(struct error){0});
+    for (const struct listed *file = found.files; file < found.files + found.count; file++) {
+        uint32_t flags = index_flags(file->path);
+        bool waits = is_left(file, flags, earlier, record);
+        if (waits || flags & INDEX_UPLOADED)
+            add(&pass->accounted, file);
+        if (!waits || !file->size_bytes || pattern_claims(capture, file->path))
             continue;
-        char *path = file_join(folder, name->d_name);
-        char *other = entry_of(path, size_bytes);
-        found = is_same_file(entry, other) ? text_copy(other) : NULL;
-        free(other);
-        free(path);
+        if (is_new && !count)
+            log_info("capture \"%s\" goes on uploading the files of an earlier path, such as %s",
+                     capture->name, file->path);
+        if (is_new && flags & INDEX_QUEUED)
+            housekeeping_queue(leftovers->store, file->path);
+        /* A command may replace it. */
+        if (!(flags & INDEX_QUEUED))
+            add(&pass->waiting, file);
+        add(pass->listing, file);
+        count++;
     }
-    if (names)
-        closedir(names);
-    free(folder);
-    return found;
+    listing_clear(&found);
+    pass->is_partial |= is_partial;
+    return count + is_partial;
 }
 
-static void list_one(struct leftovers *leftovers, const struct capture_settings *capture,
-                     const char *entry, struct listing *listing)
+static void list_record(struct leftovers *leftovers, const struct path_record *record,
+                        struct pass *pass)
 {
-    uint64_t size_bytes = 0;
-    char *present = entry_of(leftover_path(entry), &size_bytes);
-    /* One on a disk that does not answer now is kept for later. */
-    if (!present && errno != ENOENT) {
-        paths_append(&leftovers->taken, entry);
-        return;
-    }
-    if (!is_same_file(entry, present)) {
-        free(present);
-        present = find_moved(entry, &size_bytes);
-        leftovers->is_unsaved = true;
-    }
-    const char *path = present ? leftover_path(present) : NULL;
-    if (!path) {
-        log_warning("%s was waiting for upload, and has been removed", leftover_path(entry));
-    } else if (!(index_flags(path) & INDEX_UPLOADED) && !pattern_claims(capture, path)) {
-        paths_append(&leftovers->taken, present);
-        listing->files[listing->count++] =
-            (struct listed){text_copy(path), .size_bytes = size_bytes, .is_certain = true};
-    }
-    free(present);
+    const struct capture_settings *capture = leftovers->store->capture;
+    struct capture_settings earlier =
+        earlier_capture(record, capture->origin, capture->post_rotate.count);
+    bool is_new = paths_add(&leftovers->adopted, record->file);
+    struct paths queued = {0}; /* which may include another capture's */
+    if (is_new)
+        repair_capture(&earlier, leftovers->store->spared, &queued);
+    paths_clear(&queued);
+    size_t count = list_path(leftovers, &earlier, record, pass, is_new);
+    char *example = pattern_example(record->pattern, true);
+    bool is_present = pattern_claims(capture, example);
+    free(example);
+    /* With no record of losses there, its disk may not be mounted. */
+    leftovers->losses.since_ns = 0;
+    if (!is_present)
+        losses_load(&leftovers->losses, &earlier, &(struct error){0});
+    if (!count && (is_present || leftovers->losses.since_ns))
+        paths_append(&leftovers->drained, record->file);
 }
 
-void leftovers_list(struct leftovers *leftovers, const struct capture_settings *capture,
-                    struct listing *listing)
+static void warn_of_removed(struct leftovers *leftovers, struct pass *pass)
 {
-    if (!leftovers->is_loaded)
-        load(leftovers, capture);
-    take_offered(leftovers, capture);
-    struct paths earlier = leftovers->taken;
-    leftovers->taken = (struct paths){0};
-    listing->files = must(
-        reallocarray(listing->files, listing->count + earlier.count + 1, sizeof *listing->files));
-    for (size_t i = 0; i < earlier.count; i++)
-        list_one(leftovers, capture, earlier.items[i], listing);
-    leftovers->is_unsaved |= leftovers->taken.count != earlier.count;
-    paths_clear(&earlier);
+    const struct listing *before = &leftovers->waiting;
+    sort_by_inode(&pass->accounted);
+    for (size_t i = 0; i < before->count && !pass->is_partial; i++)
+        if (!find_inode(&pass->accounted, &before->files[i]))
+            log_warning("%s was waiting for upload, and has been removed", before->files[i].path);
+    listing_clear(&leftovers->waiting);
+    listing_clear(&pass->accounted);
+    leftovers->waiting = pass->waiting;
+}
+
+void leftovers_list(struct leftovers *leftovers, struct listing *listing)
+{
+    const struct capture_settings *capture = leftovers->store->capture;
+    struct paths files = path_records_find(capture->origin);
+    struct pass pass = {.listing = listing};
+    paths_clear(&leftovers->drained);
+    leftovers->losses = (struct losses){0};
+    for (size_t i = 0; i < files.count; i++) {
+        struct path_record record;
+        if (!path_record_read(&record, files.items[i]))
+            continue;
+        if (strcmp(record.capture_name, capture->name) == 0)
+            list_record(leftovers, &record, &pass);
+        path_record_clear(&record);
+    }
+    /* A reload may have given one of those paths back to the capture. */
+    for (size_t i = 0; i < leftovers->adopted.count; i++)
+        pass.is_partial |= paths_add(&files, leftovers->adopted.items[i]) &&
+                           !access(leftovers->adopted.items[i], F_OK);
+    paths_clear(&files);
+    warn_of_removed(leftovers, &pass);
+}
+
+void leftovers_forget_drained(struct leftovers *leftovers)
+{
+    for (size_t i = 0; i < leftovers->drained.count; i++)
+        path_record_remove(leftovers->drained.items[i]);
 }
 
 void leftovers_clear(struct leftovers *leftovers)
 {
-    paths_clear(&leftovers->offered);
-    paths_clear(&leftovers->offering_lists);
-    paths_clear(&leftovers->taken);
-    paths_clear(&leftovers->earlier_lists);
+    paths_clear(&leftovers->adopted);
+    paths_clear(&leftovers->drained);
+    listing_clear(&leftovers->waiting);
+}
+
+void leftovers_warn(const char *capture_name, size_t count, const char *example)
+{
+    log_warning("%zu files of capture \"%s\" have not been uploaded, such as %s; they will be only "
+                "once a capture of that name has upload again",
+                count, capture_name, example);
+}
+
+static bool has_heir(const struct settings *settings, const struct path_record *record)
+{
+    bool has = false;
+    for (unsigned i = 0; i < settings->capture_count; i++)
+        has |= settings->captures[i].upload &&
+               strcmp(settings->captures[i].name, record->capture_name) == 0;
+    return has;
+}
+
+/* Whether a capture will upload it, or its own has been told not to. */
+static bool is_in_care(const struct settings *settings, const struct path_record *record,
+                       const char *path)
+{
+    bool is = false;
+    for (unsigned i = 0; i < settings->capture_count && !is; i++) {
+        const struct capture_settings *capture = &settings->captures[i];
+        is = (capture->upload || strcmp(capture->name, record->capture_name) == 0) &&
+             pattern_claims(capture, path);
+    }
+    return is;
+}
+
+static void warn_of_record(const struct settings *settings, const struct path_record *record)
+{
+    struct capture_settings earlier = earlier_capture(record, settings->origin, false);
+    struct listing found;
+    size_t count = 0;
+    const char *example = NULL;
+    /* With no files at all, its disk may not be mounted. */
+    bool is_needed = listing_make(&found, &earlier, &(struct error){0}) || !found.count;
+    for (const struct listed *file = found.files; file < found.files + found.count; file++) {
+        if (!file->size_bytes || !is_left(file, index_flags(file->path), &earlier, record))
+            continue;
+        is_needed = true;
+        if (!is_in_care(settings, record, file->path)) {
+            example = file->path;
+            count++;
+        }
+    }
+    if (count)
+        leftovers_warn(record->capture_name, count, example);
+    if (!is_needed)
+        path_record_remove(record->file);
+    listing_clear(&found);
+}
+
+void leftovers_warn_of_abandoned(const struct settings *settings)
+{
+    struct paths files = path_records_find(settings->origin);
+    for (size_t i = 0; i < files.count; i++) {
+        struct path_record record;
+        if (!path_record_read(&record, files.items[i]))
+            continue;
+        if (!has_heir(settings, &record))
+            warn_of_record(settings, &record);
+        path_record_clear(&record);
+    }
+    paths_clear(&files);
 }

@@ -1,38 +1,30 @@
-/* Files that still waited for upload when a reload gave their capture another path.
- *
- * Another capture may take such a file's name, so an entry has its inode and its time of birth
- * before its path. The entries are kept in a file beside the capture, each ended by a NUL. */
+/* Files that still wait for upload under a path that their capture no longer has. One thread. */
 #pragma once
 
-#include <pthread.h>
-
 #include "capture/store/listing.h"
+#include "capture/store/losses.h"
+#include "capture/store/store.h"
+#include "config/settings.h"
 
+/* It starts as zeros, but for the store. */
 struct leftovers {
-    pthread_mutex_t lock;
-    struct paths offered; /* these two are under the lock */
-    struct paths offering_lists;
+    struct store *store;
+    struct paths adopted; /* the records of those paths, see path_record.h */
 
-    /* The uploader's own. */
-    struct paths taken;
-    struct paths earlier_lists; /* which go once these are saved */
-    bool is_loaded;
-    bool is_unsaved;
+    /* From the latest listing. */
+    struct paths drained;   /* the records under which nothing waits */
+    struct listing waiting; /* only to tell when one has gone */
+    struct losses losses;   /* that were recorded under those paths */
 };
 
-/* Adds an entry for the file, if that is there. */
-void leftovers_note(struct paths *entries, const char *path);
-const char *leftover_path(const char *entry);
+/* Adds those that wait to the capture's listing. It mends any that a crash has left open. */
+void leftovers_list(struct leftovers *leftovers, struct listing *listing);
 
-/* Any thread. They may include files that the capture still has. */
-void leftovers_offer(struct leftovers *leftovers, const struct paths *entries,
-                     const struct capture_settings *earlier);
-
-/* Adds those that still wait to the capture's listing, and forgets the rest. */
-void leftovers_list(struct leftovers *leftovers, const struct capture_settings *capture,
-                    struct listing *listing);
-
-/* Has them outlast this process, if they have changed. */
-void leftovers_save(struct leftovers *leftovers, const struct capture_settings *capture);
+/* Forgets the paths that have nothing left. Call it once their losses have been uploaded. */
+void leftovers_forget_drained(struct leftovers *leftovers);
 
 void leftovers_clear(struct leftovers *leftovers);
+
+/* Of files whose capture is gone, or has no `upload` any more. The second looks for any. */
+void leftovers_warn(const char *capture_name, size_t count, const char *example);
+void leftovers_warn_of_abandoned(const struct settings *settings);

@@ -10,6 +10,7 @@
 #include "base/thread.h"
 #include "capture/index/index.h"
 #include "capture/upload/leftovers.h"
+#include "capture/upload/path_record.h"
 #include "capture/upload/upload.h"
 #include "s3/parallel.h"
 
@@ -40,9 +41,12 @@ struct uploader {
     _Atomic uint64_t deadline_ns;
     pthread_mutex_t lock;
     char *problem; /* under the lock */
-    struct leftovers leftovers;
+    bool has_heir;
 
     /* The thread's own, which its helpers read. */
+    struct held_paths held;
+    bool has_told_of_record;
+    struct leftovers leftovers;
     struct listing listing;
     size_t ready_count;
     struct listed **ready;
@@ -51,7 +55,7 @@ struct uploader {
     bool is_last;          /* likewise */
     uint64_t done_through; /* the files up to this number need no look until then */
     uint64_t look_ns;
-    struct paths backlog; /* entries for leftovers.h, once it is the last */
+    struct paths backlog; /* once it is the last */
     uint64_t counted_ns;
     uint32_t counted_ticket;
     struct losses told;
@@ -113,7 +117,7 @@ static size_t survey(struct uploader *uploader, const struct listing *listing,
         files += state >= STATE_BUSY;
         bytes += state >= STATE_BUSY ? file->size_bytes : 0;
         if (state >= STATE_BUSY && uploader->is_last)
-            leftovers_note(&uploader->backlog, file->path);
+            paths_append(&uploader->backlog, file->path);
         if (state == STATE_READY && ready)
             ready[ready_count++] = file;
     }
@@ -124,12 +128,15 @@ static size_t survey(struct uploader *uploader, const struct listing *listing,
     return ready_count;
 }
 
-static void add_leftovers(struct uploader *uploader, struct listing *listing)
+/* Without the record it still uploads, which is what frees a full disk. */
+static void record_paths(struct uploader *uploader)
 {
-    leftovers_list(&uploader->leftovers, uploader->capture, listing);
-    /* After a reload, the list may be its heir's. */
-    if (uploader->in_force)
-        leftovers_save(&uploader->leftovers, uploader->capture);
+    struct error error;
+    bool has_failed = path_records_hold(&uploader->held, uploader->capture, &error);
+    if (has_failed && !uploader->has_told_of_record)
+        log_warning("%s; until it can be, keep the path of capture \"%s\" as it is", error.text,
+                    uploader->capture->name);
+    uploader->has_told_of_record = has_failed;
 }
 
 static void recount(struct uploader *uploader)
@@ -137,7 +144,7 @@ static void recount(struct uploader *uploader)
     struct listing listing;
     uploader->counted_ticket = doorbell_ticket(&uploader->store->closings);
     listing_make(&listing, uploader->capture, &(struct error){0});
-    add_leftovers(uploader, &listing);
+    leftovers_list(&uploader->leftovers, &listing);
     survey(uploader, &listing, NULL);
     listing_clear(&listing);
 }
@@ -205,7 +212,7 @@ static bool is_told(const struct losses *told, const struct loss_period *period)
 
 static void upload_losses(struct uploader *uploader)
 {
-    struct losses losses = {0};
+    struct losses losses = uploader->leftovers.losses;
     struct s3_client *client = NULL;
     struct error error;
     int result = 0;
@@ -216,10 +223,12 @@ static void upload_losses(struct uploader *uploader)
         client = client ? client : s3_client_new(&uploader->s3);
         result = upload_loss(client, uploader->capture->sensor, &losses.periods[i], &error);
     }
-    if (result)
+    if (result) {
         note_failure(uploader, "the record of losses", &error);
-    else
+    } else {
         uploader->told = losses;
+        leftovers_forget_drained(&uploader->leftovers);
+    }
     if (client) {
         uploader->told_ns = result ? 0 : clock_now();
         s3_client_free(client);
@@ -235,9 +244,10 @@ static bool run_round(struct uploader *uploader)
         uploader->done_through = 0;
         uploader->look_ns = clock_now() + LOOK_AGAIN_NS;
     }
+    record_paths(uploader);
     if (listing_make(&uploader->listing, uploader->capture, &error))
         note_failure(uploader, "some files", &error);
-    add_leftovers(uploader, &uploader->listing);
+    leftovers_list(&uploader->leftovers, &uploader->listing);
     uploader->ready = must(calloc(uploader->listing.count + 1, sizeof(struct listed *)));
     uploader->ready_count = survey(uploader, &uploader->listing, uploader->ready);
     if (uploader->is_last || !uploader->told_ns || clock_now() - uploader->told_ns >= LOSS_PAUSE_NS)
@@ -287,6 +297,7 @@ static void *run(void *argument)
     }
     if (uploader->was_in_force)
         say_farewell(uploader);
+    path_records_release(&uploader->held);
     uploader->ended = true;
     return NULL;
 }
@@ -301,10 +312,10 @@ struct uploader *uploader_start(struct store *store, bool is_live, struct error 
     uploader->s3.is_cancelled = is_cancelled;
     uploader->s3.context = uploader;
     pthread_mutex_init(&uploader->lock, NULL);
-    pthread_mutex_init(&uploader->leftovers.lock, NULL);
+    uploader->leftovers.store = store;
     credentials_claim();
     if (bucket_parse(store->capture->upload, &uploader->s3.place, error) == 0 &&
-        s3_check(error) == 0 &&
+        s3_check(error) == 0 && path_records_prepare(error) == 0 &&
         thread_start(&uploader->thread, "uploader", run, uploader, error) == 0)
         return uploader;
     free(uploader);
@@ -346,26 +357,19 @@ bool uploader_stop(struct uploader *uploader)
 
 void uploader_inherit(struct uploader *uploader, struct uploader *earlier)
 {
-    if (uploader->ending || !earlier->ended)
-        return;
-    leftovers_offer(&uploader->leftovers, &earlier->backlog, earlier->capture);
-    paths_clear(&earlier->backlog);
+    earlier->has_heir = !uploader->ending;
     doorbell_ring(&uploader->store->closings);
 }
 
 static void warn_of_backlog(const struct uploader *uploader)
 {
-    size_t count = uploader->backlog.count;
-    if (count && uploader->in_force && !uploader->leftovers.is_unsaved)
+    size_t count = uploader->has_heir ? 0 : uploader->backlog.count;
+    if (count && uploader->in_force)
         log_warning(
-            "%zu files of capture \"%s\" have not been uploaded; the next start will see to "
-            "it, if the capture keeps its path",
+            "%zu files of capture \"%s\" have not been uploaded; the next start will see to it",
             count, uploader->capture->name);
     else if (count)
-        log_warning(
-            "%zu files of capture \"%s\" have not been uploaded, such as %s; they will be only if "
-            "their names fit a capture that has upload",
-            count, uploader->capture->name, leftover_path(uploader->backlog.items[count - 1]));
+        leftovers_warn(uploader->capture->name, count, uploader->backlog.items[count - 1]);
 }
 
 void uploader_free(struct uploader *uploader)

@@ -22,8 +22,7 @@ char *uploader_problem(struct uploader *uploader);
 /* Returns false if the thread is stuck; the store must then never be freed. Accepts NULL. */
 bool uploader_stop(struct uploader *uploader);
 
-/* Takes over the files that a stopped uploader of the same capture has left, whatever their path.
- */
+/* Has it look for the files that a stopped uploader of the same capture has left. */
 void uploader_inherit(struct uploader *uploader, struct uploader *earlier);
 
 /* After it has stopped. It warns of any files that it leaves. Accepts NULL. */

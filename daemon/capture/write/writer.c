@@ -131,7 +131,8 @@ static struct writer *start(struct output given, const struct capture_settings *
         .has_comments = capture->comments,
     };
     writer->set.store = (struct store){&writer->capture, spared, &writer->sink,
-                                       .retention_lock = PTHREAD_MUTEX_INITIALIZER};
+                                       .retention_lock = PTHREAD_MUTEX_INITIALIZER,
+                                       .queue_lock = PTHREAD_MUTEX_INITIALIZER};
     writer->set.format = format;
     writer->set.encoding = (struct encoding){.supply = *supply, writer->layout, &writer->sink};
     striping_init(&writer->striping, capture_stripes(capture),
@@ -177,6 +178,7 @@ void writer_free(struct writer *writer)
     striping_clear(&writer->striping);
     loss_log_clear(&writer->set.loss_log);
     disk_guard_clear(&writer->set.store.retention_guard);
+    paths_clear(&writer->set.store.queued);
     free(writer);
 }
 

@@ -151,6 +151,7 @@ class Launcher:
                             "print_suppressions=0",
             "TSAN_OPTIONS": f"suppressions={Path(__file__).with_name('races.txt')}",
             "RUNTIME_DIRECTORY": str(folder),
+            "STATE_DIRECTORY": str(folder.parent / "state" / folder.name),
             "XDG_CACHE_HOME": str(folder.parent / "cache"),
         }
         self._serial = itertools.count()

@@ -9,13 +9,14 @@ import signal
 import socket
 import threading
 import urllib.parse
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 
 from .processes import wait_for
 from .programs import ROOT, Run
-from .recordings import tool
+from .recordings import index_of, tool
 
 PROGRAM = shutil.which("minio", path=f"{ROOT}/build/minio/bin:{os.environ['PATH']}")
 KEY_ID, SECRET = "made-up-key-id", "made-up/secret+key"
@@ -132,7 +133,19 @@ def record(service, store, source, status=0, **keys):
 
 
 def wait_until_uploaded(service, count):
-    def counts():
-        return service.stats()["destinations"]["all"]
+    def is_done(now):
+        return now["uploaded"] >= count and not now["upload_backlog"]
 
-    wait_for(lambda: counts()["uploaded"] >= count and not counts()["upload_backlog"], "uploads")
+    wait_for(lambda: is_done(counts(service)), "uploads")
+
+
+def counts(service):
+    return service.stats()["destinations"]["all"]
+
+
+def assert_uploaded(store, paths, sensor="a"):
+    """Each is there once and whole, with its index."""
+    keys = [each for each in store.files() if each.startswith(f"site/{sensor}/")]
+    assert sorted(zip((Path(each).name for each in keys), store.contents(keys))) == sorted(
+        (each.name, each.read_bytes()) for each in paths)
+    assert {str(index_of(Path(each))) for each in keys} <= set(store.keys())
