@@ -1,25 +1,15 @@
 #include "programs/client/datagrams.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "capture/index/digest.h"
 
 struct known_datagram {
-    struct flow_key name;
-    uint64_t time_ns; /* of its first fragment */
+    struct fragment_stamp first;
     uint64_t latest_ns;
     struct fragment_tally tally;
     bool is_wanted;
 };
-
-static int compare(const void *first, const void *second)
-{
-    const struct known_datagram *one = first;
-    const struct known_datagram *other = second;
-    int order = memcmp(&one->name, &other->name, sizeof one->name);
-    return order ? order : (one->time_ns > other->time_ns) - (one->time_ns < other->time_ns);
-}
 
 /* Those of that name that lie on either side of a time; each may be NULL. */
 struct neighbours {
@@ -30,20 +20,12 @@ struct neighbours {
 static struct neighbours find(const struct datagrams *datagrams, const struct flow_key *name,
                               uint64_t time_ns)
 {
-    struct known_datagram key = {*name, .time_ns = time_ns};
     struct known_datagram *known = datagrams->known;
-    size_t low = 0;
-    for (size_t high = datagrams->count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (compare(&known[middle], &key) <= 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t low = stamps_count_before(known, datagrams->count, sizeof *known,
+                                     (struct fragment_stamp){*name, MAX(time_ns + 1, time_ns)});
     return (struct neighbours){
-        low && memcmp(&known[low - 1].name, name, sizeof *name) == 0 ? &known[low - 1] : NULL,
-        low < datagrams->count && memcmp(&known[low].name, name, sizeof *name) == 0 ? &known[low]
-                                                                                    : NULL};
+        low && stamp_has_name(&known[low - 1].first, name) ? &known[low - 1] : NULL,
+        low < datagrams->count && stamp_has_name(&known[low].first, name) ? &known[low] : NULL};
 }
 
 void datagrams_take_first(struct datagrams *datagrams, const struct ip_fragment *first,
@@ -56,7 +38,7 @@ void datagrams_take_first(struct datagrams *datagrams, const struct ip_fragment 
         datagrams->found = must(reallocarray(datagrams->found, datagrams->found_count + 1024,
                                              sizeof *datagrams->found));
     struct known_datagram *found = &datagrams->found[datagrams->found_count++];
-    *found = (struct known_datagram){first->name, time_ns, time_ns, .is_wanted = is_wanted};
+    *found = (struct known_datagram){{first->name, time_ns}, time_ns, .is_wanted = is_wanted};
     fragment_tally_add(&found->tally, fragment_part_of(first));
 }
 
@@ -68,9 +50,9 @@ bool datagrams_want(struct datagrams *datagrams, const struct ip_fragment *later
     /* Even a whole one keeps what no other can claim: another sensor's copy may come late. */
     if (pause_ns > DATAGRAM_NS)
         owner = NULL;
-    if (near.after && near.after->time_ns - time_ns <= DATAGRAM_BEFORE_NS &&
-        (!owner || (fragment_tally_is_whole(&owner->tally) &&
-                    pause_ns > MIN(WHOLE_DATAGRAM_NS, near.after->time_ns - time_ns))))
+    uint64_t wait_ns = near.after ? near.after->first.time_ns - time_ns : UINT64_MAX;
+    if (wait_ns <= DATAGRAM_BEFORE_NS && (!owner || (fragment_tally_is_whole(&owner->tally) &&
+                                                     later_datagram_owns(pause_ns, wait_ns))))
         owner = near.after;
     if (!owner)
         return false;
@@ -82,12 +64,11 @@ bool datagrams_want(struct datagrams *datagrams, const struct ip_fragment *later
 bool datagrams_end_pass(struct datagrams *datagrams)
 {
     struct datagrams next = {datagrams->found_count, .known = datagrams->found};
-    if (next.count)
-        qsort(next.known, next.count, sizeof *next.known, compare);
+    stamps_sort(next.known, next.count, sizeof *next.known);
     next.keys = must(calloc(next.count + 1, sizeof *next.keys));
     for (size_t i = 0; i < next.count; i++)
         if (next.known[i].is_wanted)
-            next.keys[next.key_count++] = flow_key_of_datagram(&next.known[i].name);
+            next.keys[next.key_count++] = flow_key_of_datagram(&next.known[i].first.name);
     bool are_more = next.key_count > datagrams->key_count;
     datagrams->found = NULL;
     datagrams_clear(datagrams);

@@ -2,10 +2,7 @@
  * may lie before it, so the first fragments are found in a pass of their own. */
 #pragma once
 
-#include "parse/ip_fragment.h"
-
-/* How long before its first another fragment may come, as in the daemon. */
-#define DATAGRAM_BEFORE_NS (5 * SECOND)
+#include "programs/client/fragment_stamp.h"
 
 /* Two hosts soon use a name again, so it also knows the others that have those names. It starts as
  * zeros. */

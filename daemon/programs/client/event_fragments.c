@@ -1,14 +1,11 @@
 #include "programs/client/event_fragments.h"
 
 #include <stdlib.h>
-#include <string.h>
-
-#include "programs/client/datagrams.h"
 
 #define GROWTH 1024
 
 struct sighting {
-    struct event_fragment first;
+    struct fragment_stamp first;
     struct fragment_tally tally;
     uint64_t whole_ns; /* when its datagram became whole, or UINT64_MAX */
     enum content {
@@ -20,47 +17,27 @@ struct sighting {
     struct flow_key inner;
 };
 
-static bool has_name(const struct event_fragment *fragment, const struct flow_key *name)
-{
-    return memcmp(&fragment->name, name, sizeof *name) == 0;
-}
-
-static int compare(const void *first, const void *second)
-{
-    const struct event_fragment *one = first;
-    const struct event_fragment *other = second;
-    int order = memcmp(&one->name, &other->name, sizeof one->name);
-    return order ? order : (one->time_ns > other->time_ns) - (one->time_ns < other->time_ns);
-}
-
 void event_fragments_add(struct event_fragments *fragments, struct flow_key name, uint64_t time_ns)
 {
     if (fragments->count % GROWTH == 0)
         fragments->items = must(
             reallocarray(fragments->items, fragments->count + GROWTH, sizeof *fragments->items));
-    fragments->items[fragments->count++] = (struct event_fragment){name, .time_ns = time_ns};
+    fragments->items[fragments->count++] = (struct event_fragment){.stamp = {name, time_ns}};
 }
 
 void event_fragments_sort(struct event_fragments *fragments)
 {
-    if (fragments->count)
-        qsort(fragments->items, fragments->count, sizeof *fragments->items, compare);
+    stamps_sort(fragments->items, fragments->count, sizeof *fragments->items);
 }
 
 /* The earliest of that name at or after the time, or NULL. */
 static struct event_fragment *find(const struct event_fragments *fragments,
                                    const struct flow_key *name, uint64_t time_ns)
 {
-    struct event_fragment key = {*name, .time_ns = time_ns};
-    size_t low = 0;
-    for (size_t left = fragments->count; left; left /= 2) {
-        if (compare(&fragments->items[low + left / 2], &key) < 0) {
-            low += left / 2 + 1;
-            left--;
-        }
-    }
-    return low < fragments->count && has_name(&fragments->items[low], name) ? &fragments->items[low]
-                                                                            : NULL;
+    struct event_fragment *items = fragments->items;
+    size_t low = stamps_count_before(items, fragments->count, sizeof *items,
+                                     (struct fragment_stamp){*name, time_ns});
+    return low < fragments->count && stamp_has_name(&items[low].stamp, name) ? &items[low] : NULL;
 }
 
 void event_fragments_take(struct event_fragments *fragments, const struct ip_fragment layers[],
@@ -75,7 +52,7 @@ void event_fragments_take(struct event_fragments *fragments, const struct ip_fra
                     must(reallocarray(fragments->sightings, fragments->sighting_count + GROWTH,
                                       sizeof *fragments->sightings));
             fragments->sightings[fragments->sighting_count] =
-                (struct sighting){.first = {.name = layer->name, .time_ns = time_ns},
+                (struct sighting){.first = {layer->name, time_ns},
                                   .whole_ns = UINT64_MAX,
                                   .content = conversation        ? CONTENT_CONVERSATION
                                              : innermost->offset ? CONTENT_FRAGMENT
@@ -95,13 +72,13 @@ void event_fragments_take(struct event_fragments *fragments, const struct ip_fra
 }
 
 /* As in datagrams_want, a datagram that is not yet whole keeps what comes. Either may be NULL. */
-static const struct sighting *choose(const struct event_fragment *event,
+static const struct sighting *choose(const struct fragment_stamp *event,
                                      const struct sighting *before, const struct sighting *after)
 {
-    if (before && (!has_name(&before->first, &event->name) ||
+    if (before && (!stamp_has_name(&before->first, &event->name) ||
                    event->time_ns - before->first.time_ns > DATAGRAM_NS))
         before = NULL;
-    if (after && (!has_name(&after->first, &event->name) ||
+    if (after && (!stamp_has_name(&after->first, &event->name) ||
                   after->first.time_ns - event->time_ns > DATAGRAM_BEFORE_NS))
         after = NULL;
     if (!before || !after)
@@ -109,8 +86,7 @@ static const struct sighting *choose(const struct event_fragment *event,
     /* pcap has cut the file's times to microseconds. */
     uint64_t stored_ns = event->time_ns - event->time_ns % US;
     uint64_t pause_ns = stored_ns - MIN(stored_ns, before->whole_ns);
-    return pause_ns > MIN(WHOLE_DATAGRAM_NS, after->first.time_ns - event->time_ns) ? after
-                                                                                    : before;
+    return later_datagram_owns(pause_ns, after->first.time_ns - event->time_ns) ? after : before;
 }
 
 bool event_fragments_place(struct event_fragments *fragments,
@@ -118,13 +94,12 @@ bool event_fragments_place(struct event_fragments *fragments,
 {
     const struct sighting *sightings = fragments->sightings;
     size_t count = fragments->sighting_count;
-    if (count)
-        qsort(fragments->sightings, count, sizeof *sightings, compare);
+    stamps_sort(fragments->sightings, count, sizeof *sightings);
     bool has_led_inside = false;
     size_t left = 0;
     for (size_t i = 0, next = 0; i < fragments->count; i++) {
-        struct event_fragment event = fragments->items[i];
-        while (next < count && compare(&sightings[next], &event) <= 0)
+        struct fragment_stamp event = fragments->items[i].stamp;
+        while (next < count && stamps_compare(&sightings[next], &event) <= 0)
             next++;
         const struct sighting *owner = choose(&event, next ? &sightings[next - 1] : NULL,
                                               next < count ? &sightings[next] : NULL);
@@ -134,9 +109,9 @@ bool event_fragments_place(struct event_fragments *fragments,
         }
         bool leads_inside = owner && owner->content == CONTENT_FRAGMENT;
         has_led_inside |= leads_inside;
-        fragments->items[left++] =
-            (struct event_fragment){leads_inside ? owner->inner : event.name,
-                                    .time_ns = leads_inside ? owner->first.time_ns : event.time_ns};
+        if (leads_inside)
+            event = (struct fragment_stamp){owner->inner, owner->first.time_ns};
+        fragments->items[left++] = (struct event_fragment){.stamp = event};
     }
     fragments->count = left;
     fragments->sighting_count = 0;
@@ -149,7 +124,7 @@ bool event_fragments_want(const struct event_fragments *fragments,
 {
     const struct event_fragment *event =
         find(fragments, &fragment->name, time_ns - MIN(time_ns, DATAGRAM_BEFORE_NS));
-    return event && event->time_ns <= time_ns + DATAGRAM_BEFORE_NS;
+    return event && event->stamp.time_ns <= time_ns + DATAGRAM_BEFORE_NS;
 }
 
 void event_fragments_clear(struct event_fragments *fragments)

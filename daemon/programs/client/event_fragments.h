@@ -3,11 +3,10 @@
 #pragma once
 
 #include "parse/conversation.h"
-#include "parse/ip_fragment.h"
+#include "programs/client/fragment_stamp.h"
 
 struct event_fragment {
-    struct flow_key name; /* the datagram's */
-    uint64_t time_ns;
+    struct fragment_stamp stamp;
     size_t latest; /* in the first item of a name: 1 + the place of its latest sighting, or 0 */
 };
 

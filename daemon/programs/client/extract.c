@@ -116,8 +116,8 @@ static int plan(struct extraction *extraction, struct error *error)
     if (search_is_empty(search))
         return archive->ops->plan(archive, wish, error);
     for (size_t i = 0; i < search->fragments.count; i++) {
-        wish->from_ns = MIN(wish->from_ns, search->fragments.items[i].time_ns);
-        wish->to_ns = MAX(wish->to_ns, search->fragments.items[i].time_ns);
+        wish->from_ns = MIN(wish->from_ns, search->fragments.items[i].stamp.time_ns);
+        wish->to_ns = MAX(wish->to_ns, search->fragments.items[i].stamp.time_ns);
     }
     wish->from_ns -= MIN(wish->from_ns, DATAGRAM_NS);
     wish->to_ns += MIN(UINT64_MAX - wish->to_ns, DATAGRAM_BEFORE_NS);

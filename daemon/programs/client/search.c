@@ -59,7 +59,7 @@ static void make_keys(struct search *search)
     for (size_t i = 0; i < search->count; i++)
         *key++ = flow_key_of_id(&search->conversations[i].id);
     for (size_t i = 0; i < search->fragments.count; i++)
-        *key++ = flow_key_of_datagram(&search->fragments.items[i].name);
+        *key++ = flow_key_of_datagram(&search->fragments.items[i].stamp.name);
 }
 
 int search_prepare(struct search *search, struct error *error)
