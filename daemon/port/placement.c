@@ -127,14 +127,15 @@ enum receive_share placement_receive_share(const struct settings *settings)
     }
     for (unsigned i = 0; i < settings->capture_count; i++)
         records |= capture_stripes(&settings->captures[i]) > 1;
-    return records          ? RECEIVE_SHARE_RECORDING
-           : has_indicators ? RECEIVE_SHARE_INDICATORS
-                            : RECEIVE_SHARE_USUAL;
+    return records              ? RECEIVE_SHARE_RECORDING
+           : settings->dedup_ns ? RECEIVE_SHARE_DEDUP
+           : has_indicators     ? RECEIVE_SHARE_INDICATORS
+                                : RECEIVE_SHARE_USUAL;
 }
 
 unsigned placement_default_queues(enum receive_share share)
 {
     unsigned cores = thread_core_count();
-    unsigned queues = MIN(howmany(cores * share, 8), cores / 2);
+    unsigned queues = MIN(howmany(cores * share, 16), cores / 2);
     return MAX(MIN(queues, DEFAULT_MAX_QUEUES), 1);
 }

@@ -15,11 +15,13 @@ void placement_settle(const struct settings *settings);
 void placement_move_thread(const struct port_settings *port);
 void placement_move_memory(const struct port_settings *port, void *start, size_t size_bytes);
 
-/* In eighths of the cores. The rest go to what follows receive, which some settings make costly. */
+/* In sixteenths of the cores. The rest go to what follows receive, which some settings make costly.
+ */
 enum receive_share {
-    RECEIVE_SHARE_RECORDING = 2, /* with history or stripes */
-    RECEIVE_SHARE_INDICATORS = 3,
-    RECEIVE_SHARE_USUAL = 4,
+    RECEIVE_SHARE_RECORDING = 4, /* with history or stripes */
+    RECEIVE_SHARE_DEDUP = 5,
+    RECEIVE_SHARE_INDICATORS = 6,
+    RECEIVE_SHARE_USUAL = 8,
 };
 
 enum receive_share placement_receive_share(const struct settings *settings);
