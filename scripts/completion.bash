@@ -14,6 +14,7 @@ _gpucap_offer_value() {
     case $kind in
     FILE | PATH | CAPTURE) compopt -o default -o bashdefault 2>/dev/null ;;
     DEVICE) choices=(/sys/class/net/*/) choices=("${choices[@]%/}") choices=("${choices[@]##*/}" any) ;;
+    TYPE) choices=(EN10MB LINUX_SLL LINUX_SLL2 RAW IEEE802_11 IEEE802_11_RADIO) ;;
     USER) mapfile -t choices < <(compgen -u) ;;
     PROGRAM) mapfile -t choices < <(compgen -c -- "$word") ;;
     *'|'*) IFS='|' read -ra choices <<<"$kind" ;;

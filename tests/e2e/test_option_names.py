@@ -134,6 +134,7 @@ def test_completion_offers_every_option(gpucap, program):
     ("gpucap -Q in", "in inout"),
     ("gpucap -nni an", "any"),
     ("gpucap --forward lo", "lo"),
+    ("gpucap -y LI", "LINUX_SLL LINUX_SLL2"),
     ("gpucap -Z roo", "root"),
     ("gpucap --strings ", "FILES"),
     ("gpucap -w - > da", "FILES"),
