@@ -155,7 +155,9 @@ def test_bad_index_costs_only_time(service, capture, traffic, tmp_path):
     index_of(path).unlink()
     assert extract(service, query).share == 1
     service.ctl("-c", service.path, "reindex", "all")
-    assert index_of(path).read_bytes() == index
+    # But for the flags, which told whose file it was, and their checksum.
+    rebuilt = index_of(path).read_bytes()
+    assert (rebuilt[16:56], rebuilt[64:]) == (index[16:56], index[64:])
 
     pcap.write(path, traffic[::-1])
     assert sorted(extract(service, query).records) == sorted(intact.records)

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from support import links, packets, pcap, recordings
-from support.recordings import files
+from support.recordings import files, index_of
 from support.s3 import assert_uploaded, counts, record, uploading, wait_until_uploaded
 
 
@@ -76,33 +76,120 @@ def leave_files(service, store, capture, **keys):
     return frames
 
 
+def local(path="all.pcap", name="private", **keys):
+    return dict(captures=[dict(name=name, path=path, rotate_size="10K") | keys],
+                rules=[dict(name="all", to=[name])])
+
+
+def beside(keys, other):
+    """The other capture gets no packets."""
+    return dict(sensor="a", captures=keys["captures"] + other["captures"],
+                rules=keys["rules"] + [dict(other["rules"][0], name="other", match="arp")])
+
+
+def move(service, store, capture, **keys):
+    return record(service, store, capture([]), sensor="a",
+                  **uploading("other.pcap", rotate_size="10K", **keys))
+
+
+def crash(service, memif, frames, folder=None, **keys):
+    service.start(memif, sensor="a", **uploading(unbuffered=True, **keys))
+    service.deliver(memif, frames)
+    service.wait_for(lambda: recordings.records(files(folder or service.folder))[len(frames) - 1:],
+                     "the packets")
+    service.stop(-signal.SIGKILL, signal.SIGKILL)
+    memif.disconnect()
+
+
 def test_files_that_a_capture_found_are_uploaded_after_its_path_changes(service, store, capture):
-    found = packets.series(3, size=300)
-    service.read(capture(found), captures=[dict(name="old", path="all.pcap", rotate_size="10K")],
-                 rules=[dict(name="all", to=["old"])])
+    service.read(capture(found := packets.series(3, size=300)), **local(name="all"))
     frames = leave_files(service, store, capture)
-    record(service, store, capture([]), sensor="a", **uploading("other.pcap", rotate_size="10K"))
+    move(service, store, capture)
     assert stored_frames(store) == found + frames
 
 
-def test_what_another_capture_wrote_there_meanwhile_is_not_uploaded(service, store, capture):
+@pytest.mark.parametrize("name", ["private", "all"])
+@pytest.mark.parametrize("indexes", ["kept", "not handed on", "deleted"])
+def test_what_is_written_there_later_is_not_uploaded(service, store, capture, name, indexes):
     frames = leave_files(service, store, capture, post_rotate=["gzip"])
-    service.read(capture(packets.series(25, size=900)), rules=[dict(name="all", to=["private"])],
-                 captures=[dict(name="private", path="all.pcap", rotate_size="10K",
-                                post_rotate=["gzip"])])
-    record(service, store, capture([]), sensor="a", **uploading("other.pcap", rotate_size="10K"))
-    assert len(list(service.folder.glob("all*.gz"))) == 6
+    earlier = set(service.folder.glob("all*.gz"))
+    service.read(capture(packets.series(25, size=900)), **local(name=name, post_rotate=["gzip"]))
+    later = set(service.folder.glob("all*.gz")) - earlier
+    for path in later:
+        if indexes == "not handed on":
+            index_of(path).rename(index_of(path.with_suffix("")))
+        elif indexes == "deleted":
+            index_of(path).unlink()
+    move(service, store, capture)
+    assert len(later) == 3 and stored_frames(store) == frames
+
+
+def test_a_capture_that_takes_a_local_ones_path_leaves_its_files(service, store, capture):
+    service.read(capture(frames := packets.series(5)), **local())
+    keys = dict(sensor="a", **uploading(rotate_size="10K"))
+    assert "does not upload files that a capture with no upload wrote" in record(
+        service, store, capture([]), **keys).stderr
+    assert stored_frames(store) == []
+    index_of(files(service.folder)[0]).unlink()
+    record(service, store, capture([]), **keys)
     assert stored_frames(store) == frames
 
 
-def test_the_command_has_its_turn_on_a_file_that_a_crash_left_there(service, memif, store):
-    keys = dict(rotate_size="1G", unbuffered=True, post_rotate=["gzip"])
-    service.start(memif, sensor="a", **uploading(**keys))
-    service.deliver(memif, packets.series(5))
-    service.wait_for(lambda: len(recordings.records(files(service.folder))) == 5, "the packets")
-    service.stop(-signal.SIGKILL, signal.SIGKILL)
-    memif.disconnect()
-    service.start(memif, sensor="a", **uploading("other.pcap", **keys))
+def test_a_new_command_does_not_make_a_neighbours_files_its_own(service, store, capture):
+    service.read(capture(packets.series(5)), **local("all.pcap.zst"))
+    for path in service.folder.glob("all*.zst"):
+        index_of(path).unlink()
+    frames = leave_files(service, store, capture)
+    move(service, store, capture, post_rotate=["true"])
+    assert stored_frames(store) == frames
+
+
+def test_a_strangers_unfinished_file_there_is_left_alone(service, store, capture):
+    leave_files(service, store, capture)
+    torn = capture(packets.series(5, size=1000)).read_bytes()[:-300]
+    for path in files(service.folder):
+        path.unlink()
+    (service.folder / "all.pcap").write_bytes(torn)
+    move(service, store, capture)
+    assert (service.folder / "all.pcap").read_bytes() == torn
+
+
+def test_what_another_captures_retention_deletes_is_a_recorded_loss(service, store, capture):
+    leave_files(service, store, capture)
+    run = service.read(capture([]), **local(keep_files=2))
+    assert run.stats["destinations"]["private"]["deleted_not_uploaded"] == 2
+    move(service, store, capture)
+    assert len(stored_frames(store)) == 5
+    assert any(key.endswith("-not_uploaded") for key in store.keys())
+
+
+def test_a_path_with_two_records_counts_once(service, store, capture):
+    leave_files(service, store, capture)
+    store.kill()
+    (service.folder / ".all.pcap.losses").write_text("gpucap losses 1 since 1\n5,6,100,disk_full\n")
+    for path in "all.pcap", "other.pcap":
+        run = record(service, store, capture([]), 1, sensor="a",
+                     **uploading(path, rotate_size="10K", post_rotate=["true"]))
+    assert len(path_records(service)) == 3
+    assert run.stats["destinations"]["all"]["upload_backlog"] == len(files(service.folder)) + 1
+    store.start()
+    move(service, store, capture)
+    assert [key.split("-", 1)[1] for key in store.keys() if "/losses/" in key] == [
+        "5-100-disk_full"]
+
+
+def test_a_crash_among_stripes_is_recorded_under_the_new_path(service, memif, store):
+    crash(service, memif, packets.series(5), rotate_size="1G", stripes=2)
+    service.start(memif, sensor="a", **uploading("other.pcap", rotate_size="1G"))
+    service.wait_for(lambda: any(key.endswith("-crash") for key in store.keys()), "the loss")
+
+
+@pytest.mark.races
+@pytest.mark.parametrize("other", ["all.pcap", "elsewhere.pcap"])
+def test_the_command_has_its_turn_on_a_file_that_a_crash_left(service, memif, store, other):
+    keys = dict(rotate_size="1G", post_rotate=["gzip"])
+    crash(service, memif, packets.series(5), **keys)
+    service.start(memif, **beside(uploading("other.pcap", **keys), local(other)))
     wait_until_uploaded(service, 1)
     assert [Path(each).suffix for each in store.files()] == [".gz"]
     assert stored_frames(store) == packets.series(5)
@@ -111,20 +198,23 @@ def test_the_command_has_its_turn_on_a_file_that_a_crash_left_there(service, mem
 def test_each_start_warns_of_files_whose_capture_is_gone(service, store, capture):
     frames = leave_files(service, store, capture)
     for _ in range(2):
-        run = service.read(capture([]), captures=[dict(name="new", path="new.pcap")],
-                           rules=[dict(name="all", to=["new"])])
+        run = service.read(capture([]), **local("new.pcap"))
         assert '3 files of capture "all" have not been uploaded' in run.stderr
-    record(service, store, capture([]), sensor="a", **uploading("other.pcap", rotate_size="10K"))
+    move(service, store, capture)
     assert stored_frames(store) == frames
 
 
-def test_a_path_is_remembered_while_its_disk_is_away(service, store, capture):
+def test_files_on_a_disk_that_comes_late_are_uploaded(service, memif, store):
     disk, away = service.folder / "disk", service.folder / "away"
     disk.mkdir()
-    frames = leave_files(service, store, capture, path="disk/all.pcap")
-    for source, target in (disk, away), (away, disk):
-        source.rename(target)
-        record(service, store, capture([]), sensor="a", **uploading(rotate_size="10K"))
+    crash(service, memif, frames := packets.series(5), disk, path="disk/all.pcap", rotate_size="1G")
+    disk.rename(away)
+    service.start(memif, sensor="a", **uploading(rotate_size="1G"))
+    service.ctl("rotate")
+    wait_until_uploaded(service, 1)
+    away.rename(disk)
+    service.ctl("rotate")
+    wait_until_uploaded(service, 3)
     assert stored_frames(store) == frames
 
 
@@ -149,8 +239,6 @@ def test_a_file_that_takes_a_waiting_ones_name_is_not_uploaded(service, memif, s
     service.reload(**keys)
     service.deliver(memif, packets.series(7, size=200))
     store.start()
-    warned = "first.pcap was waiting for upload, and has been removed" in service.stop().stderr
-    stored = stored_frames(store)
-    assert warned == (fate == "removed")
+    service.stop()
     # An attempt that had the file open may still succeed.
-    assert stored == packets.series(5) or (warned and not stored)
+    assert stored_frames(store) in [packets.series(5)] + [[]] * (fate == "removed")

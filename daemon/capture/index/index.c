@@ -53,12 +53,6 @@ uint64_t index_fingerprint_at(int capture_fd, uint64_t end)
     return fd_read_at(capture_fd, data, size, end - size) ? index_fingerprint(data, size) : 0;
 }
 
-uint32_t index_writer(uint64_t origin, const char *capture_name)
-{
-    uint32_t hash = (uint32_t)XXH3_64bits_withSeed(capture_name, strlen(capture_name), origin);
-    return hash & INDEX_WRITER ? hash & INDEX_WRITER : INDEX_WRITER;
-}
-
 static uint32_t tunnel_fingerprint(void)
 {
     char *text = tunnel_ports_spell(tunnel_ports_in_force());
@@ -196,7 +190,7 @@ bool index_read_times(const char *capture_path, uint64_t size_bytes, struct time
     struct index *index = open_at(path_beside(capture_path), false);
     struct stat status;
     bool is_sure =
-        index && !(index->header.flags & ~(INDEX_UPLOADED | INDEX_WRITER)) &&
+        index && !(index->header.flags & ~(INDEX_UPLOADED | INDEX_OWNER)) &&
         index->header.size_bytes == size_bytes && fstat(index->fd, &status) == 0 &&
         (touched.tv_sec == status.st_mtim.tv_sec ? touched.tv_nsec <= status.st_mtim.tv_nsec
                                                  : touched.tv_sec < status.st_mtim.tv_sec);

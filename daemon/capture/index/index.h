@@ -12,7 +12,9 @@
 #define INDEX_QUEUED 2  /* the post-rotation command has yet to finish with it */
 #define INDEX_STARTED 4 /* and has been started on it */
 #define INDEX_UPLOADED 8
-#define INDEX_WRITER 0xffffff00U /* which capture wrote it; or 0 */
+#define INDEX_LOCAL 16           /* its capture had no upload */
+#define INDEX_WRITER 0xffffff00U /* which capture that was; or 0 */
+#define INDEX_OWNER (INDEX_LOCAL | INDEX_WRITER)
 #define FINGERPRINT_BYTES (4 * KIB)
 
 struct index_header {
@@ -43,9 +45,6 @@ char *index_path(const char *capture_path);
 /* Of the last FINGERPRINT_BYTES or fewer before some point in a capture. */
 uint64_t index_fingerprint(const uint8_t *data, size_t size);
 uint64_t index_fingerprint_at(int capture_fd, uint64_t end);
-
-/* Those flags for a capture, by its name and its settings' `origin`. */
-uint32_t index_writer(uint64_t origin, const char *capture_name);
 
 /* Replaces any index with an empty one, which has the capture's owner. Its group may read it only
  * if that may read the capture. Returns NULL, with errno set, on failure. */

@@ -73,8 +73,6 @@ static void close_output(struct housekeeping *housekeeping, struct output *outpu
     int cause = fsync(output->fd) && errno != EINVAL ? errno : 0;
     if (path)
         sync_folder_of(path);
-    if (output->index && housekeeping->capture->post_rotate.count)
-        output->index->header.flags |= INDEX_QUEUED;
     if (output->index && !cause)
         index_complete(output->index, output->fd);
     if (close(output->fd) && errno != EINTR && !cause)

@@ -200,7 +200,7 @@ static bool save_in(const char *path, const struct losses *fresh)
 
 bool losses_save(const struct losses *fresh, const struct capture_settings *capture, size_t folder)
 {
-    char *path = place_hidden(capture_path(capture, folder), "losses");
+    char *path = place_hidden(capture_path(capture, folder), LOSSES_ENDING);
     bool is_saved = save_in(path, fresh);
     free(path);
     return is_saved;
@@ -227,7 +227,7 @@ int losses_load(struct losses *losses, const struct capture_settings *capture, s
 {
     int result = 0;
     for (size_t i = 0; i < capture_path_count(capture); i++) {
-        char *path = place_hidden(capture_path(capture, i), "losses");
+        char *path = place_hidden(capture_path(capture, i), LOSSES_ENDING);
         result |= load_from(path, losses, error);
         free(path);
     }

@@ -5,6 +5,7 @@
 
 #include "config/capture.h"
 
+#define LOSSES_ENDING "losses" /* for place_hidden */
 #define LOSS_PERIODS 100
 #define LOSS_CAUSE_BYTES 16
 /* These have no count. */

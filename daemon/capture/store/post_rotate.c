@@ -50,9 +50,8 @@ void post_rotate_describe_repacked(const char *path)
         char *repacked = text_format("%s%s", path, *ending);
         int fd = open(repacked, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
         struct index *index =
-            fd < 0
-                ? NULL
-                : index_create(repacked, fd, old->header.flags & (INDEX_UPLOADED | INDEX_WRITER));
+            fd < 0 ? NULL
+                   : index_create(repacked, fd, old->header.flags & (INDEX_UPLOADED | INDEX_OWNER));
         if (index) {
             index_cover(index, old->header.first_ns, old->header.last_ns);
             index_complete(index, fd);
@@ -81,7 +80,7 @@ static void set_flags(const char *path, uint32_t flags)
     if (index && !index_is_current(index, fd, (uint64_t)lseek(fd, 0, SEEK_END)))
         index_cover(index, 0, UINT64_MAX);
     if (index)
-        index_set_flags(index, (index->header.flags & (INDEX_OPEN | INDEX_WRITER)) | flags);
+        index_set_flags(index, (index->header.flags & (INDEX_OPEN | INDEX_OWNER)) | flags);
     if (fd >= 0)
         close(fd);
     index_free(index);

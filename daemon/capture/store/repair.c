@@ -87,8 +87,8 @@ static bool may_be_torn(const struct listed *file, bool is_latest)
     return may;
 }
 
-static void repair_file(const struct capture_settings *capture, const struct listed *file,
-                        struct loss_period *crash)
+void repair_file(const struct capture_settings *capture, const struct listed *file,
+                 struct loss_period *crash)
 {
     struct error error;
     int fd = open(file->path, O_RDWR | O_CLOEXEC);
@@ -100,7 +100,7 @@ static void repair_file(const struct capture_settings *capture, const struct lis
     close(fd);
 }
 
-static void record_crash(const struct capture_settings *capture, struct loss_period crash)
+void repair_record_crash(const struct capture_settings *capture, struct loss_period crash)
 {
     struct disk_guard guard = {0};
     crash.count = 0;
@@ -115,7 +115,7 @@ void repair_capture(const struct capture_settings *capture, const struct paths *
     struct error error;
     if (listing_make(&listing, capture, &error))
         log_warning("%s", error.text);
-    struct loss_period crash = {UINT64_MAX, .cause = LOSS_CRASH}; /* it counts files */
+    struct loss_period crash = REPAIR_NO_CRASH;
     size_t end = listing.count;
     while (end && file_is_locked(listing.files[end - 1].path))
         end--;
@@ -127,12 +127,13 @@ void repair_capture(const struct capture_settings *capture, const struct paths *
         if (may_be_torn(file, i + capture_stripes(capture) >= end) &&
             !paths_have_file(spared, file->path) && !index_is_locked(file->path))
             repair_file(capture, file, &crash);
-        if (capture->post_rotate.count && index_flags(file->path) & INDEX_QUEUED &&
+        if (capture->post_rotate.count &&
+            (index_flags(file->path) & (INDEX_QUEUED | INDEX_OPEN)) == INDEX_QUEUED &&
             !paths_have_file(spared, file->path))
             paths_append(queued, file->path);
     }
     listing_clear(&listing);
     /* A lone stripe may have had two, while one was being closed. */
     if (crash.count > (capture->stripes > 1 ? 1 : 2))
-        record_crash(capture, crash);
+        repair_record_crash(capture, crash);
 }

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "capture/index/index.h"
+#include "capture/store/ownership.h"
 
 /* People change the folder too. */
 #define LOOK_AGAIN_NS (60 * SECOND)
@@ -130,8 +131,8 @@ static bool is_unprocessed(const struct retention *retention, const struct liste
 
 static bool is_not_uploaded(const struct retention *retention, const struct listed *file)
 {
-    return retention->capture->upload && !file->is_copy && file->size_bytes &&
-           !(index_flags(file->path) & INDEX_UPLOADED);
+    return !file->is_copy && file->size_bytes &&
+           ownership_awaits_upload(retention->capture, ownership_read(file));
 }
 
 static bool is_queued(const struct retention *retention, const struct listed *file)
@@ -147,6 +148,10 @@ static void remove_queued(struct retention *retention, const struct listed *file
     bool was_not_uploaded = is_not_uploaded(retention, file);
     struct losses losses = {.count = 1, .periods = {{.cause = LOSS_NOT_UPLOADED}}};
     read_times(file, &losses.periods->first_ns, &losses.periods->last_ns);
+    /* First, since a capture that had this path looks for losses only while it finds files. */
+    if (was_not_uploaded && losses.periods->first_ns <= losses.periods->last_ns &&
+        !paths_have_file(retention->spared, file->path))
+        disk_guard_save_losses(retention->guard, capture, &losses);
     if (!try_to_remove(retention, file))
         return;
     deduct(usage, file);
@@ -158,8 +163,6 @@ static void remove_queued(struct retention *retention, const struct listed *file
     if (was_not_uploaded)
         log_warning("deleted %s before it was uploaded, to keep capture \"%s\" within its limits",
                     file->path, capture->name);
-    if (was_not_uploaded && losses.periods->first_ns <= losses.periods->last_ns)
-        disk_guard_save_losses(retention->guard, capture, &losses);
 }
 
 /* Returns the time until another file is due to go. */
@@ -188,7 +191,9 @@ static uint64_t remove_surplus(struct retention *retention, const struct listing
         } else if (!is_queued(retention, file)) {
             if (try_to_remove(retention, file))
                 deduct(usage, file);
-        } else if (has_expired) {
+        } else if (has_expired || !(capture->upload || is_unprocessed(retention, file))) {
+            /* What an earlier capture has left may never be uploaded, and must not fill the room.
+             */
             remove_queued(retention, file, usage);
         } else {
             queued[queued_count++] = i;

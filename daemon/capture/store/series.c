@@ -14,6 +14,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "capture/store/listing.h"
+#include "capture/store/ownership.h"
 #include "capture/store/place.h"
 #include "capture/store/post_rotate.h"
 #include "config/pattern.h"
@@ -265,9 +266,10 @@ static void adopt(struct series *series, struct output *output)
     for (int tries = 0; flock(output->fd, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK && tries < 100;
          tries++)
         usleep(1000);
-    output->index =
-        index_create(output->path, output->fd,
-                     INDEX_OPEN | index_writer(series->capture->origin, series->capture->name));
+    /* It is queued from the start, since after a crash another capture may be the one to mend it.
+     */
+    uint32_t flags = INDEX_OPEN | (series->capture->post_rotate.count ? INDEX_QUEUED : 0);
+    output->index = index_create(output->path, output->fd, flags | ownership_mark(series->capture));
     if (!output->index && errno != ENOSPC && !series->has_warned) {
         series->has_warned = true;
         log_warning("cannot write an index for %s: %m", output->path);

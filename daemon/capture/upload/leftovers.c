@@ -9,22 +9,46 @@
 #include "base/log.h"
 #include "capture/index/index.h"
 #include "capture/store/housekeeping.h"
+#include "capture/store/ownership.h"
+#include "capture/store/place.h"
 #include "capture/store/repair.h"
 #include "capture/upload/path_record.h"
 #include "config/pattern.h"
 
-/* Enough of the settings from that time to list its files. It borrows its texts. */
-static struct capture_settings earlier_capture(const struct path_record *record, uint64_t origin,
-                                               bool has_command_now)
+/* An earlier path, and the files there. */
+struct earlier {
+    struct path_record record;
+    struct capture_settings capture; /* enough to list and mend them; it borrows its texts */
+    struct listing found;
+    bool is_partial;
+};
+
+static bool earlier_open(struct earlier *earlier, const char *record_file, uint64_t origin)
 {
     static char *some_command[] = {"command", NULL};
-    return (struct capture_settings){
-        .name = record->capture_name,
-        .path = record->pattern,
-        .post_rotate = {some_command, record->has_command || has_command_now},
+    *earlier = (struct earlier){0};
+    if (!path_record_read(&earlier->record, record_file))
+        return false;
+    earlier->capture = (struct capture_settings){
+        .name = earlier->record.capture_name,
+        .path = earlier->record.pattern,
+        .post_rotate = {some_command, earlier->record.has_command},
+        .upload = "",
         .origin = origin,
         .preserving = true,
     };
+    return true;
+}
+
+static void earlier_list(struct earlier *earlier)
+{
+    earlier->is_partial = listing_make(&earlier->found, &earlier->capture, &(struct error){0});
+}
+
+static void earlier_close(struct earlier *earlier)
+{
+    listing_clear(&earlier->found);
+    path_record_clear(&earlier->record);
 }
 
 /* A command's repacked file is born late, but usually has the original's time. */
@@ -38,14 +62,23 @@ static uint64_t begun_ns(const struct listed *file)
 }
 
 /* A capture uploads the files that it finds, but not those that another writes there after it. */
-static bool is_left(const struct listed *file, uint32_t flags,
-                    const struct capture_settings *earlier, const struct path_record *record)
+static bool is_left(const struct earlier *earlier, const struct listed *file, uint32_t flags)
 {
-    uint32_t writer = flags & INDEX_WRITER;
-    return file->is_certain && !file->is_copy && !(flags & INDEX_UPLOADED) &&
-           (!writer || writer == index_writer(earlier->origin, earlier->name) ||
-            begun_ns(file) < record->since_ns);
+    uint32_t owner = flags & INDEX_OWNER;
+    if (!file->is_certain || file->is_copy || !file->size_bytes ||
+        !ownership_awaits_upload(&earlier->capture, flags))
+        return false;
+    return owner == ownership_mark(&earlier->capture) ||
+           begun_ns(file) <= (owner ? earlier->record.since_ns : earlier->record.until_ns);
 }
+
+/* What one pass over the earlier paths has found. */
+struct pass {
+    struct listing waiting;
+    struct paths loss_files;
+    struct loss_period crash;
+    bool had_stripes;
+};
 
 static void add(struct listing *listing, const struct listed *file)
 {
@@ -56,119 +89,113 @@ static void add(struct listing *listing, const struct listed *file)
     copy->sequence = 0; /* it is of another series */
 }
 
-static int compare_inodes(const void *one, const void *other)
-{
-    ino_t inodes[] = {((const struct listed *)one)->inode, ((const struct listed *)other)->inode};
-    return (inodes[0] > inodes[1]) - (inodes[0] < inodes[1]);
-}
-
-static void sort_by_inode(struct listing *listing)
-{
-    if (listing->count)
-        qsort(listing->files, listing->count, sizeof *listing->files, compare_inodes);
-}
-
-static struct listed *find_inode(const struct listing *sorted, const struct listed *file)
-{
-    return sorted->count ? bsearch(file, sorted->files, sorted->count, sizeof *file, compare_inodes)
-                         : NULL;
-}
-
-/* What one pass over the earlier paths has found. */
-struct pass {
-    struct listing *listing;
-    struct listing accounted; /* they wait, or have been uploaded */
-    struct listing waiting;
-    bool is_partial;
-};
-
 /* Returns how many wait there. */
-static size_t list_path(struct leftovers *leftovers, const struct capture_settings *earlier,
-                        const struct path_record *record, struct pass *pass, bool is_new)
+static size_t take_files(struct leftovers *leftovers, const struct earlier *earlier,
+                         struct pass *pass)
 {
     const struct capture_settings *capture = leftovers->store->capture;
-    struct listing found;
     size_t count = 0;
-    bool is_partial = listing_make(&found, earlier, &(struct error){0});
-    for (const struct listed *file = found.files; file < found.files + found.count; file++) {
-        uint32_t flags = index_flags(file->path);
-        bool waits = is_left(file, flags, earlier, record);
-        if (waits || flags & INDEX_UPLOADED)
-            add(&pass->accounted, file);
-        if (!waits || !file->size_bytes || pattern_claims(capture, file->path))
+    for (size_t i = 0; i < earlier->found.count; i++) {
+        struct listed *file = &earlier->found.files[i];
+        uint32_t flags = ownership_read(file);
+        if (!is_left(earlier, file, flags) || pattern_claims(capture, file->path) ||
+            paths_have_file(leftovers->store->spared, file->path))
             continue;
-        if (is_new && !count)
+        if (flags & INDEX_OPEN) {
+            repair_file(&earlier->capture, file, &pass->crash);
+            pass->had_stripes |= earlier->record.has_stripes;
+            if (!listing_locate(&earlier->capture, file))
+                continue;
+            flags = index_flags(file->path);
+        }
+        if ((flags & (INDEX_QUEUED | INDEX_OPEN)) == INDEX_QUEUED && capture->post_rotate.count &&
+            paths_add(&leftovers->queued, file->path))
+            housekeeping_queue(leftovers->store, file->path);
+        if (!count++ && paths_add(&leftovers->announced, earlier->record.pattern))
             log_info("capture \"%s\" goes on uploading the files of an earlier path, such as %s",
                      capture->name, file->path);
-        if (is_new && flags & INDEX_QUEUED)
-            housekeeping_queue(leftovers->store, file->path);
-        /* A command may replace it. */
-        if (!(flags & INDEX_QUEUED))
-            add(&pass->waiting, file);
-        add(pass->listing, file);
-        count++;
+        add(&pass->waiting, file);
     }
-    listing_clear(&found);
-    pass->is_partial |= is_partial;
-    return count + is_partial;
+    return count;
 }
 
-static void list_record(struct leftovers *leftovers, const struct path_record *record,
+/* Returns whether the path has a record of losses. Several records of paths may lead to one. */
+static bool take_losses(struct leftovers *leftovers, const struct earlier *earlier,
                         struct pass *pass)
 {
-    const struct capture_settings *capture = leftovers->store->capture;
-    struct capture_settings earlier =
-        earlier_capture(record, capture->origin, capture->post_rotate.count);
-    bool is_new = paths_add(&leftovers->adopted, record->file);
-    struct paths queued = {0}; /* which may include another capture's */
-    if (is_new)
-        repair_capture(&earlier, leftovers->store->spared, &queued);
-    paths_clear(&queued);
-    size_t count = list_path(leftovers, &earlier, record, pass, is_new);
-    char *example = pattern_example(record->pattern, true);
-    bool is_present = pattern_claims(capture, example);
-    free(example);
-    /* With no record of losses there, its disk may not be mounted. */
-    leftovers->losses.since_ns = 0;
-    if (!is_present)
-        losses_load(&leftovers->losses, &earlier, &(struct error){0});
-    if (!count && (is_present || leftovers->losses.since_ns))
-        paths_append(&leftovers->drained, record->file);
+    char *path = place_hidden(earlier->record.pattern, LOSSES_ENDING);
+    if (!paths_have_file(&pass->loss_files, path))
+        losses_load(&leftovers->losses, &earlier->capture, &(struct error){0});
+    paths_append(&pass->loss_files, path);
+    bool has = access(path, F_OK) == 0;
+    free(path);
+    return has;
 }
 
-static void warn_of_removed(struct leftovers *leftovers, struct pass *pass)
+static void take_path(struct leftovers *leftovers, struct earlier *earlier, struct pass *pass)
 {
-    const struct listing *before = &leftovers->waiting;
-    sort_by_inode(&pass->accounted);
-    for (size_t i = 0; i < before->count && !pass->is_partial; i++)
-        if (!find_inode(&pass->accounted, &before->files[i]))
-            log_warning("%s was waiting for upload, and has been removed", before->files[i].path);
-    listing_clear(&leftovers->waiting);
-    listing_clear(&pass->accounted);
-    leftovers->waiting = pass->waiting;
+    earlier_list(earlier);
+    size_t count = take_files(leftovers, earlier, pass);
+    char *example = pattern_example(earlier->record.pattern, true);
+    bool is_present = pattern_claims(leftovers->store->capture, example);
+    free(example);
+    /* With no trace of the capture there, its disk may not be mounted. */
+    bool has_trace = is_present || take_losses(leftovers, earlier, pass) || earlier->found.count;
+    if (!count && has_trace && !earlier->is_partial)
+        paths_append(&leftovers->drained, earlier->record.file);
+}
+
+static int compare_ages(const void *first, const void *second)
+{
+    const struct listed *one = first;
+    const struct listed *other = second;
+    uint64_t times_ns[] = {listing_changed_ns(one), listing_changed_ns(other)};
+    if (times_ns[0] != times_ns[1])
+        return times_ns[0] < times_ns[1] ? -1 : 1;
+    return (one->inode > other->inode) - (one->inode < other->inode);
+}
+
+/* It takes them over, and leaves out any that a second record has led to as well. */
+static void put_first(struct listing *listing, struct listing waiting)
+{
+    qsort(waiting.files, waiting.count, sizeof *waiting.files, compare_ages);
+    struct listed *files = allocate((waiting.count + listing->count) * sizeof *files);
+    size_t count = 0;
+    for (struct listed *file = waiting.files; file < waiting.files + waiting.count; file++) {
+        if (count && !compare_ages(&files[count - 1], file) &&
+            file_is_same(files[count - 1].path, file->path))
+            free(file->path);
+        else
+            files[count++] = *file;
+    }
+    for (size_t i = 0; i < listing->count; i++)
+        files[count++] = listing->files[i];
+    free(waiting.files);
+    free(listing->files);
+    *listing = (struct listing){count, files};
 }
 
 void leftovers_list(struct leftovers *leftovers, struct listing *listing)
 {
     const struct capture_settings *capture = leftovers->store->capture;
     struct paths files = path_records_find(capture->origin);
-    struct pass pass = {.listing = listing};
+    struct pass pass = {.crash = REPAIR_NO_CRASH};
     paths_clear(&leftovers->drained);
     leftovers->losses = (struct losses){0};
     for (size_t i = 0; i < files.count; i++) {
-        struct path_record record;
-        if (!path_record_read(&record, files.items[i]))
+        struct earlier earlier;
+        if (!earlier_open(&earlier, files.items[i], capture->origin))
             continue;
-        if (strcmp(record.capture_name, capture->name) == 0)
-            list_record(leftovers, &record, &pass);
-        path_record_clear(&record);
+        if (strcmp(earlier.capture.name, capture->name) == 0)
+            take_path(leftovers, &earlier, &pass);
+        earlier_close(&earlier);
     }
-    /* A reload may have given one of those paths back to the capture. */
-    for (size_t i = 0; i < leftovers->adopted.count; i++)
-        pass.is_partial |= paths_add(&files, leftovers->adopted.items[i]) &&
-                           !access(leftovers->adopted.items[i], F_OK);
+    if (pass.had_stripes && pass.crash.count)
+        repair_record_crash(capture, pass.crash);
+    if (pass.waiting.count)
+        put_first(listing, pass.waiting);
+    paths_clear(&pass.loss_files);
     paths_clear(&files);
-    warn_of_removed(leftovers, &pass);
 }
 
 void leftovers_forget_drained(struct leftovers *leftovers)
@@ -179,74 +206,71 @@ void leftovers_forget_drained(struct leftovers *leftovers)
 
 void leftovers_clear(struct leftovers *leftovers)
 {
-    paths_clear(&leftovers->adopted);
+    paths_clear(&leftovers->announced);
+    paths_clear(&leftovers->queued);
     paths_clear(&leftovers->drained);
-    listing_clear(&leftovers->waiting);
 }
 
 void leftovers_warn(const char *capture_name, size_t count, const char *example)
 {
     log_warning("%zu files of capture \"%s\" have not been uploaded, such as %s; they will be only "
-                "once a capture of that name has upload again",
+                "by a capture with upload that has that name, or their path",
                 count, capture_name, example);
 }
 
-static bool has_heir(const struct settings *settings, const struct path_record *record)
+static bool has_heir(const struct settings *settings, const char *capture_name)
 {
     bool has = false;
     for (unsigned i = 0; i < settings->capture_count; i++)
-        has |= settings->captures[i].upload &&
-               strcmp(settings->captures[i].name, record->capture_name) == 0;
+        has |=
+            settings->captures[i].upload && strcmp(settings->captures[i].name, capture_name) == 0;
     return has;
 }
 
 /* Whether a capture will upload it, or its own has been told not to. */
-static bool is_in_care(const struct settings *settings, const struct path_record *record,
-                       const char *path)
+static bool is_in_care(const struct settings *settings, const char *capture_name, const char *path)
 {
     bool is = false;
     for (unsigned i = 0; i < settings->capture_count && !is; i++) {
         const struct capture_settings *capture = &settings->captures[i];
-        is = (capture->upload || strcmp(capture->name, record->capture_name) == 0) &&
+        is = (capture->upload || strcmp(capture->name, capture_name) == 0) &&
              pattern_claims(capture, path);
     }
     return is;
 }
 
-static void warn_of_record(const struct settings *settings, const struct path_record *record)
+static void warn_of_path(const struct settings *settings, struct earlier *earlier)
 {
-    struct capture_settings earlier = earlier_capture(record, settings->origin, false);
-    struct listing found;
     size_t count = 0;
     const char *example = NULL;
-    /* With no files at all, its disk may not be mounted. */
-    bool is_needed = listing_make(&found, &earlier, &(struct error){0}) || !found.count;
-    for (const struct listed *file = found.files; file < found.files + found.count; file++) {
-        if (!file->size_bytes || !is_left(file, index_flags(file->path), &earlier, record))
+    earlier_list(earlier);
+    bool is_needed = earlier->is_partial || !earlier->found.count;
+    for (size_t i = 0; i < earlier->found.count; i++) {
+        const struct listed *file = &earlier->found.files[i];
+        if (!is_left(earlier, file, ownership_read(file)))
             continue;
         is_needed = true;
-        if (!is_in_care(settings, record, file->path)) {
+        if (!is_in_care(settings, earlier->capture.name, file->path)) {
             example = file->path;
             count++;
         }
     }
     if (count)
-        leftovers_warn(record->capture_name, count, example);
+        leftovers_warn(earlier->capture.name, count, example);
     if (!is_needed)
-        path_record_remove(record->file);
-    listing_clear(&found);
+        path_record_remove(earlier->record.file);
 }
 
 void leftovers_warn_of_abandoned(const struct settings *settings)
 {
     struct paths files = path_records_find(settings->origin);
     for (size_t i = 0; i < files.count; i++) {
-        struct path_record record;
-        if (!path_record_read(&record, files.items[i]))
+        struct earlier earlier;
+        if (!earlier_open(&earlier, files.items[i], settings->origin))
             continue;
-        if (!has_heir(settings, &record))
-            warn_of_record(settings, &record);
-        path_record_clear(&record);
+        if (!has_heir(settings, earlier.capture.name))
+            warn_of_path(settings, &earlier);
+        earlier_close(&earlier);
     }
     paths_clear(&files);
 }

@@ -9,15 +9,15 @@
 /* It starts as zeros, but for the store. */
 struct leftovers {
     struct store *store;
-    struct paths adopted; /* the records of those paths, see path_record.h */
+    struct paths announced; /* the patterns that the log has told of */
+    struct paths queued;    /* the files that the post-rotation command has been given */
 
     /* From the latest listing. */
-    struct paths drained;   /* the records under which nothing waits */
-    struct listing waiting; /* only to tell when one has gone */
-    struct losses losses;   /* that were recorded under those paths */
+    struct paths drained; /* the records under which nothing waits, see path_record.h */
+    struct losses losses; /* that were recorded under those paths */
 };
 
-/* Adds those that wait to the capture's listing. It mends any that a crash has left open. */
+/* Puts those that wait before the capture's listing. It mends any that a crash has left open. */
 void leftovers_list(struct leftovers *leftovers, struct listing *listing);
 
 /* Forgets the paths that have nothing left. Call it once their losses have been uploaded. */

@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <pthread.h>
 #include <pwd.h>
@@ -17,6 +18,8 @@
 #include "config/pattern.h"
 
 #define HEADER "gpucap path 1 since "
+#define HAS_COMMAND " post_rotate"
+#define HAS_STRIPES " stripes"
 #define MOST_BYTES (64 * KIB)
 
 static const char *absolute_variable(const char *name)
@@ -64,22 +67,16 @@ int path_records_prepare(struct error *error)
     return result;
 }
 
-/* One that is there already keeps its time. */
+/* Only the time differs from what a record of that name had, so it is whole at every moment. */
 static FILE *hold(const char *file, struct bytes facts)
 {
-    struct path_record record;
-    FILE *held = fopen(file, "ae");
-    if (!held)
+    int fd = open(file, O_WRONLY | O_CREAT | O_CLOEXEC, PLACE_FILE_MODE);
+    if (fd < 0)
         return NULL;
-    flock(fileno(held), LOCK_SH);
-    if (path_record_read(&record, file)) {
-        path_record_clear(&record);
-        return held;
-    }
-    if (ftruncate(fileno(held), 0) == 0 &&
-        fprintf(held, HEADER "%" PRIu64, clock_read(CLOCK_REALTIME)) > 0 &&
-        fwrite(facts.data, facts.size, 1, held) == 1 && fflush(held) == 0 &&
-        fsync(fileno(held)) == 0)
+    FILE *held = must(fdopen(fd, "w"));
+    flock(fd, LOCK_SH);
+    if (fprintf(held, HEADER "%020" PRIu64, clock_read(CLOCK_REALTIME)) > 0 &&
+        fwrite(facts.data, facts.size, 1, held) == 1 && fflush(held) == 0 && fsync(fd) == 0)
         return held;
     int cause = errno;
     fclose(held);
@@ -104,12 +101,15 @@ static int hold_path(FILE **held, const struct capture_settings *capture, size_t
     char *pattern = pattern_absolute(capture_path(capture, number));
     struct bytes facts;
     FILE *out = must(open_memstream(&facts.data, &facts.size));
-    fprintf(out, " %d%c%s%c%s%c", capture->post_rotate.count > 0, 0, capture->name, 0, pattern, 0);
+    fprintf(out, "%s%s%c%s%c%s%c", capture->post_rotate.count ? HAS_COMMAND : "",
+            capture->stripes > 1 ? HAS_STRIPES : "", 0, capture->name, 0, pattern, 0);
     fclose(out);
     char *file = text_format("%s/%016" PRIx64 "-%016" PRIx64, folder, capture->origin,
                              index_fingerprint((const uint8_t *)facts.data, facts.size));
     int result = 0;
-    if (!*held || !file_is_open_as(file, fileno(*held))) {
+    if (*held && file_is_open_as(file, fileno(*held))) {
+        futimens(fileno(*held), NULL);
+    } else {
         release(held);
         result = path_records_prepare(error);
         if (result == 0 && !(*held = hold(file, facts)))
@@ -174,7 +174,8 @@ struct paths path_records_find(uint64_t origin)
 bool path_record_read(struct path_record *record, const char *file)
 {
     struct bytes saved = {0};
-    if (file_read(file, MOST_BYTES, &saved, &(struct error){0}))
+    struct stat status;
+    if (stat(file, &status) || file_read(file, MOST_BYTES, &saved, &(struct error){0}))
         return false;
     const char *texts[3];
     size_t at = 0;
@@ -183,12 +184,17 @@ bool path_record_read(struct path_record *record, const char *file)
         texts[count++] = saved.data + at;
     bool is_whole = count == COUNT_OF(texts) && at == saved.size &&
                     strncmp(saved.data, HEADER, strlen(HEADER)) == 0;
-    if (is_whole) {
-        char *rest;
-        *record = (struct path_record){text_copy(file), text_copy(texts[1]), text_copy(texts[2]),
-                                       .since_ns = strtoull(texts[0] + strlen(HEADER), &rest, 10)};
-        record->has_command = strcmp(rest, " 1") == 0;
-    }
+    if (is_whole)
+        *record = (struct path_record){
+            text_copy(file),
+            text_copy(texts[1]),
+            text_copy(texts[2]),
+            .since_ns = strtoull(texts[0] + strlen(HEADER), NULL, 10),
+            .until_ns =
+                (uint64_t)MAX(status.st_mtim.tv_sec, 0) * SECOND + (uint64_t)status.st_mtim.tv_nsec,
+            .has_command = strstr(texts[0], HAS_COMMAND),
+            .has_stripes = strstr(texts[0], HAS_STRIPES),
+        };
     free(saved.data);
     return is_whole;
 }

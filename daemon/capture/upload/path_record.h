@@ -12,8 +12,10 @@ struct path_record {
     char *file;
     char *capture_name;
     char *pattern;
-    uint64_t since_ns; /* when the capture first had it */
+    uint64_t since_ns; /* when the capture last took it */
+    uint64_t until_ns; /* when it was last known to have it */
     bool has_command;  /* which may have repacked its files */
+    bool has_stripes;
 };
 
 /* The records of a capture's present paths. It starts as zeros. */
@@ -24,7 +26,8 @@ struct held_paths {
 /* Makes the folder for them, and fails unless that can be written. */
 int path_records_prepare(struct error *error);
 
-/* Writes and locks whichever are not yet written and locked. */
+/* Writes and locks whichever are not yet written and locked, and notes that they are still in use.
+ */
 int path_records_hold(struct held_paths *held, const struct capture_settings *capture,
                       struct error *error);
 void path_records_release(struct held_paths *held);

@@ -75,7 +75,7 @@ static int prepare_index(struct upload *upload, struct error *error)
     if (index_rebuild(upload->path, error) == 0 && open_index(upload))
         return 0;
     struct index *blank =
-        index_create(upload->path, upload->fd, index_flags(upload->path) & INDEX_WRITER);
+        index_create(upload->path, upload->fd, index_flags(upload->path) & INDEX_OWNER);
     if (blank) {
         index_cover(blank, 0, UINT64_MAX);
         index_complete(blank, upload->fd);

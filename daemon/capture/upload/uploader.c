@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "base/thread.h"
 #include "capture/index/index.h"
+#include "capture/store/ownership.h"
 #include "capture/upload/leftovers.h"
 #include "capture/upload/path_record.h"
 #include "capture/upload/upload.h"
@@ -46,6 +47,7 @@ struct uploader {
     /* The thread's own, which its helpers read. */
     struct held_paths held;
     bool has_told_of_record;
+    bool has_told_of_foreign;
     struct leftovers leftovers;
     struct listing listing;
     size_t ready_count;
@@ -70,6 +72,7 @@ static bool is_cancelled(void *context)
 
 enum state {
     STATE_DONE,
+    STATE_FOREIGN,
     STATE_OPEN,
     STATE_BUSY, /* the command comes first */
     STATE_READY,
@@ -81,9 +84,11 @@ static enum state state_of(const struct uploader *uploader, const struct listed 
         return STATE_DONE;
     if (file_is_locked(file->path))
         return STATE_OPEN;
-    uint32_t flags = index_flags(file->path);
+    uint32_t flags = ownership_read(file);
     if (flags & INDEX_UPLOADED)
         return STATE_DONE;
+    if (ownership_forbids_upload(uploader->capture->name, flags))
+        return STATE_FOREIGN;
     if ((flags & INDEX_OPEN) || !file->size_bytes)
         return STATE_OPEN;
     if (!uploader->capture->post_rotate.count)
@@ -94,6 +99,15 @@ static enum state state_of(const struct uploader *uploader, const struct listed 
                     clock_read(CLOCK_REALTIME) - listing_changed_ns(file) < UNINDEXED_WAIT_NS);
     free(original);
     return is_busy ? STATE_BUSY : STATE_READY;
+}
+
+static void tell_of_foreign(struct uploader *uploader, const struct listed *file)
+{
+    if (!uploader->has_told_of_foreign)
+        log_warning("capture \"%s\" does not upload files that a capture with no upload wrote at "
+                    "its path, such as %s; to upload one, delete its index",
+                    uploader->capture->name, file->path);
+    uploader->has_told_of_foreign = true;
 }
 
 /* Sets the backlog. `ready` may be NULL, or have room for all. Returns how many are ready. */
@@ -111,7 +125,9 @@ static size_t survey(struct uploader *uploader, const struct listing *listing,
         if ((file->sequence && file->sequence <= uploader->done_through) || is_heirs)
             continue;
         enum state state = state_of(uploader, file);
-        is_unbroken &= state == STATE_DONE && !file->is_copy;
+        if (state == STATE_FOREIGN)
+            tell_of_foreign(uploader, file);
+        is_unbroken &= state <= STATE_FOREIGN && !file->is_copy;
         if (is_unbroken)
             uploader->done_through = MAX(uploader->done_through, file->sequence);
         files += state >= STATE_BUSY;
@@ -143,6 +159,8 @@ static void recount(struct uploader *uploader)
 {
     struct listing listing;
     uploader->counted_ticket = doorbell_ticket(&uploader->store->closings);
+    if (uploader->in_force)
+        record_paths(uploader);
     listing_make(&listing, uploader->capture, &(struct error){0});
     leftovers_list(&uploader->leftovers, &listing);
     survey(uploader, &listing, NULL);
