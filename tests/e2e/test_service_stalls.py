@@ -68,13 +68,14 @@ def test_events_that_overflow_the_queue_are_counted_where_they_are_missing(servi
     service.start(memif, event_rate=1_000_000, rules=LOUD)
     sent = 0
     with slow.stalled():
-        while answers_promptly(service, "status")["status"]["state"] == "running":
+        while not answers_promptly(service, "stats")["stats"]["events_lost"]:
             memif.send(packets.series(100, first=sent))
             sent += 100
             service.wait_for(
                 lambda: answers_promptly(service, "stats")["stats"]["filtered"] == sent,
                 "the packets")
             assert sent < 20_000
+        assert answers_promptly(service, "status")["status"]["state"] == "degraded"
     service.wait_for(lambda: service.status()["state"] == "running", "the recovery")
     run = service.stop()
     events = service.events()

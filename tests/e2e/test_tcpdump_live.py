@@ -2,11 +2,12 @@
 
 import re
 import signal
+import time
 from pathlib import Path
 
 import pytest
 
-from support import packets, pcap, tcpdump
+from support import packets, pcap, processes, tcpdump
 from support.programs import BIN, Run
 from support.service import captures, rule
 
@@ -92,13 +93,15 @@ def test_rules_of_the_service_tell_the_directions_apart(service, veth):
 
 
 def test_directions_last_through_the_overflow_ring(gpucap, veth, out):
-    run = veth.listen("-w", out, "--immediate-mode", "outbound", buffer="128M")
-    run.process.send_signal(signal.SIGSTOP)
-    frames = packets.series(4500, size=8000)
+    """Each pause ends a block. The main ring takes 192 of them, and the overflow ring as many."""
+    run = veth.listen("-w", out, "--immediate-mode", "outbound")
+    processes.suspend(run.pid)
+    frames = packets.series(270)
     outward = veth.namespace.packet_socket(veth.near)
     for frame in frames:
         outward.send(frame)
         veth.send([frame])
+        time.sleep(0.012)
     run.process.send_signal(signal.SIGCONT)
     assert run.stop().stats["received"] == 2 * len(frames) and pcap.frames(out) == frames
 
