@@ -21,7 +21,7 @@ void events_notify(struct events *events, enum event_type type, uint64_t generat
     va_start(arguments, format);
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
-    (type == EVENT_RELOAD ? log_info : log_error)("%s", message);
+    (type == EVENT_RELOAD || type == EVENT_PORT_RESUMED ? log_info : log_error)("%s", message);
     if (!events)
         return;
 

@@ -85,10 +85,13 @@ int ports_open(const struct settings *settings, struct port *ports[MAX_PORTS], s
 
 static int start_those(struct port *ports[MAX_PORTS], bool that_receive, struct error *error)
 {
-    for (unsigned i = 0; i < MAX_PORTS; i++)
-        if (ports[i] && ports[i]->use.receives == that_receive &&
-            ports[i]->ops->start(ports[i], error))
+    for (unsigned i = 0; i < MAX_PORTS; i++) {
+        if (!ports[i] || ports[i]->use.receives != that_receive)
+            continue;
+        if (ports[i]->ops->start(ports[i], error))
             return fail_within(error, "%s", ports[i]->settings->device);
+        port_await_drain(ports[i]);
+    }
     return 0;
 }
 
@@ -202,10 +205,14 @@ static int receive(struct source *source, unsigned queue, struct rx_ring *rx_rin
                    const atomic_bool *stop, struct error *error)
 {
     struct port *port = CONTAINER_OF(source, struct port, source);
+    uint64_t own = UINT64_C(1) << queue;
     do {
-        if (port_enter(port)) {
+        bool has_entered = port_enter(port);
+        if (has_entered || port->undrained & own) {
             port->ops->receive(port, queue, rx_ring, stop);
-            port_leave(port);
+            port->undrained &= ~own;
+            if (has_entered)
+                port_leave(port);
         } else {
             rest(port, rx_ring);
         }

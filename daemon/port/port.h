@@ -41,6 +41,9 @@ struct port {
     char why_lost[256];        /* leaving PORT_OPEN publishes it */
     uint64_t retry_ns;         /* when it may next be opened */
     uint64_t retry_delay_ns;
+    /* A bit for each queue that has yet to be drained since the device was opened. They keep it
+     * open, since it may be lost before a receive thread has come to it. */
+    _Atomic uint64_t undrained;
     atomic_uint users CACHE_ALIGNED; /* threads between port_enter and port_leave */
 };
 
@@ -110,6 +113,13 @@ static inline bool port_enter(struct port *port)
         return true;
     port->users--;
     return false;
+}
+
+/* The thread that has just opened or started it. */
+static inline void port_await_drain(struct port *port)
+{
+    if (port->use.receives)
+        port->undrained = UINT64_MAX >> (64 - port->source.queue_count);
 }
 
 static inline void port_leave(struct port *port)

@@ -38,6 +38,7 @@ static void watch_closed(struct port *port)
         port->retry_ns = port->retry_delay_ns = 0;
         *port->problem = '\0';
         port->state = PORT_OPEN;
+        port_await_drain(port);
         return;
     }
     port->ops->close(port);
@@ -63,7 +64,7 @@ enum port_news port_watch(struct port *port, bool stopping)
     /* A port that no rule has named yet costs no packet, whatever its device does. */
     if (port->state == PORT_OPEN && (port->use.receives || port->transmits))
         watch_open(port);
-    if (port->state == PORT_CLOSING && !port->users) {
+    if (port->state == PORT_CLOSING && !port->users && !port->undrained) {
         port->ops->close(port);
         port->state = PORT_CLOSED;
     } else if (port->state == PORT_CLOSED && port->use.resumes && !stopping) {
