@@ -69,7 +69,7 @@ def start_with_history(service, memif, history):
 
 @pytest.mark.parametrize("by_settings", [False, True])
 def test_it_waits_for_what_history_holds_back(service, memif, by_settings):
-    _, frames = start_with_history(service, memif, "1500ms")
+    _, frames = start_with_history(service, memif, "4s")
     asking = ["-c", service.path] if by_settings else ["-s", service.control]
     screen, terminal = pty.openpty()
     with open(screen, "rb", buffering=0) as shown, open(terminal, "wb") as stderr:

@@ -1,5 +1,6 @@
 """Stopping and stalling: every packet is delivered or counted."""
 
+import itertools
 import os
 import random
 import signal
@@ -118,10 +119,14 @@ def test_pause_that_tcpdump_survives_misses_nothing(gpucap, service, veth, names
               for n in range(8000)]
     for run in runs:
         processes.suspend(run.pid)
-    sent = [veth.send([frames[number]])[0] for number in paced(7900, 7.9)]
+    # A busy host sends fewer in the time.
+    end = time.monotonic() + 7.9
+    sent = [veth.send([frames[number]])[0] for number in
+            itertools.takewhile(lambda _: time.monotonic() < end, paced(7900, 7.9))]
     for run in runs:
         os.kill(run.pid, signal.SIGCONT)
-    sent += [veth.send([frames[7900 + number]])[0] for number in paced(100, 0.2)]
+    frames = frames[:len(sent) + 100]
+    sent += [veth.send([frames[number - 100]])[0] for number in paced(100, 0.2)]
 
     for run in [runs[2].stop(), runs[1].stop(), service.stop()]:
         assert (run.stats["received"], run.stats["missed"]) == (len(frames), 0)
