@@ -16,6 +16,8 @@
 /* Without an index a file must be walked from its start, while the service waits. */
 #define WALK_MOST_BYTES GIB
 
+const struct loss_period repair_no_crash = {UINT64_MAX, .cause = LOSS_CRASH};
+
 /* Returns the new size. */
 static int64_t trim(const struct listed *file, int fd, struct index *index, struct error *error)
 {
@@ -115,7 +117,7 @@ void repair_capture(const struct capture_settings *capture, const struct paths *
     struct error error;
     if (listing_make(&listing, capture, &error))
         log_warning("%s", error.text);
-    struct loss_period crash = REPAIR_NO_CRASH;
+    struct loss_period crash = repair_no_crash;
     size_t end = listing.count;
     while (end && file_is_locked(listing.files[end - 1].path))
         end--;

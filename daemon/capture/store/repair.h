@@ -4,10 +4,7 @@
 #include "capture/store/losses.h"
 
 /* The time in which stripes may lack packets. Its count is of the files that were left open. */
-#define REPAIR_NO_CRASH                                                                            \
-    {                                                                                              \
-        UINT64_MAX, .cause = LOSS_CRASH                                                            \
-    }
+extern const struct loss_period repair_no_crash;
 
 /* Cuts the files that a service never closed back to their last whole record, and completes their
  * indexes. `queued` gets the files that the post-rotation command has yet to finish with. Files

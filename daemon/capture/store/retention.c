@@ -192,8 +192,7 @@ static uint64_t remove_surplus(struct retention *retention, const struct listing
             if (try_to_remove(retention, file))
                 deduct(usage, file);
         } else if (has_expired || !(capture->upload || is_unprocessed(retention, file))) {
-            /* What an earlier capture has left may never be uploaded, and must not fill the room.
-             */
+            /* What an earlier capture has left may never be uploaded, so it gets no respite. */
             remove_queued(retention, file, usage);
         } else {
             queued[queued_count++] = i;

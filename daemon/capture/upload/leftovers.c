@@ -179,7 +179,7 @@ void leftovers_list(struct leftovers *leftovers, struct listing *listing)
 {
     const struct capture_settings *capture = leftovers->store->capture;
     struct paths files = path_records_find(capture->origin);
-    struct pass pass = {.crash = REPAIR_NO_CRASH};
+    struct pass pass = {.crash = repair_no_crash};
     paths_clear(&leftovers->drained);
     leftovers->losses = (struct losses){0};
     for (size_t i = 0; i < files.count; i++) {

@@ -41,9 +41,9 @@ static char *records_folder(void)
     char room[4 * KIB];
     if (!(given = absolute_variable("HOME")))
         getpwuid_r(geteuid(), &entry, room, sizeof room, &user);
-    return text_format("%s/.local/state/gpucap/.upload-paths", user    ? user->pw_dir
-                                                               : given ? given
-                                                                       : "");
+    if (user)
+        given = user->pw_dir;
+    return text_format("%s/.local/state/gpucap/.upload-paths", given ? given : "");
 }
 
 int path_records_prepare(struct error *error)
