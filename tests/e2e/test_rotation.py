@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from support import links, packets, pcap, processes, recordings
+from support import links, packets, pcap, preload, processes, recordings
 from support.clock import YEAR_S, SteppedClock
 from support.programs import dropped
 from support.recordings import FORMATS, everything, files, script
@@ -276,3 +276,13 @@ def test_numbers_keep_the_order_through_reloads_that_replace_the_writer(service,
     pcap.assert_same(recordings.frames(numbered), sent)
     # A writer that is behind at a reload finishes in the file that it has.
     assert sum(path.stat().st_size > 4096 for path in numbered) <= 8 and len(numbered) > 9
+
+
+def test_a_reload_leaves_a_file_that_has_only_just_been_made(gpucap, service, tmp_path):
+    memif = links.Memif(gpucap, prefix=preload.prefix(tmp_path, "late_lock"))
+    service.start(memif, **everything("all.pcap", rotate_size="10K"))
+    memif.send(FRAMES[:15])
+    service.wait_for(lambda: len(files(tmp_path)) == 2, "the second file")
+    service.reload(**everything("all.pcap", rotate_size="20K"))
+    assert "never closed" not in service.stop().stderr
+    pcap.assert_same(recordings.frames(files(tmp_path)), FRAMES[:15])

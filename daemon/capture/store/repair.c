@@ -12,6 +12,7 @@
 #include "capture/index/extent.h"
 #include "capture/index/index.h"
 #include "capture/store/disk_guard.h"
+#include "capture/store/series.h"
 
 /* Without an index a file must be walked from its start, while the service waits. */
 #define WALK_MOST_BYTES GIB
@@ -93,7 +94,7 @@ void repair_file(const struct capture_settings *capture, const struct listed *fi
                  struct loss_period *crash)
 {
     struct error error;
-    int fd = open(file->path, O_RDWR | O_CLOEXEC);
+    int fd = series_may_be_opening(file) ? -1 : open(file->path, O_RDWR | O_CLOEXEC);
     if (fd < 0)
         return;
     if (!(flock(fd, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK) &&

@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "capture/index/index.h"
 #include "capture/store/ownership.h"
+#include "capture/store/series.h"
 
 /* People change the folder too. */
 #define LOOK_AGAIN_NS (60 * SECOND)
@@ -116,7 +117,8 @@ static bool is_in_use(const struct retention *retention, const struct listed *fi
 {
     char *original = listing_original(file);
     bool is = post_rotate_is_working_on(retention->post_rotate, file->path) ||
-              file_is_locked(file->path) || index_is_locked(original);
+              series_may_be_opening(file) || file_is_locked(file->path) ||
+              index_is_locked(original);
     free(original);
     return is || disk_guard_is_stalled(retention->guard, file->folder);
 }

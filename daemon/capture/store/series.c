@@ -263,8 +263,8 @@ static void adopt(struct series *series, struct output *output)
 {
     /* Only a sign to others, so it matters little if the file system has no locks. Whoever is
      * merely looking lets go at once. */
-    for (int tries = 0; flock(output->fd, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK && tries < 100;
-         tries++)
+    for (int tries = 0;
+         flock(output->fd, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK && tries < 2000; tries++)
         usleep(1000);
     /* It is queued from the start, since after a crash another capture may be the one to mend it.
      */
@@ -284,7 +284,7 @@ static bool is_being_recorded(const char *path)
     return is;
 }
 
-int series_open_next(struct series *series, time_t time, bool is_new_period, struct output *output,
+static int open_next(struct series *series, time_t time, bool is_new_period, struct output *output,
                      struct error *error)
 {
     const struct capture_settings *capture = series->capture;
@@ -319,4 +319,20 @@ int series_open_next(struct series *series, time_t time, bool is_new_period, str
     if (output->is_file && capture->preserving)
         adopt(series, output);
     return 0;
+}
+
+static atomic_uint opening_count; /* in all the series of this process */
+
+int series_open_next(struct series *series, time_t time, bool is_new_period, struct output *output,
+                     struct error *error)
+{
+    opening_count++;
+    int result = open_next(series, time, is_new_period, output, error);
+    opening_count--;
+    return result;
+}
+
+bool series_may_be_opening(const struct listed *file)
+{
+    return !file->size_bytes && !file->index_bytes && opening_count;
 }

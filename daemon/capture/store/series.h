@@ -3,6 +3,7 @@
 #pragma once
 
 #include "capture/index/index.h"
+#include "capture/store/listing.h"
 #include "capture/store/store.h"
 
 /* An open file, pipe or device. Its holder frees all that is in it. */
@@ -33,6 +34,10 @@ void series_clear(struct series *series);
 /* `time` goes into the name; under tcpdump's rules, only if `is_new_period`. */
 int series_open_next(struct series *series, time_t time, bool is_new_period, struct output *output,
                      struct error *error);
+
+/* Any thread. A writer locks a file only after it has made it, so ask this before trying the lock.
+ */
+bool series_may_be_opening(const struct listed *file);
 
 /* After a failure. Has the next file tried in another folder first. */
 void series_move_on(struct series *series);
