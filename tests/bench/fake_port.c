@@ -11,6 +11,9 @@
 #include "port/dpdk/pool.h"
 #include "stamp.h"
 
+/* To the end of TCP's sequence number. */
+#define REWRITTEN_BYTES 42
+
 const char *const damage_names[] = {"none", "bytes", "order", NULL};
 
 static _Thread_local struct fake_port *last_polled;
@@ -107,8 +110,10 @@ static void rewrite(const struct fake_port *fake_port, struct rte_mbuf *mbufs[],
 {
     uint8_t *frames[count];
     for (uint16_t i = 0; i < count; i++) {
-        frames[i] = rte_pktmbuf_mtod(mbufs[i], uint8_t *) + fake_port->wrapping_bytes;
-        __builtin_prefetch(frames[i], 1);
+        /* Not rte_pktmbuf_mtod, which would wait for the mbuf before asking for the frame. */
+        frames[i] = (uint8_t *)(mbufs[i] + 1) + RTE_PKTMBUF_HEADROOM + fake_port->wrapping_bytes;
+        __builtin_prefetch(mbufs[i]);
+        __builtin_prefetch(frames[i] + REWRITTEN_BYTES - 1, 1);
     }
     generator_vary(&fake_port->generator, counter_get(&fake_port->delivered), frames, count);
     if (fake_port->load.stamping)
@@ -185,8 +190,9 @@ int fake_port_attach(struct fake_port *fake_port, struct error *error)
         &(struct pool_settings){
             .mbuf_count = (unsigned)generator->frame_set->count,
             .data_bytes = data_bytes(generator->frame_set),
-            .flags = RTE_MEMPOOL_F_NO_IOVA_CONTIG | RTE_MEMPOOL_F_SP_PUT | RTE_MEMPOOL_F_SC_GET,
+            .flags = RTE_MEMPOOL_F_SP_PUT | RTE_MEMPOOL_F_SC_GET,
             .socket = SOCKET_ID_ANY,
+            .memory = POOL_NO_DMA,
         },
         error);
     if (!fake_port->pool)

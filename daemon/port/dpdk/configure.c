@@ -53,11 +53,9 @@ static int socket_of(const struct dpdk_port *dpdk)
 static struct pool_settings pool_for(const struct dpdk_port *dpdk, unsigned mbuf_count,
                                      unsigned cache, unsigned data_bytes)
 {
-    /* Without huge pages, keeping buffers whole within a page would put each at the start of one,
-     * where they all compete for the same few cache sets. */
-    unsigned flags = dpdk->driver->no_dma ? RTE_MEMPOOL_F_NO_IOVA_CONTIG : 0;
-    return (struct pool_settings){mbuf_count + POOL_SPARE, data_bytes, cache, flags,
-                                  .socket = socket_of(dpdk)};
+    return (struct pool_settings){mbuf_count + POOL_SPARE, data_bytes, cache,
+                                  .socket = socket_of(dpdk),
+                                  .memory = dpdk->driver->no_dma ? POOL_NO_DMA : POOL_DMA};
 }
 
 /* Never packed: QEMU's NICs drop a frame that they would have to fetch from two pages. */
@@ -81,7 +79,8 @@ static int make_receive_pools(struct dpdk_port *dpdk, const struct rte_eth_dev_i
         return -1;
     struct pool_settings pool = pool_for(dpdk, memory_receive_mbufs(dpdk->driver, receives),
                                          POOL_CACHE, receive_data_bytes(dpdk, info));
-    pool.is_packed = dpdk->is_pci && !rte_eal_has_hugepages() && rte_eal_iova_mode() == RTE_IOVA_VA;
+    if (dpdk->is_pci && !rte_eal_has_hugepages() && rte_eal_iova_mode() == RTE_IOVA_VA)
+        pool.memory = POOL_IOMMU;
     for (unsigned queue = 0; queue < dpdk->port.source.queue_count; queue++) {
         dpdk->receive_pools[queue] = pool_create(&pool, error);
         if (!dpdk->receive_pools[queue])

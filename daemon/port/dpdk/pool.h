@@ -4,13 +4,20 @@
 
 #include "base/error.h"
 
+/* What reaches the buffers, which decides where they lie if DPDK has no huge pages. */
+enum pool_memory {
+    POOL_DMA,    /* a device, which needs each within a page */
+    POOL_IOMMU,  /* a NIC to which small pages are contiguous */
+    POOL_NO_DMA, /* only this process */
+};
+
 struct pool_settings {
     unsigned mbuf_count;
     unsigned data_bytes; /* in each, after the headroom */
     unsigned cache_size;
     unsigned flags; /* RTE_MEMPOOL_F_* */
     int socket;
-    bool is_packed; /* for a NIC without huge pages: buffers may straddle small ones */
+    enum pool_memory memory;
 };
 
 /* A pool of mbufs. It differs from rte_pktmbuf_pool_create in taking flags. NULL on failure. */
