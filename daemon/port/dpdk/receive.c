@@ -75,6 +75,13 @@ static uint64_t nic_stamp(struct reception *reception, const struct rte_mbuf *mb
     return reception->last_ns;
 }
 
+/* Whether it can go back to that pool as it is. */
+static bool is_plain(const struct rte_mbuf *mbuf, const struct rte_mempool *pool)
+{
+    return mbuf->nb_segs == 1 && RTE_MBUF_DIRECT(mbuf) && rte_mbuf_refcnt_read(mbuf) == 1 &&
+           mbuf->pool == pool;
+}
+
 static void take_burst(struct reception *reception, struct rte_mbuf *mbufs[], unsigned count,
                        uint64_t now_ns)
 {
@@ -83,12 +90,11 @@ static void take_burst(struct reception *reception, struct rte_mbuf *mbufs[], un
     uint64_t wall_offset = rx_ring->wall_offset;
     struct packet packets[BURST];
     size_t waiting = 0;
-    /* Drivers leave an mbuf's second line alone, but freeing it reads that. */
-    for (unsigned i = 0; i < count; i++)
-        rte_mbuf_prefetch_part2(mbufs[i]);
+    bool are_plain = true;
     for (unsigned i = 0; i < count; i++) {
         const struct rte_mbuf *mbuf = mbufs[i];
         uint64_t time_ns = wall_offset + (nic_stamps ? nic_stamp(reception, mbuf, now_ns) : now_ns);
+        are_plain &= is_plain(mbuf, mbufs[0]->pool);
         if (likely(mbuf->nb_segs == 1 && !(mbuf->ol_flags & STRIPPED))) {
             const uint8_t *data = rte_pktmbuf_mtod(mbuf, const uint8_t *);
             rte_prefetch0(data);
@@ -101,7 +107,11 @@ static void take_burst(struct reception *reception, struct rte_mbuf *mbufs[], un
         waiting = 0;
     }
     rx_ring_put(rx_ring, packets, waiting);
-    rte_pktmbuf_free_bulk(mbufs, count);
+    /* Drivers leave an mbuf's second line alone, but the general way to free it reads that. */
+    if (likely(are_plain))
+        rte_mempool_put_bulk(mbufs[0]->pool, (void **)mbufs, count);
+    else
+        rte_pktmbuf_free_bulk(mbufs, count);
 }
 
 /* Without a way to read the NIC's clock its stamps cannot be placed, and the host's are used. */
