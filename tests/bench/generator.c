@@ -16,9 +16,15 @@ static void renew(const struct generator *generator, uint64_t number, uint8_t *f
                   size_t count)
 {
     const struct frame_set *frame_set = generator->frame_set;
-    size_t index = number % frame_set->count;
+    const struct frame *originals[count];
+    /* A NIC writes at no cost to the core, so the generator should not wait for each line. */
+    for (size_t i = 0, index = number % frame_set->count; i < count; i++) {
+        originals[i] = &frame_set->frames[index];
+        __builtin_prefetch(frames[i] + originals[i]->name_at, 1);
+        index = index + 1 < frame_set->count ? index + 1 : 0;
+    }
     for (size_t i = 0; i < count; i++) {
-        const struct frame *frame = &frame_set->frames[index];
+        const struct frame *frame = originals[i];
         uint64_t state = (number + i) << 8 | generator->queue;
         if (frame->client_at)
             connections_renew(frame, frames[i], (number + i) / frame_set->count, generator->queue);
@@ -26,7 +32,6 @@ static void renew(const struct generator *generator, uint64_t number, uint8_t *f
             names_renew(generator->names, frame, frames[i], &state);
         else
             workload_readdress(generator->readdressing, frames[i], frame->chosen, &state);
-        index = index + 1 < frame_set->count ? index + 1 : 0;
     }
 }
 
