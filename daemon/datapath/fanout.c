@@ -92,11 +92,18 @@ static struct sink_packets choose(struct fanout *fanout, unsigned number, unsign
     packets.metadata = fanout->chosen_metadata;
     packets.count = 0;
     unsigned unwanted = fanout->filtered_sinks >> number & 1 ? 1u << (number - FANOUT_TAIL) : 0;
-    for (uint32_t i = 0, first = 0; i < fanout->group_count; first = fanout->groups[i++].end) {
-        const struct fanout_group *group = &fanout->groups[i];
-        if (!(group->sinks >> number & 1) || sink_queue_for(sink, group->arrival) != queue)
+    /* With a balanced group, which are this sink's is a toss-up, so that takes no branch. */
+    uint16_t own[SINK_BATCH_PACKETS];
+    uint32_t own_count = 0;
+    for (uint32_t i = 0; i < fanout->group_count; i++) {
+        own[own_count] = (uint16_t)i;
+        own_count += fanout->groups[i].sinks >> number & 1;
+    }
+    for (uint32_t i = 0; i < own_count; i++) {
+        const struct fanout_group *group = &fanout->groups[own[i]];
+        if (sink_queue_for(sink, group->arrival) != queue)
             continue;
-        for (uint32_t at = first; at < group->end; at++) {
+        for (uint32_t at = own[i] ? group[-1].end : 0; at < group->end; at++) {
             if (fanout->unwanted[at] & unwanted)
                 continue;
             fanout->chosen[packets.count] = fanout->packets[at];
