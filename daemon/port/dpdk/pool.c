@@ -1,6 +1,7 @@
 #include "port/dpdk/pool.h"
 
 #include <rte_eal.h>
+#include <rte_eal_memconfig.h>
 #include <rte_errno.h>
 #include <rte_mbuf.h>
 #include <rte_memzone.h>
@@ -55,9 +56,12 @@ static int populate_private(struct rte_mempool *pool)
 
 static int populate(struct rte_mempool *pool, enum pool_memory memory)
 {
-    if (memory == POOL_DMA || rte_eal_has_hugepages())
+    if (memory == POOL_IOMMU)
+        return populate_packed(pool);
+    /* Zero-copy memif needs that mode, and gives its peer DPDK's own memory. */
+    if (memory == POOL_DMA || rte_eal_has_hugepages() || rte_mcfg_get_single_file_segments())
         return rte_mempool_populate_default(pool);
-    return memory == POOL_IOMMU ? populate_packed(pool) : populate_private(pool);
+    return populate_private(pool);
 }
 
 struct rte_mempool *pool_create(const struct pool_settings *settings, struct error *error)
