@@ -59,6 +59,7 @@ struct capture_settings capture_copy(const struct capture_settings *capture)
     copy.post_rotate = copy_words(&capture->post_rotate);
     copy.upload = capture->upload ? text_copy(capture->upload) : NULL;
     copy.sensor = capture->sensor ? text_copy(capture->sensor) : NULL;
+    copy.settings_path = capture->settings_path ? text_copy(capture->settings_path) : NULL;
     return copy;
 }
 
@@ -68,6 +69,7 @@ void capture_clear(struct capture_settings *capture)
     free(capture->path);
     free(capture->upload);
     free(capture->sensor);
+    free(capture->settings_path);
     paths_clear(&capture->further_paths);
     paths_clear(&capture->post_rotate);
 }

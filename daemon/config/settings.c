@@ -100,6 +100,7 @@ void settings_free(struct settings *settings)
     setting_free_texts(PART_TOP, settings);
     paths_clear(&settings->inputs);
     free(settings->input);
+    free(settings->path);
     free(settings);
 }
 
@@ -137,7 +138,8 @@ struct capture_settings *settings_add_capture(struct settings *settings, const c
                    error))
         return NULL;
     struct capture_settings *capture = &settings->captures[settings->capture_count++];
-    *capture = (struct capture_settings){.name = text_copy(name), .origin = settings->origin};
+    *capture = (struct capture_settings){
+        .name = text_copy(name), .settings_path = text_copy(settings->path ? settings->path : "")};
     capture_set_path(capture, path);
     return capture;
 }

@@ -221,7 +221,7 @@ struct settings {
 
     /* A service reloads, raises events, and outlives a failed filter or destination. */
     bool service;
-    uint64_t origin; /* a hash of its settings file's path, which tells it from another service */
+    char *path; /* of its settings file, which tells it from another service; or NULL */
     bool watch;
     uint64_t event_rate; /* a second, for each rule */
     char *control;       /* these three may be NULL */

@@ -8,7 +8,7 @@ import pytest
 
 from support import links, packets, pcap, recordings
 from support.recordings import files, index_of
-from support.s3 import assert_uploaded, counts, record, uploading, wait_until_uploaded
+from support.s3 import PLACE, assert_uploaded, counts, record, uploading, wait_until_uploaded
 
 
 @pytest.fixture
@@ -200,6 +200,30 @@ def test_each_start_warns_of_files_whose_capture_is_gone(service, store, capture
     for _ in range(2):
         run = service.read(capture([]), **local("new.pcap"))
         assert '3 files of capture "all" have not been uploaded' in run.stderr
+    move(service, store, capture)
+    assert stored_frames(store) == frames
+
+
+def test_files_that_wait_are_uploaded_after_the_settings_file_moves_too(service, store, capture):
+    frames = leave_files(service, store, capture)
+    service.path = service.path.rename(service.folder / "moved.conf")
+    assert "have not been uploaded" not in move(service, store, capture).stderr
+    assert stored_frames(store) == frames
+    assert len(path_records(service)) == 1
+
+
+@pytest.mark.parametrize("is_gone, place", [(False, PLACE), (True, "s3://packets/elsewhere")])
+def test_what_may_be_another_services_files_are_left_with_a_warning(service, store, capture,
+                                                                    is_gone, place):
+    frames = leave_files(service, store, capture)
+    first, service.path = service.path, service.folder / "second.conf"
+    if is_gone:
+        first.unlink()
+    for _ in range(2):
+        run = move(service, store, capture, upload=place)
+        assert f'3 files of capture "all" of {first} have not been uploaded' in run.stderr
+    assert stored_frames(store) == []
+    first.unlink(missing_ok=True)
     move(service, store, capture)
     assert stored_frames(store) == frames
 

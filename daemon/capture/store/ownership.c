@@ -5,21 +5,26 @@
 
 #include "capture/index/index.h"
 
-static uint32_t writer_of(const char *capture_name, uint64_t origin)
+static uint64_t hash_of(const char *text)
 {
-    uint64_t hash = index_fingerprint((const uint8_t *)capture_name, strlen(capture_name)) ^ origin;
+    return index_fingerprint((const uint8_t *)text, strlen(text));
+}
+
+static uint32_t writer_of(uint64_t hash)
+{
     return hash & INDEX_WRITER ? (uint32_t)hash & INDEX_WRITER : INDEX_WRITER;
 }
 
 /* A local one goes by its name alone, so that `upload` may come with a new settings file. */
 static uint32_t local_mark(const char *capture_name)
 {
-    return INDEX_LOCAL | writer_of(capture_name, 0);
+    return INDEX_LOCAL | writer_of(hash_of(capture_name));
 }
 
 uint32_t ownership_mark(const struct capture_settings *capture)
 {
-    return capture->upload ? writer_of(capture->name, capture->origin) : local_mark(capture->name);
+    return capture->upload ? writer_of(hash_of(capture->name) ^ hash_of(capture->settings_path))
+                           : local_mark(capture->name);
 }
 
 uint32_t ownership_read(const struct listed *file)

@@ -1,5 +1,6 @@
 #include "capture/upload/leftovers.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
@@ -23,7 +24,7 @@ struct earlier {
     bool is_partial;
 };
 
-static bool earlier_open(struct earlier *earlier, const char *record_file, uint64_t origin)
+static bool earlier_open(struct earlier *earlier, const char *record_file)
 {
     static char *some_command[] = {"command", NULL};
     *earlier = (struct earlier){0};
@@ -33,11 +34,26 @@ static bool earlier_open(struct earlier *earlier, const char *record_file, uint6
         .name = earlier->record.capture_name,
         .path = earlier->record.pattern,
         .post_rotate = {some_command, earlier->record.has_command},
-        .upload = "",
-        .origin = origin,
+        .upload = earlier->record.upload,
+        .settings_path = earlier->record.settings_path,
         .preserving = true,
     };
     return true;
+}
+
+static bool has_lost_settings(const struct earlier *earlier)
+{
+    return access(earlier->record.settings_path, F_OK) && errno == ENOENT;
+}
+
+/* Services may share the state folder, so another's files go only where they would have gone, and
+ * only once that service cannot come back for them. */
+static bool is_heir(const struct capture_settings *capture, const struct earlier *earlier)
+{
+    const struct path_record *record = &earlier->record;
+    return capture->upload && strcmp(capture->name, record->capture_name) == 0 &&
+           (strcmp(capture->settings_path, record->settings_path) == 0 ||
+            (strcmp(capture->upload, record->upload) == 0 && has_lost_settings(earlier)));
 }
 
 static void earlier_list(struct earlier *earlier)
@@ -178,15 +194,15 @@ static void put_first(struct listing *listing, struct listing waiting)
 void leftovers_list(struct leftovers *leftovers, struct listing *listing)
 {
     const struct capture_settings *capture = leftovers->store->capture;
-    struct paths files = path_records_find(capture->origin);
+    struct paths files = path_records_find();
     struct pass pass = {.crash = repair_no_crash};
     paths_clear(&leftovers->drained);
     leftovers->losses = (struct losses){0};
     for (size_t i = 0; i < files.count; i++) {
         struct earlier earlier;
-        if (!earlier_open(&earlier, files.items[i], capture->origin))
+        if (!earlier_open(&earlier, files.items[i]))
             continue;
-        if (strcmp(earlier.capture.name, capture->name) == 0)
+        if (is_heir(capture, &earlier))
             take_path(leftovers, &earlier, &pass);
         earlier_close(&earlier);
     }
@@ -218,12 +234,11 @@ void leftovers_warn(const char *capture_name, size_t count, const char *example)
                 count, capture_name, example);
 }
 
-static bool has_heir(const struct settings *settings, const char *capture_name)
+static bool has_heir(const struct settings *settings, const struct earlier *earlier)
 {
     bool has = false;
     for (unsigned i = 0; i < settings->capture_count; i++)
-        has |=
-            settings->captures[i].upload && strcmp(settings->captures[i].name, capture_name) == 0;
+        has |= is_heir(&settings->captures[i], earlier);
     return has;
 }
 
@@ -255,20 +270,27 @@ static void warn_of_path(const struct settings *settings, struct earlier *earlie
             count++;
         }
     }
-    if (count)
-        leftovers_warn(earlier->capture.name, count, example);
-    if (!is_needed)
+    const struct path_record *record = &earlier->record;
+    bool is_own = strcmp(record->settings_path, settings->path) == 0;
+    if (count && is_own)
+        leftovers_warn(record->capture_name, count, example);
+    else if (count)
+        log_warning("%zu files of capture \"%s\" of %s have not been uploaded, such as %s; start "
+                    "gpucapd with that file, or, once the file is gone, with a capture of that "
+                    "name that uploads to %s",
+                    count, record->capture_name, record->settings_path, example, record->upload);
+    if (!is_needed && (is_own || has_lost_settings(earlier)))
         path_record_remove(earlier->record.file);
 }
 
 void leftovers_warn_of_abandoned(const struct settings *settings)
 {
-    struct paths files = path_records_find(settings->origin);
+    struct paths files = path_records_find();
     for (size_t i = 0; i < files.count; i++) {
         struct earlier earlier;
-        if (!earlier_open(&earlier, files.items[i], settings->origin))
+        if (!earlier_open(&earlier, files.items[i]))
             continue;
-        if (!has_heir(settings, earlier.capture.name))
+        if (!has_heir(settings, &earlier))
             warn_of_path(settings, &earlier);
         earlier_close(&earlier);
     }

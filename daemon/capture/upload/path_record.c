@@ -101,10 +101,11 @@ static int hold_path(FILE **held, const struct capture_settings *capture, size_t
     char *pattern = pattern_absolute(capture_path(capture, number));
     struct bytes facts;
     FILE *out = must(open_memstream(&facts.data, &facts.size));
-    fprintf(out, "%s%s%c%s%c%s%c", capture->post_rotate.count ? HAS_COMMAND : "",
-            capture->stripes > 1 ? HAS_STRIPES : "", 0, capture->name, 0, pattern, 0);
+    fprintf(out, "%s%s%c%s%c%s%c%s%c%s%c", capture->post_rotate.count ? HAS_COMMAND : "",
+            capture->stripes > 1 ? HAS_STRIPES : "", 0, capture->name, 0, pattern, 0,
+            capture->settings_path, 0, capture->upload, 0);
     fclose(out);
-    char *file = text_format("%s/%016" PRIx64 "-%016" PRIx64, folder, capture->origin,
+    char *file = text_format("%s/%016" PRIx64, folder,
                              index_fingerprint((const uint8_t *)facts.data, facts.size));
     int result = 0;
     if (*held && file_is_open_as(file, fileno(*held))) {
@@ -152,16 +153,14 @@ static bool look_at_lock(const char *file, bool removes)
     return is_free;
 }
 
-struct paths path_records_find(uint64_t origin)
+struct paths path_records_find(void)
 {
     struct paths files = {0};
     char *folder = records_folder();
-    char start[32];
-    snprintf(start, sizeof start, "%016" PRIx64 "-", origin);
     DIR *names = opendir(folder);
     for (const struct dirent *name; names && (name = readdir(names));) {
         char *file = file_join(folder, name->d_name);
-        if (strncmp(name->d_name, start, strlen(start)) == 0 && look_at_lock(file, false))
+        if (*name->d_name != '.' && look_at_lock(file, false))
             paths_append(&files, file);
         free(file);
     }
@@ -177,7 +176,7 @@ bool path_record_read(struct path_record *record, const char *file)
     struct stat status;
     if (stat(file, &status) || file_read(file, MOST_BYTES, &saved, &(struct error){0}))
         return false;
-    const char *texts[3];
+    const char *texts[5];
     size_t at = 0;
     size_t count = 0;
     for (; count < COUNT_OF(texts) && at < saved.size; at += strlen(saved.data + at) + 1)
@@ -189,6 +188,8 @@ bool path_record_read(struct path_record *record, const char *file)
             text_copy(file),
             text_copy(texts[1]),
             text_copy(texts[2]),
+            text_copy(texts[3]),
+            text_copy(texts[4]),
             .since_ns = strtoull(texts[0] + strlen(HEADER), NULL, 10),
             .until_ns =
                 (uint64_t)MAX(status.st_mtim.tv_sec, 0) * SECOND + (uint64_t)status.st_mtim.tv_nsec,
@@ -204,6 +205,8 @@ void path_record_clear(struct path_record *record)
     free(record->file);
     free(record->capture_name);
     free(record->pattern);
+    free(record->settings_path);
+    free(record->upload);
 }
 
 void path_record_remove(const char *file)

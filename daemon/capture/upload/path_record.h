@@ -12,6 +12,8 @@ struct path_record {
     char *file;
     char *capture_name;
     char *pattern;
+    char *settings_path;
+    char *upload;
     uint64_t since_ns; /* when the capture last took it */
     uint64_t until_ns; /* when it was last known to have it */
     bool has_command;  /* which may have repacked its files */
@@ -32,8 +34,8 @@ int path_records_hold(struct held_paths *held, const struct capture_settings *ca
                       struct error *error);
 void path_records_release(struct held_paths *held);
 
-/* The files of those that a settings file has left, and that nobody holds. */
-struct paths path_records_find(uint64_t origin);
+/* The files of those that nobody holds. */
+struct paths path_records_find(void);
 
 /* Returns whether there is a whole record in the file. If so, the caller clears it. */
 bool path_record_read(struct path_record *record, const char *file);

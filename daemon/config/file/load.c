@@ -3,9 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
-
 #include "base/log.h"
 #include "config/endpoint.h"
 #include "config/file/parts.h"
@@ -151,14 +148,11 @@ static int check_whole(node *root, const struct filling *top, const struct loadi
 }
 
 /* Links are not followed, since a new version of the file may come by a changed one. */
-static uint64_t origin_of(const char *path)
+static char *lasting_path(const char *path)
 {
     while (strncmp(path, "./", 2) == 0)
         path += 2;
-    char *absolute = file_absolute(path);
-    uint64_t origin = XXH3_64bits(absolute, strlen(absolute));
-    free(absolute);
-    return origin;
+    return file_absolute(path);
 }
 
 struct settings *settings_load(const struct loading *loading, struct error *error)
@@ -176,7 +170,7 @@ struct settings *settings_load(const struct loading *loading, struct error *erro
                           .ignores_ports = loading->only_captures || loading->inputs->count,
                           .part_kind = PART_TOP};
     settings->service = true;
-    settings->origin = origin_of(loading->path);
+    settings->path = lasting_path(loading->path);
     settings_set_text(&settings->control, DEFAULT_CONTROL_PATH);
     for (size_t i = 0; i < loading->inputs->count; i++)
         settings_add_input(settings, loading->inputs->items[i]);
