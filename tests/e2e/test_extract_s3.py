@@ -97,7 +97,7 @@ def test_a_missing_or_damaged_object_is_named(store):
     records = numbered(600)
     paths = upload(store, "a", records, rotate_size="100K")
     keys = store.files()
-    indexes = [each for each in store.keys() if each not in keys]
+    indexes = [each for each in store.keys() if each.endswith(".idx")]
     store.ask("DELETE", indexes[0])
     store.ask("PUT", indexes[1], body=store.ask("GET", indexes[1]).replace(b"\0\0\0", b"\0\1\0", 9))
     run = extract(store, status=1)
@@ -113,6 +113,34 @@ def test_a_missing_or_damaged_object_is_named(store):
         assert re.search(f"error: .*s3://packets/{keys[at]}.* is {cause}", run.stderr)
 
 
+@pytest.mark.parametrize("gone", [[0], [2, 3], [5], range(6)])
+@pytest.mark.parametrize("step_ns", [10**7, HOUR_NS // 50], ids=["brief", "long"])
+def test_a_file_that_was_deleted_with_its_index_is_named(store, gone, step_ns):
+    records = [each._replace(time_ns=pcap.START_NS + step_ns * at)
+               for at, each in enumerate(numbered(600))]
+    paths = upload(store, "a", records, rotate_size="100K")
+    folders = {key.rsplit("/", 1)[1]: key.rsplit("/", 1)[0] for key in store.files()}
+    deleted = [folders[paths[at].name] for at in gone]
+    for key in store.keys():
+        if key.rsplit("/", 1)[0] in deleted:
+            store.ask("DELETE", key)
+    run = extract(store, status=1)
+    assert run.found.records == recordings.records(
+        [path for at, path in enumerate(paths) if at not in gone])
+    assert re.findall(r"error: .* s3://packets/(\S+)/ are missing", run.stderr) == deleted
+
+    middle = recordings.records([paths[gone[0]]])[40].time_ns
+    run = extract(store, "--from", epoch(middle), "--to", epoch(middle + 1), status=1)
+    assert deleted[0] in run.stderr
+    status = int(len(gone) == len(paths))
+    later = epoch(records[-1].time_ns + HOUR_NS)
+    assert "are missing" not in extract(store, "--from", later, status=status).stderr
+
+    for folder in deleted:
+        store.ask("DELETE", folder.replace("site/a/", "site/a/receipts/"))
+    assert "are missing" not in extract(store, status=status).stderr
+
+
 def test_an_index_that_is_on_its_way_is_waited_for(store):
     upload(store, "a", records := numbered(3), rotate_size="1G")
     listings = []
@@ -121,7 +149,7 @@ def test_an_index_that_is_on_its_way_is_waited_for(store):
         listings.extend([True] * (b"/.all" in piece))
         return piece.replace(b"/.all", b"//all") if len(listings) == 1 else piece
 
-    store.relay(on_reply=hide_it_at_first)
+    store.relay(lambda piece: piece.replace(b"Encoding: gzip", b"Encoding: none"), hide_it_at_first)
     assert extract(store).found.records == records and len(listings) == 2
 
 
@@ -153,7 +181,9 @@ def test_two_sensors_with_other_clocks_and_links_both_give_a_datagram(store, cap
 
 
 def test_a_wrong_place_is_no_empty_answer(store):
-    upload(store, "a", numbered(1))
+    (first,) = numbered(1)
+    upload(store, "a", [first])
+    upload(store, "a", [first, first._replace(time_ns=first.time_ns + 2 * HOUR_NS)])
     for place, arguments, complaint in [
             ("s3://packets", [], "has no sensor's uploads"), ("s3://other", [], "NoSuchBucket"),
             (PLACE + "/a", [], "has no sensor's uploads"), (PLACE, ["--sensor=b"], 'a sensor "b"')]:

@@ -40,6 +40,11 @@ char *object_key(const char *folder, const char *path, bool is_index)
     return key;
 }
 
+char *object_receipt_key(const char *folder)
+{
+    return text_format(OBJECT_RECEIPT_FOLDER "%.*s", (int)strlen(folder) - 1, folder);
+}
+
 char *object_loss_start(uint64_t time_ns)
 {
     return text_format(OBJECT_LOSS_FOLDER "%020" PRIu64, time_ns);
@@ -64,7 +69,8 @@ static bool read_number(const char **at, int base, uint64_t *number)
     return is_there;
 }
 
-bool object_name_read(const char *key, struct object_name *name)
+/* Returns the end of the folder's name, before any slash; or NULL. */
+static const char *read_folder(const char *key, struct object_name *name)
 {
     size_t skipped = strncmp(key, OBJECT_LONG_FOLDER, strlen(OBJECT_LONG_FOLDER))
                          ? 0
@@ -74,16 +80,30 @@ bool object_name_read(const char *key, struct object_name *name)
     uint64_t id;
     const char *at = strptime(key + skipped, MOMENT_FORMAT "-", &moment);
     if (!at || !read_number(&at, 10, &seconds) || !read_number(&at, 16, &id))
-        return false;
+        return NULL;
     at += strspn(at, "_");
     uint64_t first = (uint64_t)timegm(&moment);
-    if (*at++ != '/' || !*at || strchr(at, '/') || first > UINT64_MAX / SECOND || !seconds)
-        return false;
+    if (first > UINT64_MAX / SECOND || !seconds)
+        return NULL;
     *name = (struct object_name){
         first * SECOND,
         seconds > UINT64_MAX / SECOND - first ? UINT64_MAX : (first + seconds) * SECOND - 1,
-        (uint32_t)id, (size_t)(at - key), *at == '.'};
-    return true;
+        (uint32_t)id, (size_t)(at - key) + 1, *at && at[1] == '.'};
+    return at;
+}
+
+bool object_name_read(const char *key, struct object_name *name)
+{
+    const char *end = read_folder(key, name);
+    return end && *end == '/' && end[1] && !strchr(end + 1, '/');
+}
+
+bool object_receipt_read(const char *key, struct object_name *name)
+{
+    const char *end = strncmp(key, OBJECT_RECEIPT_FOLDER, strlen(OBJECT_RECEIPT_FOLDER))
+                          ? NULL
+                          : read_folder(key + strlen(OBJECT_RECEIPT_FOLDER), name);
+    return end && !*end;
 }
 
 bool object_loss_read(const char *key, struct loss_period *period)

@@ -9,6 +9,7 @@
 #define OBJECT_BRIEF_NS (3600 * SECOND)
 #define OBJECT_LONG_FOLDER "long/"
 #define OBJECT_LOSS_FOLDER "losses/"
+#define OBJECT_RECEIPT_FOLDER "receipts/"
 
 struct object_name {
     uint64_t first_ns; /* no packet lies outside these two */
@@ -25,10 +26,12 @@ char *object_moment(uint64_t time_ns);
 /* `attempt` counts the names that other objects had taken. */
 char *object_folder(uint64_t first_ns, uint64_t last_ns, uint32_t id, unsigned attempt);
 char *object_key(const char *folder, const char *path, bool is_index);
+char *object_receipt_key(const char *folder);
 char *object_loss_key(const struct loss_period *period);
 /* It lies before those of all periods that end then or later. */
 char *object_loss_start(uint64_t time_ns);
 
 /* Each returns whether the key has that form. */
 bool object_name_read(const char *key, struct object_name *name);
+bool object_receipt_read(const char *key, struct object_name *name);
 bool object_loss_read(const char *key, struct loss_period *period);

@@ -95,18 +95,38 @@ static int put(struct s3_client *client, const char *sensor, char *key,
     return result;
 }
 
-/* The caller frees it. */
-static char *key_of(const struct upload *upload, unsigned attempt, bool is_index)
+/* The caller frees these two. */
+static char *folder_of(const struct upload *upload, unsigned attempt)
 {
     const struct index_header *header = &upload->index->header;
     bool is_empty = header->first_ns > header->last_ns;
     uint64_t changed_ns = (uint64_t)MAX(upload->status.st_mtim.tv_sec, 0) * SECOND;
-    char *folder = object_folder(is_empty ? changed_ns : header->first_ns,
-                                 is_empty ? changed_ns : header->last_ns,
-                                 (uint32_t)manifest_id(&upload->manifest), attempt);
+    return object_folder(is_empty ? changed_ns : header->first_ns,
+                         is_empty ? changed_ns : header->last_ns,
+                         (uint32_t)manifest_id(&upload->manifest), attempt);
+}
+
+static char *key_of(const struct upload *upload, unsigned attempt, bool is_index)
+{
+    char *folder = folder_of(upload, attempt);
     char *key = object_key(folder, upload->path, is_index);
     free(folder);
     return key;
+}
+
+static int put_empty(struct s3_client *client, const char *sensor, char *key, const char *kind,
+                     struct error *error)
+{
+    return put(client, sensor, key, &(struct s3_content){-1, .id = kind}, error) < 0 ? -1 : 0;
+}
+
+static int put_receipt(const struct upload *upload, unsigned attempt, struct error *error)
+{
+    char *folder = folder_of(upload, attempt);
+    int result =
+        put_empty(upload->client, upload->sensor, object_receipt_key(folder), "receipt", error);
+    free(folder);
+    return result;
 }
 
 static void note_sensor(const struct upload *upload)
@@ -137,8 +157,9 @@ static int choose_sensor(struct upload *upload, const struct s3_content *file, s
     return MIN(found, 0);
 }
 
-/* The index comes second, so that one without its file shows a loss. */
-static int put_both(struct upload *upload, struct error *error)
+/* The file, its index and their receipt, in that order, so that each shows the loss of those
+ * before. */
+static int put_all(struct upload *upload, struct error *error)
 {
     char id[32];
     snprintf(id, sizeof id, "%016" PRIx64, manifest_id(&upload->manifest));
@@ -153,7 +174,8 @@ static int put_both(struct upload *upload, struct error *error)
         if (result <= 0)
             continue;
         note_sensor(upload);
-        if (put(upload->client, upload->sensor, key_of(upload, attempt, true), &index, error) < 0)
+        if (put(upload->client, upload->sensor, key_of(upload, attempt, true), &index, error) < 0 ||
+            put_receipt(upload, attempt, error))
             result = -1;
     }
     free(index.rest.data);
@@ -177,7 +199,7 @@ static int send_claimed(struct upload *upload, struct error *error)
     if (prepare_index(upload, error) ||
         manifest_make(&upload->manifest, upload->fd, (uint64_t)upload->status.st_size,
                       s3->is_cancelled, s3->context, error) ||
-        put_both(upload, error) < 0 || mark(upload, error))
+        put_all(upload, error) < 0 || mark(upload, error))
         return -1;
     /* The writer has kept it out of the cache. */
     posix_fadvise(upload->fd, 0, 0, POSIX_FADV_DONTNEED);
@@ -212,8 +234,5 @@ int upload_file(struct s3_client *client, const char *sensor, const char *path, 
 int upload_loss(struct s3_client *client, const char *sensor, const struct loss_period *period,
                 struct error *error)
 {
-    return put(client, sensor, object_loss_key(period), &(struct s3_content){-1, .id = "loss"},
-               error) < 0
-               ? -1
-               : 0;
+    return put_empty(client, sensor, object_loss_key(period), "loss", error);
 }

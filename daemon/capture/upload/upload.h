@@ -5,8 +5,8 @@
 #include "capture/store/losses.h"
 #include "s3/client.h"
 
-/* A closed file, and then its index, which it then marks. Returns 1, or 0 if the file has gone or
- * needs no upload now. */
+/* A closed file, its index and a receipt. It then marks the index. Returns 1, or 0 if the file has
+ * gone or needs no upload now. */
 int upload_file(struct s3_client *client, const char *sensor, const char *path,
                 struct error *error);
 

@@ -26,6 +26,7 @@ struct walk {
     size_t skipped; /* its name and the slash */
     bool is_dated;  /* it ends at the first key that is too late */
     struct object *awaited;
+    struct paths receipts; /* the folders that they are for */
 };
 
 static bool add_sensor(void *context, const char *key, uint64_t size_bytes)
@@ -81,6 +82,25 @@ static bool take_key(void *context, const char *key, uint64_t size_bytes)
     return true;
 }
 
+static bool take_receipt(void *context, const char *key, uint64_t size_bytes)
+{
+    struct walk *walk = context;
+    const char *rest = key + MIN(walk->skipped, strlen(key));
+    struct object_name name;
+    (void)size_bytes;
+    if (!object_receipt_read(rest, &name))
+        return true;
+    rest += strlen(OBJECT_RECEIPT_FOLDER);
+    if (name.first_ns >= walk->survey->to_ns || (walk->is_dated && *rest > '9'))
+        return false;
+    if (name.last_ns >= walk->survey->from_ns) {
+        char *folder = text_format("%s/%s/", walk->sensor->name, rest);
+        paths_append(&walk->receipts, folder);
+        free(folder);
+    }
+    return true;
+}
+
 static bool note_any(void *context, const char *key, uint64_t size_bytes)
 {
     struct walk *walk = context;
@@ -97,7 +117,7 @@ static int list_folder(struct s3_client *client, struct walk *walk, const char *
 {
     char *prefix = text_format("%s/%s", walk->sensor->name, folder);
     char *start = after ? text_format("%s/%s", walk->sensor->name, after) : NULL;
-    walk->is_dated = !*folder;
+    walk->is_dated = !*folder || strcmp(folder, OBJECT_RECEIPT_FOLDER) == 0;
     int result = s3_list(
         client, &(struct s3_listing){prefix, start, listener == note_any, listener, walk}, error);
     if (result) {
@@ -140,21 +160,61 @@ static int await_indexes(struct s3_client *client, struct walk *walk, struct err
     return result;
 }
 
+static int list_receipts(struct s3_client *client, struct walk *walk, uint64_t start_ns,
+                         struct error *error)
+{
+    char *moment = object_moment(start_ns);
+    char *after = text_format(OBJECT_RECEIPT_FOLDER "%s", moment);
+    free(moment);
+    return list_folder(client, walk, OBJECT_RECEIPT_FOLDER, after, take_receipt, error) ||
+           list_folder(client, walk, OBJECT_RECEIPT_FOLDER OBJECT_LONG_FOLDER, NULL, take_receipt,
+                       error);
+}
+
+static int compare_folder(const void *folder, const void *element)
+{
+    const struct object *object = element;
+    return strncmp(folder, object->key ? object->key : object->index_key, strlen(folder));
+}
+
+/* The objects are in the order of their keys, as listed. */
+static void find_vanished(const struct walk *walk)
+{
+    struct sensor *sensor = walk->sensor;
+    for (size_t i = 0; i < walk->receipts.count; i++)
+        if (!sensor->object_count ||
+            !bsearch(walk->receipts.items[i], sensor->objects, sensor->object_count,
+                     sizeof *sensor->objects, compare_folder))
+            paths_append(&sensor->vanished, walk->receipts.items[i]);
+}
+
+/* The receipts come first, since each is uploaded after its file. */
+static int list_all(struct s3_client *client, struct walk *walk, struct error *error)
+{
+    struct sensor *sensor = walk->sensor;
+    uint64_t from_ns = walk->survey->from_ns;
+    uint64_t start_ns = from_ns - MIN(from_ns, OBJECT_BRIEF_NS);
+    if (list_receipts(client, walk, start_ns, error) ||
+        list_folder(client, walk, "", object_moment(start_ns), take_key, error) ||
+        list_folder(client, walk, OBJECT_LONG_FOLDER, NULL, take_key, error) ||
+        list_folder(client, walk, OBJECT_LOSS_FOLDER, object_loss_start(from_ns), take_key,
+                    error) ||
+        await_indexes(client, walk, error))
+        return -1;
+    find_vanished(walk);
+    sensor->has_any = sensor->object_count || sensor->loss_count || sensor->vanished.count;
+    return sensor->has_any ? 0 : list_folder(client, walk, "", NULL, note_any, error);
+}
+
 static bool list_sensor(void *context, struct s3_client *client, size_t number)
 {
     struct survey *survey = context;
     struct sensor *sensor = &survey->inventory->sensors[number];
     struct walk walk = {survey, sensor, .skipped = strlen(sensor->name) + 1};
-    uint64_t start_ns = survey->from_ns - MIN(survey->from_ns, OBJECT_BRIEF_NS);
     struct error error;
-    if (list_folder(client, &walk, "", object_moment(start_ns), take_key, &error) ||
-        list_folder(client, &walk, OBJECT_LONG_FOLDER, NULL, take_key, &error) ||
-        list_folder(client, &walk, OBJECT_LOSS_FOLDER, object_loss_start(survey->from_ns), take_key,
-                    &error) ||
-        await_indexes(client, &walk, &error) ||
-        (!(sensor->has_any = sensor->object_count || sensor->loss_count) &&
-         list_folder(client, &walk, "", NULL, note_any, &error)))
+    if (list_all(client, &walk, &error))
         sensor->has_failed = error_report(&error) != STATUS_OK;
+    paths_clear(&walk.receipts);
     survey->done++;
     return true;
 }
@@ -165,10 +225,26 @@ static void tick(void *context)
     progress_show("sensors listed", survey->done, survey->inventory->sensor_count);
 }
 
+static bool note_receipt(void *is_receipt, const char *key, uint64_t size_bytes)
+{
+    (void)size_bytes;
+    *(bool *)is_receipt = object_receipt_read(key, &(struct object_name){0});
+    return false;
+}
+
+/* One sensor's folders would pass for sensors, and give a part of its files. */
 static int find_sensors(struct s3 *s3, struct paths *names, struct error *error)
 {
     struct s3_client *client = s3_client_new(s3);
     int result = s3_list(client, &(struct s3_listing){"", NULL, true, add_sensor, names}, error);
+    bool is_within_sensor = false;
+    if (result == 0)
+        result = s3_list(client,
+                         &(struct s3_listing){OBJECT_RECEIPT_FOLDER, NULL, false, note_receipt,
+                                              &is_within_sensor},
+                         error);
+    if (is_within_sensor)
+        paths_clear(names);
     s3_client_free(client);
     return result;
 }
@@ -239,6 +315,7 @@ void inventory_clear(struct inventory *inventory)
             free(sensor->objects[each].index_key);
         }
         free(sensor->objects);
+        paths_clear(&sensor->vanished);
         free(sensor->losses);
         free(sensor->name);
     }

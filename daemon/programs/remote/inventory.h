@@ -16,6 +16,7 @@ struct sensor {
     char *name;
     size_t object_count;
     struct object *objects;
+    struct paths vanished; /* the folders of which only the receipt is there */
     size_t loss_count;
     struct loss_period *losses;
     bool has_any;    /* of any time */

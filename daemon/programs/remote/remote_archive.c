@@ -182,12 +182,25 @@ static void describe(struct remote_archive *remote, size_t number)
     free(key);
 }
 
+static void report_vanished(const struct remote_archive *remote, const struct sensor *sensor)
+{
+    for (size_t i = 0; i < sensor->vanished.count; i++) {
+        char *url = s3_url(&remote->s3, sensor->vanished.items[i]);
+        log_error("the file and the index in %s are missing, though their receipt is in "
+                  "%s/" OBJECT_RECEIPT_FOLDER "; delete that too if they went on purpose",
+                  url, sensor->name);
+        free(url);
+    }
+}
+
 static void list_files(struct remote_archive *remote)
 {
     const struct inventory *inventory = &remote->inventory;
     size_t count = 0;
-    for (size_t i = 0; i < inventory->sensor_count; i++)
+    for (size_t i = 0; i < inventory->sensor_count; i++) {
         count += inventory->sensors[i].object_count;
+        report_vanished(remote, &inventory->sensors[i]);
+    }
     remote->archive.files = must(calloc(count + 1, sizeof *remote->archive.files));
     remote->troubles = must(calloc(count + 1, sizeof *remote->troubles));
     struct remote_file *file = remote->remote_files = must(calloc(count + 1, sizeof *file));
@@ -249,7 +262,8 @@ static int plan(struct archive *archive, const struct wish *wish, struct error *
             remote->unsure_count += !borrow_tunnel_ports(remote, i);
     }
     for (size_t i = 0; i < remote->inventory.sensor_count; i++)
-        archive->unreadable += remote->inventory.sensors[i].has_failed;
+        archive->unreadable +=
+            remote->inventory.sensors[i].has_failed + remote->inventory.sensors[i].vanished.count;
     return signals_stop_requested() ? fail(error, "interrupted") : 0;
 }
 

@@ -78,7 +78,8 @@ class Store:
 
     def files(self):
         """The keys of the captures' files."""
-        return [each for each in self.keys() if "/." not in each and "/losses/" not in each]
+        return [each for each in self.keys()
+                if not any(part in each for part in ("/.", "/losses/", "/receipts/"))]
 
     def contents(self, keys):
         folder = self.gpucap.unique_path("objects")
