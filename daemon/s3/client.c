@@ -294,6 +294,10 @@ static int try_once(struct s3_client *client, const struct s3_request *request,
         return describe_refusal(client, reply, error);
     TEXT_SET(reply->etag, header_of(client, "ETag"));
     TEXT_SET(reply->id, header_of(client, S3_ID_HEADER));
+    char date[64] = "";
+    sscanf(header_of(client, "x-amz-expiration"), "expiry-date=\"%63[^\"]", date);
+    reply->expiry = curl_getdate(date, NULL);
+    reply->modified = curl_getdate(header_of(client, "Last-Modified"), NULL);
     if (request->size_bytes && reply->body.size != request->size_bytes)
         return fail(error, "the store sent %zu bytes for a range of %zu", reply->body.size,
                     request->size_bytes);

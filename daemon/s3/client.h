@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdatomic.h>
+#include <time.h>
 
 #include "base/file.h"
 #include "config/bucket.h"
@@ -37,6 +38,9 @@ struct s3_reply {
     struct bytes body;
     char etag[256];
     char id[64];
+    /* In seconds since 1970, or -1. The second is when a lifecycle rule may delete it. */
+    time_t modified;
+    time_t expiry;
 };
 
 /* Fails if the variables are missing or malformed. */

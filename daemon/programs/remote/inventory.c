@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/log.h"
+#include "programs/remote/expiry.h"
 #include "programs/remote/progress.h"
 #include "s3/list.h"
 #include "s3/parallel.h"
@@ -203,6 +204,7 @@ static int list_all(struct s3_client *client, struct walk *walk, struct error *e
         return -1;
     find_vanished(walk);
     sensor->has_any = sensor->object_count || sensor->loss_count || sensor->vanished.count;
+    expiry_excuse(client, sensor);
     return sensor->has_any ? 0 : list_folder(client, walk, "", NULL, note_any, error);
 }
 
