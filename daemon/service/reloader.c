@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/signals.h"
 #include "capture/store/place.h"
+#include "capture/upload/leftovers.h"
 #include "config/run_policy.h"
 #include "events/json.h"
 
@@ -79,6 +80,7 @@ static void adopt(struct reloader *reloader, const struct settings *settings)
     settings_set_text(&reloader->events_path, settings->events ? settings->events : "");
     reloader->is_watching = settings->watch;
     event_json_name_sensor(settings);
+    leftovers_warn_of_abandoned(settings);
     /* After a failure they all stay, since the mend may be to one that it never reached. */
     watch_keep_only(&reloader->watch, &reloader->files);
 }

@@ -212,15 +212,35 @@ def test_files_that_wait_are_uploaded_after_the_settings_file_moves_too(service,
     assert len(path_records(service)) == 1
 
 
-@pytest.mark.parametrize("is_gone, place", [(False, PLACE), (True, "s3://packets/elsewhere")])
+def test_a_settings_file_may_be_spelt_another_way(service, store, capture):
+    frames = leave_files(service, store, capture)
+    (service.folder / "link").symlink_to(service.path.parent)
+    service.path = service.folder / "link" / service.path.name
+    move(service, store, capture)
+    assert stored_frames(store) == frames
+
+
+def test_a_reload_that_gives_up_inherited_files_warns(service, memif, store, capture):
+    leave_files(service, store, capture)
+    store.kill()
+    service.path = service.path.rename(service.folder / "moved.conf")
+    service.start(memif, sensor="a", **uploading("other.pcap", rotate_size="10K"))
+    service.wait_for(lambda: counts(service)["upload_backlog"] == 3, "the backlog")
+    service.reload(sensor="a", **uploading("other.pcap", "s3://packets/new", rotate_size="10K"))
+    assert '3 files of capture "all" of ' in service.stop().stderr
+
+
+@pytest.mark.parametrize("is_gone, sensor, place", [(False, "a", PLACE), (True, "b", PLACE),
+                                                    (True, "a", "s3://packets/elsewhere")])
 def test_what_may_be_another_services_files_are_left_with_a_warning(service, store, capture,
-                                                                    is_gone, place):
+                                                                    is_gone, sensor, place):
     frames = leave_files(service, store, capture)
     first, service.path = service.path, service.folder / "second.conf"
     if is_gone:
         first.unlink()
     for _ in range(2):
-        run = move(service, store, capture, upload=place)
+        run = record(service, store, capture([]), sensor=sensor,
+                     **uploading("other.pcap", place, rotate_size="10K"))
         assert f'3 files of capture "all" of {first} have not been uploaded' in run.stderr
     assert stored_frames(store) == []
     first.unlink(missing_ok=True)

@@ -41,6 +41,12 @@ static bool earlier_open(struct earlier *earlier, const char *record_file)
     return true;
 }
 
+static bool is_of_settings(const struct earlier *earlier, const char *settings_path)
+{
+    return strcmp(settings_path, earlier->record.settings_path) == 0 ||
+           file_is_same(settings_path, earlier->record.settings_path);
+}
+
 static bool has_lost_settings(const struct earlier *earlier)
 {
     return access(earlier->record.settings_path, F_OK) && errno == ENOENT;
@@ -52,8 +58,9 @@ static bool is_heir(const struct capture_settings *capture, const struct earlier
 {
     const struct path_record *record = &earlier->record;
     return capture->upload && strcmp(capture->name, record->capture_name) == 0 &&
-           (strcmp(capture->settings_path, record->settings_path) == 0 ||
-            (strcmp(capture->upload, record->upload) == 0 && has_lost_settings(earlier)));
+           (is_of_settings(earlier, capture->settings_path) ||
+            (strcmp(capture->upload, record->upload) == 0 &&
+             strcmp(capture->sensor, record->sensor) == 0 && has_lost_settings(earlier)));
 }
 
 static void earlier_list(struct earlier *earlier)
@@ -271,14 +278,15 @@ static void warn_of_path(const struct settings *settings, struct earlier *earlie
         }
     }
     const struct path_record *record = &earlier->record;
-    bool is_own = strcmp(record->settings_path, settings->path) == 0;
+    bool is_own = is_of_settings(earlier, settings->path);
     if (count && is_own)
         leftovers_warn(record->capture_name, count, example);
     else if (count)
         log_warning("%zu files of capture \"%s\" of %s have not been uploaded, such as %s; start "
                     "gpucapd with that file, or, once the file is gone, with a capture of that "
-                    "name that uploads to %s",
-                    count, record->capture_name, record->settings_path, example, record->upload);
+                    "name that uploads to %s as sensor %s",
+                    count, record->capture_name, record->settings_path, example, record->upload,
+                    record->sensor);
     if (!is_needed && (is_own || has_lost_settings(earlier)))
         path_record_remove(earlier->record.file);
 }

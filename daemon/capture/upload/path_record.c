@@ -101,9 +101,12 @@ static int hold_path(FILE **held, const struct capture_settings *capture, size_t
     char *pattern = pattern_absolute(capture_path(capture, number));
     struct bytes facts;
     FILE *out = must(open_memstream(&facts.data, &facts.size));
-    fprintf(out, "%s%s%c%s%c%s%c%s%c%s%c", capture->post_rotate.count ? HAS_COMMAND : "",
-            capture->stripes > 1 ? HAS_STRIPES : "", 0, capture->name, 0, pattern, 0,
-            capture->settings_path, 0, capture->upload, 0);
+    fprintf(out, "%s%s%c", capture->post_rotate.count ? HAS_COMMAND : "",
+            capture->stripes > 1 ? HAS_STRIPES : "", 0);
+    const char *texts[] = {capture->name, pattern, capture->settings_path, capture->upload,
+                           capture->sensor};
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        fprintf(out, "%s%c", texts[i], 0);
     fclose(out);
     char *file = text_format("%s/%016" PRIx64, folder,
                              index_fingerprint((const uint8_t *)facts.data, facts.size));
@@ -176,7 +179,7 @@ bool path_record_read(struct path_record *record, const char *file)
     struct stat status;
     if (stat(file, &status) || file_read(file, MOST_BYTES, &saved, &(struct error){0}))
         return false;
-    const char *texts[5];
+    const char *texts[6];
     size_t at = 0;
     size_t count = 0;
     for (; count < COUNT_OF(texts) && at < saved.size; at += strlen(saved.data + at) + 1)
@@ -190,6 +193,7 @@ bool path_record_read(struct path_record *record, const char *file)
             text_copy(texts[2]),
             text_copy(texts[3]),
             text_copy(texts[4]),
+            text_copy(texts[5]),
             .since_ns = strtoull(texts[0] + strlen(HEADER), NULL, 10),
             .until_ns =
                 (uint64_t)MAX(status.st_mtim.tv_sec, 0) * SECOND + (uint64_t)status.st_mtim.tv_nsec,
@@ -207,6 +211,7 @@ void path_record_clear(struct path_record *record)
     free(record->pattern);
     free(record->settings_path);
     free(record->upload);
+    free(record->sensor);
 }
 
 void path_record_remove(const char *file)

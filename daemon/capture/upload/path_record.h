@@ -14,6 +14,7 @@ struct path_record {
     char *pattern;
     char *settings_path;
     char *upload;
+    char *sensor;
     uint64_t since_ns; /* when the capture last took it */
     uint64_t until_ns; /* when it was last known to have it */
     bool has_command;  /* which may have repacked its files */
