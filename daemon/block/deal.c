@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/prefetch.h"
+
 static unsigned shard_for(const struct deal *deal, uint32_t hash)
 {
     return (hash >> (32 - DEAL_SHARD_BITS)) & (deal->shard_count - 1);
@@ -60,6 +62,12 @@ const struct deal_item *deal_take(struct deal *deal, unsigned shard, const struc
     const struct burst *burst = deal->burst;
     struct deal_item *items = deal->dealt + deal->starts[shard];
     struct deal_item *to = items;
+    /* Other cores have written them. */
+    for (unsigned view = 0; view < burst->view_count; view++) {
+        const uint16_t *starts = deal->views[view].starts + shard;
+        prefetch_bytes_far(deal->given + burst->taken[view]->place + starts[0],
+                           (size_t)(starts[1] - starts[0]) * sizeof *items);
+    }
     for (unsigned view = 0; view < burst->view_count; view++) {
         const struct deal_item *given = deal->given + burst->taken[view]->place;
         const uint16_t *starts = deal->views[view].starts + shard;

@@ -25,7 +25,7 @@ PREFETCHING void look_ahead_pass(struct look_ahead *ahead, uint32_t size)
     for (ahead->shortage += (int32_t)size; ahead->shortage > 0 && ahead->next < ahead->end;
          ahead->next++) {
         uint32_t asked = MIN(ahead->next->size, ahead->most);
-        prefetch_bytes(ahead->next->data, asked);
+        prefetch_bytes_far(ahead->next->data, asked);
         ahead->shortage -= (int32_t)asked;
     }
 }

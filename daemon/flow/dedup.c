@@ -232,9 +232,11 @@ PREFETCHING void ask_early(struct dedup *dedup, const struct dedup_shard *shard,
 PREFETCHING void ask_late(const struct dedup_shard *shard, const struct deal_item *item)
 {
     uint32_t number = shard->newest[item->hash & shard->mask];
-    __builtin_prefetch(
+    const struct sighting *sighting =
         &shard->ring[(shard->latest - number < shard->live_count ? number : shard->latest) &
-                     shard->mask]);
+                     shard->mask];
+    __builtin_prefetch(&sighting->digest);
+    __builtin_prefetch(&sighting->earlier);
 }
 
 static void run_shard(void *context, unsigned number)

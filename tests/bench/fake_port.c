@@ -112,7 +112,7 @@ static void rewrite(const struct fake_port *fake_port, struct rte_mbuf *mbufs[],
     for (uint16_t i = 0; i < count; i++) {
         /* Not rte_pktmbuf_mtod, which would wait for the mbuf before asking for the frame. */
         frames[i] = (uint8_t *)(mbufs[i] + 1) + RTE_PKTMBUF_HEADROOM + fake_port->wrapping_bytes;
-        __builtin_prefetch(mbufs[i]);
+        rte_prefetch1(mbufs[i]);
         __builtin_prefetch(frames[i] + REWRITTEN_BYTES - 1, 1);
     }
     generator_vary(&fake_port->generator, counter_get(&fake_port->delivered), frames, count);

@@ -156,8 +156,8 @@ PREFETCHING void ask_late(struct name_finder *finder, const struct deal_item *it
     const struct block_view *view = &finder->burst->views[item->view];
     struct gpucap_info info = view->infos[item->index];
     __builtin_prefetch(*sender_chain(&finder->index, item->hash));
-    prefetch_bytes(view->block + info.offset,
-                   MIN(info.size, item->hash & NAME_HASH_OPENS ? HELLO_BYTES : HEADER_BYTES));
+    prefetch_bytes_far(view->block + info.offset,
+                       MIN(info.size, item->hash & NAME_HASH_OPENS ? HELLO_BYTES : HEADER_BYTES));
 }
 
 static void read_item(struct name_finder *finder, struct senders *senders,

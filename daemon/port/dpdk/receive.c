@@ -91,13 +91,15 @@ static void take_burst(struct reception *reception, struct rte_mbuf *mbufs[], un
     struct packet packets[BURST];
     size_t waiting = 0;
     bool are_plain = true;
+    for (unsigned i = 0; i < count; i++)
+        rte_prefetch1(mbufs[i]);
     for (unsigned i = 0; i < count; i++) {
         const struct rte_mbuf *mbuf = mbufs[i];
         uint64_t time_ns = wall_offset + (nic_stamps ? nic_stamp(reception, mbuf, now_ns) : now_ns);
         are_plain &= is_plain(mbuf, mbufs[0]->pool);
         if (likely(mbuf->nb_segs == 1 && !(mbuf->ol_flags & STRIPPED))) {
             const uint8_t *data = rte_pktmbuf_mtod(mbuf, const uint8_t *);
-            rte_prefetch0(data);
+            rte_prefetch1(data);
             packets[waiting++] = (struct packet){data, mbuf->data_len, mbuf->data_len, time_ns};
             continue;
         }
