@@ -127,7 +127,9 @@ static void share_cores(struct pipeline *pipeline, uint64_t now_ns)
     unsigned wanted =
         pool->helper_count + core_share_update(&pipeline->core_share, now_ns,
                                                clock_read(CLOCK_PROCESS_CPUTIME_ID), own_ns);
-    thread_pool_rest(pool, wanted - MIN(wanted, pipeline->spare_cores));
+    /* Writers that catch up take every core for a moment, but still have to be fed. */
+    unsigned most_resting = pool->helper_count - pool->helper_count / 3;
+    thread_pool_rest(pool, MIN(wanted - MIN(wanted, pipeline->spare_cores), most_resting));
 }
 
 static void watch_ports(struct pipeline *pipeline)
