@@ -20,7 +20,7 @@ void placement_move_memory(const struct port_settings *port, void *start, size_t
 enum receive_share {
     RECEIVE_SHARE_RECORDING = 4, /* with history or stripes */
     RECEIVE_SHARE_DEDUP = 5,
-    RECEIVE_SHARE_INDICATORS = 6,
+    RECEIVE_SHARE_INDICATORS = 7,
     RECEIVE_SHARE_USUAL = 8,
 };
 
