@@ -99,7 +99,6 @@ static void take_burst(struct reception *reception, struct rte_mbuf *mbufs[], un
         are_plain &= is_plain(mbuf, mbufs[0]->pool);
         if (likely(mbuf->nb_segs == 1 && !(mbuf->ol_flags & STRIPPED))) {
             const uint8_t *data = rte_pktmbuf_mtod(mbuf, const uint8_t *);
-            rte_prefetch1(data);
             packets[waiting++] = (struct packet){data, mbuf->data_len, mbuf->data_len, time_ns};
             continue;
         }
