@@ -33,9 +33,9 @@ struct sink_batch {
         uint64_t lost_before;     /* the first packet, by an earlier writer */
     } given;
     uint32_t committed; /* so many are queued, or counted as lost */
+    uint32_t staged;    /* so many have been copied, and their bytes are not read again */
 
     /* The sink's own. The numbers start as 0. */
-    uint32_t staged;
     uint32_t filled;
     unsigned stripe;
     uint64_t place;

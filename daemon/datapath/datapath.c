@@ -39,6 +39,7 @@ static void take_slices(void *context, unsigned number)
             actions_take(work, stretch);
         slice_end(work);
     }
+    fanout_flush(&work->fanout, &datapath->slices.backpressure);
 }
 
 /* Returns how many packets were kept or dropped, apart from those in the history. */
@@ -230,7 +231,7 @@ void datapath_init(struct datapath *datapath, struct rx_queue *rx_queues, unsign
 void datapath_clear(struct datapath *datapath)
 {
     for (size_t i = 0; i < COUNT_OF(datapath->works); i++)
-        strip_room_clear(&datapath->works[i].fanout.strip_room);
+        fanout_clear(&datapath->works[i].fanout);
     free(datapath->slices.replayed);
 }
 

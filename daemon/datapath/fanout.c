@@ -4,6 +4,9 @@
 
 #include "block/packet_filter.h"
 
+/* All of a thread's such parcels then hold no more of a port's buffers than two batches would. */
+#define WAITING_PACKETS_MOST (2 * SINK_BATCH_PACKETS / FANOUT_PARCELS)
+
 static_assert(MAX_TAIL_CLIENTS <= 8, "a byte has a bit for each");
 
 static struct sink *sink_at(const struct fanout *fanout, unsigned number)
@@ -74,7 +77,8 @@ void fanout_draw_tickets(struct fanout *fanout)
     }
 }
 
-static struct sink_packets choose(struct fanout *fanout, unsigned number, unsigned queue)
+static struct sink_packets choose(const struct fanout *fanout, struct fanout_parcel *parcel,
+                                  unsigned number, unsigned queue)
 {
     const struct sink *sink = sink_at(fanout, number);
     const struct fanout_share *share = &fanout->shares[number];
@@ -88,8 +92,8 @@ static struct sink_packets choose(struct fanout *fanout, unsigned number, unsign
     };
     if (share->count == fanout->count && share->queues == 1u << queue && !sink->strips)
         return packets;
-    packets.packets = fanout->chosen;
-    packets.metadata = fanout->chosen_metadata;
+    packets.packets = parcel->chosen;
+    packets.metadata = parcel->chosen_metadata;
     packets.count = 0;
     unsigned unwanted = fanout->filtered_sinks >> number & 1 ? 1u << (number - FANOUT_TAIL) : 0;
     /* With a balanced group, which are this sink's is a toss-up, so that takes no branch. */
@@ -106,36 +110,68 @@ static struct sink_packets choose(struct fanout *fanout, unsigned number, unsign
         for (uint32_t at = own[i] ? group[-1].end : 0; at < group->end; at++) {
             if (fanout->unwanted[at] & unwanted)
                 continue;
-            fanout->chosen[packets.count] = fanout->packets[at];
-            fanout->chosen_metadata[packets.count++] = fanout->metadata[at];
+            parcel->chosen[packets.count] = fanout->packets[at];
+            parcel->chosen_metadata[packets.count++] = fanout->metadata[at];
         }
     }
     if (sink->strips)
-        strip_packets(fanout->chosen, fanout->chosen_metadata, packets.count, &fanout->strip_room);
+        strip_packets(parcel->chosen, parcel->chosen_metadata, packets.count, &parcel->strip_room);
     return packets;
 }
 
-static void send_share(struct fanout *fanout, const struct backpressure *backpressure,
-                       unsigned number, unsigned queue)
+static void stage(struct fanout *fanout, unsigned number, unsigned queue)
 {
-    struct sink *sink = sink_at(fanout, number);
-    struct sink_batch *batch = &fanout->batch;
-    struct sink_packets packets = choose(fanout, number, queue);
-    unsigned ticket = fanout->shares[number].tickets[queue];
-    sink_stage(sink, batch, &packets);
-    thread_pool_await(&sink->queues[queue].serving, ticket);
+    unsigned place = (unsigned)__builtin_ctzll(~fanout->staged);
+    struct fanout_parcel *parcel = &fanout->parcels[place];
+    parcel->sink = sink_at(fanout, number);
+    parcel->is_for_tail = number >= FANOUT_TAIL;
+    parcel->ticket = fanout->shares[number].tickets[queue];
+    struct sink_packets packets = choose(fanout, parcel, number, queue);
+    sink_stage(parcel->sink, &parcel->batch, &packets);
+    bool may_wait = parcel->batch.staged == packets.count && packets.packets == parcel->chosen &&
+                    packets.count <= WAITING_PACKETS_MOST;
+    fanout->staged |= UINT64_C(1) << place;
+    fanout->pressing |= (uint64_t)!may_wait << place;
+}
+
+/* Returns false if it is not yet the parcel's turn. */
+static bool try_to_deliver(struct fanout_parcel *parcel, const struct backpressure *backpressure)
+{
+    struct sink *sink = parcel->sink;
+    struct sink_batch *batch = &parcel->batch;
+    const struct sink_packets *packets = &batch->given;
+    atomic_uint *serving = &sink->queues[packets->queue].serving;
+    if (*serving != parcel->ticket)
+        return false;
     for (uint64_t until_ns = 0; !sink_commit(sink, batch);) {
         sink_fill(sink, batch);
         /* Nothing ever waits for a tail client. */
-        if (number >= FANOUT_TAIL ||
-            !backpressure_wait(backpressure, sink, &packets, batch->committed, &until_ns)) {
-            sink_lose(sink, backpressure_loss(backpressure), packets.count - batch->committed);
+        if (parcel->is_for_tail ||
+            !backpressure_wait(backpressure, sink, packets, batch->committed, &until_ns)) {
+            sink_lose(sink, backpressure_loss(backpressure), packets->count - batch->committed);
             break;
         }
     }
-    atomic_store_explicit(&sink->queues[queue].serving, ticket + 1, memory_order_release);
+    atomic_store_explicit(serving, parcel->ticket + 1, memory_order_release);
     sink_fill(sink, batch);
     sink_discard(sink, batch);
+    return true;
+}
+
+void fanout_deliver_ready(struct fanout *fanout, const struct backpressure *backpressure)
+{
+    for (uint64_t staged = fanout->staged; staged;) {
+        unsigned place = take_lowest_bit(&staged);
+        if (try_to_deliver(&fanout->parcels[place], backpressure))
+            fanout->staged &= ~(UINT64_C(1) << place);
+    }
+    fanout->pressing &= fanout->staged;
+}
+
+static void deliver_pressing(struct fanout *fanout, const struct backpressure *backpressure)
+{
+    for (unsigned spins = 0; fanout->pressing; thread_pool_pause(&spins))
+        fanout_deliver_ready(fanout, backpressure);
 }
 
 void fanout_send(struct fanout *fanout, const struct backpressure *backpressure)
@@ -143,9 +179,27 @@ void fanout_send(struct fanout *fanout, const struct backpressure *backpressure)
     while (fanout->sinks) {
         unsigned number = take_lowest_bit(&fanout->sinks);
         struct fanout_share *share = &fanout->shares[number];
-        for (uint64_t queues = share->queues; queues;)
-            send_share(fanout, backpressure, number, take_lowest_bit(&queues));
+        for (uint64_t queues = share->queues; queues;) {
+            for (unsigned spins = 0; fanout->staged == bits_below(FANOUT_PARCELS);
+                 thread_pool_pause(&spins))
+                fanout_deliver_ready(fanout, backpressure);
+            stage(fanout, number, take_lowest_bit(&queues));
+            fanout_deliver_ready(fanout, backpressure);
+        }
         share->count = share->queues = 0;
     }
+    deliver_pressing(fanout, backpressure);
     fanout->filtered_sinks = fanout->count = fanout->group_count = 0;
+}
+
+void fanout_flush(struct fanout *fanout, const struct backpressure *backpressure)
+{
+    fanout->pressing = fanout->staged;
+    deliver_pressing(fanout, backpressure);
+}
+
+void fanout_clear(struct fanout *fanout)
+{
+    for (size_t i = 0; i < FANOUT_PARCELS; i++)
+        strip_room_clear(&fanout->parcels[i].strip_room);
 }

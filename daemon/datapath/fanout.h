@@ -8,6 +8,20 @@
 
 #define FANOUT_TAIL MAX_SINKS
 #define FANOUT_SINKS (FANOUT_TAIL + MAX_TAIL_CLIENTS)
+#define FANOUT_PARCELS 8
+
+/* One queue's packets, from when they are staged until its turn comes. */
+struct fanout_parcel {
+    struct sink *sink;
+    bool is_for_tail;
+    unsigned ticket;
+    struct sink_batch batch;
+
+    /* For a queue that gets only some, or has them stripped. */
+    struct packet chosen[SINK_BATCH_PACKETS];
+    struct packet_metadata chosen_metadata[SINK_BATCH_PACKETS];
+    struct strip_room strip_room;
+};
 
 struct fanout {
     const struct policy *policy;
@@ -36,11 +50,12 @@ struct fanout {
     uint8_t unwanted[SINK_BATCH_PACKETS];
     uint64_t filtered_sinks; /* those whose bits hold */
 
-    /* For a queue that gets only some, or has them stripped. */
-    struct packet chosen[SINK_BATCH_PACKETS];
-    struct packet_metadata chosen_metadata[SINK_BATCH_PACKETS];
-    struct strip_room strip_room;
-    struct sink_batch batch;
+    /* Rather than wait for its turn at one queue, a thread stages the next queue's packets. A small
+     * share for a port may wait through the next slice too, so that a slow core does not set every
+     * core's pace. */
+    struct fanout_parcel parcels[FANOUT_PARCELS];
+    uint64_t staged;   /* a bit for each of those that is in use */
+    uint64_t pressing; /* and of those, for each that may not wait so long */
 };
 
 /* The caller has put so many more packets, with their metadata, after the first `count`. */
@@ -50,11 +65,21 @@ void fanout_add(struct fanout *fanout, uint32_t added, uint64_t sinks, unsigned 
 void fanout_apply_filters(struct fanout *fanout, unsigned most_steps);
 
 /* In the slice's turn. The number that a capture will give the next packet for it, from 1. It waits
- * for earlier slices to commit theirs. */
+ * for earlier slices to commit theirs, so the fanout has to be flushed first. */
 uint64_t fanout_next_number(const struct fanout *fanout, unsigned sink);
 
 /* In the slice's turn. Takes the packets' places in each queue's order. */
 void fanout_draw_tickets(struct fanout *fanout);
 
-/* After that, and leaves it empty. What finds no room is counted as lost. */
+/* After that, and leaves it empty but for parcels that may wait. What finds no room is counted as
+ * lost. */
 void fanout_send(struct fanout *fanout, const struct backpressure *backpressure);
+
+/* Delivers the parcels whose turn has come. Other threads may be waiting for them, so a thread that
+ * waits for one calls this meanwhile. */
+void fanout_deliver_ready(struct fanout *fanout, const struct backpressure *backpressure);
+
+/* Delivers them all. They must not outlast their burst. */
+void fanout_flush(struct fanout *fanout, const struct backpressure *backpressure);
+
+void fanout_clear(struct fanout *fanout);

@@ -1,10 +1,18 @@
 #include "datapath/slice.h"
 
+static void await_turn(struct slice_work *work)
+{
+    for (unsigned spins = 0; !work->has_turn && work->context->turn != work->number;
+         thread_pool_pause(&spins))
+        fanout_deliver_ready(&work->fanout, &work->context->backpressure);
+    work->has_turn = true;
+}
+
 void slice_take_turn(struct slice_work *work)
 {
-    if (!work->has_turn)
-        thread_pool_await(&work->context->turn, work->number);
-    work->has_turn = true;
+    /* What is done in turn may wait for other threads, and they for these parcels. */
+    fanout_flush(&work->fanout, &work->context->backpressure);
+    await_turn(work);
 }
 
 void slice_begin_alone(struct slice_work *work)
@@ -23,7 +31,7 @@ static void settle(counter *total, uint32_t *count)
 void slice_settle_counts(struct slice_work *work)
 {
     struct counters *counters = work->context->counters;
-    slice_take_turn(work);
+    await_turn(work);
     while (work->counted_rules) {
         unsigned rule = take_lowest_bit(&work->counted_rules);
         counter *totals = work->fanout.policy->routes[rule].counters->counts;
@@ -38,7 +46,7 @@ void slice_settle_counts(struct slice_work *work)
 static void send(struct slice_work *work, bool is_last)
 {
     fanout_apply_filters(&work->fanout, work->context->filter_steps_most);
-    slice_take_turn(work);
+    await_turn(work);
     fanout_draw_tickets(&work->fanout);
     slice_settle_counts(work);
     if (is_last) {

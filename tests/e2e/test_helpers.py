@@ -1,13 +1,14 @@
 """The datapath with helpers, which share bursts that are large enough. Any host is made to seem to
 have the cores for them, and the worker is held up to make such bursts."""
 
+import json
 from pathlib import Path
 
 import pytest
 
 from support import packets, pcap, preload, processes, recordings
 from support.flows import BAD, Conversation, numbered
-from support.programs import dropped
+from support.programs import BIN, Run, dropped
 from support.service import rule
 
 pytestmark = pytest.mark.races
@@ -57,6 +58,18 @@ def test_every_sink_gets_its_packets_in_order(service, memif, second_memif, tmp_
     contents = {name: recordings.frames([Path(name)]) for name in {e["file"] for e in events}}
     assert len(events) == len(frames[::101])
     assert all(frame in contents[event["file"]] for frame, event in zip(frames[::101], events))
+
+
+@pytest.mark.parametrize("more", [["--vxlan", "--strip", "--dedup=10ms"], ["--transmit-queues=2"],
+                                  ["--follow=udp port 53", "--tail"]])
+def test_a_groups_ports_get_their_packets_in_order(gpucap, more):
+    """The benchmark floods the datapath, and compares each packet that reaches a port."""
+    run = Run(gpucap, [*preload.prefix(gpucap.folder, "many_cores"), BIN / "gpucap-bench", "--json",
+                       "--backend=cpu", "--buffer=16M", "--frames=1000", "--size=imix", "--queues=2",
+                       "--flows=5000", "--rate=max", "--duration=200ms", "--forward", "--balance",
+                       *more, "ip"]).finish()
+    report = json.loads(run.stdout)
+    assert report["kept"] == report["expected_kept"] and report["checked"]["at_port"] > 0
 
 
 @pytest.mark.parametrize("history", [None, "1h"])
