@@ -13,6 +13,7 @@ void deal_give(struct deal *deal, unsigned view, const struct deal_item items[],
 {
     struct deal_item *given = deal->given + deal->burst->taken[view]->place;
     uint16_t places[DEAL_SHARDS_MOST + 1] = {0};
+    prefetch_bytes_to_write(given, count * sizeof *given);
     for (uint32_t i = 0; i < count; i++)
         places[shard_for(deal, items[i].hash) + 1]++;
     for (unsigned shard = 0; shard < deal->shard_count; shard++)

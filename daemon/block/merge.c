@@ -149,15 +149,15 @@ static void prefetch_run(const struct merge *merge, unsigned slice, unsigned run
     for (const struct block_view *view = sample->view; left; view++, verdict = 0) {
         uint32_t count = MIN(left, view->verdict_count - verdict);
         left -= count;
-        prefetch_bytes(view->verdicts + verdict, count * sizeof *view->verdicts);
+        prefetch_bytes_far(view->verdicts + verdict, count * sizeof *view->verdicts);
         if (view->verdict_count < view->end - view->first)
             continue;
-        prefetch_bytes(view->times + view->first + verdict, count * sizeof *view->times);
+        prefetch_bytes_far(view->times + view->first + verdict, count * sizeof *view->times);
         if (reader->prefetches_infos)
-            prefetch_bytes(view->infos + view->first + verdict, count * sizeof *view->infos);
+            prefetch_bytes_far(view->infos + view->first + verdict, count * sizeof *view->infos);
         if (reader->prefetches_infos && view->signatures)
-            prefetch_bytes(view->signatures + view->first + verdict,
-                           count * sizeof *view->signatures);
+            prefetch_bytes_far(view->signatures + view->first + verdict,
+                               count * sizeof *view->signatures);
     }
 }
 

@@ -1,6 +1,7 @@
 #include "flow/dedup.h"
 
 #include "base/no_fork.h"
+#include "base/prefetch.h"
 #include "block/deal.h"
 #include "flow/except.h"
 
@@ -49,6 +50,7 @@ struct dedup {
     struct thread_pool *thread_pool;
     struct dedup_shard shards[DEAL_SHARDS_MOST];
     struct deal deal;
+    atomic_bool has_changes[BURST_VIEWS]; /* to its verdicts, by a view's number */
 
     /* By a packet's place. */
     struct arrival arrivals[BURST_PACKETS];
@@ -105,12 +107,15 @@ static void survey(void *context, unsigned number)
     const struct block_view view = *dedup->deal.burst->taken[number];
     struct deal_item items[BLOCK_PACKETS];
     uint32_t count = view.plan->dedup_ns ? view.end - view.first : 0;
+    uint64_t any_barred = 0;
+    prefetch_bytes_to_write(&dedup->arrivals[view.place], count * sizeof *dedup->arrivals);
     for (uint32_t i = 0, verdict = 0; i < count; i++) {
         uint32_t index = view.first + i;
         uint64_t rules = 0;
         if (verdict < view.verdict_count && view_index(&view, verdict) == index)
             rules = READ_ONCE(view.verdicts[verdict++].rules);
         uint64_t barred = except_barred(&view, index, rules, rules & ~view.plan->stateful);
+        any_barred |= barred;
         struct signature signature = view.signatures[index];
         dedup->arrivals[view.place + i] =
             (struct arrival){(uint64_t)signature.digest[1] << 32 | signature.digest[0],
@@ -118,6 +123,7 @@ static void survey(void *context, unsigned number)
         items[i] = (struct deal_item){view_time(&view, index), signature.digest[2], view.number,
                                       (uint16_t)index};
     }
+    dedup->has_changes[view.number] = any_barred != 0;
     deal_give(&dedup->deal, number, items, count);
 }
 
@@ -152,18 +158,19 @@ static struct sighting *find(const struct dedup_shard *shard, const struct deal_
     return NULL;
 }
 
-static void remember(struct dedup_shard *shard, uint32_t hash, struct sighting sighting,
-                     uint64_t window_ns)
+/* Returns a new sighting, which the caller fills in but for its link. */
+static struct sighting *remember(struct dedup_shard *shard, const struct deal_item *item,
+                                 uint64_t window_ns)
 {
     struct sighting *place = &shard->ring[++shard->latest & shard->mask];
     if (shard->live_count <= shard->mask)
         shard->live_count++;
-    else if (is_within(place, sighting.time_ns, window_ns))
+    else if (is_within(place, item->time_ns, window_ns))
         counter_add(&shard->counts[DEDUP_EVICTED], 1);
     __builtin_prefetch(&shard->ring[(shard->latest + LOOK_AHEAD) & shard->mask], 1);
-    *place = sighting;
-    place->earlier = shard->newest[hash & shard->mask];
-    shard->newest[hash & shard->mask] = shard->latest;
+    place->earlier = shard->newest[item->hash & shard->mask];
+    shard->newest[item->hash & shard->mask] = shard->latest;
+    return place;
 }
 
 static bool goes_on(const struct arrival *copy)
@@ -260,17 +267,20 @@ static void run_shard(void *context, unsigned number)
         const struct block_view *view = &views[item->view];
         size_t place = place_of(view, item->index);
         const struct arrival *arrival = &dedup->arrivals[place];
-        struct sighting own = {arrival->digest,
-                               item->time_ns,
-                               arrival->rules,
-                               view->plan->listening[view->port] & ~arrival->barred,
-                               has_expressed(view) ? READ_ONCE(view->expressed[item->index]) : 0,
-                               .ports = 1u << view->port};
-        struct sighting *first = find(shard, item, own.digest, view->plan->dedup_ns);
-        if (first)
-            duplicates += take_copy(dedup, view->plan, place, first, &own);
-        else
-            remember(shard, item->hash, own, view->plan->dedup_ns);
+        struct sighting *first = find(shard, item, arrival->digest, view->plan->dedup_ns);
+        struct sighting copy;
+        struct sighting *own = first ? &copy : remember(shard, item, view->plan->dedup_ns);
+        own->digest = arrival->digest;
+        own->time_ns = item->time_ns;
+        own->met = arrival->rules;
+        own->heard = view->plan->listening[view->port] & ~arrival->barred;
+        own->expressed = has_expressed(view) ? READ_ONCE(view->expressed[item->index]) : 0;
+        own->ports = 1u << view->port;
+        if (!first)
+            continue;
+        duplicates += take_copy(dedup, view->plan, place, first, &copy);
+        if (!dedup->has_changes[item->view])
+            dedup->has_changes[item->view] = true;
     }
     counter_add(&shard->counts[DEDUP_DUPLICATES], duplicates);
 }
@@ -289,7 +299,7 @@ static void revise_view(void *context, unsigned number)
 {
     struct dedup *dedup = context;
     struct block_view *view = dedup->deal.burst->taken[number];
-    if (!view->plan->dedup_ns)
+    if (!dedup->has_changes[view->number])
         return;
     const struct arrival *arrivals = dedup->arrivals + view->place;
     struct verdict *verdicts = dedup->verdicts + view->place;
