@@ -17,6 +17,8 @@
 #define HEADER_BYTES 128
 #define HELLO_BYTES 1536
 #define ITEMS_BETWEEN_CLOCKS 8
+/* Reading the gauge takes cache lines from the receive threads. */
+#define GAUGE_PAUSE_NS (50 * US)
 /* While the datapath is behind, reading takes one part in so many of the time that a burst spans.
  */
 #define TIME_SHARE 4
@@ -149,6 +151,7 @@ PREFETCHING void ask_early(struct name_finder *finder, const struct deal_item *i
     const struct block_view *view = &finder->burst->views[item->view];
     __builtin_prefetch(sender_chain(&finder->index, item->hash));
     __builtin_prefetch(&view->infos[item->index]);
+    __builtin_prefetch(&view->times[item->index]);
 }
 
 PREFETCHING void ask_late(struct name_finder *finder, const struct deal_item *item)
@@ -191,9 +194,13 @@ static struct time_share begin_share(const struct name_finder *finder, uint64_t 
 
 static void count_item(const struct name_finder *finder, struct time_share *share)
 {
-    share->is_spent = share->deadline_ns && share->items++ % ITEMS_BETWEEN_CLOCKS == 0 &&
-                      clock_now() > share->deadline_ns &&
-                      finder->lag_gauge.is_behind(finder->lag_gauge.context);
+    if (!share->deadline_ns || share->items++ % ITEMS_BETWEEN_CLOCKS)
+        return;
+    uint64_t now_ns = clock_now();
+    if (now_ns <= share->deadline_ns)
+        return;
+    share->is_spent = finder->lag_gauge.is_behind(finder->lag_gauge.context);
+    share->deadline_ns = now_ns + GAUGE_PAUSE_NS;
 }
 
 /* For what `survey` has picked. */
