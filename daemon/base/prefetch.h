@@ -1,3 +1,9 @@
+/* Packets have left every cache by the time that a stage has them, so a core's speed depends on how
+ * many reads it has under way. */
+#pragma once
+
+#include "base/common.h"
+
 #define FOR_EACH_CACHE_LINE(start, size_bytes)                                                     \
     for (const uint8_t *line = (const uint8_t *)(start) - (uintptr_t)(start) % CACHE_LINE,         \
                        *end = (const uint8_t *)(start) + (size_bytes);                             \

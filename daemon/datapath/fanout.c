@@ -4,7 +4,7 @@
 
 #include "block/packet_filter.h"
 
-/* All of a thread's such parcels then hold no more of a port's buffers than two batches would. */
+/* A thread's waiting parcels together hold no more of a port's buffers than two batches. */
 #define WAITING_PACKETS_MOST (2 * SINK_BATCH_PACKETS / FANOUT_PARCELS)
 
 static_assert(MAX_TAIL_CLIENTS <= 8, "a byte has a bit for each");

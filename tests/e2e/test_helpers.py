@@ -65,9 +65,9 @@ def test_every_sink_gets_its_packets_in_order(service, memif, second_memif, tmp_
 def test_a_groups_ports_get_their_packets_in_order(gpucap, more):
     """The benchmark floods the datapath, and compares each packet that reaches a port."""
     run = Run(gpucap, [*preload.prefix(gpucap.folder, "many_cores"), BIN / "gpucap-bench", "--json",
-                       "--backend=cpu", "--buffer=16M", "--frames=1000", "--size=imix", "--queues=2",
-                       "--flows=5000", "--rate=max", "--duration=200ms", "--forward", "--balance",
-                       *more, "ip"]).finish()
+                       "--backend=cpu", "--buffer=16M", "--frames=1000", "--size=imix",
+                       "--queues=2", "--flows=5000", "--rate=max", "--duration=200ms", "--forward",
+                       "--balance", *more, "ip"]).finish()
     report = json.loads(run.stdout)
     assert report["kept"] == report["expected_kept"] and report["checked"]["at_port"] > 0
 
