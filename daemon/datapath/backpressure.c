@@ -9,7 +9,6 @@
 #define FILL_GROWTH 0.125
 #define FILL_MOST 0.9
 #define BEHIND_FILL 0.25
-#define FAR_BEHIND_FILL 0.5
 #define OVERLOADED_FILL 0.92 /* more than waiting can cause */
 #define HELPED_FILL_MOST 0.75
 #define HELPED_STALL_NS MS
@@ -39,11 +38,6 @@ static double fullest(const struct backpressure *backpressure)
 bool backpressure_is_behind(const struct backpressure *backpressure)
 {
     return fullest(backpressure) > BEHIND_FILL;
-}
-
-bool backpressure_is_far_behind(const struct backpressure *backpressure)
-{
-    return fullest(backpressure) > FAR_BEHIND_FILL;
 }
 
 bool backpressure_is_overloaded(const struct backpressure *backpressure)

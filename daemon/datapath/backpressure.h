@@ -39,9 +39,6 @@ bool backpressure_wait(const struct backpressure *backpressure, struct sink *sin
 /* Datapath thread. Whether packets are piling up in an rx ring. */
 bool backpressure_is_behind(const struct backpressure *backpressure);
 
-/* Likewise, whether there are more than a short pause of the host leaves. */
-bool backpressure_is_far_behind(const struct backpressure *backpressure);
-
 /* Likewise, whether one is so full that packets are being dropped, or are about to be. */
 bool backpressure_is_overloaded(const struct backpressure *backpressure);
 

@@ -82,7 +82,7 @@ static void find_tail_clients(struct datapath *datapath)
 
 static bool is_behind(const void *backpressure)
 {
-    return backpressure_is_far_behind(backpressure);
+    return backpressure_is_behind(backpressure);
 }
 
 enum progress datapath_step(struct datapath *datapath, uint64_t now_ns)
