@@ -143,7 +143,7 @@ def test_a_file_that_was_deleted_with_its_index_is_named(store, gone, step_ns):
     assert "are missing" not in extract(store, status=status).stderr
 
 
-@pytest.mark.parametrize("survivor", ["index", "receipt"])
+@pytest.mark.parametrize("survivor", ["file", "index", "receipt"])
 @pytest.mark.parametrize("stored_at, expires_in_s, status", [
     ("12:00", -60, 0), ("12:00", 3600, 1), ("00:00", 3600, 0), ("00:00", 90000, 1)])
 def test_what_a_lifecycle_rule_is_deleting_is_not_lost(store, survivor, stored_at, expires_in_s,
@@ -151,15 +151,15 @@ def test_what_a_lifecycle_rule_is_deleting_is_not_lost(store, survivor, stored_a
     """The relay tells of the rule as Amazon does, since MinIO would delete the survivor at once."""
     paths = upload(store, "a", numbered(200), rotate_size="100K")
     for key in store.keys():
-        if paths[0].name in key and not (survivor == "index" and key.endswith(".idx")):
+        if paths[0].name in key and survivor != ("index" if key.endswith(".idx") else "file"):
             store.ask("DELETE", key)
     expiry = formatdate(time.time() + expires_in_s, usegmt=True)
     headers = (f"Last-Modified: Tue, 01 Dec 2026 {stored_at}:01 GMT\r\n"
                f'X-Amz-Expiration: expiry-date="{expiry}", rule-id="old"')
     store.relay(on_reply=lambda piece: re.sub(rb"Last-Modified: [^\r]*", headers.encode(), piece))
     run = extract(store, status=status)
-    assert run.found.records == recordings.records(paths[1:])
-    assert (" missing" if status else "1 files of sensor a have just expired") in run.stderr
+    assert run.found.records == recordings.records(paths[survivor != "file":])
+    assert (" missing" if status else "just expired") in run.stderr
 
 
 def test_an_index_that_is_on_its_way_is_waited_for(store):

@@ -6,14 +6,13 @@
 #include "base/log.h"
 
 #define DAY_S 86400
-/* From a file's upload until its receipt's, retries included. */
+/* From a file's upload until its receipt's, unless the store was down in between. */
 #define UPLOAD_MOST_S 3600
 /* The oldest expire first, so after this many that have not, it asks no more. */
 #define UNEXPIRED_MOST 16
 
 struct inquiry {
     struct s3_client *client;
-    size_t expired;
     size_t unexpired; /* in a row */
 };
 
@@ -30,9 +29,16 @@ static bool has_expired(struct inquiry *inquiry, const char *survivor)
     bool has = reply.status == 404;
     if (result == 0 && reply.expiry > 0)
         has = time(NULL) >= reply.expiry - (reply.modified % DAY_S < UPLOAD_MOST_S ? DAY_S : 0);
-    inquiry->expired += has;
     inquiry->unexpired = has ? 0 : inquiry->unexpired + 1;
     return has;
+}
+
+static void excuse_files(struct inquiry *inquiry, struct sensor *sensor)
+{
+    for (size_t i = 0; i < sensor->object_count; i++) {
+        struct object *object = &sensor->objects[i];
+        object->has_expired_index = !object->index_key && has_expired(inquiry, object->key);
+    }
 }
 
 static void excuse_indexes(struct inquiry *inquiry, struct sensor *sensor)
@@ -66,11 +72,12 @@ static void excuse_receipts(struct inquiry *inquiry, struct sensor *sensor)
 
 void expiry_excuse(struct s3_client *client, struct sensor *sensor)
 {
-    struct inquiry inquiry = {.client = client};
-    excuse_indexes(&inquiry, sensor);
-    inquiry.unexpired = 0;
-    excuse_receipts(&inquiry, sensor);
-    if (inquiry.expired)
-        log_warning("%zu files of sensor %s have just expired from the store", inquiry.expired,
+    size_t before = sensor->object_count + sensor->vanished.count;
+    excuse_files(&(struct inquiry){.client = client}, sensor);
+    excuse_indexes(&(struct inquiry){.client = client}, sensor);
+    excuse_receipts(&(struct inquiry){.client = client}, sensor);
+    size_t expired = before - sensor->object_count - sensor->vanished.count;
+    if (expired)
+        log_warning("%zu files of sensor %s have just expired from the store", expired,
                     sensor->name);
 }

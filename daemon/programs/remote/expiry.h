@@ -4,5 +4,6 @@
 
 #include "programs/remote/inventory.h"
 
-/* Takes from the sensor's missing files those that have expired, and warns of them. */
+/* Takes from the sensor's missing files those that have expired, and warns of them. It marks
+ * the files whose index has. */
 void expiry_excuse(struct s3_client *client, struct sensor *sensor);

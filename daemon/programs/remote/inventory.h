@@ -10,6 +10,7 @@ struct object {
     uint64_t size_bytes;
     uint64_t index_bytes;
     struct object_name name;
+    bool has_expired_index;
 };
 
 struct sensor {

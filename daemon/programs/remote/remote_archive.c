@@ -109,7 +109,10 @@ static struct index *examine(struct remote_archive *remote, struct s3_client *cl
     struct error error;
     struct index *index = *trouble ? NULL : load_index(client, file, &error);
     if (!index && !*trouble && !signals_stop_requested()) {
-        log_error("all of %s is read, for want of its index: %s", url, error.text);
+        if (object->has_expired_index)
+            log_warning("all of %s is read, since its index has just expired", url);
+        else
+            log_error("all of %s is read, for want of its index: %s", url, error.text);
         *trouble = TROUBLE_INDEX;
     }
     if (index && file->manifest.size_bytes != object->size_bytes) {
@@ -257,7 +260,8 @@ static int plan(struct archive *archive, const struct wish *wish, struct error *
     remote->unindexed_count = remote->unsure_count = 0;
     for (size_t i = 0; i < archive->file_count; i++) {
         archive->unreadable += remote->troubles[i] == TROUBLE_FILE;
-        remote->unindexed_count += remote->troubles[i] == TROUBLE_INDEX;
+        remote->unindexed_count += remote->troubles[i] == TROUBLE_INDEX &&
+                                   !remote->remote_files[i].object->has_expired_index;
         if (remote->troubles[i] == TROUBLE_INDEX && (wish->flow_count || wish->inner))
             remote->unsure_count += !borrow_tunnel_ports(remote, i);
     }
