@@ -80,7 +80,6 @@ static void adopt(struct reloader *reloader, const struct settings *settings)
     settings_set_text(&reloader->events_path, settings->events ? settings->events : "");
     reloader->is_watching = settings->watch;
     event_json_name_sensor(settings);
-    leftovers_warn_of_abandoned(settings);
     /* After a failure they all stay, since the mend may be to one that it never reached. */
     watch_keep_only(&reloader->watch, &reloader->files);
 }
@@ -95,10 +94,12 @@ static enum reload_outcome try_to_reload(struct reloader *reloader)
         place_claim_stdout(settings);
     bool is_live = is_ready && pipeline_reload(reloader->pipeline, settings, &reloader->files,
                                                &reloader->error) == 0;
-    if (is_live)
+    if (is_live) {
         adopt(reloader, settings);
-    else
+        leftovers_warn_of_abandoned(settings);
+    } else {
         event_file_free(reloader->events);
+    }
     settings_free(settings);
     /* What is wrong with half a file says nothing about the whole. */
     return is_live ? RELOAD_DONE : is_unsettled(reloader) ? RELOAD_PUT_OFF : RELOAD_REFUSED;

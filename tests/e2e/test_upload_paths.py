@@ -227,7 +227,7 @@ def test_a_reload_that_gives_up_inherited_files_warns(service, memif, store, cap
     service.start(memif, sensor="a", **uploading("other.pcap", rotate_size="10K"))
     service.wait_for(lambda: counts(service)["upload_backlog"] == 3, "the backlog")
     service.reload(sensor="a", **uploading("other.pcap", "s3://packets/new", rotate_size="10K"))
-    assert '3 files of capture "all" of ' in service.stop().stderr
+    assert service.stop().stderr.count('3 files of capture "all" of ') == 1
 
 
 @pytest.mark.parametrize("is_gone, sensor, place", [(False, "a", PLACE), (True, "b", PLACE),
