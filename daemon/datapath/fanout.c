@@ -4,8 +4,8 @@
 
 #include "block/packet_filter.h"
 
-/* A thread's waiting parcels together hold no more of a port's buffers than two batches. */
-#define WAITING_PACKETS_MOST (2 * SINK_BATCH_PACKETS / FANOUT_PARCELS)
+/* A thread's waiting deliveries together hold no more of a port's buffers than two batches. */
+#define WAITING_PACKETS_MOST (2 * SINK_BATCH_PACKETS / FANOUT_DELIVERIES)
 
 static_assert(MAX_TAIL_CLIENTS <= 8, "a byte has a bit for each");
 
@@ -77,7 +77,7 @@ void fanout_draw_tickets(struct fanout *fanout)
     }
 }
 
-static struct sink_packets choose(const struct fanout *fanout, struct fanout_parcel *parcel,
+static struct sink_packets choose(const struct fanout *fanout, struct fanout_delivery *delivery,
                                   unsigned number, unsigned queue)
 {
     const struct sink *sink = sink_at(fanout, number);
@@ -92,8 +92,8 @@ static struct sink_packets choose(const struct fanout *fanout, struct fanout_par
     };
     if (share->count == fanout->count && share->queues == 1u << queue && !sink->strips)
         return packets;
-    packets.packets = parcel->chosen;
-    packets.metadata = parcel->chosen_metadata;
+    packets.packets = delivery->chosen;
+    packets.metadata = delivery->chosen_metadata;
     packets.count = 0;
     unsigned unwanted = fanout->filtered_sinks >> number & 1 ? 1u << (number - FANOUT_TAIL) : 0;
     /* With a balanced group, which are this sink's is a toss-up, so that takes no branch. */
@@ -110,49 +110,51 @@ static struct sink_packets choose(const struct fanout *fanout, struct fanout_par
         for (uint32_t at = own[i] ? group[-1].end : 0; at < group->end; at++) {
             if (fanout->unwanted[at] & unwanted)
                 continue;
-            parcel->chosen[packets.count] = fanout->packets[at];
-            parcel->chosen_metadata[packets.count++] = fanout->metadata[at];
+            delivery->chosen[packets.count] = fanout->packets[at];
+            delivery->chosen_metadata[packets.count++] = fanout->metadata[at];
         }
     }
     if (sink->strips)
-        strip_packets(parcel->chosen, parcel->chosen_metadata, packets.count, &parcel->strip_room);
+        strip_packets(delivery->chosen, delivery->chosen_metadata, packets.count,
+                      &delivery->strip_room);
     return packets;
 }
 
 static void stage(struct fanout *fanout, unsigned number, unsigned queue)
 {
     unsigned place = (unsigned)__builtin_ctzll(~fanout->staged);
-    struct fanout_parcel *parcel = &fanout->parcels[place];
-    parcel->sink = sink_at(fanout, number);
-    parcel->is_for_tail = number >= FANOUT_TAIL;
-    parcel->ticket = fanout->shares[number].tickets[queue];
-    struct sink_packets packets = choose(fanout, parcel, number, queue);
-    sink_stage(parcel->sink, &parcel->batch, &packets);
-    bool may_wait = parcel->batch.staged == packets.count && packets.packets == parcel->chosen &&
-                    packets.count <= WAITING_PACKETS_MOST;
+    struct fanout_delivery *delivery = &fanout->deliveries[place];
+    delivery->sink = sink_at(fanout, number);
+    delivery->is_for_tail = number >= FANOUT_TAIL;
+    delivery->ticket = fanout->shares[number].tickets[queue];
+    struct sink_packets packets = choose(fanout, delivery, number, queue);
+    sink_stage(delivery->sink, &delivery->batch, &packets);
+    bool may_wait = delivery->batch.staged == packets.count &&
+                    packets.packets == delivery->chosen && packets.count <= WAITING_PACKETS_MOST;
     fanout->staged |= UINT64_C(1) << place;
     fanout->pressing |= (uint64_t)!may_wait << place;
 }
 
-/* Returns false if it is not yet the parcel's turn. */
-static bool try_to_deliver(struct fanout_parcel *parcel, const struct backpressure *backpressure)
+/* Returns false if it is not yet the delivery's turn. */
+static bool try_to_deliver(struct fanout_delivery *delivery,
+                           const struct backpressure *backpressure)
 {
-    struct sink *sink = parcel->sink;
-    struct sink_batch *batch = &parcel->batch;
+    struct sink *sink = delivery->sink;
+    struct sink_batch *batch = &delivery->batch;
     const struct sink_packets *packets = &batch->given;
     atomic_uint *serving = &sink->queues[packets->queue].serving;
-    if (*serving != parcel->ticket)
+    if (*serving != delivery->ticket)
         return false;
     for (uint64_t until_ns = 0; !sink_commit(sink, batch);) {
         sink_fill(sink, batch);
         /* Nothing ever waits for a tail client. */
-        if (parcel->is_for_tail ||
+        if (delivery->is_for_tail ||
             !backpressure_wait(backpressure, sink, packets, batch->committed, &until_ns)) {
             sink_lose(sink, backpressure_loss(backpressure), packets->count - batch->committed);
             break;
         }
     }
-    atomic_store_explicit(serving, parcel->ticket + 1, memory_order_release);
+    atomic_store_explicit(serving, delivery->ticket + 1, memory_order_release);
     sink_fill(sink, batch);
     sink_discard(sink, batch);
     return true;
@@ -162,7 +164,7 @@ void fanout_deliver_ready(struct fanout *fanout, const struct backpressure *back
 {
     for (uint64_t staged = fanout->staged; staged;) {
         unsigned place = take_lowest_bit(&staged);
-        if (try_to_deliver(&fanout->parcels[place], backpressure))
+        if (try_to_deliver(&fanout->deliveries[place], backpressure))
             fanout->staged &= ~(UINT64_C(1) << place);
     }
     fanout->pressing &= fanout->staged;
@@ -180,7 +182,7 @@ void fanout_send(struct fanout *fanout, const struct backpressure *backpressure)
         unsigned number = take_lowest_bit(&fanout->sinks);
         struct fanout_share *share = &fanout->shares[number];
         for (uint64_t queues = share->queues; queues;) {
-            for (unsigned spins = 0; fanout->staged == bits_below(FANOUT_PARCELS);
+            for (unsigned spins = 0; fanout->staged == bits_below(FANOUT_DELIVERIES);
                  thread_pool_pause(&spins))
                 fanout_deliver_ready(fanout, backpressure);
             stage(fanout, number, take_lowest_bit(&queues));
@@ -200,6 +202,6 @@ void fanout_flush(struct fanout *fanout, const struct backpressure *backpressure
 
 void fanout_clear(struct fanout *fanout)
 {
-    for (size_t i = 0; i < FANOUT_PARCELS; i++)
-        strip_room_clear(&fanout->parcels[i].strip_room);
+    for (size_t i = 0; i < FANOUT_DELIVERIES; i++)
+        strip_room_clear(&fanout->deliveries[i].strip_room);
 }

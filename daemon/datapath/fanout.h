@@ -8,10 +8,10 @@
 
 #define FANOUT_TAIL MAX_SINKS
 #define FANOUT_SINKS (FANOUT_TAIL + MAX_TAIL_CLIENTS)
-#define FANOUT_PARCELS 8
+#define FANOUT_DELIVERIES 8
 
 /* One queue's packets, from when they are staged until its turn comes. */
-struct fanout_parcel {
+struct fanout_delivery {
     struct sink *sink;
     bool is_for_tail;
     unsigned ticket;
@@ -53,7 +53,7 @@ struct fanout {
     /* Rather than wait for its turn at one queue, a thread stages the next queue's packets. A small
      * share for a port may wait through the next slice too, so that a slow core does not set every
      * core's pace. */
-    struct fanout_parcel parcels[FANOUT_PARCELS];
+    struct fanout_delivery deliveries[FANOUT_DELIVERIES];
     uint64_t staged;   /* a bit for each of those that is in use */
     uint64_t pressing; /* and of those, for each that may not wait so long */
 };
@@ -71,12 +71,12 @@ uint64_t fanout_next_number(const struct fanout *fanout, unsigned sink);
 /* In the slice's turn. Takes the packets' places in each queue's order. */
 void fanout_draw_tickets(struct fanout *fanout);
 
-/* After that, and leaves it empty but for parcels that may wait. What finds no room is counted as
- * lost. */
+/* After that, and leaves it empty but for deliveries that may wait. What finds no room is counted
+ * as lost. */
 void fanout_send(struct fanout *fanout, const struct backpressure *backpressure);
 
-/* Delivers the parcels whose turn has come. Other threads may be waiting for them, so a thread that
- * waits for one calls this meanwhile. */
+/* Delivers the deliveries whose turn has come. Other threads may be waiting for them, so a thread
+ * that waits for one calls this meanwhile. */
 void fanout_deliver_ready(struct fanout *fanout, const struct backpressure *backpressure);
 
 /* Delivers them all. They must not outlast their burst. */

@@ -10,7 +10,7 @@ static void await_turn(struct slice_work *work)
 
 void slice_take_turn(struct slice_work *work)
 {
-    /* What is done in turn may wait for other threads, and they for these parcels. */
+    /* What is done in turn may wait for other threads, and they for these deliveries. */
     fanout_flush(&work->fanout, &work->context->backpressure);
     await_turn(work);
 }

@@ -56,7 +56,8 @@ unsigned memory_receive_mbufs(const struct driver *driver, bool receives)
 
 unsigned memory_staging_mbufs(unsigned transmit_queues)
 {
-    /* Each thread may have a batch in hand, and a cache and a half. */
+    /* Each thread usually has at most a batch in hand, and a cache and a half. If they run out,
+     * the commit makes the copies. */
     return (THREAD_POOL_MOST + 1) * (SINK_BATCH_PACKETS * 5 / 2) +
            transmit_queues * (DPDK_BACKLOG + TRANSMIT_RING);
 }
