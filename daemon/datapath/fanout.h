@@ -75,11 +75,11 @@ void fanout_draw_tickets(struct fanout *fanout);
  * as lost. */
 void fanout_send(struct fanout *fanout, const struct backpressure *backpressure);
 
-/* Delivers the deliveries whose turn has come. Other threads may be waiting for them, so a thread
+/* Commits the deliveries whose turn has come. Other threads may be waiting for them, so a thread
  * that waits for one calls this meanwhile. */
 void fanout_deliver_ready(struct fanout *fanout, const struct backpressure *backpressure);
 
-/* Delivers them all. They must not outlast their burst. */
+/* Commits them all. They must not outlast their burst. */
 void fanout_flush(struct fanout *fanout, const struct backpressure *backpressure);
 
 void fanout_clear(struct fanout *fanout);

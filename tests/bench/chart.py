@@ -42,8 +42,8 @@ TARGETS = {
     "domains, baseline": ("the same with no reassembly", ""),
     "connections": ("a million domains, with a split hello or QUIC in every 160 packets",
                     "100 Gbit/s"),
-    "ids": ("`dedup`, `strip` and a group of four ports, IMIX in VXLAN, a million flows",
-            "100 Gbit/s"),
+    "ids": ("`dedup`, `strip` and a group of four ports, IMIX in VXLAN, a million flows, "
+            "on 16 cores", "100 Gbit/s"),
     "indicators": ("a million indicators, real traffic, on 16 cores", "150 Gbit/s"),
     "except": ("real traffic to `/dev/null`, except a million addresses",
                "85% of `everything`"),
