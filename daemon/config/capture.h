@@ -19,7 +19,7 @@ struct capture_settings {
     struct paths post_rotate;   /* a program and its arguments */
     char *upload;               /* a place in S3, or NULL */
     char *sensor;               /* with that */
-    char *settings_path;        /* absolute, or empty */
+    char *settings_path;        /* absolute; NULL for a command line, which has no upload */
     enum capture_format format;
     uint32_t snaplen; /* 0 keeps whole packets */
     uint32_t stripes; /* files that are written at once; 0 is the same as 1 */

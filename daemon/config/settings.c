@@ -138,8 +138,9 @@ struct capture_settings *settings_add_capture(struct settings *settings, const c
                    error))
         return NULL;
     struct capture_settings *capture = &settings->captures[settings->capture_count++];
-    *capture = (struct capture_settings){
-        .name = text_copy(name), .settings_path = text_copy(settings->path ? settings->path : "")};
+    *capture = (struct capture_settings){.name = text_copy(name),
+                                         .settings_path =
+                                             settings->path ? text_copy(settings->path) : NULL};
     capture_set_path(capture, path);
     return capture;
 }
