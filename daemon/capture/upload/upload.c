@@ -95,7 +95,7 @@ static int put(struct s3_client *client, const char *sensor, char *key,
     return result;
 }
 
-/* The caller frees these two. */
+/* The caller frees it. */
 static char *folder_of(const struct upload *upload, unsigned attempt)
 {
     const struct index_header *header = &upload->index->header;
@@ -106,27 +106,10 @@ static char *folder_of(const struct upload *upload, unsigned attempt)
                          (uint32_t)manifest_id(&upload->manifest), attempt);
 }
 
-static char *key_of(const struct upload *upload, unsigned attempt, bool is_index)
-{
-    char *folder = folder_of(upload, attempt);
-    char *key = object_key(folder, upload->path, is_index);
-    free(folder);
-    return key;
-}
-
 static int put_empty(struct s3_client *client, const char *sensor, char *key, const char *kind,
                      struct error *error)
 {
     return put(client, sensor, key, &(struct s3_content){-1, .id = kind}, error) < 0 ? -1 : 0;
-}
-
-static int put_receipt(const struct upload *upload, unsigned attempt, struct error *error)
-{
-    char *folder = folder_of(upload, attempt);
-    int result =
-        put_empty(upload->client, upload->sensor, object_receipt_key(folder), "receipt", error);
-    free(folder);
-    return result;
 }
 
 static void note_sensor(const struct upload *upload)
@@ -144,11 +127,13 @@ static int choose_sensor(struct upload *upload, const struct s3_content *file, s
     bool is_hidden = false;
     if (fgetxattr(upload->fd, SENSOR_ATTRIBUTE, earlier, SENSOR_MOST_BYTES) > 0 &&
         strcmp(earlier, upload->sensor) != 0 && sensor_check(earlier, error) == 0) {
-        char *key = key_of(upload, 0, false);
+        char *folder = folder_of(upload, 0);
+        char *key = object_key(folder, upload->path, false);
         char *whole = text_format("%s/%s", earlier, key);
         found = s3_has(upload->client, whole, file, &is_hidden, error);
         free(whole);
         free(key);
+        free(folder);
     }
     if (found)
         upload->sensor = earlier;
@@ -158,7 +143,22 @@ static int choose_sensor(struct upload *upload, const struct s3_content *file, s
 }
 
 /* The file, its index and their receipt, in that order, so that each shows the loss of those
- * before. */
+ * before. Returns as s3_put does for the file. */
+static int put_in_folder(const struct upload *upload, const char *folder,
+                         const struct s3_content *file, const struct s3_content *index,
+                         struct error *error)
+{
+    struct s3_client *client = upload->client;
+    int result = put(client, upload->sensor, object_key(folder, upload->path, false), file, error);
+    if (result <= 0)
+        return result;
+    note_sensor(upload);
+    if (put(client, upload->sensor, object_key(folder, upload->path, true), index, error) < 0 ||
+        put_empty(client, upload->sensor, object_receipt_key(folder), "receipt", error))
+        return -1;
+    return result;
+}
+
 static int put_all(struct upload *upload, struct error *error)
 {
     char id[32];
@@ -170,13 +170,9 @@ static int put_all(struct upload *upload, struct error *error)
         return -1;
     int result = manifest_encode(&upload->manifest, index.fd, index.file_bytes, &index.rest, error);
     for (unsigned attempt = 0; result == 0 && attempt < ATTEMPTS; attempt++) {
-        result = put(upload->client, upload->sensor, key_of(upload, attempt, false), &file, error);
-        if (result <= 0)
-            continue;
-        note_sensor(upload);
-        if (put(upload->client, upload->sensor, key_of(upload, attempt, true), &index, error) < 0 ||
-            put_receipt(upload, attempt, error))
-            result = -1;
+        char *folder = folder_of(upload, attempt);
+        result = put_in_folder(upload, folder, &file, &index, error);
+        free(folder);
     }
     free(index.rest.data);
     return result ? result : fail(error, "other objects have all the keys that it could take");
