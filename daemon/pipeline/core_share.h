@@ -1,7 +1,8 @@
 /* Shares the spare cores between the datapath's helpers and the threads that write and compress.
  *
  * Helpers take turns, so one that loses its core holds up all the others. Fewer helpers that each
- * have a core are faster. So one rests for each core that the other threads use. */
+ * have a core are faster. So one rests for each core that the other threads use, up to two thirds
+ * of them. */
 #pragma once
 
 #include "base/common.h"
