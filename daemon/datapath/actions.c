@@ -44,21 +44,25 @@ void actions_prefetch(const struct history_ring *history, struct stretch stretch
     }
 }
 
-static bool is_in_disorder(const struct block_view *view, uint32_t verdict)
+static bool is_in_disorder(uint32_t balance_hash)
 {
-    return view_balance_hash(view, view_index(view, verdict)) & (BALANCE_EARLY | BALANCE_AWAITED);
+    return balance_hash & (BALANCE_EARLY | BALANCE_AWAITED);
 }
 
-/* As fanout_add, for the packets of those verdicts. */
-static void add_by_flow(struct slice_work *work, const struct block_view *view, uint32_t first,
-                        uint32_t count, uint32_t sinks)
+static uint32_t balance_hash_at(const struct block_view *view, uint32_t verdict)
 {
-    for (uint32_t verdict = first; verdict < first + count; verdict++)
-        fanout_add(&work->fanout, 1,
-                   policy_choose_members(view->policy, sinks,
-                                         view_balance_hash(view, view_index(view, verdict))) |
-                       work->context->tail_sinks,
-                   view->queue);
+    return view_balance_hash(view, view_index(view, verdict));
+}
+
+/* As fanout_add, for packets with those balance hashes. */
+static void add_by_flow(struct slice_work *work, const struct block_view *view,
+                        const uint32_t hashes[], uint32_t count, uint32_t sinks)
+{
+    uint64_t chosen[SINK_BATCH_PACKETS];
+    for (uint32_t i = 0; i < count; i++)
+        chosen[i] =
+            policy_choose_members(view->policy, sinks, hashes[i]) | work->context->tail_sinks;
+    fanout_add_each(&work->fanout, count, chosen, view->queue);
 }
 
 /* Takes the packets from `first` on that meet just these plain rules, which is all there is to most
@@ -81,6 +85,8 @@ static uint32_t take_plain(struct slice_work *work, struct stretch stretch, uint
     uint32_t most = MIN(stretch.end - stretch.first, SINK_BATCH_PACKETS - fanout->count);
     uint32_t count = 0;
     bool balances = view.plan->balances;
+    uint32_t hashes[SINK_BATCH_PACKETS];
+    hashes[0] = balance_hash_at(&view, stretch.first);
     /* A pick's verdict has no rules, so it ends these. */
     do {
         uint32_t index = view_index(&view, stretch.first + count);
@@ -89,12 +95,13 @@ static uint32_t take_plain(struct slice_work *work, struct stretch stretch, uint
                                                    view_inner_frame(&view, index)};
         __builtin_prefetch(packets[count].data, 0, 2);
     } while (++count < most && READ_ONCE(view.verdicts[stretch.first + count].rules) == rules &&
-             !(balances && is_in_disorder(&view, stretch.first + count)));
+             !(balances &&
+               is_in_disorder(hashes[count] = balance_hash_at(&view, stretch.first + count))));
 
     while (met)
         slice_count(work, take_lowest_bit(&met), RULE_PACKETS, count);
     if (sinks & view.policy->group_sinks)
-        add_by_flow(work, &view, stretch.first, count, (uint32_t)sinks);
+        add_by_flow(work, &view, hashes, count, (uint32_t)sinks);
     else if (sinks)
         fanout_add(fanout, count, sinks | work->context->tail_sinks, view.queue);
     if (sinks) {
@@ -129,7 +136,8 @@ void actions_take(struct slice_work *work, struct stretch stretch)
         if (pick) {
             packet_actions_take(work, view, pick);
             stretch.first++;
-        } else if (!rules || rules & others || is_in_disorder(view, stretch.first)) {
+        } else if (!rules || rules & others ||
+                   is_in_disorder(balance_hash_at(view, stretch.first))) {
             uint16_t index = (uint16_t)view_index(view, stretch.first++);
             packet_actions_take(
                 work, view, &(struct pick){except_stateless(view, index, rules), .index = index});

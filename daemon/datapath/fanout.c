@@ -15,16 +15,38 @@ static struct sink *sink_at(const struct fanout *fanout, unsigned number)
                                 : fanout->tail_clients[number - FANOUT_TAIL];
 }
 
-void fanout_add(struct fanout *fanout, uint32_t added, uint64_t sinks, unsigned arrival)
+static void note_sinks(struct fanout *fanout, uint64_t sinks, uint32_t added, unsigned arrival)
 {
-    fanout->count += added;
-    fanout->groups[fanout->group_count++] = (struct fanout_group){sinks, fanout->count, arrival};
     fanout->sinks |= sinks;
     while (sinks) {
         unsigned number = take_lowest_bit(&sinks);
         fanout->shares[number].count += added;
         fanout->shares[number].queues |= 1u << sink_queue_for(sink_at(fanout, number), arrival);
     }
+}
+
+void fanout_add(struct fanout *fanout, uint32_t added, uint64_t sinks, unsigned arrival)
+{
+    fanout->count += added;
+    fanout->groups[fanout->group_count++] = (struct fanout_group){sinks, fanout->count, arrival};
+    note_sinks(fanout, sinks, added, arrival);
+}
+
+void fanout_add_each(struct fanout *fanout, uint32_t added, const uint64_t sinks[],
+                     unsigned arrival)
+{
+    struct fanout_group *groups = fanout->groups + fanout->group_count;
+    uint32_t first = fanout->count;
+    uint64_t all = 0;
+    for (uint32_t i = 0; i < added; i++) {
+        groups[i] = (struct fanout_group){sinks[i], first + i + 1, arrival};
+        all |= sinks[i];
+        for (uint64_t left = sinks[i]; left;)
+            fanout->shares[take_lowest_bit(&left)].count++;
+    }
+    fanout->count += added;
+    fanout->group_count += added;
+    note_sinks(fanout, all, 0, arrival);
 }
 
 static void apply_filter(struct fanout *fanout, unsigned number, const struct packet_filter *filter)

@@ -61,6 +61,10 @@ struct fanout {
 /* The caller has put so many more packets, with their metadata, after the first `count`. */
 void fanout_add(struct fanout *fanout, uint32_t added, uint64_t sinks, unsigned arrival);
 
+/* Likewise, for packets that each go their own way. */
+void fanout_add_each(struct fanout *fanout, uint32_t added, const uint64_t sinks[],
+                     unsigned arrival);
+
 /* After the last packet is added. Takes from tail clients what their filters do not want. */
 void fanout_apply_filters(struct fanout *fanout, unsigned most_steps);
 

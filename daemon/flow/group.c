@@ -1,5 +1,7 @@
 #include "flow/group.h"
 
+#include "lists/device/table.h"
+
 void group_add(struct sink_group *group, const char *name, unsigned sink)
 {
     uint64_t hash = 0;

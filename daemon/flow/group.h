@@ -5,7 +5,6 @@
 
 #include "block/flow_metadata.h"
 #include "block/sink.h"
-#include "lists/device/table.h"
 
 struct sink_group {
     unsigned member_count;
@@ -25,7 +24,8 @@ static inline unsigned group_choose(const struct sink_group *group, struct sink 
     for (const struct group_member *member = group->members;
          member < group->members + group->member_count; member++) {
         uint64_t is_up = !atomic_load_explicit(&sinks[member->sink]->is_down, memory_order_relaxed);
-        uint64_t score = table_hash(member->name_hash ^ balance_hash >> FLOW_HASH_FLAG_BITS);
+        /* Both are well mixed already. */
+        uint64_t score = member->name_hash * (balance_hash | bits_below(FLOW_HASH_FLAG_BITS));
         score = is_up << 63 | score >> 9 << 8 | member->sink;
         best = MAX(best, score);
     }
