@@ -4,23 +4,30 @@
 
 #include "base/prefetch.h"
 
-static unsigned shard_for(const struct deal *deal, uint32_t hash)
-{
-    return (hash >> (32 - DEAL_SHARD_BITS)) & (deal->shard_count - 1);
-}
+/* A sort key is an item's time, from long before the burst, and then its slot. */
+#define SLOT_BITS 16
+#define KEY_TIME_MOST (UINT64_MAX >> SLOT_BITS)
 
-void deal_give(struct deal *deal, unsigned view, const struct deal_item items[], uint32_t count)
+static_assert(BURST_PACKETS <= 1 << SLOT_BITS, "a slot fits");
+
+void deal_give(struct deal *deal, unsigned view, const struct deal_item items[], uint32_t count,
+               uint16_t slots[])
 {
-    struct deal_item *given = deal->given + deal->burst->taken[view]->place;
-    uint16_t places[DEAL_SHARDS_MOST + 1] = {0};
-    prefetch_bytes_to_write(given, count * sizeof *given);
+    uint32_t first = deal->burst->taken[view]->place;
+    unsigned mask = deal->shard_count - 1;
+    uint16_t starts[DEAL_SHARDS_MOST + 1] = {0};
+    prefetch_bytes_to_write(deal->items + first, count * sizeof *items);
     for (uint32_t i = 0; i < count; i++)
-        places[shard_for(deal, items[i].hash) + 1]++;
-    for (unsigned shard = 0; shard < deal->shard_count; shard++)
-        places[shard + 1] += places[shard];
-    memcpy(deal->views[view].starts, places, sizeof places);
-    for (uint32_t i = 0; i < count; i++)
-        given[places[shard_for(deal, items[i].hash)]++] = items[i];
+        starts[(items[i].hash >> (32 - DEAL_SHARD_BITS) & mask) + 1]++;
+    for (unsigned shard = 0; shard <= mask; shard++)
+        starts[shard + 1] += starts[shard];
+    memcpy(deal->views[view].starts, starts, sizeof starts);
+    for (uint32_t i = 0; i < count; i++) {
+        uint32_t slot = first + starts[items[i].hash >> (32 - DEAL_SHARD_BITS) & mask]++;
+        deal->items[slot] = items[i];
+        if (slots)
+            slots[i] = (uint16_t)slot;
+    }
 }
 
 uint32_t deal_count(struct deal *deal)
@@ -32,51 +39,87 @@ uint32_t deal_count(struct deal *deal)
     return deal->starts[deal->shard_count];
 }
 
-/* Where the items that are in time order end. */
-static uint32_t end_of_run(const struct deal_item *items, uint32_t at, uint32_t count)
+static const uint64_t *end_of_run(const uint64_t *key, const uint64_t *end)
 {
-    while (++at < count && items[at - 1].time_ns <= items[at].time_ns)
+    while (++key < end && key[-1] < *key)
         continue;
-    return MIN(at, count);
+    return MIN(key, end);
 }
 
-/* Each queue's items are in order already, so merging them is several times quicker than qsort. */
-static void sort_items(struct deal_item *items, struct deal_item *spare, uint32_t count)
+/* From both ends at once, since each step has to wait for the one before it. No two keys are equal.
+ */
+static void merge_runs(const uint64_t *one, const uint64_t *middle, const uint64_t *end,
+                       uint64_t *to)
 {
-    for (uint32_t start = 0, middle; (middle = end_of_run(items, start, count)) < count || start;) {
-        uint32_t end = end_of_run(items, middle, count);
-        const struct deal_item *one = memcpy(spare, items + start, (middle - start) * sizeof *one);
-        const struct deal_item *one_end = one + (middle - start);
-        const struct deal_item *other = items + middle;
-        for (struct deal_item *to = items + start; one < one_end; to++) {
-            bool is_other = other < items + end && other->time_ns < one->time_ns;
-            *to = *(is_other ? other : one);
+    const uint64_t *other = middle;
+    uint64_t *to_end = to + (end - one);
+    for (ptrdiff_t steps; (steps = MIN(middle - one, end - other));) {
+        if (steps == 1) {
+            bool is_other = *other < *one;
+            *to++ = MIN(*one, *other);
             other += is_other;
             one += !is_other;
         }
-        start = end < count ? end : 0;
+        for (steps /= 2; steps; steps--) {
+            bool is_other = *other < *one;
+            bool is_last_other = middle[-1] < end[-1];
+            *to++ = MIN(*one, *other);
+            *--to_end = MAX(middle[-1], end[-1]);
+            other += is_other;
+            one += !is_other;
+            end -= is_last_other;
+            middle -= !is_last_other;
+        }
     }
+    memcpy(to, one < middle ? one : other, (size_t)(to_end - to) * sizeof *to);
 }
 
-const struct deal_item *deal_take(struct deal *deal, unsigned shard, const struct deal_item **end)
+/* Each queue's keys are in order already, so merging them is several times quicker than qsort.
+ * Returns the array that has the result. */
+static const uint64_t *sort_keys(uint64_t *keys, uint64_t *spare, uint32_t count)
+{
+    const uint64_t *end = keys + count;
+    for (const uint64_t *start = keys, *middle;
+         (middle = end_of_run(start, end)) < end || start > keys;) {
+        const uint64_t *next = middle < end ? end_of_run(middle, end) : end;
+        merge_runs(start, middle, next, spare + (start - keys));
+        if (start == keys && next == end)
+            return spare;
+        if ((start = next) == end) {
+            uint64_t *merged = spare;
+            spare = keys;
+            start = keys = merged;
+            end = keys + count;
+        }
+    }
+    return keys;
+}
+
+const uint16_t *deal_take(struct deal *deal, unsigned shard, const uint16_t **end)
 {
     const struct burst *burst = deal->burst;
-    struct deal_item *items = deal->dealt + deal->starts[shard];
-    struct deal_item *to = items;
+    uint64_t *keys = deal->sort_keys[0] + deal->starts[shard];
+    uint32_t count = 0;
     /* Other cores have written them. */
     for (unsigned view = 0; view < burst->view_count; view++) {
         const uint16_t *starts = deal->views[view].starts + shard;
-        prefetch_bytes_far(deal->given + burst->taken[view]->place + starts[0],
-                           (size_t)(starts[1] - starts[0]) * sizeof *items);
+        prefetch_bytes_far(deal->items + burst->taken[view]->place + starts[0],
+                           (size_t)(starts[1] - starts[0]) * sizeof *deal->items);
     }
+    uint64_t base_ns = burst->view_count ? burst->taken[0]->first_ns - KEY_TIME_MOST / 2 : 0;
     for (unsigned view = 0; view < burst->view_count; view++) {
-        const struct deal_item *given = deal->given + burst->taken[view]->place;
         const uint16_t *starts = deal->views[view].starts + shard;
-        for (unsigned at = starts[0]; at < starts[1]; at++)
-            *to++ = given[at];
+        uint32_t first = burst->taken[view]->place;
+        for (uint32_t slot = first + starts[0], last = first + starts[1]; slot < last; slot++)
+            keys[count++] = (deal->items[slot].time_ns - base_ns) << SLOT_BITS | slot;
     }
-    if (burst->run_count > 1)
-        sort_items(items, deal->spare + deal->starts[shard], (uint32_t)(to - items));
-    *end = to;
-    return items;
+    /* A file is one run, and its times may be anything. */
+    const uint64_t *sorted = burst->run_count > 1
+                                 ? sort_keys(keys, deal->sort_keys[1] + deal->starts[shard], count)
+                                 : keys;
+    uint16_t *order = deal->orders + deal->starts[shard];
+    for (uint32_t i = 0; i < count; i++)
+        order[i] = (uint16_t)sorted[i];
+    *end = order + count;
+    return order;
 }

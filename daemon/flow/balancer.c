@@ -31,7 +31,7 @@ static void pick_fragments(void *context, unsigned number)
             picked[count++] = (struct deal_item){view_time(&view, index), hash & ~BALANCE_FRAGMENT,
                                                  view.number, (uint16_t)index};
     }
-    deal_give(&balancer->deal, number, picked, count);
+    deal_give(&balancer->deal, number, picked, count, NULL);
 }
 
 /* Returns its datagram's hash, or 0 if that is not known yet. */
@@ -91,11 +91,12 @@ void balancer_run(struct balancer *balancer, const struct burst *burst)
                     pick_fragments, balancer, burst->view_count);
     if (!deal_count(&balancer->deal))
         return;
-    const struct deal_item *end;
-    for (const struct deal_item *item = deal_take(&balancer->deal, 0, &end); item < end; item++) {
-        if (end - item > LOOK_AHEAD)
-            __builtin_prefetch(
-                view_packet(&burst->views[item[LOOK_AHEAD].view], item[LOOK_AHEAD].index).data);
+    const uint16_t *end;
+    for (const uint16_t *slot = deal_take(&balancer->deal, 0, &end); slot < end; slot++) {
+        const struct deal_item *item = &balancer->deal.items[*slot];
+        const struct deal_item *ahead =
+            &balancer->deal.items[slot[MIN(LOOK_AHEAD, end - slot - 1)]];
+        __builtin_prefetch(view_packet(&burst->views[ahead->view], ahead->index).data);
         const struct block_view *view = &burst->views[item->view];
         view->signatures[item->index].balance_hash = take(balancer, view, item);
     }

@@ -1,5 +1,7 @@
 #include "flow/dedup.h"
 
+#include <string.h>
+
 #include "base/no_fork.h"
 #include "base/prefetch.h"
 #include "block/deal.h"
@@ -38,11 +40,14 @@ struct dedup_shard {
 
 struct arrival {
     uint64_t digest;
-    uint64_t rules;  /* its verdict's; for a copy, those that are left */
-    uint64_t barred; /* by rules without flows */
-    bool is_copy;
-    bool has_flow; /* these two are for a copy: whether those stages need it */
-    bool has_name;
+    uint64_t rules; /* its verdict's; for a copy, those that are left */
+};
+
+struct fate {
+    bool is_copy : 1;
+    bool has_flow : 1; /* these three are for a copy: whether those stages need it */
+    bool has_name : 1;
+    bool goes_on : 1;
 };
 
 struct dedup {
@@ -52,8 +57,14 @@ struct dedup {
     struct deal deal;
     atomic_bool has_changes[BURST_VIEWS]; /* to its verdicts, by a view's number */
 
-    /* By a packet's place. */
+    /* By a packet's slot in the deal, so that few cache lines go to more than one shard. */
     struct arrival arrivals[BURST_PACKETS];
+    struct fate fates[BURST_PACKETS];
+    uint64_t barred[BURST_PACKETS];    /* by rules without flows; only if a rule has `except` */
+    uint64_t expressed[BURST_PACKETS]; /* only if has_expressed */
+
+    /* By its place. */
+    uint16_t slots[BURST_PACKETS];
     struct verdict verdicts[BURST_PACKETS];
     struct earlier earlier[BURST_PACKETS];
 };
@@ -101,30 +112,43 @@ uint64_t dedup_count(const struct dedup *dedup, enum dedup_count kind)
     return total;
 }
 
+static bool has_expressed(const struct flow_plan *plan)
+{
+    return plan->naming | plan->splitting;
+}
+
 static void survey(void *context, unsigned number)
 {
     struct dedup *dedup = context;
     const struct block_view view = *dedup->deal.burst->taken[number];
+    const struct flow_plan *plan = view.plan;
     struct deal_item items[BLOCK_PACKETS];
-    uint32_t count = view.plan->dedup_ns ? view.end - view.first : 0;
-    uint64_t any_barred = 0;
+    uint16_t *slots = dedup->slots + view.place;
+    uint32_t count = plan->dedup_ns ? view.end - view.first : 0;
+    prefetch_bytes_far(view.verdicts, view.verdict_count * sizeof *view.verdicts);
+    for (uint32_t i = 0, index = view.first; i < count; i++, index++)
+        items[i] = (struct deal_item){view_time(&view, index), view.signatures[index].digest[2],
+                                      view.number, (uint16_t)index};
+    deal_give(&dedup->deal, number, items, count, slots);
+
     prefetch_bytes_to_write(&dedup->arrivals[view.place], count * sizeof *dedup->arrivals);
-    for (uint32_t i = 0, verdict = 0; i < count; i++) {
-        uint32_t index = view.first + i;
+    memset(&dedup->fates[view.place], 0, count * sizeof *dedup->fates);
+    uint64_t any_barred = 0;
+    for (uint32_t i = 0, index = view.first, verdict = 0; i < count; i++, index++) {
         uint64_t rules = 0;
         if (verdict < view.verdict_count && view_index(&view, verdict) == index)
             rules = READ_ONCE(view.verdicts[verdict++].rules);
-        uint64_t barred = except_barred(&view, index, rules, rules & ~view.plan->stateful);
-        any_barred |= barred;
-        struct signature signature = view.signatures[index];
-        dedup->arrivals[view.place + i] =
-            (struct arrival){(uint64_t)signature.digest[1] << 32 | signature.digest[0],
-                             rules & ~barred, .barred = barred};
-        items[i] = (struct deal_item){view_time(&view, index), signature.digest[2], view.number,
-                                      (uint16_t)index};
+        if (plan->excepted) {
+            uint64_t barred = except_barred(&view, index, rules, rules & ~plan->stateful);
+            any_barred |= dedup->barred[slots[i]] = barred;
+            rules &= ~barred;
+        }
+        if (has_expressed(plan))
+            dedup->expressed[slots[i]] = READ_ONCE(view.expressed[index]);
+        const uint32_t *digest = view.signatures[index].digest;
+        dedup->arrivals[slots[i]] = (struct arrival){(uint64_t)digest[1] << 32 | digest[0], rules};
     }
     dedup->has_changes[view.number] = any_barred != 0;
-    deal_give(&dedup->deal, number, items, count);
 }
 
 static bool is_within(const struct sighting *sighting, uint64_t time_ns, uint64_t window_ns)
@@ -173,67 +197,50 @@ static struct sighting *remember(struct dedup_shard *shard, const struct deal_it
     return place;
 }
 
-static bool goes_on(const struct arrival *copy)
-{
-    return copy->rules || copy->has_flow;
-}
-
 /* Leaves the copy what the rules need of it. */
-static void narrow(const struct flow_plan *plan, const struct sighting *first,
-                   const struct sighting *copy, struct arrival *arrival)
+static struct fate narrow(const struct flow_plan *plan, const struct sighting *first,
+                          const struct sighting *copy, struct arrival *arrival)
 {
     uint64_t fresh = copy->met & ~first->met;
     for (uint64_t rules = fresh ? first->met & plan->all : 0; rules;)
         fresh &= ~plan->rules[take_lowest_bit(&rules)].covered;
     uint64_t hearing = copy->heard & ~first->heard;
     uint64_t reading = hearing | (copy->expressed & ~first->expressed);
-    arrival->is_copy = true;
-    arrival->has_name = reading & plan->naming;
-    arrival->has_flow = arrival->has_name || (reading & plan->splitting) ||
-                        ((hearing | fresh) & plan->stateful) || (fresh & plan->excepting_flows);
+    bool has_name = reading & plan->naming;
+    bool has_flow = has_name || (reading & plan->splitting) ||
+                    ((hearing | fresh) & plan->stateful) || (fresh & plan->excepting_flows);
     /* Kernels' own bits only say that they have answers. */
-    arrival->rules =
-        (fresh & plan->all) || arrival->has_flow ? fresh | (copy->met & ~plan->all) : 0;
+    arrival->rules = (fresh & plan->all) || has_flow ? fresh | (copy->met & ~plan->all) : 0;
     /* The flow table takes these away again, once they have kept it from others. */
-    if (arrival->has_flow && plan->stateful)
+    if (has_flow && plan->stateful)
         arrival->rules |= copy->met & plan->excepted;
-}
-
-static size_t place_of(const struct block_view *view, uint32_t index)
-{
-    return view->place + index - view->first;
+    return (struct fate){true, has_flow, has_name, arrival->rules || has_flow};
 }
 
 /* Returns whether nothing is left of it. */
-static bool take_copy(struct dedup *dedup, const struct flow_plan *plan, size_t place,
-                      struct sighting *first, const struct sighting *copy)
+static bool take_copy(struct dedup *dedup, uint16_t slot, struct sighting *first,
+                      const struct sighting *copy)
 {
-    narrow(plan, first, copy, &dedup->arrivals[place]);
-    bool is_left = goes_on(&dedup->arrivals[place]);
-    if (is_left)
-        dedup->earlier[place] =
+    const struct deal_item *item = &dedup->deal.items[slot];
+    const struct block_view *view = &dedup->deal.burst->views[item->view];
+    struct fate fate = dedup->fates[slot] = narrow(view->plan, first, copy, &dedup->arrivals[slot]);
+    if (fate.goes_on)
+        dedup->earlier[view->place + item->index - view->first] =
             (struct earlier){first->met, first->heard,
                              copy->time_ns - MIN(copy->time_ns, first->time_ns), first->ports};
+    if (!dedup->has_changes[item->view])
+        dedup->has_changes[item->view] = true;
     first->met |= copy->met;
     first->heard |= copy->heard;
     first->expressed |= copy->expressed;
     first->ports |= copy->ports;
-    return !is_left;
+    return !fate.goes_on;
 }
 
-static bool has_expressed(const struct block_view *view)
+PREFETCHING void ask_early(struct dedup *dedup, const struct dedup_shard *shard, uint16_t slot)
 {
-    return view->plan->naming | view->plan->splitting;
-}
-
-PREFETCHING void ask_early(struct dedup *dedup, const struct dedup_shard *shard,
-                           const struct deal_item *item)
-{
-    const struct block_view *view = &dedup->deal.burst->views[item->view];
-    __builtin_prefetch(&shard->newest[item->hash & shard->mask], 1);
-    __builtin_prefetch(&dedup->arrivals[place_of(view, item->index)]);
-    if (has_expressed(view))
-        __builtin_prefetch(&view->expressed[item->index]);
+    __builtin_prefetch(&shard->newest[dedup->deal.items[slot].hash & shard->mask], 1);
+    __builtin_prefetch(&dedup->arrivals[slot]);
 }
 
 PREFETCHING void ask_late(const struct dedup_shard *shard, const struct deal_item *item)
@@ -251,47 +258,45 @@ static void run_shard(void *context, unsigned number)
     struct dedup *dedup = context;
     struct dedup_shard *shard = &dedup->shards[number];
     const struct block_view *views = dedup->deal.burst->views;
-    const struct deal_item *end;
-    const struct deal_item *item = deal_take(&dedup->deal, number, &end);
+    const struct deal_item *items = dedup->deal.items;
+    const uint16_t *end;
+    const uint16_t *slot = deal_take(&dedup->deal, number, &end);
     uint64_t duplicates = 0;
-    if (item < end && !dedup->is_exact)
-        expire(shard, item->time_ns, views[item->view].plan->dedup_ns);
-    for (const struct deal_item *ahead = item; ahead < end && ahead < item + 2 * LOOK_AHEAD;
-         ahead++)
-        ask_early(dedup, shard, ahead);
-    for (; item < end; item++) {
-        if (end - item > 2 * LOOK_AHEAD)
-            ask_early(dedup, shard, item + 2 * LOOK_AHEAD);
-        if (end - item > LOOK_AHEAD)
-            ask_late(shard, item + LOOK_AHEAD);
+    if (slot < end && !dedup->is_exact)
+        expire(shard, items[*slot].time_ns, views[items[*slot].view].plan->dedup_ns);
+    for (const uint16_t *ahead = slot; ahead < end && ahead < slot + 2 * LOOK_AHEAD; ahead++)
+        ask_early(dedup, shard, *ahead);
+    for (; slot < end; slot++) {
+        if (end - slot > 2 * LOOK_AHEAD)
+            ask_early(dedup, shard, slot[2 * LOOK_AHEAD]);
+        if (end - slot > LOOK_AHEAD)
+            ask_late(shard, &items[slot[LOOK_AHEAD]]);
+        const struct deal_item *item = &items[*slot];
         const struct block_view *view = &views[item->view];
-        size_t place = place_of(view, item->index);
-        const struct arrival *arrival = &dedup->arrivals[place];
-        struct sighting *first = find(shard, item, arrival->digest, view->plan->dedup_ns);
+        const struct flow_plan *plan = view->plan;
+        struct arrival arrival = dedup->arrivals[*slot];
+        struct sighting *first = find(shard, item, arrival.digest, plan->dedup_ns);
         struct sighting copy;
-        struct sighting *own = first ? &copy : remember(shard, item, view->plan->dedup_ns);
-        own->digest = arrival->digest;
+        struct sighting *own = first ? &copy : remember(shard, item, plan->dedup_ns);
+        own->digest = arrival.digest;
         own->time_ns = item->time_ns;
-        own->met = arrival->rules;
-        own->heard = view->plan->listening[view->port] & ~arrival->barred;
-        own->expressed = has_expressed(view) ? READ_ONCE(view->expressed[item->index]) : 0;
+        own->met = arrival.rules;
+        own->heard = plan->listening[view->port] & ~(plan->excepted ? dedup->barred[*slot] : 0);
+        own->expressed = has_expressed(plan) ? dedup->expressed[*slot] : 0;
         own->ports = 1u << view->port;
-        if (!first)
-            continue;
-        duplicates += take_copy(dedup, view->plan, place, first, &copy);
-        if (!dedup->has_changes[item->view])
-            dedup->has_changes[item->view] = true;
+        if (first)
+            duplicates += take_copy(dedup, *slot, first, &copy);
     }
     counter_add(&shard->counts[DEDUP_DUPLICATES], duplicates);
 }
 
-static void hide_copy(const struct block_view *view, uint32_t index, const struct arrival *arrival)
+static void hide_copy(const struct block_view *view, uint32_t index, struct fate fate)
 {
-    if (view->flow_hashes && !arrival->has_flow)
+    if (view->flow_hashes && !fate.has_flow)
         view->flow_hashes[index] = 0;
-    if (view->plan->naming && !arrival->has_name)
+    if (view->plan->naming && !fate.has_name)
         view->name_hashes[index] = 0;
-    if (!goes_on(arrival))
+    if (!fate.goes_on)
         view->signatures[index].balance_hash = 0;
 }
 
@@ -301,20 +306,24 @@ static void revise_view(void *context, unsigned number)
     struct block_view *view = dedup->deal.burst->taken[number];
     if (!dedup->has_changes[view->number])
         return;
-    const struct arrival *arrivals = dedup->arrivals + view->place;
+    const uint16_t *slots = dedup->slots + view->place;
     struct verdict *verdicts = dedup->verdicts + view->place;
     struct earlier *earlier = dedup->earlier + view->place;
+    uint32_t packet_count = view->end - view->first;
     uint32_t count = 0;
     bool has_copies = false;
-    for (uint32_t i = 0; i < view->end - view->first; i++) {
-        verdicts[count] = (struct verdict){arrivals[i].rules, view->first + i, 0};
-        count += arrivals[i].rules != 0;
-        has_copies |= arrivals[i].is_copy && goes_on(&arrivals[i]);
-        if (arrivals[i].is_copy)
-            hide_copy(view, view->first + i, &arrivals[i]);
+    prefetch_bytes_far(&dedup->arrivals[view->place], packet_count * sizeof *dedup->arrivals);
+    for (uint32_t i = 0; i < packet_count; i++) {
+        uint64_t rules = dedup->arrivals[slots[i]].rules;
+        struct fate fate = dedup->fates[slots[i]];
+        verdicts[count] = (struct verdict){rules, view->first + i, 0};
+        count += rules != 0;
+        has_copies |= fate.goes_on;
+        if (fate.is_copy)
+            hide_copy(view, view->first + i, fate);
     }
-    for (uint32_t i = 0; has_copies && i < view->end - view->first; i++)
-        if (!arrivals[i].is_copy || !goes_on(&arrivals[i]))
+    for (uint32_t i = 0; has_copies && i < packet_count; i++)
+        if (!dedup->fates[slots[i]].goes_on)
             earlier[i] = (struct earlier){0};
     view->verdicts = verdicts;
     view->verdict_count = count;

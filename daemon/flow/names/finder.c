@@ -12,9 +12,8 @@
 
 #define THREAD_POOL_PACKETS_LEAST 4096
 #define THREAD_POOL_ITEMS_LEAST 32
-/* Memory is asked for in two steps, each this many packets ahead of the next. */
-#define LOOK_AHEAD ((ptrdiff_t)4)
-#define HEADER_BYTES 128
+/* Memory is asked for in three steps, each this many packets ahead of the next. */
+#define LOOK_AHEAD ((ptrdiff_t)6)
 #define HELLO_BYTES 1536
 #define ITEMS_BETWEEN_CLOCKS 8
 /* Reading the gauge takes cache lines from the receive threads. */
@@ -97,9 +96,15 @@ static bool is_wanted(const struct block_view *view)
     return view->plan->naming & view->plan->listening[view->port];
 }
 
-static struct deal_item item_of(const struct block_view *view, uint32_t index, uint32_t hash)
+struct noted {
+    uint32_t hash;
+    uint32_t index;
+};
+
+static struct deal_item item_of(const struct block_view *view, struct noted packet)
 {
-    return (struct deal_item){view_time(view, index), hash, view->number, (uint16_t)index};
+    return (struct deal_item){view_time(view, packet.index), packet.hash, view->number,
+                              (uint16_t)packet.index};
 }
 
 static uint32_t place_of(const struct name_finder *finder, const struct deal_item *item)
@@ -109,22 +114,29 @@ static uint32_t place_of(const struct name_finder *finder, const struct deal_ite
 }
 
 /* Picks the fragments, and expects the senders that begin, which may have later packets in any of
- * the burst's views. */
+ * the burst's views. Which packets matter is a toss-up, so listing them takes no branch. */
 static void survey(void *context, unsigned number)
 {
     struct name_finder *finder = context;
     const struct block_view view = *finder->burst->taken[number];
-    struct deal_item picked[BLOCK_PACKETS];
-    uint32_t count = 0;
+    struct noted noted[BLOCK_PACKETS];
+    uint32_t noted_count = 0;
     for (uint32_t index = is_wanted(&view) ? view.first : view.end; index < view.end; index++) {
         uint32_t hash = READ_ONCE(view.name_hashes[index]);
-        if (hash & NAME_HASH_OPENS)
-            sender_expect(&finder->index, hash);
-        struct fragment_label *label = &finder->labels[view.place + index - view.first];
-        if ((hash & NAME_HASH_FRAGMENT) && (*label = defrag_label(&view, index, hash)).datagram)
-            picked[count++] = item_of(&view, index, hash);
+        noted[noted_count] = (struct noted){hash, index};
+        noted_count += (hash & (NAME_HASH_OPENS | NAME_HASH_FRAGMENT)) != 0;
     }
-    deal_give(&finder->deal, number, picked, count);
+    struct deal_item picked[BLOCK_PACKETS];
+    uint32_t count = 0;
+    for (const struct noted *each = noted; each < noted + noted_count; each++) {
+        if (each->hash & NAME_HASH_OPENS)
+            sender_expect(&finder->index, each->hash);
+        struct fragment_label *label = &finder->labels[view.place + each->index - view.first];
+        if ((each->hash & NAME_HASH_FRAGMENT) &&
+            (*label = defrag_label(&view, each->index, each->hash)).datagram)
+            picked[count++] = item_of(&view, *each);
+    }
+    deal_give(&finder->deal, number, picked, count, NULL);
 }
 
 /* An item keeps NAME_HASH_FRAGMENT only if it has completed a packet. */
@@ -133,34 +145,44 @@ static void pick_packets(void *context, unsigned number)
     struct name_finder *finder = context;
     const struct block_view view = *finder->burst->taken[number];
     struct joined_packet *const *joined = finder->joined + view.place;
-    struct deal_item picked[BLOCK_PACKETS];
+    struct noted noted[BLOCK_PACKETS];
     uint32_t count = 0;
     for (uint32_t index = is_wanted(&view) ? view.first : view.end; index < view.end; index++) {
         uint32_t hash = READ_ONCE(view.name_hashes[index]);
-        if ((hash & NAME_HASH_FRAGMENT) && joined[index - view.first])
-            picked[count++] = item_of(&view, index, joined[index - view.first]->hash);
-        /* Which packets have a hash is a toss-up, so that takes no branch. */
-        else if (sender_may_be_open(&finder->index, hash) & hash)
-            picked[count++] = item_of(&view, index, hash & ~NAME_HASH_FRAGMENT);
+        if ((hash & NAME_HASH_FRAGMENT) && joined[index - view.first]) {
+            noted[count++] = (struct noted){joined[index - view.first]->hash, index};
+        } else {
+            noted[count] = (struct noted){hash & ~NAME_HASH_FRAGMENT, index};
+            count += sender_may_be_open(&finder->index, hash) & hash;
+        }
     }
-    deal_give(&finder->deal, number, picked, count);
+    struct deal_item picked[BLOCK_PACKETS];
+    for (uint32_t i = 0; i < count; i++)
+        picked[i] = item_of(&view, noted[i]);
+    deal_give(&finder->deal, number, picked, count, NULL);
 }
 
-PREFETCHING void ask_early(struct name_finder *finder, const struct deal_item *item)
+/* Most packets that are picked belong to a sender that has finished by their turn. */
+static bool may_be_due(struct name_finder *finder, const struct deal_item *item)
 {
-    const struct block_view *view = &finder->burst->views[item->view];
-    __builtin_prefetch(sender_chain(&finder->index, item->hash));
-    __builtin_prefetch(&view->infos[item->index]);
-    __builtin_prefetch(&view->times[item->index]);
+    return (item->hash & NAME_HASH_OPENS) || *sender_chain(&finder->index, item->hash);
 }
 
-PREFETCHING void ask_late(struct name_finder *finder, const struct deal_item *item)
+PREFETCHING void look_ahead(struct name_finder *finder, const uint16_t *slot, const uint16_t *end)
 {
-    const struct block_view *view = &finder->burst->views[item->view];
-    struct gpucap_info info = view->infos[item->index];
-    __builtin_prefetch(*sender_chain(&finder->index, item->hash));
-    prefetch_bytes_far(view->block + info.offset,
-                       MIN(info.size, item->hash & NAME_HASH_OPENS ? HELLO_BYTES : HEADER_BYTES));
+    const struct deal_item *items = finder->deal.items;
+    const struct block_view *views = finder->burst->views;
+    const struct deal_item *item;
+    if (end - slot > 3 * LOOK_AHEAD)
+        __builtin_prefetch(sender_chain(&finder->index, items[slot[3 * LOOK_AHEAD]].hash));
+    if (end - slot > 2 * LOOK_AHEAD && may_be_due(finder, item = &items[slot[2 * LOOK_AHEAD]])) {
+        __builtin_prefetch(*sender_chain(&finder->index, item->hash));
+        __builtin_prefetch(&views[item->view].infos[item->index]);
+    }
+    if (end - slot > LOOK_AHEAD && may_be_due(finder, item = &items[slot[LOOK_AHEAD]])) {
+        struct gpucap_info info = views[item->view].infos[item->index];
+        prefetch_bytes_far(views[item->view].block + info.offset, MIN(info.size, HELLO_BYTES));
+    }
 }
 
 static void read_item(struct name_finder *finder, struct senders *senders,
@@ -170,7 +192,7 @@ static void read_item(struct name_finder *finder, struct senders *senders,
     struct find *finds = NULL;
     uint32_t place = place_of(finder, item);
     uint64_t rules =
-        name_packet_read(senders, view, item->index, item->hash,
+        name_packet_read(senders, view, item,
                          item->hash & NAME_HASH_FRAGMENT ? finder->joined[place] : NULL, &finds);
     if (!finds)
         return;
@@ -207,10 +229,11 @@ static void count_item(const struct name_finder *finder, struct time_share *shar
 static void join_fragments(struct name_finder *finder, uint64_t length_ns)
 {
     const struct burst *burst = finder->burst;
-    const struct deal_item *end;
-    const struct deal_item *item = deal_take(&finder->deal, 0, &end);
+    const uint16_t *end;
+    const uint16_t *slot = deal_take(&finder->deal, 0, &end);
     struct time_share share = begin_share(finder, length_ns);
-    for (; item < end && !share.is_spent; item++) {
+    for (; slot < end && !share.is_spent; slot++) {
+        const struct deal_item *item = &finder->deal.items[*slot];
         uint32_t place = place_of(finder, item);
         struct fragment_label label = finder->labels[place];
         /* Which senders may be open depends on where the burst ends. */
@@ -223,21 +246,20 @@ static void join_fragments(struct name_finder *finder, uint64_t length_ns)
             sender_expect(&finder->index, joined->hash);
         count_item(finder, &share);
     }
-    counter_add(&finder->defrag.counts[NAMES_SKIPPED], (uint64_t)(end - item));
+    counter_add(&finder->defrag.counts[NAMES_SKIPPED], (uint64_t)(end - slot));
 }
 
 static void run_shard(void *context, unsigned number)
 {
     struct name_finder *finder = context;
     struct senders *senders = &finder->shards[number];
-    const struct deal_item *end;
-    const struct deal_item *item = deal_take(&finder->deal, number, &end);
+    const uint16_t *end;
+    const uint16_t *slot = deal_take(&finder->deal, number, &end);
     struct time_share share = begin_share(finder, finder->shard_time_ns);
-    for (; item < end; item++) {
-        if (end - item > 2 * LOOK_AHEAD)
-            ask_early(finder, item + 2 * LOOK_AHEAD);
-        if (end - item > LOOK_AHEAD && !share.is_spent)
-            ask_late(finder, item + LOOK_AHEAD);
+    for (; slot < end; slot++) {
+        const struct deal_item *item = &finder->deal.items[*slot];
+        if (!share.is_spent)
+            look_ahead(finder, slot, end);
         bool opens = item->hash & NAME_HASH_OPENS;
         bool is_due = opens || senders_find(senders, item->hash, NULL);
         if (is_due && share.is_spent) {

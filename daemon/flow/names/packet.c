@@ -106,9 +106,12 @@ static uint64_t read_joined_dns(const struct joined_packet *joined, const struct
     return meet(view, index, joined, view->plan->naming, finds);
 }
 
-uint64_t name_packet_read(struct senders *senders, const struct block_view *view, uint32_t index,
-                          uint32_t hash, const struct joined_packet *joined, struct find **finds)
+uint64_t name_packet_read(struct senders *senders, const struct block_view *view,
+                          const struct deal_item *item, const struct joined_packet *joined,
+                          struct find **finds)
 {
+    uint32_t index = item->index;
+    uint32_t hash = item->hash;
     struct packet packet = view_packet(view, index);
     struct gpucap_layers layers;
     struct flow_key key;
@@ -132,8 +135,7 @@ uint64_t name_packet_read(struct senders *senders, const struct block_view *view
         return 0;
 
     bool is_tcp = layers.protocol == 6;
-    uint64_t now_ns = view_time(view, index);
-
+    uint64_t now_ns = item->time_ns;
     struct segment segment =
         is_tcp ? segment_of(packet.data, &layers, is_cut) : datagram_of(packet.data, &layers);
     if (is_tcp && joined)

@@ -62,10 +62,13 @@ void senders_refresh(struct senders *senders, uint32_t hash)
 {
     uint32_t bit = open_filter_bit(hash);
     _Atomic uint64_t *word = &senders->index->open[bit / 64];
-    uint64_t bits = atomic_load_explicit(word, memory_order_relaxed) & ~(UINT64_C(1) << bit % 64);
+    uint64_t before = atomic_load_explicit(word, memory_order_relaxed);
+    uint64_t bits = before & ~(UINT64_C(1) << bit % 64);
     for (const struct sender *each = *sender_chain(senders->index, hash); each; each = each->next)
         bits |= (uint64_t)(each->is_tcp && open_filter_bit(each->hash) == bit) << bit % 64;
-    atomic_store_explicit(word, bits, memory_order_relaxed);
+    /* Every core reads that line. */
+    if (bits != before)
+        atomic_store_explicit(word, bits, memory_order_relaxed);
 }
 
 void senders_remove(struct senders *senders, struct sender *sender)
