@@ -1,7 +1,7 @@
 #include "flow/names/fingerprints.h"
 
 #include <ctype.h>
-#include <nettle/base16.h>
+#include <endian.h>
 #include <nettle/md5.h>
 #include <nettle/sha1.h>
 #include <nettle/sha2.h>
@@ -14,7 +14,7 @@
 #define VALUES_MOST 32768 /* that fit in a field */
 #define FEW_VALUES 64
 /* Text is hashed in pieces. Past the first size, there is still room for a value and the commas. */
-#define TEXT_FULL_BYTES 128
+#define TEXT_FULL_BYTES 512
 #define TEXT_BYTES (TEXT_FULL_BYTES + 16)
 
 static const char digits[] = "0123456789abcdef";
@@ -106,18 +106,38 @@ static uint32_t read_values(struct vector vector, uint32_t width, uint16_t value
     return count;
 }
 
+/* Writes 8 bytes, and takes no branch: a hello's numbers are of all sizes. */
 static char *put_decimal(char *to, uint32_t value)
 {
-    char *end = to + 1 + (value > 9) + (value > 99) + (value > 999) + (value > 9999);
-    for (char *at = end; at > to; value /= 10)
-        *--at = (char)('0' + value % 10);
-    return end;
+    uint64_t pairs =
+        value / 10000 | (uint64_t)(value / 100 % 100) << 16 | (uint64_t)(value % 100) << 32;
+    uint64_t tens = pairs * 103 >> 10 & 0x000f000f000f;
+    uint64_t text = tens | (pairs - 10 * tens) << 8;
+    unsigned zeros = (unsigned)__builtin_ctzll(text | UINT64_C(1) << 40) / 8;
+    text = htole64((text | 0x303030303030) >> 8 * zeros);
+    memcpy(to, &text, sizeof text);
+    return to + 6 - zeros;
+}
+
+/* Writes two digits. */
+static char *put_hexadecimal(char *to, uint8_t byte)
+{
+    to[0] = digits[byte >> 4];
+    to[1] = digits[byte & 15];
+    return to + 2;
+}
+
+static char *put_digest(char *to, const uint8_t *digest, size_t size)
+{
+    for (size_t i = 0; i < size; i++)
+        to = put_hexadecimal(to, digest[i]);
+    return to;
 }
 
 static struct fingerprint spell(unsigned kind, const uint8_t *digest, size_t size)
 {
     struct fingerprint fingerprint = {1 + 2 * (uint32_t)size, {(uint8_t)kind}};
-    base16_encode_update((char *)fingerprint.key + 1, size, digest);
+    put_digest((char *)fingerprint.key + 1, digest, size);
     return fingerprint;
 }
 
@@ -176,8 +196,7 @@ static void add_hexadecimal(struct sha256_ctx *sha256, char before, const uint16
     for (uint32_t i = 0; i < count; i++, before = ',') {
         *to = before;
         to += !!before;
-        for (int shift = 12; shift >= 0; shift -= 4)
-            *to++ = digits[values[i] >> shift & 15];
+        to = put_hexadecimal(put_hexadecimal(to, (uint8_t)(values[i] >> 8)), (uint8_t)values[i]);
         if (to >= text + TEXT_FULL_BYTES || i + 1 == count) {
             sha256_update(sha256, (size_t)(to - text), (uint8_t *)text);
             to = text;
@@ -198,8 +217,7 @@ static char *put_hash(char *to, uint16_t values[VALUES_MOST], uint32_t count,
     if (count)
         sha256_digest(&sha256, sizeof digest, digest);
     *to++ = '_';
-    base16_encode_update(to, sizeof digest, digest);
-    return to + 2 * sizeof digest;
+    return put_digest(to, digest, sizeof digest);
 }
 
 static const char *version_name(const struct client_hello *hello, uint16_t values[VALUES_MOST])

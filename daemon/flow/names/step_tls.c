@@ -8,27 +8,36 @@
 
 /* The start of a message, from as many records as it spans. */
 struct message {
+    const uint8_t *bytes; /* in `joined` only if it spans several */
     uint32_t size;
     bool may_grow;
-    uint8_t bytes[READER_PENDING_MOST_BYTES];
+    uint8_t joined[READER_PENDING_MOST_BYTES];
 };
+
+static bool is_whole(const struct message *message)
+{
+    return message->size >= TLS_MESSAGE_HEADER_BYTES &&
+           message->size >= TLS_MESSAGE_HEADER_BYTES + read_24(message->bytes + 1);
+}
 
 /* The text starts with the last `length` bytes of a record. */
 static void join_records(const uint8_t *text, uint32_t size, uint32_t length,
                          struct message *message)
 {
-    size = MIN(size, sizeof message->bytes);
-    message->size = 0;
+    size = MIN(size, sizeof message->joined);
+    message->bytes = text;
+    message->size = MIN(length, size);
     message->may_grow = true;
-    for (uint32_t at = 0; at < size; at += TLS_RECORD_HEADER_BYTES) {
-        memcpy(message->bytes + message->size, text + at, MIN(length, size - at));
-        message->size += MIN(length, size - at);
-        if ((at += length) + TLS_RECORD_HEADER_BYTES > size ||
-            (message->size >= TLS_MESSAGE_HEADER_BYTES &&
-             message->size >= TLS_MESSAGE_HEADER_BYTES + read_24(message->bytes + 1)) ||
-            !(message->may_grow = tls_may_start(text + at, size - at, TLS_HANDSHAKE)))
-            break;
+    for (uint32_t at = length;
+         at + TLS_RECORD_HEADER_BYTES <= size && !is_whole(message) &&
+         (message->may_grow = tls_may_start(text + at, size - at, TLS_HANDSHAKE));
+         at += length) {
+        if (message->bytes == text)
+            message->bytes = memcpy(message->joined, text, message->size);
         length = gpucap_read_16(text + at + 3);
+        at += TLS_RECORD_HEADER_BYTES;
+        memcpy(message->joined + message->size, text + at, MIN(length, size - at));
+        message->size += MIN(length, size - at);
     }
 }
 
@@ -78,7 +87,7 @@ static bool read_message(struct reading *reading, const uint8_t *text, uint32_t 
         return step_to(reading, message.may_grow ? READER_TLS : READER_FINISHED, 0);
     uint32_t length = read_24(message.bytes + 1);
     /* What follows a ChangeCipherSpec may be encrypted, and start as anything. */
-    if (length > sizeof message.bytes && (reader->flags & TLS_HAS_CHANGED))
+    if (length > sizeof message.joined && (reader->flags & TLS_HAS_CHANGED))
         return step_to(reading, READER_FINISHED, 0);
     if (text[0] != TLS_SERVER_HELLO &&
         !(text[0] == TLS_CLIENT_HELLO ? read_hello : read_certificates)(
