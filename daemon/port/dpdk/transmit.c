@@ -145,6 +145,13 @@ static bool take_buffers(struct rte_mempool *pool, void *frames[], size_t count)
     return taken >= count;
 }
 
+/* The lines that only long frames use have left the cache since their last use. */
+PREFETCHING void ask_for_buffer(const struct rte_mbuf *mbuf, uint32_t frame_size)
+{
+    prefetch_bytes_to_write(mbuf, sizeof *mbuf);
+    prefetch_bytes_far((const uint8_t *)(mbuf + 1) + RTE_PKTMBUF_HEADROOM, frame_size);
+}
+
 /* Frames that fit one buffer and need no padding. The others are left to the commit. */
 static void stage(struct sink *sink, struct sink_batch *batch)
 {
@@ -169,10 +176,8 @@ static void stage(struct sink *sink, struct sink_batch *batch)
             batch->frames[i] = NULL;
             continue;
         }
-        const uint8_t *ahead = batch->frames[MIN(next - batch->frames + LOOK_AHEAD, count - 1)];
-        __builtin_prefetch(ahead, 1);
-        __builtin_prefetch(ahead + CACHE_LINE, 1);
-        __builtin_prefetch(ahead + sizeof(struct rte_mbuf) + RTE_PKTMBUF_HEADROOM, 1);
+        ask_for_buffer(batch->frames[MIN(next - batch->frames + LOOK_AHEAD, count - 1)],
+                       MIN(packets[MIN(i + LOOK_AHEAD, count - 1)].size, largest));
         struct rte_mbuf *frame = batch->frames[i] = *next++;
         look_ahead_pass(&sources, packets[i].size);
         rte_pktmbuf_reset(frame);
