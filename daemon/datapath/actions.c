@@ -59,9 +59,7 @@ static void add_by_flow(struct slice_work *work, const struct block_view *view,
                         const uint32_t hashes[], uint32_t count, uint32_t sinks)
 {
     uint64_t chosen[SINK_BATCH_PACKETS];
-    for (uint32_t i = 0; i < count; i++)
-        chosen[i] =
-            policy_choose_members(view->policy, sinks, hashes[i]) | work->context->tail_sinks;
+    policy_choose_each(view->policy, sinks | work->context->tail_sinks, hashes, count, chosen);
     fanout_add_each(&work->fanout, count, chosen, view->queue);
 }
 

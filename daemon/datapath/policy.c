@@ -1,5 +1,19 @@
 #include "datapath/policy.h"
 
+void policy_choose_each(const struct policy *policy, uint64_t sinks,
+                        const uint32_t balance_hashes[], uint32_t count, uint64_t chosen[])
+{
+    for (uint32_t i = 0; i < count; i++)
+        chosen[i] = sinks & ~(uint64_t)policy->group_sinks;
+    for (uint64_t groups = sinks & policy->group_sinks; groups;) {
+        struct sink_group takers;
+        group_find_takers(&policy->groups[policy_flip_group(take_lowest_bit(&groups))],
+                          policy->sinks, &takers);
+        for (uint32_t i = 0; i < count; i++)
+            chosen[i] |= UINT64_C(1) << group_choose(&takers, balance_hashes[i]);
+    }
+}
+
 uint32_t policy_all_members(const struct policy *policy, uint32_t sinks)
 {
     for (uint64_t groups = sinks & policy->group_sinks; groups;) {

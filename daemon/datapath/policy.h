@@ -55,14 +55,18 @@ static inline unsigned policy_flip_group(unsigned number)
     return MAX_SINKS - 1 - number;
 }
 
-/* Puts in each group's place the member that gets the flow. */
+/* Puts in each group's place the member that gets the flow, for each of several flows. */
+void policy_choose_each(const struct policy *policy, uint64_t sinks,
+                        const uint32_t balance_hashes[], uint32_t count, uint64_t chosen[]);
+
+/* For one. */
 static inline uint32_t policy_choose_members(const struct policy *policy, uint32_t sinks,
                                              uint32_t balance_hash)
 {
-    for (uint64_t groups = sinks & policy->group_sinks; groups;)
-        sinks |= 1u << group_choose(&policy->groups[policy_flip_group(take_lowest_bit(&groups))],
-                                    policy->sinks, balance_hash);
-    return sinks & ~policy->group_sinks;
+    uint64_t chosen = sinks;
+    if (sinks & policy->group_sinks)
+        policy_choose_each(policy, sinks, &balance_hash, 1, &chosen);
+    return (uint32_t)chosen;
 }
 
 /* Puts all its members there. */

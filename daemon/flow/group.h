@@ -16,18 +16,19 @@ struct sink_group {
 
 void group_add(struct sink_group *group, const char *name, unsigned sink);
 
-/* Returns a sink's number. While all are down, each loses its usual share. */
-static inline unsigned group_choose(const struct sink_group *group, struct sink *const sinks[],
-                                    uint32_t balance_hash)
+/* Gives the members that are up just now. While none is, each loses its usual share. */
+void group_find_takers(const struct sink_group *group, struct sink *const sinks[],
+                       struct sink_group *takers);
+
+/* Returns a sink's number. */
+static inline unsigned group_choose(const struct sink_group *takers, uint32_t balance_hash)
 {
     uint64_t best = 0;
-    for (const struct group_member *member = group->members;
-         member < group->members + group->member_count; member++) {
-        uint64_t is_up = !atomic_load_explicit(&sinks[member->sink]->is_down, memory_order_relaxed);
+    for (const struct group_member *member = takers->members;
+         member < takers->members + takers->member_count; member++) {
         /* Both are well mixed already. */
         uint64_t score = member->name_hash * (balance_hash | bits_below(FLOW_HASH_FLAG_BITS));
-        score = is_up << 63 | score >> 9 << 8 | member->sink;
-        best = MAX(best, score);
+        best = MAX(best, (score & ~(uint64_t)UINT8_MAX) | member->sink);
     }
     return (uint8_t)best;
 }
