@@ -9,6 +9,9 @@
 #define FILL_GROWTH 0.125
 #define FILL_MOST 0.9
 #define BEHIND_FILL 0.25
+#define CAUGHT_UP_FILL 0.125
+#define PAUSE_FILL_GROWTH 0.0625
+#define PAUSE_FILL_MOST 0.5
 #define OVERLOADED_FILL 0.92 /* more than waiting can cause */
 #define HELPED_FILL_MOST 0.75
 #define HELPED_STALL_NS MS
@@ -38,6 +41,21 @@ static double fullest(const struct backpressure *backpressure)
 bool backpressure_is_behind(const struct backpressure *backpressure)
 {
     return fullest(backpressure) > BEHIND_FILL;
+}
+
+bool backpressure_is_losing_ground(struct backpressure *backpressure)
+{
+    double fill = fullest(backpressure);
+    double allowed = backpressure->fill_allowed;
+    if (fill < CAUGHT_UP_FILL)
+        allowed = 0;
+    else if (fill > BEHIND_FILL && allowed == 0)
+        allowed = MIN(fill + PAUSE_FILL_GROWTH, PAUSE_FILL_MOST);
+    if (fill > BEHIND_FILL && fill > allowed)
+        allowed = BEHIND_FILL;
+    if (allowed != backpressure->fill_allowed)
+        backpressure->fill_allowed = allowed;
+    return fill > MAX(allowed, BEHIND_FILL);
 }
 
 bool backpressure_is_overloaded(const struct backpressure *backpressure)

@@ -23,6 +23,8 @@ struct backpressure {
     uint64_t end_ns;
     double fill_most; /* of any rx ring */
 
+    _Atomic double fill_allowed; /* since it fell behind; or 0 */
+
     /* The main thread's. */
     atomic_bool draining; /* the run is ending, and has no more time to recover from a fault */
     atomic_bool given_up; /* wait for nothing any more */
@@ -39,7 +41,11 @@ bool backpressure_wait(const struct backpressure *backpressure, struct sink *sin
 /* Datapath thread. Whether packets are piling up in an rx ring. */
 bool backpressure_is_behind(const struct backpressure *backpressure);
 
-/* Likewise, whether one is so full that packets are being dropped, or are about to be. */
+/* Any thread. Likewise, but a pile that a pause has left does not count, unless it is large or it
+ * goes on growing. */
+bool backpressure_is_losing_ground(struct backpressure *backpressure);
+
+/* Datapath thread. Whether one is so full that packets are being dropped, or are about to be. */
 bool backpressure_is_overloaded(const struct backpressure *backpressure);
 
 static inline enum loss backpressure_loss(const struct backpressure *backpressure)

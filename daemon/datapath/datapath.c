@@ -80,9 +80,9 @@ static void find_tail_clients(struct datapath *datapath)
                                     : PACKET_FILTER_STEPS;
 }
 
-static bool is_behind(const void *backpressure)
+static bool is_behind(void *backpressure)
 {
-    return backpressure_is_behind(backpressure);
+    return backpressure_is_losing_ground(backpressure);
 }
 
 enum progress datapath_step(struct datapath *datapath, uint64_t now_ns)

@@ -93,9 +93,10 @@ def test_a_hello_spans_a_reload_and_a_new_worker(service, memif, backend, domain
 
 
 @pytest.mark.races
-@pytest.mark.parametrize("buffer, skips", [("256M", False), ("32M", True)])
+@pytest.mark.parametrize("buffer, skips", [("256M", False), ("56M", False), ("32M", True)])
 def test_a_flood_of_initials_costs_other_rules_nothing(service, memif, domains, buffer, skips):
-    """The worker is held up, so that the datapath and its helpers get a backlog to work off."""
+    """The worker is held up, so that the datapath and its helpers get a backlog to work off.
+    It fills a twelfth of the buffer, over a third, or two thirds."""
     unfinished = initial(crypto(message(NAME, 1700), 0, 1000))
     traffic = []
     for number in range(2000):

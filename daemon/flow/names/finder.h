@@ -14,8 +14,8 @@ struct name_finder;
 /* Live, reading must not be why other rules lose packets. While this says that the datapath is
  * behind, the finder keeps to a share of the time, and skips the packets that are left. */
 struct lag_gauge {
-    bool (*is_behind)(const void *context); /* any thread */
-    const void *context;
+    bool (*is_behind)(void *context); /* any thread */
+    void *context;
 };
 
 /* With `exact`, which is for files, it skips nothing, and even what it forgets depends on nothing
