@@ -13,6 +13,7 @@
 #define SIGHTINGS_MOST (1u << 23)
 #define THREAD_POOL_PACKETS_LEAST 2048
 #define EXPIRY_STEP 256
+#define SURVEY_AHEAD 128
 /* Memory is asked for in two steps, each this many packets ahead of the next. */
 #define LOOK_AHEAD ((ptrdiff_t)12)
 
@@ -125,10 +126,13 @@ static void survey(void *context, unsigned number)
     struct deal_item items[BLOCK_PACKETS];
     uint16_t *slots = dedup->slots + view.place;
     uint32_t count = plan->dedup_ns ? view.end - view.first : 0;
-    prefetch_bytes_far(view.verdicts, view.verdict_count * sizeof *view.verdicts);
-    for (uint32_t i = 0, index = view.first; i < count; i++, index++)
+    for (uint32_t i = 0, index = view.first; i < count; i++, index++) {
+        __builtin_prefetch(&view.signatures[index] + SURVEY_AHEAD, 0, 2);
+        __builtin_prefetch(&view.times[index] + SURVEY_AHEAD, 0, 2);
+        __builtin_prefetch(&view.verdicts[MIN(i, view.verdict_count)], 0, 2);
         items[i] = (struct deal_item){view_time(&view, index), view.signatures[index].digest[2],
                                       view.number, (uint16_t)index};
+    }
     deal_give(&dedup->deal, number, items, count, slots);
 
     prefetch_bytes_to_write(&dedup->arrivals[view.place], count * sizeof *dedup->arrivals);

@@ -121,6 +121,11 @@ static void survey(void *context, unsigned number)
     const struct block_view view = *finder->burst->taken[number];
     struct noted noted[BLOCK_PACKETS];
     uint32_t noted_count = 0;
+    if (is_wanted(&view)) {
+        prefetch_bytes_far(view.name_hashes + view.first,
+                           (view.end - view.first) * sizeof(uint32_t));
+        prefetch_bytes_far(view.times + view.first, (view.end - view.first) * sizeof *view.times);
+    }
     for (uint32_t index = is_wanted(&view) ? view.first : view.end; index < view.end; index++) {
         uint32_t hash = READ_ONCE(view.name_hashes[index]);
         noted[noted_count] = (struct noted){hash, index};
