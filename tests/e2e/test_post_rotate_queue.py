@@ -6,13 +6,12 @@ import signal
 import pytest
 
 from support import packets, pcap, processes, recordings
-from support.recordings import everything, files, script
+from support.recordings import everything, files, index_of, script
 
 FRAMES = packets.series(100, size=1000)
-# It holds the first files until the test lets them go, or is over.
-HELD = """echo $$ >>pids; [ -e go ] || echo part >"$1.gz"
-for _ in $(seq 600); do [ -e go ] && break; sleep 0.05; done
-"""
+# These hold the first files until the test lets them go, or is over.
+WAIT = "for _ in $(seq 600); do [ -e go ] && break; sleep 0.05; done\n"
+HELD = 'echo $$ >>pids; [ -e go ] || echo part >"$1.gz"\n' + WAIT
 
 
 def lines(path):
@@ -62,6 +61,23 @@ def test_file_stays_queued_when_a_shutdown_ends_its_command_first(service, memif
     assert "failed" not in service.read(capture([]), **settings).stderr
     assert {path.suffix for path in files(tmp_path)} == {".gz"}
     pcap.assert_same(recordings.frames(files(tmp_path)), FRAMES)
+
+
+def test_index_outlasts_its_file_while_the_command_runs(service, memif, tmp_path, go):
+    script(tmp_path / "after", 'gzip "$1"; echo $$ >>pids\n' + WAIT)
+    keys = dict(post_rotate=["./after"])
+    service.start(memif, **everything("all.pcap", **keys)).deliver(memif, FRAMES)
+    service.ctl("rotate")
+    service.wait_for(lambda: lines(tmp_path / "pids"), "the command")
+    (packed,) = files(tmp_path, "*.gz")
+    # A new writer starts by deleting the indexes that have no file.
+    orphan = index_of(tmp_path / "all.pcap.20200101T000000Z")
+    orphan.touch()
+    service.reload(**everything("all.pcap", rotate_size="1G", **keys))
+    service.wait_for(lambda: not orphan.exists(), "the deletion")
+    go()
+    service.stop()
+    assert index_of(packed).exists()
 
 
 def test_command_that_outlives_the_daemon_is_not_run_twice(service, memif, capture, tmp_path, go):

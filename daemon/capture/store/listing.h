@@ -58,5 +58,5 @@ char *listing_original(const struct listed *file);
 int listing_remove(const struct capture_settings *capture, const struct listed *file,
                    struct error *error);
 
-/* Removes the indexes whose files are gone. */
+/* Removes the indexes whose files are gone, but not one that a running command is to hand on. */
 void listing_remove_orphans(const struct capture_settings *capture);
