@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from support import links, packets, pcap, recordings
+from support import links, packets, pcap, preload, recordings
 from support.recordings import files, index_of
 from support.s3 import PLACE, assert_uploaded, counts, record, uploading, wait_until_uploaded
 
@@ -202,6 +202,17 @@ def test_each_start_warns_of_files_whose_capture_is_gone(service, store, capture
         assert '3 files of capture "all" have not been uploaded' in run.stderr
     move(service, store, capture)
     assert stored_frames(store) == frames
+
+
+def test_a_dead_disk_at_an_abandoned_path_holds_up_no_start_or_reload(service, memif, store,
+                                                                      capture):
+    leave_files(service, store, capture)
+    service.use(memif)
+    service.write(**local("new.pcap"))
+    service.launch(prefix=[*memif.prefix, *preload.prefix(service.folder, "dead_folder")]
+                   ).wait_for_message("listening")
+    service.reload(**local("newer.pcap"))
+    assert service.stop().stderr.count("one of those folders may not answer") == 2
 
 
 def test_files_that_wait_are_uploaded_after_the_settings_file_moves_too(service, store, capture):

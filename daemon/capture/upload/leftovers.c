@@ -7,7 +7,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/log.h"
+#include "base/thread.h"
 #include "capture/index/index.h"
 #include "capture/store/housekeeping.h"
 #include "capture/store/ownership.h"
@@ -15,6 +17,8 @@
 #include "capture/store/repair.h"
 #include "capture/upload/path_record.h"
 #include "config/pattern.h"
+
+#define SWEEP_PATIENCE_NS (2 * SECOND)
 
 /* An earlier path, and the files there. */
 struct earlier {
@@ -241,27 +245,36 @@ void leftovers_warn(const char *capture_name, size_t count, const char *example)
                 count, capture_name, example);
 }
 
-static bool has_heir(const struct settings *settings, const struct earlier *earlier)
+/* A copy of what the look for abandoned files needs, since a dead disk may keep it for ever. */
+struct sweep {
+    char *settings_path;
+    unsigned capture_count;
+    struct capture_settings captures[];
+};
+
+static atomic_bool is_sweeping;
+
+static bool has_heir(const struct sweep *sweep, const struct earlier *earlier)
 {
     bool has = false;
-    for (unsigned i = 0; i < settings->capture_count; i++)
-        has |= is_heir(&settings->captures[i], earlier);
+    for (unsigned i = 0; i < sweep->capture_count; i++)
+        has |= is_heir(&sweep->captures[i], earlier);
     return has;
 }
 
 /* Whether a capture will upload it, or its own has been told not to. */
-static bool is_in_care(const struct settings *settings, const char *capture_name, const char *path)
+static bool is_in_care(const struct sweep *sweep, const char *capture_name, const char *path)
 {
     bool is = false;
-    for (unsigned i = 0; i < settings->capture_count && !is; i++) {
-        const struct capture_settings *capture = &settings->captures[i];
+    for (unsigned i = 0; i < sweep->capture_count && !is; i++) {
+        const struct capture_settings *capture = &sweep->captures[i];
         is = (capture->upload || strcmp(capture->name, capture_name) == 0) &&
              pattern_claims(capture, path);
     }
     return is;
 }
 
-static void warn_of_path(const struct settings *settings, struct earlier *earlier)
+static void warn_of_path(const struct sweep *sweep, struct earlier *earlier)
 {
     size_t count = 0;
     const char *example = NULL;
@@ -272,13 +285,13 @@ static void warn_of_path(const struct settings *settings, struct earlier *earlie
         if (!is_left(earlier, file, ownership_read(file)))
             continue;
         is_needed = true;
-        if (!is_in_care(settings, earlier->capture.name, file->path)) {
+        if (!is_in_care(sweep, earlier->capture.name, file->path)) {
             example = file->path;
             count++;
         }
     }
     const struct path_record *record = &earlier->record;
-    bool is_own = is_of_settings(earlier, settings->path);
+    bool is_own = is_of_settings(earlier, sweep->settings_path);
     if (count && is_own)
         leftovers_warn(record->capture_name, count, example);
     else if (count)
@@ -291,16 +304,42 @@ static void warn_of_path(const struct settings *settings, struct earlier *earlie
         path_record_remove(earlier->record.file);
 }
 
-void leftovers_warn_of_abandoned(const struct settings *settings)
+static void *run_sweep(void *argument)
 {
+    struct sweep *sweep = argument;
     struct paths files = path_records_find();
     for (size_t i = 0; i < files.count; i++) {
         struct earlier earlier;
         if (!earlier_open(&earlier, files.items[i]))
             continue;
-        if (!has_heir(settings, &earlier))
-            warn_of_path(settings, &earlier);
+        if (!has_heir(sweep, &earlier))
+            warn_of_path(sweep, &earlier);
         earlier_close(&earlier);
     }
     paths_clear(&files);
+    while (sweep->capture_count)
+        capture_clear(&sweep->captures[--sweep->capture_count]);
+    free(sweep->settings_path);
+    free(sweep);
+    is_sweeping = false;
+    return NULL;
+}
+
+void leftovers_warn_of_abandoned(const struct settings *settings)
+{
+    if (!atomic_exchange(&is_sweeping, true)) {
+        struct sweep *sweep =
+            allocate(sizeof *sweep + settings->capture_count * sizeof *sweep->captures);
+        sweep->settings_path = text_copy(settings->path);
+        for (; sweep->capture_count < settings->capture_count; sweep->capture_count++)
+            sweep->captures[sweep->capture_count] =
+                capture_copy(&settings->captures[sweep->capture_count]);
+        struct thread thread = {0};
+        if (thread_start(&thread, "leftovers", run_sweep, sweep, &(struct error){0}))
+            run_sweep(sweep);
+        if (thread_join_within(&thread, SWEEP_PATIENCE_NS))
+            return;
+    }
+    log_warning("the look for files that wait for upload under earlier paths has not ended; one of "
+                "those folders may not answer");
 }

@@ -26,6 +26,6 @@ void leftovers_forget_drained(struct leftovers *leftovers);
 void leftovers_clear(struct leftovers *leftovers);
 
 /* Of files whose capture is gone, or has no `upload` any more. The second looks for any, also
- * those of other settings files. */
+ * those of other settings files, and waits only so long for a folder. */
 void leftovers_warn(const char *capture_name, size_t count, const char *example);
 void leftovers_warn_of_abandoned(const struct settings *settings);
