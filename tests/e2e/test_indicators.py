@@ -1,6 +1,7 @@
 """Indicators that only a reassembled message shows: URLs, JA3, JA4 and certificates."""
 
 import hashlib
+import random
 import struct
 
 import pytest
@@ -58,6 +59,45 @@ def test_ja4_is_that_of_its_specification(service, backend):
                 quic.say(0, hellos.initial(hellos.crypto(hello()[5:], 0, 900), number=1))]
     assert entries(service, traffic, [*variants, "q" + JA4[1:]]) == dict(enumerate(variants)) | {
         7: JA4, 9: "q" + JA4[1:]}
+
+
+def random_hello(rng):
+    """Returns it, its JA3 and its JA4."""
+    def draw(*counts):
+        return [rng.choice([rng.randrange(44, 10 ** rng.randrange(2, 6)) % 65536, 65535, 32768,
+                            rng.randrange(16) * 0x1010 + 0x0a0a]) for _ in range(rng.choice(counts))]
+
+    def packed(values):
+        return struct.pack(f"!{len(values)}H", *values)
+
+    def real(values):
+        return [each for each in values if each != (each & 0xf0) * 0x101 + 0x0a0a]
+
+    def digits(values):
+        return ",".join(f"{each:04x}" for each in values)
+
+    def short_hash(text):
+        return hashlib.sha256(text.encode()).hexdigest()[:12] if text else "0" * 12
+
+    suites, groups, signatures, types = (draw(0, 1, 8, 9, 40, 170, 300) for _ in range(4))
+    types = [each for each in types if each > 43] + [10, 11, 13]
+    formats = rng.randbytes(rng.choice([0, 3, 255]))
+    bodies = {10: sized(2, packed(groups)), 11: sized(1, formats), 13: sized(2, packed(signatures))}
+    message = names.hello(b"".join(extension(kind, bodies.get(kind, b"")) for kind in types),
+                          suites=packed(suites))
+    suites, groups, signatures, types = map(real, (suites, groups, signatures, types))
+    ja3 = ",".join("-".join(map(str, each)) for each in ([771], suites, types, groups, formats))
+    return message, hashlib.md5(ja3.encode()).hexdigest(), "_".join([
+        f"t12i{min(len(suites), 99):02}{min(len(types), 99):02}00", short_hash(digits(sorted(suites))),
+        short_hash("_".join(filter(None, [digits(sorted(types)), digits(signatures)])))])
+
+
+def test_fingerprints_of_long_empty_and_repeated_fields(service):
+    rng = random.Random(1)
+    messages, *kinds = zip(*(random_hello(rng) for _ in range(200)))
+    traffic = [Conversation(1000 + at).say(0, each) for at, each in enumerate(messages)]
+    for fingerprints in kinds:
+        assert entries(service, traffic, [*fingerprints]) == dict(enumerate(fingerprints))
 
 
 def test_a_certificate_in_clear(service, backend):

@@ -14,6 +14,7 @@
 #define THREAD_POOL_ITEMS_LEAST 32
 /* Memory is asked for in three steps, each this many packets ahead of the next. */
 #define LOOK_AHEAD ((ptrdiff_t)6)
+#define TIMES_PER_LINE (CACHE_LINE / (uint32_t)sizeof(uint64_t))
 #define HELLO_BYTES 1536
 #define ITEMS_BETWEEN_CLOCKS 8
 /* Reading the gauge takes cache lines from the receive threads. */
@@ -21,6 +22,12 @@
 /* While the datapath is behind, reading takes one part in so many of the time that a burst spans.
  */
 #define TIME_SHARE 4
+
+/* A packet that has a name hash. */
+struct noted {
+    uint32_t hash;
+    uint32_t index;
+};
 
 struct name_finder {
     bool is_exact;
@@ -36,6 +43,8 @@ struct name_finder {
     uint64_t shard_time_ns;
     struct deal deal;
     atomic_bool has_matches[BURST_VIEWS]; /* by a view's number */
+    uint32_t noted_counts[BURST_VIEWS];   /* likewise */
+    struct noted noted[BURST_PACKETS];    /* from a view's place */
     atomic_uint match_count;
     uint32_t match_places[BURST_PACKETS];
 
@@ -96,11 +105,6 @@ static bool is_wanted(const struct block_view *view)
     return view->plan->naming & view->plan->listening[view->port];
 }
 
-struct noted {
-    uint32_t hash;
-    uint32_t index;
-};
-
 static struct deal_item item_of(const struct block_view *view, struct noted packet)
 {
     return (struct deal_item){view_time(view, packet.index), packet.hash, view->number,
@@ -114,31 +118,32 @@ static uint32_t place_of(const struct name_finder *finder, const struct deal_ite
 }
 
 /* Picks the fragments, and expects the senders that begin, which may have later packets in any of
- * the burst's views. Which packets matter is a toss-up, so listing them takes no branch. */
+ * the burst's views. Which packets have a hash is a toss-up, so noting them takes no branch. */
 static void survey(void *context, unsigned number)
 {
     struct name_finder *finder = context;
     const struct block_view view = *finder->burst->taken[number];
-    struct noted noted[BLOCK_PACKETS];
-    uint32_t noted_count = 0;
-    if (is_wanted(&view)) {
-        prefetch_bytes_far(view.name_hashes + view.first,
-                           (view.end - view.first) * sizeof(uint32_t));
-        prefetch_bytes_far(view.times + view.first, (view.end - view.first) * sizeof *view.times);
+    uint32_t packet_count = is_wanted(&view) ? view.end - view.first : 0;
+    prefetch_bytes_far(view.name_hashes + view.first, packet_count * sizeof *view.name_hashes);
+    struct noted *noted = finder->noted + view.place;
+    struct noted *end = noted;
+    for (uint32_t index = view.first; index < view.first + packet_count; index++) {
+        *end = (struct noted){READ_ONCE(view.name_hashes[index]), index};
+        end += end->hash != 0;
     }
-    for (uint32_t index = is_wanted(&view) ? view.first : view.end; index < view.end; index++) {
-        uint32_t hash = READ_ONCE(view.name_hashes[index]);
-        noted[noted_count] = (struct noted){hash, index};
-        noted_count += (hash & (NAME_HASH_OPENS | NAME_HASH_FRAGMENT)) != 0;
-    }
+    finder->noted_counts[view.number] = (uint32_t)(end - noted);
+    if (end - noted > packet_count / TIMES_PER_LINE)
+        prefetch_bytes_far(view.times + view.first, packet_count * sizeof *view.times);
+
     struct deal_item picked[BLOCK_PACKETS];
     uint32_t count = 0;
-    for (const struct noted *each = noted; each < noted + noted_count; each++) {
+    for (const struct noted *each = noted; each < end; each++) {
         if (each->hash & NAME_HASH_OPENS)
             sender_expect(&finder->index, each->hash);
+        if (!(each->hash & NAME_HASH_FRAGMENT))
+            continue;
         struct fragment_label *label = &finder->labels[view.place + each->index - view.first];
-        if ((each->hash & NAME_HASH_FRAGMENT) &&
-            (*label = defrag_label(&view, each->index, each->hash)).datagram)
+        if ((*label = defrag_label(&view, each->index, each->hash)).datagram)
             picked[count++] = item_of(&view, *each);
     }
     deal_give(&finder->deal, number, picked, count, NULL);
@@ -150,16 +155,19 @@ static void pick_packets(void *context, unsigned number)
     struct name_finder *finder = context;
     const struct block_view view = *finder->burst->taken[number];
     struct joined_packet *const *joined = finder->joined + view.place;
-    struct noted noted[BLOCK_PACKETS];
+    struct noted *noted = finder->noted + view.place;
     uint32_t count = 0;
-    for (uint32_t index = is_wanted(&view) ? view.first : view.end; index < view.end; index++) {
-        uint32_t hash = READ_ONCE(view.name_hashes[index]);
-        if ((hash & NAME_HASH_FRAGMENT) && joined[index - view.first]) {
-            noted[count++] = (struct noted){joined[index - view.first]->hash, index};
-        } else {
-            noted[count] = (struct noted){hash & ~NAME_HASH_FRAGMENT, index};
-            count += sender_may_be_open(&finder->index, hash) & hash;
+    for (uint32_t i = 0, most = finder->noted_counts[view.number]; i < most; i++) {
+        struct noted each = noted[i];
+        if (each.hash & NAME_HASH_FRAGMENT) {
+            if (joined[each.index - view.first]) {
+                noted[count++] = (struct noted){joined[each.index - view.first]->hash, each.index};
+                continue;
+            }
+            each.hash &= ~NAME_HASH_FRAGMENT;
         }
+        noted[count] = each;
+        count += sender_may_be_open(&finder->index, each.hash) & each.hash;
     }
     struct deal_item picked[BLOCK_PACKETS];
     for (uint32_t i = 0; i < count; i++)

@@ -11,13 +11,19 @@
 #include "base/common.h"
 
 #define JA4_HASH_BYTES 6
-#define VALUES_MOST 32768 /* that fit in a field */
-#define FEW_VALUES 64
+/* The suites may have 64 KiB, and the extensions as much again. */
+#define HELLO_VALUES_MOST 65536
+#define FEW_VALUES 128
 /* Text is hashed in pieces. Past the first size, there is still room for a value and the commas. */
 #define TEXT_FULL_BYTES 512
 #define TEXT_BYTES (TEXT_FULL_BYTES + 16)
 
-static const char digits[] = "0123456789abcdef";
+#define SIXTEEN(high)                                                                              \
+    high "0" high "1" high "2" high "3" high "4" high "5" high "6" high "7" high "8" high "9" high \
+         "a" high "b" high "c" high "d" high "e" high "f"
+static const char byte_digits[] = SIXTEEN("0") SIXTEEN("1") SIXTEEN("2") SIXTEEN("3") SIXTEEN("4")
+    SIXTEEN("5") SIXTEEN("6") SIXTEEN("7") SIXTEEN("8") SIXTEEN("9") SIXTEEN("a") SIXTEEN("b")
+        SIXTEEN("c") SIXTEEN("d") SIXTEEN("e") SIXTEEN("f");
 
 enum extension_type {
     EXTENSION_SERVER_NAME = 0,
@@ -33,15 +39,21 @@ struct vector {
     uint32_t size;
 };
 
+struct values {
+    uint16_t *at;
+    uint16_t *end;
+};
+
 struct client_hello {
     uint32_t version;
     bool has_name;
-    struct vector suites, groups, point_formats, signatures, protocol, versions;
-    struct vector types; /* of its extensions, as a field would have them */
+    struct vector groups, point_formats, signatures, protocol, versions;
+    struct values suites, types; /* the second, of its extensions */
+    uint16_t *spare;             /* room for any other field's */
 };
 
 /* Takes a field whose length has so many bytes. It leaves `from` NULL if that does not fit. */
-static struct vector take(struct vector *from, uint32_t width)
+static inline struct vector take(struct vector *from, uint32_t width)
 {
     uint32_t size = from->size < width ? UINT16_MAX
                     : width == 1       ? *from->at
@@ -52,65 +64,84 @@ static struct vector take(struct vector *from, uint32_t width)
     return (struct vector){from->at - size, size};
 }
 
+/* Leaves out GREASE, the values that clients make up. Returns where the values then end. */
+static inline uint16_t *add_value(uint16_t *to, uint32_t value)
+{
+    *to = (uint16_t)value;
+    return to + (value != ((value & 0xf0) * 0x101 | 0x0a0a));
+}
+
+static struct values read_values(struct vector vector, uint16_t *to)
+{
+    struct values values = {to, to};
+    for (uint32_t at = 0; at + 2 <= vector.size; at += 2)
+        values.end = add_value(values.end, gpucap_read_16(vector.at + at));
+    return values;
+}
+
+static uint32_t count_of(struct values values)
+{
+    return (uint32_t)(values.end - values.at);
+}
+
 static void note_extension(struct client_hello *hello, uint32_t type, struct vector content)
 {
-    hello->has_name |= type == EXTENSION_SERVER_NAME;
-    if (type == EXTENSION_GROUPS)
+    switch (type) {
+    case EXTENSION_SERVER_NAME:
+        hello->has_name = true;
+        break;
+    case EXTENSION_GROUPS:
         hello->groups = take(&content, 2);
-    if (type == EXTENSION_POINT_FORMATS)
+        break;
+    case EXTENSION_POINT_FORMATS:
         hello->point_formats = take(&content, 1);
-    if (type == EXTENSION_SIGNATURES)
+        break;
+    case EXTENSION_SIGNATURES:
         hello->signatures = take(&content, 2);
-    if (type == EXTENSION_VERSIONS)
+        break;
+    case EXTENSION_VERSIONS:
         hello->versions = take(&content, 1);
-    if (type == EXTENSION_ALPN) {
-        struct vector protocols = take(&content, 2);
-        hello->protocol = take(&protocols, 1);
+        break;
+    case EXTENSION_ALPN:
+        content = take(&content, 2);
+        hello->protocol = take(&content, 1);
+        break;
+    default:
+        break;
     }
 }
 
-static bool parse(const uint8_t *body, uint32_t size, enum carrier carrier, uint8_t *types,
-                  struct client_hello *hello)
+static bool parse(const uint8_t *body, uint32_t size, enum carrier carrier,
+                  uint16_t room[HELLO_VALUES_MOST], struct client_hello *hello)
 {
     if (size < 2 + 32)
         return false;
     struct vector rest = {body + 2 + 32, size - 2 - 32};
-    *hello = (struct client_hello){gpucap_read_16(body), .types = {types, 0}};
     take(&rest, 1);
     if (carrier == CARRIER_DTLS)
         take(&rest, 1);
-    hello->suites = take(&rest, 2);
+    struct values suites = read_values(take(&rest, 2), room);
+    *hello = (struct client_hello){gpucap_read_16(body), .suites = suites,
+                                   .types = {suites.end, suites.end}, .spare = suites.end};
     take(&rest, 1);
     if (!rest.size)
         return rest.at;
     struct vector extensions = take(&rest, 2);
     while (extensions.size >= 2) {
-        memcpy(types + hello->types.size, extensions.at, 2);
-        hello->types.size += 2;
+        uint32_t type = gpucap_read_16(extensions.at);
+        hello->spare = hello->types.end = add_value(hello->types.end, type);
         extensions = (struct vector){extensions.at + 2, extensions.size - 2};
-        uint32_t type = gpucap_read_16(extensions.at - 2);
         note_extension(hello, type, take(&extensions, 2));
     }
     return extensions.at && !extensions.size;
 }
 
-/* Leaves out GREASE, the values that clients make up. Returns how many are left. */
-static uint32_t read_values(struct vector vector, uint32_t width, uint16_t values[VALUES_MOST])
-{
-    uint32_t count = 0;
-    for (uint32_t at = 0; at + width <= vector.size; at += width) {
-        const uint8_t *value = vector.at + at;
-        if (width == 1 || value[0] != value[1] || (value[0] & 15) != 10)
-            values[count++] = (uint16_t)(width == 1 ? *value : gpucap_read_16(value));
-    }
-    return count;
-}
-
 /* Writes 8 bytes, and takes no branch: a hello's numbers are of all sizes. */
-static char *put_decimal(char *to, uint32_t value)
+static inline char *put_decimal(char *to, uint32_t value)
 {
-    uint64_t pairs =
-        value / 10000 | (uint64_t)(value / 100 % 100) << 16 | (uint64_t)(value % 100) << 32;
+    uint64_t hundreds = value / 100;
+    uint64_t top = value / 10000;
+    uint64_t pairs = top | (hundreds - 100 * top) << 16 | (value - 100 * hundreds) << 32;
     uint64_t tens = pairs * 103 >> 10 & 0x000f000f000f;
     uint64_t text = tens | (pairs - 10 * tens) << 8;
     unsigned zeros = (unsigned)__builtin_ctzll(text | UINT64_C(1) << 40) / 8;
@@ -120,11 +151,9 @@ static char *put_decimal(char *to, uint32_t value)
 }
 
 /* Writes two digits. */
-static char *put_hexadecimal(char *to, uint8_t byte)
+static inline char *put_hexadecimal(char *to, uint8_t byte)
 {
-    to[0] = digits[byte >> 4];
-    to[1] = digits[byte & 15];
-    return to + 2;
+    return mempcpy(to, &byte_digits[2 * (size_t)byte], 2);
 }
 
 static char *put_digest(char *to, const uint8_t *digest, size_t size)
@@ -141,27 +170,37 @@ static struct fingerprint spell(unsigned kind, const uint8_t *digest, size_t siz
     return fingerprint;
 }
 
-static struct fingerprint ja3_of(const struct client_hello *hello, uint16_t values[VALUES_MOST])
+/* `to` is in `text`. */
+static char *add_decimals(struct md5_ctx *md5, char text[TEXT_BYTES], char *to,
+                          struct values values)
 {
-    const struct vector lists[] = {hello->suites, hello->types, hello->groups,
-                                   hello->point_formats};
+    *to = ',';
+    to += values.at == values.end;
+    for (const uint16_t *value = values.at; value < values.end; value++) {
+        to = put_decimal(to + 1, *value);
+        if (to >= text + TEXT_FULL_BYTES) {
+            md5_update(md5, (size_t)(to - text), (uint8_t *)text);
+            to = text;
+        }
+        *to = '-';
+    }
+    return to;
+}
+
+static struct fingerprint ja3_of(const struct client_hello *hello)
+{
     uint8_t digest[MD5_DIGEST_SIZE];
     char text[TEXT_BYTES];
     struct md5_ctx md5;
     md5_init(&md5);
     char *to = put_decimal(text, hello->version);
-    for (size_t list = 0; list < COUNT_OF(lists); list++) {
-        uint32_t count = read_values(lists[list], list + 1 < COUNT_OF(lists) ? 2 : 1, values);
-        *to++ = ',';
-        for (uint32_t i = 0; i < count; i++) {
-            *to = '-';
-            to = put_decimal(to + !!i, values[i]);
-            if (to >= text + TEXT_FULL_BYTES) {
-                md5_update(&md5, (size_t)(to - text), (uint8_t *)text);
-                to = text;
-            }
-        }
-    }
+    to = add_decimals(&md5, text, to, hello->suites);
+    to = add_decimals(&md5, text, to, hello->types);
+    to = add_decimals(&md5, text, to, read_values(hello->groups, hello->spare));
+    struct values formats = {hello->spare, hello->spare + hello->point_formats.size};
+    for (uint32_t i = 0; i < hello->point_formats.size; i++)
+        formats.at[i] = hello->point_formats.at[i];
+    to = add_decimals(&md5, text, to, formats);
     md5_update(&md5, (size_t)(to - text), (uint8_t *)text);
     md5_digest(&md5, sizeof digest, digest);
     return spell(ENTRY_JA3, digest, sizeof digest);
@@ -172,66 +211,83 @@ static int compare_values(const void *one, const void *other)
     return *(const uint16_t *)one - *(const uint16_t *)other;
 }
 
-/* For the few that a hello has, qsort would take longer than the hash. */
-static void sort_values(uint16_t values[], uint32_t count)
+/* For the few that a hello has, qsort would take longer than the hash. So each value's place is
+ * found by counting the smaller ones, for several values at a time. */
+static void sort_values(struct values values)
 {
+    typedef int16_t lanes __attribute__((vector_size(16)));
+    enum {
+        LANES = sizeof(lanes) / sizeof(int16_t)
+    };
+    uint32_t count = count_of(values);
     if (count > FEW_VALUES) {
-        qsort(values, count, sizeof *values, compare_values);
+        qsort(values.at, count, sizeof *values.at, compare_values);
         return;
     }
-    for (uint32_t i = 1; i < count; i++) {
-        uint16_t value = values[i];
-        uint32_t at = i;
-        for (; at && values[at - 1] > value; at--)
-            values[at] = values[at - 1];
-        values[at] = value;
+    union {
+        lanes groups[FEW_VALUES / LANES + 1];
+        int16_t each[FEW_VALUES + LANES];
+    } keys, places;
+    uint8_t equals[FEW_VALUES];
+    keys.groups[count / LANES] = (lanes){0};
+    for (uint32_t i = 0; i < count; i++) {
+        keys.each[i] = (int16_t)(values.at[i] + INT16_MIN);
+        equals[i] = 0;
     }
+    for (uint32_t group = 0; group * LANES < count; group++) {
+        lanes smaller = {0};
+        for (uint32_t i = 0; i < count; i++)
+            smaller -= keys.groups[group] > keys.each[i];
+        places.groups[group] = smaller;
+    }
+    for (uint32_t i = 0; i < count; i++)
+        values.at[places.each[i] + equals[places.each[i]]++] = (uint16_t)(keys.each[i] - INT16_MIN);
 }
 
-static void add_hexadecimal(struct sha256_ctx *sha256, char before, const uint16_t values[],
-                            uint32_t count)
+static void add_hexadecimals(struct sha256_ctx *sha256, char before, struct values values)
 {
     char text[TEXT_BYTES];
-    char *to = text;
-    for (uint32_t i = 0; i < count; i++, before = ',') {
-        *to = before;
-        to += !!before;
-        to = put_hexadecimal(put_hexadecimal(to, (uint8_t)(values[i] >> 8)), (uint8_t)values[i]);
-        if (to >= text + TEXT_FULL_BYTES || i + 1 == count) {
+    text[0] = before;
+    char *to = text + !!before;
+    for (const uint16_t *value = values.at; value < values.end; value++) {
+        if (to >= text + TEXT_FULL_BYTES) {
             sha256_update(sha256, (size_t)(to - text), (uint8_t *)text);
             to = text;
         }
+        to = put_hexadecimal(put_hexadecimal(to, (uint8_t)(*value >> 8)), (uint8_t)*value);
+        *to++ = ',';
     }
+    if (values.at < values.end)
+        sha256_update(sha256, (size_t)(to - 1 - text), (uint8_t *)text);
 }
 
-/* Writes "_" and the hash of the values in order of size, and of the signatures as they are. */
-static char *put_hash(char *to, uint16_t values[VALUES_MOST], uint32_t count,
-                      struct vector signatures)
+/* Sorts the values. Writes "_" and the hash of those, and of the signatures as they are. */
+static char *put_hash(char *to, struct values values, struct values signatures)
 {
     uint8_t digest[JA4_HASH_BYTES] = {0};
     struct sha256_ctx sha256;
     sha256_init(&sha256);
-    sort_values(values, count);
-    add_hexadecimal(&sha256, 0, values, count);
-    add_hexadecimal(&sha256, '_', values, read_values(signatures, 2, values));
-    if (count)
+    sort_values(values);
+    add_hexadecimals(&sha256, 0, values);
+    add_hexadecimals(&sha256, '_', signatures);
+    if (count_of(values))
         sha256_digest(&sha256, sizeof digest, digest);
     *to++ = '_';
     return put_digest(to, digest, sizeof digest);
 }
 
-static const char *version_name(const struct client_hello *hello, uint16_t values[VALUES_MOST])
+static const char *version_name(const struct client_hello *hello)
 {
     static const struct {
         uint16_t number;
         const char *name;
     } names[] = {{0x0304, "13"}, {0x0303, "12"}, {0x0302, "11"}, {0x0301, "10"}, {0x0300, "s3"},
                  {0x0002, "s2"}, {0xfefc, "d3"}, {0xfefd, "d2"}, {0xfeff, "d1"}};
-    uint32_t count = read_values(hello->versions, 2, values);
-    uint32_t version = count ? values[0] : hello->version;
+    struct values versions = read_values(hello->versions, hello->spare);
+    uint32_t version = count_of(versions) ? *versions.at : hello->version;
     /* DTLS counts down. */
-    for (uint32_t i = 1; i < count; i++)
-        version = version >> 8 == 0xfe ? MIN(version, values[i]) : MAX(version, values[i]);
+    for (const uint16_t *each = versions.at; each < versions.end; each++)
+        version = version >> 8 == 0xfe ? MIN(version, *each) : MAX(version, *each);
     for (size_t i = 0; i < COUNT_OF(names); i++)
         if (names[i].number == version)
             return names[i].name;
@@ -243,8 +299,8 @@ static char *put_protocol(char *to, struct vector protocol)
     uint8_t first = protocol.size ? protocol.at[0] : '0';
     uint8_t last = protocol.size ? protocol.at[protocol.size - 1] : '0';
     bool is_text = (first | last) < 0x80 && isalnum(first) && isalnum(last);
-    *to++ = (char)(is_text ? fold_byte(first) : digits[first >> 4]);
-    *to++ = (char)(is_text ? fold_byte(last) : digits[last & 15]);
+    *to++ = (char)(is_text ? fold_byte(first) : byte_digits[2 * (size_t)first]);
+    *to++ = (char)(is_text ? fold_byte(last) : byte_digits[2 * (size_t)last + 1]);
     return to;
 }
 
@@ -255,22 +311,20 @@ static char *put_count(char *to, uint32_t count)
     return to;
 }
 
-static struct fingerprint ja4_of(const struct client_hello *hello, enum carrier carrier,
-                                 uint16_t values[VALUES_MOST])
+/* It leaves the hello's values in another order. */
+static struct fingerprint ja4_of(const struct client_hello *hello, enum carrier carrier)
 {
     struct fingerprint fingerprint = {0, {ENTRY_JA4, (uint8_t)carrier}};
-    char *to = stpcpy((char *)fingerprint.key + 2, version_name(hello, values));
+    char *to = mempcpy(fingerprint.key + 2, version_name(hello), 2);
     *to++ = hello->has_name ? 'd' : 'i';
-    uint32_t type_count = read_values(hello->types, 2, values);
-    uint32_t count = read_values(hello->suites, 2, values);
-    to = put_protocol(put_count(put_count(to, count), type_count), hello->protocol);
-    to = put_hash(to, values, count, (struct vector){0});
-    read_values(hello->types, 2, values);
-    count = 0;
-    for (uint32_t i = 0; i < type_count; i++)
-        if (values[i] != EXTENSION_SERVER_NAME && values[i] != EXTENSION_ALPN)
-            values[count++] = values[i];
-    to = put_hash(to, values, count, hello->signatures);
+    to = put_count(put_count(to, count_of(hello->suites)), count_of(hello->types));
+    to = put_hash(put_protocol(to, hello->protocol), hello->suites, (struct values){0});
+    struct values types = {hello->types.at, hello->types.at};
+    for (const uint16_t *type = hello->types.at; type < hello->types.end; type++) {
+        *types.end = *type;
+        types.end += *type != EXTENSION_SERVER_NAME && *type != EXTENSION_ALPN;
+    }
+    to = put_hash(to, types, read_values(hello->signatures, hello->spare));
     fingerprint.size = (uint32_t)(to - (char *)fingerprint.key);
     return fingerprint;
 }
@@ -278,16 +332,15 @@ static struct fingerprint ja4_of(const struct client_hello *hello, enum carrier 
 unsigned fingerprint_hello(const uint8_t *body, uint32_t size, enum carrier carrier, uint32_t kinds,
                            struct fingerprint fingerprints[2])
 {
-    uint8_t types[VALUES_MOST + 2];
-    uint16_t values[VALUES_MOST];
+    uint16_t room[HELLO_VALUES_MOST];
     struct client_hello hello;
     unsigned count = 0;
-    if (!(kinds & FINGERPRINT_KINDS) || !parse(body, size, carrier, types, &hello))
+    if (!(kinds & FINGERPRINT_KINDS) || !parse(body, size, carrier, room, &hello))
         return 0;
     if (kinds >> ENTRY_JA3 & 1)
-        fingerprints[count++] = ja3_of(&hello, values);
+        fingerprints[count++] = ja3_of(&hello);
     if (kinds >> ENTRY_JA4 & 1)
-        fingerprints[count++] = ja4_of(&hello, carrier, values);
+        fingerprints[count++] = ja4_of(&hello, carrier);
     return count;
 }
 

@@ -29,7 +29,7 @@ void *meter_resize(struct meter *meter, void *memory, size_t size)
     return metered->data;
 }
 
-void meter_free(struct meter *meter, void *memory)
+void meter_release(struct meter *meter, void *memory)
 {
     free(release(meter, memory));
 }

@@ -11,4 +11,11 @@ struct meter {
 void *meter_resize(struct meter *meter, void *memory, size_t size);
 
 /* Accepts NULL. */
-void meter_free(struct meter *meter, void *memory);
+void meter_release(struct meter *meter, void *memory);
+
+/* Most calls have nothing to free. */
+static inline void meter_free(struct meter *meter, void *memory)
+{
+    if (memory)
+        meter_release(meter, memory);
+}
