@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "base/user.h"
 #include "port/device.h"
+#include "port/dpdk/driver.h"
 #include "port/examine.h"
 #include "port/placement.h"
 #include "port/port.h"
@@ -30,6 +31,14 @@ static void examine_speed(const struct settings *settings, unsigned index,
                   findings);
 }
 
+void host_warn_of_unknown_driver(const char *device)
+{
+    if (device_kind(device) == DEVICE_VIRTUAL && !driver_named(device)->is_virtual)
+        log_warning("%s: gpucap knows no such virtual device, so only a start can show whether "
+                    "DPDK has it",
+                    device);
+}
+
 static void check_port(const struct settings *settings, unsigned index)
 {
     const struct port_settings *port = &settings->ports[index];
@@ -45,6 +54,7 @@ static void check_port(const struct settings *settings, unsigned index)
         if (settings->service || !user_is_capable(CAP_NET_ADMIN))
             examine_shared_interface(&pci, port->mtu, &findings);
     }
+    host_warn_of_unknown_driver(port->device);
     examine_speed(settings, index, &findings);
     findings_log(&findings, port->device, true);
 }

@@ -14,3 +14,6 @@ int host_check_start(const struct settings *settings, const struct memory_plan *
 /* These give the likely cause once DPDK has failed, to start or to probe a NIC, and return -1. */
 int host_explain_start(const struct settings *settings, struct error *error);
 int host_explain_nic(const char *device, struct error *error);
+
+/* For what answers without starting DPDK, which alone knows its drivers. */
+void host_warn_of_unknown_driver(const char *device);

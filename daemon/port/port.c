@@ -178,6 +178,7 @@ int port_list_link_types(const struct port_settings *port, FILE *out, struct err
     bool is_kernels = device_kind(port->device) == DEVICE_KERNEL;
     if (!is_kernels && device_is_absent(port->device))
         return fail(error, "%s: no such device; -D lists them", port->device);
+    host_warn_of_unknown_driver(port->device);
     int *dlts = NULL;
     int count = is_kernels ? rings_list_dlts(port, &dlts, error) : 1;
     if (count < 0)

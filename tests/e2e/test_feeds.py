@@ -217,6 +217,7 @@ def test_several_files_are_one_list(service, gpucap, capture):
 
 
 def test_what_is_left_out_is_counted(check):
+    assert "feed: 2 entries are in use\n" in check("indicators", "a.example\n192.0.2.1\n", 0)
     assert "3 entries are in use, and these are left out: 1 file hashes" in check(
         "indicators", FEEDS["threatfox"][0], 0)
     assert ("1 of kinds that no packet shows, 3 with further conditions, 3 revoked, expired or not"

@@ -116,3 +116,10 @@ def test_check_only_warns_of_a_device_that_is_absent(service, namespace):
     service.write(ports=[port("absent0")], captures=captures("all"), rules=[rule("all")])
     run = service.launch("--check", prefix=namespace.prefix).finish()
     assert "absent0: no such device now" in run.stderr
+
+
+@pytest.mark.parametrize("option", ["--check", "-L"])
+def test_an_unknown_virtual_device_is_named_without_a_start(gpucap, option):
+    said = [gpucap.run_exactly(option, "--backend", "cpu", "-i", device).stderr
+            for device in ("net_nul0", "net_null0")]
+    assert ["knows no such virtual device" in each for each in said] == [True, False]

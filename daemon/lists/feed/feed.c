@@ -119,6 +119,9 @@ int feed_conclude(struct feed *feed)
     else if (summary.size)
         log_info("%s: %u entries are in use, and these are left out: %s%s", feed->text->path,
                  feed->taken, summary.data, usable ? ". As indicators it would match more" : "");
+    else if (feed->list == LIST_INDICATORS && feed->taken)
+        log_info("%s: %u %s in use", feed->text->path, feed->taken,
+                 feed->taken == 1 ? "entry is" : "entries are");
     free(summary.data);
     /* With nothing beside them, exceptions would hide that the list is empty. */
     while (!feed->taken && feed->lines->count &&
