@@ -38,7 +38,7 @@ char *text_format(const char *format, ...)
 
 char *text_copy(const char *text)
 {
-    return must(strdup(text));
+    return text ? must(strdup(text)) : NULL;
 }
 
 void text_set(char *to, size_t size, const char *text)

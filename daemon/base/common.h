@@ -45,7 +45,7 @@ static inline unsigned take_lowest_bit(uint64_t *bits)
  * is for bookkeeping only: anything that the user sizes is mapped, and its failure reported. */
 void *allocate(size_t size_bytes);
 
-/* asprintf and strdup, on the same terms. */
+/* asprintf and strdup, on the same terms. The copy of NULL is NULL. */
 char *text_format(const char *format, ...) PRINTF_LIKE(1);
 char *text_copy(const char *text);
 

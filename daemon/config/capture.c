@@ -57,9 +57,9 @@ struct capture_settings capture_copy(const struct capture_settings *capture)
     copy.path = text_copy(capture->path);
     copy.further_paths = copy_words(&capture->further_paths);
     copy.post_rotate = copy_words(&capture->post_rotate);
-    copy.upload = capture->upload ? text_copy(capture->upload) : NULL;
-    copy.sensor = capture->sensor ? text_copy(capture->sensor) : NULL;
-    copy.settings_path = capture->settings_path ? text_copy(capture->settings_path) : NULL;
+    copy.upload = text_copy(capture->upload);
+    copy.sensor = text_copy(capture->sensor);
+    copy.settings_path = text_copy(capture->settings_path);
     return copy;
 }
 

@@ -139,8 +139,7 @@ struct capture_settings *settings_add_capture(struct settings *settings, const c
         return NULL;
     struct capture_settings *capture = &settings->captures[settings->capture_count++];
     *capture = (struct capture_settings){.name = text_copy(name),
-                                         .settings_path =
-                                             settings->path ? text_copy(settings->path) : NULL};
+                                         .settings_path = text_copy(settings->path)};
     capture_set_path(capture, path);
     return capture;
 }

@@ -67,12 +67,11 @@ int buffer_set_load(struct buffer_set *set, const struct settings *settings, str
             const struct buffer_settings *wanted = &rule->buffers[number];
             set->items = must(reallocarray(set->items, set->count + 1, sizeof *set->items));
             struct user_buffer *buffer = &set->items[set->count++];
-            *buffer =
-                (struct user_buffer){.pass = pass,
-                                     .number = number,
-                                     .size_bytes = wanted->size_bytes,
-                                     .save_path = wanted->save ? text_copy(wanted->save) : NULL,
-                                     .save_umask = settings->service ? SERVICE_UMASK : 0};
+            *buffer = (struct user_buffer){.pass = pass,
+                                           .number = number,
+                                           .size_bytes = wanted->size_bytes,
+                                           .save_path = text_copy(wanted->save),
+                                           .save_umask = settings->service ? SERVICE_UMASK : 0};
             TEXT_SET(buffer->rule, rule->name);
             TEXT_SET(buffer->name, wanted->name);
             if (shared_check_available("user buffer", buffer->size_bytes, error) ||

@@ -9,7 +9,8 @@
 #define OBJECT_BRIEF_NS (3600 * SECOND)
 #define OBJECT_LONG_FOLDER "long/"
 #define OBJECT_LOSS_FOLDER "losses/"
-#define OBJECT_RECEIPT_FOLDER "receipts/"
+#define OBJECT_RECEIPTS "receipts"
+#define OBJECT_RECEIPT_FOLDER OBJECT_RECEIPTS "/"
 
 struct object_name {
     uint64_t first_ns; /* no packet lies outside these two */

@@ -359,7 +359,7 @@ bool uploader_wind_down(struct uploader *uploader)
 char *uploader_problem(struct uploader *uploader)
 {
     pthread_mutex_lock(&uploader->lock);
-    char *text = uploader->problem && uploader->in_force ? text_copy(uploader->problem) : NULL;
+    char *text = uploader->in_force ? text_copy(uploader->problem) : NULL;
     pthread_mutex_unlock(&uploader->lock);
     return text;
 }

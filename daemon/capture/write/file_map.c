@@ -18,7 +18,7 @@ void file_map_add(struct file_map *file_map, uint64_t first_packet, const char *
     pthread_mutex_lock(&file_map->lock);
     struct file_map_file *file = &file_map->files[file_map->count++ % FILE_MAP_FILES];
     free(file->path);
-    *file = (struct file_map_file){first_packet, path ? text_copy(path) : NULL};
+    *file = (struct file_map_file){first_packet, text_copy(path)};
     pthread_mutex_unlock(&file_map->lock);
 }
 
@@ -31,7 +31,7 @@ char *file_map_find(struct file_map *file_map, uint64_t packet)
             &file_map->files[(file_map->count - back) % FILE_MAP_FILES];
         if (file->first_packet > packet)
             continue;
-        path = file->path ? text_copy(file->path) : NULL;
+        path = text_copy(file->path);
         break;
     }
     pthread_mutex_unlock(&file_map->lock);

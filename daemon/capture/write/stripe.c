@@ -163,7 +163,7 @@ char *stripe_path(struct stripe *stripe)
 {
     struct recording *recording = &stripe->recording;
     pthread_mutex_lock(&recording->lock);
-    char *path = recording->output.path ? text_copy(recording->output.path) : NULL;
+    char *path = text_copy(recording->output.path);
     pthread_mutex_unlock(&recording->lock);
     return path;
 }

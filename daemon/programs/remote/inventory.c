@@ -240,7 +240,10 @@ static int find_sensors(struct s3 *s3, struct paths *names, struct error *error)
     struct s3_client *client = s3_client_new(s3);
     int result = s3_list(client, &(struct s3_listing){"", NULL, true, add_sensor, names}, error);
     bool is_within_sensor = false;
-    if (result == 0)
+    bool has_receipts = false;
+    for (size_t i = 0; i < names->count; i++)
+        has_receipts |= strcmp(names->items[i], OBJECT_RECEIPTS) == 0;
+    if (result == 0 && has_receipts)
         result = s3_list(client,
                          &(struct s3_listing){OBJECT_RECEIPT_FOLDER, NULL, false, note_receipt,
                                               &is_within_sensor},
