@@ -4,7 +4,8 @@
 
 #include "base/prefetch.h"
 
-/* A sort key is an item's time, from long before the burst, and then its slot. */
+/* A sort key is an item's time and then its slot. It has room for 39 hours on either side of the
+ * burst's first packet. */
 #define SLOT_BITS 16
 #define KEY_TIME_MOST (UINT64_MAX >> SLOT_BITS)
 
@@ -78,21 +79,21 @@ static void merge_runs(const uint64_t *one, const uint64_t *middle, const uint64
  * Returns the array that has the result. */
 static const uint64_t *sort_keys(uint64_t *keys, uint64_t *spare, uint32_t count)
 {
-    const uint64_t *end = keys + count;
-    for (const uint64_t *start = keys, *middle;
-         (middle = end_of_run(start, end)) < end || start > keys;) {
-        const uint64_t *next = middle < end ? end_of_run(middle, end) : end;
-        merge_runs(start, middle, next, spare + (start - keys));
-        if (start == keys && next == end)
-            return spare;
-        if ((start = next) == end) {
-            uint64_t *merged = spare;
-            spare = keys;
-            start = keys = merged;
-            end = keys + count;
+    for (;;) {
+        const uint64_t *end = keys + count;
+        for (const uint64_t *start = keys, *next; start < end; start = next) {
+            const uint64_t *middle = end_of_run(start, end);
+            if (start == keys && middle == end)
+                return keys;
+            next = middle < end ? end_of_run(middle, end) : end;
+            merge_runs(start, middle, next, spare + (start - keys));
+            if (start == keys && next == end)
+                return spare;
         }
+        uint64_t *merged = spare;
+        spare = keys;
+        keys = merged;
     }
-    return keys;
 }
 
 const uint16_t *deal_take(struct deal *deal, unsigned shard, const uint16_t **end)
@@ -114,7 +115,7 @@ const uint16_t *deal_take(struct deal *deal, unsigned shard, const uint16_t **en
             keys[count++] = (deal->items[slot].time_ns - base_ns) << SLOT_BITS | slot;
     }
     /* A file is one run, and its times may be anything. */
-    const uint64_t *sorted = burst->run_count > 1
+    const uint64_t *sorted = burst->run_count > 1 && count
                                  ? sort_keys(keys, deal->sort_keys[1] + deal->starts[shard], count)
                                  : keys;
     uint16_t *order = deal->orders + deal->starts[shard];

@@ -49,11 +49,6 @@ static bool is_in_disorder(uint32_t balance_hash)
     return balance_hash & (BALANCE_EARLY | BALANCE_AWAITED);
 }
 
-static uint32_t balance_hash_at(const struct block_view *view, uint32_t verdict)
-{
-    return view_balance_hash(view, view_index(view, verdict));
-}
-
 /* As fanout_add, for packets with those balance hashes. */
 static void add_by_flow(struct slice_work *work, const struct block_view *view,
                         const uint32_t hashes[], uint32_t count, uint32_t sinks)
@@ -82,19 +77,18 @@ static uint32_t take_plain(struct slice_work *work, struct stretch stretch, uint
     struct packet_metadata *metadata = fanout->metadata + fanout->count;
     uint32_t most = MIN(stretch.end - stretch.first, SINK_BATCH_PACKETS - fanout->count);
     uint32_t count = 0;
-    bool balances = view.plan->balances;
     uint32_t hashes[SINK_BATCH_PACKETS];
-    hashes[0] = balance_hash_at(&view, stretch.first);
-    /* A pick's verdict has no rules, so it ends these. */
+    /* The caller has looked at the first. A pick's verdict has no rules, so it ends these. */
     do {
         uint32_t index = view_index(&view, stretch.first + count);
+        hashes[count] = view_balance_hash(&view, index);
+        if (count && is_in_disorder(hashes[count]))
+            break;
         packets[count] = view_packet(&view, index);
         metadata[count] = (struct packet_metadata){sending, info_interface(&view.infos[index]),
                                                    view_inner_frame(&view, index)};
         __builtin_prefetch(packets[count].data, 0, 2);
-    } while (++count < most && READ_ONCE(view.verdicts[stretch.first + count].rules) == rules &&
-             !(balances &&
-               is_in_disorder(hashes[count] = balance_hash_at(&view, stretch.first + count))));
+    } while (++count < most && READ_ONCE(view.verdicts[stretch.first + count].rules) == rules);
 
     while (met)
         slice_count(work, take_lowest_bit(&met), RULE_PACKETS, count);
@@ -135,7 +129,7 @@ void actions_take(struct slice_work *work, struct stretch stretch)
             packet_actions_take(work, view, pick);
             stretch.first++;
         } else if (!rules || rules & others ||
-                   is_in_disorder(balance_hash_at(view, stretch.first))) {
+                   is_in_disorder(view_balance_hash(view, view_index(view, stretch.first)))) {
             uint16_t index = (uint16_t)view_index(view, stretch.first++);
             packet_actions_take(
                 work, view, &(struct pick){except_stateless(view, index, rules), .index = index});

@@ -46,16 +46,16 @@ bool backpressure_is_behind(const struct backpressure *backpressure)
 bool backpressure_is_losing_ground(struct backpressure *backpressure)
 {
     double fill = fullest(backpressure);
-    double allowed = backpressure->fill_allowed;
-    if (fill < CAUGHT_UP_FILL)
-        allowed = 0;
-    else if (fill > BEHIND_FILL && allowed == 0)
-        allowed = MIN(fill + PAUSE_FILL_GROWTH, PAUSE_FILL_MOST);
-    if (fill > BEHIND_FILL && fill > allowed)
+    double before = backpressure->fill_allowed;
+    double allowed =
+        MIN(before ? before : PAUSE_FILL_MOST, MAX(fill, BEHIND_FILL) + PAUSE_FILL_GROWTH);
+    if (fill > allowed)
         allowed = BEHIND_FILL;
-    if (allowed != backpressure->fill_allowed)
+    else if (fill < (before ? CAUGHT_UP_FILL : BEHIND_FILL))
+        allowed = 0;
+    if (allowed != before)
         backpressure->fill_allowed = allowed;
-    return fill > MAX(allowed, BEHIND_FILL);
+    return allowed && fill > allowed;
 }
 
 bool backpressure_is_overloaded(const struct backpressure *backpressure)

@@ -42,7 +42,7 @@ bool backpressure_wait(const struct backpressure *backpressure, struct sink *sin
 bool backpressure_is_behind(const struct backpressure *backpressure);
 
 /* Any thread. Likewise, but a pile that a pause has left does not count, unless it is large or it
- * goes on growing. */
+ * goes on growing. It learns only from its calls, so the datapath makes one for each burst. */
 bool backpressure_is_losing_ground(struct backpressure *backpressure);
 
 /* Datapath thread. Whether one is so full that packets are being dropped, or are about to be. */

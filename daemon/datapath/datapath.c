@@ -116,9 +116,11 @@ enum progress datapath_step(struct datapath *datapath, uint64_t now_ns)
             balancer_run(flows->memory.balancer, burst);
 
         /* The host names that the worker could not read add verdicts. */
-        if (terms.finds_names)
+        if (terms.finds_names) {
+            backpressure_is_losing_ground(&slices->backpressure);
             name_finder_run(flows->memory.name_finder, burst,
                             (struct lag_gauge){is_behind, &slices->backpressure});
+        }
 
         /* Flows add verdicts and take them away, and the history takes its copies. */
         uint32_t held =

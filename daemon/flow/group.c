@@ -7,7 +7,9 @@ void group_add(struct sink_group *group, const char *name, unsigned sink)
     uint64_t hash = 0;
     for (const char *at = name; *at; at++)
         hash = table_hash(hash + (uint8_t)*at);
-    group->members[group->member_count++] = (struct group_member){hash, sink};
+    /* Once more, or the hashes of names that count up could be evenly spaced, and skew the shares.
+     */
+    group->members[group->member_count++] = (struct group_member){table_hash(hash), sink};
 }
 
 void group_find_takers(const struct sink_group *group, struct sink *const sinks[],

@@ -41,6 +41,9 @@ def test_shares_are_even_and_only_one_members_flows_move(service, capture, backe
     after = owners(service, source, ["e", *MEMBERS[::-1]])
     moved = [name for frame, name in after.items() if name != before[frame]]
     assert set(moved) == {"e"} and 19000 < len(moved) < 21000
+    alike = [f"suricata3565-{number}" for number in (2, 4, 6)]
+    shares = list(map(list(owners(service, source, alike).values()).count, alike))
+    assert max(shares) <= 1.05 * min(shares)
 
 
 def tunnel_fragments(frame, identification):

@@ -265,7 +265,7 @@ void listing_remove_orphans(const struct capture_settings *capture)
             char *path = text_format("%.*s%.*s", (int)(name - index), index,
                                      (int)(strlen(name) - strlen("..idx")), name + 1);
             if (matcher_reads(&matcher, path, &(struct name_facts){0}) && access(path, F_OK) &&
-                errno == ENOENT && !index_is_locked(path))
+                errno == ENOENT && !file_is_locked(index))
                 unlink(index);
             free(path);
         }

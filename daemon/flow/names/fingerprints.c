@@ -11,7 +11,8 @@
 #include "base/common.h"
 
 #define JA4_HASH_BYTES 6
-/* The suites may have 64 KiB, and the extensions as much again. */
+/* The suites may have 64 KiB. The extensions, with any one field that is read from them, have as
+ * much again. */
 #define HELLO_VALUES_MOST 65536
 #define FEW_VALUES 128
 /* Text is hashed in pieces. Past the first size, there is still room for a value and the commas. */
@@ -139,6 +140,7 @@ static bool parse(const uint8_t *body, uint32_t size, enum carrier carrier,
 /* Writes 8 bytes, and takes no branch: a hello's numbers are of all sizes. */
 static inline char *put_decimal(char *to, uint32_t value)
 {
+    /* Each 16 bits get two digits' worth, which 103 / 1024 then divides by ten all at once. */
     uint64_t hundreds = value / 100;
     uint64_t top = value / 10000;
     uint64_t pairs = top | (hundreds - 100 * top) << 16 | (value - 100 * hundreds) << 32;

@@ -10,10 +10,9 @@ struct meter {
 /* As realloc, on the terms of `allocate`. */
 void *meter_resize(struct meter *meter, void *memory, size_t size);
 
-/* Accepts NULL. */
 void meter_release(struct meter *meter, void *memory);
 
-/* Most calls have nothing to free. */
+/* Likewise, but it accepts NULL, which most calls have. */
 static inline void meter_free(struct meter *meter, void *memory)
 {
     if (memory)

@@ -112,6 +112,6 @@ def member(key, names):
         value = 0
         for byte in name.encode():
             value = mix(value + byte & WORD)
-        return value * (balance_hash(key) << 3 | 7) & WORD
+        return mix(value) * (balance_hash(key) << 3 | 7) & WORD
 
     return max(names, key=score)
