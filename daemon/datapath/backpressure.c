@@ -10,7 +10,6 @@
 #define FILL_MOST 0.9
 #define BEHIND_FILL 0.25
 #define CAUGHT_UP_FILL 0.125
-#define PAUSE_FILL_GROWTH 0.0625
 #define PAUSE_FILL_MOST 0.5
 #define OVERLOADED_FILL 0.92 /* more than waiting can cause */
 #define HELPED_FILL_MOST 0.75
@@ -46,16 +45,10 @@ bool backpressure_is_behind(const struct backpressure *backpressure)
 bool backpressure_is_losing_ground(struct backpressure *backpressure)
 {
     double fill = fullest(backpressure);
-    double before = backpressure->fill_allowed;
-    double allowed =
-        MIN(before ? before : PAUSE_FILL_MOST, MAX(fill, BEHIND_FILL) + PAUSE_FILL_GROWTH);
-    if (fill > allowed)
-        allowed = BEHIND_FILL;
-    else if (fill < (before ? CAUGHT_UP_FILL : BEHIND_FILL))
-        allowed = 0;
-    if (allowed != before)
-        backpressure->fill_allowed = allowed;
-    return allowed && fill > allowed;
+    bool is_flooded = fill > (backpressure->is_flooded ? CAUGHT_UP_FILL : PAUSE_FILL_MOST);
+    if (is_flooded != backpressure->is_flooded)
+        backpressure->is_flooded = is_flooded;
+    return is_flooded && fill > BEHIND_FILL;
 }
 
 bool backpressure_is_overloaded(const struct backpressure *backpressure)

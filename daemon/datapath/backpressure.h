@@ -23,7 +23,7 @@ struct backpressure {
     uint64_t end_ns;
     double fill_most; /* of any rx ring */
 
-    _Atomic double fill_allowed; /* since it fell behind; or 0 */
+    atomic_bool is_flooded; /* it fell too far behind for a pause, and has not caught up */
 
     /* The main thread's. */
     atomic_bool draining; /* the run is ending, and has no more time to recover from a fault */
@@ -41,8 +41,8 @@ bool backpressure_wait(const struct backpressure *backpressure, struct sink *sin
 /* Datapath thread. Whether packets are piling up in an rx ring. */
 bool backpressure_is_behind(const struct backpressure *backpressure);
 
-/* Any thread. Likewise, but a pile that a pause has left does not count, unless it is large or it
- * goes on growing. It learns only from its calls, so the datapath makes one for each burst. */
+/* Any thread. Likewise, but only once the pile has been larger than a short pause leaves. It learns
+ * only from its calls, so the datapath makes one for each burst. */
 bool backpressure_is_losing_ground(struct backpressure *backpressure);
 
 /* Datapath thread. Whether one is so full that packets are being dropped, or are about to be. */
