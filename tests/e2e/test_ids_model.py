@@ -108,7 +108,7 @@ def is_later_fragment(frame):
 
 
 @pytest.mark.conformance
-@pytest.mark.parametrize("dedups, cuts", itertools.product([True, False], repeat=2))
+@pytest.mark.parametrize("dedups, cuts", [*itertools.product([True, False], repeat=2)])
 def test_every_combination_gives_what_the_model_does(service, capture, backend, dedups, cuts):
     mirrored = Mirrored(seed=2 * dedups + cuts)
     everything = range(len(mirrored.traffic))
