@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Draws docs/speed.svg from docs/figures.jsonl, and fills in the tables of docs/performance.md that
-stand between marks. With --check, it only says whether they are up to date."""
+stand between marks."""
 
+import argparse
 import json
 import pathlib
 import re
@@ -32,14 +33,10 @@ TARGETS = {
     "forward": ("forward everything in order, 64 bytes", "149 Mpps"),
     "forward-tail": ("the same while `tail` reads one host and a rule follows flows",
                      "85% of `forward`"),
-    "strings": ("a million strings, 1514 bytes", "95% of its baseline"),
-    "strings, baseline": ("the same with the earlier datapath (commit 22fec4f)", ""),
-    "expression": ("one expression, 64 bytes", "95% of its baseline"),
-    "expression, baseline": ("the same with the earlier datapath (commit 22fec4f)", ""),
-    "addresses": ("a million addresses, IMIX", "95% of its baseline"),
-    "addresses, baseline": ("the same with fewer layers parsed", ""),
-    "domains": ("a million domains, IMIX", "90% of its baseline"),
-    "domains, baseline": ("the same with no reassembly", ""),
+    "strings": ("a million strings, 1514 bytes", ""),
+    "expression": ("one expression, 64 bytes", ""),
+    "addresses": ("a million addresses, IMIX", ""),
+    "domains": ("a million domains, IMIX", ""),
     "connections": ("a million domains, with a split hello or QUIC in every 160 packets",
                     "100 Gbit/s"),
     "ids": ("`dedup`, `strip` and a group of four ports, IMIX in VXLAN, a million flows, "
@@ -74,20 +71,24 @@ def misses(run: Figures) -> list[str]:
     return [f"{run['missed_percent']:.2f}%", f"{run['control']['missed_percent']:.2f}%"]
 
 
+def details(run: Figures) -> list[str]:
+    """A line may have only a rate."""
+    return [str(run["queues"]), f"{run['cores']:.1f}", *misses(run)] if "cores" in run else [""] * 4
+
+
 def table(heads: list[str], rows: list[list[str]]) -> str:
     return "".join(f"| {' | '.join(row)} |\n" for row in [heads, ["---"] * len(heads), *rows])
 
 
 def tables(figures: Figures) -> dict[str, str]:
     peers = [[work, *(cell(result, run) for run in contenders(result)),
-              *misses(contenders(result)[0]), str(figures[row]["yardstick"])]
+              *misses(contenders(result)[0]), str(figures[row]["score"])]
              for row, work in PEERS.items() for result in [figures[row]["result"]]]
     targets = [[f"`{row}`", work, number(run["mpps"]), number(run["gbps"]), target,
-                str(run["queues"]), f"{run['cores']:.1f}", *misses(run),
-                str(figures[row]["yardstick"])]
+                *details(run), str(figures[row]["score"])]
                for row, (work, target) in TARGETS.items() for run in [figures[row]["result"]]]
     latencies = [[f"`{row}`", work, number(run["mpps"]), f"{run['latency_us']['median']:,}",
-                  f"{run['latency_us']['p99']:,}", str(figures[row]["yardstick"])]
+                  f"{run['latency_us']['p99']:,}", str(figures[row]["score"])]
                  for row, work in LATENCIES.items() for run in [figures[row]["result"]]]
     return {
         "peers": table(["Work", *NAMES.values(), "Missed", "Control", "Host"], peers),
@@ -126,15 +127,29 @@ def chart(figures: Figures) -> str:
         "unpaced. Packets from an in-process port, not a NIC.</text>", "</svg>\n"])
 
 
+def read(path: pathlib.Path) -> Figures:
+    return {line["work"]: line for line in map(json.loads, path.read_text("utf-8").splitlines())}
+
+
 def main() -> None:
-    lines = map(json.loads, (DOCS / "figures.jsonl").read_text().splitlines())
-    figures = {line["work"]: line for line in lines}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("results", nargs="*", type=pathlib.Path, metavar="FILE",
+                        help="from --json of targets or contest; its runs replace those published")
+    parser.add_argument("--check", action="store_true", help="only say whether all is up to date")
+    arguments = parser.parse_args()
+    figures = read(DOCS / "figures.jsonl")
+    for path in arguments.results:
+        figures |= {work: line for work, line in read(path).items()
+                    if not work.endswith(", baseline")}
     made = tables(figures)
     page = re.sub(r"(<!-- (\w+) -->\n).*?(<!-- end -->)",
                   lambda found: f"{found[1]}\n{made[found[2]]}\n{found[3]}",
                   (DOCS / "performance.md").read_text("utf-8"), flags=re.S)
-    for path, text in [(DOCS / "speed.svg", chart(figures)), (DOCS / "performance.md", page)]:
-        if "--check" not in sys.argv:
+    lines = "".join(json.dumps(line) + "\n" for line in figures.values())
+    for name, text in {"figures.jsonl": lines, "speed.svg": chart(figures),
+                       "performance.md": page}.items():
+        path = DOCS / name
+        if not arguments.check:
             path.write_text(text, "utf-8")
         elif path.read_text("utf-8") != text:
             sys.exit(f"{path} does not follow from figures.jsonl")

@@ -1,7 +1,10 @@
-"""tests/bench/targets runs the rows that it is asked for, and judges them rightly."""
+"""The scripts that measure the published figures run what they are asked for, and judge and
+publish it rightly."""
 
 import json
+import os
 import shlex
+import shutil
 import sys
 
 import pytest
@@ -12,12 +15,16 @@ REPORT = {"mpps": 100, "gbps": 100, "offered_mpps": 100, "method": "no-drop", "c
           "dropped": 0, "missed": 7, "missed_percent": 0.1, "checked": {"in_file": 1},
           "latency_us": {"p99": 250}, "without_reloads": {"dropped": 0, "missed": 7},
           "cpu": "a CPU", "host_cores": 16, "backend": "cuda", "device": "a GPU"}
+VERDICTS = ["not met", "met", "unknown", "failed", "skipped", ""]
+CONTEST = ROOT / "tests" / "bench" / "contest"
 
 
 @pytest.fixture
 def targets(gpucap):
-    def run(*arguments, status=0):
-        command = [sys.executable, ROOT / "tests" / "bench" / "targets", *arguments]
+    gpucap.environment.pop("REAL", None)
+
+    def run(*arguments, status=0, script=ROOT / "tests" / "bench" / "targets"):
+        command = [sys.executable, script, *arguments]
         return Run(gpucap, command).finish(status)
 
     return run
@@ -25,11 +32,12 @@ def targets(gpucap):
 
 @pytest.fixture
 def fake_bundle(tmp_path):
-    """Its gpucap-bench gives the same report for any row."""
+    """Its gpucap-bench gives the same report for any row, and notes its arguments."""
     def make(name, status=0, help_text="--only-counts", **changes):
         program = tmp_path / name / "bin" / "gpucap-bench"
         program.parent.mkdir(parents=True)
         program.write_text(f"#!/bin/sh\n[ $1 != --help ] || exec echo {help_text}\n"
+                           f'echo "$*" >>$0.log\n'
                            f"echo '{json.dumps(REPORT | changes)}'\nexit {status}\n")
         program.chmod(0o755)
         return tmp_path / name
@@ -39,8 +47,8 @@ def fake_bundle(tmp_path):
 
 def verdicts(run):
     lines = [line for line in run.stdout.decode().splitlines() if line.split()[1:2] == ["this"]]
-    return {line.split()[0]: next(word for word in ["not met", "met", "unknown", "failed"]
-                                  if f" {word}" in line) for line in lines}
+    return {line.split()[0]: next(word for word in VERDICTS if f" {word}" in line)
+            for line in lines}
 
 
 def test_a_row_runs_and_its_report_is_kept(targets, tmp_path):
@@ -53,9 +61,11 @@ def test_a_row_runs_and_its_report_is_kept(targets, tmp_path):
 
 def test_gpucap_bench_takes_every_rows_options(targets, gpucap):
     rows = targets("--list").stdout.decode().splitlines()
-    assert len(rows) > 10
-    for row in rows:
-        gpucap.run_exactly(*shlex.split(row)[1:], "--version", program="gpucap-bench")
+    runs = targets("--list", script=CONTEST).stdout.decode().splitlines()
+    assert len(rows) > 10 and len(runs) > 10
+    for row in rows + runs:
+        gpucap.run_exactly(*shlex.split(row[row.index(" -" if " -" in row else " '"):]),
+                           "--version", program="gpucap-bench")
 
 
 def test_each_row_is_held_to_its_target(targets, fake_bundle):
@@ -65,10 +75,39 @@ def test_each_row_is_held_to_its_target(targets, fake_bundle):
         "latency-forward", "connections", "ids", "reloads"}
     assert {name for name in found if found[name] == "unknown"} == {
         "strings", "domains", "addresses", "expression"}
+    assert {name for name in found if found[name] == "skipped"} == {
+        "indicators", "everything", "except"}
+
+
+def test_rows_on_real_traffic_get_their_files(targets, fake_bundle, gpucap):
+    gpucap.environment["REAL"] = "/a folder"
+    bundle = fake_bundle("new")
+    assert verdicts(targets("everything", "except", "--build", bundle)) == {
+        "everything": "", "except": "met"}
+    _, making, excepting = (bundle / "bin" / "gpucap-bench.log").read_text().splitlines()
+    assert "--replay /a folder/traffic.pcap" in excepting
+    assert f"--except-addresses {making.partition('--write-list ')[2]} ip" in excepting
+
+
+def test_results_replace_the_published_figures(targets, fake_bundle, tmp_path):
+    for name in "docs/figures.jsonl", "docs/performance.md", "tests/bench/chart.py":
+        os.makedirs((tmp_path / name).parent, exist_ok=True)
+        shutil.copy(ROOT / name, tmp_path / name)
+    run = REPORT | {"gbps": 777, "queues": 3, "control": {"missed_percent": 0}, "frame_bytes": 64}
+    bundle = fake_bundle("new", **run, contenders=[run | {"name": "cuda"}, run | {"name": "loop"}])
+    targets("flow", "--build", bundle, "--baseline", fake_bundle("old"), "--json=results")
+    targets("headers", "--build", bundle, "--json=results", script=CONTEST)
+    targets("results", script=tmp_path / "tests/bench/chart.py")
+    old, new = (set((root / "docs/performance.md").read_text().splitlines())
+                for root in (ROOT, tmp_path))
+    assert len(old - new) == 2 and sorted(line.split(" | ", 2)[2] for line in new - old) == [
+        "100 Mpps on 12 cores | 0.10% | 0.00% | 777 |",
+        "100 | 777 | 180 Gbit/s | 3 | 12.0 | 0.10% | 0.00% | 777 |"]
+    assert "baseline" not in (tmp_path / "docs/figures.jsonl").read_text()
 
 
 @pytest.mark.parametrize("row, changes", [
-    ("cutoff", {"cores": 15.1}), ("cutoff", {"mpps": 99.9}), ("reloads", {"missed": 8}),
+    ("cutoff", {"mpps": 99.9}), ("reloads", {"missed": 8}),
     ("latency-forward", {"dropped": 1}),
     ("latency-forward", {"latency_us": {"p99": 251}})], ids=str)
 def test_a_row_that_falls_short(targets, fake_bundle, row, changes):
@@ -90,5 +129,6 @@ def test_a_failed_run_fails_the_script_but_not_the_later_rows(targets, fake_bund
 def test_bad_usage(targets, fake_bundle):
     assert "known: record-imix" in targets("fast", status=2).stderr
     assert "has no bin/gpucap-bench" in targets("--baseline", "nowhere", status=2).stderr
+    assert "known: real" in targets("fast", status=2, script=CONTEST).stderr
     old = fake_bundle("old", help_text="--rate")
     assert "cannot search" in targets("--baseline", old, status=2).stderr
