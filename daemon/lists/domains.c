@@ -106,8 +106,7 @@ static void add_names(struct table_builder *builder, const struct gathering *gat
     size_t slot_count = (size_t)1 << table.slot_bits;
     builder->table->names = table;
     if (!(builder->table->kinds >> ENTRY_EXCEPTION & 1)) {
-        for (size_t i = 0; i < gathering->count; i++)
-            slots_put(builder, table, gathering->names[i]);
+        slots_put_all(builder, table, gathering);
         return;
     }
     struct excepting excepting = {builder, must(calloc(gathering->count + 1, sizeof(struct claim))),

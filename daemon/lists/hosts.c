@@ -16,8 +16,7 @@ static size_t match_defanged(struct span text, const char **meaning)
     static const char *const forms[][2] = {{"[.]", "."},    {"(.)", "."},   {"{.}", "."},
                                            {"[dot]", "."},  {"(dot)", "."}, {"[:]", ":"},
                                            {"[://]", "://"}};
-    bool opens = *text.at == '[' || *text.at == '(' || *text.at == '{';
-    for (size_t i = 0; opens && i < COUNT_OF(forms); i++) {
+    for (size_t i = 0; is_one_of(*text.at, "[({") && i < COUNT_OF(forms); i++) {
         if (span_starts(text, forms[i][0])) {
             *meaning = forms[i][1];
             return strlen(forms[i][0]);
@@ -28,9 +27,13 @@ static size_t match_defanged(struct span text, const char **meaning)
 
 void hosts_refang(struct span from, char text[LIST_LINE_MAX_BYTES + 1])
 {
-    for (size_t at = 0; at < from.size;) {
+    if (from.size)
+        memcpy(text, from.at, from.size);
+    text[from.size] = '\0';
+    size_t at = strcspn(text, "[({");
+    for (text += at; at < from.size;) {
         const char *meaning;
-        size_t size = match_defanged((struct span){from.at + at, from.size - at}, &meaning);
+        size_t size = match_defanged(span_after(from, at), &meaning);
         if (size)
             text = stpcpy(text, meaning);
         else

@@ -6,6 +6,8 @@
 #include "lists/device/slots.h"
 #include "lists/feed/entry.h"
 
+#define AHEAD 16 /* names whose slots are being fetched */
+
 void gathering_add(struct gathering *gathering, struct span text, uint32_t entry)
 {
     if (powerof2(gathering->count))
@@ -35,17 +37,44 @@ struct name_table slots_add(struct table_builder *builder, const struct gatherin
     return table;
 }
 
-struct name_slot *slots_put(struct table_builder *builder, struct name_table table,
-                            struct name_slot name)
+static uint64_t state_of(const struct table_builder *builder, struct name_table table,
+                         struct name_slot name)
+{
+    return name_hash_all(BUILDER_AT(uint8_t, builder, table.text_at + name.text), name.size);
+}
+
+static struct name_slot *put(struct table_builder *builder, struct name_table table,
+                             struct name_slot name, uint64_t state)
 {
     const uint8_t *text = BUILDER_AT(uint8_t, builder, table.text_at + name.text);
-    uint64_t state = name_hash_all(text, name.size);
     struct name_slot *slot = BUILDER_AT(struct name_slot, builder, table.slots_at) +
                              name_slot_of(builder->table, table, state, text, name.size);
     name.tag = (uint32_t)table_hash(state);
     if (!slot->entry)
         *slot = name;
     return slot;
+}
+
+struct name_slot *slots_put(struct table_builder *builder, struct name_table table,
+                            struct name_slot name)
+{
+    return put(builder, table, name, state_of(builder, table, name));
+}
+
+void slots_put_all(struct table_builder *builder, struct name_table table,
+                   const struct gathering *gathering)
+{
+    const struct name_slot *slots = BUILDER_AT(struct name_slot, builder, table.slots_at);
+    uint64_t states[AHEAD];
+    for (size_t i = 0; i < gathering->count + AHEAD; i++) {
+        uint64_t *state = &states[i % AHEAD];
+        if (i >= AHEAD)
+            put(builder, table, gathering->names[i - AHEAD], *state);
+        if (i < gathering->count) {
+            *state = state_of(builder, table, gathering->names[i]);
+            __builtin_prefetch(&slots[table_hash(*state) >> (64 - table.slot_bits)], 1);
+        }
+    }
 }
 
 int keys_build(struct table_builder *builder, struct error *error)
@@ -65,8 +94,7 @@ int keys_build(struct table_builder *builder, struct error *error)
     }
     struct name_table table = slots_add(builder, &gathering);
     builder->table->keys = table;
-    for (size_t i = 0; i < gathering.count; i++)
-        slots_put(builder, table, gathering.names[i]);
+    slots_put_all(builder, table, &gathering);
     gathering_clear(&gathering);
     return result;
 }

@@ -21,3 +21,5 @@ struct name_table slots_add(struct table_builder *builder, const struct gatherin
 /* Returns the slot for one of them, which it fills unless an earlier one has. */
 struct name_slot *slots_put(struct table_builder *builder, struct name_table table,
                             struct name_slot name);
+void slots_put_all(struct table_builder *builder, struct name_table table,
+                   const struct gathering *gathering);

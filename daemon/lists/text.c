@@ -81,15 +81,6 @@ struct span span_of(const char *text)
     return (struct span){text, strlen(text)};
 }
 
-struct span span_trim(struct span span, const char *characters)
-{
-    while (span.size && strchr(characters, span.at[span.size - 1]))
-        span.size--;
-    for (; span.size && strchr(characters, *span.at); span.size--)
-        span.at++;
-    return span;
-}
-
 bool span_is(struct span span, const char *text)
 {
     /* Most differ in their first letter, in whichever case. */
@@ -106,7 +97,7 @@ bool span_ends(struct span span, const char *text)
 struct span span_cut(struct span *span, const char *separators)
 {
     struct span first = {span->at, 0};
-    while (first.size < span->size && !strchr(separators, first.at[first.size]))
+    while (first.size < span->size && !is_one_of(first.at[first.size], separators))
         first.size++;
     size_t taken = MIN(first.size + 1, span->size);
     *span = (struct span){span->at + taken, span->size - taken};

@@ -44,8 +44,23 @@ static inline struct span span_after(struct span span, size_t size)
     return (struct span){span.at + size, span.size - size};
 }
 
+/* For a few characters, a call of strchr takes several times as long. */
+static inline bool is_one_of(char character, const char *characters)
+{
+    while (*characters && *characters != character)
+        characters++;
+    return *characters;
+}
+
 /* Without any of those characters at either end. */
-struct span span_trim(struct span span, const char *characters);
+static inline struct span span_trim(struct span span, const char *characters)
+{
+    while (span.size && is_one_of(span.at[span.size - 1], characters))
+        span.size--;
+    for (; span.size && is_one_of(*span.at, characters); span.size--)
+        span.at++;
+    return span;
+}
 
 /* These three ignore the case of letters. */
 bool span_is(struct span span, const char *text);
