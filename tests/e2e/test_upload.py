@@ -4,6 +4,7 @@ import errno
 import os
 import random
 import signal
+import subprocess
 import time
 from pathlib import Path
 
@@ -98,6 +99,26 @@ def test_files_that_are_not_uploaded_are_deleted_last(service, store, capture):
                  **uploading(rotate_size="10K", keep_files=3))
     assert files(service.folder)[:2] == [oldest, others[-1]]
     assert "2 files of capture \"all\" have not been uploaded" in run.stderr
+
+
+def test_a_file_that_cannot_be_deleted_is_no_loss(service, store, capture):
+    store.kill()
+    keys = dict(sensor="a", **uploading(rotate_size="10K"))
+    record(service, store, capture(packets.series(5, size=1000)), status=1, **keys)
+    [held] = files(service.folder)
+    if subprocess.run(["chattr", "+i", held]).returncode:
+        pytest.skip("no file can be made immutable here")
+    try:
+        run = record(service, store, capture(packets.series(5, 5, size=1000)), status=1, sensor="a",
+                     **uploading(rotate_size="10K", keep_files=1))
+    finally:
+        subprocess.run(["chattr", "-i", held], check=True)
+    assert f"cannot delete {held}" in run.stderr
+    store.start()
+    record(service, store, capture([]), **keys)
+    run = Run(service.gpucap, [*store.namespace.prefix, BIN / "gpucapctl", "extract", s3.PLACE,
+                               "-w", "-"]).finish()
+    assert "deleted files" not in run.stderr and len(pcap.decode(run.stdout).records) == 10
 
 
 def test_a_large_file_goes_in_parts_which_the_server_verifies(service, store, capture):

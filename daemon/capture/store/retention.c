@@ -1,10 +1,13 @@
 #include "capture/store/retention.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/log.h"
 #include "capture/index/index.h"
 #include "capture/store/ownership.h"
@@ -78,13 +81,26 @@ static void record_gap(struct retention *retention, const struct listed *file)
         disk_guard_save_losses(retention->guard, retention->capture, &losses);
 }
 
+/* A loss is recorded before the deletion, so it must not be recorded of a file that will stay. */
+static bool is_protected(const struct listed *file)
+{
+    char *folder = file_folder_of(file->path);
+    struct statx status;
+    bool is = (faccessat(AT_FDCWD, folder, W_OK, AT_EACCESS) &&
+               (errno == EACCES || errno == EPERM || errno == EROFS)) ||
+              (statx(AT_FDCWD, file->path, 0, 0, &status) == 0 &&
+               status.stx_attributes & (STATX_ATTR_IMMUTABLE | STATX_ATTR_APPEND));
+    free(folder);
+    return is;
+}
+
 /* Returns whether it has gone, or will when its disk answers. */
 static bool try_to_remove(struct retention *retention, const struct listed *file)
 {
     struct error error;
     if (paths_have_file(retention->spared, file->path))
         return false;
-    if (access(file->path, W_OK) == 0 || errno != EROFS)
+    if (!is_protected(file))
         record_gap(retention, file);
     /* A copy that the command has made must not then pass for a new file. */
     if (retention->capture->upload && !file->is_repacked)
@@ -152,7 +168,7 @@ static void remove_queued(struct retention *retention, const struct listed *file
     read_times(file, &losses.periods->first_ns, &losses.periods->last_ns);
     /* First, since a capture that had this path looks for losses only while it finds files. */
     if (was_not_uploaded && losses.periods->first_ns <= losses.periods->last_ns &&
-        !paths_have_file(retention->spared, file->path))
+        !paths_have_file(retention->spared, file->path) && !is_protected(file))
         disk_guard_save_losses(retention->guard, capture, &losses);
     if (!try_to_remove(retention, file))
         return;
