@@ -182,9 +182,17 @@ struct sink_counts sink_registry_count(const struct sink_registry *registry,
                                        const struct account *account)
 {
     struct sink_counts counts = account->closed;
-    for (const struct sink_entry *entry = registry->entries; entry; entry = entry->next)
-        if (entry->account == account)
-            sink_counts_add(&counts, sink_count(entry->sink));
+    for (const struct sink_entry *entry = registry->entries; entry; entry = entry->next) {
+        if (entry->account != account)
+            continue;
+        /* While a capture is being replaced, both may count the same waiting files. */
+        struct sink_counts own = sink_count(entry->sink);
+        own.uploads[UPLOAD_BACKLOG_FILES] -=
+            MIN(own.uploads[UPLOAD_BACKLOG_FILES], counts.uploads[UPLOAD_BACKLOG_FILES]);
+        own.uploads[UPLOAD_BACKLOG_BYTES] -=
+            MIN(own.uploads[UPLOAD_BACKLOG_BYTES], counts.uploads[UPLOAD_BACKLOG_BYTES]);
+        sink_counts_add(&counts, own);
+    }
     return counts;
 }
 

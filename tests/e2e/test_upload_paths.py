@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from support import links, packets, pcap, preload, recordings
+from support import links, packets, pcap, preload, processes, recordings
 from support.recordings import files, index_of
 from support.s3 import PLACE, assert_uploaded, counts, record, uploading, wait_until_uploaded
 
@@ -41,6 +41,17 @@ def test_files_that_wait_are_uploaded_after_reloads_change_the_path(service, mem
     paths = sorted(service.folder.glob("*_0*.pcap"))
     assert len(recordings.records(paths)) == 51
     assert_uploaded(store, paths)
+
+
+@pytest.mark.parametrize("path", ["all.pcap", "second.pcap"])
+def test_the_backlog_stays_through_a_reload_while_the_store_hangs(service, memif, store, path):
+    service.start(memif, sensor="a", **uploading(rotate_size="10K"))
+    processes.suspend(store.run.pid)
+    service.deliver(memif, packets.series(25, size=1000))
+    service.wait_for(lambda: counts(service)["upload_backlog"] == 2, "the backlog")
+    service.reload(sensor="a", **uploading(path, rotate_size="20K"))
+    assert {counts(service)["upload_backlog"] for _ in range(100)} <= {2, 3}
+    store.kill()
 
 
 @pytest.mark.parametrize("end, reloads", [(signal.SIGTERM, False), (signal.SIGKILL, False),

@@ -138,8 +138,8 @@ static size_t survey(struct uploader *uploader, const struct listing *listing,
             ready[ready_count++] = file;
     }
     counter *counts = uploader->store->sink->uploads;
-    counter_set(&counts[UPLOAD_BACKLOG_FILES], uploader->in_force ? files : 0);
-    counter_set(&counts[UPLOAD_BACKLOG_BYTES], uploader->in_force ? bytes : 0);
+    counter_set(&counts[UPLOAD_BACKLOG_FILES], files);
+    counter_set(&counts[UPLOAD_BACKLOG_BYTES], bytes);
     uploader->counted_ns = clock_now();
     return ready_count;
 }
