@@ -60,6 +60,10 @@ bool hosts_parse_address(const char *word, size_t size, struct address *address)
     char text[INET6_ADDRSTRLEN];
     uint8_t bytes[16];
     size -= size && word[size - 1] == '.';
+    if (size > 2 && *word == '[' && word[size - 1] == ']') {
+        word++;
+        size -= 2;
+    }
     if (size >= sizeof text)
         return false;
     *(char *)mempcpy(text, word, size) = '\0';

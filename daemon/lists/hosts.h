@@ -32,6 +32,7 @@ void hosts_normalise(struct span from, char text[LIST_LINE_MAX_BYTES + 1]);
 /* Ends the word at `*text` and steps over it. Returns NULL when there are no more. */
 char *hosts_next_word(char **text);
 
+/* It may be in brackets. */
 bool hosts_parse_address(const char *word, size_t size, struct address *address);
 
 /* For a text that does not start with an address: the cause, if it is ambiguous; or else `usual`.

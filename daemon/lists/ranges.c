@@ -12,9 +12,10 @@
 
 const char *hosts_blame_address(const char *text, const char *usual)
 {
-    if (text[strspn(text, DIGITS ".")] > ':' || !strchr(text, '.'))
+    const char *end = text + strspn(text, DIGITS ".");
+    if (*end > ':' || !memchr(text, '.', (size_t)(end - text)))
         return usual;
-    for (const char *at = text; *at && !strchr("/:", *at); at++)
+    for (const char *at = text; at < end; at++)
         if (*at == '0' && (at == text || !strchr(DIGITS, at[-1])) && at[1] && strchr(DIGITS, at[1]))
             return "has a number with a leading zero, which some programs read as octal and "
                    "others as decimal; write it without";

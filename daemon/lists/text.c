@@ -20,6 +20,21 @@ static int refuse_nul(const struct list_text *text, struct error *error)
         text->path, cursor.number);
 }
 
+/* Returns the name of a format in which feeds come and which gpucap does not read, or NULL. */
+static const char *packing_of(const char *start)
+{
+    static const char *const formats[][2] = {{"PK\x03\x04", "a ZIP archive or a workbook"},
+                                             {"BZh91AY&SY", "compressed with bzip2"},
+                                             {"\xfd"
+                                              "7zXZ",
+                                              "compressed with xz"},
+                                             {"\x28\xb5\x2f\xfd", "compressed with zstd"}};
+    for (size_t i = 0; i < COUNT_OF(formats); i++)
+        if (strncmp(start, formats[i][0], strlen(formats[i][0])) == 0)
+            return formats[i][1];
+    return NULL;
+}
+
 static int read_all(struct list_text *text, struct list_source *source, struct error *error)
 {
     for (ssize_t count = 1; count;) {
@@ -36,6 +51,9 @@ static int read_all(struct list_text *text, struct list_source *source, struct e
         if (!strncmp(text->data, "\xff\xfe", 2) || !strncmp(text->data, "\xfe\xff", 2))
             return fail_usage(error, "%s is in UTF-16 or UTF-32; save the list as UTF-8 text",
                               text->path);
+        if (packing_of(text->data))
+            return fail_usage(error, "%s is %s; give the list as text, plain or with gzip",
+                              text->path, packing_of(text->data));
         if (strlen(fresh) < (size_t)count)
             return refuse_nul(text, error);
     }

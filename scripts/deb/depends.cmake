@@ -25,4 +25,4 @@ list(TRANSFORM drivers REPLACE ".+" "librte-\\0${CMAKE_MATCH_1}")
 string(JOIN ", " CPACK_DEBIAN_PACKAGE_DEPENDS "${libraries}" ${drivers} gcc libc6-dev
        "systemd | systemd-sysusers")
 # The tools that bind a NIC, every NIC's driver, and what prints packets for -X and its kin.
-set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "dpdk, librte-meta-net, logrotate, ocl-icd-libopencl1, tcpdump")
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "dpdk, librte-meta-net, logrotate, ocl-icd-libopencl1, tcpdump, unzip")

@@ -192,6 +192,27 @@ def test_an_event_has_what_the_feed_says(service):
                                          description="A beacon", confidence=85)
 
 
+def test_the_tags_of_misp_name_the_malware(service):
+    def tags(name):
+        return [dict(name="tlp:clear"), dict(name=f'misp-galaxy:malpedia="{name}"')]
+
+    text = json.dumps(dict(info="A campaign", Tag=tags("Worm"), Attribute=[
+        feeds.attribute("domain", "bad.example"),
+        feeds.attribute("url", feeds.URL, Tag=tags("Loader"), Event=dict(info="Another"))]))
+    found = matched(service, "indicators", dict(tagged=text.encode()))["tagged"]
+    assert [(found[label]["malware"], found[label]["description"]) for label in ("name", "url")] == [
+        ("Worm", "A campaign"), ("Loader", "Another")]
+
+
+def test_a_url_may_have_a_number_for_its_host_or_path(service):
+    traffic = {target: Conversation(20000 + at, server_port=80).say(
+        0, feeds.get(b"192.0.2.1", target.encode())).frame for at, target in enumerate(
+            ["/a", "/1.php", "/1.php;x=3"])}
+    assert_matches(service, "indicators", {"http://3221225985/a": {"/a"},
+                                           "http://0xC0000201/a": {"/a"},
+                                           "192.0.2.1/1.php;x=3": {"/1.php;x=3"}}, traffic)
+
+
 def test_a_nul_in_json_is_shown_as_its_symbol(service):
     text = json.dumps([{"a\0": 1, "domain": "bad.example", "comment": "a\0b \\u0000"},
                        dict(type="text", value="\0")])
@@ -220,8 +241,9 @@ def test_what_is_left_out_is_counted(check):
     assert "feed: 2 entries are in use\n" in check("indicators", "a.example\n192.0.2.1\n", 0)
     assert "3 entries are in use, and these are left out: 1 file hashes" in check(
         "indicators", FEEDS["threatfox"][0], 0)
-    assert ("1 of kinds that no packet shows, 3 with further conditions, 3 revoked, expired or not"
+    assert ("1 of kinds that no packet shows (such as yara), 3 with further conditions, 4 revoked, "
             in check("indicators", FEEDS["stix"][0], 0))
+    assert "has only exceptions" in check("except-domains", "@@||a.example^\n", 0)
 
 
 @pytest.mark.parametrize("text, line, cause", [
@@ -233,6 +255,9 @@ def test_what_is_left_out_is_counted(check):
     ("a.example,domain\n192.0.2.7,ip\n", 2, "not an address"), ("Unauthorized", 1, "no indicator"),
     ("Link,Family\nhttp://a.example/a.exe,Worm\n", 1, "names no column"),
     ("http://a.example/a.exe Worm\n", 1, "more than a URL"),
+    ("a.example/b\n192.0.2.1/1\n", 2, "a prefix or a URL"), ("http://\xfc.example/\n", 1, "xn--"),
+    ("ip,expiration\n192.0.2.7,01/02/2026\n", 2, "not a time"),
+    ("1,2026-01-01,192.0.2.7\n", 1, "not an address"),
     ("ioc,type\n,domain\n", 2, "no indicator"), ("ja3,note\n12345,a\n", 2, "JA3"),
     ('{"cidr":"192.0.2.0/24"}\n{"cidr":"192.0.2.0/40"}\n', 2, "prefix length"),
     ('{"cidr":"192.0.2.0/24"}\n{"cidr":"192.', 2, "cut short"),
@@ -261,6 +286,7 @@ def test_a_bad_entry_is_named(check, text, line, cause):
     ("indicators domains strings", "<!DOCTYPE html>\n<html><h1>404</h1></html>", "HTML"),
     ("indicators", json.dumps(dict(query_status="unknown_auth_key")), "download"),
     ("indicators", json.dumps(dict(error="slow down", ip="192.0.2.7")), "download"),
+    ("indicators domains", "PK\3\4\0", "a ZIP archive"), ("indicators", "BZh91AY&SY\0", "bzip2"),
     ("indicators strings", 'alert tcp any any -> any any (content:"a"; sid:1;)', "Suricata"),
 ], ids=lambda value: ascii(value)[:24])
 def test_a_file_for_another_option_is_refused(check, kinds, text, cause):

@@ -1,9 +1,11 @@
 """The sample script and units that keep a feed fresh."""
 
 import http.server
+import io
 import os
 import subprocess
 import threading
+import zipfile
 
 import pytest
 
@@ -13,9 +15,19 @@ from support.service import captures, rule
 
 EXAMPLES = ROOT / "systemd" / "examples"
 OLD, NEW = b"old.example\n", b"bad.example\n"
+
+
+def zipped(content):
+    with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("full.csv", content)
+    return file.getvalue()
+
+
+ZIP = zipped(NEW)
 # A status, the length that is promised, and the body.
 ANSWERS = {"/new": (200, 12, NEW), "/missing": (404, 12, NEW), "/cut": (200, 99, NEW),
-           "/empty": (200, 7, b"# None\n"), "/page": (200, 13, b"<html></html>")}
+           "/empty": (200, 7, b"# None\n"), "/page": (200, 13, b"<html></html>"),
+           "/zip": (200, len(ZIP), ZIP), "/half-zip": (200, 50, ZIP[:50])}
 
 
 class Publisher(http.server.BaseHTTPRequestHandler):
@@ -47,15 +59,15 @@ def test_only_a_good_download_replaces_the_feed(service, memif, fetch):
     feed.write_bytes(OLD)
     settings = dict(captures=captures("hits"), rules=[rule("hits", indicators=feed)])
     service.start(memif, **settings)
-    for path in ANSWERS.keys() - {"/new"}:
+    for path in ANSWERS.keys() - {"/new", "/zip"}:
         assert fetch(path, feed) != 0 and feed.read_bytes() == OLD, path
     service.write("no_such_key = 1;")
     assert fetch("/new", feed) != 0 and feed.read_bytes() == OLD
     service.write(**settings)
     traffic = feeds.traffic()
-    for _ in range(2):
+    for path in "/zip", "/new":
         service.deliver(memif, [traffic["name"], traffic["retired"]])
-        assert fetch("/new", feed) == 0
+        assert fetch(path, feed) == 0
     assert service.stats()["generation"] == 2
     service.stop()
     assert service.frames("hits") == [traffic["retired"], traffic["name"]]

@@ -60,16 +60,32 @@ static bool is_well_formed(const struct adblock_rule *rule)
     return !entry_parse(rule->host, rule->kind, key, &(uint32_t){0});
 }
 
+/* The host that a pattern is for, or nothing. A resolver's lists also have `|host^`, `://host^`,
+ * `||host` and lines of a hosts file, which hold that host if not exactly its subdomains. */
+static struct span host_of(struct span pattern)
+{
+    static const char *const starts[] = {"||", "|", "://", "0.0.0.0 ", "127.0.0.1 "};
+    for (size_t i = 0; i < COUNT_OF(starts); i++) {
+        if (span_starts(pattern, starts[i])) {
+            pattern = span_after(pattern, strlen(starts[i]));
+            break;
+        }
+    }
+    struct span host = span_trim(pattern, "|^ ");
+    bool is_host = span_has(host, ".") && !is_one_of(*host.at, ".-_") &&
+                   !span_is(host, "0.0.0.0") && !span_is(host, "localhost.localdomain");
+    return is_host ? host : span_of("");
+}
+
 static struct adblock_rule parse_rule(struct span line)
 {
+    const char *comment = memmem(line.at, line.size, " #", 2);
+    line.size = comment ? (size_t)(comment - line.at) : line.size;
     bool is_exception = span_starts(line, "@@");
-    struct span options = span_after(line, is_exception ? 2 : 0);
+    struct span options = span_trim(span_after(line, is_exception ? 2 : 0), " ");
     struct span host = span_cut(&options, "$");
-    bool is_anchored = span_starts(host, "||");
-    if (is_anchored && (span_ends(host, "^") || span_ends(host, "^|")))
-        host = span_trim(host, "|^");
-    else if (is_anchored || !span_has(host, ".") || strchr(".-_", *host.at))
-        host.size = 0;
+    bool is_anchored = span_starts(host, "||") && (span_ends(host, "^") || span_ends(host, "^|"));
+    host = is_anchored ? span_trim(host, "|^") : host_of(host);
     struct adblock_rule rule = {host, host.size ? entry_guess(host) : ENTRY_COMPLEX,
                                 parse_options(options), is_exception};
     bool is_host = (rule.kind == ENTRY_DOMAIN || rule.kind == ENTRY_ADDRESS) &&

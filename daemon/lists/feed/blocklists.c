@@ -33,8 +33,8 @@ static int add_rpz_address(struct feed *feed, struct span labels, uint32_t numbe
 }
 
 struct zone {
-    struct span origin;
-    char *apex; /* the zone's own name, or NULL until that is known */
+    char *origin; /* with no dot at its end */
+    char *apex;   /* the zone's own name, or NULL until that is known */
     bool is_in_brackets;
 };
 
@@ -47,7 +47,7 @@ static struct span next_word(struct span *line)
 /* With no dot at its end. The caller frees it. */
 static char *name_in_full(const struct zone *zone, struct span name)
 {
-    struct span origin = span_ends(name, ".") ? span_of("") : span_trim(zone->origin, ".");
+    struct span origin = span_ends(name, ".") ? span_of("") : span_of(zone->origin);
     name.size = span_is(name, "@") ? 0 : name.size - span_ends(name, ".");
     return text_format("%.*s%s%.*s", (int)name.size, name.at, name.size && origin.size ? "." : "",
                        (int)origin.size, origin.at);
@@ -55,7 +55,10 @@ static char *name_in_full(const struct zone *zone, struct span name)
 
 static int add_rpz_policy(struct feed *feed, struct span owner, struct span data, uint32_t number)
 {
-    bool passes = span_starts(data, "rpz-passthru") || span_starts(data, "rpz-tcp-only");
+    /* The older way to let a name pass is to make it its own alias. */
+    bool is_own = data.size == owner.size + 1 && strncasecmp(data.at, owner.at, owner.size) == 0;
+    bool passes = span_starts(data, "rpz-passthru") || span_starts(data, "rpz-tcp-only") ||
+                  (is_own && span_ends(data, "."));
     bool is_address = span_ends(owner, ".rpz-ip") || span_ends(owner, ".rpz-client-ip");
     if (span_ends(owner, ".rpz-nsdname") || span_ends(owner, ".rpz-nsip"))
         return feed_add(feed, owner, number, passes ? ENTRY_RETIRED : ENTRY_OTHER, NULL);
@@ -65,6 +68,24 @@ static int add_rpz_policy(struct feed *feed, struct span owner, struct span data
     return add_rpz_address(feed, owner, number, passes ? ENTRY_EXCEPTION : ENTRY_ADDRESS);
 }
 
+/* The others are the zone's own, or come with its transfer. */
+static bool is_policy(struct span type)
+{
+    static const char *const others[] = {"SOA",   "NS",         "TSIG",   "RRSIG", "NSEC",
+                                         "NSEC3", "NSEC3PARAM", "DNSKEY", "ZONEMD"};
+    bool is = true;
+    for (size_t i = 0; i < COUNT_OF(others); i++)
+        is &= !span_is(type, others[i]);
+    return is;
+}
+
+static void set_origin(struct zone *zone, struct span name)
+{
+    char *origin = name_in_full(zone, name);
+    free(zone->origin);
+    zone->origin = origin;
+}
+
 static int add_rpz_record(struct feed *feed, struct zone *zone, struct span line, uint32_t number)
 {
     struct span rest = line;
@@ -72,13 +93,14 @@ static int add_rpz_record(struct feed *feed, struct zone *zone, struct span line
     struct span type;
     do
         type = next_word(&rest);
-    while (type.size && (span_is(type, "IN") || strchr("0123456789", *type.at)));
+    while (type.size &&
+           (span_is(type, "IN") || span_is(type, "ANY") || strchr("0123456789", *type.at)));
     struct span data = next_word(&rest);
     if (!data.size)
         return feed_refuse(feed, number, line, "is not a record, such as \"a.example CNAME .\"");
     if (!zone->apex)
         zone->apex = name_in_full(zone, span_is(type, "SOA") ? owner : span_of("@"));
-    if (!owner.size || span_is(type, "SOA") || span_is(type, "NS"))
+    if (!owner.size || !is_policy(type))
         return 0;
     char *full = name_in_full(zone, owner);
     struct span name = span_of(full);
@@ -93,7 +115,7 @@ static int add_rpz_record(struct feed *feed, struct zone *zone, struct span line
 
 int read_rpz(struct feed *feed, const struct layout *layout)
 {
-    struct zone zone = {span_of(""), NULL, false};
+    struct zone zone = {text_copy(""), NULL, false};
     (void)layout;
     int result = 0;
     for (struct line_cursor cursor = {0}; !result && list_text_next(feed->text, &cursor);) {
@@ -103,14 +125,19 @@ int read_rpz(struct feed *feed, const struct layout *layout)
         zone.is_in_brackets = (goes_on || span_has(line, "(")) && !span_has(line, ")");
         if (goes_on || !rest.size || *rest.at == '#' || span_starts(rest, "$TTL"))
             continue;
-        if (span_is(next_word(&rest), "$ORIGIN"))
-            zone.origin = next_word(&rest);
+        bool is_origin = span_is(next_word(&rest), "$ORIGIN");
+        if (is_origin && strlen(zone.origin) > DOMAIN_MAX_BYTES)
+            result = feed_refuse(feed, cursor.number, line,
+                                 "follows an origin that is longer than a domain can be");
+        else if (is_origin)
+            set_origin(&zone, next_word(&rest));
         else if (*line.at == '$')
             result = feed_refuse(feed, cursor.number, line,
                                  "is a directive that gpucap does not follow");
         else
             result = add_rpz_record(feed, &zone, line, cursor.number);
     }
+    free(zone.origin);
     free(zone.apex);
     return result;
 }

@@ -1,5 +1,6 @@
 #include "lists/feed/entry.h"
 
+#include <arpa/inet.h>
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
@@ -39,9 +40,12 @@ static size_t count_digits(const char *text)
     return has_colons ? SHA1_BYTES : size;
 }
 
-/* Where the port of "address:port" or "[address]:port" starts, or NULL. */
+/* Where the port of "address:port", "[address]:port" or MISP's "address|port" starts, or NULL. */
 static const char *port_in(const char *text)
 {
+    const char *bar = strchr(text, '|');
+    if (bar && hosts_parse_address(text, (size_t)(bar - text), &(struct address){0}))
+        return bar + 1;
     const char *colon = strrchr(text, ':');
     bool is_ipv4 =
         colon && strspn(text, "0123456789.") == (size_t)(colon - text) && strchr(text, '.');
@@ -83,6 +87,16 @@ unsigned entry_guess(struct span text)
     return is_mistyped ? ENTRY_ADDRESS : ENTRY_DOMAIN;
 }
 
+struct span entry_without_port(struct span domain)
+{
+    size_t size = domain.size;
+    while (size && isdigit((unsigned char)domain.at[size - 1]))
+        size--;
+    if (size > 1 && size < domain.size && is_one_of(domain.at[size - 1], ":|"))
+        domain.size = size - 1;
+    return domain;
+}
+
 static const char *parse_port(const char *text, uint32_t *port)
 {
     unsigned long number = strtoul(text, NULL, 10);
@@ -94,11 +108,9 @@ static const char *parse_port(const char *text, uint32_t *port)
 static const char *parse_endpoint(const char *text, uint8_t *key, uint32_t *key_size)
 {
     const char *port_text = port_in(text);
-    size_t brackets = *text == '[';
     struct address address;
     uint32_t port;
-    if (!port_text || !hosts_parse_address(text + brackets,
-                                           (size_t)(port_text - text) - 1 - 2 * brackets, &address))
+    if (!port_text || !hosts_parse_address(text, (size_t)(port_text - text) - 1, &address))
         return hosts_blame_address(text, "is not an address with a port, such as 192.0.2.1:80 or "
                                          "[2001:db8::1]:80");
     const char *complaint = parse_port(port_text, &port);
@@ -129,6 +141,17 @@ uint32_t entry_url_key(struct span host, struct span target, uint8_t *key)
     return (uint32_t)(to - key);
 }
 
+/* A client sends a host that is one number, decimal or hexadecimal, as an address with dots. */
+static void spell_out_number(char *host)
+{
+    bool is_hex = strncmp(host, "0x", 2) == 0;
+    const char *digits = host + (is_hex ? 2 : 0);
+    struct in_addr address;
+    if ((is_hex || *host != '0') && !digits[strspn(digits, is_hex ? HEX_DIGITS : "0123456789")] &&
+        inet_aton(host, &address))
+        inet_ntop(AF_INET, &address, host, INET_ADDRSTRLEN);
+}
+
 /* Its scheme, user and port make no difference. */
 static const char *parse_url(struct span text, uint8_t *key, uint32_t *key_size)
 {
@@ -149,11 +172,17 @@ static const char *parse_url(struct span text, uint8_t *key, uint32_t *key_size)
             return "is a URL with no such port";
         *colon = '\0';
     }
+    spell_out_number(host);
     struct span bare = span_trim(span_of(host), "[]");
     char *name = host;
-    if (!hosts_parse_address(bare.at, bare.size, &(struct address){0}) &&
-        (*host == '*' || hosts_check_name(&name)))
-        return hosts_blame_address(host, "is a URL whose host is neither a domain nor an address");
+    if (!hosts_parse_address(bare.at, bare.size, &(struct address){0})) {
+        const char *complaint = hosts_check_name(&name);
+        if (complaint && strstr(complaint, "xn--"))
+            return complaint;
+        if (complaint || *host == '*')
+            return hosts_blame_address(host,
+                                       "is a URL whose host is neither a domain nor an address");
+    }
     *key_size = entry_url_key(span_of(name), span_of(target), key);
     return NULL;
 }

@@ -20,6 +20,9 @@ enum {
 /* By its shape alone. Text that is no indicator gives the kind that it is most like. */
 unsigned entry_guess(struct span text);
 
+/* A domain without the port that may follow it, which no list keeps. */
+struct span entry_without_port(struct span domain);
+
 /* The kind itself; or for an exception, the kind that it spares. An address is spared as a prefix.
  */
 static inline unsigned entry_subject(struct span text, unsigned kind)

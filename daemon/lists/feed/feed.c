@@ -3,8 +3,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 #include "base/log.h"
+
+#define SECONDS_DIGITS 10 /* of a time since 1970 */
 
 static const struct {
     const char *one;
@@ -86,17 +89,62 @@ int feed_add(struct feed *feed, struct span text, uint32_t number, unsigned kind
         kind = guess;
     if (kind == ENTRY_URL && span_starts(text, "/"))
         kind = ENTRY_OTHER;
+    if (kind == ENTRY_DOMAIN)
+        text = entry_without_port(text);
     return feed_add_exactly(feed, text, number, kind, context);
 }
 
 int feed_add_endpoint(struct feed *feed, struct span address, struct span port, uint32_t number,
                       const struct context *context)
 {
+    struct span length = address;
+    address = span_cut(&length, "/");
+    if (length.size && !span_is(length, span_has(address, ":") ? "128" : "32"))
+        return feed_add(feed, address, number, ENTRY_COMPLEX, NULL);
+    address =
+        span_starts(address, "[") && span_has(address, ":") ? span_trim(address, "[]") : address;
     char *text = text_format(span_has(address, ":") ? "[%.*s]:%.*s" : "%.*s:%.*s",
                              (int)address.size, address.at, (int)port.size, port.at);
     int result = feed_add(feed, span_of(text), number, ENTRY_ENDPOINT, context);
     free(text);
     return result;
+}
+
+int feed_add_other(struct feed *feed, struct span type, uint32_t number)
+{
+    type.size = span_fit(type, OTHER_TYPE_BYTES - 1);
+    for (int i = 0; i < OTHER_TYPES_MOST && !span_is(type, feed->other_types[i]); i++) {
+        if (!*feed->other_types[i]) {
+            memcpy(feed->other_types[i], type.at, type.size);
+            break;
+        }
+    }
+    return feed_add_exactly(feed, type, number, ENTRY_OTHER, NULL);
+}
+
+int feed_has_passed(struct feed *feed, struct span text, uint32_t number)
+{
+    static const char *const formats[] = {"%Y-%m-%dT%T", "%Y-%m-%d %T", "%Y-%m-%d"};
+    char copy[64];
+    snprintf(copy, sizeof copy, "%.*s", (int)MIN(text.size, sizeof copy - 1), text.at);
+    size_t digits = strspn(copy, "0123456789");
+    if (digits == SECONDS_DIGITS || digits == SECONDS_DIGITS + 3) {
+        copy[SECONDS_DIGITS] = '\0';
+        return strtoll(copy, NULL, 10) <= time(NULL);
+    }
+    for (size_t i = 0; i < COUNT_OF(formats) && strcspn(copy, "-") == strlen("2026"); i++) {
+        struct tm parts = {0};
+        if (strptime(copy, formats[i], &parts))
+            return timegm(&parts) <= time(NULL);
+    }
+    return feed_refuse(feed, number, text, "is not a time, such as 2026-01-31T12:00:00Z");
+}
+
+static void name_other_types(const struct feed *feed, FILE *out)
+{
+    for (int i = 0; i < OTHER_TYPES_MOST && *feed->other_types[i]; i++)
+        fprintf(out, "%s%s", i ? ", " : " (such as ", feed->other_types[i]);
+    fputs(*feed->other_types[0] ? ")" : "", out);
 }
 
 int feed_conclude(struct feed *feed)
@@ -109,6 +157,8 @@ int feed_conclude(struct feed *feed)
             continue;
         fprintf(out, "%s%u %s", ftell(out) ? ", " : "", feed->left_out[kind],
                 kind_names[kind].several);
+        if (kind == ENTRY_OTHER)
+            name_other_types(feed, out);
         usable += kind < ENTRY_KINDS;
     }
     fclose(out);
@@ -124,8 +174,13 @@ int feed_conclude(struct feed *feed)
                  feed->taken == 1 ? "entry is" : "entries are");
     free(summary.data);
     /* With nothing beside them, exceptions would hide that the list is empty. */
+    uint32_t count = feed->lines->count;
     while (!feed->taken && feed->lines->count &&
            feed->lines->items[feed->lines->count - 1].file == feed->lines->files.count - 1)
         feed->lines->count--;
+    if (result == 0 && feed->lines->count < count)
+        log_warning("%s has only exceptions, which hold only against its own entries; to leave "
+                    "their traffic out, list the names one a line",
+                    feed->text->path);
     return result;
 }

@@ -9,6 +9,9 @@
 /* What stands for a NUL that a feed has as an escape: U+2400, the symbol for one. */
 #define FEED_NUL "\xe2\x90\x80"
 
+#define OTHER_TYPES_MOST 6
+#define OTHER_TYPE_BYTES 32
+
 struct feed {
     struct lines *lines;
     const struct list_text *text;
@@ -17,6 +20,7 @@ struct feed {
     uint32_t count; /* of the list's entries and of those left out, towards its limit */
     uint32_t taken;
     uint32_t left_out[ENTRY_ALL_KINDS];
+    char other_types[OTHER_TYPES_MOST][OTHER_TYPE_BYTES]; /* the first that were left out */
 };
 
 /* For each entry, kept or not. */
@@ -36,6 +40,13 @@ int feed_add(struct feed *feed, struct span text, uint32_t number, unsigned kind
 /* An address and its port, from two fields. */
 int feed_add_endpoint(struct feed *feed, struct span address, struct span port, uint32_t number,
                       const struct context *context);
+
+/* An entry of a type that gpucap does not know. The report names it. */
+int feed_add_other(struct feed *feed, struct span type, uint32_t number);
+
+/* Returns 1 if that time has passed, and 0 if it has not. It may be a date, or seconds or
+ * milliseconds since 1970. */
+int feed_has_passed(struct feed *feed, struct span text, uint32_t number);
 
 int feed_refuse(struct feed *feed, uint32_t number, struct span text, const char *complaint);
 

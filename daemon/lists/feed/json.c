@@ -1,13 +1,9 @@
 /* Feeds in JSON: MISP's events, STIX bundles, and flat records such as Spamhaus's lines. A file may
  * have several values in a row. */
-#include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
-#include <jansson.h>
-
+#include "lists/feed/json_members.h"
 #include "lists/feed/layouts.h"
 #include "lists/feed/record.h"
 #include "lists/feed/stix.h"
@@ -15,7 +11,6 @@
 /* Jansson's tree takes up to about ten times as much. */
 #define JSON_MOST_BYTES (128 * MIB)
 #define JSON_DEPTH_MOST 64
-#define NUMBER_BYTES 24
 
 /* What the objects at a place may be. */
 enum place {
@@ -30,12 +25,12 @@ struct walk {
     struct feed *feed;
     const char *at; /* in the text, after as many strings as the walk has met */
     uint32_t number;
-    bool is_known;     /* it is a feed, if perhaps an empty one */
-    const char *event; /* what MISP says of the event that the walk is in */
-    bool is_list;      /* the value is an array of indicators as strings */
-    bool is_alone;     /* the value is the file's only one */
-    json_t *versions;  /* by a STIX object's ID, its latest version */
-    json_t *families;  /* by a STIX indicator's ID, the name of the malware that it indicates */
+    bool is_known;      /* it is a feed, if perhaps an empty one */
+    const char *event;  /* what MISP says of the event that the walk is in */
+    bool is_list;       /* the value is an array of indicators as strings */
+    bool is_alone;      /* the value is the file's only one */
+    struct span family; /* the malware that the event's tags name */
+    struct stix_notes notes;
 };
 
 static void count_lines_to(struct walk *walk, const char *end)
@@ -51,22 +46,6 @@ static void pass_string(struct walk *walk)
     while (*(end += strcspn(end, "\"\\")) == '\\')
         end += 2;
     count_lines_to(walk, end + 1);
-}
-
-static const char *text_at(json_t *object, const char *key)
-{
-    const char *text = json_string_value(json_object_get(object, key));
-    return text ? text : "";
-}
-
-static struct span span_from(json_t *value, char number[NUMBER_BYTES])
-{
-    *number = '\0';
-    if (json_is_integer(value))
-        snprintf(number, NUMBER_BYTES, "%" JSON_INTEGER_FORMAT, json_integer_value(value));
-    return span_of(json_is_string(value)  ? json_string_value(value)
-                   : json_is_false(value) ? "false"
-                                          : number);
 }
 
 /* NULL if the member means nothing to a record. */
@@ -95,72 +74,34 @@ static bool has_value(json_t *object)
     return false;
 }
 
-/* Returns 1 if that time has passed, 0 if it has not, and -1 if it is no time. */
-static int has_passed(const char *text)
+/* A tag from one of MISP's galaxies of malware is like misp-galaxy:malpedia="Name". */
+static struct span find_family(json_t *object)
 {
-    struct tm parts = {0};
-    return strptime(text, "%Y-%m-%dT%T", &parts) || strptime(text, "%Y-%m-%d %T", &parts)
-               ? timegm(&parts) <= time(NULL)
-               : -1;
-}
-
-static int add_indicator(struct walk *walk, json_t *object)
-{
-    const char *pattern = text_at(object, "pattern");
-    const char *type = text_at(object, "pattern_type");
-    const char *from = text_at(object, "valid_from");
-    const char *until = text_at(object, "valid_until");
-    const char *description = text_at(object, "description");
-    int has_begun = *from ? has_passed(from) : 1;
-    int has_ended = *until ? has_passed(until) : 0;
-    char number[NUMBER_BYTES];
-    if (has_begun < 0 || has_ended < 0)
-        return feed_refuse(walk->feed, walk->number, span_of(has_begun < 0 ? from : until),
-                           "is not a time, such as 2026-01-31T12:00:00Z");
-    json_t *latest = json_object_get(walk->versions, text_at(object, "id"));
-    json_t *types = json_object_get(object, "indicator_types");
-    const char *first_type = json_string_value(json_array_get(types, 0));
-    bool is_benign = json_array_size(types) == 1 && first_type && strcmp(first_type, "benign") == 0;
-    if (json_is_true(json_object_get(object, "revoked")) || is_benign ||
-        (latest && strcmp(text_at(latest, "modified"), text_at(object, "modified")) != 0) ||
-        !has_begun || has_ended)
-        return feed_add(walk->feed, span_of(pattern), walk->number, ENTRY_RETIRED, NULL);
-    if (*type && strcasecmp(type, "stix") != 0)
-        return feed_add(walk->feed, span_of(pattern), walk->number, ENTRY_OTHER, NULL);
-    struct context context = {{
-        [CONTEXT_MALWARE] = span_of(text_at(walk->families, text_at(object, "id"))),
-        [CONTEXT_DESCRIPTION] = span_of(*description ? description : text_at(object, "name")),
-        [CONTEXT_CONFIDENCE] = span_from(json_object_get(object, "confidence"), number),
-    }};
-    return stix_add_pattern(walk->feed, pattern, walk->number, &context);
-}
-
-static void find_versions(struct walk *walk, json_t *objects)
-{
+    static const char *const galaxies[] = {"malpedia", "mitre-malware", "ransomware",
+                                           "banker",   "botnet",        "rat",
+                                           "stealer",  "backdoor",      "tool"};
     size_t i;
-    json_t *object;
-    json_array_foreach (objects, i, object) {
-        const char *id = text_at(object, "id");
-        if (*id && strcmp(text_at(object, "modified"),
-                          text_at(json_object_get(walk->versions, id), "modified")) > 0)
-            json_object_set(walk->versions, id, object);
+    json_t *tag;
+    json_array_foreach (json_object_get(object, "Tag"), i, tag) {
+        struct span rest = span_of(text_at(tag, "name"));
+        bool is_galaxy = span_is(span_cut(&rest, ":"), "misp-galaxy");
+        struct span galaxy = span_cut(&rest, "=");
+        for (size_t each = 0; is_galaxy && each < COUNT_OF(galaxies); each++)
+            if (span_is(galaxy, galaxies[each]))
+                return span_trim(rest, "\"");
     }
+    return span_of("");
 }
 
-static void find_families(struct walk *walk, json_t *objects)
+/* What an attribute does not say itself, its event may. A search puts the event inside it. */
+static void add_event_context(const struct walk *walk, json_t *attribute, struct span fields[])
 {
-    json_t *names = must(json_object());
-    size_t i;
-    json_t *object;
-    json_array_foreach (objects, i, object)
-        if (strcmp(text_at(object, "type"), "malware") == 0)
-            json_object_set(names, text_at(object, "id"), json_object_get(object, "name"));
-    json_array_foreach (objects, i, object)
-        if (strcmp(text_at(object, "relationship_type"), "indicates") == 0 &&
-            *text_at(object, "source_ref"))
-            json_object_set(walk->families, text_at(object, "source_ref"),
-                            json_object_get(names, text_at(object, "target_ref")));
-    json_decref(names);
+    const char *inner = text_at(json_object_get(attribute, "Event"), "info");
+    struct span own = find_family(attribute);
+    if (!fields[CONTEXT_DESCRIPTION].size)
+        fields[CONTEXT_DESCRIPTION] = span_of(*inner ? inner : walk->event);
+    if (!fields[CONTEXT_MALWARE].size)
+        fields[CONTEXT_MALWARE] = own.size ? own : walk->family;
 }
 
 static enum place place_within(enum place place, const char *key)
@@ -205,8 +146,8 @@ static int walk_record(struct walk *walk, json_t *object, enum place place, unsi
         if (walk_value(walk, value, PLACE_NONE, depth + 1))
             return -1;
     }
-    if (place == PLACE_ATTRIBUTE && !record.fields[CONTEXT_DESCRIPTION].size)
-        record.fields[CONTEXT_DESCRIPTION] = span_of(walk->event);
+    if (place == PLACE_ATTRIBUTE)
+        add_event_context(walk, object, record.fields);
     walk->is_known = true;
     return record_add(walk->feed, &record);
 }
@@ -232,21 +173,24 @@ static int walk_object(struct walk *walk, json_t *object, enum place place, unsi
         (is_indicator && !json_is_string(json_object_get(object, "pattern"))))
         return fail_usage(walk->feed->error, "%s:%u: the entry after this has no %s",
                           walk->feed->text->path, walk->number, is_indicator ? "pattern" : "value");
-    if (place == PLACE_MISP && *text_at(object, "info"))
+    if (place == PLACE_MISP && *text_at(object, "info")) {
         walk->event = text_at(object, "info");
+        walk->family = find_family(object);
+    }
+    /* An observable is only something that was seen. */
+    if (place == PLACE_STIX && *text_at(object, "value") &&
+        feed_add(walk->feed, span_of(""), walk->number, ENTRY_RETIRED, NULL))
+        return -1;
     walk->is_known |= is_stix || strcmp(type, "metadata") == 0;
     const char *key;
     json_t *value;
     json_object_foreach (object, key, value) {
         pass_string(walk);
-        if (is_indicator && strcmp(key, "pattern") == 0 && add_indicator(walk, object))
+        if (is_indicator && strcmp(key, "pattern") == 0 &&
+            stix_add_indicator(walk->feed, &walk->notes, object, walk->number))
             return -1;
         enum place inner = is_indicator ? PLACE_NONE : place_within(place, key);
         inner = inner == PLACE_TOP && is_stix ? PLACE_NONE : inner;
-        if (inner == PLACE_STIX) {
-            find_versions(walk, value);
-            find_families(walk, value);
-        }
         walk->is_known |= inner != PLACE_TOP && inner != PLACE_NONE &&
                           (json_is_array(value) || json_is_object(value));
         if (walk_value(walk, value, inner, depth + 1))
@@ -289,23 +233,43 @@ static char *replace_nuls(const char *text)
     return copy;
 }
 
+/* Between values there may be byte order marks and comments. */
+static const char *find_value(const char *at)
+{
+    while (*(at += strspn(at, " \t\r\n" BYTE_ORDER_MARK)) == '#' || *at == ';')
+        at += strcspn(at, "\r\n");
+    return at;
+}
+
+static json_t *load_value(const char *start, const char *text_end, json_error_t *problem)
+{
+    return json_loadb(start, (size_t)(text_end - start),
+                      JSON_DISABLE_EOF_CHECK | JSON_REJECT_DUPLICATES, problem);
+}
+
+/* A later page of a TAXII server's answer may revoke what an earlier one has. */
+static void take_notes(struct walk *walk, json_t *first, const char *rest, const char *text_end)
+{
+    json_error_t problem;
+    stix_take_notes(&walk->notes, first);
+    for (json_t *value; (value = load_value(rest = find_value(rest), text_end, &problem));
+         rest += problem.position) {
+        stix_take_notes(&walk->notes, value);
+        json_decref(value);
+    }
+}
+
 static int walk_values(struct walk *walk)
 {
     const struct list_text *text = walk->feed->text;
     const char *text_end = walk->at + text->size;
     for (bool is_first = true;;) {
-        /* Between values there may be byte order marks and comments. */
-        count_lines_to(walk, walk->at + strspn(walk->at, " \t\r\n" BYTE_ORDER_MARK));
-        if (*walk->at == '#' || *walk->at == ';') {
-            count_lines_to(walk, walk->at + strcspn(walk->at, "\r\n"));
-            continue;
-        }
+        count_lines_to(walk, find_value(walk->at));
         if (!*walk->at)
             return 0;
         const char *start = walk->at;
         json_error_t problem;
-        json_t *value = json_loadb(start, (size_t)(text_end - start),
-                                   JSON_DISABLE_EOF_CHECK | JSON_REJECT_DUPLICATES, &problem);
+        json_t *value = load_value(start, text_end, &problem);
         if (!value) {
             count_lines_to(walk, start + MAX(problem.position - 1, 0));
             return fail_usage(walk->feed->error, "%s:%u: the JSON is malformed or cut short: %s",
@@ -313,8 +277,11 @@ static int walk_values(struct walk *walk)
         }
         const char *end = start + problem.position;
         walk->is_alone = is_first && !end[strspn(end, " \t\r\n")];
+        if (is_first && strstr(start, "\"pattern\""))
+            take_notes(walk, value, end, text_end);
         is_first = false;
         walk->event = "";
+        walk->family = span_of("");
         walk->is_list = json_is_string(json_array_get(value, 0));
         walk->is_known |= walk->is_list || (json_is_array(value) && !json_array_size(value));
         int result = walk_value(walk, value, PLACE_TOP, 0);
@@ -332,12 +299,11 @@ int read_json(struct feed *feed, const struct layout *layout)
         return fail_usage(feed->error, "%s has more than the limit of %zu bytes of JSON",
                           feed->text->path, JSON_MOST_BYTES);
     char *copy = replace_nuls(feed->text->data);
-    struct walk walk = {feed, copy ? copy : feed->text->data, 1, .versions = must(json_object()),
-                        .families = must(json_object())};
+    struct walk walk = {feed, copy ? copy : feed->text->data, .number = 1};
+    stix_notes_init(&walk.notes);
     int result = walk_values(&walk);
     free(copy);
-    json_decref(walk.versions);
-    json_decref(walk.families);
+    stix_notes_clear(&walk.notes);
     if (result == 0 && !walk.is_known)
         return fail_usage(feed->error,
                           "%s is JSON, but has no indicators in a layout that gpucap knows; its "

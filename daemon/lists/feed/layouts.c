@@ -4,6 +4,8 @@
 
 /* Titles that may stand above a table's header. */
 #define TITLES_MOST 4
+/* Lines that may stand above dnsmasq's first domain. */
+#define OPTIONS_MOST 32
 /* Fewer may be a hosts file's, or IPsum's, which may part its columns with any blanks. */
 #define COMMENTED_TAB_COLUMNS_LEAST 4
 
@@ -76,6 +78,22 @@ static bool has_host_rule(const struct list_text *text)
     return has;
 }
 
+/* Other options may come first. */
+static bool is_dnsmasq(const struct list_text *text, struct line_cursor cursor)
+{
+    for (int lines = 0; lines <= OPTIONS_MOST && cursor.line.size; lines++) {
+        struct span rest = layout_bare_line(cursor.line);
+        struct span option = span_cut(&rest, "=");
+        if (span_starts(rest, "/") &&
+            (span_is(option, "local") || span_is(option, "address") || span_is(option, "server")))
+            return true;
+        if (span_has(option, ".") || span_has(option, " "))
+            break;
+        next_entry(text, &cursor, NULL);
+    }
+    return false;
+}
+
 static bool is_rpz(struct span line)
 {
     if (span_starts(line, "$TTL") || span_starts(line, "$ORIGIN"))
@@ -123,8 +141,7 @@ void layout_detect(const struct list_text *text, struct layout *layout)
              span_starts(line, "@@"))
         *layout = (struct layout){"an Adblock list", read_adblock,
                                   .is_distinct = *line.at == '[' || has_host_rule(text)};
-    else if (span_starts(line, "local=/") || span_starts(line, "address=/") ||
-             span_starts(line, "server=/"))
+    else if (is_dnsmasq(text, cursor))
         *layout = (struct layout){"a dnsmasq list", read_dnsmasq, .is_distinct = true};
     else if (is_rpz(line))
         *layout = (struct layout){"a response policy zone", read_rpz, .is_distinct = true};

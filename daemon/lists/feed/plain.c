@@ -28,6 +28,9 @@ struct plain_reading {
     bool has_columns[sizeof DELIMITERS - 1]; /* entries that are no URLs, or most, show cells */
     uint32_t doubt_count; /* of lines that are a URL both with and without their end */
     struct line_cursor first_doubt;
+    bool has_only_urls;                    /* as the comment above its entries says */
+    uint32_t bare_url_count;               /* of those with no scheme */
+    struct line_cursor first_loose_prefix; /* it has host bits, so it could be such a URL too */
 };
 
 /* A spreadsheet may part a range's or a netmask's columns so. */
@@ -39,6 +42,13 @@ static bool parts_columns(struct span line, size_t at)
            (span_starts(cell, "255.") || (rest.size && isdigit((unsigned char)*rest.at)));
 }
 
+/* Whether what follows a slash is a prefix length or a netmask, and not a URL's path. */
+static bool is_prefix_length(const char *text)
+{
+    size_t size = strspn(text, "0123456789.");
+    return *text == ' ' || (size && strchr(" \t\r\n#;,-\"", text[size]));
+}
+
 /* A URL has both signs of its own, and Adblock's `example.com##.banner` is no entry with a comment.
  */
 static struct span cut_comment(struct span line)
@@ -47,8 +57,7 @@ static struct span cut_comment(struct span line)
     for (size_t i = 0; i < line.size; i++) {
         const char *at = line.at + i;
         bool is_joined = i && !isspace((unsigned char)at[-1]);
-        is_url =
-            is_joined && (is_url || (*at == '/' && !isdigit((unsigned char)at[1]) && at[1] != ' '));
+        is_url = is_joined && (is_url || (*at == '/' && !is_prefix_length(at + 1)));
         if ((*at == '#' && is_joined && (at[1] == '#' || at[1] == '@')) ||
             (*at == ';' && i && parts_columns(line, i)))
             break;
@@ -65,6 +74,15 @@ static int add_hosts_line(struct feed *feed, struct span line, uint32_t number, 
     struct address address;
     hosts_normalise(line, text);
     char *names = hosts_file_names(text, &address);
+    /* Where the name belongs, a blocklist may have an address, and a table the same one again. */
+    struct address named;
+    *is_hosts =
+        names && hosts_parse_address(names, strlen(names), &named) &&
+        (address.value ? named.value == address.value
+                       : feed->list != LIST_ADDRESSES && named.value >> (named.bits - 8) != 255);
+    if (*is_hosts)
+        return named.value ? feed_add_exactly(feed, span_of(names), number, ENTRY_ADDRESS, NULL)
+                           : 0;
     *is_hosts = names && !hosts_has_columns(names);
     if (!*is_hosts)
         return 0;
@@ -197,6 +215,9 @@ static bool is_mostly_cells(const struct list_text *text, const struct plain_rea
 static int add_url(struct feed *feed, struct line_cursor cursor, struct plain_reading *reading)
 {
     bool is_sure = false;
+    reading->bare_url_count += !span_has(cursor.line, "//");
+    if (reading->has_only_urls && !span_has(cursor.line, " "))
+        return feed_add_exactly(feed, cursor.line, cursor.number, ENTRY_URL, NULL);
     struct span url = first_cell(cursor.line, reading, &is_sure);
     if (!url.size && span_has(cursor.line, " "))
         return feed_refuse(feed, cursor.number, cursor.line,
@@ -210,7 +231,12 @@ static int add_url(struct feed *feed, struct line_cursor cursor, struct plain_re
 
 static int settle_doubts(struct feed *feed, const struct plain_reading *reading, uint32_t count)
 {
-    struct line_cursor first = reading->first_doubt;
+    struct line_cursor first = reading->first_loose_prefix;
+    if (first.number && reading->bare_url_count >= (count + 1) / 2)
+        return feed_refuse(feed, first.number, first.line,
+                           "may be a prefix or a URL; put http:// before a URL, and write a prefix "
+                           "without host bits");
+    first = reading->first_doubt;
     if (reading->doubt_count && reading->doubt_count >= count / RARE_DOUBT)
         return feed_refuse(feed, first.number, first.line,
                            "may be one URL, or a URL and further columns; add a header such as "
@@ -219,6 +245,18 @@ static int settle_doubts(struct feed *feed, const struct plain_reading *reading,
         log_info("%s:%u is read as one URL, since the file is no table", feed->text->path,
                  first.number);
     return 0;
+}
+
+static bool is_loose_prefix(struct span line)
+{
+    struct span length = line;
+    struct span first = span_cut(&length, "/");
+    struct address address;
+    if (!length.size || !hosts_parse_address(first.at, first.size, &address) || address.bits != 32)
+        return false;
+    unsigned long bits = strtoul(length.at, NULL, 10);
+    return !span_has(length, ".") &&
+           (bits > address.bits || address.value & address_ones(address.bits - (unsigned)bits));
 }
 
 static int add_line(struct feed *feed, struct line_cursor cursor, struct plain_reading *reading)
@@ -234,6 +272,9 @@ static int add_line(struct feed *feed, struct line_cursor cursor, struct plain_r
         return -1;
     if (is_hosts)
         return 0;
+    if (kind == ENTRY_ADDRESS && !reading->first_loose_prefix.number &&
+        is_loose_prefix(cursor.line))
+        reading->first_loose_prefix = cursor;
     if (feed->list == LIST_INDICATORS && kind == ENTRY_DOMAIN && !span_has(cursor.line, ".") &&
         !span_has(cursor.line, "dot]") && !span_has(cursor.line, "dot)"))
         return feed_refuse(feed, cursor.number, cursor.line,
@@ -242,6 +283,8 @@ static int add_line(struct feed *feed, struct line_cursor cursor, struct plain_r
         cursor.line = span_cut(&(struct span){cursor.line.at, cursor.line.size}, "\t");
         return add_url(feed, cursor, reading);
     }
+    if (feed->list == LIST_INDICATORS && kind == ENTRY_DOMAIN)
+        cursor.line = entry_without_port(cursor.line);
     /* What is no indicator at all gets the complaint of the list's own kind, as that is built. */
     if (feed->list != LIST_INDICATORS && kind != own &&
         entry_parse(cursor.line, kind, key, &(uint32_t){0}))
@@ -266,7 +309,10 @@ int read_plain(struct feed *feed, const struct layout *layout)
     for (size_t i = 0; DELIMITERS[i]; i++)
         if (reading.delimiter_counts[i] && !reading.has_columns[i])
             reading.has_columns[i] = is_mostly_cells(feed->text, &reading, DELIMITERS[i]);
+    bool is_table = memchr(reading.has_columns, true, sizeof reading.has_columns);
     for (struct line_cursor cursor = {0}; list_text_next(feed->text, &cursor);) {
+        if (feed->count == before && !is_table && span_starts(cursor.line, "#"))
+            reading.has_only_urls |= span_is(span_trim(cursor.line, "# \t"), "url");
         if (!(cursor.line = cut_comment(layout_bare_line(cursor.line))).size)
             continue;
         if (feed->count == before && is_title(feed, cursor.line, cursor)) {
@@ -286,9 +332,10 @@ int read_plain(struct feed *feed, const struct layout *layout)
     struct strangers strangers = reading.strangers;
     if (!strangers.kinds || __builtin_popcount(strangers.kinds) >= MIXED_KINDS_LEAST)
         return 0;
-    char *complaint = text_format("is %s, not %s; give this list as indicators",
-                                  entry_kind_name(strangers.first_kind),
-                                  feed->list == LIST_ADDRESSES ? "an address" : "a domain");
+    char *complaint = text_format(
+        "is %s, not %s; give this list as indicators%s", entry_kind_name(strangers.first_kind),
+        feed->list == LIST_ADDRESSES ? "an address" : "a domain",
+        feed_wants(feed, strangers.first_kind) ? ", or put a line \"ioc\" above it" : "");
     feed_refuse(feed, strangers.first.number, strangers.first.line, complaint);
     free(complaint);
     return -1;

@@ -1,5 +1,6 @@
 #include "lists/feed/record.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 
 #define NAME_MOST_BYTES 24
@@ -21,6 +22,10 @@ static const struct column columns[] = {
     {"dstip", FIELD_VALUE, ENTRY_ADDRESS},
     {"ip_address", FIELD_VALUE, ENTRY_ADDRESS},
     {"cidr", FIELD_VALUE, ENTRY_ADDRESS},
+    {"ip_prefix", FIELD_VALUE, ENTRY_ADDRESS},
+    {"ipv6_prefix", FIELD_VALUE, ENTRY_ADDRESS},
+    {"ipv4prefix", FIELD_VALUE, ENTRY_ADDRESS},
+    {"ipv6prefix", FIELD_VALUE, ENTRY_ADDRESS},
     {"domain", FIELD_VALUE, ENTRY_DOMAIN},
     {"ip", FIELD_VALUE, ENTRY_ADDRESS},
     {"hostname", FIELD_VALUE, ENTRY_DOMAIN},
@@ -37,8 +42,18 @@ static const struct column columns[] = {
     {"indicator_type", .field = FIELD_TYPE},
     {"type", .field = FIELD_TYPE},
     {"to_ids", .field = FIELD_TO_IDS},
+    {"is_active", .field = FIELD_TO_IDS},
+    {"revoked", .field = FIELD_WITHDRAWN},
+    {"deleted", .field = FIELD_WITHDRAWN},
+    {"meta.remove", .field = FIELD_WITHDRAWN},
+    {"meta.whitelist", .field = FIELD_ALLOWED},
+    {"valid_until", .field = FIELD_EXPIRY},
+    {"expiration", .field = FIELD_EXPIRY},
     {"malware_printable", .field = CONTEXT_MALWARE},
     {"malware", .field = CONTEXT_MALWARE},
+    {"malware_family", .field = CONTEXT_MALWARE},
+    {"family", .field = CONTEXT_MALWARE},
+    {"signature", .field = CONTEXT_MALWARE},
     {"listingreason", .field = CONTEXT_MALWARE},
     {"description", .field = CONTEXT_DESCRIPTION},
     {"meta.desc", .field = CONTEXT_DESCRIPTION},
@@ -51,35 +66,39 @@ static const struct column columns[] = {
     {"meta.cif_confidence", .field = CONTEXT_CONFIDENCE},
 };
 
-/* As ThreatFox, Zeek, MISP and OTX call them. Any other is of a kind that no packet shows. */
+/* As ThreatFox, Zeek, MISP, OTX and others call them, with only the letters and digits. Any other
+ * is of a kind that no packet shows. */
 static const struct {
     const char *name;
     unsigned kind;
 } types[] = {
     {"domain", ENTRY_DOMAIN},
     {"hostname", ENTRY_DOMAIN},
+    {"host", ENTRY_DOMAIN},
     {"fqdn", ENTRY_DOMAIN},
-    {"ip:port", ENTRY_ENDPOINT},
+    {"domainname", ENTRY_DOMAIN},
+    {"ipport", ENTRY_ENDPOINT},
     {"url", ENTRY_URL},
+    {"uri", ENTRY_URL},
+    {"ip", ENTRY_ADDRESS},
     {"addr", ENTRY_ADDRESS},
     {"subnet", ENTRY_ADDRESS},
-    {"ip", ENTRY_ADDRESS},
-    {"ip-dst", ENTRY_ADDRESS},
-    {"ip-src", ENTRY_ADDRESS},
+    {"ipdst", ENTRY_ADDRESS},
+    {"ipsrc", ENTRY_ADDRESS},
     {"ipv4", ENTRY_ADDRESS},
     {"ipv6", ENTRY_ADDRESS},
     {"cidr", ENTRY_ADDRESS},
-    {"ip address", ENTRY_ADDRESS},
-    {"ipv4-addr", ENTRY_ADDRESS},
-    {"ipv6-addr", ENTRY_ADDRESS},
-    {"domain name", ENTRY_DOMAIN},
-    {"domain-name", ENTRY_DOMAIN},
+    {"ipaddress", ENTRY_ADDRESS},
+    {"ipv4addr", ENTRY_ADDRESS},
+    {"ipv6addr", ENTRY_ADDRESS},
+    {"ipv4address", ENTRY_ADDRESS},
+    {"ipv6address", ENTRY_ADDRESS},
     {"ja3", ENTRY_JA3},
-    {"ja3-fingerprint-md5", ENTRY_JA3},
+    {"ja3fingerprintmd5", ENTRY_JA3},
     {"ja4", ENTRY_JA4},
-    {"ja4-fingerprint", ENTRY_JA4},
-    {"cert_hash", ENTRY_CERTIFICATE},
-    {"x509-fingerprint-sha1", ENTRY_CERTIFICATE},
+    {"ja4fingerprint", ENTRY_JA4},
+    {"certhash", ENTRY_CERTIFICATE},
+    {"x509fingerprintsha1", ENTRY_CERTIFICATE},
 };
 
 const struct column *column_find(struct span name)
@@ -101,8 +120,13 @@ static unsigned kind_of_type(struct span type)
 {
     if (span_starts(type, "Intel::"))
         type = (struct span){type.at + sizeof "Intel::" - 1, type.size - (sizeof "Intel::" - 1)};
+    char letters[NAME_MOST_BYTES];
+    struct span plain = {letters, 0};
+    for (size_t i = 0; i < type.size && plain.size < sizeof letters; i++)
+        if (!is_one_of(type.at[i], " -_:"))
+            letters[plain.size++] = type.at[i];
     for (size_t i = 0; i < COUNT_OF(types); i++)
-        if (span_is(type, types[i].name))
+        if (span_is(plain, types[i].name))
             return types[i].kind;
     bool is_hash = span_ends(type, "hash") || span_starts(type, "filehash") ||
                    span_ends(type, "md5") || span_starts(type, "sha");
@@ -203,10 +227,13 @@ static bool repeats_host(struct span text, struct span url)
 }
 
 /* Whether `value` only says more about `other`. Both are filled. */
-static bool describes(const struct feed *feed, const struct record_value *value,
-                      const struct record_value *other)
+static bool describes(const struct feed *feed, const struct record *record,
+                      const struct record_value *value, const struct record_value *other)
 {
     unsigned kind = value->column->kind;
+    /* After a server's address and port, this is only what the address resolves back to. */
+    if (is_called(value, "hostname") && other < value && other->column->kind == ENTRY_ADDRESS)
+        return record->columns[FIELD_PORT];
     /* Such as a source beside its destination, or a JA3's text beside its hash. */
     if (kind == other->column->kind)
         return (kind == ENTRY_ADDRESS || kind == ENTRY_JA3) && other->column < value->column;
@@ -234,14 +261,29 @@ static int add_range(struct feed *feed, const struct record_value *first, char s
     return result;
 }
 
+/* Some types take in more than a packet shows: any hash of a certificate, and any part of a URL. */
+static int add_of_type(struct feed *feed, struct span text, struct span type, uint32_t number,
+                       const struct context *context)
+{
+    unsigned kind = kind_of_type(type);
+    unsigned guess =
+        kind == ENTRY_CERTIFICATE && text.size <= LIST_LINE_MAX_BYTES ? entry_guess(text) : kind;
+    if (kind == ENTRY_OTHER ||
+        (guess != kind && (guess == ENTRY_JA3 || guess == ENTRY_FILE_HASH)) ||
+        (span_is(type, "uri") && !span_has(text, "//")))
+        return feed_add_other(feed, type, number);
+    return feed_add(feed, text, number, kind, context);
+}
+
 /* MISP joins two types with a bar, and their values likewise. */
 static int add_typed(struct feed *feed, struct span text, struct span type, uint32_t number,
                      const struct context *context)
 {
     struct span second_type = type;
-    unsigned kind = kind_of_type(span_cut(&second_type, "|"));
+    type = span_cut(&second_type, "|");
     if (!second_type.size)
-        return feed_add(feed, text, number, kind, context);
+        return add_of_type(feed, text, type, number, context);
+    unsigned kind = kind_of_type(type);
     struct span second = text;
     text = span_cut(&second, "|");
     if (span_is(second_type, "port") && kind == ENTRY_ADDRESS)
@@ -249,7 +291,7 @@ static int add_typed(struct feed *feed, struct span text, struct span type, uint
     if (span_is(second_type, "port"))
         return feed_add(feed, text, number, kind, context);
     return (kind < ENTRY_KINDS && feed_add(feed, text, number, kind, context)) ||
-                   feed_add(feed, second, number, kind_of_type(second_type), context)
+                   add_of_type(feed, second, second_type, number, context)
                ? -1
                : 0;
 }
@@ -291,22 +333,54 @@ static unsigned choose_values(const struct feed *feed, const struct record *reco
     unsigned chosen = filled;
     for (unsigned i = 0; i < record->value_count; i++)
         for (unsigned other = 0; other < record->value_count; other++)
-            if (filled >> i & filled >> other & 1 && describes(feed, &values[i], &values[other]))
+            if (filled >> i & filled >> other & 1 &&
+                describes(feed, record, &values[i], &values[other]))
                 chosen &= ~(1u << i);
     return chosen;
+}
+
+/* A spreadsheet may have made a number of it, with a fraction. */
+static bool is_false(struct span text)
+{
+    return text.size && (!span_trim(text, "0.,").size || span_is(text, "false") ||
+                         span_is(text, "f") || span_is(text, "no") || span_is(text, "n"));
+}
+
+static bool is_true(struct span text)
+{
+    return text.size && !is_false(text) && is_one_of(*text.at, "1TtYy");
+}
+
+/* Returns 1 if the feed does not want the record matched, or no longer does. */
+static int is_retired(struct feed *feed, const struct record *record)
+{
+    const struct span *fields = record->fields;
+    if (is_false(fields[FIELD_TO_IDS]) || is_true(fields[FIELD_WITHDRAWN]) ||
+        is_true(fields[FIELD_ALLOWED]))
+        return 1;
+    struct span expiry = fields[FIELD_EXPIRY];
+    return expiry.size && isdigit((unsigned char)*expiry.at) && !is_false(expiry)
+               ? feed_has_passed(feed, expiry, record->values[0].number)
+               : 0;
 }
 
 int record_add(struct feed *feed, const struct record *record)
 {
     uint32_t number = record->values[0].number;
-    struct span to_ids = record->fields[FIELD_TO_IDS];
-    if (span_is(to_ids, "false") || span_is(to_ids, "0"))
-        return feed_add(feed, record->values[0].text, number, ENTRY_RETIRED, NULL);
+    int retired = is_retired(feed, record);
+    if (retired)
+        return retired < 0 ? -1
+                           : feed_add(feed, record->values[0].text, number, ENTRY_RETIRED, NULL);
     if (record->has_too_many)
         return fail_usage(feed->error,
                           "%s:%u: the entry has more than the limit of %d columns of indicators",
                           feed->text->path, number, RECORD_VALUES_MOST);
     unsigned chosen = choose_values(feed, record);
+    struct span type = record->fields[FIELD_TYPE];
+    /* A comment or a file's name may well be "-". */
+    if (!chosen && record->values[0].column->kind == ENTRY_ANY && type.size &&
+        !span_has(type, "|") && kind_of_type(type) == ENTRY_OTHER)
+        return feed_add_other(feed, type, number);
     if (!chosen)
         return fail_usage(feed->error, "%s:%u: the entry has no indicator", feed->text->path,
                           number);

@@ -11,6 +11,9 @@ enum field {
     FIELD_PORT,
     FIELD_TYPE,
     FIELD_TO_IDS,
+    FIELD_WITHDRAWN,
+    FIELD_ALLOWED,
+    FIELD_EXPIRY,
     FIELDS,
 };
 

@@ -1,254 +1,78 @@
 #include "lists/feed/stix.h"
 
-#include <ctype.h>
-#include <stdlib.h>
 #include <string.h>
 
-#define DEPTH_MOST 32
-#define BLANKS " \t\r\n"
+#include "lists/feed/json_members.h"
+#include "lists/feed/stix_pattern.h"
 
-/* One alternative. With ENTRY_ANY it says nothing that narrows a match, or only a port. */
-struct term {
-    unsigned kind;
-    struct span value; /* as it is written, with its escapes */
-    struct span port;
-    char side; /* of a connection's address or port: 's' or 'd'; or 0 */
-};
-
-struct parser {
-    const char *at;
-    const char *complaint;
-    struct term *terms;
-    size_t count;
-};
-
-static const struct {
-    const char *path; /* without any quotes */
-    unsigned kind;
-} paths[] = {
-    {"ipv4-addr:value", ENTRY_ADDRESS},
-    {"ipv6-addr:value", ENTRY_ADDRESS},
-    {"domain-name:value", ENTRY_DOMAIN},
-    {"url:value", ENTRY_URL},
-    {"x509-certificate:hashes.sha-1", ENTRY_CERTIFICATE},
-    {"x509-certificate:hashes.sha1", ENTRY_CERTIFICATE},
-    {"network-traffic:dst_ref.value", ENTRY_DOMAIN},
-    {"network-traffic:src_ref.value", ENTRY_DOMAIN},
-    {"network-traffic:dst_port", ENTRY_ANY},
-    {"network-traffic:src_port", ENTRY_ANY},
-    {"network-traffic:dst_ref.type", ENTRY_ANY},
-    {"network-traffic:src_ref.type", ENTRY_ANY},
-    {"network-traffic:protocols[*]", ENTRY_ANY},
-    {"network-traffic:protocols[0]", ENTRY_ANY},
-};
-
-static void push(struct parser *parser, struct term term)
+void stix_notes_init(struct stix_notes *notes)
 {
-    if (powerof2(parser->count))
-        parser->terms = must(reallocarray(parser->terms, MAX(2 * parser->count, 1), sizeof term));
-    parser->terms[parser->count++] = term;
+    *notes = (struct stix_notes){must(json_object()), must(json_object()), must(json_object())};
 }
 
-static void complain(struct parser *parser, const char *complaint)
+void stix_notes_clear(struct stix_notes *notes)
 {
-    parser->complaint = parser->complaint ? parser->complaint : complaint;
-    parser->at = "";
+    json_decref(notes->versions);
+    json_decref(notes->families);
+    json_decref(notes->names);
 }
 
-/* Takes a sign or a word if it comes next. */
-static bool accept(struct parser *parser, const char *token)
+static void note_object(struct stix_notes *notes, json_t *object)
 {
-    size_t size = strlen(token);
-    parser->at += strspn(parser->at, BLANKS);
-    if (strncasecmp(parser->at, token, size) != 0 ||
-        (isalpha((unsigned char)*token) &&
-         (isalnum((unsigned char)parser->at[size]) || parser->at[size] == '-')))
-        return false;
-    parser->at += size;
-    return true;
+    const char *id = text_at(object, "id");
+    if (*id && strcmp(text_at(object, "modified"), text_at(notes->versions, id)) > 0)
+        json_object_set(notes->versions, id, json_object_get(object, "modified"));
+    if (strcmp(text_at(object, "type"), "malware") == 0)
+        json_object_set(notes->names, id, json_object_get(object, "name"));
+    if (strcmp(text_at(object, "relationship_type"), "indicates") == 0 &&
+        *text_at(object, "source_ref") &&
+        span_starts(span_of(text_at(object, "target_ref")), "malware--"))
+        json_object_set(notes->families, text_at(object, "source_ref"),
+                        json_object_get(object, "target_ref"));
 }
 
-static void expect(struct parser *parser, const char *token)
+/* Jansson has limited the depth. */
+void stix_take_notes(struct stix_notes *notes, json_t *value)
 {
-    if (!accept(parser, token))
-        complain(parser, "is a STIX pattern with a bracket that is not closed");
+    size_t i;
+    const char *key;
+    json_t *item;
+    if (*text_at(value, "type"))
+        note_object(notes, value);
+    json_array_foreach (value, i, item)
+        stix_take_notes(notes, item);
+    json_object_foreach (value, key, item)
+        stix_take_notes(notes, item);
 }
 
-/* A string, perhaps with a letter before it, or else a number or a word. */
-static struct span take_literal(struct parser *parser)
+int stix_add_indicator(struct feed *feed, const struct stix_notes *notes, json_t *object,
+                       uint32_t number)
 {
-    const char *start = parser->at + strspn(parser->at, BLANKS);
-    const char *end = start + strcspn(start, BLANKS "'(),[]");
-    parser->at = end;
-    if (*end == '\'') {
-        for (start = ++end; *end && *end != '\''; end++)
-            end += *end == '\\' && end[1];
-        parser->at = end + (*end != '\0');
-    }
-    if (!*end || parser->at == start)
-        complain(parser, "is a STIX pattern that lacks a value, or its end");
-    return (struct span){start, (size_t)(end - start)};
-}
-
-static struct term take_path(struct parser *parser, bool *is_port)
-{
-    char path[64];
-    size_t size = 0;
-    bool is_quoted = false;
-    parser->at += strspn(parser->at, BLANKS);
-    for (; *parser->at && (is_quoted || !strchr(BLANKS "=<>!", *parser->at)); parser->at++) {
-        is_quoted ^= *parser->at == '\'';
-        if (!strchr("'\"", *parser->at) && size < sizeof path - 1)
-            path[size++] = *parser->at;
-    }
-    path[size] = '\0';
-    if (!strchr(path, ':'))
-        complain(parser, "is not a STIX pattern, such as [domain-name:value = 'a.example']");
-    *is_port = span_ends(span_of(path), "_port");
-    struct term term = {.kind =
-                            strncasecmp(path, "file:hashes", 11) ? ENTRY_OTHER : ENTRY_FILE_HASH};
-    for (size_t i = 0; i < COUNT_OF(paths); i++)
-        term.kind = strcasecmp(path, paths[i].path) ? term.kind : paths[i].kind;
-    term.side = (char)(strcasestr(path, ":dst_") ? 'd' : strcasestr(path, ":src_") ? 's' : 0);
-    return term;
-}
-
-static void take_comparison(struct parser *parser)
-{
-    static const char *const others[] = {"!=", "<=",   ">=",      "<",
-                                         ">",  "LIKE", "MATCHES", "ISSUPERSET"};
-    bool is_port;
-    bool is_bare = accept(parser, "EXISTS");
-    struct term term = take_path(parser, &is_port);
-    bool is_exact = !is_bare && !accept(parser, "NOT");
-    bool is_set = accept(parser, "IN");
-    if (!is_bare && !is_set && !accept(parser, "=") && !accept(parser, "ISSUBSET")) {
-        size_t i = 0;
-        while (i < COUNT_OF(others) && !accept(parser, others[i]))
-            i++;
-        if (i == COUNT_OF(others))
-            complain(parser, "is a STIX pattern with an unknown comparison");
-        is_exact = false;
-    }
-    term.kind = is_exact ? term.kind : ENTRY_COMPLEX;
-    if (is_set)
-        expect(parser, "(");
-    do {
-        if (!is_bare)
-            *(is_port ? &term.port : &term.value) = take_literal(parser);
-        push(parser, term);
-    } while (is_set && accept(parser, ","));
-    if (is_set)
-        expect(parser, ")");
-}
-
-/* Only a connection's address and its port on the same side make one indicator. */
-static struct term join(struct term one, struct term other)
-{
-    if (one.kind == ENTRY_ANY) {
-        struct term swapped = one;
-        one = other;
-        other = swapped;
-    }
-    if (one.kind >= ENTRY_KINDS && one.kind == other.kind)
-        return one;
-    bool fits = other.kind == ENTRY_ANY && (one.side || one.kind == ENTRY_ANY) &&
-                (!other.port.size || (!one.port.size && (!one.side || one.side == other.side)));
-    one.kind = fits ? one.kind : ENTRY_COMPLEX;
-    one.port = other.port.size ? other.port : one.port;
-    one.side = (char)(one.side ? one.side : other.side);
-    return one;
-}
-
-/* Makes the terms from `first` on into one that is left out. */
-static void give_up(struct parser *parser, size_t first)
-{
-    parser->count = first;
-    push(parser, (struct term){.kind = ENTRY_COMPLEX});
-}
-
-static void take_alternatives(struct parser *parser, unsigned depth);
-
-static void take_operand(struct parser *parser, unsigned depth)
-{
-    size_t first = parser->count;
-    const char *end = accept(parser, "(") ? ")" : accept(parser, "[") ? "]" : NULL;
-    if (end && depth == DEPTH_MOST)
-        complain(parser,
-                 "is a STIX pattern with more than " TEXT_OF(DEPTH_MOST) " levels of brackets");
-    if (!end || parser->complaint) {
-        take_comparison(parser);
-        return;
-    }
-    take_alternatives(parser, depth + 1);
-    expect(parser, end);
-    /* Each has a value and a word after it; or for START, a second value too. */
-    for (bool is_span; (is_span = accept(parser, "START")) || accept(parser, "WITHIN") ||
-                       accept(parser, "REPEATS");) {
-        take_literal(parser);
-        if (!accept(parser, "STOP") && !accept(parser, "SECONDS") && !accept(parser, "TIMES"))
-            complain(parser, "is a STIX pattern with an unfinished qualifier");
-        if (is_span)
-            take_literal(parser);
-        give_up(parser, first);
-    }
-}
-
-static void take_alternatives(struct parser *parser, unsigned depth)
-{
-    do {
-        size_t first = parser->count;
-        take_operand(parser, depth);
-        for (bool is_and; (is_and = accept(parser, "AND")) || accept(parser, "FOLLOWEDBY");) {
-            size_t second = parser->count;
-            take_operand(parser, depth);
-            /* One side may still have several values. */
-            bool is_first_single = second - first == 1;
-            if (!is_and || (!is_first_single && parser->count - second > 1)) {
-                give_up(parser, first);
-                continue;
-            }
-            struct term single = parser->terms[is_first_single ? first : second];
-            for (size_t i = first; i < parser->count - 1; i++)
-                parser->terms[i] = join(single, parser->terms[i + is_first_single]);
-            parser->count--;
-        }
-    } while (accept(parser, "OR"));
-}
-
-static int add_term(struct feed *feed, struct term term, uint32_t number,
-                    const struct context *context)
-{
-    char *value = must(malloc(term.value.size + 1));
-    size_t size = 0;
-    for (size_t i = 0; i < term.value.size; i++) {
-        i += term.value.at[i] == '\\' && i + 1 < term.value.size;
-        value[size++] = term.value.at[i];
-    }
-    struct span text = {value, size};
-    bool is_endpoint = term.kind == ENTRY_DOMAIN && term.port.size && size <= DOMAIN_MAX_BYTES &&
-                       entry_guess(text) == ENTRY_ADDRESS && !span_has(text, "/");
-    bool is_complex = term.kind == ENTRY_ANY || (term.port.size && term.kind < ENTRY_KINDS);
-    int result =
-        is_endpoint ? feed_add_endpoint(feed, text, term.port, number, context)
-                    : feed_add(feed, text, number, is_complex ? ENTRY_COMPLEX : term.kind, context);
-    free(value);
-    return result;
-}
-
-int stix_add_pattern(struct feed *feed, const char *pattern, uint32_t number,
-                     const struct context *context)
-{
-    struct parser parser = {.at = pattern};
-    if (strlen(pattern) > LIST_LINE_MAX_BYTES)
-        complain(&parser, "is longer than the limit of 65536 bytes");
-    take_alternatives(&parser, 0);
-    if (parser.at[strspn(parser.at, BLANKS)])
-        complain(&parser, "is a STIX pattern with something after its end");
-    int result =
-        parser.complaint ? feed_refuse(feed, number, span_of(pattern), parser.complaint) : 0;
-    for (size_t i = 0; i < parser.count && !result; i++)
-        result = add_term(feed, parser.terms[i], number, context);
-    free(parser.terms);
-    return result;
+    const char *id = text_at(object, "id");
+    const char *pattern = text_at(object, "pattern");
+    const char *type = text_at(object, "pattern_type");
+    const char *description = text_at(object, "description");
+    struct span from = span_of(text_at(object, "valid_from"));
+    struct span until = span_of(text_at(object, "valid_until"));
+    int has_begun = from.size ? feed_has_passed(feed, from, number) : 1;
+    int has_ended = until.size && has_begun >= 0 ? feed_has_passed(feed, until, number) : 0;
+    if (has_begun < 0 || has_ended < 0)
+        return -1;
+    json_t *types = json_object_get(object, "indicator_types");
+    const char *first_type = json_string_value(json_array_get(types, 0));
+    bool is_benign = json_array_size(types) == 1 && first_type && strcmp(first_type, "benign") == 0;
+    if (json_is_true(json_object_get(object, "revoked")) || is_benign ||
+        strcmp(text_at(notes->versions, id), text_at(object, "modified")) > 0 || !has_begun ||
+        has_ended)
+        return feed_add(feed, span_of(pattern), number, ENTRY_RETIRED, NULL);
+    if (*type && strcasecmp(type, "stix") != 0)
+        return feed_add_other(feed, span_of(type), number);
+    char digits[NUMBER_BYTES];
+    const char *family = text_at(notes->families, id);
+    struct context context = {{
+        [CONTEXT_MALWARE] = span_of(*family ? text_at(notes->names, family) : ""),
+        [CONTEXT_DESCRIPTION] = span_of(*description ? description : text_at(object, "name")),
+        [CONTEXT_CONFIDENCE] = span_from(json_object_get(object, "confidence"), digits),
+    }};
+    return stix_add_pattern(feed, pattern, number, &context);
 }

@@ -16,6 +16,8 @@ struct table_reading {
     uint32_t number; /* of the row's first line */
     size_t row_bytes;
     struct record record;
+    bool is_split;  /* the last cell is the start of one that goes on in the next */
+    size_t cell_at; /* where that began */
     size_t cells_size;
     char cells[LIST_LINE_MAX_BYTES];
 };
@@ -47,23 +49,52 @@ unsigned table_count_columns(struct span line, char delimiter)
     return record_names_indicators(&header) ? header.cell_count : 0;
 }
 
+static const struct column *next_column(const struct table_reading *reading)
+{
+    unsigned place = reading->record.cell_count;
+    return place < reading->column_count ? reading->columns[place] : NULL;
+}
+
+static void append(struct table_reading *reading, struct span text)
+{
+    size_t size = MIN(text.size, sizeof reading->cells - reading->cells_size);
+    if (size && next_column(reading)) {
+        memcpy(reading->cells + reading->cells_size, text.at, size);
+        reading->cells_size += size;
+    }
+}
+
+static void finish_cell(struct table_reading *reading)
+{
+    struct span text = {reading->cells + reading->cell_at, reading->cells_size - reading->cell_at};
+    record_put(&reading->record, next_column(reading), text, reading->number);
+    reading->cell_at = reading->cells_size;
+    reading->is_split = false;
+}
+
+/* A spreadsheet takes a quote after a space for text, and so splits that cell at its commas. */
 static void take_cell(void *cell, size_t size, void *context)
 {
     struct table_reading *reading = context;
-    unsigned place = reading->record.cell_count;
-    const struct column *column = place < reading->column_count ? reading->columns[place] : NULL;
-    struct span text = {reading->cells + reading->cells_size,
-                        column ? MIN(size, sizeof reading->cells - reading->cells_size) : 0};
-    if (text.size)
-        memcpy(reading->cells + reading->cells_size, cell, text.size);
-    reading->cells_size += text.size;
-    record_put(&reading->record, column, text, reading->number);
+    struct span text = {cell, size};
+    if (reading->is_split)
+        append(reading, span_of(","));
+    append(reading, text);
+    if (reading->is_split)
+        reading->is_split = !span_ends(text, "\"");
+    else
+        reading->is_split =
+            size >= 2 && memcmp(cell, " \"", 2) == 0 && !memchr(text.at + 2, '"', size - 2);
+    if (!reading->is_split)
+        finish_cell(reading);
 }
 
 /* A row may lack its context, and some of several indicators, but nothing that narrows them. */
 static int finish_row(struct table_reading *reading)
 {
     struct record *record = &reading->record;
+    if (reading->is_split)
+        finish_cell(reading);
     while (record->cell_count < reading->column_count) {
         const struct column *column = reading->columns[record->cell_count];
         if (record_wants(record, column) &&
@@ -113,6 +144,23 @@ static bool has_quoted_cell(struct span line, char delimiter)
     return has;
 }
 
+static void take_header(struct table_reading *reading, struct span names, char delimiter)
+{
+    free(reading->columns);
+    reading->column_count = table_count_columns(names, delimiter);
+    reading->columns = must(calloc(reading->column_count + 1, sizeof *reading->columns));
+    for (unsigned i = 0; i < reading->column_count; i++)
+        reading->columns[i] = column_find(next_name(&names, delimiter));
+}
+
+/* Zeek's files may have been joined, and each has its own columns. */
+static void take_comment(struct table_reading *reading, struct span line, char delimiter)
+{
+    if (span_is(span_trim(next_name(&line, delimiter), "\""), "#fields") &&
+        table_count_columns(line, delimiter))
+        take_header(reading, line, delimiter);
+}
+
 static int read_rows(struct table_reading *reading, struct csv_parser *parser,
                      struct line_cursor cursor)
 {
@@ -121,13 +169,15 @@ static int read_rows(struct table_reading *reading, struct csv_parser *parser,
     while (!reading->result && list_text_next(feed->text, &cursor)) {
         if (!reading->is_in_row) {
             char delimiter = (char)csv_get_delim(parser);
-            if (is_comment(cursor.line, delimiter))
+            if (is_comment(cursor.line, delimiter)) {
+                take_comment(reading, cursor.line, delimiter);
                 continue;
+            }
             csv_set_opts(parser, has_quoted_cell(cursor.line, delimiter) ? CSV_STRICT : 0);
             first = cursor.line;
             reading->record = (struct record){0};
             reading->number = cursor.number;
-            reading->cells_size = 0;
+            reading->cells_size = reading->cell_at = 0;
             reading->row_bytes = 0;
             reading->is_in_row = true;
         }
@@ -137,20 +187,18 @@ static int read_rows(struct table_reading *reading, struct csv_parser *parser,
     }
     if (reading->is_in_row)
         return feed_refuse(feed, reading->number, first,
-                           "has a quote that is out of place or never closed");
+                           reading->row_bytes > LIST_LINE_MAX_BYTES + 1
+                               ? "has a quote that is not closed within the limit of 65536 bytes"
+                               : "has a quote that is out of place or never closed");
     return reading->result;
 }
 
 int read_table(struct feed *feed, const struct layout *layout)
 {
     struct table_reading *reading = must(calloc(1, sizeof *reading));
-    struct span names = layout->header.line;
     struct csv_parser parser;
     reading->feed = feed;
-    reading->column_count = table_count_columns(names, layout->delimiter);
-    reading->columns = must(calloc(reading->column_count + 1, sizeof *reading->columns));
-    for (unsigned i = 0; i < reading->column_count; i++)
-        reading->columns[i] = column_find(next_name(&names, layout->delimiter));
+    take_header(reading, layout->header.line, layout->delimiter);
     csv_init(&parser, CSV_STRICT);
     csv_set_delim(&parser, (unsigned char)layout->delimiter);
     csv_set_quote(&parser, layout->has_quotes ? '"' : '\0');

@@ -1,6 +1,8 @@
 """Made-up feeds in the layouts that publishers use, and traffic with one packet for each thing."""
 
+import csv
 import gzip
+import io
 import itertools
 import json
 
@@ -157,8 +159,52 @@ FEEDS = {name: (table(name), labels) for name, (_, _, labels) in TABLES.items()}
                  "||old.example^$badfilter\n"
                  "||a.example:8080^\n||*.ad-*.example^\n||[2001:db8::1]^\n||192.0.2.^\n", DOMAIN),
     "ipsum": ("# IP\tnumber of (black)lists\n192.0.2.7\t8\n", ADDRESS),
-    "hosts": ("127.0.0.1 localhost\n0.0.0.0 bad.example\n", DOMAIN),
+    "hosts": ("127.0.0.1 localhost\n0.0.0.0 0.0.0.0\n0.0.0.0 bad.example\n", DOMAIN),
+    "top talkers": ("192.0.2.7\t192.0.2.7\n", ADDRESS),
+    "misp text": ("ioc\n192.0.2.7|8443\n[2001:db8:7::]/48\n", {"endpoint", "net6"}),
+    "urlhaus text": (f"####\n# url\n{URL}\nhttp://dl.example/b;c\nhttp://3221225985/\n", {"url"}),
+    "feodo json": (json.dumps([dict(ip_address="192.0.2.7", port=8443, hostname="old.example"),
+                               dict(ip_address="192.0.2.8", port=1, hostname=".")]), {"endpoint"}),
+    "joined zeek": ("#fields\tindicator\tindicator_type\tmeta.remove\tmeta.whitelist\n"
+                    "old.example\tIntel::DOMAIN\tT\tF\n192.0.2.7\tIntel::ADDR\tF\tT\n"
+                    f"{HASH}\tIntel::CERT_HASH\tF\tF\n[2001:db8:7::9]\tIntel::ADDR\tF\tF\n"
+                    "#fields\tindicator_type\tindicator\nIntel::DOMAIN\tbad.example\n",
+                    DOMAIN | {"net6"}),
+    "expiries": ("type,value,is_active,expiration\nDomainName,bad.example:8080,1,never\n"
+                 "host,old.example,0.0,\nhost,old.example,1,2020-01-31\n"
+                 "host,old.example,1,1600000000000\nIP_PORT,192.0.2.7:8443,1,4000000000\n",
+                 DOMAIN | {"endpoint"}),
+    "misp oddities": (json.dumps(dict(Attribute=[
+        attribute("uri", URL), attribute("uri", "old.example"), attribute("text", "-"),
+        attribute("ip-dst|port", "198.51.100.0/24|1"), attribute("domain", "old.example", to_ids=0.0)
+    ])), {"url"}),
+    "stix of platforms": (bundle(
+        indicator("[hostname:value = 'www.bad.example']"),
+        indicator("[domain-name:value = 'good.bad.example' AND "
+                  "domain-name:resolves_to_refs[*].value = '198.51.100.200']"),
+        indicator("[ipv4-addr:value = '192.0.2.7/32' AND network-traffic:dst_port = 8443]")),
+        {"under", "spared", "endpoint"}),
+    "taxii pages": ("\n".join(json.dumps(dict(objects=[each])) for each in [
+        indicator(OLD, id="indicator--1", modified="2026-01-01T00:00:00Z"),
+        indicator("[ipv4-addr:value = '192.0.2.7']"),
+        indicator(OLD, id="indicator--1", modified="2026-02-01T00:00:00Z", revoked=True)]), ADDRESS),
+    "adguard": ("! Title\n0.0.0.0 bad.example\n@@|good.bad.example^|\n://old.example^ # note\n"
+                "@@old.example^\n||192.0.2.7\n", {"name", "under"} | ADDRESS),
+    "transferred zone": ("$ORIGIN rpz.test.\n@ SOA a. b. 1 2 3 4 5\nbad.example CNAME .\n"
+                         "$ORIGIN bad.example\ngood CNAME good.bad.example.\n"
+                         "old.example. 0 ANY TSIG hmac-sha256. 1 300 32 AAAA 1 NOERROR 0\n",
+                         {"name", "under"}),
+    "dnsmasq settings": ("bogus-priv\ncache-size=100\nlocal=/bad.example/\n", DOMAIN),
+    "cloud ranges": (json.dumps(dict(prefixes=[dict(ip_prefix="198.51.100.0/24"),
+                                               dict(ipv6Prefix="2001:db8:7::/48")])),
+                     {"net", "net6"}),
 }
+
+
+def through_a_spreadsheet(text):
+    """It takes a quote after a space for text."""
+    csv.writer(saved := io.StringIO()).writerows(csv.reader(text.splitlines()))
+    return saved.getvalue()
 
 
 def as_saved(name):
@@ -173,6 +219,8 @@ def as_saved(name):
                   "words": text.replace(header, header.replace("_", " ").title()),
                   "title": table(name, before="Indicators of the week,,,\n"),
                   "empty rows": table(name, after=",,,,"), "joined": text + text}
+        if not any("\n" in cell for row in TABLES[name][1] for cell in row):
+            saved["spaces, by a spreadsheet"] = through_a_spreadsheet(saved["spaces"])
     elif "/a;b" not in text and "{" not in text:
         saved["upper case"] = text.upper()
     return {how: each.encode()
