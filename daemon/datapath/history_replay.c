@@ -15,6 +15,7 @@ struct walk {
 
     const struct held *held;
     bool wants_only_syns; /* the rest belong to an earlier connection */
+    bool takes_all;       /* connections on these ports, since an alert may be of an earlier one */
     bool is_short;
     uint64_t withheld;
 };
@@ -25,7 +26,7 @@ static uint64_t previous_place(struct walk *walk)
     for (uint64_t place; (place = walk->held->previous);) {
         if (walk->wants_only_syns && (walk->held->role & HELD_OPENS_FIRST))
             break;
-        walk->wants_only_syns |= !!(walk->held->role & HELD_TAKES_OVER);
+        walk->wants_only_syns |= !walk->takes_all && (walk->held->role & HELD_TAKES_OVER);
         if (place < walk->floor) {
             walk->is_short |= walk->held->clock_ns - walk->since_ns > held_gap_ns(walk->held);
             break;
@@ -199,6 +200,7 @@ void history_replay_flow(struct slice_work *work, const struct policy *policy, u
     struct held now = {flow->held, .clock_ns = clock_ns,
                        .gap = held_gap(clock_ns - MIN(clock_ns, flow->last_ns))};
     struct walk walk = begin_walk(history, policy, rule, &now, history->head);
+    walk.takes_all = true;
     /* Something has seen the flow, so with no packet in reach its history has gone. */
     walk.is_short = flow->held < walk.floor || flow->last_ns < walk.since_ns;
     replay_all(

@@ -95,7 +95,7 @@ int pipeline_tail_client(struct pipeline *pipeline, int fd, const struct packet_
                          struct error *error);
 
 /* Has the rule follow that flow, with its history. With no flow, it only checks that the rule can.
- */
+ * Returns 1 if too many flows are waiting for that. */
 int pipeline_follow(struct pipeline *pipeline, const char *rule, const struct flow_name *flow,
                     struct error *error);
 

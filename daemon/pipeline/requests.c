@@ -156,7 +156,7 @@ int pipeline_follow(struct pipeline *pipeline, const char *rule, const struct fl
     if (pipeline->stopping)
         return fail(error, "gpucapd is stopping");
     if (!follow_ask(&datapath->follow_queue, rule, flow))
-        return fail(error, "%d flows are waiting to be followed already", FOLLOW_REQUESTS);
+        return 1;
     doorbell_ring(datapath->doorbell);
     return 0;
 }

@@ -98,11 +98,12 @@ static COMMAND(on_follow)
     const char *rule = json_string_value(json_object_get(request, "rule"));
     const json_t *text = json_object_get(request, "flow");
     struct flow_name flow;
-    if ((text &&
-         flow_name_parse(json_is_string(text) ? json_string_value(text) : "", &flow, error)) ||
-        pipeline_follow(service->pipeline, rule ? rule : "", text ? &flow : NULL, error))
+    if (text && flow_name_parse(json_is_string(text) ? json_string_value(text) : "", &flow, error))
         return -1;
-    return command_answer(client, json_line(json_pack("{sb}", "ok", true)));
+    int result = pipeline_follow(service->pipeline, rule ? rule : "", text ? &flow : NULL, error);
+    if (result < 0)
+        return -1;
+    return command_answer(client, json_line(json_pack("{sb sb}", "ok", true, "busy", result)));
 }
 
 static const struct command {

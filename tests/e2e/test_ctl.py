@@ -204,6 +204,13 @@ def test_bad_answer(service, answer, message):
     assert message in service.ctl("stats", status=1).stderr
 
 
+def test_follow_asks_again_while_the_daemon_is_busy(service):
+    answers = [encode(dict(ok=True, busy=each)) for each in (False, True, True)]
+    StandIn(service, answers.pop)
+    service.ctl("follow", "alerted", "icmp 10.0.0.1 10.0.0.2")
+    assert not answers
+
+
 def test_events_survive_any_split_into_reads(service):
     events = [dict(type="match", number=number, rule="r" * 5000) for number in range(1000)]
     StandIn(service, lambda: encode(dict(ok=True), *events))

@@ -73,6 +73,18 @@ def test_the_history_goes_to_the_flows_member_and_to_a_port(service, memif, seco
     assert service.frames(mirrors.member(talk.key, names)) == expected
 
 
+def test_an_alert_of_an_earlier_connection_on_the_same_ports_finds_it(service, memif):
+    earlier, later = Conversation(), Conversation()
+    later.sequences = [5000, 6000]
+    service.start(memif, **alerted())
+    expected = tell(service, memif, *earlier.open(), earlier.say(0, b"bad"), *earlier.close(),
+                    *later.open())
+    service.ctl("follow", "alerted", FLOW)
+    wait_for_flows(service, 1)
+    service.stop()
+    assert service.frames("alerted") == expected
+
+
 def test_with_flow_key_it_is_found_in_each_network(service, memif):
     def on(vlan, packet):
         return packet._replace(frame=mirrors.tagged(packet.frame, (DOT1Q, vlan)))
@@ -98,7 +110,8 @@ def test_bad_lines_are_reported_and_skipped(service, memif):
             alert(talks[4], event_type="flow"), '{"event_type": "stats"}']
     bad = ['{"event_type": "alert"', '{"event_type": "alert"}', "[1]", alert(talks[4], "x\x1b[2J"),
            alert(talks[4], src_port=70000), alert(talks[4], dest_port="80"),
-           alert(talks[4], src_ip="::1"), alert(talks[4], src_ip="10.0.0"), "\0", "x" * (5 << 20)]
+           alert(talks[4], src_ip="::1"), alert(talks[4], src_ip="10.0.0"), "\0", "x" * (5 << 20),
+           alert(talks[1], "IPv6-Frag")]
     run = service.start_ctl("follow", "alerted", "-", stdin=subprocess.PIPE)
     run.feed("\n".join([*good, *bad, FLOW]).encode())
     run.process.stdin.close()

@@ -62,6 +62,10 @@ char *alert_flow(json_t *event, struct error *error)
                        &hosts[0], "dest_ip", &hosts[1]) == 0) {
         if (flow_protocol_parse(protocol_name, &protocol, error))
             return NULL;
+        if (protocol == IPPROTO_FRAGMENT) {
+            fail_usage(error, "the alert is of a fragment, which shows no flow");
+            return NULL;
+        }
         if (!flow_protocol_has_ports(protocol))
             return text_format("%u %s %s", protocol, hosts[0], hosts[1]);
         if (json_unpack_ex(event, &complaint, 0, "{sF sF}", "src_port", &ports[0], "dest_port",

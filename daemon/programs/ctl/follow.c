@@ -3,22 +3,31 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "config/flow_name.h"
 #include "programs/client/alerts.h"
 #include "programs/client/client.h"
 #include "programs/ctl/commands.h"
 
+#define BUSY_PAUSE_NS (10 * MS)
+
 /* With no flow, it only checks the rule. */
 static int ask(const struct invocation *invocation, const char *flow, struct error *error)
 {
-    json_t *request = client_request("follow", NULL);
-    json_object_set_new(request, "rule", json_text(invocation->words[0]));
-    if (flow)
-        json_object_set_new(request, "flow", json_text(flow));
-    json_t *answer = client_ask(invocation->socket, request, invocation->timeout_ns, error);
-    json_decref(answer);
-    return answer ? 0 : -1;
+    for (uint64_t start_ns = clock_now();; clock_sleep(BUSY_PAUSE_NS)) {
+        json_t *request = client_request("follow", NULL);
+        json_object_set_new(request, "rule", json_text(invocation->words[0]));
+        if (flow)
+            json_object_set_new(request, "flow", json_text(flow));
+        json_t *answer = client_ask(invocation->socket, request, invocation->timeout_ns, error);
+        bool is_busy = json_is_true(json_object_get(answer, "busy"));
+        json_decref(answer);
+        if (!is_busy)
+            return answer ? 0 : -1;
+        if (invocation->timeout_ns && clock_now() - start_ns > invocation->timeout_ns)
+            return fail(error, "gpucapd has not got to the flows that wait to be followed");
+    }
 }
 
 /* `*flow` stays NULL for an empty line, or an event that is no alert. The caller frees it. */
