@@ -9,6 +9,7 @@ void sink_stage(struct sink *sink, struct sink_batch *batch, const struct sink_p
     batch->given = *packets;
     batch->committed = batch->staged = batch->filled = batch->stripe = 0;
     batch->place = 0;
+    batch->is_unstaged = false;
     sink->ops->stage(sink, batch);
 }
 
@@ -30,7 +31,7 @@ void sink_fill(struct sink *sink, struct sink_batch *batch)
 
 void sink_discard(const struct sink *sink, struct sink_batch *batch)
 {
-    if (sink->ops->discard && batch->committed < batch->given.count)
+    if (sink->ops->discard && batch->committed < batch->given.count && !batch->is_unstaged)
         sink->ops->discard(batch);
 }
 
@@ -52,7 +53,7 @@ void sink_lose(struct sink *sink, enum loss cause, uint64_t count)
 struct sink_counts sink_count(const struct sink *sink)
 {
     /* Outcomes first: a packet is addressed before it has one, so `queued` cannot go negative. */
-    struct sink_counts counts = {.sent = counter_get(&sink->sent)};
+    struct sink_counts counts = {.sent = counter_get(&sink->sent) + counter_get(&sink->joined)};
     uint64_t settled = counts.sent;
     for (int cause = 0; cause < LOSS_COUNT; cause++) {
         counts.lost[cause] = counter_get(&sink->lost[cause]);

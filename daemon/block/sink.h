@@ -20,6 +20,7 @@
 
 struct history_queue;
 struct packet_filter;
+struct reassembly;
 
 /* Packets for one of a sink's queues, in order. */
 struct sink_batch {
@@ -34,6 +35,7 @@ struct sink_batch {
     } given;
     uint32_t committed; /* so many are queued, or counted as lost */
     uint32_t staged;    /* so many have been copied, and their bytes are not read again */
+    bool is_unstaged;   /* the sink's own steps never see it */
 
     /* The sink's own. The numbers start as 0. */
     uint32_t filled;
@@ -71,9 +73,13 @@ struct sink {
     struct history_queue *history_queue; /* or NULL */
     counter delay_ns;                    /* for which that holds packets back */
     counter delayed_from_ns; /* the time, since 1970, of the oldest that it holds back; or 0 */
-    counter addressed CACHE_ALIGNED; /* raised before they are committed */
+    uint64_t left_at;        /* the history's head when it last ceased to have that queue */
+    uint64_t addressed_when_left;
+    _Atomic(struct reassembly *) reassembly; /* or NULL */
+    counter addressed CACHE_ALIGNED;         /* raised before they are committed */
     struct sink_queue queues[MAX_TRANSMIT_QUEUES];
-    counter taken; /* by a capture's commits; events know a packet by this number */
+    counter taken;  /* by a capture's commits; events know a packet by this number */
+    counter joined; /* fragments that went into another's frame, and count as sent */
 
     counter sent CACHE_ALIGNED;
     counter lost[LOSS_COUNT];

@@ -19,12 +19,6 @@
 #define COPY_PACKET_NS 70
 #define COPY_BYTES_PER_NS 2
 
-/* A sink that several policies share comes up once for each. */
-#define FOR_EACH_SINK(backpressure)                                                                \
-    for (const struct worker_channel *live = *(backpressure)->live; live; live = live->next_live)  \
-        for (struct sink *const *each = live->policy->sinks;                                       \
-             each < live->policy->sinks + live->policy->sink_count; each++)
-
 /* The share that is in use of the fullest rx ring. */
 static double fullest(const struct backpressure *backpressure)
 {

@@ -30,6 +30,12 @@ struct backpressure {
     atomic_bool given_up; /* wait for nothing any more */
 };
 
+/* A sink that several policies share comes up once for each. */
+#define FOR_EACH_SINK(backpressure)                                                                \
+    for (const struct worker_channel *live = *(backpressure)->live; live; live = live->next_live)  \
+        for (struct sink *const *each = live->policy->sinks;                                       \
+             each < live->policy->sinks + live->policy->sink_count; each++)
+
 /* Datapath thread. When a worker takes over from one that failed. */
 void backpressure_begin(struct backpressure *backpressure, uint64_t now_ns);
 

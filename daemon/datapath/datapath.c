@@ -11,6 +11,7 @@
 
 #include "base/clock.h"
 #include "block/packet_filter.h"
+#include "datapath/reassembly.h"
 
 /* Dispatch waits meanwhile, so a thread that has no helpers takes smaller bursts. */
 #define UNHELPED_BURST_PACKETS 8192
@@ -170,6 +171,8 @@ static void step_until_end(struct datapath *datapath)
                      progress == PROGRESS_HOLDING;
 
         strays_expire(datapath->works, 0, datapath->dispatch.channel->policy);
+        retry |=
+            reassembly_tend(&datapath->slices.backpressure, datapath->dispatch.channel->policy);
         dispatch_retire(&datapath->dispatch);
         if (datapath->dispatch.has_news)
             datapath->dispatch.has_news = eventfd_write(datapath->supervisor_fd, 1) != 0;
@@ -194,6 +197,7 @@ static void *run(void *argument)
     struct datapath *datapath = argument;
     const struct backpressure *backpressure = &datapath->slices.backpressure;
     step_until_end(datapath);
+    reassembly_tend(backpressure, NULL);
     for (uint64_t start_ns = clock_now(); !backpressure->given_up;
          clock_sleep(retry_delay(start_ns))) {
         backpressure_push(backpressure, true);

@@ -110,7 +110,9 @@ static struct event_filing filing_of(const struct incident *incident)
             ((named & policy->group_sinks) && (balance_hash & BALANCE_EARLY)))
             continue;
         return (struct event_filing){
-            sink->serial, sink->history_queue ? 0 : fanout_next_number(incident->fanout, number),
+            sink->serial,
+            sink->history_queue ? 0
+                                : fanout_next_number(incident->fanout, number, incident->packet),
             clock_now(), sink_counts_lost(sink_count(sink))};
     }
     return (struct event_filing){0};

@@ -21,9 +21,9 @@ struct incident {
     uint64_t number;
     const struct packet *packet; /* NULL for a whole block, and so are the next two */
     const struct pick *pick;
-    const struct fanout *fanout; /* which the packet is not in yet */
-    uint32_t sinks;              /* that it goes to by this rule and earlier ones */
-    const uint8_t *record;       /* or NULL */
+    struct fanout *fanout; /* which the packet is not in yet */
+    uint32_t sinks;        /* that it goes to by this rule and earlier ones */
+    const uint8_t *record; /* or NULL */
     uint32_t record_size;
 };
 

@@ -3,6 +3,7 @@
 #include <assert.h>
 
 #include "block/packet_filter.h"
+#include "datapath/reassembly.h"
 
 /* A thread's waiting deliveries together hold no more of a port's buffers than two batches. */
 #define WAITING_PACKETS_MOST (2 * SINK_BATCH_PACKETS / FANOUT_DELIVERIES)
@@ -78,10 +79,26 @@ void fanout_apply_filters(struct fanout *fanout, unsigned most_steps)
     }
 }
 
-uint64_t fanout_next_number(const struct fanout *fanout, unsigned sink)
+static bool is_fragment(const struct packet *packet)
+{
+    return ip_fragments_of(packet, LINK_TYPE_ETHERNET, &(struct ip_fragment){0}, 1);
+}
+
+static bool has_fragment(struct fanout *fanout)
+{
+    while (fanout->whole_count < fanout->count &&
+           !is_fragment(&fanout->packets[fanout->whole_count]))
+        fanout->whole_count++;
+    return fanout->whole_count < fanout->count;
+}
+
+uint64_t fanout_next_number(struct fanout *fanout, unsigned sink, const struct packet *packet)
 {
     const struct sink *capture = fanout->policy->sinks[sink];
     thread_pool_await(&capture->queues->serving, capture->queues->next_ticket);
+    if (capture->strips &&
+        (reassembly_is_behind(capture) || has_fragment(fanout) || is_fragment(packet)))
+        return 0;
     return counter_get(&capture->taken) + fanout->shares[sink].count + 1;
 }
 
@@ -136,9 +153,6 @@ static struct sink_packets choose(const struct fanout *fanout, struct fanout_del
             delivery->chosen_metadata[packets.count++] = fanout->metadata[at];
         }
     }
-    if (sink->strips)
-        strip_packets(delivery->chosen, delivery->chosen_metadata, packets.count,
-                      &delivery->strip_room);
     return packets;
 }
 
@@ -150,7 +164,10 @@ static void stage(struct fanout *fanout, unsigned number, unsigned queue)
     delivery->is_for_tail = number >= FANOUT_TAIL;
     delivery->ticket = fanout->shares[number].tickets[queue];
     struct sink_packets packets = choose(fanout, delivery, number, queue);
-    sink_stage(delivery->sink, &delivery->batch, &packets);
+    bool has_fragments = delivery->sink->strips &&
+                         strip_packets(delivery->chosen, delivery->chosen_metadata, packets.count,
+                                       fanout->policy->flows.balances, &delivery->strip_room);
+    reassembly_stage(delivery->sink, &delivery->batch, &packets, has_fragments);
     bool may_wait = delivery->batch.staged == packets.count &&
                     packets.packets == delivery->chosen && packets.count <= WAITING_PACKETS_MOST;
     fanout->staged |= UINT64_C(1) << place;
@@ -167,7 +184,7 @@ static bool try_to_deliver(struct fanout_delivery *delivery,
     atomic_uint *serving = &sink->queues[packets->queue].serving;
     if (*serving != delivery->ticket)
         return false;
-    for (uint64_t until_ns = 0; !sink_commit(sink, batch);) {
+    for (uint64_t until_ns = 0; !reassembly_commit(sink, batch, backpressure);) {
         sink_fill(sink, batch);
         /* Nothing ever waits for a tail client. */
         if (delivery->is_for_tail ||
@@ -213,7 +230,7 @@ void fanout_send(struct fanout *fanout, const struct backpressure *backpressure)
         share->count = share->queues = 0;
     }
     deliver_pressing(fanout, backpressure);
-    fanout->filtered_sinks = fanout->count = fanout->group_count = 0;
+    fanout->filtered_sinks = fanout->count = fanout->whole_count = fanout->group_count = 0;
 }
 
 void fanout_flush(struct fanout *fanout, const struct backpressure *backpressure)

@@ -28,6 +28,7 @@ struct fanout {
     struct sink *const *tail_clients;
 
     uint32_t count;
+    uint32_t whole_count; /* so many at the start are known to be no fragments */
     struct packet packets[SINK_BATCH_PACKETS];
     struct packet_metadata metadata[SINK_BATCH_PACKETS];
 
@@ -68,9 +69,10 @@ void fanout_add_each(struct fanout *fanout, uint32_t added, const uint64_t sinks
 /* After the last packet is added. Takes from tail clients what their filters do not want. */
 void fanout_apply_filters(struct fanout *fanout, unsigned most_steps);
 
-/* In the slice's turn. The number that a capture will give the next packet for it, from 1. It waits
- * for earlier slices to commit theirs, so the fanout has to be flushed first. */
-uint64_t fanout_next_number(const struct fanout *fanout, unsigned sink);
+/* In the slice's turn. The number that a capture will give that packet if it is the next for it,
+ * from 1; or 0 if reassembly may change that. It waits for earlier slices to commit theirs, so the
+ * fanout has to be flushed first. */
+uint64_t fanout_next_number(struct fanout *fanout, unsigned sink, const struct packet *packet);
 
 /* In the slice's turn. Takes the packets' places in each queue's order. */
 void fanout_draw_tickets(struct fanout *fanout);

@@ -6,7 +6,10 @@ static void open_history_queue(struct history_queues *queues, const struct polic
                                unsigned number)
 {
     struct sink *sink = policy->sinks[number];
-    bool is_unused = policy->unused_captures >> number & 1;
+    /* A port cannot have had what has come since it was last given a packet. */
+    bool is_unused = number < policy->capture_count
+                         ? policy->unused_captures >> number & 1
+                         : counter_get(&sink->addressed) == sink->addressed_when_left;
     uint64_t others = ~queues->used;
     unsigned slot = take_lowest_bit(&others);
     while (others) {
@@ -18,7 +21,8 @@ static void open_history_queue(struct history_queues *queues, const struct polic
     queue->sink = sink;
     queue->is_prompt = number >= policy->capture_count;
     queue->bit = UINT64_C(1) << slot;
-    queue->floor = is_unused ? MAX(queues->closed_at[slot], 1) : queues->history->head;
+    queue->floor =
+        is_unused ? MAX(MAX(queues->closed_at[slot], sink->left_at), 1) : queues->history->head;
     for (unsigned i = 0; i < MAX_RULES; i++)
         queue->names[i] = queue->name_texts[i];
     queues->used |= queue->bit;
@@ -39,6 +43,8 @@ static void close_history_queue(struct history_queues *queues, struct history_qu
     queues->used &= ~queue->bit;
     queues->closed_at[__builtin_ctzll(queue->bit)] = queues->history->head;
     queue->sink->history_queue = NULL;
+    queue->sink->left_at = queues->history->head;
+    queue->sink->addressed_when_left = counter_get(&queue->sink->addressed);
     free(queue);
 }
 

@@ -41,6 +41,7 @@ struct history_queue {
     /* Those whose turn has come. */
     size_t taken;
     size_t count;
+    bool has_fragments; /* that may need joining */
     struct packet packets[DUE_PACKETS];
     struct packet_metadata metadata[DUE_PACKETS];
     struct heap_entry entries[DUE_PACKETS];

@@ -1,5 +1,7 @@
 #include "datapath/history_release.h"
 
+#include "datapath/reassembly.h"
+
 #define RELEASE_PACKETS (2 * BURST_PACKETS)
 #define BATCH_PACKETS 256
 #define LOOK_AHEAD 16
@@ -53,8 +55,9 @@ static void take_due(const struct history_release *release, struct history_queue
         queue->entries[queue->count++] = entry;
         queue->floor = queue->is_prompt ? queue->floor : entry.key + 1;
     }
-    if (queue->sink->strips)
-        strip_packets(queue->packets, queue->metadata, (uint32_t)queue->count, &queue->strip_room);
+    queue->has_fragments =
+        queue->sink->strips && strip_packets(queue->packets, queue->metadata,
+                                             (uint32_t)queue->count, false, &queue->strip_room);
 }
 
 static struct sink_packets batch_from(const struct history_queue *queue, size_t first)
@@ -86,8 +89,10 @@ static uint32_t offer_due(const struct history_release *release, struct history_
     while (next < queue->count && !refused) {
         struct sink_batch *batch = &committed.batches[count++];
         struct sink_packets packets = batch_from(queue, next);
-        sink_stage(queue->sink, batch, &packets);
-        sink_commit(queue->sink, batch);
+        reassembly_stage(queue->sink, batch, &packets, queue->has_fragments);
+        reassembly_commit(queue->sink, batch, release->backpressure);
+        if (reassembly_is_needed(queue->sink, queue->has_fragments))
+            sink_fill(queue->sink, batch);
         next += batch->committed;
         refused = packets.count - batch->committed;
     }

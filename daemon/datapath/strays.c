@@ -26,11 +26,14 @@ void strays_add(struct slice_work *work, const struct block_view *view, uint32_t
 {
     struct strays *strays = &work->context->strays;
     struct ip_fragment layers[GPUCAP_MAX_HEADERS];
-    const struct ip_fragment *later = fragment_layers(view, index, layers, &(unsigned){0});
+    unsigned first_count;
+    const struct ip_fragment *later = fragment_layers(view, index, layers, &first_count);
     struct stray *copy = must(malloc(sizeof *copy + stray->packet.size));
     *copy = *stray;
     copy->packet.data = memcpy(copy->bytes, stray->packet.data, stray->packet.size);
     copy->name = later ? later->name : (struct flow_key){0};
+    copy->begins_outer = first_count;
+    copy->outer = first_count ? layers[first_count - 1].name : (struct flow_key){0};
     copy->clock_ns = view_time(view, index);
     copy->policy = view->policy;
     copy->balance_hash = view_balance_hash(view, index);
@@ -87,23 +90,32 @@ static bool has_expired(const struct stray *stray, uint64_t clock_ns)
     return clock_ns > stray->clock_ns + ORPHAN_WAIT_NS;
 }
 
-void strays_release(struct slice_work *work, const struct block_view *view, uint32_t index)
+/* Sends those of that datagram, and then the rest of any tunnel's datagram that one of them began.
+ */
+static void release(struct slice_work *work, const struct flow_key *name, uint32_t balance_hash,
+                    uint64_t clock_ns, int depth)
 {
-    struct strays *strays = &work->context->strays;
-    struct ip_fragment firsts[GPUCAP_MAX_HEADERS];
-    unsigned count = 0;
-    if (strays->used_bytes)
-        fragment_layers(view, index, firsts, &count);
-    for (const struct ip_fragment *first = firsts; first < firsts + count; first++) {
-        for (struct stray *stray = TAILQ_FIRST(chain_of(strays, &first->name)), *next; stray;
-             stray = next) {
-            next = TAILQ_NEXT(stray, by_name);
-            if (flow_key_equals(&stray->name, &first->name))
-                send(work, stray,
-                     has_expired(stray, view_time(view, index)) ? 0
-                                                                : view_balance_hash(view, index));
+    struct stray_list *chain = chain_of(&work->context->strays, name);
+    for (struct stray *stray = TAILQ_FIRST(chain), *next; stray; stray = next) {
+        next = TAILQ_NEXT(stray, by_name);
+        if (!flow_key_equals(&stray->name, name))
+            continue;
+        send(work, stray, has_expired(stray, clock_ns) ? 0 : balance_hash);
+        if (stray->begins_outer && depth < GPUCAP_MAX_HEADERS) {
+            release(work, &stray->outer, balance_hash, clock_ns, depth + 1);
+            next = TAILQ_FIRST(chain);
         }
     }
+}
+
+void strays_release(struct slice_work *work, const struct block_view *view, uint32_t index)
+{
+    struct ip_fragment firsts[GPUCAP_MAX_HEADERS];
+    unsigned count = 0;
+    if (work->context->strays.used_bytes)
+        fragment_layers(view, index, firsts, &count);
+    for (const struct ip_fragment *first = firsts; first < firsts + count; first++)
+        release(work, &first->name, view_balance_hash(view, index), view_time(view, index), 0);
 }
 
 void strays_release_rest(struct slice_work *work, const struct burst *burst,
@@ -125,10 +137,15 @@ static void send_expired(struct slice_work *work, uint64_t clock_ns, const struc
     for (struct stray *stray = TAILQ_FIRST(&strays->waiting), *next; stray; stray = next) {
         next = TAILQ_NEXT(stray, by_age);
         if (stray->policy != policy || has_expired(stray, clock_ns) ||
-            strays->used_bytes > ORPHANS_MOST_BYTES)
+            strays->used_bytes > ORPHANS_MOST_BYTES) {
             send(work, stray, 0);
-        else if (strays->policy == policy)
+            if (stray->begins_outer) {
+                release(work, &stray->outer, stray->balance_hash, 0, 0);
+                next = TAILQ_FIRST(&strays->waiting);
+            }
+        } else if (strays->policy == policy) {
             break;
+        }
     }
     strays->policy = policy;
     slice_end(work);

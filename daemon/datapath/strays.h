@@ -14,6 +14,8 @@ struct stray {
     TAILQ_ENTRY(stray) by_age;
     TAILQ_ENTRY(stray) by_name;
     struct flow_key name; /* its datagram's */
+    bool begins_outer;    /* it is also the first fragment of a tunnel's datagram, of this name */
+    struct flow_key outer;
     uint64_t clock_ns;
     const struct policy *policy;
     uint32_t balance_hash; /* by its addresses alone */

@@ -34,6 +34,18 @@ static void pick_fragments(void *context, unsigned number)
     deal_give(&balancer->deal, number, picked, count, NULL);
 }
 
+/* Returns 0 if that is not known yet. */
+static uint32_t hash_of(const struct balancer *balancer, int slot, uint64_t time_ns)
+{
+    for (int depth = 0; depth < GPUCAP_MAX_HEADERS && slot >= 0; depth++) {
+        const struct balanced *datagram = &balancer->datagrams[slot];
+        if (datagram->hash || !datagram->has_first)
+            return datagram->hash;
+        slot = datagram_find(&balancer->table, &datagram->inner, time_ns);
+    }
+    return 0;
+}
+
 /* Returns its datagram's hash, or 0 if that is not known yet. */
 static uint32_t take_later(struct balancer *balancer, const struct block_view *view,
                            const struct deal_item *item, const struct ip_fragment *later)
@@ -43,23 +55,24 @@ static uint32_t take_later(struct balancer *balancer, const struct block_view *v
         struct packet packet = view_packet(view, item->index);
         struct gpucap_layers layers;
         gpucap_parse(packet.data, packet.size, view->link_type, &layers);
-        if (!fragment_may_hide_ports(&layers))
+        /* In IPv6, only the protocol that the first fragment gives counts. */
+        if (layers.ip_version == 4 && !fragment_may_hide_ports(&layers))
             return item->hash;
         slot = datagram_add(&balancer->table, &later->name, item->time_ns);
-        balancer->hashes[slot] = 0;
+        balancer->datagrams[slot] = (struct balanced){0};
     }
     datagram_note(&balancer->table, slot, fragment_part_of(later), item->time_ns);
-    return balancer->hashes[slot];
+    return hash_of(balancer, slot, item->time_ns);
 }
 
 /* Returns whether later fragments have come before it. */
-static bool take_first(struct balancer *balancer, const struct ip_fragment *first, uint32_t hash,
-                       uint64_t time_ns)
+static bool take_first(struct balancer *balancer, const struct ip_fragment *first,
+                       struct balanced balanced, uint64_t time_ns)
 {
     int slot = datagram_find(&balancer->table, &first->name, time_ns);
-    bool is_awaited = slot >= 0 && !balancer->hashes[slot];
+    bool is_awaited = slot >= 0 && !balancer->datagrams[slot].has_first;
     slot = is_awaited ? slot : datagram_add(&balancer->table, &first->name, time_ns);
-    balancer->hashes[slot] = hash;
+    balancer->datagrams[slot] = balanced;
     datagram_note(&balancer->table, slot, fragment_part_of(first), time_ns);
     return is_awaited;
 }
@@ -70,17 +83,19 @@ static uint32_t take(struct balancer *balancer, const struct block_view *view,
     struct ip_fragment firsts[GPUCAP_MAX_HEADERS];
     unsigned first_count;
     const struct ip_fragment *later = fragment_layers(view, item->index, firsts, &first_count);
-    uint32_t hash = later ? take_later(balancer, view, item, later) : 0;
-    /* One that is a first at an outer layer cannot wait, or it would be parted from the rest. */
-    if (later && !hash && !first_count)
-        return item->hash | BALANCE_EARLY;
-    hash = hash ? hash : item->hash;
+    struct balanced balanced = {.hash = item->hash, .has_first = true};
+    if (later) {
+        balanced.hash = take_later(balancer, view, item, later);
+        balanced.inner = later->name;
+    }
     bool is_awaited = false;
     for (unsigned i = 0; i < first_count; i++)
-        is_awaited |= take_first(balancer, &firsts[i], hash, item->time_ns);
+        is_awaited |= take_first(balancer, &firsts[i], balanced, item->time_ns);
+    if (!balanced.hash)
+        return item->hash | BALANCE_EARLY;
     if (is_awaited)
         balancer->awaited[balancer->awaited_count++] = *item;
-    return hash | (is_awaited ? BALANCE_AWAITED : 0);
+    return balanced.hash | (is_awaited ? BALANCE_AWAITED : 0);
 }
 
 void balancer_run(struct balancer *balancer, const struct burst *burst)
@@ -99,5 +114,6 @@ void balancer_run(struct balancer *balancer, const struct burst *burst)
         __builtin_prefetch(view_packet(&burst->views[ahead->view], ahead->index).data);
         const struct block_view *view = &burst->views[item->view];
         view->signatures[item->index].balance_hash = take(balancer, view, item);
+        view->signatures[item->index].inner_frame = 0;
     }
 }

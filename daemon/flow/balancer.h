@@ -9,7 +9,12 @@
 struct balancer {
     struct thread_pool *thread_pool; /* or NULL */
     struct datagram_table table;
-    uint32_t hashes[DATAGRAMS]; /* by a datagram's slot; 0 while its first is awaited */
+    /* By a datagram's slot. One that carries a later fragment of `inner` goes where that does. */
+    struct balanced {
+        uint32_t hash; /* 0 while its own first is awaited, or that one's */
+        bool has_first;
+        struct flow_key inner;
+    } datagrams[DATAGRAMS];
     struct deal deal;
 
     /* This burst's packets that have got BALANCE_AWAITED. */
@@ -22,5 +27,5 @@ struct balancer *balancer_new(struct thread_pool *thread_pool);
 /* Accepts NULL. */
 void balancer_free(struct balancer *balancer);
 
-/* Revises a trimmed burst's balance hashes. */
+/* Revises a trimmed burst's balance hashes, and takes each fragment's `inner_frame` away. */
 void balancer_run(struct balancer *balancer, const struct burst *burst);

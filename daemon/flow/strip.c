@@ -1,6 +1,7 @@
 #include "flow/strip.h"
 
 #include <net/ethernet.h>
+#include <netinet/in.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -10,6 +11,7 @@
 
 #define LOOK_AHEAD 12
 #define TYPE_BYTES 2
+#define IPV4_HEADER_BYTES 20
 
 /* The frame's own padding stays, and its tunnel's goes. */
 static uint32_t stripped_size(const struct innermost *found, uint32_t size)
@@ -53,28 +55,49 @@ static uint8_t *join(uint8_t *to, const uint8_t *data, const struct innermost *f
     return mempcpy(to, contents, size - ETHER_HDR_LEN);
 }
 
-void strip_packets(struct packet packets[], const struct packet_metadata metadata[], uint32_t count,
-                   struct strip_room *room)
+bool strip_may_need_joining(const struct packet *frame, struct ip_fragment *layer)
+{
+    if (frame->size < ETHER_HDR_LEN + IPV4_HEADER_BYTES)
+        return false;
+    const uint8_t *ip = frame->data + ETHER_HDR_LEN;
+    uint32_t version = *ip >> 4;
+    bool may_be_fragment = version == 4 ? gpucap_read_16(ip + 6) & 0x3fff
+                                        : gpucap_kind_of_protocol(ip[6], 6) == GPUCAP_EXTENSION;
+    if (!may_be_fragment || !ip_fragments_of(frame, LINK_TYPE_ETHERNET, layer, 1) ||
+        layer->ip != ETHER_HDR_LEN)
+        return false;
+    uint8_t protocol = version == 4 ? ip[9] : frame->data[layer->data - IPV6_FRAGMENT_HEADER_BYTES];
+    return protocol != IPPROTO_TCP && gpucap_kind_of_protocol(protocol, version);
+}
+
+bool strip_packets(struct packet packets[], const struct packet_metadata metadata[], uint32_t count,
+                   bool are_marked, struct strip_room *room)
 {
     uint8_t *spare = NULL;
+    bool has_fragments = false;
     for (uint32_t i = 0; i < count; i++) {
         struct packet *packet = &packets[i];
-        /* Most are not read here, and the sink asks for them in its own time. */
-        if (spare || !metadata[i].inner_frame)
+        bool is_read = !are_marked || !metadata[i].inner_frame;
+        /* For those that are not read here, the sink asks in its own time. */
+        if (spare || is_read)
             prefetch_bytes(packets[MIN(i + LOOK_AHEAD, count - 1)].data, 2 * (size_t)CACHE_LINE);
         struct innermost found = find_frame(packet, metadata[i].inner_frame);
-        if (found.start <= ETHER_HDR_LEN)
-            continue;
-        const uint8_t *frame = packet->data + found.macs;
-        uint32_t size = stripped_size(&found, packet->size);
-        if (found.start != found.macs + ETHER_HDR_LEN) {
-            uint8_t *to = spare ? spare : make_room(room, packet, count - i);
-            spare = join(to, packet->data, &found, size);
-            frame = to;
+        if (found.start > ETHER_HDR_LEN) {
+            const uint8_t *frame = packet->data + found.macs;
+            uint32_t size = stripped_size(&found, packet->size);
+            if (found.start != found.macs + ETHER_HDR_LEN) {
+                uint8_t *to = spare ? spare : make_room(room, packet, count - i);
+                spare = join(to, packet->data, &found, size);
+                frame = to;
+            }
+            *packet =
+                (struct packet){frame, size, MAX(stripped_size(&found, packet->wire_length), size),
+                                packet->time_ns};
         }
-        *packet = (struct packet){
-            frame, size, MAX(stripped_size(&found, packet->wire_length), size), packet->time_ns};
+        if (is_read && found.is_ip && !has_fragments)
+            has_fragments = strip_may_need_joining(packet, &(struct ip_fragment){0});
     }
+    return has_fragments;
 }
 
 void strip_room_clear(struct strip_room *room)

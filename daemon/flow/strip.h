@@ -2,6 +2,7 @@
 #pragma once
 
 #include "block/sink.h"
+#include "parse/ip_fragment.h"
 
 /* Room for the frames whose MACs must be joined to their contents. It starts as zeros. */
 struct strip_room {
@@ -9,8 +10,13 @@ struct strip_room {
     size_t size_bytes;
 };
 
-/* Makes each packet its innermost frame. They last until the room is next used. */
-void strip_packets(struct packet packets[], const struct packet_metadata metadata[], uint32_t count,
-                   struct strip_room *room);
+/* Makes each packet its innermost frame. They last until the room is next used. Returns whether any
+ * may need joining. With `are_marked`, no fragment has an `inner_frame`, so the rest are not read.
+ */
+bool strip_packets(struct packet packets[], const struct packet_metadata metadata[], uint32_t count,
+                   bool are_marked, struct strip_room *room);
+
+/* Whether a stripped frame is a fragment of what may be a tunnel's packet. */
+bool strip_may_need_joining(const struct packet *frame, struct ip_fragment *layer);
 
 void strip_room_clear(struct strip_room *room);

@@ -12,6 +12,8 @@
 /* Once it is whole, only a mirror's copies can still be its own. */
 #define WHOLE_DATAGRAM_NS (10 * MS)
 
+#define IPV6_FRAGMENT_HEADER_BYTES 8
+
 struct ip_fragment {
     struct flow_key name; /* the datagram's */
     uint32_t ip;          /* where its IP header is in the packet */

@@ -1,12 +1,13 @@
 """Destinations that give each flow to one member."""
 
+import itertools
 import struct
 
 import pytest
 
 from support import flows, links, mirrors, packets, pcap
 from support.flows import Conversation, tell
-from support.packets import IPV4, UDP
+from support.packets import UDP
 from support.programs import KERNELS, dropped
 from support.service import captures
 
@@ -47,10 +48,7 @@ def test_shares_are_even_and_only_one_members_flows_move(service, capture, backe
 
 
 def tunnel_fragments(frame, identification):
-    data = mirrors.in_vxlan(frame)[34:]
-    return [flows.Packet(packets.ethernet(IPV4, packets.ipv4(
-        UDP, data[start:start + 104], fragment=start // 8 | (start + 104 < len(data)) << 13,
-        identification=identification))) for start in range(0, len(data), 104)]
+    return list(map(flows.Packet, mirrors.fragmented(mirrors.in_vxlan(frame), 104, identification)))
 
 
 @pytest.mark.parametrize("order", [(0, 1, 2), (2, 1, 0), (1, 0, 2)])
@@ -62,6 +60,29 @@ def test_a_tunnels_fragments_go_with_the_flow_inside(service, timed, backend, or
     for name in MEMBERS:
         assert sorted(flows.numbers(service.frames(name))) == [
             at for at in range(120) if mirrors.member(inside[at % 40].key, MEMBERS) == name]
+
+
+@pytest.mark.parametrize("inner, outer", [*itertools.product([1, -1], repeat=2)])
+def test_so_do_fragments_inside_such_fragments(service, timed, inner, outer):
+    inside = talks(20)
+    traffic = [part._replace(key=talk.key) for number, talk in enumerate(inside)
+               for at, each in enumerate(talk.fragments(0, number, [bytes(200)] * 2)[::inner])
+               for part in tunnel_fragments(each.frame, 2 * number + at)[::outer]]
+    stats = service.read(timed(traffic), **grouped(MEMBERS)).stats
+    assert {number: name for name in MEMBERS for number in flows.numbers(service.frames(name))} == {
+        number: mirrors.member(each.key, MEMBERS) for number, each in enumerate(traffic)}
+    assert stats["balancing"]["lone_fragments"] == 0
+
+
+def test_only_an_ipv6_datagrams_first_fragment_tells_its_protocol(service, timed):
+    inside = [Conversation(port, UDP, packets.HOSTS6) for port in range(1, 21)]
+    traffic = []
+    for number, talk in enumerate(inside):
+        first, last = talk.fragments(0, number, [bytes(16), b"end"])
+        traffic += [last._replace(frame=last.frame[:54] + b"\x3b" + last.frame[55:]), first]
+    service.read(timed(traffic), **grouped(MEMBERS))
+    assert {number: name for name in MEMBERS for number in flows.numbers(service.frames(name))} == {
+        number: mirrors.member(each.key, MEMBERS) for number, each in enumerate(traffic)}
 
 
 def test_a_fragment_finds_its_member_though_its_first_is_not_kept(service, timed, iocs):

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from support import packets, pcap, preload, processes, recordings
+from support import conversations, mirrors, packets, pcap, preload, processes, recordings
 from support.flows import BAD, Conversation, numbered
 from support.programs import BIN, Run, dropped
-from support.service import rule
+from support.service import captures, rule
 
 pytestmark = pytest.mark.races
 
@@ -88,3 +88,20 @@ def test_flows_are_followed_beside_a_plain_rule(service, memif, iocs, history):
     pcap.assert_same(service.frames("all"), frames)
     pcap.assert_same(service.frames("hits"), [frame for frame, (turn, number) in zip(frames, turns)
                                               if number % 3 == 0 and (history or turn >= 20)])
+
+
+def test_a_tunnels_fragments_are_joined_for_captures_and_ports(service, memif, second_memif):
+    traffic, frames = conversations.in_fragmented_tunnels(5, 5000)
+    members = ["a", "out"]
+    start(service, memif, second_memif, captures=captures("all", "a", strip=True),
+          ports=[dict(name="tap", device=memif.device),
+                 dict(name="out", device=second_memif.device, receive=False, strip=True)],
+          groups=[dict(name="ids", members=members)], rules=[dict(name="all", to=["all", "ids"])])
+    service.wait_for_link("out")
+    deliver_at_once(service, memif, frames)
+    shares = [[each.frame for each in traffic if mirrors.member(each.key, members) == name]
+              for name in members]
+    pcap.assert_same(second_memif.receive(len(shares[1])), shares[1])
+    assert not dropped(service.stop().stats)
+    pcap.assert_same(service.frames("a"), shares[0])
+    pcap.assert_same(service.frames("all"), [each.frame for each in traffic])

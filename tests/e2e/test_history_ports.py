@@ -5,6 +5,7 @@ import pytest
 from support import flows, links, mirrors, pcap
 from support.flows import BAD, Conversation, tell
 from support.programs import FILTERS, dropped
+from support.service import captures
 
 WARNING = "an IDS will miss the handshake"
 
@@ -82,6 +83,20 @@ def test_from_a_file_each_member_gets_the_kernels_bytes_stripped(gpucap, namespa
         share = [each.frame[:54] for talk in talks if mirrors.member(talk.key, outs) == name
                  for each in traffic if each.key == talk.key]
         assert share and out.receive(len(share)) == share
+
+
+def test_a_port_that_a_reload_adds_gets_what_came_before(service, memif, second_memif, iocs):
+    def keys(to):
+        return dict(history_buffer="8M", captures=captures("file"), rules=[
+            dict(name="hits", strings=iocs, flow=True, history="1h", to=to)])
+
+    talk = Conversation()
+    service.start(memif, second_memif, **keys(["file"]))
+    service.wait_for_link("tap1")
+    frames = tell(service, memif, *talk.open())
+    service.reload(**keys(["file", "tap1"]))
+    frames += tell(service, memif, talk.say(0, BAD))
+    assert second_memif.receive(4) == frames
 
 
 def test_a_port_with_no_history_is_warned_of(service, start):

@@ -79,6 +79,13 @@ class Mirrored:
             return [at for at in places if self.traffic[at].key in keys]
         return [at for at in places if rule == "all" or self.traffic[at].flags is not None]
 
+    def shares(self, rule, form, places):
+        """What the plain capture gets, and each member."""
+        names = members(rule, form)
+        return {f"{rule}-{form}": places} | {name: [
+            at for at in places if mirrors.member(self.traffic[at].key, names) == name]
+            for name in names}
+
 
 def members(rule, form):
     return [f"{rule}-{form}-{number}" for number in (1, 2)]
@@ -107,6 +114,14 @@ def is_later_fragment(frame):
     return mirrors.ether_type(frame) == packets.IPV4 and bool(frame[21] or frame[20] & 0x1F)
 
 
+def check_order(got, mirrored, places, expected, name):
+    """A fragment that came before its first may have waited for it."""
+    pcap.assert_same(sorted(got), sorted(expected), name)
+    in_order = [each for at, each in zip(places, expected)
+                if not is_later_fragment(mirrored.stripped[at])]
+    pcap.assert_same(list(filter(set(in_order).__contains__, got)), in_order, name)
+
+
 @pytest.mark.conformance
 @pytest.mark.parametrize("dedups, cuts", [*itertools.product([True, False], repeat=2)])
 def test_every_combination_gives_what_the_model_does(service, capture, backend, dedups, cuts):
@@ -121,17 +136,12 @@ def test_every_combination_gives_what_the_model_does(service, capture, backend, 
         taken = mirrored.taken_by(rule, places)
         due = [at for at in taken if not (cuts and mirrored.is_encrypted[at])]
         assert len(due) > 300 and (not cuts or len(taken) - len(due) > 100)
-        pcap.assert_same(pcap.records(service.folder / f"{rule}-{form}.pcap"),
-                         mirrored.records(form, due), f"{rule}-{form}")
-        for name in members(rule, form):
-            share = [at for at in due
-                     if mirrors.member(mirrored.traffic[at].key, members(rule, form)) == name]
-            got = pcap.records(service.folder / f"{name}.pcap")
-            pcap.assert_same(sorted(got), sorted(mirrored.records(form, share)), name)
-            # A fragment that came before its first has waited for it.
-            in_order = mirrored.records(
-                form, [at for at in share if not is_later_fragment(mirrored.stripped[at])])
-            pcap.assert_same(list(filter(set(in_order).__contains__, got)), in_order, name)
+        if form == "whole":
+            pcap.assert_same(pcap.records(service.folder / f"{rule}-whole.pcap"),
+                             mirrored.records(form, due), rule)
+        for name, share in mirrored.shares(rule, form, due).items():
+            check_order(pcap.records(service.folder / f"{name}.pcap"), mirrored, share,
+                        mirrored.records(form, share), name)
 
 
 @pytest.mark.parametrize("queues", [1, 3])
@@ -151,8 +161,6 @@ def test_live_queues_give_what_the_model_does(service, memif, backend, queues):
     assert stats["duplicates"] == count - len(places)
     for rule in RULES:
         due = [at for at in mirrored.taken_by(rule, places) if not mirrored.is_encrypted[at]]
-        pcap.assert_same(service.frames(f"{rule}-stripped"), [mirrored.stripped[at] for at in due])
-        names = members(rule, "stripped")
-        for name in names:
-            assert sorted(flows.numbers(service.frames(name))) == [
-                at for at in due if mirrors.member(mirrored.traffic[at].key, names) == name]
+        for name, share in mirrored.shares(rule, "stripped", due).items():
+            check_order(service.frames(name), mirrored, share,
+                        [mirrored.stripped[at] for at in share], name)

@@ -61,10 +61,11 @@ def test_two_behind_a_group_raise_what_one_does_on_the_plain_packets(service, tm
     expected = alerts_in(service.gpucap, RULES, pcap.write(tmp_path / "plain.pcap", plain))
     one, other = (alerts_in(service.gpucap, RULES, tmp_path / f"{name}.pcap") for name in "ab")
     assert min(len(one), len(other)) > 50
-    # Suricata does not look inside GTP by itself, so there it raises more behind `strip`.
+    # Suricata does not look inside GTP by itself, so there it raises others behind `strip`.
     in_gtp = {host for gtp, hosts in tshark.fields(tmp_path / "plain.pcap", "gtp.teid", "ip.addr")
-              for host in hosts[2:] if gtp} if source == "public" else ()
-    pcap.assert_same([each for each in sorted(one + other) if each[2] not in in_gtp], expected)
+              for host in hosts if gtp} if source == "public" else ()
+    pcap.assert_same([each for each in sorted(one + other) if each[2] not in in_gtp],
+                     [each for each in expected if each[2] not in in_gtp])
 
 
 @pytest.mark.parametrize("source, count", [("made up", 3), ("zeek-wikipedia.pcap", 14)])

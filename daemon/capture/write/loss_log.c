@@ -156,6 +156,7 @@ static struct time_range find_abandoned(const struct sink *sink)
     uint64_t now_ns = clock_read(CLOCK_REALTIME);
     uint64_t delayed_ns = counter_get(&sink->delayed_from_ns);
     return (struct time_range){counter_get(&sink->addressed) - counter_get(&sink->taken) -
+                                   counter_get(&sink->joined) -
                                    counter_get(&sink->lost[LOSS_QUEUE_FULL]),
                                delayed_ns ? delayed_ns : now_ns, now_ns};
 }

@@ -1,20 +1,38 @@
-"""Seeded conversations under tags and tunnels, some in fragments, for the tests of extraction."""
+"""Seeded conversations under tags and tunnels, some in fragments."""
 
 import random
 import struct
 
-from . import mirrors, packets, pcap, tshark
+from . import flows, mirrors, packets, pcap, tshark
 from .flows import Conversation
-from .packets import ICMP, IPV4, TCP, UDP
+from .packets import DOT1Q, GRE, ICMP, IPV6, TCP, UDP
+
+TUNNELS = [mirrors.FOR_IP[name] for name in ("vxlan", "erspan", "geneve in erspan", "gre", "gtp")]
+TUNNELS += [lambda frame, _: packets.ethernet(IPV6, packets.ipv6(
+    GRE, struct.pack("!HH", 0, 0x6558) + frame, "2001:db8:9::1", "2001:db8:9::2"))]
 
 
 def tunnel_fragments(frame, identification):
-    """Of the frame in VXLAN."""
-    data = mirrors.in_vxlan(frame)[34:]
-    return [packets.ethernet(IPV4, packets.ipv4(
-        UDP, data[at:at + 400], "192.0.2.1", "192.0.2.2", identification=identification,
-        fragment=at // 8 | (at + 400 < len(data)) * packets.MORE_FRAGMENTS))
-        for at in range(0, len(data), 400)]
+    return mirrors.fragmented(mirrors.in_vxlan(frame), 400, identification)
+
+
+def in_fragmented_tunnels(seed, count):
+    """Returns packets, and the frames that carry them, with their fragments in any order."""
+    rng = random.Random(seed)
+    talks = [Conversation(1024 + number, hosts=rng.choice([packets.HOSTS, packets.HOSTS6]))
+             for number in range(40)]
+    traffic = flows.numbered([rng.choice(talks).say(rng.randrange(2), bytes(rng.randrange(1400)))
+                              for _ in range(count)])
+    frames = []
+    for number, each in enumerate(traffic):
+        whole = rng.choice(TUNNELS)(each.frame, number)
+        parts = mirrors.fragmented(whole, rng.choice([256, 800, 1600]), number)
+        if rng.random() < 0.1:
+            parts = [piece for at, part in enumerate(parts) for piece in mirrors.fragmented(
+                mirrors.in_vxlan(part, count + len(frames) + at), 208)]
+        frames += [mirrors.tagged(part, (DOT1Q, 5)) if number % 2 else part
+                   for part in rng.sample(parts, len(parts))]
+    return traffic, frames
 
 
 def made_up(rng, number):

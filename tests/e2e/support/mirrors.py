@@ -63,6 +63,27 @@ def ways_for(frame):
     return FOR_IP if ether_type(frame) in (IPV4, IPV6) else FOR_ANY
 
 
+def fragmented(frame, size, identification=None):
+    """A plain frame's IP packet in fragments of `size` bytes, or the frame if that needs none."""
+    is_ipv4 = ether_type(frame) == IPV4
+    start = 34 if is_ipv4 else 54
+    data = frame[start:]
+    if len(data) <= size:
+        return [frame]
+    name = int.from_bytes(frame[18:20], "big") if identification is None else identification
+    frames = []
+    for at in range(0, len(data), size):
+        part, more = data[at:at + size], at + size < len(data)
+        if is_ipv4:
+            header = frame[:16] + struct.pack(
+                "!HHH", 20 + len(part), name % 2**16, more << 13 | at // 8) + frame[22:start]
+        else:
+            header = frame[:18] + struct.pack("!HB", 8 + len(part), packets.FRAGMENT)
+            header += frame[21:start] + struct.pack("!BxHI", frame[20], at | more, name)
+        frames.append(header + part)
+    return frames
+
+
 def routed(frame):
     """As it is one hop on, with another destination MAC, TTL and checksum."""
     changed = bytearray(frame)

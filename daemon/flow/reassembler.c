@@ -1,0 +1,310 @@
+#include "flow/reassembler.h"
+
+#include <net/ethernet.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "flow/device/describe.h"
+#include "flow/plan.h"
+#include "flow/strip.h"
+#include "flow/table.h"
+#include "parse/ip_fragment.h"
+
+#define PIECES_MOST 64
+/* Of a chain, which a mirror's copies and a flood of one identification make long. */
+#define SEARCHED_MOST 16
+#define IPV6_HEADER_BYTES 40
+
+/* A copy of a fragment. */
+struct piece {
+    struct piece *next;
+    struct packet frame;
+    uint32_t interface;
+    struct ip_fragment layer;
+    uint8_t bytes[];
+};
+
+struct datagram {
+    struct flow_key name;
+    uint64_t earlier; /* with the same hash */
+    uint64_t clock_ns;
+    bool is_plain; /* it is no tunnel's, so its later fragments need not wait */
+    unsigned piece_count;
+    uint32_t size; /* 0 until its last fragment has come */
+    uint32_t seen_bytes;
+    struct piece *pieces; /* as they came */
+    struct piece *first;  /* or NULL */
+};
+
+struct reassembler {
+    /* Datagrams are numbered from 1, and the oldest make way. */
+    uint64_t count;
+    uint64_t ended;
+    size_t used_bytes;
+    uint64_t newest[REASSEMBLY_DATAGRAMS]; /* by hash */
+    struct datagram datagrams[REASSEMBLY_DATAGRAMS];
+
+    size_t ready_count;
+    size_t ready_room;
+    struct packet *packets;
+    struct packet_metadata *metadata;
+    void **owned; /* what holds each one's bytes, or NULL */
+
+    struct strip_room strip_room;
+};
+
+struct reassembler *reassembler_new(void)
+{
+    return allocate(sizeof(struct reassembler));
+}
+
+static void make_ready(struct reassembler *reassembler, struct packet frame,
+                       struct packet_metadata metadata, void *owned)
+{
+    size_t at = reassembler->ready_count++;
+    if (at == reassembler->ready_room) {
+        size_t room = reassembler->ready_room = 2 * at + PIECES_MOST;
+        reassembler->packets = must(reallocarray(reassembler->packets, room, sizeof frame));
+        reassembler->metadata = must(reallocarray(reassembler->metadata, room, sizeof metadata));
+        reassembler->owned = must(reallocarray(reassembler->owned, room, sizeof owned));
+    }
+    reassembler->packets[at] = frame;
+    reassembler->metadata[at] = metadata;
+    reassembler->owned[at] = owned;
+}
+
+/* Returns its pieces, which are then the caller's. */
+static struct piece *take_pieces(struct reassembler *reassembler, struct datagram *datagram)
+{
+    struct piece *pieces = datagram->pieces;
+    for (const struct piece *piece = pieces; piece; piece = piece->next)
+        reassembler->used_bytes -= sizeof *piece + piece->frame.size;
+    *datagram = (struct datagram){.earlier = datagram->earlier, .clock_ns = datagram->clock_ns};
+    return pieces;
+}
+
+/* The rules that a piece has met may be gone by now, so it gets those of the packet in hand. */
+static void release(struct reassembler *reassembler, struct datagram *datagram, uint64_t rules)
+{
+    for (struct piece *piece = take_pieces(reassembler, datagram); piece; piece = piece->next)
+        make_ready(reassembler, piece->frame, (struct packet_metadata){rules, piece->interface, 0},
+                   piece);
+}
+
+static struct datagram *numbered(struct reassembler *reassembler, uint64_t number)
+{
+    return number > reassembler->ended ? &reassembler->datagrams[number % REASSEMBLY_DATAGRAMS]
+                                       : NULL;
+}
+
+void reassembler_expire(struct reassembler *reassembler, uint64_t clock_ns)
+{
+    for (; reassembler->ended < reassembler->count; reassembler->ended++) {
+        struct datagram *oldest = numbered(reassembler, reassembler->ended + 1);
+        if (clock_ns <= oldest->clock_ns + REASSEMBLY_NS &&
+            reassembler->count - reassembler->ended < REASSEMBLY_DATAGRAMS &&
+            reassembler->used_bytes <= REASSEMBLY_BYTES)
+            break;
+        release(reassembler, oldest, 0);
+    }
+}
+
+static uint64_t *chain_of(struct reassembler *reassembler, const struct flow_key *name)
+{
+    return &reassembler->newest[(flow_hash_of(name, flow_seed()) >> FLOW_HASH_FLAG_BITS) %
+                                REASSEMBLY_DATAGRAMS];
+}
+
+/* Gives those of that name, the newest first, and returns how many. */
+static unsigned find(struct reassembler *reassembler, const struct flow_key *name,
+                     struct datagram *found[SEARCHED_MOST])
+{
+    unsigned count = 0;
+    struct datagram *datagram = numbered(reassembler, *chain_of(reassembler, name));
+    for (int i = 0; datagram && i < SEARCHED_MOST; i++) {
+        if (flow_key_equals(&datagram->name, name))
+            found[count++] = datagram;
+        datagram = numbered(reassembler, datagram->earlier);
+    }
+    return count;
+}
+
+/* Expiry has left room. */
+static struct datagram *begin(struct reassembler *reassembler, const struct flow_key *name,
+                              uint64_t clock_ns)
+{
+    uint64_t *newest = chain_of(reassembler, name);
+    struct datagram *datagram = numbered(reassembler, ++reassembler->count);
+    *datagram = (struct datagram){*name, *newest, .clock_ns = clock_ns};
+    *newest = reassembler->count;
+    return datagram;
+}
+
+/* A fragment that overlaps is of another copy of the datagram, or of a later one. */
+static bool fits(const struct datagram *datagram, const struct ip_fragment *layer)
+{
+    uint32_t end = layer->offset + layer->size;
+    bool does = !datagram->is_plain && datagram->piece_count < PIECES_MOST &&
+                (!datagram->size || (!layer->is_last && end <= datagram->size));
+    for (const struct piece *piece = datagram->pieces; piece && does; piece = piece->next)
+        does = piece->layer.offset + piece->layer.size <= layer->offset ||
+               (piece->layer.offset >= end && !layer->is_last);
+    return does;
+}
+
+static void add(struct reassembler *reassembler, struct datagram *datagram, struct packet frame,
+                uint32_t interface, const struct ip_fragment *layer)
+{
+    struct piece *piece = must(malloc(sizeof *piece + frame.size));
+    *piece = (struct piece){NULL, frame, interface, *layer};
+    piece->frame.data = memcpy(piece->bytes, frame.data, frame.size);
+    struct piece **end = &datagram->pieces;
+    while (*end)
+        end = &(*end)->next;
+    *end = piece;
+    datagram->first = layer->offset ? datagram->first : piece;
+    datagram->size = layer->is_last ? layer->offset + layer->size : datagram->size;
+    datagram->seen_bytes += layer->size;
+    datagram->piece_count++;
+    reassembler->used_bytes += sizeof *piece + frame.size;
+}
+
+/* For a first fragment. */
+static bool shows_tunnel(struct packet frame, const struct ip_fragment *layer)
+{
+    struct gpucap_walk walk = gpucap_walk_start(frame.data, frame.size, LINK_TYPE_ETHERNET);
+    for (int depth = 0; depth < GPUCAP_MAX_HEADERS; depth++) {
+        bool is_inside = walk.at >= layer->data;
+        uint32_t kind = gpucap_step(&walk);
+        if (!kind ||
+            (is_inside && (kind == GPUCAP_ETHERNET || kind == GPUCAP_IPV4 || kind == GPUCAP_IPV6)))
+            return kind;
+    }
+    return false;
+}
+
+static void write_16(uint8_t *to, uint32_t value)
+{
+    to[0] = (uint8_t)(value >> 8);
+    to[1] = (uint8_t)value;
+}
+
+/* Sets the frame to what a whole datagram carries, and returns its bytes, which the caller frees.
+ * Returns NULL if it is no tunnel's packet after all. */
+static uint8_t *join(struct reassembler *reassembler, const struct datagram *datagram,
+                     struct packet *frame)
+{
+    uint32_t start = datagram->first->layer.data;
+    uint32_t size = start + datagram->size;
+    bool is_ipv4 = datagram->first->bytes[ETHER_HDR_LEN] >> 4 == 4;
+    uint32_t length = size - ETHER_HDR_LEN - (is_ipv4 ? 0 : IPV6_HEADER_BYTES);
+    if (length > UINT16_MAX)
+        return NULL;
+    uint8_t *bytes = memcpy(must(malloc(size)), datagram->first->bytes, start);
+    for (const struct piece *piece = datagram->pieces; piece; piece = piece->next)
+        memcpy(bytes + start + piece->layer.offset, piece->bytes + piece->layer.data,
+               piece->layer.size);
+    /* The outer headers need only be right enough to be stripped. */
+    write_16(bytes + ETHER_HDR_LEN + (is_ipv4 ? 2 : 4), length);
+    write_16(is_ipv4 ? bytes + ETHER_HDR_LEN + 6 : bytes + start - IPV6_FRAGMENT_HEADER_BYTES + 2,
+             0);
+    struct packet inner = {bytes, size, size, frame->time_ns};
+    strip_packets(&inner, &(struct packet_metadata){0}, 1, false, &reassembler->strip_room);
+    if (inner.size == size) {
+        free(bytes);
+        return NULL;
+    }
+    inner.data = memmove(bytes, inner.data, inner.size);
+    *frame = inner;
+    return bytes;
+}
+
+/* Returns the datagram that it has been added to, or NULL if it is to be sent as it is. */
+static struct datagram *place(struct reassembler *reassembler, struct packet frame,
+                              struct packet_metadata metadata, uint64_t clock_ns)
+{
+    struct ip_fragment layer;
+    struct datagram *found[SEARCHED_MOST];
+    if (!strip_may_need_joining(&frame, &layer))
+        return NULL;
+    reassembler_expire(reassembler, clock_ns);
+    unsigned count = find(reassembler, &layer.name, found);
+    bool is_intact = layer.size && layer.data + layer.size <= frame.size;
+    if (!layer.offset && !(is_intact && shows_tunnel(frame, &layer))) {
+        while (count--)
+            if (!found[count]->first)
+                release(reassembler, found[count], metadata.rules);
+        begin(reassembler, &layer.name, clock_ns)->is_plain = true;
+        return NULL;
+    }
+    if (!is_intact || (layer.offset && count && found[0]->is_plain))
+        return NULL;
+    unsigned chosen = 0;
+    while (chosen < count && !fits(found[chosen], &layer))
+        chosen++;
+    struct datagram *datagram =
+        chosen < count ? found[chosen] : begin(reassembler, &layer.name, clock_ns);
+    add(reassembler, datagram, frame, metadata.interface, &layer);
+    return datagram;
+}
+
+static void free_pieces(struct piece *piece)
+{
+    for (struct piece *next; piece; piece = next) {
+        next = piece->next;
+        free(piece);
+    }
+}
+
+unsigned reassembler_take(struct reassembler *reassembler, struct packet frame,
+                          struct packet_metadata metadata, uint64_t clock_ns)
+{
+    unsigned fewer = 0;
+    uint8_t *owned = NULL;
+    /* What a tunnel carries may be a fragment of another tunnel's packet. */
+    for (struct datagram *datagram; (datagram = place(reassembler, frame, metadata, clock_ns));) {
+        free(owned);
+        if (datagram->seen_bytes != datagram->size)
+            return fewer;
+        if (!(owned = join(reassembler, datagram, &frame))) {
+            release(reassembler, datagram, metadata.rules);
+            return fewer;
+        }
+        fewer += datagram->piece_count - 1;
+        free_pieces(take_pieces(reassembler, datagram));
+    }
+    make_ready(reassembler, frame, metadata, owned);
+    return fewer;
+}
+
+struct reassembled reassembler_ready(const struct reassembler *reassembler)
+{
+    return (struct reassembled){reassembler->packets, reassembler->metadata,
+                                reassembler->ready_count};
+}
+
+void reassembler_move_on(struct reassembler *reassembler, size_t count)
+{
+    size_t before = reassembler->ready_count;
+    for (size_t i = 0; i < count; i++)
+        free(reassembler->owned[i]);
+    reassembler->ready_count = 0;
+    for (size_t i = count; i < before; i++) {
+        struct packet frame = reassembler->packets[i];
+        void *owned = reassembler->owned[i];
+        if (!owned)
+            frame.data = owned = memcpy(must(malloc(frame.size + 1)), frame.data, frame.size);
+        make_ready(reassembler, frame, reassembler->metadata[i], owned);
+    }
+}
+
+void reassembler_free(struct reassembler *reassembler)
+{
+    reassembler_expire(reassembler, UINT64_MAX);
+    reassembler_move_on(reassembler, reassembler->ready_count);
+    strip_room_clear(&reassembler->strip_room);
+    free(reassembler->packets);
+    free(reassembler->metadata);
+    free(reassembler->owned);
+    free(reassembler);
+}

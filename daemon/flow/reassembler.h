@@ -1,0 +1,37 @@
+/* Joins the IP fragments of a tunnel's packet, so that the tunnel can be stripped. An IDS takes
+ * what is still in a tunnel for another flow than the stripped packets around it. Other fragments
+ * stay as they are, since an IDS should judge those itself. One thread at a time. */
+#pragma once
+
+#include "base/clock.h"
+#include "block/packet.h"
+
+/* A tunnel's end sends a packet's fragments together, and soon uses their identification again. */
+#define REASSEMBLY_NS SECOND
+#define REASSEMBLY_DATAGRAMS 1024
+#define REASSEMBLY_BYTES (16 * MIB)
+
+struct reassembler;
+
+/* What is ready to be sent, in order. It lasts until the reassembler is next changed. */
+struct reassembled {
+    const struct packet *packets;
+    const struct packet_metadata *metadata;
+    size_t count;
+};
+
+struct reassembler *reassembler_new(void);
+void reassembler_free(struct reassembler *reassembler);
+
+/* For a stripped frame. It may not copy it until reassembler_move_on. Returns by how many packets
+ * joining has made them fewer. */
+unsigned reassembler_take(struct reassembler *reassembler, struct packet frame,
+                          struct packet_metadata metadata, uint64_t clock_ns);
+
+/* The fragments that have waited for too long by then become ready as they are. */
+void reassembler_expire(struct reassembler *reassembler, uint64_t clock_ns);
+
+struct reassembled reassembler_ready(const struct reassembler *reassembler);
+
+/* Lets go of the first so many that are ready. */
+void reassembler_move_on(struct reassembler *reassembler, size_t count);

@@ -1,0 +1,126 @@
+"""`strip` on a tunnel whose outer packets are in fragments."""
+
+import pytest
+
+from support import conversations, corpus, flows, mirrors, packets, pcap, tshark
+from support.flows import MS, Conversation
+from support.mirrors import fragmented, in_vxlan
+from support.packets import UDP
+from support.programs import dropped
+from support.service import captures, rule
+
+FRAME = packets.numbered(1, 700)
+PARTS = fragmented(in_vxlan(FRAME, 7), 256)
+MEMBERS = ["a", "b", "c"]
+
+
+def stripped(gpucap, source, *arguments):
+    run = gpucap.filter(source, "--strip", *arguments)
+    assert run.stats["kept"] == len(pcap.records(source)) and not dropped(run.stats)
+    return [each.data for each in run.capture.records]
+
+
+@pytest.mark.parametrize("keys", [{}, dict(flow=True, history="1s")], ids=["plain", "history"])
+def test_each_member_gets_its_flows_whole_frames(service, capture, backend, keys):
+    traffic, frames = conversations.in_fragmented_tunnels(len(keys), 1500)
+    stats = service.read(capture(frames), history_buffer="32M",
+                         captures=captures("all", *MEMBERS, strip=True),
+                         groups=[dict(name="ids", members=MEMBERS)],
+                         rules=[dict(name="all", to=["all", "ids"]) | keys]).stats
+    assert stats["destinations"]["all"]["sent"] == len(frames) > 2 * len(traffic)
+    pcap.assert_same(service.frames("all"), [each.frame for each in traffic])
+    for name in MEMBERS:
+        pcap.assert_same(service.frames(name), [
+            each.frame for each in traffic if mirrors.member(each.key, MEMBERS) == name], name)
+
+
+def test_the_frame_has_its_last_fragments_time_and_its_own_length(gpucap, capture):
+    source = capture(PARTS)
+    assert gpucap.filter(source, "--strip", "-s", 99).capture.records == [
+        pcap.Record(pcap.records(source)[-1].time_ns, len(FRAME), FRAME[:99])]
+
+
+def test_each_copy_is_joined_unless_dedup_removes_it(gpucap, capture):
+    source = capture([part for part in PARTS for _ in range(2)])
+    assert stripped(gpucap, source) == [FRAME] * 2
+    once = gpucap.filter(source, "--strip", "--dedup", "10ms").capture.records
+    assert [each.data for each in once] == [FRAME]
+
+
+def test_an_identification_that_is_used_again_mixes_nothing(gpucap, capture):
+    """The first packet has lost its last fragment."""
+    other = packets.numbered(2, 700)[:-1] + b"!"
+    source = capture(PARTS[:-1] + fragmented(in_vxlan(other, 7), 256))
+    assert stripped(gpucap, source) == [other, *PARTS[:-1]]
+
+
+@pytest.mark.parametrize("gap_ms, expected", [(1000, [FRAME]), (1001, PARTS)])
+def test_fragments_wait_for_a_second(gpucap, capture, gap_ms, expected):
+    times = [pcap.START_NS + gap_ms * MS * (at > 0) for at in range(len(PARTS))]
+    assert stripped(gpucap, capture(
+        list(map(pcap.Record, times, map(len, PARTS), PARTS)))) == expected
+
+
+def test_what_cannot_be_joined_stays_as_it_is(gpucap, capture):
+    whole = in_vxlan(packets.numbered(3, 9000), 8)
+    overlapping = fragmented(in_vxlan(FRAME, 9), 256)[:1] + fragmented(in_vxlan(FRAME, 9), 248)[1:]
+    for frames in PARTS[1:], PARTS[::2], fragmented(whole, 128), overlapping:
+        assert sorted(stripped(gpucap, capture(frames))) == sorted(frames)
+    records = [pcap.cut(each, 200) for each in pcap.as_records(PARTS)]
+    assert gpucap.filter(capture(records), "--strip").capture.records == records
+
+
+@pytest.mark.parametrize("hosts", [packets.HOSTS[:2], packets.HOSTS6[:2]], ids=["ipv4", "ipv6"])
+@pytest.mark.parametrize("order", [1, -1])
+def test_fragments_that_are_no_tunnels_are_left_to_the_ids(gpucap, capture, hosts, order):
+    parts = Conversation(9, UDP, hosts).fragments(0, 7, [bytes(16), bytes(64), b"end"])
+    frames = [each.frame for each in parts[::order]] + [FRAME]
+    assert stripped(gpucap, capture(list(map(in_vxlan, frames)))) == frames
+
+
+def test_a_flood_of_lone_fragments_loses_nothing(gpucap, capture):
+    lone = [fragmented(in_vxlan(FRAME, number), 256)[1] for number in range(10, 5000)]
+    got = stripped(gpucap, capture([*lone, *PARTS]))
+    assert got.index(FRAME) > len(lone) - 1024
+    got.remove(FRAME)
+    pcap.assert_same(got, lone)
+
+
+@pytest.mark.races
+def test_a_lone_fragment_outlasts_a_quiet_link_a_reload_and_a_stop(service, memif):
+    def keys(name):
+        return dict(captures=captures(name, strip=True), rules=[rule(name)])
+
+    service.start(memif, **keys("one"))
+    assert service.deliver(memif, PARTS[:1])["destinations"]["one"]["sent"] == 1
+    flows.tell(service, memif, flows.Packet(PARTS[1]))
+    service.reload(**keys("two"))
+    flows.tell(service, memif, flows.Packet(PARTS[2]))
+    assert not dropped(service.stop().stats)
+    assert (service.frames("one"), service.frames("two")) == (PARTS[:2], PARTS[2:])
+
+
+def test_an_event_names_no_file_that_lacks_its_packet(service, capture):
+    inner = packets.series(3000, size=700)
+    carried = [(frame, part) for number, frame in enumerate(inner) for part in fragmented(
+        in_vxlan(frame, number), 1600 if number % 1000 else 256)]
+    service.read(capture([part for _, part in carried]), rules=[rule("all", event=True)],
+                 captures=captures("all", strip=True, rotate_size="64K"))
+    filed = [(event["file"], frame) for event, (frame, _) in zip(
+        service.events("match"), carried, strict=True) if "file" in event]
+    contents = {name: pcap.frames(name) for name in dict(filed)}
+    assert len(contents) > 10 and all(frame in contents[name] for name, frame in filed)
+
+
+def test_tshark_finds_the_same_in_the_public_captures_fragments(gpucap, capture, tmp_path):
+    def contents(path):
+        return [each for each in tshark.fields(path, "tcp.seq_raw", "tcp.payload") if each[0]]
+
+    frames = corpus.frames_by_link()[pcap.ETHERNET]
+    parts = tshark.fields(capture(frames), "ip.flags.mf", "ip.frag_offset")
+    source = capture(frames := [frame for frame, (more, offset) in zip(frames, parts)
+                                if set(more + offset) - {"0"}])
+    inner = stripped(gpucap, source)
+    assert len(inner) < len(frames) - 30
+    after = contents(pcap.write(tmp_path / "inner.pcap", inner))
+    assert len(after) > 30 and sorted(after) == sorted(contents(source))
