@@ -200,8 +200,8 @@ def test_the_tags_of_misp_name_the_malware(service):
         feeds.attribute("domain", "bad.example"),
         feeds.attribute("url", feeds.URL, Tag=tags("Loader"), Event=dict(info="Another"))]))
     found = matched(service, "indicators", dict(tagged=text.encode()))["tagged"]
-    assert [(found[label]["malware"], found[label]["description"]) for label in ("name", "url")] == [
-        ("Worm", "A campaign"), ("Loader", "Another")]
+    assert [(found[label]["malware"], found[label]["description"])
+            for label in ("name", "url")] == [("Worm", "A campaign"), ("Loader", "Another")]
 
 
 def test_a_url_may_have_a_number_for_its_host_or_path(service):

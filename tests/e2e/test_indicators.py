@@ -65,7 +65,8 @@ def random_hello(rng):
     """Returns it, its JA3 and its JA4."""
     def draw(*counts):
         return [rng.choice([rng.randrange(44, 10 ** rng.randrange(2, 6)) % 65536, 65535, 32768,
-                            rng.randrange(16) * 0x1010 + 0x0a0a]) for _ in range(rng.choice(counts))]
+                            rng.randrange(16) * 0x1010 + 0x0a0a])
+                for _ in range(rng.choice(counts))]
 
     def packed(values):
         return struct.pack(f"!{len(values)}H", *values)
@@ -88,7 +89,8 @@ def random_hello(rng):
     suites, groups, signatures, types = map(real, (suites, groups, signatures, types))
     ja3 = ",".join("-".join(map(str, each)) for each in ([771], suites, types, groups, formats))
     return message, hashlib.md5(ja3.encode()).hexdigest(), "_".join([
-        f"t12i{min(len(suites), 99):02}{min(len(types), 99):02}00", short_hash(digits(sorted(suites))),
+        f"t12i{min(len(suites), 99):02}{min(len(types), 99):02}00",
+        short_hash(digits(sorted(suites))),
         short_hash("_".join(filter(None, [digits(sorted(types)), digits(signatures)])))])
 
 

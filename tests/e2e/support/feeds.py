@@ -176,7 +176,8 @@ FEEDS = {name: (table(name), labels) for name, (_, _, labels) in TABLES.items()}
                  DOMAIN | {"endpoint"}),
     "misp oddities": (json.dumps(dict(Attribute=[
         attribute("uri", URL), attribute("uri", "old.example"), attribute("text", "-"),
-        attribute("ip-dst|port", "198.51.100.0/24|1"), attribute("domain", "old.example", to_ids=0.0)
+        attribute("ip-dst|port", "198.51.100.0/24|1"),
+        attribute("domain", "old.example", to_ids=0.0)
     ])), {"url"}),
     "stix of platforms": (bundle(
         indicator("[hostname:value = 'www.bad.example']"),
@@ -187,7 +188,8 @@ FEEDS = {name: (table(name), labels) for name, (_, _, labels) in TABLES.items()}
     "taxii pages": ("\n".join(json.dumps(dict(objects=[each])) for each in [
         indicator(OLD, id="indicator--1", modified="2026-01-01T00:00:00Z"),
         indicator("[ipv4-addr:value = '192.0.2.7']"),
-        indicator(OLD, id="indicator--1", modified="2026-02-01T00:00:00Z", revoked=True)]), ADDRESS),
+        indicator(OLD, id="indicator--1", modified="2026-02-01T00:00:00Z", revoked=True)]),
+        ADDRESS),
     "adguard": ("! Title\n0.0.0.0 bad.example\n@@|good.bad.example^|\n://old.example^ # note\n"
                 "@@old.example^\n||192.0.2.7\n", {"name", "under"} | ADDRESS),
     "transferred zone": ("$ORIGIN rpz.test.\n@ SOA a. b. 1 2 3 4 5\nbad.example CNAME .\n"
