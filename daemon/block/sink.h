@@ -78,8 +78,9 @@ struct sink {
     _Atomic(struct reassembly *) reassembly; /* or NULL */
     counter addressed CACHE_ALIGNED;         /* raised before they are committed */
     struct sink_queue queues[MAX_TRANSMIT_QUEUES];
-    counter taken;  /* by a capture's commits; events know a packet by this number */
-    counter joined; /* fragments that went into another's frame, and count as sent */
+    counter taken;             /* by a capture's commits; events know a packet by this number */
+    counter joined;            /* fragments that went into another's frame, and count as sent */
+    counter waiting_fragments; /* in the reassembly, for the rest of their datagrams */
 
     counter sent CACHE_ALIGNED;
     counter lost[LOSS_COUNT];
@@ -106,6 +107,9 @@ struct sink_ops {
     bool (*push)(struct sink *sink, bool now);
     /* Main thread, once the datapath has ended. Sends nothing more. */
     void (*finish)(struct sink *sink);
+    /* In place of a commit, for packets that must not pass earlier ones for which there is no room.
+     * They may be lost next. May be NULL. */
+    void (*refuse)(struct sink *sink, const struct packet packets[], uint32_t count);
 };
 
 /* The queue on which a packet from that receive queue leaves. */

@@ -54,16 +54,25 @@ void history_queues_clear(struct history_queues *queues)
         close_history_queue(queues, queues->list[take_lowest_bit(&slots)]);
 }
 
+/* The capture's sink in use. A reload that goes back to earlier settings may revive an old one. */
+static const struct sink *choose_heir(const struct policy *newest, const struct sink *one,
+                                      const struct sink *other)
+{
+    if (policy_has_sink(newest, one) || policy_has_sink(newest, other))
+        return policy_has_sink(newest, one) ? one : other;
+    return one->serial > other->serial ? one : other;
+}
+
 /* The history queue of another sink of the same capture, which a reload has opened or left behind.
  */
 static struct history_queue *find_kindred(const struct history_queues *queues,
-                                          const struct sink *sink)
+                                          const struct policy *newest, const struct sink *sink)
 {
     for (uint64_t slots = queues->used; slots;) {
         struct history_queue *queue = queues->list[take_lowest_bit(&slots)];
-        const struct sink *later = sink->serial > queue->sink->serial ? sink : queue->sink;
         if (sink->lineage && queue->sink->lineage == sink->lineage &&
-            (queue->sink->link_type == sink->link_type || later->takes_any_link))
+            (queue->sink->link_type == sink->link_type ||
+             choose_heir(newest, sink, queue->sink)->takes_any_link))
             return queue;
     }
     return NULL;
@@ -82,12 +91,13 @@ static void hand_over(struct history_queue *queue, struct sink *sink)
     sink->history_queue = queue;
 }
 
-static void provide(struct history_queues *queues, const struct policy *policy, unsigned number)
+static void provide(struct history_queues *queues, const struct policy *newest,
+                    const struct policy *policy, unsigned number)
 {
     struct sink *sink = policy->sinks[number];
     uint64_t length_ns = policy->delays_ns[number];
-    struct history_queue *kindred = sink->history_queue ? NULL : find_kindred(queues, sink);
-    if (kindred && sink->serial < kindred->sink->serial)
+    struct history_queue *kindred = sink->history_queue ? NULL : find_kindred(queues, newest, sink);
+    if (kindred && choose_heir(newest, sink, kindred->sink) != sink)
         sink->history_queue = kindred;
     else if (kindred)
         hand_over(kindred, sink);
@@ -97,10 +107,10 @@ static void provide(struct history_queues *queues, const struct policy *policy, 
         sink->history_queue->length_ns = MAX(sink->history_queue->length_ns, length_ns);
 }
 
-/* Of the earlier sinks that lead to that history queue, or with NULL, to any. */
-static void detach_earlier(const struct worker_channel *live, const struct history_queue *queue)
+/* Of the sinks that lead to that history queue of another's, or with NULL, to any. */
+static void detach_others(const struct worker_channel *live, const struct history_queue *queue)
 {
-    for (const struct worker_channel *each = live->next_live; each; each = each->next_live) {
+    for (const struct worker_channel *each = live; each; each = each->next_live) {
         for (unsigned i = 0; i < each->policy->named_count; i++) {
             struct sink *sink = each->policy->sinks[i];
             if (sink->history_queue && sink->history_queue->sink != sink &&
@@ -112,20 +122,20 @@ static void detach_earlier(const struct worker_channel *live, const struct histo
 
 bool history_queues_arrange(struct history_queues *queues, const struct worker_channel *live)
 {
-    detach_earlier(live, NULL);
+    detach_others(live, NULL);
     for (uint64_t slots = queues->used; slots;)
         queues->list[take_lowest_bit(&slots)]->length_ns = 0;
     for (const struct worker_channel *each = live; each; each = each->next_live)
         for (unsigned i = 0;
              (each == live || each->unfinished_jobs) && i < each->policy->named_count; i++)
-            provide(queues, each->policy, i);
+            provide(queues, live->policy, each->policy, i);
     bool is_left_over = false;
     for (uint64_t slots = queues->used; slots;) {
         struct history_queue *queue = queues->list[take_lowest_bit(&slots)];
         counter_set(&queue->sink->delay_ns, queue->is_prompt ? 0 : queue->length_ns);
         if (!queue->length_ns && !sorted_queue_first(&queue->waiting) &&
             queue->taken == queue->count) {
-            detach_earlier(live, queue);
+            detach_others(live, queue);
             close_history_queue(queues, queue);
         } else {
             is_left_over |= !queue->length_ns;
@@ -151,7 +161,8 @@ bool history_queue_has_flow(const struct history_queue *queue, uint32_t flow_has
 
 uint64_t history_queue_port_backlog(const struct history_queue *queue)
 {
-    return sink_count(queue->sink).queued - queue->queued;
+    uint64_t backlog = sink_count(queue->sink).queued - queue->queued;
+    return backlog - MIN(backlog, counter_get(&queue->sink->waiting_fragments));
 }
 
 /* Returns the name's bit, or 0 if all are taken by other rules, past and present. */

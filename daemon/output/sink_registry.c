@@ -94,12 +94,17 @@ static struct sink_entry *find_capture(const struct sink_registry *registry,
     return entry;
 }
 
-/* A failed file keeps its lock until it is closed. A failed stream has lost its reader. */
+/* A file keeps its lock until it is closed, even if it has failed or its writer has let go of it. A
+ * failed stream has lost its reader. */
 static bool is_writing(const struct sink_entry *entry, const char *path)
 {
     struct stat status;
-    return entry->writer && writer_is_at(entry->writer, path) &&
-           (!entry->sink->failed || (stat(path, &status) == 0 && S_ISREG(status.st_mode)));
+    if (!entry->writer)
+        return false;
+    if (stat(path, &status) || !S_ISREG(status.st_mode))
+        return writer_is_at(entry->writer, path) && !entry->sink->failed;
+    return writer_is_at(entry->writer, path) ||
+           (!entry->users && strcmp(writer_settings(entry->writer)->path, path) == 0);
 }
 
 /* A rotation may come between a look at the folder and one at the writer. */
