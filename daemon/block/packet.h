@@ -16,7 +16,10 @@ struct packet {
 struct packet_metadata {
     uint64_t rules; /* a bit for each of the names that make up its comment */
     uint32_t interface;
-    uint32_t inner_frame; /* as in a signature */
+    union {
+        uint32_t inner_frame; /* as in a signature */
+        uint32_t network; /* of a stripped fragment: a hash of the tags and tunnels it has lost */
+    };
 };
 
 #define LINK_TYPE_ETHERNET 1

@@ -63,6 +63,8 @@ int capture_check_address(const char *path, struct error *error);
 
 static inline uint32_t capture_snaplen(const struct capture_settings *capture, uint32_t given)
 {
+    /* A frame that is joined from fragments is longer than any of them. */
+    given = capture->strip ? MAX(given, UINT16_MAX) : given;
     return capture->snaplen ? MIN(capture->snaplen, given) : given;
 }
 

@@ -86,7 +86,7 @@ static uint32_t take_plain(struct slice_work *work, struct stretch stretch, uint
             break;
         packets[count] = view_packet(&view, index);
         metadata[count] = (struct packet_metadata){sending, info_interface(&view.infos[index]),
-                                                   view_inner_frame(&view, index)};
+                                                   .inner_frame = view_inner_frame(&view, index)};
         __builtin_prefetch(packets[count].data, 0, 2);
     } while (++count < most && READ_ONCE(view.verdicts[stretch.first + count].rules) == rules);
 

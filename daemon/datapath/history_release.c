@@ -51,7 +51,8 @@ static void take_due(const struct history_release *release, struct history_queue
         queue->packets[queue->count] =
             (struct packet){edit ? edit->data : held->data, edit ? edit->size : held->size,
                             held->wire_length, held->time_ns};
-        queue->metadata[queue->count] = (struct packet_metadata){entry.order, held->interface, 0};
+        queue->metadata[queue->count] =
+            (struct packet_metadata){entry.order, .interface = held->interface};
         queue->entries[queue->count++] = entry;
         queue->floor = queue->is_prompt ? queue->floor : entry.key + 1;
     }

@@ -141,9 +141,10 @@ static void replay_packet(struct slice_work *work, struct walk *walk, struct rep
             history_queue_note_flow(queue, replay.flow_hash, place);
     }
     if (direct)
-        slice_send(work, policy, direct, packet,
-                   (struct packet_metadata){UINT64_C(1) << walk->rule, held->interface, 0},
-                   replay.arrival);
+        slice_send(
+            work, policy, direct, packet,
+            (struct packet_metadata){UINT64_C(1) << walk->rule, .interface = held->interface},
+            replay.arrival);
     counter_add(&policy->routes[walk->rule].counters->counts[RULE_FROM_HISTORY], is_kept);
     if (is_kept && held->outcome == OUTCOME_OPEN) {
         history_decide(context->history, place, OUTCOME_KEPT);

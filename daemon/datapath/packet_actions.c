@@ -206,8 +206,9 @@ static void send_copy(const struct passage *passage, const struct copy *copy)
     struct packet_metadata metadata = {
         copy->rules,
         orphan ? orphan->interface : info_interface(&view->infos[passage->pick->index]),
-        orphan || is_edited(passage, &copy->packet) ? 0
-                                                    : view_inner_frame(view, passage->pick->index)};
+        .inner_frame = orphan || is_edited(passage, &copy->packet)
+                           ? 0
+                           : view_inner_frame(view, passage->pick->index)};
     if (groups)
         strays_add(passage->work, view, passage->pick->index,
                    &(struct stray){.groups = groups,

@@ -53,6 +53,7 @@ static bool offer(struct sink *sink, struct reassembly *reassembly, struct sink_
         taken += committed;
     }
     reassembler_move_on(reassembly->reassembler, taken);
+    counter_set(&sink->waiting_fragments, reassembler_waiting(reassembly->reassembler));
     reassembly->is_behind = taken < ready.count;
     return taken == ready.count;
 }
@@ -98,6 +99,8 @@ bool reassembly_commit(struct sink *sink, struct sink_batch *batch,
     struct reassembly *reassembly = provide(sink);
     pthread_mutex_lock(&reassembly->lock);
     bool has_room = offer(sink, reassembly, *given);
+    if (!has_room && sink->ops->refuse)
+        sink->ops->refuse(sink, given->packets + batch->committed, given->count - batch->committed);
     if (has_room && batch->is_unstaged) {
         uint64_t now_ns = clock_now();
         /* No result of a file may depend on how fast it is read. */

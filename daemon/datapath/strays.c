@@ -32,8 +32,9 @@ void strays_add(struct slice_work *work, const struct block_view *view, uint32_t
     *copy = *stray;
     copy->packet.data = memcpy(copy->bytes, stray->packet.data, stray->packet.size);
     copy->name = later ? later->name : (struct flow_key){0};
-    copy->begins_outer = first_count;
-    copy->outer = first_count ? layers[first_count - 1].name : (struct flow_key){0};
+    copy->outer_count = MIN(first_count, COUNT_OF(copy->outers));
+    for (unsigned i = 0; i < copy->outer_count; i++)
+        copy->outers[i] = layers[i].name;
     copy->clock_ns = view_time(view, index);
     copy->policy = view->policy;
     copy->balance_hash = view_balance_hash(view, index);
@@ -101,8 +102,8 @@ static void release(struct slice_work *work, const struct flow_key *name, uint32
         if (!flow_key_equals(&stray->name, name))
             continue;
         send(work, stray, has_expired(stray, clock_ns) ? 0 : balance_hash);
-        if (stray->begins_outer && depth < GPUCAP_MAX_HEADERS) {
-            release(work, &stray->outer, balance_hash, clock_ns, depth + 1);
+        for (unsigned i = 0; i < stray->outer_count && depth < GPUCAP_MAX_HEADERS; i++) {
+            release(work, &stray->outers[i], balance_hash, clock_ns, depth + 1);
             next = TAILQ_FIRST(chain);
         }
     }
@@ -139,8 +140,8 @@ static void send_expired(struct slice_work *work, uint64_t clock_ns, const struc
         if (stray->policy != policy || has_expired(stray, clock_ns) ||
             strays->used_bytes > ORPHANS_MOST_BYTES) {
             send(work, stray, 0);
-            if (stray->begins_outer) {
-                release(work, &stray->outer, stray->balance_hash, 0, 0);
+            for (unsigned i = 0; i < stray->outer_count; i++) {
+                release(work, &stray->outers[i], stray->balance_hash, 0, 0);
                 next = TAILQ_FIRST(&strays->waiting);
             }
         } else if (strays->policy == policy) {

@@ -4,6 +4,8 @@
 
 #include <sys/queue.h>
 
+#include <gpucap/parse.h>
+
 #include "datapath/policy.h"
 
 #define STRAY_CHAINS 4096
@@ -14,8 +16,8 @@ struct stray {
     TAILQ_ENTRY(stray) by_age;
     TAILQ_ENTRY(stray) by_name;
     struct flow_key name; /* its datagram's */
-    bool begins_outer;    /* it is also the first fragment of a tunnel's datagram, of this name */
-    struct flow_key outer;
+    unsigned outer_count; /* it is also the first fragment of so many tunnels' datagrams */
+    struct flow_key outers[GPUCAP_MAX_IP_LAYERS];
     uint64_t clock_ns;
     const struct policy *policy;
     uint32_t balance_hash; /* by its addresses alone */

@@ -5,9 +5,11 @@
 #include <string.h>
 
 #include "flow/device/describe.h"
+#include "flow/device/scope.h"
 #include "flow/plan.h"
 #include "flow/strip.h"
 #include "flow/table.h"
+#include "parse/checksum.h"
 #include "parse/ip_fragment.h"
 
 #define PIECES_MOST 64
@@ -41,6 +43,7 @@ struct reassembler {
     uint64_t count;
     uint64_t ended;
     size_t used_bytes;
+    size_t piece_count;
     uint64_t newest[REASSEMBLY_DATAGRAMS]; /* by hash */
     struct datagram datagrams[REASSEMBLY_DATAGRAMS];
 
@@ -79,16 +82,22 @@ static struct piece *take_pieces(struct reassembler *reassembler, struct datagra
     struct piece *pieces = datagram->pieces;
     for (const struct piece *piece = pieces; piece; piece = piece->next)
         reassembler->used_bytes -= sizeof *piece + piece->frame.size;
+    reassembler->piece_count -= datagram->piece_count;
     *datagram = (struct datagram){.earlier = datagram->earlier, .clock_ns = datagram->clock_ns};
     return pieces;
 }
 
 /* The rules that a piece has met may be gone by now, so it gets those of the packet in hand. */
+static void make_piece_ready(struct reassembler *reassembler, struct piece *piece, uint64_t rules)
+{
+    make_ready(reassembler, piece->frame,
+               (struct packet_metadata){.rules = rules, .interface = piece->interface}, piece);
+}
+
 static void release(struct reassembler *reassembler, struct datagram *datagram, uint64_t rules)
 {
     for (struct piece *piece = take_pieces(reassembler, datagram); piece; piece = piece->next)
-        make_ready(reassembler, piece->frame, (struct packet_metadata){rules, piece->interface, 0},
-                   piece);
+        make_piece_ready(reassembler, piece, rules);
 }
 
 static struct datagram *numbered(struct reassembler *reassembler, uint64_t number)
@@ -140,15 +149,17 @@ static struct datagram *begin(struct reassembler *reassembler, const struct flow
     return datagram;
 }
 
-/* A fragment that overlaps is of another copy of the datagram, or of a later one. */
-static bool fits(const struct datagram *datagram, const struct ip_fragment *layer)
+/* A fragment that overlaps is of another copy of the datagram, or of a later one. History comes
+ * faster than it arrived, so the packets' own times count too. */
+static bool fits(const struct datagram *datagram, const struct ip_fragment *layer, uint64_t time_ns)
 {
     uint32_t end = layer->offset + layer->size;
     bool does = !datagram->is_plain && datagram->piece_count < PIECES_MOST &&
                 (!datagram->size || (!layer->is_last && end <= datagram->size));
     for (const struct piece *piece = datagram->pieces; piece && does; piece = piece->next)
-        does = piece->layer.offset + piece->layer.size <= layer->offset ||
-               (piece->layer.offset >= end && !layer->is_last);
+        does = time_ns <= piece->frame.time_ns + REASSEMBLY_NS &&
+               (piece->layer.offset + piece->layer.size <= layer->offset ||
+                (piece->layer.offset >= end && !layer->is_last));
     return does;
 }
 
@@ -166,6 +177,7 @@ static void add(struct reassembler *reassembler, struct datagram *datagram, stru
     datagram->size = layer->is_last ? layer->offset + layer->size : datagram->size;
     datagram->seen_bytes += layer->size;
     datagram->piece_count++;
+    reassembler->piece_count++;
     reassembler->used_bytes += sizeof *piece + frame.size;
 }
 
@@ -189,10 +201,22 @@ static void write_16(uint8_t *to, uint32_t value)
     to[1] = (uint8_t)value;
 }
 
-/* Sets the frame to what a whole datagram carries, and returns its bytes, which the caller frees.
- * Returns NULL if it is no tunnel's packet after all. */
+/* Whether a piece may be of another datagram with the same identification. Only then do checksums
+ * count, since anonymising a capture often spoils them. */
+static bool is_in_doubt(const struct datagram *datagram)
+{
+    bool is = false;
+    for (const struct piece *piece = datagram->pieces; piece->next; piece = piece->next)
+        is |= piece->next->layer.offset < piece->layer.offset ||
+              piece->next->frame.time_ns > piece->frame.time_ns + WHOLE_DATAGRAM_NS;
+    return is;
+}
+
+/* Sets the frame to what a whole datagram carries, adds to the network, and returns the frame's
+ * bytes, which the caller frees. Returns NULL if the pieces do not make a sound packet of a tunnel.
+ */
 static uint8_t *join(struct reassembler *reassembler, const struct datagram *datagram,
-                     struct packet *frame)
+                     struct packet *frame, uint32_t *network)
 {
     uint32_t start = datagram->first->layer.data;
     uint32_t size = start + datagram->size;
@@ -208,14 +232,18 @@ static uint8_t *join(struct reassembler *reassembler, const struct datagram *dat
     write_16(bytes + ETHER_HDR_LEN + (is_ipv4 ? 2 : 4), length);
     write_16(is_ipv4 ? bytes + ETHER_HDR_LEN + 6 : bytes + start - IPV6_FRAGMENT_HEADER_BYTES + 2,
              0);
-    struct packet inner = {bytes, size, size, frame->time_ns};
-    strip_packets(&inner, &(struct packet_metadata){0}, 1, false, &reassembler->strip_room);
-    if (inner.size == size) {
+    const struct packet outer = {bytes, size, size, frame->time_ns};
+    struct packet inner = outer;
+    struct packet_metadata metadata = {0};
+    strip_packets(&inner, &metadata, 1, false, &reassembler->strip_room);
+    if (inner.size == size ||
+        (is_in_doubt(datagram) && (checksum_is_wrong(&outer) || checksum_is_wrong(&inner)))) {
         free(bytes);
         return NULL;
     }
     inner.data = memmove(bytes, inner.data, inner.size);
     *frame = inner;
+    *network += metadata.network;
     return bytes;
 }
 
@@ -227,6 +255,7 @@ static struct datagram *place(struct reassembler *reassembler, struct packet fra
     struct datagram *found[SEARCHED_MOST];
     if (!strip_may_need_joining(&frame, &layer))
         return NULL;
+    scope_apply(&layer.name, metadata.network);
     reassembler_expire(reassembler, clock_ns);
     unsigned count = find(reassembler, &layer.name, found);
     bool is_intact = layer.size && layer.data + layer.size <= frame.size;
@@ -240,7 +269,7 @@ static struct datagram *place(struct reassembler *reassembler, struct packet fra
     if (!is_intact || (layer.offset && count && found[0]->is_plain))
         return NULL;
     unsigned chosen = 0;
-    while (chosen < count && !fits(found[chosen], &layer))
+    while (chosen < count && !fits(found[chosen], &layer, frame.time_ns))
         chosen++;
     struct datagram *datagram =
         chosen < count ? found[chosen] : begin(reassembler, &layer.name, clock_ns);
@@ -256,6 +285,19 @@ static void free_pieces(struct piece *piece)
     }
 }
 
+/* The others may be left over from an earlier datagram with the same identification. */
+static void keep_only_latest(struct reassembler *reassembler, struct datagram *datagram,
+                             uint64_t rules)
+{
+    struct flow_key name = datagram->name;
+    struct piece *piece = take_pieces(reassembler, datagram);
+    for (; piece->next; piece = piece->next)
+        make_piece_ready(reassembler, piece, rules);
+    datagram->name = name;
+    add(reassembler, datagram, piece->frame, piece->interface, &piece->layer);
+    free(piece);
+}
+
 unsigned reassembler_take(struct reassembler *reassembler, struct packet frame,
                           struct packet_metadata metadata, uint64_t clock_ns)
 {
@@ -266,8 +308,8 @@ unsigned reassembler_take(struct reassembler *reassembler, struct packet frame,
         free(owned);
         if (datagram->seen_bytes != datagram->size)
             return fewer;
-        if (!(owned = join(reassembler, datagram, &frame))) {
-            release(reassembler, datagram, metadata.rules);
+        if (!(owned = join(reassembler, datagram, &frame, &metadata.network))) {
+            keep_only_latest(reassembler, datagram, metadata.rules);
             return fewer;
         }
         fewer += datagram->piece_count - 1;
@@ -275,6 +317,11 @@ unsigned reassembler_take(struct reassembler *reassembler, struct packet frame,
     }
     make_ready(reassembler, frame, metadata, owned);
     return fewer;
+}
+
+size_t reassembler_waiting(const struct reassembler *reassembler)
+{
+    return reassembler->piece_count;
 }
 
 struct reassembled reassembler_ready(const struct reassembler *reassembler)

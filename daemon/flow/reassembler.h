@@ -31,6 +31,9 @@ unsigned reassembler_take(struct reassembler *reassembler, struct packet frame,
 /* The fragments that have waited for too long by then become ready as they are. */
 void reassembler_expire(struct reassembler *reassembler, uint64_t clock_ns);
 
+/* The fragments that are not ready. */
+size_t reassembler_waiting(const struct reassembler *reassembler);
+
 struct reassembled reassembler_ready(const struct reassembler *reassembler);
 
 /* Lets go of the first so many that are ready. */

@@ -8,6 +8,8 @@
 #include "base/prefetch.h"
 #include "block/flow_metadata.h"
 #include "flow/device/innermost.h"
+#include "flow/device/scope.h"
+#include "flow/plan.h"
 
 #define LOOK_AHEAD 12
 #define TYPE_BYTES 2
@@ -70,7 +72,26 @@ bool strip_may_need_joining(const struct packet *frame, struct ip_fragment *laye
     return protocol != IPPROTO_TCP && gpucap_kind_of_protocol(protocol, version);
 }
 
-bool strip_packets(struct packet packets[], const struct packet_metadata metadata[], uint32_t count,
+/* Of the headers before `start`. It is a sum, so it is the same if they are stripped in two steps.
+ */
+static uint32_t network_of(const struct packet *packet, uint32_t start)
+{
+    struct gpucap_walk walk = gpucap_walk_start(packet->data, packet->size, LINK_TYPE_ETHERNET);
+    uint64_t sum = 0;
+    for (int depth = 0; walk.at < start && depth < GPUCAP_MAX_HEADERS; depth++) {
+        const uint8_t *header = packet->data + walk.at;
+        uint32_t kind = gpucap_step(&walk);
+        int64_t id =
+            kind == GPUCAP_VLAN ? gpucap_read_16(header) & 0xfff : tunnel_id_of(kind, header);
+        if (kind == GPUCAP_IPV4 || kind == GPUCAP_IPV6)
+            sum += scope_of_ends(header, flow_seed());
+        else if (id > 0)
+            sum += scope_add(0, flow_seed(), (uint64_t)kind << 32 | (uint64_t)id);
+    }
+    return (uint32_t)sum;
+}
+
+bool strip_packets(struct packet packets[], struct packet_metadata metadata[], uint32_t count,
                    bool are_marked, struct strip_room *room)
 {
     uint8_t *spare = NULL;
@@ -81,6 +102,7 @@ bool strip_packets(struct packet packets[], const struct packet_metadata metadat
         /* For those that are not read here, the sink asks in its own time. */
         if (spare || is_read)
             prefetch_bytes(packets[MIN(i + LOOK_AHEAD, count - 1)].data, 2 * (size_t)CACHE_LINE);
+        const struct packet whole = *packet;
         struct innermost found = find_frame(packet, metadata[i].inner_frame);
         if (found.start > ETHER_HDR_LEN) {
             const uint8_t *frame = packet->data + found.macs;
@@ -94,8 +116,10 @@ bool strip_packets(struct packet packets[], const struct packet_metadata metadat
                 (struct packet){frame, size, MAX(stripped_size(&found, packet->wire_length), size),
                                 packet->time_ns};
         }
-        if (is_read && found.is_ip && !has_fragments)
-            has_fragments = strip_may_need_joining(packet, &(struct ip_fragment){0});
+        if (is_read && found.is_ip && strip_may_need_joining(packet, &(struct ip_fragment){0})) {
+            metadata[i].network = network_of(&whole, found.start);
+            has_fragments = true;
+        }
     }
     return has_fragments;
 }

@@ -11,9 +11,10 @@ struct strip_room {
 };
 
 /* Makes each packet its innermost frame. They last until the room is next used. Returns whether any
- * may need joining. With `are_marked`, no fragment has an `inner_frame`, so the rest are not read.
+ * may need joining, and gives those their `network`. With `are_marked`, no fragment has an
+ * `inner_frame`, so the rest are not read.
  */
-bool strip_packets(struct packet packets[], const struct packet_metadata metadata[], uint32_t count,
+bool strip_packets(struct packet packets[], struct packet_metadata metadata[], uint32_t count,
                    bool are_marked, struct strip_room *room);
 
 /* Whether a stripped frame is a fragment of what may be a tunnel's packet. */

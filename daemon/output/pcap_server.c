@@ -128,7 +128,7 @@ struct pcap_server *pcap_server_open(const struct capture_settings *capture,
                                      const struct supply *supply, const struct pcap_server *earlier,
                                      struct error *error)
 {
-    static const struct sink_ops ops = {stage, commit, fill, NULL, push, finish};
+    static const struct sink_ops ops = {stage, commit, fill, NULL, push, finish, NULL};
     struct pcap_server *server = allocate(sizeof *server);
     server->capture = capture_copy(capture);
     server->readers.is_live = supply->interfaces->live;

@@ -1,11 +1,13 @@
 """`strip` on a tunnel whose outer packets are in fragments."""
 
+import time
+
 import pytest
 
-from support import conversations, corpus, flows, mirrors, packets, pcap, tshark
+from support import conversations, corpus, flows, mirrors, packets, pcap, recordings, tshark
 from support.flows import MS, Conversation
 from support.mirrors import fragmented, in_vxlan
-from support.packets import UDP
+from support.packets import DOT1Q, UDP
 from support.programs import dropped
 from support.service import captures, rule
 
@@ -52,6 +54,93 @@ def test_an_identification_that_is_used_again_mixes_nothing(gpucap, capture):
     other = packets.numbered(2, 700)[:-1] + b"!"
     source = capture(PARTS[:-1] + fragmented(in_vxlan(other, 7), 256))
     assert stripped(gpucap, source) == [other, *PARTS[:-1]]
+
+
+def checked(number, hosts=packets.HOSTS):
+    """A frame that ends in its number, and has a right checksum."""
+    frame = Conversation(9, UDP, hosts).say(0, bytes(600) + bytes([number])).frame
+    return packets.with_udp_checksum(frame)
+
+
+@pytest.mark.parametrize("hosts", [packets.HOSTS, packets.HOSTS6], ids=["ipv4", "ipv6"])
+def test_a_checksum_tells_a_fragment_that_is_left_over(gpucap, capture, hosts):
+    inner = [checked(number, hosts) for number in range(9)]
+    parts = [part for frame in inner for part in fragmented(in_vxlan(frame, 7), 512)][1:]
+    assert stripped(gpucap, capture(parts)) == [parts[0], *inner[1:]]
+
+
+def test_so_does_the_tunnels_own(gpucap, capture):
+    inner = [FRAME[:-1] + bytes([number]) for number in range(9)]
+    parts = [part for frame in inner
+             for part in fragmented(packets.with_udp_checksum(in_vxlan(frame, 7)), 512)][1:]
+    assert stripped(gpucap, capture(parts)) == [parts[0], *inner[1:]]
+
+
+@pytest.mark.parametrize("wrap", [
+    lambda frame, number: mirrors.tagged(frame, (DOT1Q, number)),
+    lambda frame, number: mirrors.outer(frame, UDP, packets.geneve(number, frame), 1)],
+    ids=["vlan", "tunnel"])
+def test_two_networks_fragments_stay_apart(gpucap, capture, wrap):
+    inner = [FRAME[:60] + bytes([number]) * 640 for number in (1, 2)]
+    one, other = ([wrap(part, frame[-1]) for part in fragmented(in_vxlan(frame, 7), 512)]
+                  for frame in inner)
+    assert stripped(gpucap, capture([one[0], other[0], one[1], other[1]])) == inner
+
+
+def test_the_frame_may_be_longer_than_the_inputs_snaplen(gpucap, capture):
+    frame = packets.numbered(1, 4000)
+    assert stripped(gpucap, capture(fragmented(in_vxlan(frame), 1480), snaplen=1514)) == [frame]
+
+
+def test_a_group_keeps_three_layers_of_fragments_together(service, capture):
+    inner = [each.frame for number in range(20) for each in Conversation(number + 1, UDP).fragments(
+        0, number, [bytes(800)] * 2)[::-1]]
+    middle = [part for number, frame in enumerate(inner)
+              for part in fragmented(in_vxlan(frame, number), 512)]
+    source = capture([part for number, frame in enumerate(middle)
+                      for part in fragmented(mirrors.in_erspan(frame, number), 256)])
+    stats = service.read(source, captures=captures(*MEMBERS, strip=True),
+                         groups=[dict(name="ids", members=MEMBERS)],
+                         rules=[dict(name="all", to=["ids"])]).stats
+    assert stats["balancing"]["lone_fragments"] == 0
+    assert sorted(frame for name in MEMBERS for frame in service.frames(name)) == sorted(inner)
+
+
+def test_waiting_fragments_do_not_hold_up_a_ports_history(service, memif, second_memif, iocs):
+    service.start(memif, second_memif, history_buffer="32M", ports=[
+        dict(name="tap", device=memif.device),
+        dict(name="out", device=second_memif.device, receive=False, strip=True)], rules=[
+        dict(name="hits", strings=iocs, flow=True, history="1h", to=["out"]),
+        dict(name="tunnel", match="host 192.0.2.1", to=["out"])])
+    service.wait_for_link("out")
+    talk = Conversation()
+    frames = flows.tell(service, memif, *(talk.say(0, b"x") for _ in range(3000)))
+    frames.append(talk.say(0, flows.BAD).frame)
+    lone = [part for number in range(700) for part in fragmented(in_vxlan(FRAME, number), 256)[1:]]
+    memif.send(lone + frames[-1:])
+    assert second_memif.receive(1) == frames[:1]
+
+
+def test_a_loss_behind_joined_frames_has_its_own_time(service, memif, disk):
+    def lost():
+        return dropped(service.stats()["destinations"]["all"])
+
+    slow = disk("ext4", 200)
+    service.start(memif, rules=[rule("all")], captures=[
+        dict(name="all", path=slow.path / "all.pcap", strip=True, rotate_size="1G")])
+    parts = [part for number in range(1000)
+             for part in fragmented(in_vxlan(packets.numbered(1, 1400), number), 1000)]
+    service.deliver(memif, PARTS)
+    with slow.stalled():
+        service.wait_for(lambda: (memif.flood(parts, 4), lost())[1], "a loss")
+        service.wait_for_stats(lambda stats: not stats["in_flight"], "the rest")
+        before, later_ns = lost(), time.time_ns()
+        memif.send(parts)
+        service.wait_for(lambda: lost() > before, "a later loss")
+    service.settle(0)
+    service.stop()
+    assert "queue_full" in service.ctl("-c", service.path, "extract", "all", "port 1", "--from",
+                                       recordings.epoch(later_ns), "-w", "none.pcap").stderr
 
 
 @pytest.mark.parametrize("gap_ms, expected", [(1000, [FRAME]), (1001, PARTS)])

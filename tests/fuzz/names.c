@@ -96,11 +96,6 @@ static void read_frames(const uint8_t *data, size_t size)
         REQUIRE(crypto.bytes >= data && crypto.bytes + crypto.size <= data + size);
 }
 
-uint64_t flow_seed(void)
-{
-    return 1;
-}
-
 /* Each has a byte of flags, an offset and a size before it, and gets an IPv4 header. */
 static void join_fragments(const uint8_t *data, size_t size)
 {

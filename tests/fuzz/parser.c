@@ -53,7 +53,7 @@ static void check_strip(const uint8_t *data, uint32_t size, uint32_t wire_length
     struct strip_room room = {0};
     struct packet packets[] = {{data, size, wire_length, 0}, {data, size, wire_length, 0}};
     strip_packets(packets, (struct packet_metadata[]){{0}, {.inner_frame = signature.inner_frame}},
-                  2, &room);
+                  2, false, &room);
     REQUIRE(packets[0].size <= size && packets[0].size <= packets[0].wire_length);
     REQUIRE(packets[0].size == packets[1].size &&
             packets[0].wire_length == packets[1].wire_length &&

@@ -35,6 +35,14 @@ static void stage(struct sink *sink, struct sink_batch *batch)
     chunks_measure(&CONTAINER_OF(sink, struct writer, sink)->layout, batch);
 }
 
+static void refuse(struct sink *sink, const struct packet packets[], uint32_t count)
+{
+    struct time_range refused = {0};
+    for (uint32_t i = 0; i < count; i++)
+        time_range_add(&refused, time_range_of(packets[i].time_ns));
+    loss_log_refuse(&CONTAINER_OF(sink, struct writer, sink)->set.loss_log, refused);
+}
+
 static void commit(struct sink *sink, struct sink_batch *batch)
 {
     struct writer *writer = CONTAINER_OF(sink, struct writer, sink);
@@ -48,10 +56,7 @@ static void commit(struct sink *sink, struct sink_batch *batch)
             batch->given.lost_before += atomic_exchange(&writer->set.untold_losses, 0);
     }
     counter_add(&sink->taken, batch->committed - first);
-    struct time_range refused = {0};
-    for (uint32_t i = batch->committed; i < batch->given.count; i++)
-        time_range_add(&refused, time_range_of(batch->given.packets[i].time_ns));
-    loss_log_refuse(&writer->set.loss_log, refused);
+    refuse(sink, batch->given.packets + batch->committed, batch->given.count - batch->committed);
 }
 
 static void fill(struct sink *sink, struct sink_batch *batch)
@@ -108,7 +113,7 @@ static struct writer *start(struct output given, const struct capture_settings *
                             const struct supply *supply, const struct paths *spared,
                             struct error *error)
 {
-    static const struct sink_ops ops = {stage, commit, fill, NULL, push, finish};
+    static const struct sink_ops ops = {stage, commit, fill, NULL, push, finish, refuse};
     static const struct format *const formats[] = {[FORMAT_PCAP] = &format_pcap,
                                                    [FORMAT_PCAPNG] = &format_pcapng,
                                                    [FORMAT_TEXT] = &format_text};

@@ -258,4 +258,4 @@ static void finish(struct sink *sink)
     }
 }
 
-const struct sink_ops dpdk_sink_ops = {stage, commit, NULL, discard, push, finish};
+const struct sink_ops dpdk_sink_ops = {stage, commit, NULL, discard, push, finish, NULL};

@@ -171,4 +171,4 @@ int kernel_transmit_open(struct port *port, struct error *error)
     return spool_open(&kernel->spool, &spool, error);
 }
 
-const struct sink_ops kernel_sink_ops = {stage, commit, fill, NULL, push, finish};
+const struct sink_ops kernel_sink_ops = {stage, commit, fill, NULL, push, finish, NULL};

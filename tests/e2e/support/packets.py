@@ -1,4 +1,4 @@
-"""Builds frames. Checksums are left at zero, since nothing under test reads them."""
+"""Builds frames. Checksums are left at zero, which gpucap takes for none."""
 
 import ipaddress
 import random
@@ -55,6 +55,14 @@ def extension(protocol, payload, size=8):
 
 def udp(source, destination, payload=b""):
     return struct.pack("!HHHH", source, destination, min(8 + len(payload), 0xFFFF), 0) + payload
+
+
+def with_udp_checksum(frame):
+    """For a plain frame of UDP."""
+    addresses, start = (frame[26:34], 34) if frame[14] >> 4 == 4 else (frame[22:54], 54)
+    data = addresses + struct.pack("!HH", UDP, len(frame) - start) + frame[start:]
+    checksum = 0xFFFF - int.from_bytes(data + bytes(len(data) % 2), "big") % 0xFFFF
+    return frame[:start + 6] + struct.pack("!H", checksum) + frame[start + 8:]
 
 
 def tcp(source, destination, flags=ACK, payload=b"", options=b"", sequence=1, acknowledged=2):
