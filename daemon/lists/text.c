@@ -20,7 +20,8 @@ static int refuse_nul(const struct list_text *text, struct error *error)
         text->path, cursor.number);
 }
 
-/* Returns the name of a format in which feeds come and which gpucap does not read, or NULL. */
+/* Returns the name of a format in which feeds come and which gpucap does not read, or NULL. A
+ * line with nothing but its mark is an entry of a list of strings. */
 static const char *packing_of(const char *start)
 {
     static const char *const formats[][2] = {{"PK\x03\x04", "a ZIP archive or a workbook"},
@@ -30,7 +31,8 @@ static const char *packing_of(const char *start)
                                               "compressed with xz"},
                                              {"\x28\xb5\x2f\xfd", "compressed with zstd"}};
     for (size_t i = 0; i < COUNT_OF(formats); i++)
-        if (strncmp(start, formats[i][0], strlen(formats[i][0])) == 0)
+        if (strncmp(start, formats[i][0], strlen(formats[i][0])) == 0 &&
+            !memchr("\r\n", start[strlen(formats[i][0])], strlen("\r\n")))
             return formats[i][1];
     return NULL;
 }

@@ -1,6 +1,7 @@
 """Feeds in their publishers' layouts, as people save them, and those that are refused."""
 
 import json
+from datetime import datetime, timedelta, timezone
 
 import pytest
 
@@ -80,7 +81,63 @@ def test_every_column_of_indicators_is_read(service):
         ("id,url,ip,indicator", "1,http://ref.example/1,192.0.2.7,old.example"): {"retired"},
         ("ip,dst_ip,domain", "192.0.2.7,198.51.100.200,old.example"): {"net", "retired"},
         ("domain,start,end,address", "old.example,2026-01-01,2026-02-01,1 High St"): {"retired"},
+        ("ip,ip_prefix", "192.0.2.7,192.0.0.0/4"): ADDRESS,
+        ("ip,port,hostname", "192.0.2.7,,old.example"): ADDRESS | {"retired"},
     }.items() for text in both_layouts(*records)})
+
+
+def test_any_column_may_retire_a_row(service):
+    assert_matches(service, "indicators", {text: DOMAIN for records in [
+        ("value,to_ids,is_active", "old.example,1,0", "bad.example,1,1"),
+        ("value,revoked,deleted", "old.example,false,true", "bad.example,false,"),
+        ("value,valid_until,expiration", "old.example,,2020-01-01", "bad.example,,")]
+        for text in both_layouts(*records)})
+
+
+def test_an_expiry_is_read_in_full(service):
+    def at(hours, form, zone=0):
+        now = datetime.now(timezone(timedelta(hours=zone)))
+        return (now + timedelta(hours=hours)).strftime(form)
+
+    forms = [("%FT%RZ", 0), ("%F %R", 0), ("%FT%T.%f%z", -8), ("%FT%T+09:00", 9), ("%F %T UTC", 0),
+             ("%Ft%Tz", 0), ("%F %T +0000 UTC", 0)]
+    never = ["0001-01-01T00:00:00Z", "1970-01-01", "0000-00-00 00:00:00", "253402300799"]
+    assert_matches(service, "indicators", {
+        f"value,expiration\nold.example,{past}\nbad.example,{future}": DOMAIN for past, future in
+        [(at(-1, *each), at(1, *each)) for each in forms]
+        + [("999999999", each) for each in never]})
+
+
+def test_what_only_resembles_another_layout_keeps_its_meaning(service):
+    assert_matches(service, "indicators", {
+        'domain,description,ip\n#\nold.example," ""a\nb",192.0.2.7\nbad.example,,':
+            ADDRESS | DOMAIN | {"retired"},
+        "".join(f"$ORIGIN rpz.test\n{name}.example CNAME .\n" for name in ("old", "bad")):
+            DOMAIN | {"retired"},
+        "||www.bad.example^\n@@|bad.example^|\nold.example|": {"under"},
+        bundle(indicator("[domain-name:value = 'bad.example'] AND [file:x_misp_text = 'a']"),
+               indicator("[ipv4-addr:value = '192.0.2.7' AND ipv4-addr:x_misp_text = 'a']"),
+               indicator(feeds.OLD, id="indicator--1", modified="2026-01-01T00:00:00Z"),
+               indicator(feeds.OLD, id="indicator--1", modified="2026-01-01T00:00:00.5Z",
+                         revoked=True)): ADDRESS})
+
+
+@pytest.mark.parametrize("text, complaint", [
+    ("a[.]example/a\nb[.]example/b\n192.0.2[.]1/1", "may be a prefix or a URL"),
+    ("# url\nhttp://a.example/a\n192.0.2.1/1", "may be a prefix or a URL"),
+    ("url\n404", "neither a domain nor an address"),
+    ("value,expiration\na.example,2030-01-01 12:00 CET", "is not a time")])
+def test_what_could_mean_two_things_is_refused(check, text, complaint):
+    assert complaint in check("indicators", text)
+
+
+def test_a_url_may_grow_to_more_than_the_longest_line(check):
+    assert "1 entry is in use" in check("indicators", "4294967295/".ljust(65536, "a"), 0)
+
+
+@pytest.mark.parametrize("text", ["BZh91AY&SY\nabc\n", "passwd\naddress=/admin/\n"])
+def test_strings_may_start_like_another_format(check, text):
+    assert "warning" not in check("strings", text, 0)
 
 
 def test_a_list_of_one_kind_reads_the_host_beside_a_url(service):

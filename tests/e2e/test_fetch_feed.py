@@ -17,17 +17,19 @@ EXAMPLES = ROOT / "systemd" / "examples"
 OLD, NEW = b"old.example\n", b"bad.example\n"
 
 
-def zipped(content):
+def zipped(*contents):
     with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("full.csv", content)
+        for number, content in enumerate(contents):
+            archive.writestr(f"{number}.csv", content)
     return file.getvalue()
 
 
-ZIP = zipped(NEW)
+ZIP, TWO = zipped(NEW), zipped(b"a.example", NEW)
 # A status, the length that is promised, and the body.
 ANSWERS = {"/new": (200, 12, NEW), "/missing": (404, 12, NEW), "/cut": (200, 99, NEW),
            "/empty": (200, 7, b"# None\n"), "/page": (200, 13, b"<html></html>"),
-           "/zip": (200, len(ZIP), ZIP), "/half-zip": (200, 50, ZIP[:50])}
+           "/zip": (200, len(ZIP), ZIP), "/half-zip": (200, 50, ZIP[:50]),
+           "/two": (200, len(TWO), TWO)}
 
 
 class Publisher(http.server.BaseHTTPRequestHandler):

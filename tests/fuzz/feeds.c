@@ -16,7 +16,7 @@ static void check_entry(const struct lines *lines, const struct line *line, size
     REQUIRE(line_text(lines, line)[line->size] == '\0');
     line_context(lines, line);
     if (!entry_parse(line_span(lines, line), line->kind, key, &key_size))
-        REQUIRE(key_size <= line->size + 2u);
+        REQUIRE(key_size <= line->size + ENTRY_KEY_GROWTH_BYTES);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

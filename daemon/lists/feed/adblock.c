@@ -22,6 +22,7 @@ struct adblock_rule {
     unsigned kind; /* of its host; or ENTRY_COMPLEX, if it is not for a whole host */
     unsigned options;
     bool is_exception;
+    bool is_exact; /* an exception that does not name the subdomains */
 };
 
 struct adblock_reading {
@@ -65,6 +66,7 @@ static bool is_well_formed(const struct adblock_rule *rule)
 static struct span host_of(struct span pattern)
 {
     static const char *const starts[] = {"||", "|", "://", "0.0.0.0 ", "127.0.0.1 "};
+    const char *start = pattern.at;
     for (size_t i = 0; i < COUNT_OF(starts); i++) {
         if (span_starts(pattern, starts[i])) {
             pattern = span_after(pattern, strlen(starts[i]));
@@ -72,7 +74,8 @@ static struct span host_of(struct span pattern)
         }
     }
     struct span host = span_trim(pattern, "|^ ");
-    bool is_host = span_has(host, ".") && !is_one_of(*host.at, ".-_") &&
+    bool is_url_end = pattern.at == start && span_ends(pattern, "|") && !span_ends(pattern, "^|");
+    bool is_host = !is_url_end && span_has(host, ".") && !is_one_of(*host.at, ".-_") &&
                    !span_is(host, "0.0.0.0") && !span_is(host, "localhost.localdomain");
     return is_host ? host : span_of("");
 }
@@ -85,9 +88,11 @@ static struct adblock_rule parse_rule(struct span line)
     struct span options = span_trim(span_after(line, is_exception ? 2 : 0), " ");
     struct span host = span_cut(&options, "$");
     bool is_anchored = span_starts(host, "||") && (span_ends(host, "^") || span_ends(host, "^|"));
+    bool is_exact = is_exception && !span_starts(host, "||") &&
+                    (span_starts(host, "|") || span_starts(host, "://"));
     host = is_anchored ? span_trim(host, "|^") : host_of(host);
     struct adblock_rule rule = {host, host.size ? entry_guess(host) : ENTRY_COMPLEX,
-                                parse_options(options), is_exception};
+                                parse_options(options), is_exception, is_exact};
     bool is_host = (rule.kind == ENTRY_DOMAIN || rule.kind == ENTRY_ADDRESS) &&
                    !span_has(host, "/") && !span_has(host, ":") && !span_ends(host, ".") &&
                    !span_has(span_after(host, span_starts(host, "*.")), "*");
@@ -115,6 +120,14 @@ static const char *host_key(const struct adblock_rule *rule, char key[KEY_BYTES]
     return key;
 }
 
+/* Only that very host looks for this. */
+static const char *exact_key(const struct adblock_rule *rule, char key[KEY_BYTES])
+{
+    size_t size = strlen(host_key(rule, key));
+    snprintf(key + size, KEY_BYTES - size, "|");
+    return key;
+}
+
 /* A badfilter has the same as the rule that it cancels. */
 static const char *rule_key(const struct adblock_rule *rule, char key[KEY_BYTES])
 {
@@ -134,9 +147,9 @@ static bool is_cancelled(const struct adblock_reading *reading, const struct adb
 static bool is_outranked(const struct adblock_reading *reading, const struct adblock_rule *rule)
 {
     char key[KEY_BYTES];
-    json_int_t highest = 0;
     if (!json_object_size(reading->ranks))
         return false;
+    json_int_t highest = json_integer_value(json_object_get(reading->ranks, exact_key(rule, key)));
     for (const char *at = host_key(rule, key); *at; at++)
         if (at == key || *at == '.' || at[-1] == '.')
             highest = MAX(highest, json_integer_value(json_object_get(reading->ranks, at)));
@@ -182,7 +195,8 @@ static void find_ranks(struct adblock_reading *reading)
         struct adblock_rule rule = parse_rule(cursor.line);
         if (rule.kind != ENTRY_COMPLEX && !is_cancelled(reading, &rule) &&
             rank_of(&rule) >
-                json_integer_value(json_object_get(reading->ranks, host_key(&rule, key))))
+                json_integer_value(json_object_get(
+                    reading->ranks, rule.is_exact ? exact_key(&rule, key) : host_key(&rule, key))))
             json_object_set_new(reading->ranks, key, must(json_integer(rank_of(&rule))));
     }
 }

@@ -79,9 +79,11 @@ static bool is_policy(struct span type)
     return is;
 }
 
+/* Some publishers leave out the dot at the end of the zone's name. */
 static void set_origin(struct zone *zone, struct span name)
 {
-    char *origin = name_in_full(zone, name);
+    bool is_again = zone->apex && *zone->apex && span_is(name, zone->apex);
+    char *origin = is_again ? text_copy(zone->apex) : name_in_full(zone, name);
     free(zone->origin);
     zone->origin = origin;
 }

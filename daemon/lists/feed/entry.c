@@ -141,14 +141,15 @@ uint32_t entry_url_key(struct span host, struct span target, uint8_t *key)
     return (uint32_t)(to - key);
 }
 
-/* A client sends a host that is one number, decimal or hexadecimal, as an address with dots. */
+/* A client sends a host that is one number, decimal or hexadecimal, as an address with dots. A
+ * small number is no host, and may be a year or a status. */
 static void spell_out_number(char *host)
 {
     bool is_hex = strncmp(host, "0x", 2) == 0;
     const char *digits = host + (is_hex ? 2 : 0);
     struct in_addr address;
     if ((is_hex || *host != '0') && !digits[strspn(digits, is_hex ? HEX_DIGITS : "0123456789")] &&
-        inet_aton(host, &address))
+        inet_aton(host, &address) && ntohl(address.s_addr) >> IN_CLASSA_NSHIFT)
         inet_ntop(AF_INET, &address, host, INET_ADDRSTRLEN);
 }
 

@@ -14,8 +14,10 @@ enum {
     ENTRY_ANY = 0, /* as a feed's word on it: the text will tell */
 };
 
+/* A key has its kind, may gain a slash, and spells out a host that is one number. */
+#define ENTRY_KEY_GROWTH_BYTES (2 + sizeof "255.255.255.255")
 /* The longest key of an address with a port, a URL or a fingerprint. */
-#define ENTRY_KEY_MAX_BYTES (LIST_LINE_MAX_BYTES + 2)
+#define ENTRY_KEY_MAX_BYTES (LIST_LINE_MAX_BYTES + ENTRY_KEY_GROWTH_BYTES)
 
 /* By its shape alone. Text that is no indicator gives the kind that it is most like. */
 unsigned entry_guess(struct span text);

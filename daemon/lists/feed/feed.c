@@ -3,11 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 #include "base/log.h"
-
-#define SECONDS_DIGITS 10 /* of a time since 1970 */
 
 static const struct {
     const char *one;
@@ -120,24 +117,6 @@ int feed_add_other(struct feed *feed, struct span type, uint32_t number)
         }
     }
     return feed_add_exactly(feed, type, number, ENTRY_OTHER, NULL);
-}
-
-int feed_has_passed(struct feed *feed, struct span text, uint32_t number)
-{
-    static const char *const formats[] = {"%Y-%m-%dT%T", "%Y-%m-%d %T", "%Y-%m-%d"};
-    char copy[64];
-    snprintf(copy, sizeof copy, "%.*s", (int)MIN(text.size, sizeof copy - 1), text.at);
-    size_t digits = strspn(copy, "0123456789");
-    if (digits == SECONDS_DIGITS || digits == SECONDS_DIGITS + 3) {
-        copy[SECONDS_DIGITS] = '\0';
-        return strtoll(copy, NULL, 10) <= time(NULL);
-    }
-    for (size_t i = 0; i < COUNT_OF(formats) && strcspn(copy, "-") == strlen("2026"); i++) {
-        struct tm parts = {0};
-        if (strptime(copy, formats[i], &parts))
-            return timegm(&parts) <= time(NULL);
-    }
-    return feed_refuse(feed, number, text, "is not a time, such as 2026-01-31T12:00:00Z");
 }
 
 static void name_other_types(const struct feed *feed, FILE *out)

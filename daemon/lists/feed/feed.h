@@ -44,10 +44,6 @@ int feed_add_endpoint(struct feed *feed, struct span address, struct span port, 
 /* An entry of a type that gpucap does not know. The report names it. */
 int feed_add_other(struct feed *feed, struct span type, uint32_t number);
 
-/* Returns 1 if that time has passed, and 0 if it has not. It may be a date, or seconds or
- * milliseconds since 1970. */
-int feed_has_passed(struct feed *feed, struct span text, uint32_t number);
-
 int feed_refuse(struct feed *feed, uint32_t number, struct span text, const char *complaint);
 
 /* Reports what was left out, or refuses a file that has only what another kind of list keeps. */

@@ -53,7 +53,8 @@ static const struct column *column_of(json_t *object, const char *key, json_t *v
 {
     static const struct column owner = {"domain", FIELD_VALUE, ENTRY_OTHER};
     const struct column *column = column_find(span_of(key));
-    if (!column || (column->field == FIELD_VALUE && !json_is_string(value)))
+    if (!column || (column->field == FIELD_VALUE && !json_is_string(value)) ||
+        (column->field < CONTEXT_FIELDS && json_is_boolean(value)))
         return NULL;
     /* An autonomous system's domain is its owner's. */
     return column->kind == ENTRY_DOMAIN && json_object_get(object, "asn") &&
@@ -98,6 +99,7 @@ static void add_event_context(const struct walk *walk, json_t *attribute, struct
 {
     const char *inner = text_at(json_object_get(attribute, "Event"), "info");
     struct span own = find_family(attribute);
+    own = own.size ? own : find_family(json_object_get(attribute, "Event"));
     if (!fields[CONTEXT_DESCRIPTION].size)
         fields[CONTEXT_DESCRIPTION] = span_of(*inner ? inner : walk->event);
     if (!fields[CONTEXT_MALWARE].size)

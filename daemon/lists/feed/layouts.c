@@ -78,10 +78,10 @@ static bool has_host_rule(const struct list_text *text)
     return has;
 }
 
-/* Other options may come first. */
-static bool is_dnsmasq(const struct list_text *text, struct line_cursor cursor)
+/* So many other options may come first. */
+static bool is_dnsmasq(const struct list_text *text, struct line_cursor cursor, int others_most)
 {
-    for (int lines = 0; lines <= OPTIONS_MOST && cursor.line.size; lines++) {
+    for (int lines = 0; lines <= others_most && cursor.line.size; lines++) {
         struct span rest = layout_bare_line(cursor.line);
         struct span option = span_cut(&rest, "=");
         if (span_starts(rest, "/") &&
@@ -141,8 +141,9 @@ void layout_detect(const struct list_text *text, struct layout *layout)
              span_starts(line, "@@"))
         *layout = (struct layout){"an Adblock list", read_adblock,
                                   .is_distinct = *line.at == '[' || has_host_rule(text)};
-    else if (is_dnsmasq(text, cursor))
-        *layout = (struct layout){"a dnsmasq list", read_dnsmasq, .is_distinct = true};
+    else if (is_dnsmasq(text, cursor, OPTIONS_MOST))
+        *layout = (struct layout){"a dnsmasq list", read_dnsmasq,
+                                  .is_distinct = is_dnsmasq(text, cursor, 0)};
     else if (is_rpz(line))
         *layout = (struct layout){"a response policy zone", read_rpz, .is_distinct = true};
     else

@@ -232,7 +232,8 @@ static int add_url(struct feed *feed, struct line_cursor cursor, struct plain_re
 static int settle_doubts(struct feed *feed, const struct plain_reading *reading, uint32_t count)
 {
     struct line_cursor first = reading->first_loose_prefix;
-    if (first.number && reading->bare_url_count >= (count + 1) / 2)
+    if (first.number && ((reading->has_only_urls && feed->list == LIST_INDICATORS) ||
+                         reading->bare_url_count >= (count + 1) / 2))
         return feed_refuse(feed, first.number, first.line,
                            "may be a prefix or a URL; put http:// before a URL, and write a prefix "
                            "without host bits");
@@ -249,7 +250,11 @@ static int settle_doubts(struct feed *feed, const struct plain_reading *reading,
 
 static bool is_loose_prefix(struct span line)
 {
-    struct span length = line;
+    char plain[LIST_LINE_MAX_BYTES + 1];
+    if (!span_has(line, "/"))
+        return false;
+    hosts_normalise(line, plain);
+    struct span length = span_of(plain);
     struct span first = span_cut(&length, "/");
     struct address address;
     if (!length.size || !hosts_parse_address(first.at, first.size, &address) || address.bits != 32)

@@ -3,6 +3,8 @@
 #include <ctype.h>
 #include <stdlib.h>
 
+#include "lists/feed/validity.h"
+
 #define NAME_MOST_BYTES 24
 
 /* Of two for one field and kind, the earlier is the better. */
@@ -22,14 +24,14 @@ static const struct column columns[] = {
     {"dstip", FIELD_VALUE, ENTRY_ADDRESS},
     {"ip_address", FIELD_VALUE, ENTRY_ADDRESS},
     {"cidr", FIELD_VALUE, ENTRY_ADDRESS},
-    {"ip_prefix", FIELD_VALUE, ENTRY_ADDRESS},
-    {"ipv6_prefix", FIELD_VALUE, ENTRY_ADDRESS},
-    {"ipv4prefix", FIELD_VALUE, ENTRY_ADDRESS},
-    {"ipv6prefix", FIELD_VALUE, ENTRY_ADDRESS},
     {"domain", FIELD_VALUE, ENTRY_DOMAIN},
     {"ip", FIELD_VALUE, ENTRY_ADDRESS},
     {"hostname", FIELD_VALUE, ENTRY_DOMAIN},
     {"address", FIELD_VALUE, ENTRY_ADDRESS},
+    {"ip_prefix", FIELD_VALUE, ENTRY_ADDRESS},
+    {"ipv6_prefix", FIELD_VALUE, ENTRY_ADDRESS},
+    {"ipv4prefix", FIELD_VALUE, ENTRY_ADDRESS},
+    {"ipv6prefix", FIELD_VALUE, ENTRY_ADDRESS},
     {"start", FIELD_VALUE, ENTRY_ADDRESS},
     {"end", .field = FIELD_END},
     {"netmask", .field = FIELD_PREFIX},
@@ -46,7 +48,7 @@ static const struct column columns[] = {
     {"revoked", .field = FIELD_WITHDRAWN},
     {"deleted", .field = FIELD_WITHDRAWN},
     {"meta.remove", .field = FIELD_WITHDRAWN},
-    {"meta.whitelist", .field = FIELD_ALLOWED},
+    {"meta.whitelist", .field = FIELD_WITHDRAWN},
     {"valid_until", .field = FIELD_EXPIRY},
     {"expiration", .field = FIELD_EXPIRY},
     {"malware_printable", .field = CONTEXT_MALWARE},
@@ -133,8 +135,23 @@ static unsigned kind_of_type(struct span type)
     return is_hash ? ENTRY_FILE_HASH : ENTRY_OTHER;
 }
 
+/* A spreadsheet may have made a number of it, with a fraction. */
+static bool is_false(struct span text)
+{
+    return text.size && (!span_trim(text, "0.,").size || span_is(text, "false") ||
+                         span_is(text, "f") || span_is(text, "no") || span_is(text, "n"));
+}
+
+static bool is_true(struct span text)
+{
+    return text.size && !is_false(text) && is_one_of(*text.at, "1TtYy");
+}
+
 bool record_wants(const struct record *record, const struct column *column)
 {
+    /* Any of these may retire it. */
+    if (column && column->field >= FIELD_TO_IDS)
+        return column->field != FIELD_EXPIRY || !record->fields[FIELD_EXPIRY].size;
     return column && (!record->columns[column->field] || column < record->columns[column->field]);
 }
 
@@ -148,7 +165,9 @@ void record_put(struct record *record, const struct column *column, struct span 
     text = span_trim(text, span_starts(span_trim(text, " "), "\"") ? " \t\"" : " \t");
     if (span_is(text, "None") || span_is(text, "-"))
         text.size = 0;
-    if (column->field != FIELD_VALUE) {
+    if (column->field == FIELD_TO_IDS || column->field == FIELD_WITHDRAWN) {
+        record->is_withdrawn |= column->field == FIELD_TO_IDS ? is_false(text) : is_true(text);
+    } else if (column->field != FIELD_VALUE) {
         record->columns[column->field] = column;
         record->fields[column->field] = text;
     } else if (record->value_count < RECORD_VALUES_MOST) {
@@ -233,7 +252,7 @@ static bool describes(const struct feed *feed, const struct record *record,
     unsigned kind = value->column->kind;
     /* After a server's address and port, this is only what the address resolves back to. */
     if (is_called(value, "hostname") && other < value && other->column->kind == ENTRY_ADDRESS)
-        return record->columns[FIELD_PORT];
+        return record->fields[FIELD_PORT].size;
     /* Such as a source beside its destination, or a JA3's text beside its hash. */
     if (kind == other->column->kind)
         return (kind == ENTRY_ADDRESS || kind == ENTRY_JA3) && other->column < value->column;
@@ -339,29 +358,14 @@ static unsigned choose_values(const struct feed *feed, const struct record *reco
     return chosen;
 }
 
-/* A spreadsheet may have made a number of it, with a fraction. */
-static bool is_false(struct span text)
-{
-    return text.size && (!span_trim(text, "0.,").size || span_is(text, "false") ||
-                         span_is(text, "f") || span_is(text, "no") || span_is(text, "n"));
-}
-
-static bool is_true(struct span text)
-{
-    return text.size && !is_false(text) && is_one_of(*text.at, "1TtYy");
-}
-
 /* Returns 1 if the feed does not want the record matched, or no longer does. */
 static int is_retired(struct feed *feed, const struct record *record)
 {
-    const struct span *fields = record->fields;
-    if (is_false(fields[FIELD_TO_IDS]) || is_true(fields[FIELD_WITHDRAWN]) ||
-        is_true(fields[FIELD_ALLOWED]))
-        return 1;
-    struct span expiry = fields[FIELD_EXPIRY];
-    return expiry.size && isdigit((unsigned char)*expiry.at) && !is_false(expiry)
-               ? feed_has_passed(feed, expiry, record->values[0].number)
-               : 0;
+    struct span expiry = record->fields[FIELD_EXPIRY];
+    if (record->is_withdrawn || !expiry.size || !isdigit((unsigned char)*expiry.at) ||
+        is_false(expiry))
+        return record->is_withdrawn;
+    return feed_has_expired(feed, expiry, record->values[0].number);
 }
 
 int record_add(struct feed *feed, const struct record *record)

@@ -12,7 +12,6 @@ enum field {
     FIELD_TYPE,
     FIELD_TO_IDS,
     FIELD_WITHDRAWN,
-    FIELD_ALLOWED,
     FIELD_EXPIRY,
     FIELDS,
 };
@@ -41,6 +40,7 @@ struct record {
     unsigned value_count;
     bool has_too_many;
     bool starts_with_value;
+    bool is_withdrawn;
     struct record_value values[RECORD_VALUES_MOST];
     const struct column *columns[FIELDS]; /* the best that it has for each other field, or NULL */
     struct span fields[FIELDS];

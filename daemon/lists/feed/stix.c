@@ -1,9 +1,11 @@
 #include "lists/feed/stix.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "lists/feed/json_members.h"
 #include "lists/feed/stix_pattern.h"
+#include "lists/feed/validity.h"
 
 void stix_notes_init(struct stix_notes *notes)
 {
@@ -17,10 +19,18 @@ void stix_notes_clear(struct stix_notes *notes)
     json_decref(notes->names);
 }
 
+/* For STIX's times, which are in UTC and may have a fraction of a second. */
+static bool is_later(const char *one, const char *other)
+{
+    size_t size = strcspn(one, ".Z");
+    int order = strncmp(one, other, size);
+    return order ? order > 0 : strtod(one + size, NULL) > strtod(other + size, NULL);
+}
+
 static void note_object(struct stix_notes *notes, json_t *object)
 {
     const char *id = text_at(object, "id");
-    if (*id && strcmp(text_at(object, "modified"), text_at(notes->versions, id)) > 0)
+    if (*id && is_later(text_at(object, "modified"), text_at(notes->versions, id)))
         json_object_set(notes->versions, id, json_object_get(object, "modified"));
     if (strcmp(text_at(object, "type"), "malware") == 0)
         json_object_set(notes->names, id, json_object_get(object, "name"));
@@ -54,15 +64,15 @@ int stix_add_indicator(struct feed *feed, const struct stix_notes *notes, json_t
     const char *description = text_at(object, "description");
     struct span from = span_of(text_at(object, "valid_from"));
     struct span until = span_of(text_at(object, "valid_until"));
-    int has_begun = from.size ? feed_has_passed(feed, from, number) : 1;
-    int has_ended = until.size && has_begun >= 0 ? feed_has_passed(feed, until, number) : 0;
+    int has_begun = from.size ? feed_has_begun(feed, from, number) : 1;
+    int has_ended = until.size && has_begun >= 0 ? feed_has_expired(feed, until, number) : 0;
     if (has_begun < 0 || has_ended < 0)
         return -1;
     json_t *types = json_object_get(object, "indicator_types");
     const char *first_type = json_string_value(json_array_get(types, 0));
     bool is_benign = json_array_size(types) == 1 && first_type && strcmp(first_type, "benign") == 0;
     if (json_is_true(json_object_get(object, "revoked")) || is_benign ||
-        strcmp(text_at(notes->versions, id), text_at(object, "modified")) > 0 || !has_begun ||
+        is_later(text_at(notes->versions, id), text_at(object, "modified")) || !has_begun ||
         has_ended)
         return feed_add(feed, span_of(pattern), number, ENTRY_RETIRED, NULL);
     if (*type && strcasecmp(type, "stix") != 0)

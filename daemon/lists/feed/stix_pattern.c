@@ -13,7 +13,8 @@ struct term {
     struct span value; /* as it is written, with its escapes */
     struct span port;
     char side;      /* of a connection's address or port: 's' or 'd'; or 0 */
-    bool is_remark; /* it only says more of what it is joined to */
+    bool is_remark; /* it only says more of an object of its type that it is joined to */
+    struct span type;
 };
 
 struct parser {
@@ -99,6 +100,7 @@ static struct term take_path(struct parser *parser, bool *is_port)
     size_t size = 0;
     bool is_quoted = false;
     parser->at += strspn(parser->at, BLANKS);
+    struct span type = {parser->at, strcspn(parser->at, ":" BLANKS)};
     for (; *parser->at && (is_quoted || !strchr(BLANKS "=<>!", *parser->at)); parser->at++) {
         is_quoted ^= *parser->at == '\'';
         if (!strchr("'\"", *parser->at) && size < sizeof path - 1)
@@ -112,6 +114,7 @@ static struct term take_path(struct parser *parser, bool *is_port)
                             strncasecmp(path, "file:hashes", 11) ? ENTRY_OTHER : ENTRY_FILE_HASH};
     for (size_t i = 0; i < COUNT_OF(paths); i++)
         term.kind = strcasecmp(path, paths[i].path) ? term.kind : paths[i].kind;
+    term.type = type;
     term.side = (char)(strcasestr(path, ":dst_") ? 'd' : strcasestr(path, ":src_") ? 's' : 0);
     term.is_remark = strcasestr(path, ":resolves_to_refs[") || strcasestr(path, ":x_misp_");
     term.kind = term.is_remark ? ENTRY_COMPLEX : term.kind;
@@ -151,7 +154,8 @@ static void take_comparison(struct parser *parser)
 /* Only an address and its port, not on opposite sides of a connection, make one indicator. */
 static struct term join(struct term one, struct term other)
 {
-    if (one.is_remark || other.is_remark)
+    if ((one.is_remark || other.is_remark) && one.type.size && one.type.size == other.type.size &&
+        memcmp(one.type.at, other.type.at, one.type.size) == 0)
         return one.is_remark ? other : one;
     if (one.kind == ENTRY_ANY) {
         struct term swapped = one;

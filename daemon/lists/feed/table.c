@@ -17,6 +17,7 @@ struct table_reading {
     size_t row_bytes;
     struct record record;
     bool is_split;  /* the last cell is the start of one that goes on in the next */
+    bool is_reread; /* the row is being read again, since such a cell had no end */
     size_t cell_at; /* where that began */
     size_t cells_size;
     char cells[LIST_LINE_MAX_BYTES];
@@ -83,8 +84,8 @@ static void take_cell(void *cell, size_t size, void *context)
     if (reading->is_split)
         reading->is_split = !span_ends(text, "\"");
     else
-        reading->is_split =
-            size >= 2 && memcmp(cell, " \"", 2) == 0 && !memchr(text.at + 2, '"', size - 2);
+        reading->is_split = !reading->is_reread && size >= 2 && memcmp(cell, " \"", 2) == 0 &&
+                            !memchr(text.at + 2, '"', size - 2);
     if (!reading->is_split)
         finish_cell(reading);
 }
@@ -93,8 +94,8 @@ static void take_cell(void *cell, size_t size, void *context)
 static int finish_row(struct table_reading *reading)
 {
     struct record *record = &reading->record;
-    if (reading->is_split)
-        finish_cell(reading);
+    if ((reading->is_reread = reading->is_split))
+        return 0;
     while (record->cell_count < reading->column_count) {
         const struct column *column = reading->columns[record->cell_count];
         if (record_wants(record, column) &&
@@ -166,11 +167,13 @@ static int read_rows(struct table_reading *reading, struct csv_parser *parser,
 {
     struct feed *feed = reading->feed;
     struct span first = {0};
-    while (!reading->result && list_text_next(feed->text, &cursor)) {
+    for (struct line_cursor before_row = cursor;
+         !reading->result && list_text_next(feed->text, &cursor);) {
         if (!reading->is_in_row) {
             char delimiter = (char)csv_get_delim(parser);
             if (is_comment(cursor.line, delimiter)) {
                 take_comment(reading, cursor.line, delimiter);
+                before_row = cursor;
                 continue;
             }
             csv_set_opts(parser, has_quoted_cell(cursor.line, delimiter) ? CSV_STRICT : 0);
@@ -184,6 +187,10 @@ static int read_rows(struct table_reading *reading, struct csv_parser *parser,
         if ((reading->row_bytes += cursor.line.size + 1) > LIST_LINE_MAX_BYTES + 1 ||
             is_quoted_badly(parser, reading, cursor.line))
             break;
+        if (reading->is_in_row)
+            continue;
+        cursor = before_row = reading->is_split ? before_row : cursor;
+        reading->is_split = false;
     }
     if (reading->is_in_row)
         return feed_refuse(feed, reading->number, first,
