@@ -32,7 +32,7 @@ static const char *packing_of(const char *start)
                                              {"\x28\xb5\x2f\xfd", "compressed with zstd"}};
     for (size_t i = 0; i < COUNT_OF(formats); i++)
         if (strncmp(start, formats[i][0], strlen(formats[i][0])) == 0 &&
-            !memchr("\r\n", start[strlen(formats[i][0])], strlen("\r\n")))
+            !is_one_of(start[strlen(formats[i][0])], "\r\n"))
             return formats[i][1];
     return NULL;
 }
