@@ -97,7 +97,7 @@ uint64_t fanout_next_number(struct fanout *fanout, unsigned sink, const struct p
     const struct sink *capture = fanout->policy->sinks[sink];
     thread_pool_await(&capture->queues->serving, capture->queues->next_ticket);
     if (capture->strips &&
-        (reassembly_is_behind(capture) || has_fragment(fanout) || is_fragment(packet)))
+        (reassembly_is_behind(capture, 0) || has_fragment(fanout) || is_fragment(packet)))
         return 0;
     return counter_get(&capture->taken) + fanout->shares[sink].count + 1;
 }

@@ -17,8 +17,9 @@ static inline bool reassembly_is_needed(const struct sink *sink, bool has_fragme
     return has_fragments || sink->reassembly;
 }
 
-/* Whether packets that count as committed still wait for room in the sink. */
-bool reassembly_is_behind(const struct sink *sink);
+/* Between the queue's turns, or in one. Whether packets that count as committed still wait for room
+ * in it. */
+bool reassembly_is_behind(const struct sink *sink, unsigned queue);
 
 /* Datapath thread, between bursts, and before a policy is retired. Sends what has waited for too
  * long, and all that waits for a sink that `newest` does not have. That may be NULL. Returns

@@ -30,7 +30,8 @@ struct datagram {
     struct flow_key name;
     uint64_t earlier; /* with the same hash */
     uint64_t clock_ns;
-    bool is_plain; /* it is no tunnel's, so its later fragments need not wait */
+    bool is_plain;    /* it is no tunnel's, so its later fragments need not wait */
+    bool shares_name; /* with another of the last second, whose fragments may be among its own */
     unsigned piece_count;
     uint32_t size; /* 0 until its last fragment has come */
     uint32_t seen_bytes;
@@ -47,12 +48,6 @@ struct reassembler {
     uint64_t newest[REASSEMBLY_DATAGRAMS]; /* by hash */
     struct datagram datagrams[REASSEMBLY_DATAGRAMS];
 
-    size_t ready_count;
-    size_t ready_room;
-    struct packet *packets;
-    struct packet_metadata *metadata;
-    void **owned; /* what holds each one's bytes, or NULL */
-
     struct strip_room strip_room;
 };
 
@@ -61,43 +56,26 @@ struct reassembler *reassembler_new(void)
     return allocate(sizeof(struct reassembler));
 }
 
-static void make_ready(struct reassembler *reassembler, struct packet frame,
-                       struct packet_metadata metadata, void *owned)
-{
-    size_t at = reassembler->ready_count++;
-    if (at == reassembler->ready_room) {
-        size_t room = reassembler->ready_room = 2 * at + PIECES_MOST;
-        reassembler->packets = must(reallocarray(reassembler->packets, room, sizeof frame));
-        reassembler->metadata = must(reallocarray(reassembler->metadata, room, sizeof metadata));
-        reassembler->owned = must(reallocarray(reassembler->owned, room, sizeof owned));
-    }
-    reassembler->packets[at] = frame;
-    reassembler->metadata[at] = metadata;
-    reassembler->owned[at] = owned;
-}
-
-/* Returns its pieces, which are then the caller's. */
+/* Returns its pieces, which are then the caller's. It takes no more, but keeps its name. */
 static struct piece *take_pieces(struct reassembler *reassembler, struct datagram *datagram)
 {
     struct piece *pieces = datagram->pieces;
     for (const struct piece *piece = pieces; piece; piece = piece->next)
         reassembler->used_bytes -= sizeof *piece + piece->frame.size;
     reassembler->piece_count -= datagram->piece_count;
-    *datagram = (struct datagram){.earlier = datagram->earlier, .clock_ns = datagram->clock_ns};
+    *datagram =
+        (struct datagram){datagram->name, datagram->earlier, .clock_ns = datagram->clock_ns};
     return pieces;
 }
 
 /* The rules that a piece has met may be gone by now, so it gets those of the packet in hand. */
-static void make_piece_ready(struct reassembler *reassembler, struct piece *piece, uint64_t rules)
+static void release(struct piece *piece, const struct piece *end, uint64_t rules,
+                    struct ready_frames *ready)
 {
-    make_ready(reassembler, piece->frame,
-               (struct packet_metadata){.rules = rules, .interface = piece->interface}, piece);
-}
-
-static void release(struct reassembler *reassembler, struct datagram *datagram, uint64_t rules)
-{
-    for (struct piece *piece = take_pieces(reassembler, datagram); piece; piece = piece->next)
-        make_piece_ready(reassembler, piece, rules);
+    for (; piece != end; piece = piece->next)
+        ready_frames_add(ready, piece->frame,
+                         (struct packet_metadata){.rules = rules, .interface = piece->interface},
+                         piece);
 }
 
 static struct datagram *numbered(struct reassembler *reassembler, uint64_t number)
@@ -106,7 +84,8 @@ static struct datagram *numbered(struct reassembler *reassembler, uint64_t numbe
                                        : NULL;
 }
 
-void reassembler_expire(struct reassembler *reassembler, uint64_t clock_ns)
+void reassembler_expire(struct reassembler *reassembler, uint64_t clock_ns,
+                        struct ready_frames *ready)
 {
     for (; reassembler->ended < reassembler->count; reassembler->ended++) {
         struct datagram *oldest = numbered(reassembler, reassembler->ended + 1);
@@ -114,7 +93,7 @@ void reassembler_expire(struct reassembler *reassembler, uint64_t clock_ns)
             reassembler->count - reassembler->ended < REASSEMBLY_DATAGRAMS &&
             reassembler->used_bytes <= REASSEMBLY_BYTES)
             break;
-        release(reassembler, oldest, 0);
+        release(take_pieces(reassembler, oldest), NULL, 0, ready);
     }
 }
 
@@ -149,15 +128,20 @@ static struct datagram *begin(struct reassembler *reassembler, const struct flow
     return datagram;
 }
 
+static uint64_t time_apart(const struct piece *piece, uint64_t time_ns)
+{
+    return MAX(time_ns, piece->frame.time_ns) - MIN(time_ns, piece->frame.time_ns);
+}
+
 /* A fragment that overlaps is of another copy of the datagram, or of a later one. History comes
  * faster than it arrived, so the packets' own times count too. */
 static bool fits(const struct datagram *datagram, const struct ip_fragment *layer, uint64_t time_ns)
 {
     uint32_t end = layer->offset + layer->size;
-    bool does = !datagram->is_plain && datagram->piece_count < PIECES_MOST &&
+    bool does = datagram->pieces && datagram->piece_count < PIECES_MOST &&
                 (!datagram->size || (!layer->is_last && end <= datagram->size));
     for (const struct piece *piece = datagram->pieces; piece && does; piece = piece->next)
-        does = time_ns <= piece->frame.time_ns + REASSEMBLY_NS &&
+        does = time_apart(piece, time_ns) <= REASSEMBLY_NS &&
                (piece->layer.offset + piece->layer.size <= layer->offset ||
                 (piece->layer.offset >= end && !layer->is_last));
     return does;
@@ -205,11 +189,18 @@ static void write_16(uint8_t *to, uint32_t value)
  * count, since anonymising a capture often spoils them. */
 static bool is_in_doubt(const struct datagram *datagram)
 {
-    bool is = false;
+    bool is = datagram->shares_name;
     for (const struct piece *piece = datagram->pieces; piece->next; piece = piece->next)
         is |= piece->next->layer.offset < piece->layer.offset ||
-              piece->next->frame.time_ns > piece->frame.time_ns + WHOLE_DATAGRAM_NS;
+              time_apart(piece, piece->next->frame.time_ns) > WHOLE_DATAGRAM_NS;
     return is;
+}
+
+/* If the outer checksum is right, a wrong inner one is the sender's own. */
+static bool has_wrong_checksum(const struct packet *outer, const struct packet *inner)
+{
+    enum checksum checksum = checksum_check(outer);
+    return (checksum == CHECKSUM_ABSENT ? checksum_check(inner) : checksum) == CHECKSUM_WRONG;
 }
 
 /* Sets the frame to what a whole datagram carries, adds to the network, and returns the frame's
@@ -236,8 +227,7 @@ static uint8_t *join(struct reassembler *reassembler, const struct datagram *dat
     struct packet inner = outer;
     struct packet_metadata metadata = {0};
     strip_packets(&inner, &metadata, 1, false, &reassembler->strip_room);
-    if (inner.size == size ||
-        (is_in_doubt(datagram) && (checksum_is_wrong(&outer) || checksum_is_wrong(&inner)))) {
+    if (inner.size == size || (is_in_doubt(datagram) && has_wrong_checksum(&outer, &inner))) {
         free(bytes);
         return NULL;
     }
@@ -249,20 +239,21 @@ static uint8_t *join(struct reassembler *reassembler, const struct datagram *dat
 
 /* Returns the datagram that it has been added to, or NULL if it is to be sent as it is. */
 static struct datagram *place(struct reassembler *reassembler, struct packet frame,
-                              struct packet_metadata metadata, uint64_t clock_ns)
+                              struct packet_metadata metadata, uint64_t clock_ns,
+                              struct ready_frames *ready)
 {
     struct ip_fragment layer;
     struct datagram *found[SEARCHED_MOST];
     if (!strip_may_need_joining(&frame, &layer))
         return NULL;
     scope_apply(&layer.name, metadata.network);
-    reassembler_expire(reassembler, clock_ns);
+    reassembler_expire(reassembler, clock_ns, ready);
     unsigned count = find(reassembler, &layer.name, found);
     bool is_intact = layer.size && layer.data + layer.size <= frame.size;
     if (!layer.offset && !(is_intact && shows_tunnel(frame, &layer))) {
         while (count--)
             if (!found[count]->first)
-                release(reassembler, found[count], metadata.rules);
+                release(take_pieces(reassembler, found[count]), NULL, metadata.rules, ready);
         begin(reassembler, &layer.name, clock_ns)->is_plain = true;
         return NULL;
     }
@@ -273,6 +264,7 @@ static struct datagram *place(struct reassembler *reassembler, struct packet fra
         chosen++;
     struct datagram *datagram =
         chosen < count ? found[chosen] : begin(reassembler, &layer.name, clock_ns);
+    datagram->shares_name |= count > (chosen < count);
     add(reassembler, datagram, frame, metadata.interface, &layer);
     return datagram;
 }
@@ -285,37 +277,46 @@ static void free_pieces(struct piece *piece)
     }
 }
 
-/* The others may be left over from an earlier datagram with the same identification. */
-static void keep_only_latest(struct reassembler *reassembler, struct datagram *datagram,
-                             uint64_t rules)
+/* For pieces that do not make a packet. Those that came last, in order, may be the start of one,
+ * and the others left over from an earlier one with the same identification. */
+static void begin_again(struct reassembler *reassembler, struct datagram *datagram, uint64_t rules,
+                        uint64_t clock_ns, struct ready_frames *ready)
 {
     struct flow_key name = datagram->name;
-    struct piece *piece = take_pieces(reassembler, datagram);
-    for (; piece->next; piece = piece->next)
-        make_piece_ready(reassembler, piece, rules);
-    datagram->name = name;
-    add(reassembler, datagram, piece->frame, piece->interface, &piece->layer);
-    free(piece);
+    struct piece *pieces = take_pieces(reassembler, datagram);
+    struct piece *kept = NULL;
+    for (struct piece *piece = pieces; piece->next; piece = piece->next)
+        if (piece->next->layer.offset < piece->layer.offset || !(kept || piece->next->next))
+            kept = piece->next;
+    release(pieces, kept, rules, ready);
+    reassembler_expire(reassembler, clock_ns, ready);
+    datagram = begin(reassembler, &name, clock_ns);
+    datagram->shares_name = true;
+    for (const struct piece *piece = kept; piece; piece = piece->next)
+        add(reassembler, datagram, piece->frame, piece->interface, &piece->layer);
+    free_pieces(kept);
 }
 
 unsigned reassembler_take(struct reassembler *reassembler, struct packet frame,
-                          struct packet_metadata metadata, uint64_t clock_ns)
+                          struct packet_metadata metadata, uint64_t clock_ns,
+                          struct ready_frames *ready)
 {
     unsigned fewer = 0;
     uint8_t *owned = NULL;
     /* What a tunnel carries may be a fragment of another tunnel's packet. */
-    for (struct datagram *datagram; (datagram = place(reassembler, frame, metadata, clock_ns));) {
+    for (struct datagram *datagram;
+         (datagram = place(reassembler, frame, metadata, clock_ns, ready));) {
         free(owned);
         if (datagram->seen_bytes != datagram->size)
             return fewer;
         if (!(owned = join(reassembler, datagram, &frame, &metadata.network))) {
-            keep_only_latest(reassembler, datagram, metadata.rules);
+            begin_again(reassembler, datagram, metadata.rules, clock_ns, ready);
             return fewer;
         }
         fewer += datagram->piece_count - 1;
         free_pieces(take_pieces(reassembler, datagram));
     }
-    make_ready(reassembler, frame, metadata, owned);
+    ready_frames_add(ready, frame, metadata, owned);
     return fewer;
 }
 
@@ -324,34 +325,8 @@ size_t reassembler_waiting(const struct reassembler *reassembler)
     return reassembler->piece_count;
 }
 
-struct reassembled reassembler_ready(const struct reassembler *reassembler)
-{
-    return (struct reassembled){reassembler->packets, reassembler->metadata,
-                                reassembler->ready_count};
-}
-
-void reassembler_move_on(struct reassembler *reassembler, size_t count)
-{
-    size_t before = reassembler->ready_count;
-    for (size_t i = 0; i < count; i++)
-        free(reassembler->owned[i]);
-    reassembler->ready_count = 0;
-    for (size_t i = count; i < before; i++) {
-        struct packet frame = reassembler->packets[i];
-        void *owned = reassembler->owned[i];
-        if (!owned)
-            frame.data = owned = memcpy(must(malloc(frame.size + 1)), frame.data, frame.size);
-        make_ready(reassembler, frame, reassembler->metadata[i], owned);
-    }
-}
-
 void reassembler_free(struct reassembler *reassembler)
 {
-    reassembler_expire(reassembler, UINT64_MAX);
-    reassembler_move_on(reassembler, reassembler->ready_count);
     strip_room_clear(&reassembler->strip_room);
-    free(reassembler->packets);
-    free(reassembler->metadata);
-    free(reassembler->owned);
     free(reassembler);
 }

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "base/clock.h"
-#include "block/packet.h"
+#include "flow/ready_frames.h"
 
 /* A tunnel's end sends a packet's fragments together, and soon uses their identification again. */
 #define REASSEMBLY_NS SECOND
@@ -13,28 +13,19 @@
 
 struct reassembler;
 
-/* What is ready to be sent, in order. It lasts until the reassembler is next changed. */
-struct reassembled {
-    const struct packet *packets;
-    const struct packet_metadata *metadata;
-    size_t count;
-};
-
 struct reassembler *reassembler_new(void);
+/* No fragment may be waiting. */
 void reassembler_free(struct reassembler *reassembler);
 
-/* For a stripped frame. It may not copy it until reassembler_move_on. Returns by how many packets
+/* For a stripped frame, which it may add to `ready` without a copy. Returns by how many packets
  * joining has made them fewer. */
 unsigned reassembler_take(struct reassembler *reassembler, struct packet frame,
-                          struct packet_metadata metadata, uint64_t clock_ns);
+                          struct packet_metadata metadata, uint64_t clock_ns,
+                          struct ready_frames *ready);
 
 /* The fragments that have waited for too long by then become ready as they are. */
-void reassembler_expire(struct reassembler *reassembler, uint64_t clock_ns);
+void reassembler_expire(struct reassembler *reassembler, uint64_t clock_ns,
+                        struct ready_frames *ready);
 
 /* The fragments that are not ready. */
 size_t reassembler_waiting(const struct reassembler *reassembler);
-
-struct reassembled reassembler_ready(const struct reassembler *reassembler);
-
-/* Lets go of the first so many that are ready. */
-void reassembler_move_on(struct reassembler *reassembler, size_t count);

@@ -16,13 +16,13 @@ static uint64_t sum_of(const uint8_t *bytes, uint32_t size)
     return sum;
 }
 
-bool checksum_is_wrong(const struct packet *frame)
+enum checksum checksum_check(const struct packet *frame)
 {
     struct gpucap_walk walk = gpucap_walk_start(frame->data, frame->size, LINK_TYPE_ETHERNET);
     gpucap_step(&walk);
     uint32_t kind = gpucap_step(&walk);
     if (kind != GPUCAP_IPV4 && kind != GPUCAP_IPV6)
-        return false;
+        return CHECKSUM_ABSENT;
     /* Of the other extensions, some change the addresses that count. */
     if (kind == GPUCAP_IPV6 && walk.protocol == IPPROTO_FRAGMENT)
         gpucap_step(&walk);
@@ -30,11 +30,11 @@ bool checksum_is_wrong(const struct packet *frame)
     if ((walk.protocol != IPPROTO_TCP && walk.protocol != IPPROTO_UDP) ||
         walk.fragment != GPUCAP_WHOLE || walk.ip_end > frame->size || field + 2 > walk.ip_end ||
         !gpucap_read_16(frame->data + field))
-        return false;
+        return CHECKSUM_ABSENT;
     uint32_t address_size;
     const uint8_t *addresses = gpucap_addresses(frame->data + ETHER_HDR_LEN, &address_size);
     uint32_t size = walk.ip_end - walk.at;
     uint64_t sum = sum_of(addresses, 2 * address_size) + walk.protocol + size +
                    sum_of(frame->data + walk.at, size);
-    return sum % UINT16_MAX != 0;
+    return sum % UINT16_MAX ? CHECKSUM_WRONG : CHECKSUM_RIGHT;
 }

@@ -3,6 +3,11 @@
 
 #include "block/packet.h"
 
-/* For the first IP packet in an Ethernet frame with no tags. It says no where it cannot tell, and
- * takes a checksum of 0 for none. */
-bool checksum_is_wrong(const struct packet *frame);
+enum checksum {
+    CHECKSUM_ABSENT, /* or 0, or of bytes that are not all there */
+    CHECKSUM_RIGHT,
+    CHECKSUM_WRONG,
+};
+
+/* For the first IP packet in an Ethernet frame with no tags. */
+enum checksum checksum_check(const struct packet *frame);

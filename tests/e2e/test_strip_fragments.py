@@ -76,6 +76,47 @@ def test_so_does_the_tunnels_own(gpucap, capture):
     assert stripped(gpucap, capture(parts)) == [parts[0], *inner[1:]]
 
 
+def test_the_packet_after_a_left_over_fragment_is_still_joined(gpucap, capture):
+    left = fragmented(in_vxlan(checked(1), 7), 256)[-1]
+    source = capture([left, *fragmented(in_vxlan(checked(2), 7), 256)])
+    assert stripped(gpucap, source) == [left, checked(2)]
+
+
+def test_a_mix_that_looks_in_order_is_told_too(gpucap, capture):
+    """The sender puts the last fragment first, and has one identification."""
+    one, two, three = (fragmented(in_vxlan(checked(number), 7), 512)[::-1] for number in (1, 2, 3))
+    assert stripped(gpucap, capture(one + two[1:] + three)) == [checked(1), two[1], checked(3)]
+
+
+def test_a_step_back_in_time_joins_nothing(gpucap, capture):
+    times = [pcap.START_NS + 2000 * MS * (at == 0) for at in range(len(PARTS))]
+    assert stripped(gpucap, capture(
+        list(map(pcap.Record, times, map(len, PARTS), PARTS)))) == PARTS
+
+
+def test_a_right_outer_checksum_vouches_for_a_wrong_inner_one(gpucap, capture):
+    frame = checked(1)[:-1] + b"!"
+    parts = fragmented(packets.with_udp_checksum(in_vxlan(frame, 7)), 256)
+    assert stripped(gpucap, capture(parts[::-1])) == [frame]
+
+
+def test_a_full_transmit_queue_keeps_its_joined_frames_to_itself(memif, service):
+    """Nobody drains the rings, of which each holds 1,023 frames."""
+    service.write(ports=[dict(name="tap", device=memif.device, queues=2), dict(
+        name="exit", device="net_ring0", receive=False, transmit_queues=2, strip=True)],
+        rules=[dict(name="all", to=["exit"])], buffer="32M", filter_timeout="60s")
+    service.launch().wait_for_message("listening on")
+    memif.connect(2)
+    memif.send(packets.series(6000), queue=1)
+    service.wait_for_stats(lambda stats: stats["kept"] == 6000, "their verdicts")
+    memif.send(PARTS, queue=1)
+    service.wait_for_stats(lambda stats: stats["kept"] == 6000 + len(PARTS), "their verdicts")
+    memif.send(packets.series(5), queue=0)
+    service.wait_for_stats(lambda stats: stats["kept"] == 6005 + len(PARTS), "their verdicts")
+    port = service.stop(status=1).stats["destinations"]["exit"]
+    assert port["sent"] == 1023 + len(PARTS) - 1 + 5
+
+
 @pytest.mark.parametrize("wrap", [
     lambda frame, number: mirrors.tagged(frame, (DOT1Q, number)),
     lambda frame, number: mirrors.outer(frame, UDP, packets.geneve(number, frame), 1)],

@@ -38,21 +38,22 @@ static struct packet make_fragment(const uint8_t *head, uint8_t size, uint64_t t
 }
 
 /* Returns how many there were. */
-static size_t drain(struct reassembler *reassembler)
+static size_t drain(struct ready_frames *ready)
 {
-    struct reassembled ready = reassembler_ready(reassembler);
-    for (size_t i = 0; i < ready.count; i++)
-        if (ready.packets[i].size > ready.packets[i].wire_length ||
-            ready.packets[i].size < ETHER_HDR_LEN)
+    size_t count = ready->count;
+    for (size_t i = 0; i < count; i++)
+        if (ready->packets[i].size > ready->packets[i].wire_length ||
+            ready->packets[i].size < ETHER_HDR_LEN)
             abort();
-    reassembler_move_on(reassembler, ready.count);
-    return ready.count;
+    ready_frames_move_on(ready, count);
+    return count;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct reassembler *reassembler = reassembler_new();
     struct strip_room room = {0};
+    struct ready_frames ready = {0};
     uint64_t time_ns = 0;
     size_t open = 0;
     for (size_t at = 0; at + HEAD_BYTES <= size;) {
@@ -63,13 +64,17 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         struct packet_metadata metadata = {0};
         strip_packets(&frame, &metadata, 1, false, &room);
         open++;
-        open -= reassembler_take(reassembler, frame, metadata, time_ns);
-        open -= drain(reassembler);
+        open -= reassembler_take(reassembler, frame, metadata, time_ns, &ready);
+        open -= drain(&ready);
         if (open != reassembler_waiting(reassembler))
             abort();
         free((void *)made.data);
         at += HEAD_BYTES + length;
     }
+    reassembler_expire(reassembler, UINT64_MAX, &ready);
+    if (drain(&ready) != open)
+        abort();
+    ready_frames_clear(&ready);
     reassembler_free(reassembler);
     strip_room_clear(&room);
     return 0;
