@@ -20,8 +20,7 @@ static int refuse_nul(const struct list_text *text, struct error *error)
         text->path, cursor.number);
 }
 
-/* Returns the name of a format in which feeds come and which gpucap does not read, or NULL. A
- * line with nothing but its mark is an entry of a list of strings. */
+/* Returns the name of a format in which feeds come and which gpucap does not read, or NULL. */
 static const char *packing_of(const char *start)
 {
     static const char *const formats[][2] = {{"PK\x03\x04", "a ZIP archive or a workbook"},
@@ -30,9 +29,10 @@ static const char *packing_of(const char *start)
                                               "7zXZ",
                                               "compressed with xz"},
                                              {"\x28\xb5\x2f\xfd", "compressed with zstd"}};
+    /* A line with nothing but bzip2's mark is an entry of a list of strings. */
     for (size_t i = 0; i < COUNT_OF(formats); i++)
         if (strncmp(start, formats[i][0], strlen(formats[i][0])) == 0 &&
-            !is_one_of(start[strlen(formats[i][0])], "\r\n"))
+            !(*start == 'B' && is_one_of(start[strlen(formats[i][0])], "\r\n")))
             return formats[i][1];
     return NULL;
 }

@@ -90,7 +90,8 @@ def test_any_column_may_retire_a_row(service):
     assert_matches(service, "indicators", {text: DOMAIN for records in [
         ("value,to_ids,is_active", "old.example,1,0", "bad.example,1,1"),
         ("value,revoked,deleted", "old.example,false,true", "bad.example,false,"),
-        ("value,valid_until,expiration", "old.example,,2020-01-01", "bad.example,,")]
+        ("value,valid_until,expiration", "old.example,,2020-01-01", "bad.example,,"),
+        ("value,valid_until,expiration", "old.example,2999-01-01,2020-01-01", "bad.example,,")]
         for text in both_layouts(*records)})
 
 
@@ -100,8 +101,10 @@ def test_an_expiry_is_read_in_full(service):
         return (now + timedelta(hours=hours)).strftime(form)
 
     forms = [("%FT%RZ", 0), ("%F %R", 0), ("%FT%T.%f%z", -8), ("%FT%T+09:00", 9), ("%F %T UTC", 0),
-             ("%Ft%Tz", 0), ("%F %T +0000 UTC", 0)]
-    never = ["0001-01-01T00:00:00Z", "1970-01-01", "0000-00-00 00:00:00", "253402300799"]
+             ("%Ft%Tz", 0), ("%F %T +0000 UTC", 0), ("%F %T GMT-0800", -8), ("%FT%HZ", 0),
+             ("%s000", 0)]
+    never = ["0001-01-01T00:00:00Z", "1970-01-01", "0000-00-00 00:00:00", "253402300799",
+             "99999999999", '"2999-01-01T00:00:00,5Z"']
     assert_matches(service, "indicators", {
         f"value,expiration\nold.example,{past}\nbad.example,{future}": DOMAIN for past, future in
         [(at(-1, *each), at(1, *each)) for each in forms]
@@ -116,6 +119,8 @@ def test_what_only_resembles_another_layout_keeps_its_meaning(service):
             DOMAIN | {"retired"},
         "||www.bad.example^\n@@|bad.example^|\nold.example|": {"under"},
         bundle(indicator("[domain-name:value = 'bad.example'] AND [file:x_misp_text = 'a']"),
+               indicator("[domain-name:x_misp_text = 'a' AND file:name = 'b' "
+                         "AND domain-name:value = 'bad.example']"),
                indicator("[ipv4-addr:value = '192.0.2.7' AND ipv4-addr:x_misp_text = 'a']"),
                indicator(feeds.OLD, id="indicator--1", modified="2026-01-01T00:00:00Z"),
                indicator(feeds.OLD, id="indicator--1", modified="2026-01-01T00:00:00.5Z",
@@ -126,7 +131,9 @@ def test_what_only_resembles_another_layout_keeps_its_meaning(service):
     ("a[.]example/a\nb[.]example/b\n192.0.2[.]1/1", "may be a prefix or a URL"),
     ("# url\nhttp://a.example/a\n192.0.2.1/1", "may be a prefix or a URL"),
     ("url\n404", "neither a domain nor an address"),
-    ("value,expiration\na.example,2030-01-01 12:00 CET", "is not a time")])
+    ("value,expiration\na.example,2030-01-01 12:00 CET", "is not a time"),
+    ("value,expiration\na.example,20200101120000", "is not a time"),
+    ("value,expiration\na.example,202001011200", "is not a time")])
 def test_what_could_mean_two_things_is_refused(check, text, complaint):
     assert complaint in check("indicators", text)
 
@@ -187,6 +194,9 @@ def test_the_highest_rank_of_adblock_decides(service):
         "@@||good.bad.example^": {"name", "under"},
         "||bad.example^ ||www.bad.example^ ||bad.example^$badfilter": {"under"},
         "||bad.example^ @@||bad.example^ @@||bad.example^$badfilter": DOMAIN,
+        "||bad.example^ @@|bad.example^|": DOMAIN - {"name"},
+        "||bad.example^ @@|bad.example^| @@||bad.example^": set(),
+        "||bad.example^$important @@|bad.example^|$important": DOMAIN - {"name"},
         "||192.0.2.7^ @@||192.0.2.7^ ||198.51.100.200^": {"net"},
         "||192.0.2.7^$important @@||192.0.2.7^": ADDRESS,
     }.items()})
@@ -343,7 +353,8 @@ def test_a_bad_entry_is_named(check, text, line, cause):
     ("indicators domains strings", "<!DOCTYPE html>\n<html><h1>404</h1></html>", "HTML"),
     ("indicators", json.dumps(dict(query_status="unknown_auth_key")), "download"),
     ("indicators", json.dumps(dict(error="slow down", ip="192.0.2.7")), "download"),
-    ("indicators domains", "PK\3\4\0", "a ZIP archive"), ("indicators", "BZh91AY&SY\0", "bzip2"),
+    ("indicators domains", "PK\3\4\0", "a ZIP archive"), ("indicators", "PK\3\4\n\0", "a ZIP"),
+    ("indicators", "BZh91AY&SY\0", "bzip2"),
     ("indicators strings", 'alert tcp any any -> any any (content:"a"; sid:1;)', "Suricata"),
 ], ids=lambda value: ascii(value)[:24])
 def test_a_file_for_another_option_is_refused(check, kinds, text, cause):

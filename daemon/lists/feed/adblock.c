@@ -1,6 +1,7 @@
 /* Adblock's lists. Of the rules that hold a host, the highest rank decides, however wide it is.
  * A list's table lets the narrowest entry decide, so the rules that are outranked are left out. */
 #include <stdio.h>
+#include <stdlib.h>
 
 #include <jansson.h>
 
@@ -29,6 +30,7 @@ struct adblock_reading {
     struct feed *feed;
     json_t *cancelled; /* the rules that a badfilter names, as keys */
     json_t *ranks;     /* by host, the highest rank above 0 */
+    json_t *blocks;    /* the same for blocks alone, from 0; only if an exception is exact */
 };
 
 static unsigned parse_options(struct span text)
@@ -144,15 +146,27 @@ static bool is_cancelled(const struct adblock_reading *reading, const struct adb
            json_object_get(reading->cancelled, rule_key(rule, key));
 }
 
+/* The highest that the table has for the rule's host and for the domains above it, or -1. */
+static json_int_t highest_above(const json_t *table, const struct adblock_rule *rule)
+{
+    char key[KEY_BYTES];
+    json_int_t highest = -1;
+    for (const char *at = host_key(rule, key); *at; at++) {
+        const json_t *rank =
+            at == key || *at == '.' || at[-1] == '.' ? json_object_get(table, at) : NULL;
+        highest = rank ? MAX(highest, json_integer_value(rank)) : highest;
+    }
+    return highest;
+}
+
 static bool is_outranked(const struct adblock_reading *reading, const struct adblock_rule *rule)
 {
     char key[KEY_BYTES];
     if (!json_object_size(reading->ranks))
         return false;
-    json_int_t highest = json_integer_value(json_object_get(reading->ranks, exact_key(rule, key)));
-    for (const char *at = host_key(rule, key); *at; at++)
-        if (at == key || *at == '.' || at[-1] == '.')
-            highest = MAX(highest, json_integer_value(json_object_get(reading->ranks, at)));
+    json_int_t highest =
+        MAX(json_integer_value(json_object_get(reading->ranks, exact_key(rule, key))),
+            highest_above(reading->ranks, rule));
     return highest > rank_of(rule) && highest % 2 != rule->is_exception;
 }
 
@@ -186,19 +200,49 @@ static void find_cancelled(struct adblock_reading *reading)
     }
 }
 
-static void find_ranks(struct adblock_reading *reading)
+static void note_rank(const struct adblock_reading *reading, json_t *table,
+                      const struct adblock_rule *rule)
 {
     char key[KEY_BYTES];
+    if (rule->kind == ENTRY_COMPLEX || is_cancelled(reading, rule))
+        return;
+    json_t *known =
+        json_object_get(table, rule->is_exact ? exact_key(rule, key) : host_key(rule, key));
+    if (!known || rank_of(rule) > json_integer_value(known))
+        json_object_set_new(table, key, must(json_integer(rank_of(rule))));
+}
+
+static void find_ranks(struct adblock_reading *reading)
+{
+    bool has_exact = false;
     for (struct line_cursor cursor = {0}; next_rule(reading->feed->text, &cursor);) {
         if (!has_option(cursor.line, OPTION_IMPORTANT) && !span_starts(cursor.line, "@@"))
             continue;
         struct adblock_rule rule = parse_rule(cursor.line);
-        if (rule.kind != ENTRY_COMPLEX && !is_cancelled(reading, &rule) &&
-            rank_of(&rule) >
-                json_integer_value(json_object_get(
-                    reading->ranks, rule.is_exact ? exact_key(&rule, key) : host_key(&rule, key))))
-            json_object_set_new(reading->ranks, key, must(json_integer(rank_of(&rule))));
+        has_exact |= rule.is_exact;
+        if (rank_of(&rule))
+            note_rank(reading, reading->ranks, &rule);
     }
+    for (struct line_cursor cursor = {0}; has_exact && next_rule(reading->feed->text, &cursor);) {
+        struct adblock_rule rule = parse_rule(cursor.line);
+        if (!rule.is_exception)
+            note_rank(reading, reading->blocks, &rule);
+    }
+}
+
+/* In a list's table an exception takes the subdomains too, unless they have an entry. */
+static int keep_subdomains_blocked(const struct adblock_reading *reading,
+                                   const struct adblock_rule *exception, uint32_t number)
+{
+    char *host = text_format("*.%.*s", (int)exception->host.size, exception->host.at);
+    struct adblock_rule block = {span_of(host), .kind = ENTRY_DOMAIN};
+    json_int_t rank = highest_above(reading->blocks, &block);
+    block.options = rank > 0 ? OPTION_IMPORTANT : 0;
+    int result = rank < 0 || is_outranked(reading, &block) || !is_well_formed(&block)
+                     ? 0
+                     : feed_add_exactly(reading->feed, block.host, number, ENTRY_DOMAIN, NULL);
+    free(host);
+    return result;
 }
 
 static unsigned kind_of_rule(const struct adblock_reading *reading, const struct adblock_rule *rule)
@@ -216,17 +260,21 @@ static unsigned kind_of_rule(const struct adblock_reading *reading, const struct
 
 int read_adblock(struct feed *feed, const struct layout *layout)
 {
-    struct adblock_reading reading = {feed, must(json_object()), must(json_object())};
+    struct adblock_reading reading = {feed, must(json_object()), must(json_object()),
+                                      must(json_object())};
     (void)layout;
     find_cancelled(&reading);
     find_ranks(&reading);
     int result = 0;
     for (struct line_cursor cursor = {0}; !result && next_rule(feed->text, &cursor);) {
         struct adblock_rule rule = parse_rule(cursor.line);
-        result =
-            feed_add_exactly(feed, rule.host, cursor.number, kind_of_rule(&reading, &rule), NULL);
+        unsigned kind = kind_of_rule(&reading, &rule);
+        result = feed_add_exactly(feed, rule.host, cursor.number, kind, NULL);
+        if (!result && kind == ENTRY_EXCEPTION && rule.is_exact)
+            result = keep_subdomains_blocked(&reading, &rule, cursor.number);
     }
     json_decref(reading.cancelled);
     json_decref(reading.ranks);
+    json_decref(reading.blocks);
     return result;
 }

@@ -49,8 +49,8 @@ static const struct column columns[] = {
     {"deleted", .field = FIELD_WITHDRAWN},
     {"meta.remove", .field = FIELD_WITHDRAWN},
     {"meta.whitelist", .field = FIELD_WITHDRAWN},
-    {"valid_until", .field = FIELD_EXPIRY},
-    {"expiration", .field = FIELD_EXPIRY},
+    {"valid_until", .field = FIELD_VALID_UNTIL},
+    {"expiration", .field = FIELD_EXPIRATION},
     {"malware_printable", .field = CONTEXT_MALWARE},
     {"malware", .field = CONTEXT_MALWARE},
     {"malware_family", .field = CONTEXT_MALWARE},
@@ -151,7 +151,7 @@ bool record_wants(const struct record *record, const struct column *column)
 {
     /* Any of these may retire it. */
     if (column && column->field >= FIELD_TO_IDS)
-        return column->field != FIELD_EXPIRY || !record->fields[FIELD_EXPIRY].size;
+        return column->field < FIELD_VALID_UNTIL || !record->fields[column->field].size;
     return column && (!record->columns[column->field] || column < record->columns[column->field]);
 }
 
@@ -361,11 +361,13 @@ static unsigned choose_values(const struct feed *feed, const struct record *reco
 /* Returns 1 if the feed does not want the record matched, or no longer does. */
 static int is_retired(struct feed *feed, const struct record *record)
 {
-    struct span expiry = record->fields[FIELD_EXPIRY];
-    if (record->is_withdrawn || !expiry.size || !isdigit((unsigned char)*expiry.at) ||
-        is_false(expiry))
-        return record->is_withdrawn;
-    return feed_has_expired(feed, expiry, record->values[0].number);
+    int retired = record->is_withdrawn;
+    for (unsigned field = FIELD_VALID_UNTIL; !retired && field <= FIELD_EXPIRATION; field++) {
+        struct span expiry = record->fields[field];
+        if (expiry.size && isdigit((unsigned char)*expiry.at) && !is_false(expiry))
+            retired = feed_has_expired(feed, expiry, record->values[0].number);
+    }
+    return retired;
 }
 
 int record_add(struct feed *feed, const struct record *record)

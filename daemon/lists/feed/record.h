@@ -12,7 +12,8 @@ enum field {
     FIELD_TYPE,
     FIELD_TO_IDS,
     FIELD_WITHDRAWN,
-    FIELD_EXPIRY,
+    FIELD_VALID_UNTIL,
+    FIELD_EXPIRATION,
     FIELDS,
 };
 

@@ -157,6 +157,7 @@ static struct term join(struct term one, struct term other)
     if ((one.is_remark || other.is_remark) && one.type.size && one.type.size == other.type.size &&
         memcmp(one.type.at, other.type.at, one.type.size) == 0)
         return one.is_remark ? other : one;
+    one.is_remark = other.is_remark = false;
     if (one.kind == ENTRY_ANY) {
         struct term swapped = one;
         one = other;
