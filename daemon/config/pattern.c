@@ -238,19 +238,41 @@ char *pattern_example(const char *pattern, bool is_numbered)
     return name;
 }
 
-bool pattern_claims(const struct capture_settings *capture, const char *path)
+void claims_init(struct claims *claims, const struct capture_settings *capture)
 {
-    char *name = resolve(path, strlen(path), false);
-    bool claims = false;
-    for (size_t i = 0; i < capture_path_count(capture) && !claims; i++) {
+    claims->count = capture_path_count(capture);
+    claims->matchers = must(calloc(claims->count + 1, sizeof *claims->matchers));
+    for (size_t i = 0; i < claims->count; i++) {
         char *pattern = resolve_pattern(capture_path(capture, i));
-        struct matcher matcher;
-        struct name_facts facts;
-        matcher_init(&matcher, pattern, capture->post_rotate.count);
-        claims = matcher_reads(&matcher, name, &facts) || matcher_reads(&matcher, path, &facts);
-        matcher_clear(&matcher);
+        matcher_init(&claims->matchers[i], pattern, capture->post_rotate.count);
         free(pattern);
     }
+}
+
+void claims_clear(struct claims *claims)
+{
+    for (size_t i = 0; i < claims->count; i++)
+        matcher_clear(&claims->matchers[i]);
+    free(claims->matchers);
+}
+
+bool claims_have(struct claims *claims, const char *path)
+{
+    char *name = resolve(path, strlen(path), false);
+    struct name_facts facts;
+    bool have = false;
+    for (size_t i = 0; i < claims->count && !have; i++)
+        have = matcher_reads(&claims->matchers[i], name, &facts) ||
+               matcher_reads(&claims->matchers[i], path, &facts);
     free(name);
-    return claims;
+    return have;
+}
+
+bool pattern_claims(const struct capture_settings *capture, const char *path)
+{
+    struct claims claims;
+    claims_init(&claims, capture);
+    bool have = claims_have(&claims, path);
+    claims_clear(&claims);
+    return have;
 }

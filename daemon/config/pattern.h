@@ -59,3 +59,13 @@ char *pattern_example(const char *pattern, bool is_numbered);
 
 /* Whether the capture would take a file of that name for one of its own. */
 bool pattern_claims(const struct capture_settings *capture, const char *path);
+
+/* The same for many names. */
+struct claims {
+    struct matcher *matchers;
+    size_t count;
+};
+
+void claims_init(struct claims *claims, const struct capture_settings *capture);
+void claims_clear(struct claims *claims);
+bool claims_have(struct claims *claims, const char *path);

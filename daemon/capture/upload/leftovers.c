@@ -121,11 +121,13 @@ static size_t take_files(struct leftovers *leftovers, const struct earlier *earl
                          struct pass *pass)
 {
     const struct capture_settings *capture = leftovers->store->capture;
+    struct claims claims;
+    claims_init(&claims, capture);
     size_t count = 0;
     for (size_t i = 0; i < earlier->found.count; i++) {
         struct listed *file = &earlier->found.files[i];
         uint32_t flags = ownership_read(file);
-        if (!is_left(earlier, file, flags) || pattern_claims(capture, file->path) ||
+        if (!is_left(earlier, file, flags) || claims_have(&claims, file->path) ||
             paths_have_file(leftovers->store->spared, file->path))
             continue;
         if (flags & INDEX_OPEN) {
@@ -143,6 +145,7 @@ static size_t take_files(struct leftovers *leftovers, const struct earlier *earl
                      capture->name, file->path);
         add(&pass->waiting, file);
     }
+    claims_clear(&claims);
     return count;
 }
 
