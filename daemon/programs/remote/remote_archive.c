@@ -306,7 +306,8 @@ static int conclude(struct archive *archive, uint64_t bytes_read, uint64_t writt
     struct remote_archive *remote = remote_of(archive);
     (void)bytes_read;
     stop_fetching(remote);
-    log_info("%" PRIu64 " packets written; fetched %" PRIu64 " of %" PRIu64 " bytes in %zu files",
+    log_info("%" PRIu64 " packets written; fetched %" PRIu64
+             " bytes, indexes included, to search %" PRIu64 " bytes in %zu files",
              written, (uint64_t)remote->s3.received_bytes, archive->total_bytes,
              archive->file_count);
     if (remote->unsure_count)
