@@ -22,6 +22,8 @@
 /* While the datapath is behind, reading takes one part in so many of the time that a burst spans.
  */
 #define TIME_SHARE 4
+/* A shard's pace is an average over about so many bursts. */
+#define PACE_BURSTS 4
 
 /* A packet that has a name hash. */
 struct noted {
@@ -34,6 +36,7 @@ struct name_finder {
     unsigned shard_count; /* a power of two */
     struct thread_pool *thread_pool;
     struct senders shards[DEAL_SHARDS_MOST];
+    uint64_t item_ns[DEAL_SHARDS_MOST]; /* each shard's pace */
     struct sender_index index;
     struct defrag defrag;
 
@@ -42,6 +45,9 @@ struct name_finder {
     struct lag_gauge lag_gauge;
     uint64_t shard_time_ns;
     struct deal deal;
+    uint8_t order[DEAL_SHARDS_MOST]; /* of the shards that have items, the slowest first */
+    unsigned order_count;
+    atomic_uint next_in_order CACHE_ALIGNED;
     atomic_bool has_matches[BURST_VIEWS]; /* by a view's number */
     uint32_t noted_counts[BURST_VIEWS];   /* likewise */
     struct noted noted[BURST_PACKETS];    /* from a view's place */
@@ -134,6 +140,9 @@ static void survey(void *context, unsigned number)
     finder->noted_counts[view.number] = (uint32_t)(end - noted);
     if (end - noted > packet_count / TIMES_PER_LINE)
         prefetch_bytes_far(view.times + view.first, packet_count * sizeof *view.times);
+
+    for (const struct noted *each = noted; each < end; each++)
+        sender_prefetch_filter(&finder->index, each->hash);
 
     struct deal_item picked[BLOCK_PACKETS];
     uint32_t count = 0;
@@ -262,9 +271,8 @@ static void join_fragments(struct name_finder *finder, uint64_t length_ns)
     counter_add(&finder->defrag.counts[NAMES_SKIPPED], (uint64_t)(end - slot));
 }
 
-static void run_shard(void *context, unsigned number)
+static void run_shard(struct name_finder *finder, unsigned number)
 {
-    struct name_finder *finder = context;
     struct senders *senders = &finder->shards[number];
     const uint16_t *end;
     const uint16_t *slot = deal_take(&finder->deal, number, &end);
@@ -287,6 +295,42 @@ static void run_shard(void *context, unsigned number)
             free(finder->joined[place_of(finder, item)]);
             finder->joined[place_of(finder, item)] = NULL;
         }
+    }
+}
+
+static uint32_t shard_items(const struct name_finder *finder, unsigned shard)
+{
+    return finder->deal.starts[shard + 1] - finder->deal.starts[shard];
+}
+
+/* A few busy flows make some shards several times as slow as others. If one of those came last, all
+ * the other threads would wait for it. */
+static void order_shards(struct name_finder *finder)
+{
+    uint64_t expected_ns[DEAL_SHARDS_MOST];
+    finder->order_count = finder->next_in_order = 0;
+    for (unsigned shard = 0; shard < finder->shard_count; shard++) {
+        if (!shard_items(finder, shard))
+            continue;
+        expected_ns[shard] = shard_items(finder, shard) * finder->item_ns[shard];
+        unsigned at = finder->order_count++;
+        for (; at && expected_ns[finder->order[at - 1]] < expected_ns[shard]; at--)
+            finder->order[at] = finder->order[at - 1];
+        finder->order[at] = (uint8_t)shard;
+    }
+}
+
+static void take_shards(void *context, unsigned number)
+{
+    struct name_finder *finder = context;
+    (void)number;
+    for (unsigned at; (at = finder->next_in_order++) < finder->order_count;) {
+        unsigned shard = finder->order[at];
+        uint64_t start_ns = clock_now();
+        run_shard(finder, shard);
+        uint64_t item_ns = (clock_now() - start_ns) / shard_items(finder, shard);
+        finder->item_ns[shard] =
+            (finder->item_ns[shard] * (PACE_BURSTS - 1) + item_ns) / PACE_BURSTS;
     }
 }
 
@@ -340,7 +384,8 @@ void name_finder_run(struct name_finder *finder, struct burst *burst, struct lag
         item_count >= THREAD_POOL_ITEMS_LEAST ? finder->thread_pool : NULL;
     finder->shard_time_ns =
         burst_span_ns(burst) * thread_pool_size(readers) / TIME_SHARE / DEAL_SHARDS_MOST;
-    thread_pool_run(readers, run_shard, finder, finder->shard_count);
+    order_shards(finder);
+    thread_pool_run(readers, take_shards, finder, thread_pool_size(readers));
     if (finder->match_count)
         thread_pool_run(thread_pool, revise_verdicts, finder, burst->view_count);
 }

@@ -68,6 +68,11 @@ static inline bool sender_may_be_open(const struct sender_index *index, uint32_t
     return atomic_load_explicit(&index->open[bit / 64], memory_order_relaxed) >> bit % 64 & 1;
 }
 
+PREFETCHING void sender_prefetch_filter(const struct sender_index *index, uint32_t hash)
+{
+    __builtin_prefetch(&index->open[open_filter_bit(hash) / 64], 0, 2);
+}
+
 /* Any thread. It holds until senders_refresh. */
 static inline void sender_expect(struct sender_index *index, uint32_t hash)
 {
