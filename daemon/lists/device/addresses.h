@@ -43,7 +43,9 @@ GPUCAP_INLINE uint32_t endpoints_find(OPEN_NET_GLOBAL const struct table *table,
         gpucap_addresses(packet + layers->ip[layers->ip_count - 1], &size);
     uint32_t entry = 0;
     key[0] = ENTRY_ENDPOINT;
+    GPUCAP_NO_UNROLL
     for (uint32_t side = 0; side < 2 && !entry; side++) {
+        GPUCAP_NO_UNROLL
         for (uint32_t i = 0; i < size; i++)
             key[1 + i] = addresses[side * size + i];
         key[1 + size] = packet[layers->transport + 2 * side];

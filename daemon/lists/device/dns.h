@@ -42,6 +42,7 @@ GPUCAP_INLINE uint32_t dns_name(OPEN_NET_GLOBAL const uint8_t *message, uint32_t
             return 0;
         if (name->size)
             name->text[name->size++] = '.';
+        GPUCAP_NO_UNROLL
         for (; length; length--, at++)
             name->text[name->size++] =
                 message[at] == '.' ? NAME_DOT_IN_LABEL : fold_byte(message[at]);

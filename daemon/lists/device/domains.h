@@ -14,6 +14,7 @@ GPUCAP_INLINE uint32_t name_find(OPEN_NET_GLOBAL const struct table *table, cons
         TABLE_AT(struct name_slot, table, table->names.slots_at);
     uint32_t entry = 0;
     uint64_t state = 0;
+    GPUCAP_NO_UNROLL
     for (uint32_t at = name->size; at--;) {
         state = name_hash_step(state, name->text[at]);
         if (at && name->text[at - 1] != '.')

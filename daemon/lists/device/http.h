@@ -9,6 +9,7 @@
 GPUCAP_INLINE uint32_t http_method_size(OPEN_NET_GLOBAL const uint8_t *text, uint32_t size)
 {
     uint32_t at = 0;
+    GPUCAP_NO_UNROLL
     while (at < size && at < HTTP_METHOD_MAX_BYTES &&
            ((text[at] >= 'A' && text[at] <= 'Z') || text[at] == '-' || text[at] == '_'))
         at++;

@@ -20,6 +20,7 @@ GPUCAP_INLINE void name_set(struct name *name, OPEN_NET_GLOBAL const uint8_t *te
 {
     size -= size && text[size - 1] == '.';
     name->size = size < NAME_BYTES ? size : NAME_BYTES;
+    GPUCAP_NO_UNROLL
     for (uint32_t i = 0; i < name->size; i++)
         name->text[i] = fold_byte(text[size - name->size + i]);
 }

@@ -4,10 +4,12 @@
 
 #include "lists/device/table.h"
 
+#define NAME_HASH_FACTOR 0x100000001b3ul
+
 /* Names are hashed from their end, so that one pass gives the hash of every suffix. */
 GPUCAP_INLINE uint64_t name_hash_step(uint64_t state, uint8_t byte)
 {
-    return (state + byte + 1) * 0x100000001b3ul;
+    return (state + byte + 1) * NAME_HASH_FACTOR;
 }
 
 /* The slot that has the name, or else the empty one where it would go. */
@@ -36,7 +38,15 @@ GPUCAP_INLINE uint32_t name_slot_of(OPEN_NET_GLOBAL const struct table *table,
 
 GPUCAP_INLINE uint64_t name_hash_all(const uint8_t *text, uint32_t size)
 {
+    const uint64_t squared = NAME_HASH_FACTOR * NAME_HASH_FACTOR;
     uint64_t state = 0;
+    /* Four steps at once, since each would have to wait for the product before it. */
+    GPUCAP_NO_UNROLL
+    for (; size >= 4; size -= 4)
+        state = (state + text[size - 1] + 1) * (squared * squared) +
+                name_hash_step(0, text[size - 2]) * squared +
+                name_hash_step(name_hash_step(0, text[size - 3]), text[size - 4]);
+    GPUCAP_NO_UNROLL
     while (size--)
         state = name_hash_step(state, text[size]);
     return state;

@@ -80,10 +80,15 @@ int cuda_compile(const struct program *program, const struct request *request, s
     char target[32];
     snprintf(target, sizeof target, "-arch=%s_%d", native ? "sm" : "compute", nearest);
     char *include = backend_include_option(program, pass);
-    /* A fused multiply-add would round unlike other back ends. Generated code is not warned of. */
-    const char *options[] = {
-        target,  "-default-device",   "-fmad=false",
-        include, "-D_OPEN_NET_CUDA_", pass->kind == PASS_KERNEL ? "-lineinfo" : "-w"};
+    /* A fused multiply-add would round unlike other back ends. Generated code is not warned of. The
+     * steps for lists take longest, and two threads can share them. */
+    const char *options[] = {target,
+                             "-default-device",
+                             "-fmad=false",
+                             include,
+                             "-D_OPEN_NET_CUDA_",
+                             pass->kind == PASS_KERNEL ? "-lineinfo" : "-w",
+                             pass->kind == PASS_LISTS ? "-split-compile=2" : "-split-compile=1"};
     status = nvrtcCompileProgram(unit, COUNT_OF(options), options);
     if (status == NVRTC_SUCCESS)
         status = take_image(unit, native, image);
