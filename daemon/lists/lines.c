@@ -57,6 +57,7 @@ int lines_add(struct lines *lines, struct span entry, uint32_t number, unsigned 
 void lines_clear(struct lines *lines)
 {
     paths_clear(&lines->files);
+    paths_clear(&lines->summaries);
     free(lines->path);
     free(lines->text);
     free(lines->items);

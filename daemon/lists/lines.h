@@ -29,8 +29,9 @@ struct context {
 
 /* It starts as zeros. */
 struct lines {
-    struct paths files; /* that have been begun */
-    char *path;         /* what messages call them all */
+    struct paths files;     /* that have been begun */
+    struct paths summaries; /* of feeds, for the log once their entries have proved sound */
+    char *path;             /* what messages call them all */
     char *text;
     size_t size;
     size_t capacity;

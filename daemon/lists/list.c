@@ -94,8 +94,11 @@ struct list *list_load(const struct paths *paths, enum list_kind kind, bool noca
     struct list *list = allocate(sizeof *list);
     *list = (struct list){.kind = kind, .nocase = nocase, .users = 1};
     struct list *same = NULL;
-    if (lines_read(&list->lines, paths, kind, error) || (same = share_same(list)) ||
-        build(list, error)) {
+    bool has_failed = lines_read(&list->lines, paths, kind, error) ||
+                      (!(same = share_same(list)) && build(list, error));
+    for (size_t i = 0; !has_failed && i < list->lines.summaries.count; i++)
+        log_info("%s", list->lines.summaries.items[i]);
+    if (has_failed || same) {
         list_free(list);
         return same;
     }

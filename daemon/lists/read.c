@@ -11,6 +11,31 @@ static bool is_url(struct span line)
            span_starts(line, "hxxp://") || span_starts(line, "hxxps://");
 }
 
+/* Such a line shows that the file was not written as text to look for. */
+static bool is_never_sent(struct span line)
+{
+    return span_starts(line, "hxxp") || span_has(line, "[.]") || entry_guess(line) == ENTRY_JA4;
+}
+
+static bool is_mixed_feed(const struct list_text *text)
+{
+    uint8_t key[ENTRY_KEY_MAX_BYTES];
+    uint32_t kinds = 0;
+    bool is_feed = false;
+    for (struct line_cursor cursor = {0}; list_text_next(text, &cursor);) {
+        struct span line = span_trim(cursor.line, " \t");
+        if (!line.size || *line.at == '#')
+            continue;
+        unsigned kind = entry_guess(line);
+        if (entry_parse(line, kind, key, &(uint32_t){0}) ||
+            (kind == ENTRY_DOMAIN && !span_has(line, ".")))
+            return false;
+        kinds |= 1u << kind;
+        is_feed |= is_never_sent(line);
+    }
+    return is_feed && __builtin_popcount(kinds) > 1;
+}
+
 static int read_patterns(struct feed *feed)
 {
     const struct list_text *text = feed->text;
@@ -18,6 +43,10 @@ static int read_patterns(struct feed *feed)
     bool are_urls = feed->list == LIST_STRINGS;
     if (list_text_check_lines(text, feed->error))
         return -1;
+    if (feed->list == LIST_STRINGS && is_mixed_feed(text))
+        return fail_usage(feed->error,
+                          "%s is a list of mixed indicators, not of strings; give it as indicators",
+                          text->path);
     for (struct line_cursor cursor = {0}; list_text_next(text, &cursor);) {
         if (!span_trim(cursor.line, " \t").size || *cursor.line.at == '#')
             continue;

@@ -86,6 +86,52 @@ def test_every_column_of_indicators_is_read(service):
     }.items() for text in both_layouts(*records)})
 
 
+def test_a_port_or_a_netmask_holds_beside_any_column(service):
+    assert_matches(service, "indicators", {text: each for records, each in {
+        ("ioc_value,ioc_type,dst_port", "192.0.2.7,ip,8443", "old.example,domain,53"):
+            {"endpoint", "retired"},
+        ("value,netmask", "192.0.2.0,255.255.255.0"): ADDRESS,
+        ("indicator,prefix", "192.0.2.0,24"): ADDRESS,
+        ("indicator,prefix,port", "192.0.2.7,32,8443"): {"endpoint"},
+        ("ip,port", "192.0.2.7,0"): ADDRESS, ("ip,port", "192.0.2.7,80 8443"): {"endpoint"},
+    }.items() for text in both_layouts(*records)})
+
+
+def test_a_member_may_have_an_array(service):
+    assert_matches(service, "indicators", {json.dumps(records): each for records, each in [
+        ([dict(ip="198.51.100.200"), dict(ip=["192.0.2.1", "192.0.2.7"])], ADDRESS | {"net"}),
+        ([dict(ip="192.0.2.7", domain=["a.example", "bad.example"])], ADDRESS | DOMAIN),
+        ([dict(ip=["192.0.2.1", "192.0.2.7"], port=[80, "8443"])], {"endpoint"}),
+        ([dict(value="bad.example", ip=["192.0.2.1", "192.0.2.7"]),
+          dict(domain=["a.example", "old.example"], revoked=True)], DOMAIN)]})
+
+
+def test_a_blocklist_may_start_with_a_title(service):
+    assert_matches(service, "indicators", {
+        f"My blocklist: the worst\n{line}": DOMAIN
+        for line in ("||bad.example^", "bad.example CNAME .", "address=/bad.example/")})
+
+
+def test_a_url_has_one_meaning_however_it_is_spelt(service):
+    traffic = {host + target: Conversation(20000 + at, server_port=80).say(
+        0, feeds.get(host.encode(), target.encode())).frame for at, (host, target) in enumerate([
+            ("a.example", "/a"), ("a.example", "/a;"), ("a.example", "/?u=http://b.example/a"),
+            ("b.example", "/a"), ("[2001:db8::1]", "/a"), ("[2001:db8:0::1]", "/a")])}
+    others = "".join(f"http://c.example/{number}\n" for number in range(10))
+    assert_matches(service, "indicators", {
+        "# url\nhttp://a.example/a;\n": {"a.example/a;"},
+        others + "http://a.example/a;": {"a.example/a;"},
+        "http://a.example/a;\nhttp://c.example/a;": {"a.example/a"},
+        "a.example?u=http://b.example/a": {"a.example/?u=http://b.example/a"},
+        "http://[2001:0DB8:0:0:0:0:0:1]/a": {"[2001:db8::1]/a", "[2001:db8:0::1]/a"}}, traffic)
+
+
+def test_a_comment_that_may_be_a_row_is_named(check):
+    rows = "tags,url\n{},http://a.example/a\nworm,http://a.example/b\n"
+    assert "feed:2 is taken for a comment" in check("indicators", rows.format("#phishing"), 0)
+    assert "warning" not in check("indicators", rows.format("# phishing"), 0)
+
+
 def test_any_column_may_retire_a_row(service):
     assert_matches(service, "indicators", {text: DOMAIN for records in [
         ("value,to_ids,is_active", "old.example,1,0", "bad.example,1,1"),
@@ -117,6 +163,7 @@ def test_what_only_resembles_another_layout_keeps_its_meaning(service):
             ADDRESS | DOMAIN | {"retired"},
         "".join(f"$ORIGIN rpz.test\n{name}.example CNAME .\n" for name in ("old", "bad")):
             DOMAIN | {"retired"},
+        '$TTL 1\nold.example TXT "a (b; c)"\nbad.example CNAME .': DOMAIN | {"retired"},
         "||www.bad.example^\n@@|bad.example^|\nold.example|": {"under"},
         bundle(indicator("[domain-name:value = 'bad.example'] AND [file:x_misp_text = 'a']"),
                indicator("[domain-name:x_misp_text = 'a' AND file:name = 'b' "
@@ -142,7 +189,8 @@ def test_a_url_may_grow_to_more_than_the_longest_line(check):
     assert "1 entry is in use" in check("indicators", "4294967295/".ljust(65536, "a"), 0)
 
 
-@pytest.mark.parametrize("text", ["BZh91AY&SY\nabc\n", "passwd\naddress=/admin/\n"])
+@pytest.mark.parametrize("text", ["BZh91AY&SY\nabc\n", "passwd\naddress=/admin/\n",
+                                  "a.example\n192.0.2.7\n", "secret\nhxxp://a[.]example/a\n"])
 def test_strings_may_start_like_another_format(check, text):
     assert "warning" not in check("strings", text, 0)
 
@@ -324,6 +372,12 @@ def test_what_is_left_out_is_counted(check):
     ("http://a.example/a.exe Worm\n", 1, "more than a URL"),
     ("a.example/b\n192.0.2.1/1\n", 2, "a prefix or a URL"), ("http://\xfc.example/\n", 1, "xn--"),
     ("ip,expiration\n192.0.2.7,01/02/2026\n", 2, "not a time"),
+    ("ip,expiration\n192.0.2.7,Jan 31 2020\n", 2, "not a time"),
+    ("value;to_ids\na.example;FALSCH\n", 2, "neither true nor false"),
+    ("192.0.2.0;192.0.2.255\n", 1, "more than an address"),
+    ("http://a.example/a\xa0\n", 1, "invisible"), ("'http://a.example/a'\n", 1, "before its URL"),
+    ("$TTL 1\n@ SOA a. b. (\na.example CNAME .\n", 2, "never closed"),
+    ('{"ip":["192.0.2.7",\n"192.0.2.300"]}', 2, "not an address"),
     ("1,2026-01-01,192.0.2.7\n", 1, "not an address"),
     ("ioc,type\n,domain\n", 2, "no indicator"), ("ja3,note\n12345,a\n", 2, "JA3"),
     ('{"cidr":"192.0.2.0/24"}\n{"cidr":"192.0.2.0/40"}\n', 2, "prefix length"),
@@ -342,12 +396,13 @@ def test_what_is_left_out_is_counted(check):
 ], ids=lambda value: ascii(value)[:24])
 def test_a_bad_entry_is_named(check, text, line, cause):
     message = check("indicators", text)
-    assert f"feed:{line}:" in message and cause in message
+    assert f"feed:{line}:" in message and cause in message and "in use" not in message
 
 
 @pytest.mark.parametrize("kinds, text, cause", [
     ("strings regexes", FEEDS["zeek"][0], "as indicators"),
     ("strings", FEEDS["stix"][0], "as indicators"), ("strings", feeds.URL, "as indicators"),
+    ("strings", "a.example\n192.0.2.7:80\nhxxp://a[.]example/a\n", "as indicators"),
     ("domains", "t13d1516h2_8daaf6152771_e5627efa2ab1", "as indicators"),
     ("domains addresses", FEEDS["urlhaus"][0], "as indicators"),
     ("indicators domains strings", "<!DOCTYPE html>\n<html><h1>404</h1></html>", "HTML"),

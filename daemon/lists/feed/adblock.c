@@ -262,11 +262,10 @@ int read_adblock(struct feed *feed, const struct layout *layout)
 {
     struct adblock_reading reading = {feed, must(json_object()), must(json_object()),
                                       must(json_object())};
-    (void)layout;
     find_cancelled(&reading);
     find_ranks(&reading);
     int result = 0;
-    for (struct line_cursor cursor = {0}; !result && next_rule(feed->text, &cursor);) {
+    for (struct line_cursor cursor = layout->header; !result && next_rule(feed->text, &cursor);) {
         struct adblock_rule rule = parse_rule(cursor.line);
         unsigned kind = kind_of_rule(&reading, &rule);
         result = feed_add_exactly(feed, rule.host, cursor.number, kind, NULL);

@@ -33,9 +33,9 @@ static int add_rpz_address(struct feed *feed, struct span labels, uint32_t numbe
 }
 
 struct zone {
-    char *origin; /* with no dot at its end */
-    char *apex;   /* the zone's own name, or NULL until that is known */
-    bool is_in_brackets;
+    char *origin;               /* with no dot at its end */
+    char *apex;                 /* the zone's own name, or NULL until that is known */
+    struct line_cursor bracket; /* the line that has opened one; or zeros */
 };
 
 static struct span next_word(struct span *line)
@@ -115,16 +115,34 @@ static int add_rpz_record(struct feed *feed, struct zone *zone, struct span line
     return result;
 }
 
+/* Returns the line without its comment, and notes its brackets. In quotes, neither means anything.
+ */
+static struct span scan_line(struct zone *zone, struct line_cursor cursor)
+{
+    struct span line = cursor.line;
+    bool is_quoted = false;
+    for (size_t i = 0; i < line.size; i++) {
+        char byte = line.at[i];
+        is_quoted ^= byte == '"';
+        if (byte == '\\')
+            i++;
+        else if (!is_quoted && (byte == ';' || (byte == '#' && !i)))
+            line.size = i;
+        else if (!is_quoted && is_one_of(byte, "()"))
+            zone->bracket = byte == '(' ? cursor : (struct line_cursor){0};
+    }
+    return line;
+}
+
 int read_rpz(struct feed *feed, const struct layout *layout)
 {
-    struct zone zone = {text_copy(""), NULL, false};
-    (void)layout;
+    struct zone zone = {.origin = text_copy("")};
     int result = 0;
-    for (struct line_cursor cursor = {0}; !result && list_text_next(feed->text, &cursor);) {
-        struct span line = span_cut(&cursor.line, ";");
+    for (struct line_cursor cursor = layout->header;
+         !result && list_text_next(feed->text, &cursor);) {
+        bool goes_on = zone.bracket.number;
+        struct span line = scan_line(&zone, cursor);
         struct span rest = layout_bare_line(line);
-        bool goes_on = zone.is_in_brackets;
-        zone.is_in_brackets = (goes_on || span_has(line, "(")) && !span_has(line, ")");
         if (goes_on || !rest.size || *rest.at == '#' || span_starts(rest, "$TTL"))
             continue;
         bool is_origin = span_is(next_word(&rest), "$ORIGIN");
@@ -139,6 +157,9 @@ int read_rpz(struct feed *feed, const struct layout *layout)
         else
             result = add_rpz_record(feed, &zone, line, cursor.number);
     }
+    if (!result && zone.bracket.number)
+        result = feed_refuse(feed, zone.bracket.number, zone.bracket.line,
+                             "has a bracket that is never closed");
     free(zone.origin);
     free(zone.apex);
     return result;
@@ -170,9 +191,9 @@ static int add_dnsmasq_option(struct feed *feed, struct span line, uint32_t numb
 
 int read_dnsmasq(struct feed *feed, const struct layout *layout)
 {
-    (void)layout;
     int result = 0;
-    for (struct line_cursor cursor = {0}; !result && list_text_next(feed->text, &cursor);) {
+    for (struct line_cursor cursor = layout->header;
+         !result && list_text_next(feed->text, &cursor);) {
         struct span line = layout_bare_line(cursor.line);
         const char *comment = memmem(line.at, line.size, " #", 2);
         line.size = comment ? (size_t)(comment - line.at) : line.size;

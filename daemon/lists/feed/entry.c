@@ -121,11 +121,28 @@ static const char *parse_endpoint(const char *text, uint8_t *key, uint32_t *key_
     return complaint;
 }
 
+/* An IPv6 address has many spellings. */
+static uint8_t *put_host(uint8_t *to, struct span host)
+{
+    char text[INET6_ADDRSTRLEN] = "";
+    struct in6_addr address;
+    if (host.size > 2 && *host.at == '[' && host.at[host.size - 1] == ']' &&
+        host.size - 2 < sizeof text)
+        memcpy(text, host.at + 1, host.size - 2);
+    if (!*text || inet_pton(AF_INET6, text, &address) != 1)
+        return mempcpy(to, host.at, host.size);
+    *to++ = '[';
+    inet_ntop(AF_INET6, &address, text, sizeof text);
+    to = mempcpy(to, text, strlen(text));
+    *to++ = ']';
+    return to;
+}
+
 uint32_t entry_url_key(struct span host, struct span target, uint8_t *key)
 {
     uint8_t *to = key;
     *to++ = ENTRY_URL;
-    to = mempcpy(to, host.at, host.size);
+    to = put_host(to, host);
     if (!target.size || *target.at != '/')
         *to++ = '/';
     for (size_t i = 0; i < target.size && target.at[i] != '#'; i++) {
@@ -153,15 +170,28 @@ static void spell_out_number(char *host)
         inet_ntop(AF_INET, &address, host, INET_ADDRSTRLEN);
 }
 
+/* A no-break space, one of no width, or a mark of direction, as copying from a page leaves. */
+static bool ends_invisibly(struct span text)
+{
+    static const char *const ends[] = {"\u00a0", "\u200b", "\u200e", "\u202c",
+                                       "\u202f", "\u2060", "\ufeff"};
+    bool ends_so = false;
+    for (size_t i = 0; text.size && text.at[text.size - 1] & 0x80 && i < COUNT_OF(ends); i++)
+        ends_so |= span_ends(text, ends[i]);
+    return ends_so;
+}
+
 /* Its scheme, user and port make no difference. */
 static const char *parse_url(struct span text, uint8_t *key, uint32_t *key_size)
 {
     char url[LIST_LINE_MAX_BYTES + 1];
     char host[LIST_LINE_MAX_BYTES + 1];
     hosts_refang(text, url);
-    char *start = url + strcspn(url, "/");
+    if (ends_invisibly(text))
+        return "ends in an invisible character; remove it, or write it with % escapes";
+    char *start = url + strcspn(url, "/?");
     start = start > url && strncmp(start - 1, "://", 3) == 0 ? start + 2 : url;
-    if (start > url && strcspn(url, " ,;\"") < (size_t)(start - url))
+    if (start > url && strcspn(url, " ,;\"'`<(") < (size_t)(start - url))
         return "has something before its URL; a table needs a header that names its columns";
     char *target = start + strcspn(start, "/?#");
     char *user_end = memrchr(start, '@', (size_t)(target - start));

@@ -142,15 +142,20 @@ int feed_conclude(struct feed *feed)
     }
     fclose(out);
     int result = 0;
+    char *said = NULL;
     if (usable && !feed->taken)
         result = fail_usage(feed->error, "%s has no %s, but %s; give it as indicators",
                             feed->text->path, list_names[feed->list], summary.data);
     else if (summary.size)
-        log_info("%s: %u entries are in use, and these are left out: %s%s", feed->text->path,
-                 feed->taken, summary.data, usable ? ". As indicators it would match more" : "");
+        said = text_format("%s: %u entries are in use, and these are left out: %s%s",
+                           feed->text->path, feed->taken, summary.data,
+                           usable ? ". As indicators it would match more" : "");
     else if (feed->list == LIST_INDICATORS && feed->taken)
-        log_info("%s: %u %s in use", feed->text->path, feed->taken,
-                 feed->taken == 1 ? "entry is" : "entries are");
+        said = text_format("%s: %u %s in use", feed->text->path, feed->taken,
+                           feed->taken == 1 ? "entry is" : "entries are");
+    if (said)
+        paths_append(&feed->lines->summaries, said);
+    free(said);
     free(summary.data);
     /* With nothing beside them, exceptions would hide that the list is empty. */
     uint32_t count = feed->lines->count;

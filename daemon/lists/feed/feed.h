@@ -46,7 +46,7 @@ int feed_add_other(struct feed *feed, struct span type, uint32_t number);
 
 int feed_refuse(struct feed *feed, uint32_t number, struct span text, const char *complaint);
 
-/* Reports what was left out, or refuses a file that has only what another kind of list keeps. */
+/* Sums up what was left out, or refuses a file that has only what another kind of list keeps. */
 int feed_conclude(struct feed *feed);
 
 /* With its article. */

@@ -48,12 +48,21 @@ static void pass_string(struct walk *walk)
     count_lines_to(walk, end + 1);
 }
 
+static bool has_only_strings(json_t *array)
+{
+    size_t count = 0;
+    while (json_is_string(json_array_get(array, count)))
+        count++;
+    return count && count == json_array_size(array);
+}
+
 /* NULL if the member means nothing to a record. */
 static const struct column *column_of(json_t *object, const char *key, json_t *value)
 {
     static const struct column owner = {"domain", FIELD_VALUE, ENTRY_OTHER};
     const struct column *column = column_find(span_of(key));
-    if (!column || (column->field == FIELD_VALUE && !json_is_string(value)) ||
+    if (!column ||
+        (column->field == FIELD_VALUE && !json_is_string(value) && !has_only_strings(value)) ||
         (column->field < CONTEXT_FIELDS && json_is_boolean(value)))
         return NULL;
     /* An autonomous system's domain is its owner's. */
@@ -132,26 +141,64 @@ static bool is_envelope(json_t *object)
 
 static int walk_value(struct walk *walk, json_t *value, enum place place, unsigned depth);
 
+/* A member that has an array of indicators. */
+struct array_member {
+    json_t *array;
+    struct walk start; /* after its key */
+};
+
+/* The record has been added with the array's first item. */
+static int add_later_items(struct record record, unsigned value, struct array_member member)
+{
+    size_t i;
+    json_t *item;
+    json_array_foreach (member.array, i, item) {
+        pass_string(&member.start);
+        record.values[value].text = span_trim(span_of(json_string_value(item)), " \t");
+        record.values[value].number = member.start.number;
+        if (i && record.values[value].text.size &&
+            record_add_again(member.start.feed, &record, value))
+            return -1;
+    }
+    return 0;
+}
+
 static int walk_record(struct walk *walk, json_t *object, enum place place, unsigned depth)
 {
     struct record record = {0};
+    struct array_member members[RECORD_VALUES_MOST + 1];
     char numbers[FIELDS][NUMBER_BYTES];
+    char *ports = NULL;
     const char *key;
     json_t *value;
+    int result = 0;
     json_object_foreach (object, key, value) {
         const struct column *column = column_of(object, key, value);
         pass_string(walk);
         if (!record_wants(&record, column))
             column = NULL;
-        record_put(&record, column, column ? span_from(value, numbers[column->field]) : span_of(""),
-                   walk->number);
-        if (walk_value(walk, value, PLACE_NONE, depth + 1))
-            return -1;
+        struct span text = column ? span_from(value, numbers[column->field]) : span_of("");
+        if (column && column->field == FIELD_VALUE) {
+            members[record.value_count] = (struct array_member){value, *walk};
+            text =
+                json_is_array(value) ? span_of(json_string_value(json_array_get(value, 0))) : text;
+        } else if (column && column->field == FIELD_PORT && json_is_array(value)) {
+            free(ports);
+            text = span_of(ports = must(json_dumps(value, JSON_COMPACT)));
+        }
+        record_put(&record, column, text, walk->number);
+        if ((result = walk_value(walk, value, PLACE_NONE, depth + 1)))
+            break;
     }
     if (place == PLACE_ATTRIBUTE)
         add_event_context(walk, object, record.fields);
     walk->is_known = true;
-    return record_add(walk->feed, &record);
+    result = result ? result : record_add(walk->feed, &record);
+    for (unsigned i = 0; i < record.value_count && !result; i++)
+        if (json_is_array(members[i].array))
+            result = add_later_items(record, i, members[i]);
+    free(ports);
+    return result;
 }
 
 static int walk_object(struct walk *walk, json_t *object, enum place place, unsigned depth)

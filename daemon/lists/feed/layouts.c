@@ -126,6 +126,34 @@ static void find_header(const struct list_text *text, struct line_cursor cursor,
     }
 }
 
+/* `cursor` is at the first entry. */
+static bool detect_blocklist(const struct list_text *text, struct line_cursor cursor,
+                             struct layout *layout)
+{
+    struct span line = layout_bare_line(cursor.line);
+    if (span_starts(line, "[Adblock") || span_starts(line, "!") || span_starts(line, "||") ||
+        span_starts(line, "@@"))
+        *layout = (struct layout){"an Adblock list", read_adblock,
+                                  .is_distinct = *line.at == '[' || has_host_rule(text)};
+    else if (is_dnsmasq(text, cursor, OPTIONS_MOST))
+        *layout = (struct layout){"a dnsmasq list", read_dnsmasq,
+                                  .is_distinct = is_dnsmasq(text, cursor, 0)};
+    else if (is_rpz(line))
+        *layout = (struct layout){"a response policy zone", read_rpz, .is_distinct = true};
+    return layout->read != read_plain;
+}
+
+static void find_titled_blocklist(const struct list_text *text, struct line_cursor title,
+                                  struct layout *layout)
+{
+    struct layout found = *layout;
+    struct line_cursor first = title;
+    if (!span_has(title.line, ".") && !span_has(title.line, "::") &&
+        next_entry(text, &first, NULL) && detect_blocklist(text, first, &found) &&
+        (found.is_distinct || found.read != read_adblock))
+        *layout = (struct layout){found.name, found.read, .header = title};
+}
+
 void layout_detect(const struct list_text *text, struct layout *layout)
 {
     struct line_cursor cursor = {0};
@@ -137,17 +165,10 @@ void layout_detect(const struct list_text *text, struct layout *layout)
     if (span_starts(line, "{") ||
         (span_starts(line, "[") && (!inside.size || strchr("{]\"", *inside.at))))
         *layout = (struct layout){"a feed in JSON", read_json, .is_distinct = true};
-    else if (span_starts(line, "[Adblock") || span_starts(line, "!") || span_starts(line, "||") ||
-             span_starts(line, "@@"))
-        *layout = (struct layout){"an Adblock list", read_adblock,
-                                  .is_distinct = *line.at == '[' || has_host_rule(text)};
-    else if (is_dnsmasq(text, cursor, OPTIONS_MOST))
-        *layout = (struct layout){"a dnsmasq list", read_dnsmasq,
-                                  .is_distinct = is_dnsmasq(text, cursor, 0)};
-    else if (is_rpz(line))
-        *layout = (struct layout){"a response policy zone", read_rpz, .is_distinct = true};
-    else
+    else if (!detect_blocklist(text, cursor, layout))
         find_header(text, cursor, comment, layout);
+    if (layout->read == read_plain)
+        find_titled_blocklist(text, cursor, layout);
 }
 
 static bool is_ids_rule(struct span line)

@@ -11,8 +11,10 @@ struct layout {
     layout_reader *read;
     bool is_distinct; /* no list of strings would look like it by chance */
 
+    /* A table's, without any comment sign; or a blocklist's title; or zeros. */
+    struct line_cursor header;
+
     /* For a table. */
-    struct line_cursor header; /* without any comment sign */
     char delimiter;
     bool has_quotes;
 };

@@ -29,6 +29,7 @@ struct plain_reading {
     uint32_t doubt_count; /* of lines that are a URL both with and without their end */
     struct line_cursor first_doubt;
     bool has_only_urls;                    /* as the comment above its entries says */
+    bool has_no_empty_cells;               /* so a delimiter at the end of a URL is part of it */
     uint32_t bare_url_count;               /* of those with no scheme */
     struct line_cursor first_loose_prefix; /* it has host bits, so it could be such a URL too */
 };
@@ -39,7 +40,8 @@ static bool parts_columns(struct span line, size_t at)
     struct span rest = {line.at + at + 1, line.size - at - 1};
     struct span cell = span_cut(&rest, ";");
     return hosts_parse_address(cell.at, cell.size, &(struct address){0}) &&
-           (span_starts(cell, "255.") || (rest.size && isdigit((unsigned char)*rest.at)));
+           (hosts_parse_address(line.at, at, &(struct address){0}) || span_starts(cell, "255.") ||
+            (rest.size && isdigit((unsigned char)*rest.at)));
 }
 
 /* Whether what follows a slash is a prefix length or a netmask, and not a URL's path. */
@@ -212,12 +214,36 @@ static bool is_mostly_cells(const struct list_text *text, const struct plain_rea
     return lead > 0;
 }
 
+/* A spreadsheet or a script leaves a delimiter at the end of most lines, or of none. */
+static bool few_end_in_delimiter(const struct list_text *text)
+{
+    size_t count = 0;
+    size_t ending_count = 0;
+    for (struct line_cursor cursor = {0}; list_text_next(text, &cursor);) {
+        count += cursor.line.size != 0;
+        ending_count += span_ends(cursor.line, ",") || span_ends(cursor.line, ";");
+    }
+    return ending_count <= count / RARE_DOUBT;
+}
+
+static struct span whole_url(struct span url, const struct plain_reading *reading)
+{
+    size_t size = url.size + strspn(url.at + url.size, ",;");
+    const char *slash = memrchr(url.at, '/', url.size);
+    bool has_path = slash && !span_ends((struct span){url.at, (size_t)(slash - url.at)}, ":/");
+    if ((reading->has_only_urls || reading->has_no_empty_cells) && strchr("\r\n", url.at[size]) &&
+        has_path)
+        url.size = size;
+    return url;
+}
+
 static int add_url(struct feed *feed, struct line_cursor cursor, struct plain_reading *reading)
 {
     bool is_sure = false;
     reading->bare_url_count += !span_has(cursor.line, "//");
     if (reading->has_only_urls && !span_has(cursor.line, " "))
-        return feed_add_exactly(feed, cursor.line, cursor.number, ENTRY_URL, NULL);
+        return feed_add_exactly(feed, whole_url(cursor.line, reading), cursor.number, ENTRY_URL,
+                                NULL);
     struct span url = first_cell(cursor.line, reading, &is_sure);
     if (!url.size && span_has(cursor.line, " "))
         return feed_refuse(feed, cursor.number, cursor.line,
@@ -225,8 +251,8 @@ static int add_url(struct feed *feed, struct line_cursor cursor, struct plain_re
     bool is_in_doubt = url.size && !is_sure && is_url(cursor.line);
     if (is_in_doubt && !reading->doubt_count++)
         reading->first_doubt = cursor;
-    return feed_add_exactly(feed, url.size && !is_in_doubt ? url : cursor.line, cursor.number,
-                            ENTRY_URL, NULL);
+    return feed_add_exactly(feed, url.size && !is_in_doubt ? url : whole_url(cursor.line, reading),
+                            cursor.number, ENTRY_URL, NULL);
 }
 
 static int settle_doubts(struct feed *feed, const struct plain_reading *reading, uint32_t count)
@@ -315,6 +341,7 @@ int read_plain(struct feed *feed, const struct layout *layout)
         if (reading.delimiter_counts[i] && !reading.has_columns[i])
             reading.has_columns[i] = is_mostly_cells(feed->text, &reading, DELIMITERS[i]);
     bool is_table = memchr(reading.has_columns, true, sizeof reading.has_columns);
+    reading.has_no_empty_cells = feed->list == LIST_INDICATORS && few_end_in_delimiter(feed->text);
     for (struct line_cursor cursor = {0}; list_text_next(feed->text, &cursor);) {
         if (feed->count == before && !is_table && span_starts(cursor.line, "#"))
             reading.has_only_urls |= span_is(span_trim(cursor.line, "# \t"), "url");

@@ -5,135 +5,7 @@
 
 #include "lists/feed/validity.h"
 
-#define NAME_MOST_BYTES 24
-
-/* Of two for one field and kind, the earlier is the better. */
-static const struct column columns[] = {
-    {"ioc_value", FIELD_VALUE, ENTRY_ANY},
-    {"indicator", FIELD_VALUE, ENTRY_ANY},
-    {"ioc", FIELD_VALUE, ENTRY_ANY},
-    {"value", FIELD_VALUE, ENTRY_ANY},
-    {"ja3_md5", FIELD_VALUE, ENTRY_JA3},
-    {"ja3", FIELD_VALUE, ENTRY_JA3},
-    {"ja4", FIELD_VALUE, ENTRY_JA4},
-    {"url", FIELD_VALUE, ENTRY_URL},
-    {"sha256_hash", FIELD_VALUE, ENTRY_FILE_HASH},
-    {"md5_hash", FIELD_VALUE, ENTRY_FILE_HASH},
-    {"sha1", FIELD_VALUE, ENTRY_CERTIFICATE},
-    {"dst_ip", FIELD_VALUE, ENTRY_ADDRESS},
-    {"dstip", FIELD_VALUE, ENTRY_ADDRESS},
-    {"ip_address", FIELD_VALUE, ENTRY_ADDRESS},
-    {"cidr", FIELD_VALUE, ENTRY_ADDRESS},
-    {"domain", FIELD_VALUE, ENTRY_DOMAIN},
-    {"ip", FIELD_VALUE, ENTRY_ADDRESS},
-    {"hostname", FIELD_VALUE, ENTRY_DOMAIN},
-    {"address", FIELD_VALUE, ENTRY_ADDRESS},
-    {"ip_prefix", FIELD_VALUE, ENTRY_ADDRESS},
-    {"ipv6_prefix", FIELD_VALUE, ENTRY_ADDRESS},
-    {"ipv4prefix", FIELD_VALUE, ENTRY_ADDRESS},
-    {"ipv6prefix", FIELD_VALUE, ENTRY_ADDRESS},
-    {"start", FIELD_VALUE, ENTRY_ADDRESS},
-    {"end", .field = FIELD_END},
-    {"netmask", .field = FIELD_PREFIX},
-    {"prefix", .field = FIELD_PREFIX},
-    {"prefix_length", .field = FIELD_PREFIX},
-    {"dst_port", .field = FIELD_PORT},
-    {"dstport", .field = FIELD_PORT},
-    {"port", .field = FIELD_PORT},
-    {"ioc_type", .field = FIELD_TYPE},
-    {"indicator_type", .field = FIELD_TYPE},
-    {"type", .field = FIELD_TYPE},
-    {"to_ids", .field = FIELD_TO_IDS},
-    {"is_active", .field = FIELD_TO_IDS},
-    {"revoked", .field = FIELD_WITHDRAWN},
-    {"deleted", .field = FIELD_WITHDRAWN},
-    {"meta.remove", .field = FIELD_WITHDRAWN},
-    {"meta.whitelist", .field = FIELD_WITHDRAWN},
-    {"valid_until", .field = FIELD_VALID_UNTIL},
-    {"expiration", .field = FIELD_EXPIRATION},
-    {"malware_printable", .field = CONTEXT_MALWARE},
-    {"malware", .field = CONTEXT_MALWARE},
-    {"malware_family", .field = CONTEXT_MALWARE},
-    {"family", .field = CONTEXT_MALWARE},
-    {"signature", .field = CONTEXT_MALWARE},
-    {"listingreason", .field = CONTEXT_MALWARE},
-    {"description", .field = CONTEXT_DESCRIPTION},
-    {"meta.desc", .field = CONTEXT_DESCRIPTION},
-    {"comment", .field = CONTEXT_DESCRIPTION},
-    {"threat_type", .field = CONTEXT_DESCRIPTION},
-    {"threat", .field = CONTEXT_DESCRIPTION},
-    {"sblid", .field = CONTEXT_DESCRIPTION},
-    {"confidence_level", .field = CONTEXT_CONFIDENCE},
-    {"confidence", .field = CONTEXT_CONFIDENCE},
-    {"meta.cif_confidence", .field = CONTEXT_CONFIDENCE},
-};
-
-/* As ThreatFox, Zeek, MISP, OTX and others call them, with only the letters and digits. Any other
- * is of a kind that no packet shows. */
-static const struct {
-    const char *name;
-    unsigned kind;
-} types[] = {
-    {"domain", ENTRY_DOMAIN},
-    {"hostname", ENTRY_DOMAIN},
-    {"host", ENTRY_DOMAIN},
-    {"fqdn", ENTRY_DOMAIN},
-    {"domainname", ENTRY_DOMAIN},
-    {"ipport", ENTRY_ENDPOINT},
-    {"url", ENTRY_URL},
-    {"uri", ENTRY_URL},
-    {"ip", ENTRY_ADDRESS},
-    {"addr", ENTRY_ADDRESS},
-    {"subnet", ENTRY_ADDRESS},
-    {"ipdst", ENTRY_ADDRESS},
-    {"ipsrc", ENTRY_ADDRESS},
-    {"ipv4", ENTRY_ADDRESS},
-    {"ipv6", ENTRY_ADDRESS},
-    {"cidr", ENTRY_ADDRESS},
-    {"ipaddress", ENTRY_ADDRESS},
-    {"ipv4addr", ENTRY_ADDRESS},
-    {"ipv6addr", ENTRY_ADDRESS},
-    {"ipv4address", ENTRY_ADDRESS},
-    {"ipv6address", ENTRY_ADDRESS},
-    {"ja3", ENTRY_JA3},
-    {"ja3fingerprintmd5", ENTRY_JA3},
-    {"ja4", ENTRY_JA4},
-    {"ja4fingerprint", ENTRY_JA4},
-    {"certhash", ENTRY_CERTIFICATE},
-    {"x509fingerprintsha1", ENTRY_CERTIFICATE},
-};
-
-const struct column *column_find(struct span name)
-{
-    char plain[NAME_MOST_BYTES];
-    name = span_trim(name, "# \t\"");
-    if (name.size > sizeof plain)
-        return NULL;
-    for (size_t i = 0; i < name.size; i++)
-        plain[i] = (char)(name.at[i] == ' ' || name.at[i] == '-' ? '_' : name.at[i]);
-    name.at = plain;
-    for (size_t i = 0; i < COUNT_OF(columns); i++)
-        if (span_is(name, columns[i].name))
-            return &columns[i];
-    return NULL;
-}
-
-static unsigned kind_of_type(struct span type)
-{
-    if (span_starts(type, "Intel::"))
-        type = (struct span){type.at + sizeof "Intel::" - 1, type.size - (sizeof "Intel::" - 1)};
-    char letters[NAME_MOST_BYTES];
-    struct span plain = {letters, 0};
-    for (size_t i = 0; i < type.size && plain.size < sizeof letters; i++)
-        if (!is_one_of(type.at[i], " -_:"))
-            letters[plain.size++] = type.at[i];
-    for (size_t i = 0; i < COUNT_OF(types); i++)
-        if (span_is(plain, types[i].name))
-            return types[i].kind;
-    bool is_hash = span_ends(type, "hash") || span_starts(type, "filehash") ||
-                   span_ends(type, "md5") || span_starts(type, "sha");
-    return is_hash ? ENTRY_FILE_HASH : ENTRY_OTHER;
-}
+#define PORT_GAPS " ,;|[]\""
 
 /* A spreadsheet may have made a number of it, with a fraction. */
 static bool is_false(struct span text)
@@ -144,7 +16,13 @@ static bool is_false(struct span text)
 
 static bool is_true(struct span text)
 {
-    return text.size && !is_false(text) && is_one_of(*text.at, "1TtYy");
+    return span_is(text, "true") || span_is(text, "t") || span_is(text, "yes") ||
+           span_is(text, "y") || (span_starts(text, "1") && span_trim(text, "0.,").size == 1);
+}
+
+static bool is_blank(struct span text)
+{
+    return !text.size || span_is(text, "n/a") || span_is(text, "null") || span_is(text, "unknown");
 }
 
 bool record_wants(const struct record *record, const struct column *column)
@@ -167,6 +45,8 @@ void record_put(struct record *record, const struct column *column, struct span 
         text.size = 0;
     if (column->field == FIELD_TO_IDS || column->field == FIELD_WITHDRAWN) {
         record->is_withdrawn |= column->field == FIELD_TO_IDS ? is_false(text) : is_true(text);
+        if (!is_blank(text) && !is_false(text) && !is_true(text))
+            record->unclear = text;
     } else if (column->field != FIELD_VALUE) {
         record->columns[column->field] = column;
         record->fields[column->field] = text;
@@ -213,11 +93,9 @@ static const struct record_value *find_sole(const struct record *record)
 /* One of several cells may have a word for nothing, a sinkhole, or what its name also means. */
 static bool is_filled(const struct record *record, const struct record_value *value)
 {
-    static const char *const blanks[] = {"n/a", "null", "unknown", "0.0.0.0", "127.0.0.1"};
     uint8_t key[ENTRY_KEY_MAX_BYTES];
-    bool is = value->text.size && value->column->kind != ENTRY_ANY;
-    for (size_t i = 0; i < COUNT_OF(blanks); i++)
-        is &= !span_is(value->text, blanks[i]);
+    bool is = !is_blank(value->text) && value->column->kind != ENTRY_ANY &&
+              !span_is(value->text, "0.0.0.0") && !span_is(value->text, "127.0.0.1");
     if (is_called(value, "start"))
         is &= record->columns[FIELD_END] != NULL;
     if (is && (is_called(value, "start") || is_called(value, "address")))
@@ -269,15 +147,45 @@ static unsigned kind_of_value(const struct record *record, const struct record_v
     return own->column->kind;
 }
 
-/* An address, a sign, and the range's end or the prefix. */
-static int add_range(struct feed *feed, const struct record_value *first, char sign,
-                     struct span rest, const struct context *context)
+/* A cell may have several ports. One that says 0 or the like stands for any. */
+static int add_with_ports(struct feed *feed, struct span address, struct span ports,
+                          uint32_t number, const struct context *context)
 {
-    char *text = text_format("%.*s%c%.*s", (int)first->text.size, first->text.at, sign,
-                             (int)rest.size, rest.at);
-    int result = feed_add_exactly(feed, span_of(text), first->number, ENTRY_ADDRESS, context);
-    free(text);
+    ports = span_trim(ports, PORT_GAPS);
+    if (is_blank(ports) || span_is(ports, "0") || span_is(ports, "any") || span_is(ports, "*"))
+        return feed_add(feed, address, number, ENTRY_ADDRESS, context);
+    for (; ports.size; ports = span_trim(ports, PORT_GAPS))
+        if (feed_add_endpoint(feed, address, span_cut(&ports, PORT_GAPS), number, context))
+            return -1;
+    return 0;
+}
+
+/* With what other cells say of its range and its ports. */
+static int add_address(struct feed *feed, const struct record *record,
+                       const struct record_value *value, const struct context *context)
+{
+    const struct span *fields = record->fields;
+    struct span text = value->text;
+    bool is_range = fields[FIELD_END].size && is_called(value, "start");
+    struct span rest = is_range ? fields[FIELD_END] : span_trim(fields[FIELD_PREFIX], "/");
+    char *joined = NULL;
+    if (is_range || (!is_blank(rest) && !span_has(text, "/") && !span_has(rest, "/")))
+        text = span_of(joined = text_format("%.*s%c%.*s", (int)text.size, text.at,
+                                            is_range ? '-' : '/', (int)rest.size, rest.at));
+    int result = add_with_ports(feed, text, fields[FIELD_PORT], value->number, context);
+    free(joined);
     return result;
+}
+
+/* Whether a cell that could hold any kind holds an address that other cells say more about. */
+static bool is_narrowed_address(const struct record *record, struct span text)
+{
+    const struct span *fields = record->fields;
+    if (!fields[FIELD_PORT].size && !fields[FIELD_PREFIX].size)
+        return false;
+    unsigned kind = fields[FIELD_TYPE].size ? kind_of_type(fields[FIELD_TYPE]) : ENTRY_ADDRESS;
+    return (kind == ENTRY_ADDRESS || kind == ENTRY_ENDPOINT) && text.size <= LIST_LINE_MAX_BYTES &&
+           entry_guess(text) == ENTRY_ADDRESS;
 }
 
 /* Some types take in more than a packet shows: any hash of a certificate, and any part of a URL. */
@@ -306,7 +214,7 @@ static int add_typed(struct feed *feed, struct span text, struct span type, uint
     struct span second = text;
     text = span_cut(&second, "|");
     if (span_is(second_type, "port") && kind == ENTRY_ADDRESS)
-        return feed_add_endpoint(feed, text, second, number, context);
+        return add_with_ports(feed, text, second, number, context);
     if (span_is(second_type, "port"))
         return feed_add(feed, text, number, kind, context);
     return (kind < ENTRY_KINDS && feed_add(feed, text, number, kind, context)) ||
@@ -326,16 +234,11 @@ static int add_value(struct feed *feed, const struct record *record,
     for (int i = 0; i < CONTEXT_FIELDS; i++)
         if ((given.fields[i] = fields[i]).size)
             context = &given;
+    if (kind == ENTRY_ADDRESS || (kind == ENTRY_ANY && is_narrowed_address(record, text)))
+        return add_address(feed, record, value, context);
     /* Beside a column that names its kind, a type is that of the threat. */
     if (kind == ENTRY_ANY && fields[FIELD_TYPE].size)
         return add_typed(feed, text, fields[FIELD_TYPE], value->number, context);
-    if (kind == ENTRY_ADDRESS && fields[FIELD_PORT].size)
-        return feed_add_endpoint(feed, text, fields[FIELD_PORT], value->number, context);
-    if (fields[FIELD_END].size && is_called(value, "start"))
-        return add_range(feed, value, '-', fields[FIELD_END], context);
-    struct span prefix = span_trim(fields[FIELD_PREFIX], "/");
-    if (kind == ENTRY_ADDRESS && prefix.size && !span_has(text, "/") && !span_has(prefix, "/"))
-        return add_range(feed, value, span_has(prefix, ".") ? ' ' : '/', prefix, context);
     return feed_add(feed, text, value->number, kind, context);
 }
 
@@ -358,19 +261,33 @@ static unsigned choose_values(const struct feed *feed, const struct record *reco
     return chosen;
 }
 
+/* It may also be a word or a negative number for never. */
+static bool may_be_time(struct span text)
+{
+    bool has_digit = false;
+    for (size_t i = 0; i < text.size; i++)
+        has_digit |= isdigit((unsigned char)text.at[i]) != 0;
+    return has_digit && *text.at != '-' && !is_false(text);
+}
+
 /* Returns 1 if the feed does not want the record matched, or no longer does. */
 static int is_retired(struct feed *feed, const struct record *record)
 {
     int retired = record->is_withdrawn;
+    if (!retired && record->unclear.size)
+        return feed_refuse(feed, record->values[0].number, record->unclear,
+                           "is neither true nor false, in a column that says whether the entry "
+                           "holds; write 1 or 0");
     for (unsigned field = FIELD_VALID_UNTIL; !retired && field <= FIELD_EXPIRATION; field++) {
         struct span expiry = record->fields[field];
-        if (expiry.size && isdigit((unsigned char)*expiry.at) && !is_false(expiry))
+        if (may_be_time(expiry))
             retired = feed_has_expired(feed, expiry, record->values[0].number);
     }
     return retired;
 }
 
-int record_add(struct feed *feed, const struct record *record)
+/* `wanted` has a bit for each value. */
+static int add_values(struct feed *feed, const struct record *record, unsigned wanted)
 {
     uint32_t number = record->values[0].number;
     int retired = is_retired(feed, record);
@@ -391,7 +308,17 @@ int record_add(struct feed *feed, const struct record *record)
         return fail_usage(feed->error, "%s:%u: the entry has no indicator", feed->text->path,
                           number);
     for (unsigned i = 0; i < record->value_count; i++)
-        if (chosen >> i & 1 && add_value(feed, record, &record->values[i]))
+        if ((chosen & wanted) >> i & 1 && add_value(feed, record, &record->values[i]))
             return -1;
     return 0;
+}
+
+int record_add(struct feed *feed, const struct record *record)
+{
+    return add_values(feed, record, ~0u);
+}
+
+int record_add_again(struct feed *feed, const struct record *record, unsigned value)
+{
+    return add_values(feed, record, 1u << value);
 }

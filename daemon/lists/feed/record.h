@@ -1,30 +1,8 @@
-/* A row of a table, or an object in JSON: what its fields are called, and what they mean. */
+/* A row of a table, or an object in JSON: which of its cells are indicators, and what the others
+ * say. */
 #pragma once
 
-#include "lists/feed/feed.h"
-
-/* The first few are those of a context. */
-enum field {
-    FIELD_VALUE = CONTEXT_FIELDS,
-    FIELD_END,    /* of a range that starts at the value */
-    FIELD_PREFIX, /* a length or a netmask */
-    FIELD_PORT,
-    FIELD_TYPE,
-    FIELD_TO_IDS,
-    FIELD_WITHDRAWN,
-    FIELD_VALID_UNTIL,
-    FIELD_EXPIRATION,
-    FIELDS,
-};
-
-struct column {
-    const char *name;
-    unsigned field;
-    unsigned kind; /* of a value */
-};
-
-/* NULL if the name means nothing. */
-const struct column *column_find(struct span name);
+#include "lists/feed/columns.h"
 
 #define RECORD_VALUES_MOST 16
 
@@ -42,6 +20,7 @@ struct record {
     bool has_too_many;
     bool starts_with_value;
     bool is_withdrawn;
+    struct span unclear; /* a cell that should say whether it is, and is neither true nor false */
     struct record_value values[RECORD_VALUES_MOST];
     const struct column *columns[FIELDS]; /* the best that it has for each other field, or NULL */
     struct span fields[FIELDS];
@@ -59,3 +38,6 @@ bool record_names_indicators(const struct record *record);
 
 /* Adds those of its values that are indicators. It must have a value, if only an empty one. */
 int record_add(struct feed *feed, const struct record *record);
+
+/* Likewise for just one of its values, whose cell has several items. */
+int record_add_again(struct feed *feed, const struct record *record, unsigned value);

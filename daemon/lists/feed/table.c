@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/log.h"
 #include "lists/feed/layouts.h"
 #include "lists/feed/record.h"
 
@@ -12,6 +13,7 @@ struct table_reading {
     const struct column **columns; /* for each place in a row; NULL where the name means nothing */
     unsigned column_count;
     int result;
+    bool has_warned; /* of a comment that may be a row */
     bool is_in_row;  /* a quoted cell goes on in the next line */
     uint32_t number; /* of the row's first line */
     size_t row_bytes;
@@ -154,12 +156,32 @@ static void take_header(struct table_reading *reading, struct span names, char d
         reading->columns[i] = column_find(next_name(&names, delimiter));
 }
 
-/* Zeek's files may have been joined, and each has its own columns. */
-static void take_comment(struct table_reading *reading, struct span line, char delimiter)
+/* Its first cell could be a hashtag, or a spreadsheet's #N/A. */
+static bool may_be_row(const struct table_reading *reading, struct span line, char delimiter)
 {
+    if (line.size < 2 || *line.at != '#' || !isalpha((unsigned char)line.at[1]) ||
+        reading->columns[0])
+        return false;
+    bool has_data = false;
+    unsigned count = 0;
+    for (; line.size; count++)
+        has_data |= is_data(next_name(&line, delimiter));
+    return has_data && count >= reading->column_count;
+}
+
+/* Zeek's files may have been joined, and each has its own columns. */
+static void take_comment(struct table_reading *reading, struct line_cursor cursor, char delimiter)
+{
+    struct span line = cursor.line;
     if (span_is(span_trim(next_name(&line, delimiter), "\""), "#fields") &&
-        table_count_columns(line, delimiter))
+        table_count_columns(line, delimiter)) {
         take_header(reading, line, delimiter);
+    } else if (!reading->has_warned && may_be_row(reading, cursor.line, delimiter)) {
+        reading->has_warned = true;
+        log_warning("%s:%u is taken for a comment, as is each line that starts with #; if it is a "
+                    "row, put its first cell in quotes",
+                    reading->feed->text->path, cursor.number);
+    }
 }
 
 static int read_rows(struct table_reading *reading, struct csv_parser *parser,
@@ -172,7 +194,7 @@ static int read_rows(struct table_reading *reading, struct csv_parser *parser,
         if (!reading->is_in_row) {
             char delimiter = (char)csv_get_delim(parser);
             if (is_comment(cursor.line, delimiter)) {
-                take_comment(reading, cursor.line, delimiter);
+                take_comment(reading, cursor, delimiter);
                 before_row = cursor;
                 continue;
             }
