@@ -40,7 +40,7 @@ _gpucap() {
         _gpucap_offer_value "$word" FILE
     elif [[ $before${COMP_WORDS[at + 1]} == xdp: ]]; then
         _gpucap_offer_value "$word" DEVICE
-    elif [[ $before == -* && -n ${kinds[$before]:-} ]]; then
+    elif [[ -n $before && -n ${kinds[$before]:-} && ($before == -* || $word != -*) ]]; then
         _gpucap_offer_value "$word" "${kinds[$before]}"
     elif [[ $word == -* ]]; then
         _gpucap_offer "$word" "${options[@]}"

@@ -195,7 +195,7 @@ const struct setting setting_table[] = {
      .option = {SECTION_FLOWS, 0, "cutoff-encrypted", NULL,
                 "leave out the encrypted data of TLS, QUIC and SSH"}},
     {"flow_key", SETTING_LIST, TOP(flow_key), .parse = settings_add_flow_key, .needs_restart = true,
-     .option = {SECTION_FLOWS, 0, "flow-key", "PART", "vlan or tunnel also tells flows apart"}},
+     .option = {SECTION_FLOWS, 0, "flow-key", "vlan|tunnel", "this also tells flows apart"}},
     {"flow_timeout", SETTING_DURATION, TOP(flow_timeout_ns), .example = "\"2m\"",
      .option = {SECTION_FLOWS, 0, "flow-timeout", "TIME",
                 "the pause that ends a flow (2m; 90m if followed)"}},

@@ -3,22 +3,23 @@
 #define PIPE_TO(option)                                                                            \
     "it changes how tcpdump prints, so pipe the packets there: gpucap -w - ... | tcpdump -r "      \
     "- " option
+#define NEWER " (only a recent tcpdump has it)"
 
 const struct foreign_option foreign_options[] = {
     {'a', NULL, "for lines with host names, use --print without -n"},
     {'b', NULL, PIPE_TO("-b")},
     {'E', NULL, PIPE_TO("-E SECRETS")},
-    {'f', NULL, PIPE_TO("-f")},
-    {'g', "ip-oneline", PIPE_TO("-g")},
+    {'f', NULL, "to print every address as a number, use --print -n"},
+    {'g', "ip-oneline", PIPE_TO("-g") NEWER},
     {'H', NULL, PIPE_TO("-H")},
     {'m', NULL, PIPE_TO("-m MODULE")},
     {'M', NULL, PIPE_TO("-M SECRET")},
     {'N', NULL, PIPE_TO("-N")},
     {'T', NULL, PIPE_TO("-T TYPE")},
     {'u', NULL, PIPE_TO("-u")},
-    {0, "lengths", PIPE_TO("--lengths")},
-    {0, "print-sampling", PIPE_TO("--print-sampling N")},
-    {0, "skip", "pipe the packets to tcpdump: gpucap -w - ... | tcpdump -r - --skip N"},
+    {0, "lengths", PIPE_TO("--lengths") NEWER},
+    {0, "print-sampling", PIPE_TO("--print-sampling N") NEWER},
+    {0, "skip", "pipe the packets to tcpdump: gpucap -w - ... | tcpdump -r - --skip N" NEWER},
     {'I', "monitor-mode", "set the mode first, with: iw dev DEVICE set type monitor"},
     {'j', "time-stamp-type", "use --timestamps host or --timestamps nic"},
     {'J', "list-time-stamp-types",

@@ -146,6 +146,8 @@ def test_completion_offers_every_option(gpucap, program):
     ("gpucapctl st", "status stats"),
     ("gpucapctl -s x re", "reload reindex"),
     ("gpucapctl extract re", ""),
+    ("gpucapctl buffer ", "read write clear"),
+    ("gpucap --flow-key ", "vlan tunnel"),
     ("gpucapctl extract all --e", "--event"),
 ])
 def test_completion(line, offered):

@@ -174,7 +174,8 @@ static char *list_commands(void)
     struct bytes text;
     FILE *out = must(open_memstream(&text.data, &text.size));
     for (size_t i = 0; i < COUNT_OF(commands); i++)
-        fprintf(out, "%s\n", commands[i].name);
+        fprintf(out, "%s%s\n", commands[i].name,
+                commands[i].takes & NEEDS_BUFFER ? "\tread|write|clear" : "");
     fclose(out);
     return must(text.data);
 }
