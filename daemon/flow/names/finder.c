@@ -308,7 +308,8 @@ static uint32_t shard_items(const struct name_finder *finder, unsigned shard)
 static void order_shards(struct name_finder *finder)
 {
     uint64_t expected_ns[DEAL_SHARDS_MOST];
-    finder->order_count = finder->next_in_order = 0;
+    finder->order_count = 0;
+    finder->next_in_order = 0;
     for (unsigned shard = 0; shard < finder->shard_count; shard++) {
         if (!shard_items(finder, shard))
             continue;

@@ -166,7 +166,7 @@ static int add_later_items(struct record record, unsigned value, struct array_me
 static int walk_record(struct walk *walk, json_t *object, enum place place, unsigned depth)
 {
     struct record record = {0};
-    struct array_member members[RECORD_VALUES_MOST + 1];
+    struct array_member members[RECORD_VALUES_MOST + 1] = {0};
     char numbers[FIELDS][NUMBER_BYTES];
     char *ports = NULL;
     const char *key;
