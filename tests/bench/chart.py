@@ -47,6 +47,17 @@ TARGETS = {
     "everything": ("the same with no exception", ""),
 }
 LATENCIES = {"latency-strings": "a million strings", "latency-forward": "forward everything"}
+RULES = {
+    "one expression": "one expression",
+    "addresses": "1,000,000 addresses",
+    "strings": "1,000,000 strings",
+    "hard strings": "1,000,000 hard strings",
+    "entropy.c": "`filters/entropy.c`, on text",
+}
+BACKENDS = {"cuda, 1514": "CUDA, 1514 bytes", "cuda, imix": "CUDA, IMIX",
+            "opencl, 1514": "OpenCL, 1514 bytes", "cpu, 1514": "CPU back end, 1514 bytes"}
+# They cover every trial of a search, and not just the one that is published.
+UNPUBLISHED = ("counters", "trials")
 WIDTH, LEFT, BAR, ROW = 720, 130, 400, 19
 
 
@@ -71,11 +82,6 @@ def misses(run: Figures) -> list[str]:
     return [f"{run['missed_percent']:.2f}%", f"{run['control']['missed_percent']:.2f}%"]
 
 
-def details(run: Figures) -> list[str]:
-    """A line may have only a rate."""
-    return [str(run["queues"]), f"{run['cores']:.1f}", *misses(run)] if "cores" in run else [""] * 4
-
-
 def table(heads: list[str], rows: list[list[str]]) -> str:
     return "".join(f"| {' | '.join(row)} |\n" for row in [heads, ["---"] * len(heads), *rows])
 
@@ -85,12 +91,16 @@ def tables(figures: Figures) -> dict[str, str]:
               *misses(contenders(result)[0]), str(figures[row]["score"])]
              for row, work in PEERS.items() for result in [figures[row]["result"]]]
     targets = [[f"`{row}`", work, number(run["mpps"]), number(run["gbps"]), target,
-                *details(run), str(figures[row]["score"])]
+                str(run["queues"]), f"{run['cores']:.1f}", *misses(run), str(figures[row]["score"])]
                for row, (work, target) in TARGETS.items() for run in [figures[row]["result"]]]
     latencies = [[f"`{row}`", work, number(run["mpps"]), f"{run['latency_us']['median']:,}",
                   f"{run['latency_us']['p99']:,}", str(figures[row]["score"])]
                  for row, work in LATENCIES.items() for run in [figures[row]["result"]]]
+    backends = [[rule, *(number(figures[work]["result"]["gbps"]) if work in figures else ""
+                         for column in BACKENDS for work in [f"{row}, {column}"])]
+                for row, rule in RULES.items()]
     return {
+        "backends": table(["Rule", *BACKENDS.values()], backends),
         "peers": table(["Work", *NAMES.values(), "Missed", "Control", "Host"], peers),
         "targets": table(["Row", "Work", "Mpps", "Gbit/s", "Target", "Queues", "Cores", "Missed",
                           "Control", "Host"], targets),
@@ -127,8 +137,14 @@ def chart(figures: Figures) -> str:
         "unpaced. Packets from an in-process port, not a NIC.</text>", "</svg>\n"])
 
 
+def published_part(report: Figures) -> Figures:
+    return {key: value for key, value in report.items() if key not in UNPUBLISHED}
+
+
 def read(path: pathlib.Path) -> Figures:
-    return {line["work"]: line for line in map(json.loads, path.read_text("utf-8").splitlines())}
+    lines = (json.loads(text, object_hook=published_part)
+             for text in path.read_text("utf-8").splitlines())
+    return {line["work"]: line for line in lines}
 
 
 def main() -> None:
