@@ -93,6 +93,7 @@ def test_a_port_or_a_netmask_holds_beside_any_column(service):
         ("value,netmask", "192.0.2.0,255.255.255.0"): ADDRESS,
         ("indicator,prefix", "192.0.2.0,24"): ADDRESS,
         ("indicator,prefix,port", "192.0.2.7,32,8443"): {"endpoint"},
+        ("indicator,port", "192.0.2.7,8443/tcp", "198.51.100.200,8000-8100"): {"endpoint"},
         ("ip,port", "192.0.2.7,0"): ADDRESS, ("ip,port", "192.0.2.7,80 8443"): {"endpoint"},
     }.items() for text in both_layouts(*records)})
 
@@ -102,6 +103,11 @@ def test_a_member_may_have_an_array(service):
         ([dict(ip="198.51.100.200"), dict(ip=["192.0.2.1", "192.0.2.7"])], ADDRESS | {"net"}),
         ([dict(ip="192.0.2.7", domain=["a.example", "bad.example"])], ADDRESS | DOMAIN),
         ([dict(ip=["192.0.2.1", "192.0.2.7"], port=[80, "8443"])], {"endpoint"}),
+        ([dict(url=["http://ref.example/1"], indicators=[dict(value="bad.example")])], DOMAIN),
+        ([dict(domain="bad.example", indicator=["c2", "5"])], DOMAIN),
+        ([dict(ip="192.0.2.7", port=[dict(number=443)])], ADDRESS),
+        ([dict(url=["http://a.example/", "http://bad.example/"],
+               domain=["a.example", "bad.example", "old.example"])], {"retired"}),
         ([dict(value="bad.example", ip=["192.0.2.1", "192.0.2.7"]),
           dict(domain=["a.example", "old.example"], revoked=True)], DOMAIN)]})
 
@@ -109,7 +115,8 @@ def test_a_member_may_have_an_array(service):
 def test_a_blocklist_may_start_with_a_title(service):
     assert_matches(service, "indicators", {
         f"My blocklist: the worst\n{line}": DOMAIN
-        for line in ("||bad.example^", "bad.example CNAME .", "address=/bad.example/")})
+        for line in ("||bad.example^", "bad.example CNAME .", "address=/bad.example/")}
+        | {"My list\nbad.example # CNAME of a tracker\n192.0.2.7": DOMAIN | ADDRESS})
 
 
 def test_a_url_has_one_meaning_however_it_is_spelt(service):
@@ -121,7 +128,7 @@ def test_a_url_has_one_meaning_however_it_is_spelt(service):
     assert_matches(service, "indicators", {
         "# url\nhttp://a.example/a;\n": {"a.example/a;"},
         others + "http://a.example/a;": {"a.example/a;"},
-        "http://a.example/a;\nhttp://c.example/a;": {"a.example/a"},
+        "# a/b\n" * 20 + "http://a.example/a;\nhttp://c.example/a;": {"a.example/a"},
         "a.example?u=http://b.example/a": {"a.example/?u=http://b.example/a"},
         "http://[2001:0DB8:0:0:0:0:0:1]/a": {"[2001:db8::1]/a", "[2001:db8:0::1]/a"}}, traffic)
 

@@ -56,14 +56,30 @@ static bool has_only_strings(json_t *array)
     return count && count == json_array_size(array);
 }
 
+/* Whether the object has a member that is one indicator. */
+static bool has_single_value(json_t *object)
+{
+    const char *key;
+    json_t *value;
+    json_object_foreach (object, key, value) {
+        const struct column *column = json_is_string(value) ? column_find(span_of(key)) : NULL;
+        if (column && column->field == FIELD_VALUE)
+            return true;
+    }
+    return false;
+}
+
 /* NULL if the member means nothing to a record. */
 static const struct column *column_of(json_t *object, const char *key, json_t *value)
 {
     static const struct column owner = {"domain", FIELD_VALUE, ENTRY_OTHER};
     const struct column *column = column_find(span_of(key));
-    if (!column ||
-        (column->field == FIELD_VALUE && !json_is_string(value) && !has_only_strings(value)) ||
-        (column->field < CONTEXT_FIELDS && json_is_boolean(value)))
+    if (!column || (column->field < CONTEXT_FIELDS && json_is_boolean(value)) ||
+        json_is_object(json_array_get(value, 0)))
+        return NULL;
+    /* Beside an indicator, an array that names no kind holds its tags. */
+    if (column->field == FIELD_VALUE && !json_is_string(value) &&
+        (!has_only_strings(value) || (column->kind == ENTRY_ANY && has_single_value(object))))
         return NULL;
     /* An autonomous system's domain is its owner's. */
     return column->kind == ENTRY_DOMAIN && json_object_get(object, "asn") &&
@@ -72,15 +88,39 @@ static const struct column *column_of(json_t *object, const char *key, json_t *v
                : column;
 }
 
-static bool has_value(json_t *object)
+static bool is_value(json_t *object, const char *key, json_t *value)
+{
+    const struct column *column = column_of(object, key, value);
+    return column && column->field == FIELD_VALUE;
+}
+
+/* Whether it has an object with indicators among its members or items, or further down. */
+static bool holds_records(json_t *value, unsigned depth, bool is_within)
+{
+    size_t i;
+    const char *key;
+    json_t *inner;
+    if (depth > JSON_DEPTH_MOST)
+        return false;
+    json_array_foreach (value, i, inner)
+        if (holds_records(inner, depth + 1, true))
+            return true;
+    json_object_foreach (value, key, inner)
+        if ((is_within && is_value(value, key, inner)) || holds_records(inner, depth + 1, true))
+            return true;
+    return false;
+}
+
+/* An object that holds records may have arrays of its own, such as links to reports. */
+static bool is_record(json_t *object, unsigned depth)
 {
     const char *key;
     json_t *value;
-    json_object_foreach (object, key, value) {
-        const struct column *column = column_of(object, key, value);
-        if (column && column->field == FIELD_VALUE)
-            return true;
-    }
+    if (has_single_value(object))
+        return true;
+    json_object_foreach (object, key, value)
+        if (is_value(object, key, value))
+            return !holds_records(object, depth, false);
     return false;
 }
 
@@ -141,32 +181,39 @@ static bool is_envelope(json_t *object)
 
 static int walk_value(struct walk *walk, json_t *value, enum place place, unsigned depth);
 
-/* A member that has an array of indicators. */
-struct array_member {
-    json_t *array;
-    struct walk start; /* after its key */
+/* A member that has an indicator, or an array of them. */
+struct value_member {
+    json_t *value;
+    struct walk walk; /* from after its key */
 };
 
-/* The record has been added with the array's first item. */
-static int add_later_items(struct record record, unsigned value, struct array_member member)
+/* The record has been added with each array's first item. Items in the same place go together. */
+static int add_later_items(struct feed *feed, struct record *record, struct value_member members[])
 {
-    size_t i;
-    json_t *item;
-    json_array_foreach (member.array, i, item) {
-        pass_string(&member.start);
-        record.values[value].text = span_trim(span_of(json_string_value(item)), " \t");
-        record.values[value].number = member.start.number;
-        if (i && record.values[value].text.size &&
-            record_add_again(member.start.feed, &record, value))
+    for (size_t place = 0;; place++) {
+        unsigned fresh = 0;
+        bool has_more = false;
+        for (unsigned i = 0; i < record->value_count; i++) {
+            json_t *item = json_array_get(members[i].value, place);
+            if (!item)
+                continue;
+            has_more = true;
+            pass_string(&members[i].walk);
+            record->values[i].text = span_trim(span_of(json_string_value(item)), " \t");
+            record->values[i].number = members[i].walk.number;
+            fresh |= record->values[i].text.size ? 1u << i : 0;
+        }
+        if (!has_more)
+            return 0;
+        if (place && fresh && record_add_some(feed, record, fresh))
             return -1;
     }
-    return 0;
 }
 
 static int walk_record(struct walk *walk, json_t *object, enum place place, unsigned depth)
 {
     struct record record = {0};
-    struct array_member members[RECORD_VALUES_MOST + 1] = {0};
+    struct value_member members[RECORD_VALUES_MOST + 1] = {0};
     char numbers[FIELDS][NUMBER_BYTES];
     char *ports = NULL;
     const char *key;
@@ -179,7 +226,7 @@ static int walk_record(struct walk *walk, json_t *object, enum place place, unsi
             column = NULL;
         struct span text = column ? span_from(value, numbers[column->field]) : span_of("");
         if (column && column->field == FIELD_VALUE) {
-            members[record.value_count] = (struct array_member){value, *walk};
+            members[record.value_count] = (struct value_member){value, *walk};
             text =
                 json_is_array(value) ? span_of(json_string_value(json_array_get(value, 0))) : text;
         } else if (column && column->field == FIELD_PORT && json_is_array(value)) {
@@ -193,10 +240,9 @@ static int walk_record(struct walk *walk, json_t *object, enum place place, unsi
     if (place == PLACE_ATTRIBUTE)
         add_event_context(walk, object, record.fields);
     walk->is_known = true;
-    result = result ? result : record_add(walk->feed, &record);
-    for (unsigned i = 0; i < record.value_count && !result; i++)
-        if (json_is_array(members[i].array))
-            result = add_later_items(record, i, members[i]);
+    if (!result &&
+        (record_add(walk->feed, &record) || add_later_items(walk->feed, &record, members)))
+        result = -1;
     free(ports);
     return result;
 }
@@ -216,7 +262,7 @@ static int walk_object(struct walk *walk, json_t *object, enum place place, unsi
     bool may_be_record =
         place == PLACE_ATTRIBUTE ||
         (place == PLACE_TOP && !is_stix && !(walk->is_alone && !depth && is_envelope(object)));
-    if (may_be_record && has_value(object))
+    if (may_be_record && is_record(object, depth))
         return walk_record(walk, object, place, depth);
     if (place == PLACE_ATTRIBUTE ||
         (is_indicator && !json_is_string(json_object_get(object, "pattern"))))
@@ -237,6 +283,9 @@ static int walk_object(struct walk *walk, json_t *object, enum place place, unsi
         pass_string(walk);
         if (is_indicator && strcmp(key, "pattern") == 0 &&
             stix_add_indicator(walk->feed, &walk->notes, object, walk->number))
+            return -1;
+        if (may_be_record && is_value(object, key, value) &&
+            feed_add_other(walk->feed, span_of(key), walk->number))
             return -1;
         enum place inner = is_indicator ? PLACE_NONE : place_within(place, key);
         inner = inner == PLACE_TOP && is_stix ? PLACE_NONE : inner;

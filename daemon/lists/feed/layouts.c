@@ -98,6 +98,7 @@ static bool is_rpz(struct span line)
 {
     if (span_starts(line, "$TTL") || span_starts(line, "$ORIGIN"))
         return true;
+    line = span_cut(&line, "#;");
     span_cut(&line, " \t");
     bool is = false;
     for (int words = 0; words < 3 && (line = span_trim(line, " \t")).size; words++) {

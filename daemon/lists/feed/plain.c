@@ -214,13 +214,15 @@ static bool is_mostly_cells(const struct list_text *text, const struct plain_rea
     return lead > 0;
 }
 
-/* A spreadsheet or a script leaves a delimiter at the end of most lines, or of none. */
+/* A spreadsheet or a script leaves a delimiter after most URLs, or after none. */
 static bool few_end_in_delimiter(const struct list_text *text)
 {
     size_t count = 0;
     size_t ending_count = 0;
     for (struct line_cursor cursor = {0}; list_text_next(text, &cursor);) {
-        count += cursor.line.size != 0;
+        if (!span_has(cursor.line, "/") || is_one_of(*cursor.line.at, "#;"))
+            continue;
+        count++;
         ending_count += span_ends(cursor.line, ",") || span_ends(cursor.line, ";");
     }
     return ending_count <= count / RARE_DOUBT;

@@ -152,11 +152,17 @@ static int add_with_ports(struct feed *feed, struct span address, struct span po
                           uint32_t number, const struct context *context)
 {
     ports = span_trim(ports, PORT_GAPS);
-    if (is_blank(ports) || span_is(ports, "0") || span_is(ports, "any") || span_is(ports, "*"))
+    if (is_blank(ports) || span_is(ports, "0") || span_is(ports, "-1") || span_is(ports, "any") ||
+        span_is(ports, "*"))
         return feed_add(feed, address, number, ENTRY_ADDRESS, context);
-    for (; ports.size; ports = span_trim(ports, PORT_GAPS))
-        if (feed_add_endpoint(feed, address, span_cut(&ports, PORT_GAPS), number, context))
+    for (; ports.size; ports = span_trim(ports, PORT_GAPS)) {
+        struct span port = span_cut(&ports, PORT_GAPS);
+        port.size -= span_ends(port, "/tcp") || span_ends(port, "/udp") ? strlen("/tcp") : 0;
+        bool is_range = span_is(span_trim(port, "0123456789"), "-");
+        if (is_range ? feed_add(feed, address, number, ENTRY_COMPLEX, NULL)
+                     : feed_add_endpoint(feed, address, port, number, context))
             return -1;
+    }
     return 0;
 }
 
@@ -286,8 +292,7 @@ static int is_retired(struct feed *feed, const struct record *record)
     return retired;
 }
 
-/* `wanted` has a bit for each value. */
-static int add_values(struct feed *feed, const struct record *record, unsigned wanted)
+int record_add_some(struct feed *feed, const struct record *record, unsigned wanted)
 {
     uint32_t number = record->values[0].number;
     int retired = is_retired(feed, record);
@@ -315,10 +320,5 @@ static int add_values(struct feed *feed, const struct record *record, unsigned w
 
 int record_add(struct feed *feed, const struct record *record)
 {
-    return add_values(feed, record, ~0u);
-}
-
-int record_add_again(struct feed *feed, const struct record *record, unsigned value)
-{
-    return add_values(feed, record, 1u << value);
+    return record_add_some(feed, record, ~0u);
 }

@@ -39,5 +39,5 @@ bool record_names_indicators(const struct record *record);
 /* Adds those of its values that are indicators. It must have a value, if only an empty one. */
 int record_add(struct feed *feed, const struct record *record);
 
-/* Likewise for just one of its values, whose cell has several items. */
-int record_add_again(struct feed *feed, const struct record *record, unsigned value);
+/* Likewise, but only of the values whose bits are in `wanted`. */
+int record_add_some(struct feed *feed, const struct record *record, unsigned wanted);
