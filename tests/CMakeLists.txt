@@ -65,7 +65,12 @@ endif()
 
 # The GPU tests are apart so that ctest itself reports them as skipped where there is no GPU.
 find_program(PYTEST NAMES pytest-3 pytest)
-set(pytest ${PYTEST} -q -rfEs -n 3 -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/e2e)
+# Many tests mostly wait, but under a sanitizer they are busier.
+set(workers 4)
+if(GPUCAP_SANITIZE)
+  set(workers 3)
+endif()
+set(pytest ${PYTEST} -q -rfEs -n ${workers} -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/e2e)
 set(selection -m "not gpu and not guest")
 if(GPUCAP_SANITIZE STREQUAL thread)
   # The rest would take too long. PoCL is not built with the sanitizer, which then misjudges it.
