@@ -11,12 +11,7 @@ static bool is_url(struct span line)
            span_starts(line, "hxxp://") || span_starts(line, "hxxps://");
 }
 
-/* Such a line shows that the file was not written as text to look for. */
-static bool is_never_sent(struct span line)
-{
-    return span_starts(line, "hxxp") || span_has(line, "[.]") || entry_guess(line) == ENTRY_JA4;
-}
-
+/* A defanged entry or a JA4 shows that the file was not written as text to look for. */
 static bool is_mixed_feed(const struct list_text *text)
 {
     uint8_t key[ENTRY_KEY_MAX_BYTES];
@@ -31,7 +26,7 @@ static bool is_mixed_feed(const struct list_text *text)
             (kind == ENTRY_DOMAIN && !span_has(line, ".")))
             return false;
         kinds |= 1u << kind;
-        is_feed |= is_never_sent(line);
+        is_feed |= kind == ENTRY_JA4 || span_starts(line, "hxxp") || span_has(line, "[.]");
     }
     return is_feed && __builtin_popcount(kinds) > 1;
 }

@@ -343,7 +343,8 @@ int read_plain(struct feed *feed, const struct layout *layout)
         if (reading.delimiter_counts[i] && !reading.has_columns[i])
             reading.has_columns[i] = is_mostly_cells(feed->text, &reading, DELIMITERS[i]);
     bool is_table = memchr(reading.has_columns, true, sizeof reading.has_columns);
-    reading.has_no_empty_cells = feed->list == LIST_INDICATORS && few_end_in_delimiter(feed->text);
+    reading.has_no_empty_cells = feed->list == LIST_INDICATORS && strpbrk(feed->text->data, ",;") &&
+                                 few_end_in_delimiter(feed->text);
     for (struct line_cursor cursor = {0}; list_text_next(feed->text, &cursor);) {
         if (feed->count == before && !is_table && span_starts(cursor.line, "#"))
             reading.has_only_urls |= span_is(span_trim(cursor.line, "# \t"), "url");
