@@ -9,7 +9,8 @@
 enum capture_format {
     FORMAT_PCAP,
     FORMAT_PCAPNG,
-    FORMAT_TEXT, /* one line a packet */
+    FORMAT_PCAPNG_LIST, /* for `tcpdump -V -`: a new file wherever the link type changes */
+    FORMAT_TEXT,        /* one line a packet */
 };
 
 struct capture_settings {

@@ -25,7 +25,7 @@ int printer_find(struct printer *printer, const struct paths *options, struct er
         return fail(error, "tcpdump is not on the PATH, and --print, -X and the other printing "
                            "options need it; install it, as with apt install tcpdump");
     paths_append(&printer->command, "tcpdump");
-    paths_append(&printer->command, "-r");
+    paths_append(&printer->command, printer->reads_list ? "-V" : "-r");
     paths_append(&printer->command, "-");
     /* Or it would hold lines back, and not notice that its last ones cannot be written. */
     paths_append(&printer->command, "-l");
@@ -58,59 +58,63 @@ static void *watch(void *argument)
         bool is_behind = signals_stop_requested() && (unread || printer->is_awaited);
         deadline_ns = is_behind ? MIN(deadline_ns, clock_now() + patience_ns) : UINT64_MAX;
         if (clock_now() > deadline_ns)
-            printer->was_killed = kill(printer->pid, SIGKILL) == 0;
+            printer->was_killed = kill(-printer->pid, SIGKILL) == 0;
         clock_sleep(LOOK_NS);
     }
     close(printer->packets_fd);
     return NULL;
 }
 
-int printer_start(struct printer *printer, struct error *error)
+/* Leaves out what tcpdump says only because of how it gets the packets. */
+static void *relay_complaints(void *argument)
 {
-    int ends[2];
-    if (!printer->command.count)
-        return 0;
-    close(place_swap_stdout(printer->output_fd));
-    /* It is read only at the end, so tcpdump must not wait for room. */
-    int result = pipe2(ends, O_CLOEXEC | O_NONBLOCK) ? fail_errno(error, "cannot make a pipe") : 0;
-    if (result == 0) {
-        int refusal = subprocess_start(
-            printer->command.items, (int[]){printer->packets_fd, printer->output_fd, ends[1], -1},
-            &printer->pid);
-        close(ends[1]);
-        printer->complaint_fd = ends[0];
-        if (refusal) {
-            close(ends[0]);
-            result = fail(error, "cannot run tcpdump: %s", strerror(refusal));
-        }
-    }
-    if (result == 0 &&
-        (result = thread_start(&printer->watcher, "printer", watch, printer, error))) {
-        kill(printer->pid, SIGKILL);
-        printer->pid = 0;
-    }
-    if (result)
-        close(printer->packets_fd);
-    return result;
-}
-
-/* Leaves out what tcpdump says only because it reads a file. Returns whether there was any other.
- */
-static bool relay_complaints(const struct printer *printer)
-{
+    struct printer *printer = argument;
     FILE *complaints = must(fdopen(printer->complaint_fd, "r"));
     char *line = NULL;
-    bool has_failure = false;
+    bool skips_names = printer->is_live;
     for (size_t size = 0; getline(&line, &size, complaints) > 0;) {
         bool is_of_names = strstr(line, "interface names might be incorrect");
-        if (strstr(line, "reading from file -") || (is_of_names && printer->is_live))
+        bool is_of_files = strstr(line, "reading from file -") || strstr(line, "a length of 0 <");
+        if (is_of_files || (is_of_names && skips_names))
             continue;
         log_quote(line);
-        has_failure |= !is_of_names;
+        skips_names |= is_of_names;
+        printer->has_complained |= !is_of_names;
     }
     free(line);
     fclose(complaints);
-    return has_failure;
+    return NULL;
+}
+
+static int start_with_relay(struct printer *printer, struct error *error)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC))
+        return fail_errno(error, "cannot make a pipe");
+    printer->complaint_fd = ends[0];
+    int result = thread_start(&printer->relay, "complaints", relay_complaints, printer, error);
+    int fds[] = {printer->packets_fd, printer->output_fd, ends[1], -1};
+    int refusal = result ? 0 : subprocess_start(printer->command.items, fds, &printer->pid);
+    if (result)
+        close(ends[0]);
+    close(ends[1]);
+    return refusal ? fail(error, "cannot run tcpdump: %s", strerror(refusal)) : result;
+}
+
+int printer_start(struct printer *printer, struct error *error)
+{
+    if (!printer->command.count)
+        return 0;
+    close(place_swap_stdout(printer->output_fd));
+    if (start_with_relay(printer, error) == 0 &&
+        thread_start(&printer->watcher, "printer", watch, printer, error) == 0)
+        return 0;
+    if (printer->pid)
+        kill(-printer->pid, SIGKILL);
+    printer->pid = 0;
+    thread_join(&printer->relay);
+    close(printer->packets_fd);
+    return -1;
 }
 
 bool printer_finish(struct printer *printer)
@@ -119,12 +123,12 @@ bool printer_finish(struct printer *printer)
         return true;
     printer->is_awaited = true;
     thread_join(&printer->watcher);
-    bool has_complained = relay_complaints(printer);
+    thread_join(&printer->relay);
     if (printer->was_killed)
         log_error("stopped tcpdump before it had printed every packet");
     else if (WIFSIGNALED(printer->status))
         log_error("tcpdump did not print every packet: %s", strsignal(WTERMSIG(printer->status)));
-    else if (printer->status && !has_complained)
+    else if (printer->status && !printer->has_complained)
         log_error("tcpdump did not print every packet: exit status %d",
                   WEXITSTATUS(printer->status));
     return printer->status == 0;

@@ -10,11 +10,14 @@
 struct printer {
     struct paths command; /* empty if no tcpdump is wanted, and then each call does nothing */
     bool is_live;
+    bool reads_list; /* the capture is FORMAT_PCAPNG_LIST */
     pid_t pid;
     atomic_bool is_awaited;
     struct thread watcher; /* it sets the next two */
     int status;
     bool was_killed;
+    struct thread relay; /* it sets the next */
+    bool has_complained;
     int output_fd;    /* the real standard output */
     int packets_fd;   /* tcpdump's end of the capture, which shows whether it is behind */
     int complaint_fd; /* this end of its standard error */

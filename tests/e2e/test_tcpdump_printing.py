@@ -60,6 +60,47 @@ def test_time_that_pcap_cannot_hold(gpucap, tmp_path):
     assert assert_prints_the_same(gpucap, source, "-tttt").stdout.startswith(b"2106-02")
 
 
+def on_link(link_type, number):
+    """A segment of one connection, so that its printed sequence number depends on the first."""
+    packet = packets.ipv4(6, packets.tcp(1025, 80, payload=b"text", sequence=1000 + 4 * number))
+    header = {pcap.RAW: b"", pcap.ETHERNET: packets.ethernet(0x800, b""),
+              pcap.LINUX_SLL2: b"\x08" + bytes(19)}[link_type]
+    return pcap.Record(pcap.START_NS + number * number * 1000, len(header + packet),
+                       header + packet)
+
+
+@pytest.mark.parametrize("options", ["-ne", "-n#XX", "-nttt", "-nttttt -v"])
+def test_files_of_a_list_may_differ_in_link_type(gpucap, tmp_path, options):
+    links = [pcap.ETHERNET, pcap.LINUX_SLL2, pcap.RAW, pcap.RAW, pcap.LINUX_SLL2, pcap.ETHERNET]
+    paths = [pcap.write(tmp_path / f"{at}.pcap", [on_link(link, 2 * at + i) for i in range(2)],
+                        link_type=link) for at, link in enumerate(links)]
+    (tmp_path / "list").write_bytes(tcpdump.list_of(paths))
+    run = gpucap.run("-V", "list", *options.split())
+    assert run.stdout == tcpdump.run_on_list(paths, *options.split())
+    assert run.stdout.count(b"Flags [.]") == run.output["sent"] == 12
+    assert "tcpdump" not in run.stderr and run.stderr.count("interface names") <= 1
+
+
+@pytest.fixture
+def two_links(tmp_path):
+    """Two files whose packets take turns, more often than a pipe holds tcpdump's remarks."""
+    return [pcap.write(tmp_path / f"{link}.pcap",
+                       [on_link(link, number) for number in range(first, 2000, 2)], link_type=link)
+            for first, link in enumerate([pcap.ETHERNET, pcap.RAW])]
+
+
+def test_link_types_may_take_turns(gpucap, two_links, capture):
+    run = gpucap.run("-r", two_links[0], "-r", two_links[1], "-n#ttt")
+    alike = capture([on_link(pcap.ETHERNET, number) for number in range(2000)])
+    assert run.stdout == tcpdump.run(alike, "-n#ttt").stdout and "tcpdump" not in run.stderr
+
+
+def test_nanoseconds_are_not_misprinted_after_a_change_of_link_type(gpucap, two_links):
+    run = gpucap.run("-r", two_links[0], "-r", two_links[1], "--nano", "-ntt", status=1)
+    assert run.stdout == tcpdump.run(two_links[0], "--nano", "-ntt", "-c1").stdout
+    assert "different from the type of the first" in run.stderr
+
+
 def test_own_line_stays_without_a_printing_option(gpucap, capture):
     source = capture(FRAMES)
     stand_in(gpucap, "exit 9")
@@ -112,7 +153,7 @@ def test_tcpdump_gets_only_its_options(gpucap, tmp_path):
     source = pcap.write(tmp_path / "$(touch made); -z x.pcap", FRAMES)
     stand_in(gpucap, 'cat >/dev/null; printf "%s," "$@"')
     run = gpucap.run("-r", source, "-nnvX", "-tt", "--number", "udp")
-    assert run.stdout == b"-r,-,-l,-n,-n,-v,-X,-t,-t,--number," and not (tmp_path / "made").exists()
+    assert run.stdout == b"-V,-,-l,-n,-n,-v,-X,-t,-t,--number," and not (tmp_path / "made").exists()
 
 
 @pytest.mark.parametrize("script, said", [
@@ -171,11 +212,9 @@ def files(tmp_path):
 
 
 def test_files_of_a_list_are_read_one_after_another(gpucap, files, out):
-    names = "".join(f"{path}\n" for path in files + files[:1]).encode()
-    expected = subprocess.run([tcpdump.PROGRAM, "-Z", "root", "-V", "-", "-w", "-"], input=names,
-                              capture_output=True, check=True).stdout
+    expected = tcpdump.run_on_list(files + files[:1], "-w", "-")
     run = gpucap.start("-V", "-", "-w", out, stdin=subprocess.PIPE)
-    run.process.communicate(names)
+    run.process.communicate(tcpdump.list_of(files + files[:1]))
     pcap.assert_same(run.finish().capture.records, pcap.decode(expected).records)
     assert run.stats["kept"] == 1300
 

@@ -82,8 +82,7 @@ static size_t describe(struct encoding *encoding, unsigned number, uint8_t *to)
                        put_option(at, INTERFACE_RESOLUTION, &(uint8_t){NANOSECOND_DIGITS}, 1));
 }
 
-/* libpcap refuses a file with unlike interfaces, so none is described without need. */
-static size_t header(struct encoding *encoding, uint8_t *to)
+static size_t begin_section(struct encoding *encoding, uint8_t *to)
 {
     memset(encoding->numbers, 0, sizeof encoding->numbers);
     encoding->verbatim = encoding->described = 0;
@@ -91,8 +90,14 @@ static size_t header(struct encoding *encoding, uint8_t *to)
         DESCRIPTION_BYTES + DROP_COUNT_BYTES + STATISTICS_BYTES + REMARK_BYTES;
     uint8_t *at = put_two_16(put_32(open_block(to, BLOCK_SECTION), PCAPNG_BYTE_ORDER), 1, 0);
     uint8_t *options = put_time(at, UINT64_MAX); /* the section's length is not known */
-    size_t size =
-        close_block(to, options, put_text(options, SECTION_APPLICATION, "gpucap " GPUCAP_VERSION));
+    return close_block(to, options,
+                       put_text(options, SECTION_APPLICATION, "gpucap " GPUCAP_VERSION));
+}
+
+/* libpcap refuses a file with unlike interfaces, so none is described without need. */
+static size_t header(struct encoding *encoding, uint8_t *to)
+{
+    size_t size = begin_section(encoding, to);
     for (uint64_t ports = encoding->supply.ports; ports;)
         size += describe(encoding, take_lowest_bit(&ports), to + size);
     return size;
@@ -211,3 +216,27 @@ static size_t record_size(const uint8_t *at)
 
 const struct format format_pcapng = {&coding_pcapng, record_size, header,
                                      describe,       rewrite,     trailer};
+
+/* `tcpdump -V -` reads each file's name from standard input, and "-" is what follows there. */
+static size_t begin_listed_file(struct encoding *encoding, uint8_t *to)
+{
+    static const char name[] = {'-', '\n'};
+    return sizeof name + begin_section(encoding, mempcpy(to, name, sizeof name));
+}
+
+/* A file ends with a block of no length. libpcap reads no further, and tcpdump goes on to the next
+ * name, with its packet numbers, times and TCP connections intact. */
+static size_t describe_in_list(struct encoding *encoding, unsigned number, uint8_t *to)
+{
+    uint32_t link_type = encoding->supply.interfaces->items[number].link.type;
+    uint8_t *at = to;
+    if (encoding->described && link_type != encoding->link_type) {
+        at = put_32(put_32(at, 0), 0);
+        at += begin_listed_file(encoding, at);
+    }
+    encoding->link_type = link_type;
+    return (size_t)(at - to) + describe(encoding, number, at);
+}
+
+const struct format format_pcapng_list = {&coding_pcapng,   record_size, begin_listed_file,
+                                          describe_in_list, rewrite,     trailer};

@@ -19,6 +19,16 @@ def run(source, *arguments):
                               capture_output=True, timeout=60)
 
 
+def list_of(paths):
+    return "".join(f"{path}\n" for path in paths).encode()
+
+
+def run_on_list(paths, *arguments):
+    """Returns the standard output of -V."""
+    return subprocess.run([PROGRAM, "-Z", "root", "-V", "-", *arguments], input=list_of(paths),
+                          capture_output=True, check=True, timeout=60).stdout
+
+
 def try_select(source, expression="", nano=False):
     """The capture that tcpdump writes, or None if it refuses the file or the expression."""
     result = run(source, "--nano" if nano else "--micro", "-w", "-", "--", expression)
