@@ -8,7 +8,9 @@
 
 /* A tunnel's end sends a packet's fragments together, and soon uses their identification again. */
 #define REASSEMBLY_NS SECOND
-#define REASSEMBLY_DATAGRAMS 1024
+/* One receive queue can be a whole ring behind the others, which go on beginning datagrams. This is
+ * still too few for a counter of identifications to come round to a left-over fragment's. */
+#define REASSEMBLY_DATAGRAMS 16384
 #define REASSEMBLY_BYTES (16 * MIB)
 
 struct reassembler;

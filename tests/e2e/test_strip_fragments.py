@@ -208,10 +208,17 @@ def test_fragments_that_are_no_tunnels_are_left_to_the_ids(gpucap, capture, host
     assert stripped(gpucap, capture(list(map(in_vxlan, frames)))) == frames
 
 
+def test_fragments_that_come_two_receive_rings_late_are_joined(gpucap, capture):
+    inner = packets.series(8192, size=300)
+    firsts, lasts = zip(*(fragmented(in_vxlan(frame, number), 256)
+                          for number, frame in enumerate(inner)))
+    pcap.assert_same(stripped(gpucap, capture(firsts + lasts)), inner)
+
+
 def test_a_flood_of_lone_fragments_loses_nothing(gpucap, capture):
-    lone = [fragmented(in_vxlan(FRAME, number), 256)[1] for number in range(10, 5000)]
+    lone = [fragmented(in_vxlan(FRAME, number), 256)[1] for number in range(10, 20_000)]
     got = stripped(gpucap, capture([*lone, *PARTS]))
-    assert got.index(FRAME) > len(lone) - 1024
+    assert got.index(FRAME) > len(lone) - 16384
     got.remove(FRAME)
     pcap.assert_same(got, lone)
 
