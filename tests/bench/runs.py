@@ -1,4 +1,4 @@
-"""Runs gpucap-bench for `targets` and `contest`, and keeps each report as a line that `chart.py`
+"""Runs gpucap-bench for the scripts beside it, and keeps each report as a line that `chart.py`
 can publish. In a run's options, a few words stand for files:
 
     real/NAME      a file in the folder that REAL names
@@ -16,7 +16,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
-from typing import Any, Optional, TextIO
+from typing import Any, Optional, Sequence, TextIO
 
 Report = dict[str, Any]
 
@@ -37,10 +37,14 @@ def find_program(folder: str) -> Path:
     raise argparse.ArgumentTypeError(f"{folder} has no bin/gpucap-bench")
 
 
-def add_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--duration", default="5s", metavar="TIME", help="of a trial (5s)")
+def add_build_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--build", type=find_program, metavar="FOLDER",
                         help="the bundle or checkout to measure (this one)")
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--duration", default="5s", metavar="TIME", help="of a trial (5s)")
+    add_build_option(parser)
     parser.add_argument("--json", type=argparse.FileType("a"), metavar="FILE",
                         help="append each run's whole report and the host's score, as a line")
 
@@ -83,10 +87,10 @@ class Runner:
         return str(made)
 
     def measure(self, program: Path, options: list[str], cores: int = USUAL_CORES,
-                in_memory: bool = False) -> Optional[Report]:
+                in_memory: bool = False, prefix: Sequence[str] = ()) -> Optional[Report]:
         """Returns the report, or None once the cause is on standard error."""
         allowed = sorted(os.sched_getaffinity(0))[:cores]
-        command = [str(program), "--json", *options]
+        command = [*prefix, str(program), "--json", *options]
         run = subprocess.run(command, stdout=subprocess.PIPE, check=False,
                              env=os.environ | ({"TMPDIR": "/dev/shm"} if in_memory else {}),
                              preexec_fn=lambda: os.sched_setaffinity(0, allowed))

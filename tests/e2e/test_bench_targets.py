@@ -3,8 +3,10 @@ publish it rightly."""
 
 import json
 import os
+import re
 import shlex
 import shutil
+import subprocess
 import sys
 
 import pytest
@@ -17,6 +19,7 @@ REPORT = {"mpps": 100, "gbps": 100, "offered_mpps": 100, "method": "no-drop", "c
           "cpu": "a CPU", "host_cores": 16, "backend": "cuda", "device": "a GPU"}
 VERDICTS = ["not met", "met", "unknown", "failed", "skipped", ""]
 CONTEST = ROOT / "tests" / "bench" / "contest"
+PROFILES = ROOT / "tests" / "bench" / "profiles"
 
 
 @pytest.fixture
@@ -57,6 +60,19 @@ def test_a_row_runs_and_its_report_is_kept(targets, tmp_path):
     assert verdicts(run) == {"record-64": "not met"} and b"not a NIC" in run.stdout
     line = json.loads((tmp_path / "log").read_text())
     assert line["work"] == "record-64" and line["result"]["kept"] == line["result"]["received"] > 0
+
+
+def test_a_row_is_profiled_at_the_rate_that_it_reached(targets, tmp_path):
+    probe = ["perf", "record", "-e", "cpu-clock", "-o", tmp_path / "probe", "true"]
+    if not shutil.which("perf") or subprocess.run(probe, capture_output=True).returncode:
+        pytest.skip("perf is not installed, or may not sample here")
+    (tmp_path / "log").write_text(json.dumps({
+        "work": "slow", "options": "--backend cpu --buffer 16M --frames 1000 -w /dev/null ip",
+        "result": {"offered_mpps": 0.2, "queues": 1, "host_cores": 2}}))
+    assert 'no row "fast"' in targets("log", "fast", script=PROFILES, status=2).stderr
+    text = targets("log", "slow", "--build", BIN.parent, script=PROFILES).stdout.decode()
+    assert text.startswith("slow: ") and 0 < float(text.split()[1]) <= 0.2
+    assert 0 < float(re.search(r"^ +([\d.]+) receive\n {8}", text, re.MULTILINE)[1]) < 1.1
 
 
 def test_gpucap_bench_takes_every_rows_options(targets, gpucap):
