@@ -9,8 +9,10 @@
 enum capture_format {
     FORMAT_PCAP,
     FORMAT_PCAPNG,
-    FORMAT_PCAPNG_LIST, /* for `tcpdump -V -`: a new file wherever the link type changes */
-    FORMAT_TEXT,        /* one line a packet */
+    /* For `tcpdump -V -` to print: pcapng, in a new file wherever the link type changes. With
+     * `nanoseconds` it is one file, since tcpdump misprints the times in a list's later ones. */
+    FORMAT_TCPDUMP,
+    FORMAT_TEXT, /* one line a packet */
 };
 
 struct capture_settings {
@@ -29,7 +31,6 @@ struct capture_settings {
     bool unbuffered;
     bool comments;
     bool strip;
-    bool for_tcpdump; /* which prints it */
     /* A service's: files are named as pattern.h says, indexed, and never overwritten. Otherwise
      * they are named and overwritten as by tcpdump. */
     bool preserving;
@@ -72,13 +73,13 @@ static inline uint32_t capture_snaplen(const struct capture_settings *capture, u
 /* Whether what comes of it is lines of text. */
 static inline bool capture_prints(const struct capture_settings *capture)
 {
-    return capture->format == FORMAT_TEXT || capture->for_tcpdump;
+    return capture->format == FORMAT_TEXT || capture->format == FORMAT_TCPDUMP;
 }
 
 /* What messages call the path "-". */
 static inline const char *capture_stdout_name(const struct capture_settings *capture)
 {
-    return capture->for_tcpdump ? "the pipe to tcpdump" : "standard output";
+    return capture->format == FORMAT_TCPDUMP ? "the pipe to tcpdump" : "standard output";
 }
 
 static inline unsigned capture_stripes(const struct capture_settings *capture)

@@ -236,16 +236,15 @@ static int add_printer(struct typed *typed, struct error *error)
         settings_add_capture(settings, typed->output.path ? "print" : "output", "-", error);
     if (!capture)
         return -1;
-    capture->for_tcpdump = true;
-    /* With --nano, tcpdump misprints the times in all but the first file of a list. */
-    capture->format = given->nanoseconds ? FORMAT_PCAPNG : FORMAT_PCAPNG_LIST;
+    capture->format = FORMAT_TCPDUMP;
+    capture->nanoseconds = given->nanoseconds;
     capture->snaplen = settings->input ? 0 : given->snaplen;
     capture->strip = given->strip;
     capture->unbuffered = given->unbuffered || typed->input.port.immediate;
     if (given->nanoseconds)
         paths_append(&typed->print.words, "--time-stamp-precision=nano");
     typed->command->printer.is_live = !settings->input;
-    typed->command->printer.reads_list = capture->format == FORMAT_PCAPNG_LIST;
+    typed->command->printer.reads_list = !capture->nanoseconds;
     return printer_find(&typed->command->printer, &typed->print.words, error);
 }
 

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -69,10 +70,9 @@ static void *watch(void *argument)
 static void *relay_complaints(void *argument)
 {
     struct printer *printer = argument;
-    FILE *complaints = must(fdopen(printer->complaint_fd, "r"));
     char *line = NULL;
     bool skips_names = printer->is_live;
-    for (size_t size = 0; getline(&line, &size, complaints) > 0;) {
+    for (size_t size = 0; getline(&line, &size, printer->complaints) > 0;) {
         bool is_of_names = strstr(line, "interface names might be incorrect");
         bool is_of_files = strstr(line, "reading from file -") || strstr(line, "a length of 0 <");
         if (is_of_files || (is_of_names && skips_names))
@@ -82,21 +82,28 @@ static void *relay_complaints(void *argument)
         printer->has_complained |= !is_of_names;
     }
     free(line);
-    fclose(complaints);
     return NULL;
+}
+
+/* It passes on what has been said, but does not wait for a process that tcpdump left behind. */
+static void end_relay(struct printer *printer)
+{
+    if (!printer->complaints)
+        return;
+    shutdown(printer->complaint_fd, SHUT_RD);
+    thread_join(&printer->relay);
+    fclose(printer->complaints);
 }
 
 static int start_with_relay(struct printer *printer, struct error *error)
 {
     int ends[2];
-    if (pipe2(ends, O_CLOEXEC))
-        return fail_errno(error, "cannot make a pipe");
-    printer->complaint_fd = ends[0];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
+        return fail_errno(error, "cannot make a socket");
+    printer->complaints = must(fdopen(printer->complaint_fd = ends[0], "r"));
     int result = thread_start(&printer->relay, "complaints", relay_complaints, printer, error);
     int fds[] = {printer->packets_fd, printer->output_fd, ends[1], -1};
     int refusal = result ? 0 : subprocess_start(printer->command.items, fds, &printer->pid);
-    if (result)
-        close(ends[0]);
     close(ends[1]);
     return refusal ? fail(error, "cannot run tcpdump: %s", strerror(refusal)) : result;
 }
@@ -112,7 +119,7 @@ int printer_start(struct printer *printer, struct error *error)
     if (printer->pid)
         kill(-printer->pid, SIGKILL);
     printer->pid = 0;
-    thread_join(&printer->relay);
+    end_relay(printer);
     close(printer->packets_fd);
     return -1;
 }
@@ -123,7 +130,7 @@ bool printer_finish(struct printer *printer)
         return true;
     printer->is_awaited = true;
     thread_join(&printer->watcher);
-    thread_join(&printer->relay);
+    end_relay(printer);
     if (printer->was_killed)
         log_error("stopped tcpdump before it had printed every packet");
     else if (WIFSIGNALED(printer->status))

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdatomic.h>
+#include <stdio.h>
 #include <sys/types.h>
 
 #include "base/file.h"
@@ -10,7 +11,7 @@
 struct printer {
     struct paths command; /* empty if no tcpdump is wanted, and then each call does nothing */
     bool is_live;
-    bool reads_list; /* the capture is FORMAT_PCAPNG_LIST */
+    bool reads_list; /* see FORMAT_TCPDUMP */
     pid_t pid;
     atomic_bool is_awaited;
     struct thread watcher; /* it sets the next two */
@@ -21,6 +22,7 @@ struct printer {
     int output_fd;    /* the real standard output */
     int packets_fd;   /* tcpdump's end of the capture, which shows whether it is behind */
     int complaint_fd; /* this end of its standard error */
+    FILE *complaints; /* the same */
 };
 
 /* Looks for tcpdump, and sets the command that runs it with `options`. */

@@ -95,6 +95,17 @@ def test_link_types_may_take_turns(gpucap, two_links, capture):
     assert run.stdout == tcpdump.run(alike, "-n#ttt").stdout and "tcpdump" not in run.stderr
 
 
+@pytest.mark.parametrize("options", ["-n#", "-n# --nano"])
+@pytest.mark.parametrize("link", [pcap.ETHERNET, pcap.RAW])
+def test_several_interfaces_print_as_one(gpucap, capture, tmp_path, link, options):
+    build, records = pcapng.Builder(), [on_link(link, number) for number in range(9)]
+    (tmp_path / "three.pcapng").write_bytes(b"".join([
+        build.section(), *(build.interface(link, f"tun{number}") for number in range(3)),
+        *(build.packet(record, (at + 1) % 3) for at, record in enumerate(records))]))
+    expected = tcpdump.run(capture(records, link_type=link), *options.split()).stdout
+    assert gpucap.run("-r", "three.pcapng", *options.split()).stdout == expected != b""
+
+
 def test_nanoseconds_are_not_misprinted_after_a_change_of_link_type(gpucap, two_links):
     run = gpucap.run("-r", two_links[0], "-r", two_links[1], "--nano", "-ntt", status=1)
     assert run.stdout == tcpdump.run(two_links[0], "--nano", "-ntt", "-c1").stdout
@@ -164,6 +175,12 @@ def test_tcpdump_gets_only_its_options(gpucap, tmp_path):
 def test_failure_of_tcpdump_is_a_failure(gpucap, capture, script, said):
     stand_in(gpucap, script)
     assert said in gpucap.run("-r", capture(FRAMES), "-nX", status=1).stderr
+
+
+def test_a_process_that_tcpdump_leaves_behind_is_not_awaited(gpucap, capture, cleanup):
+    stand_in(gpucap, "sleep 600 >/dev/null & echo $! >left; cat >/dev/null")
+    cleanup.callback(lambda: os.kill(int((gpucap.folder / "left").read_text()), signal.SIGKILL))
+    assert gpucap.run("-r", capture(FRAMES), "-nX").output["sent"] == len(FRAMES)
 
 
 @pytest.mark.parametrize("option", ["-e", "--count"])

@@ -61,7 +61,7 @@ struct encoding {
     size_t reserved_bytes; /* the most that a description, a drop count and the trailer may take */
     unsigned described;    /* interfaces, in this section */
     uint16_t numbers[MAX_INTERFACES]; /* each one's in the section, plus one; else 0 */
-    uint32_t link_type;               /* of those, in a list of files */
+    uint32_t link_type;               /* of the last of those, for tcpdump */
     int64_t shown_second;             /* the text format's, with its text */
     char shown_time[16];
 };
@@ -82,7 +82,7 @@ struct format {
 
 extern const struct format format_pcap;
 extern const struct format format_pcapng;
-extern const struct format format_pcapng_list;
+extern const struct format format_tcpdump;
 extern const struct format format_text;
 
 /* A BLOCK_NOTICE, for a live reader. */

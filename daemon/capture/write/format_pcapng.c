@@ -218,25 +218,30 @@ const struct format format_pcapng = {&coding_pcapng, record_size, header,
                                      describe,       rewrite,     trailer};
 
 /* `tcpdump -V -` reads each file's name from standard input, and "-" is what follows there. */
-static size_t begin_listed_file(struct encoding *encoding, uint8_t *to)
+static size_t header_for_tcpdump(struct encoding *encoding, uint8_t *to)
 {
-    static const char name[] = {'-', '\n'};
-    return sizeof name + begin_section(encoding, mempcpy(to, name, sizeof name));
+    size_t size = encoding->layout.nanoseconds ? 0 : 2;
+    return size + begin_section(encoding, mempcpy(to, "-\n", size));
 }
 
-/* A file ends with a block of no length. libpcap reads no further, and tcpdump goes on to the next
- * name, with its packet numbers, times and TCP connections intact. */
-static size_t describe_in_list(struct encoding *encoding, unsigned number, uint8_t *to)
+/* Interfaces of one link type share a description, since libpcap takes two of raw IP for unlike.
+ * A listed file ends with a block of no length. libpcap reads no further, and tcpdump goes on to
+ * the next name, with its packet numbers, times and TCP connections intact. */
+static size_t describe_for_tcpdump(struct encoding *encoding, unsigned number, uint8_t *to)
 {
     uint32_t link_type = encoding->supply.interfaces->items[number].link.type;
     uint8_t *at = to;
-    if (encoding->described && link_type != encoding->link_type) {
+    if (encoding->described && link_type == encoding->link_type) {
+        encoding->numbers[number] = (uint16_t)encoding->described;
+        return 0;
+    }
+    if (encoding->described && !encoding->layout.nanoseconds) {
         at = put_32(put_32(at, 0), 0);
-        at += begin_listed_file(encoding, at);
+        at += header_for_tcpdump(encoding, at);
     }
     encoding->link_type = link_type;
     return (size_t)(at - to) + describe(encoding, number, at);
 }
 
-const struct format format_pcapng_list = {&coding_pcapng,   record_size, begin_listed_file,
-                                          describe_in_list, rewrite,     trailer};
+const struct format format_tcpdump = {&coding_pcapng,       record_size, header_for_tcpdump,
+                                      describe_for_tcpdump, rewrite,     trailer};

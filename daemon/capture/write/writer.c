@@ -116,7 +116,7 @@ static struct writer *start(struct output given, const struct capture_settings *
     static const struct sink_ops ops = {stage, commit, fill, NULL, push, finish, refuse};
     static const struct format *const formats[] = {[FORMAT_PCAP] = &format_pcap,
                                                    [FORMAT_PCAPNG] = &format_pcapng,
-                                                   [FORMAT_PCAPNG_LIST] = &format_pcapng_list,
+                                                   [FORMAT_TCPDUMP] = &format_tcpdump,
                                                    [FORMAT_TEXT] = &format_text};
     const struct format *format = formats[capture->format];
     struct writer *writer = allocate(sizeof *writer);
