@@ -127,8 +127,7 @@ def test_made_up_list_keeps_what_its_oracle_does(bench, backend, kind, more, ora
 def test_connections_give_their_names(bench, backend):
     """Of the small frames, only those of the two listed connections in 200 can match."""
     report = report_of(bench("--json", "--workload=domains", "--connection-every=8",
-                             "--frames=3200",
-                             "--queues=1", "--rate=0.02"))
+                             "--frames=3200", "--duration=600ms", "--queues=1", "--rate=0.02"))
     assert report["kept"] >= report["received"] // 3200 * 4 > 0 and report["dropped"] == 0
 
 
