@@ -90,7 +90,7 @@ static void end_relay(struct printer *printer)
 {
     if (!printer->complaints)
         return;
-    shutdown(printer->complaint_fd, SHUT_RD);
+    shutdown(fileno_unlocked(printer->complaints), SHUT_RD);
     thread_join(&printer->relay);
     fclose(printer->complaints);
 }
@@ -100,7 +100,7 @@ static int start_with_relay(struct printer *printer, struct error *error)
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
         return fail_errno(error, "cannot make a socket");
-    printer->complaints = must(fdopen(printer->complaint_fd = ends[0], "r"));
+    printer->complaints = must(fdopen(ends[0], "r"));
     int result = thread_start(&printer->relay, "complaints", relay_complaints, printer, error);
     int fds[] = {printer->packets_fd, printer->output_fd, ends[1], -1};
     int refusal = result ? 0 : subprocess_start(printer->command.items, fds, &printer->pid);

@@ -21,8 +21,7 @@ struct printer {
     bool has_complained;
     int output_fd;    /* the real standard output */
     int packets_fd;   /* tcpdump's end of the capture, which shows whether it is behind */
-    int complaint_fd; /* this end of its standard error */
-    FILE *complaints; /* the same */
+    FILE *complaints; /* this end of its standard error */
 };
 
 /* Looks for tcpdump, and sets the command that runs it with `options`. */
