@@ -33,6 +33,24 @@ static bool is_harmless(struct bpf_insn step)
     }
 }
 
+/* Of a valid program, whose jumps all go forward. */
+static unsigned longest_path(const struct bpf_insn steps[], size_t count)
+{
+    unsigned from[PACKET_FILTER_STEPS] = {0};
+    for (size_t i = count; i--;) {
+        const unsigned *next = &from[i + 1];
+        if (BPF_CLASS(steps[i].code) == BPF_RET)
+            from[i] = 1;
+        else if (BPF_CLASS(steps[i].code) != BPF_JMP)
+            from[i] = 1 + next[0];
+        else if (BPF_OP(steps[i].code) == BPF_JA)
+            from[i] = 1 + next[steps[i].k];
+        else
+            from[i] = 1 + MAX(next[steps[i].jt], next[steps[i].jf]);
+    }
+    return from[0];
+}
+
 int packet_filter_set(struct packet_filter *filter, const struct bpf_insn steps[], size_t count,
                       struct error *error)
 {
@@ -44,6 +62,6 @@ int packet_filter_set(struct packet_filter *filter, const struct bpf_insn steps[
     if (!bpf_validate(steps, (int)count))
         return fail_usage(error, "the filter is not a valid BPF program");
     memcpy(filter->steps, steps, count * sizeof *steps);
-    filter->step_count = (unsigned)count;
+    filter->longest_path = longest_path(steps, count);
     return 0;
 }

@@ -7,11 +7,12 @@
 #include "base/error.h"
 #include "block/packet.h"
 
-#define PACKET_FILTER_STEPS 128
+/* Enough for an expression of 128 instructions, with its part for tagged frames. */
+#define PACKET_FILTER_STEPS 272
 
 struct packet_filter {
-    uint64_t interfaces; /* a bit for each whose packets are Ethernet's */
-    unsigned step_count;
+    uint64_t interfaces;   /* a bit for each whose packets are Ethernet's */
+    unsigned longest_path; /* the most instructions that a packet can take */
     struct bpf_insn steps[PACKET_FILTER_STEPS];
 };
 

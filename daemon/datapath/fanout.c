@@ -74,7 +74,7 @@ void fanout_apply_filters(struct fanout *fanout, unsigned most_steps)
     for (uint64_t sinks = fanout->sinks & ~bits_below(FANOUT_TAIL); sinks;) {
         unsigned number = take_lowest_bit(&sinks);
         const struct packet_filter *filter = sink_at(fanout, number)->filter;
-        if (filter && filter->step_count <= most_steps)
+        if (filter && filter->longest_path <= most_steps)
             apply_filter(fanout, number, filter);
     }
 }

@@ -1,6 +1,4 @@
-/* What a run says as it starts, and of its first packets. */
-#include <string.h>
-
+/* What a run says as it starts. */
 #include "base/log.h"
 #include "block/link.h"
 #include "config/run_policy.h"
@@ -59,28 +57,4 @@ void pipeline_announce(struct pipeline *pipeline)
             log_info("listening on %s, link type %s, %u queue%s", input->name,
                      link_name(&input->source->link), queues, queues == 1 ? "" : "s");
     }
-}
-
-static bool overlooks_tags(const char *expression)
-{
-    static const char *const words[] = {"host", "net", "port", "src",  "dst", "ip",
-                                        "tcp",  "udp", "icmp", "sctp", "arp"};
-    bool reads_past_link = false;
-    for (size_t i = 0; i < COUNT_OF(words); i++)
-        reads_past_link |= strstr(expression, words[i]) != NULL;
-    return reads_past_link && !strstr(expression, "vlan") && !strstr(expression, "ether");
-}
-
-/* Linux takes off a frame's outer tag before tcpdump's filter runs, so its users never name it. */
-void pipeline_warn_of_tags(struct pipeline *pipeline, const struct port *port)
-{
-    const struct settings *settings = pipeline->settings;
-    if (pipeline->has_seen_tags || settings->service || !port->has_tags)
-        return;
-    pipeline->has_seen_tags = true;
-    if (settings->rules[0].match && overlooks_tags(settings->rules[0].match))
-        log_warning(
-            "%s has frames with VLAN tags, and the expression does not look past a tag, as live "
-            "tcpdump would; give it to --inner, or write 'EXPRESSION or (vlan and EXPRESSION)'",
-            port->settings->name);
 }

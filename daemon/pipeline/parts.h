@@ -47,8 +47,7 @@ struct pipeline {
     uint64_t sent;        /* by all sinks, then */
     uint64_t counted_ns;  /* when the interfaces last got their counts */
     uint64_t ended_ns;    /* when it found that the datapath had ended; else 0 */
-    bool has_seen_tags;
-    uint64_t seen_turns; /* the datapath's, when it last looked */
+    uint64_t seen_turns;  /* the datapath's, when it last looked */
 };
 
 /* Reads the kernels and lists that the settings name. What their flows need is added to `memory`,
@@ -61,9 +60,6 @@ int pipeline_adapt_to_new_link(void *context, struct error *error);
 
 /* Brings the counts in the table of interfaces up to date. Main thread, holding the lock. */
 void pipeline_count_interfaces(struct pipeline *pipeline);
-
-/* Main thread. Warns once if a command line's expression passes over the port's tagged frames. */
-void pipeline_warn_of_tags(struct pipeline *pipeline, const struct port *port);
 
 /* Adds those that health.c keeps. Any thread, holding the lock. */
 void pipeline_list_problems(const struct pipeline *pipeline, struct stats *stats);

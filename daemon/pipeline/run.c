@@ -138,8 +138,6 @@ static void watch_ports(struct pipeline *pipeline)
     for (unsigned i = 0; i < MAX_PORTS; i++) {
         struct port *port = pipeline->inputs.ports[i];
         enum port_news news = port ? port_watch(port, pipeline->stopping) : PORT_NEWS_NONE;
-        if (port)
-            pipeline_warn_of_tags(pipeline, port);
         if (news == PORT_NEWS_LOST)
             events_notify(pipeline->events, EVENT_PORT_LOST, generation, NULL,
                           "port \"%s\" is lost: %s", port->settings->name, port->problem);

@@ -37,7 +37,6 @@ struct port {
     _Atomic enum port_state state;
     atomic_bool link_was_down; /* when port_watch last looked */
     atomic_uint link_mbps;     /* 0 unless it is known */
-    atomic_bool has_tags;      /* a kernel interface has received a frame with a VLAN tag */
     char problem[256];         /* empty, or why it cannot work; under the pipeline's lock */
     char why_lost[256];        /* leaving PORT_OPEN publishes it */
     uint64_t retry_ns;         /* when it may next be opened */

@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "programs/client/tail.h"
 #include "programs/options.h"
-#include "rules/expression.h"
+#include "rules/live_expression.h"
 
 #define ANSWER_NS (5 * SECOND)
 
@@ -82,7 +82,7 @@ static void check_expression(const char *text)
 {
     struct bpf_program program;
     struct error error;
-    if (expression_compile(text, NULL, DLT_EN10MB, &program, &error))
+    if (live_expression_compile(text, DLT_EN10MB, false, &program, &error))
         puts(error.text);
     else
         pcap_freecode(&program);
@@ -90,7 +90,8 @@ static void check_expression(const char *text)
 
 int main(int count, char *arguments[])
 {
-    struct request request = {.socket = DEFAULT_CONTROL_PATH, .selection.pcapng = true};
+    struct request request = {.socket = DEFAULT_CONTROL_PATH,
+                              .selection = {.pcapng = true, .is_live = true}};
     struct error error;
     char *words = NULL;
     int result = options_parse(

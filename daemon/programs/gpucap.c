@@ -27,16 +27,15 @@
 static int dump_expression(const struct command *command, struct error *error)
 {
     const struct settings *settings = command->settings;
-    const char *text = settings->rules[0].match;
+    const char *text = settings->rules[0].match ? settings->rules[0].match : "";
     struct reader *reader = NULL;
     int dlt = settings->port_count ? port_expected_dlt(&settings->ports[0]) : settings->assumed_dlt;
     if (settings->input && !(reader = reader_open(&settings->inputs, false, error)))
         return -1;
     struct bpf_program program;
-    int result = reader
-                     ? expression_compile(text ? text : "", reader_catalog(reader)->kinds[0].handle,
-                                          dlt, &program, error)
-                     : expression_compile_directed(text ? text : "", dlt, &program, error);
+    int result = reader ? expression_compile_for_file(text, reader_catalog(reader)->kinds[0].handle,
+                                                      &program, error)
+                        : expression_compile_for_link(text, dlt, true, &program, error);
     if (result == 0) {
         bpf_dump(&program, command->dump_level);
         pcap_freecode(&program);

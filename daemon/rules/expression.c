@@ -94,20 +94,18 @@ static int compile_in_child(const struct request *request, struct bpf_program *p
     return 0;
 }
 
-int expression_compile(const char *text, pcap_t *file, int dlt, struct bpf_program *program,
-                       struct error *error)
-{
-    if (compile_in_child(&(struct request){text, file, dlt}, program, error))
-        return -1;
-    return file ? 0 : check_ancillary(program, false, error);
-}
-
-int expression_compile_directed(const char *text, int dlt, struct bpf_program *program,
+int expression_compile_for_file(const char *text, pcap_t *file, struct bpf_program *program,
                                 struct error *error)
 {
-    if (compile_in_child(&(struct request){text, NULL, dlt}, program, error))
+    return compile_in_child(&(struct request){text, .file = file}, program, error);
+}
+
+int expression_compile_for_link(const char *text, int dlt, bool has_direction,
+                                struct bpf_program *program, struct error *error)
+{
+    if (compile_in_child(&(struct request){text, .dlt = dlt}, program, error))
         return -1;
-    return check_ancillary(program, true, error);
+    return check_ancillary(program, has_direction, error);
 }
 
 bool expression_assume_direction(const struct bpf_program *program, bool is_outgoing,

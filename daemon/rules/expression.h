@@ -7,14 +7,14 @@
 
 #define EXPRESSION_TIME_LIMIT_S 20
 
-/* `file` is the open capture that the expression is for, or NULL for a live link of type `dlt`.
- * The caller frees the program with pcap_freecode. */
-int expression_compile(const char *text, pcap_t *file, int dlt, struct bpf_program *program,
-                       struct error *error);
-
-/* Likewise, for a live link whose packets have a direction, which inbound and outbound ask for. */
-int expression_compile_directed(const char *text, int dlt, struct bpf_program *program,
+/* For the packets of an open capture. The caller frees the program with pcap_freecode. */
+int expression_compile_for_file(const char *text, pcap_t *file, struct bpf_program *program,
                                 struct error *error);
+
+/* Likewise, for packets of a link type, which may have the direction that inbound and outbound ask
+ * for. A port's expression is compiled by live_expression.h instead. */
+int expression_compile_for_link(const char *text, int dlt, bool has_direction,
+                                struct bpf_program *program, struct error *error);
 
 /* Makes a copy of such a program that is for packets of one direction, which the caller frees.
  * Returns whether the program asks for the direction at all. */

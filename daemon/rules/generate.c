@@ -10,6 +10,7 @@
 #include "block/layout.h"
 #include "block/link.h"
 #include "rules/expression.h"
+#include "rules/live_expression.h"
 #include "rules/translate.h"
 
 #define SYMBOL_BYTES 48
@@ -37,23 +38,29 @@ static void name_expression(char name[SYMBOL_BYTES], unsigned rule, int input)
     snprintf(name, SYMBOL_BYTES, "rule_%u_link_%d", rule, input);
 }
 
-static int put_bpf(FILE *out, const char *name, const char *text, pcap_t *file, int dlt,
-                   struct error *error)
+/* Frees the program. */
+static int put_bpf(FILE *out, const char *name, struct bpf_program *bpf, struct error *error)
 {
-    struct bpf_program bpf;
-    if (expression_compile(text, file, dlt, &bpf, error))
-        return -1;
-    int result = translate_bpf(out, name, &bpf, error);
-    pcap_freecode(&bpf);
+    int result = translate_bpf(out, name, bpf, error);
+    pcap_freecode(bpf);
     return result;
 }
 
+static int put_file_bpf(FILE *out, const char *name, const char *text,
+                        const struct program_input *input, struct error *error)
+{
+    struct bpf_program bpf;
+    if (expression_compile_for_file(text, input->file, &bpf, error))
+        return -1;
+    return put_bpf(out, name, &bpf, error);
+}
+
 /* An expression that asks for the direction has a function for each, behind a macro. */
-static int put_directed_bpf(FILE *out, const char *name, const char *text, int dlt,
-                            struct error *error)
+static int put_live_bpf(FILE *out, const char *name, const char *text,
+                        const struct program_input *input, struct error *error)
 {
     struct bpf_program bpf, incoming, outgoing;
-    if (expression_compile_directed(text, dlt, &bpf, error))
+    if (live_expression_compile(text, input->link.dlt, input->has_direction, &bpf, error))
         return -1;
     expression_assume_direction(&bpf, false, &incoming);
     bool asks = expression_assume_direction(&bpf, true, &outgoing);
@@ -97,9 +104,7 @@ static int put_expression(FILE *out, struct matching *matching, unsigned number,
         name_expression(name, number, i);
         const char *text = matching->rules[number].match;
         if (functions[i] != i ||
-            (input->has_direction
-                 ? put_directed_bpf(out, name, text, input->link.dlt, error)
-                 : put_bpf(out, name, text, input->file, input->link.dlt, error)) == 0)
+            (input->file ? put_file_bpf : put_live_bpf)(out, name, text, input, error) == 0)
             continue;
         functions[i] = NOT_MET;
         complaints[i] = text_copy(error->text);
@@ -121,7 +126,11 @@ static int put_inner(FILE *out, const struct rule_settings *rule, unsigned numbe
     char name[SYMBOL_BYTES];
     snprintf(name, sizeof name, "rule_%u_inner", number);
     fputs("#include <rules/device/inner.h>\n", out);
-    return put_bpf(out, name, rule->inner, NULL, DLT_RAW, error) ? fail_within(error, "inner") : 0;
+    struct bpf_program bpf;
+    if (expression_compile_for_link(rule->inner, DLT_RAW, false, &bpf, error) ||
+        put_bpf(out, name, &bpf, error))
+        return fail_within(error, "inner");
+    return 0;
 }
 
 /* Such a rule could never match on a port, or in any of the files, which its user should hear of.

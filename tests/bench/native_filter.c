@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/file.h"
-#include "rules/expression.h"
+#include "rules/live_expression.h"
 #include "rules/translate.h"
 #include "worker/backend.h"
 #include "worker/tools.h"
@@ -12,7 +12,7 @@
 static int put_sources(const char *folder, const char *expression, struct error *error)
 {
     struct bpf_program program;
-    if (expression_compile(expression, NULL, DLT_EN10MB, &program, error))
+    if (live_expression_compile(expression, DLT_EN10MB, false, &program, error))
         return -1;
     char *source;
     FILE *out = must(open_memstream(&source, &(size_t){0}));

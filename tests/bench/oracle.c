@@ -9,7 +9,7 @@
 #include "base/log.h"
 #include "pipeline/pipeline.h"
 #include "plain_search.h"
-#include "rules/expression.h"
+#include "rules/live_expression.h"
 
 bool is_only_an_expression(const struct rule_settings *rule)
 {
@@ -48,7 +48,7 @@ static int ask_libpcap(bool kept[], const struct frame_set *frame_set, const cha
                        struct error *error)
 {
     struct bpf_program program;
-    if (expression_compile(expression ? expression : "", NULL, DLT_EN10MB, &program, error))
+    if (live_expression_compile(expression ? expression : "", DLT_EN10MB, false, &program, error))
         return -1;
     for (size_t i = 0; i < frame_set->count; i++) {
         struct pcap_pkthdr header = header_of(frame_set, i);
@@ -58,14 +58,15 @@ static int ask_libpcap(bool kept[], const struct frame_set *frame_set, const cha
     return 0;
 }
 
-static int write_frame_set(const struct frame_set *frame_set, size_t laps, const char *path,
-                           struct error *error)
+static int write_frames(const struct frame_set *frame_set, const bool chosen[], size_t laps,
+                        const char *path, struct error *error)
 {
     pcap_t *handle = must(pcap_open_dead(DLT_EN10MB, MAX_PACKET_BYTES));
     pcap_dumper_t *dumper = pcap_dump_open(handle, path);
     for (size_t i = 0; dumper && i < laps * frame_set->count; i++) {
         struct pcap_pkthdr header = header_of(frame_set, i);
-        pcap_dump((u_char *)dumper, &header, frame_set->frames[i % frame_set->count].data);
+        if (chosen[i % frame_set->count])
+            pcap_dump((u_char *)dumper, &header, frame_set->frames[i % frame_set->count].data);
     }
     int result =
         !dumper || pcap_dump_flush(dumper) ? fail_errno(error, "cannot write %s", path) : 0;
@@ -87,6 +88,7 @@ static int filter_file(const struct rule_settings *rule, const char *input, cons
     memset(settings->rules[0].reached, 0, sizeof rule->reached);
     settings->rules[0].reached[SINK_CAPTURE] = 1;
     settings->rules[0].flow = settings->rules[0].cutoff_encrypted = false;
+    settings->rules[0].match = NULL;
     settings->rules[0].except = 0;
     settings->rules[0].history_ns = settings->rules[0].cutoff_bytes = 0;
     struct pipeline *pipeline = pipeline_open(settings, NULL, error);
@@ -113,6 +115,7 @@ static int read_kept(bool kept[], const char *path, struct error *error)
     return 0;
 }
 
+/* The expression comes first, since it would mean something else for a file's tagged frames. */
 static int ask_cpu(struct oracle *oracle, bool kept[], const struct frame_set *frame_set,
                    const struct rule_settings *rule, struct error *error)
 {
@@ -120,7 +123,8 @@ static int ask_cpu(struct oracle *oracle, bool kept[], const struct frame_set *f
     size_t laps = rule_has_names(rule) ? 2 : 1;
     bool *all = allocate(laps * count * sizeof *all);
     char *paths[] = {temporary_file(error), temporary_file(error)};
-    bool failed = !paths[0] || !paths[1] || write_frame_set(frame_set, laps, paths[0], error) ||
+    bool failed = !paths[0] || !paths[1] || ask_libpcap(kept, frame_set, rule->match, error) ||
+                  write_frames(frame_set, kept, laps, paths[0], error) ||
                   filter_file(rule, paths[0], paths[1], error) || read_kept(all, paths[1], error);
     temporary_remove(paths[0]);
     temporary_remove(paths[1]);

@@ -6,7 +6,7 @@
 #include "connections.h"
 #include "null_port.h"
 #include "port/placement.h"
-#include "rules/expression.h"
+#include "rules/live_expression.h"
 #include "stamp.h"
 
 #define EAL_BASE_BYTES (256 * MIB)
@@ -95,7 +95,7 @@ static bool reads_mac_addresses(const char *expression)
 {
     struct bpf_program program;
     if (!expression ||
-        expression_compile(expression, NULL, DLT_EN10MB, &program, &(struct error){0}))
+        live_expression_compile(expression, DLT_EN10MB, false, &program, &(struct error){0}))
         return false;
     bool reads = false;
     for (const struct bpf_insn *step = program.bf_insns; step < program.bf_insns + program.bf_len;

@@ -8,7 +8,7 @@
 #include <pcap/pcap.h>
 
 #include "block/packet_filter.h"
-#include "rules/expression.h"
+#include "rules/live_expression.h"
 
 #define TYPE_AT 12
 #define DESTINATION_AT 30
@@ -64,7 +64,7 @@ static int choose_host(struct tail_client *client, const struct frame_set *frame
 static int compile_filter(const char *expression, struct packet_filter *filter, struct error *error)
 {
     struct bpf_program program;
-    if (expression_compile(expression, NULL, DLT_EN10MB, &program, error))
+    if (live_expression_compile(expression, DLT_EN10MB, false, &program, error))
         return -1;
     int result = packet_filter_set(filter, program.bf_insns, program.bf_len, error);
     pcap_freecode(&program);

@@ -104,7 +104,8 @@ def test_the_checks_find_a_fault_that_leaves_the_counts_right(gpucap, bench, dam
 
 
 def test_replay_with_the_users_own_rule(bench, backend, capture, out):
-    frames = [packets.numbered(n, 200, port=7 + n % 4) for n in range(40)]
+    frames = [packets.numbered(n, 200, port=7 + n % 4, tags=[(packets.DOT1Q, 5)] * (n % 3 == 0))
+              for n in range(40)]
     report = report_of(bench("--json", "--replay", capture(frames), "-w", out,
                              "--kernel", FILTERS / "forward_all.c", "dst port 7"))
     assert report["kept"] < report["received"]

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from support import corpus, packets, pcap, processes, tcpdump
+from support import packets, pcap, processes, tcpdump
 from support.packets import DOT1AD, DOT1Q, IPV4, IPV6, MORE_FRAGMENTS, UDP, ethernet, ipv4
 from support.programs import dropped
 
@@ -16,12 +16,13 @@ def frames_of(run):
 
 
 def test_expression_keeps_live_what_tcpdump_keeps_from_a_file(backend, link, capture):
+    """On a file, the expression has to name the tag."""
     rng = random.Random(9)
     frames = [packets.random_frame(rng) for _ in range(300)] + [packets.numbered(0, port=53)]
-    expression = "udp port 53 or tcp[tcpflags] & tcp-syn != 0 or (vlan and ip6)"
-    wanted = [record.data for record in tcpdump.select(capture(frames), expression).records]
+    expression = "udp port 53 or tcp[tcpflags] & tcp-syn != 0"
+    wanted = tcpdump.select(capture(frames), f"{expression} or (vlan and ({expression}))").records
     run = link.record(frames, len(wanted), expression)
-    pcap.assert_same(frames_of(run), wanted)
+    pcap.assert_same(frames_of(run), [record.data for record in wanted])
     assert (run.stats["received"], dropped(run.stats)) == (len(frames), 0)
     assert run.capture.link_type == pcap.ETHERNET
 
@@ -39,24 +40,6 @@ def test_tags_and_fragments_arrive_as_they_were_sent(link):
     ]
     run = link.record(frames, len(frames))
     assert [(r.wire_length, r.data) for r in run.capture.records] == [(len(f), f) for f in frames]
-
-
-@pytest.mark.parametrize("expression, count", [
-    ("tcp", 14), ("tcp or (vlan and tcp)", 28), ("vlan 42 or vlan 10", 14),
-])
-def test_vlan_expressions_mean_the_same_live(link, capture, expression, count):
-    frames = packets.tcp_under_tags()
-    wanted = [record.data for record in tcpdump.select(capture(frames), expression).records]
-    # One more that is kept shows that all before it have been judged.
-    run = link.record(frames + wanted[:1], count + 1, expression)
-    assert len(wanted) == count and frames_of(run) == wanted + wanted[:1]
-
-
-def test_real_tagged_traffic_means_the_same_live(veth):
-    source, expression = corpus.path("zeek-vlan-collisions.pcap"), "tcp or (vlan and tcp)"
-    wanted = [record.data for record in tcpdump.select(source, expression).records]
-    run = veth.record(pcap.frames(source) + wanted[:1], 29, expression)
-    assert frames_of(run) == wanted + wanted[:1]
 
 
 def test_long_frames_arrive_whole(link):

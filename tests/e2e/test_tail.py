@@ -85,8 +85,8 @@ def test_the_daemon_spares_each_reader_what_its_expression_does_not_want(keeping
 
 
 @pytest.mark.parametrize("program, message", [
-    ([], "from 1 to 128"),
-    ([[6, 0, 0, 1]] * 129, "from 1 to 128"),
+    ([], "from 1 to 272"),
+    ([[6, 0, 0, 1]] * 273, "from 1 to 272"),
     ([[6, 0, 0]], "is not [code"),
     ([[6, 0, 256, 1]], "is not [code"),
     ([[0, 0, 0, 0], [5, 0, 0, 2**32 - 2], [6, 0, 0, 1]], "jumps back"),

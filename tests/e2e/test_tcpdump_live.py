@@ -68,16 +68,6 @@ def test_capture_is_tcpdumps(gpucap, veth, out, words, count):
     assert len(assert_captures_the_same(gpucap, veth, out, *words.split(), tags=True)) == count
 
 
-@pytest.mark.parametrize("words, tags, warns", [
-    (["port 53"], True, True), (["port 53"], False, False), (["--inner=port 53"], True, False),
-    (["port 53 or (vlan and port 53)"], True, False), (["greater 100"], True, False)])
-def test_an_expression_that_overlooks_tags_is_warned_of(gpucap, veth, out, words, tags, warns):
-    run = gpucap.start("--buffer", "4M", "-i", "tap", "-w", out, *words, prefix=veth.prefix)
-    run.wait_for_message("listening on")
-    exchange(veth, tags=tags)
-    assert run.stop().stderr.count("has frames with VLAN tags") == warns
-
-
 @pytest.mark.conformance
 def test_direction_within_an_expression(gpucap, backend, veth, out):
     text = "(inbound and port 53) or (not inbound and port 9)"

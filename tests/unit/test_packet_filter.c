@@ -23,10 +23,24 @@ TEST(every_code_that_is_accepted_can_be_run)
     assert_int_equal(accepted, 49);
 }
 
+TEST(cost_is_that_of_the_longer_branch)
+{
+    const struct bpf_insn steps[] = {BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, 0, 1, 0),
+                                     BPF_STMT(BPF_JMP | BPF_JA, 2),
+                                     BPF_STMT(BPF_LD | BPF_LEN, 0),
+                                     BPF_STMT(BPF_RET | BPF_A, 0),
+                                     BPF_STMT(BPF_LD | BPF_LEN, 0),
+                                     BPF_STMT(BPF_RET | BPF_A, 0)};
+    struct packet_filter filter;
+    assert_int_equal(packet_filter_set(&filter, steps, COUNT_OF(steps), &(struct error){0}), 0);
+    assert_int_equal(filter.longest_path, 4);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_code_that_is_accepted_can_be_run),
+        cmocka_unit_test(cost_is_that_of_the_longer_branch),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,10 +1,8 @@
-#include <linux/if_ether.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/clock.h"
-#include "block/link.h"
 #include "port/kernel/frame.h"
 #include "port/kernel/kernel.h"
 
@@ -58,12 +56,6 @@ static uint64_t time_of(struct reception *reception, const struct ring *ring,
     return (uint64_t)MAX(time_ns, (int64_t)reception->last_ns);
 }
 
-static bool has_tag(const u_char *frame, uint32_t size)
-{
-    int type = size < ETH_HLEN ? 0 : frame[ETH_HLEN - 2] << 8 | frame[ETH_HLEN - 1];
-    return type == ETH_P_8021Q || type == ETH_P_8021AD;
-}
-
 /* libpcap could skip a direction, but a block of only such packets would pass for an empty ring. */
 static void put(struct reception *reception, const struct pcap_pkthdr *header, const u_char *data,
                 uint64_t time_ns, bool is_outgoing)
@@ -71,10 +63,6 @@ static void put(struct reception *reception, const struct pcap_pkthdr *header, c
     reception->last_ns = MAX(reception->last_ns, time_ns);
     if (reception->direction == (is_outgoing ? DIRECTION_IN : DIRECTION_OUT))
         return;
-    struct port *port = &reception->kernel->port;
-    if (!port->has_tags && reception->rx_ring->link_type == LINK_TYPE_ETHERNET &&
-        has_tag(data, header->caplen))
-        port->has_tags = true;
     rx_ring_set_outgoing(reception->rx_ring, is_outgoing);
     struct packet packet = {data, header->caplen, header->len,
                             reception->last_ns + reception->rx_ring->wall_offset};

@@ -7,6 +7,7 @@
 #include "base/signals.h"
 #include "capture/index/index.h"
 #include "rules/expression.h"
+#include "rules/live_expression.h"
 
 /* After a signal, how long an output has to take the rest. */
 #define FAREWELL_NS (2 * SECOND)
@@ -21,9 +22,11 @@ static int compile_for_new_kinds(struct copier *copier, struct error *error)
     int result = 0;
     for (; text && copier->compiled < catalog->kind_count && result == 0; copier->compiled++) {
         const struct link_kind *kind = &catalog->kinds[copier->compiled];
-        if (expression_compile(text, kind->handle, kind->link.dlt,
-                               &copier->programs[copier->compiled], error) == 0) {
-            expression_bound_loops(&copier->programs[copier->compiled]);
+        struct bpf_program *program = &copier->programs[copier->compiled];
+        if ((copier->selection->is_live
+                 ? live_expression_compile(text, kind->link.dlt, false, program, error)
+                 : expression_compile_for_file(text, kind->handle, program, error)) == 0) {
+            expression_bound_loops(program);
             continue;
         }
         complaints[copier->compiled] = text_copy(error->text);

@@ -43,8 +43,8 @@ static const struct query *query_for(void *context, enum family family)
         const struct link_kind *kind = catalog->kinds;
         if (catalog_kind(catalog, family_link_types[family], false, MAX_PACKET_BYTES, &ignored) ==
                 0 &&
-            expression_compile(extraction->selection->expression, kind->handle, kind->link.dlt,
-                               &program, &ignored) == 0) {
+            expression_compile_for_file(extraction->selection->expression, kind->handle, &program,
+                                        &ignored) == 0) {
             *query = query_of(&program, family);
             pcap_freecode(&program);
         }

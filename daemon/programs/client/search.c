@@ -67,7 +67,7 @@ int search_prepare(struct search *search, struct error *error)
     event_fragments_sort(&search->fragments);
     make_keys(search);
     if (search->inner) {
-        if (expression_compile(search->inner, NULL, DLT_RAW, &search->program, error))
+        if (expression_compile_for_link(search->inner, DLT_RAW, false, &search->program, error))
             return fail_within(error, "--inner");
         search->query = query_of(&search->program, FAMILY_RAW);
         expression_bound_loops(&search->program);

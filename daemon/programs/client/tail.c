@@ -8,7 +8,7 @@
 #include "base/signals.h"
 #include "block/packet_filter.h"
 #include "programs/client/client.h"
-#include "rules/expression.h"
+#include "rules/live_expression.h"
 
 /* A longer one is not worth compiling twice, only to find it too long for the daemon. */
 #define SHARED_EXPRESSION_BYTES 1024
@@ -74,7 +74,7 @@ static json_t *make_request(const char *expression, struct bpf_program *shared)
     json_t *request = client_request("tail", NULL);
     struct error ignored;
     if (!expression || strlen(expression) > SHARED_EXPRESSION_BYTES ||
-        expression_compile(expression, NULL, DLT_EN10MB, shared, &ignored))
+        live_expression_compile(expression, DLT_EN10MB, false, shared, &ignored))
         return request;
     if (packet_filter_set(&(struct packet_filter){0}, shared->bf_insns, shared->bf_len, &ignored)) {
         pcap_freecode(shared);
