@@ -19,6 +19,11 @@
 static void run_child(void (*work)(FILE *out, const void *context), const void *context, int fd)
 {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
+    sigset_t alarms;
+    sigemptyset(&alarms);
+    sigaddset(&alarms, SIGALRM);
+    signal(SIGALRM, SIG_DFL);
+    sigprocmask(SIG_UNBLOCK, &alarms, NULL);
     /* It must keep none of the parent's sockets open. */
     dup2(fd, OUTPUT_FD);
     closefrom(OUTPUT_FD + 1);
@@ -53,8 +58,11 @@ enum subprocess_end subprocess_run(void (*work)(FILE *out, const void *context),
         if (ready > 0)
             outcome = fd_read_bytes(ends[0], output) ? SUBPROCESS_DONE : SUBPROCESS_DIED;
         kill(child, SIGKILL);
-        while (waitpid(child, NULL, 0) < 0 && errno == EINTR)
+        int status = 0;
+        while (waitpid(child, &status, 0) < 0 && errno == EINTR)
             continue;
+        if (outcome == SUBPROCESS_DIED && WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM)
+            outcome = SUBPROCESS_TOO_SLOW;
     }
     close(ends[0]);
     return outcome;

@@ -13,7 +13,8 @@ enum subprocess_end {
     SUBPROCESS_TOO_SLOW,
 };
 
-/* On SUBPROCESS_DONE, `output` has what `work` wrote, and the caller frees it. */
+/* On SUBPROCESS_DONE, `output` has what `work` wrote, and the caller frees it. `work` can
+ * limit a step of its own with alarm(). */
 enum subprocess_end subprocess_run(void (*work)(FILE *out, const void *context),
                                    const void *context, uint64_t limit_ns, struct bytes *output,
                                    struct error *error);

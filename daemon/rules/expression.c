@@ -3,6 +3,7 @@
 #include <linux/if_packet.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/file.h"
@@ -15,25 +16,49 @@
 #define PACKET_TYPE_OFFSET (ANCILLARY_OFFSET + 4)
 
 struct request {
-    const char *text;
+    const char *const *texts;
+    unsigned count;
     pcap_t *file;
     int dlt;
 };
 
-/* Writes a NUL and the instructions, or else libpcap's complaint. */
+/* Writes a NUL, and then each program's length and instructions; or else libpcap's complaint. */
 static void compile(FILE *out, const void *context)
 {
+    static struct bpf_insn reject = BPF_STMT(BPF_RET | BPF_K, 0);
     const struct request *request = context;
     /* On a live handle libpcap would test the kernel's VLAN field, which a block does not have. */
     pcap_t *handle =
         request->file ? request->file : must(pcap_open_dead(request->dlt, MAX_PACKET_BYTES));
-    struct bpf_program program;
-    if (pcap_compile(handle, &program, request->text, 1, 0)) {
+    struct bpf_program *programs = allocate(request->count * sizeof *programs);
+    for (unsigned i = 0, rejecting = 0; i < request->count; i++) {
+        alarm(EXPRESSION_TIME_LIMIT_S);
+        if (pcap_compile(handle, &programs[i], request->texts[i], 1, 0) == 0)
+            continue;
+        programs[i] = (struct bpf_program){1, &reject};
+        if (strstr(pcap_geterr(handle), "rejects all packets") && ++rejecting < request->count)
+            continue;
         fprintf(out, "bad expression: %s", pcap_geterr(handle));
+        free(programs);
         return;
     }
     fputc('\0', out);
-    fwrite(program.bf_insns, sizeof *program.bf_insns, program.bf_len, out);
+    for (unsigned i = 0; i < request->count; i++) {
+        fwrite(&programs[i].bf_len, sizeof programs[i].bf_len, 1, out);
+        fwrite(programs[i].bf_insns, sizeof reject, programs[i].bf_len, out);
+    }
+    free(programs);
+}
+
+static void read_programs(const char *at, struct bpf_program programs[], unsigned count)
+{
+    for (struct bpf_program *program = programs; program < programs + count; program++) {
+        memcpy(&program->bf_len, at, sizeof program->bf_len);
+        at += sizeof program->bf_len;
+        size_t size = program->bf_len * sizeof *program->bf_insns;
+        program->bf_insns = memcpy(allocate(size), at, size);
+        at += size;
+    }
 }
 
 static bool is_ancillary(const struct bpf_insn *step)
@@ -47,30 +72,30 @@ static bool is_direction(const struct bpf_insn *step)
     return is_ancillary(step) && step->k == PACKET_TYPE_OFFSET;
 }
 
-/* Frees a program that it refuses. */
-static int check_ancillary(struct bpf_program *program, bool has_direction, struct error *error)
+static int check_ancillary(const struct bpf_program *program, bool has_direction,
+                           struct error *error)
 {
     for (u_int i = 0; i < program->bf_len; i++) {
         const struct bpf_insn *step = &program->bf_insns[i];
         if (!is_ancillary(step) || (has_direction && is_direction(step)))
             continue;
-        fail_usage(error, "%s",
-                   is_direction(step)
-                       ? "inbound and outbound are only for a rule's match on a kernel interface, "
-                         "since no other packet has a direction"
-                       : "ifindex needs the link type of -i any, whose header has it");
-        pcap_freecode(program);
-        return -1;
+        return fail_usage(
+            error, "%s",
+            is_direction(step)
+                ? "inbound and outbound are only for a rule's match on a kernel interface, "
+                  "since no other packet has a direction"
+                : "ifindex needs the link type of -i any, whose header has it");
     }
     return 0;
 }
 
 /* libpcap's optimiser can take minutes and cannot be interrupted, so it runs in a child. */
-static int compile_in_child(const struct request *request, struct bpf_program *program,
+static int compile_in_child(const struct request *request, struct bpf_program programs[],
                             struct error *error)
 {
     struct bytes output;
-    switch (subprocess_run(compile, request, EXPRESSION_TIME_LIMIT_S * SECOND, &output, error)) {
+    uint64_t limit_ns = SECOND * EXPRESSION_TIME_LIMIT_S * request->count;
+    switch (subprocess_run(compile, request, limit_ns, &output, error)) {
     case SUBPROCESS_DONE:
         break;
     case SUBPROCESS_FAILED:
@@ -84,28 +109,37 @@ static int compile_in_child(const struct request *request, struct bpf_program *p
                           "use except or --except-addresses",
                           EXPRESSION_TIME_LIMIT_S);
     }
-    if (output.data[0]) {
-        fail_usage(error, "%s", output.data);
-        free(output.data);
-        return -1;
-    }
-    *program = (struct bpf_program){(u_int)(output.size / sizeof *program->bf_insns),
-                                    memmove(output.data, output.data + 1, output.size - 1)};
-    return 0;
+    int result = output.data[0] ? fail_usage(error, "%s", output.data) : 0;
+    if (result == 0)
+        read_programs(output.data + 1, programs, request->count);
+    free(output.data);
+    return result;
 }
 
 int expression_compile_for_file(const char *text, pcap_t *file, struct bpf_program *program,
                                 struct error *error)
 {
-    return compile_in_child(&(struct request){text, .file = file}, program, error);
+    return compile_in_child(&(struct request){&text, 1, .file = file}, program, error);
 }
 
 int expression_compile_for_link(const char *text, int dlt, bool has_direction,
                                 struct bpf_program *program, struct error *error)
 {
-    if (compile_in_child(&(struct request){text, .dlt = dlt}, program, error))
+    return expression_compile_variants(&text, 1, dlt, has_direction, program, error);
+}
+
+int expression_compile_variants(const char *const texts[], unsigned count, int dlt,
+                                bool has_direction, struct bpf_program programs[],
+                                struct error *error)
+{
+    if (compile_in_child(&(struct request){texts, count, .dlt = dlt}, programs, error))
         return -1;
-    return check_ancillary(program, has_direction, error);
+    int result = 0;
+    for (unsigned i = 0; i < count && result == 0; i++)
+        result = check_ancillary(&programs[i], has_direction, error);
+    for (unsigned i = 0; i < count && result; i++)
+        pcap_freecode(&programs[i]);
+    return result;
 }
 
 bool expression_assume_direction(const struct bpf_program *program, bool is_outgoing,

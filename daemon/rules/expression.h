@@ -16,6 +16,12 @@ int expression_compile_for_file(const char *text, pcap_t *file, struct bpf_progr
 int expression_compile_for_link(const char *text, int dlt, bool has_direction,
                                 struct bpf_program *program, struct error *error);
 
+/* Likewise, for several variants of one expression. They share a child process, since every fork
+ * costs the receive threads page faults. A variant may reject every packet, unless all do. */
+int expression_compile_variants(const char *const texts[], unsigned count, int dlt,
+                                bool has_direction, struct bpf_program programs[],
+                                struct error *error);
+
 /* Makes a copy of such a program that is for packets of one direction, which the caller frees.
  * Returns whether the program asks for the direction at all. */
 bool expression_assume_direction(const struct bpf_program *program, bool is_outgoing,

@@ -54,7 +54,9 @@ static const char *find_outer_vlan(const char *at)
 static char *replace_vlan(const char *text, const char *vlan, unsigned offset)
 {
     const char *rest = vlan + strlen("vlan");
-    bool has_id = isdigit((unsigned char)rest[strspn(rest, SPACES "(")]);
+    const char *next = rest + strspn(rest, SPACES);
+    bool has_id = *next && !strchr(")&|", *next) && !starts_with_word(next, "and") &&
+                  !starts_with_word(next, "or");
     return text_format("%.*s link[%u:2] %s %s", (int)(vlan - text), text, offset,
                        has_id ? "& 0xfff =" : "<= 0xffff", rest);
 }
@@ -87,56 +89,34 @@ static struct bpf_program join(const struct bpf_program parts[PARTS], u_int type
     return whole;
 }
 
-/* A part may reject everything, as `tcp and vlan` does in a file. Then it returns 1,
- * with libpcap's complaint in `error`. */
-static int compile_part(const char *text, bool has_direction, struct bpf_program *part,
-                        struct error *error)
-{
-    if (expression_compile_for_link(text, DLT_EN10MB, has_direction, part, error) == 0)
-        return 0;
-    if (!strstr(error->text, "expression rejects all packets"))
-        return -1;
-    append_steps(part, &(struct bpf_insn)BPF_STMT(BPF_RET | BPF_K, 0), 1);
-    return 1;
-}
-
 /* Live, `vlan` shifts what follows only if it is reached, so `(tcp and vlan) or udp` finds untagged
- * UDP. A frame that does reach it starts again in the next part. */
-static int compile_untagged(const char *text, const char *vlan, bool has_direction,
-                            struct bpf_program *part, struct error *error)
+ * UDP. A frame that does reach it starts again in the next part. Where libpcap does not optimise,
+ * the mark is a constant and not an offset. */
+static void leave_at_mark(struct bpf_program *part)
 {
-    char *marked = replace_vlan(text, vlan, MARK_OFFSET);
-    int result = compile_part(marked, has_direction, part, error);
-    free(marked);
     for (u_int i = 0; i < part->bf_len; i++)
-        if (part->bf_insns[i].code == (BPF_LD | BPF_H | BPF_ABS) &&
-            part->bf_insns[i].k == MARK_OFFSET)
+        if (BPF_CLASS(part->bf_insns[i].code) == BPF_LD && part->bf_insns[i].k == MARK_OFFSET)
             part->bf_insns[i] = (struct bpf_insn)BPF_STMT(BPF_JMP | BPF_JA, part->bf_len - (i + 1));
-    return result;
 }
 
-/* All of the expression goes past the outer tag, which its own `vlan` then only tests. */
-static int compile_past_tag(const char *text, const char *vlan, bool has_direction,
-                            struct bpf_program *part, struct error *error)
-{
-    char *unshifting = vlan ? replace_vlan(text, vlan, ETH_HLEN) : text_copy(text);
-    char *shifted = text_format("vlan and (%s)", unshifting);
-    int result = compile_part(shifted, has_direction, part, error);
-    free(shifted);
-    free(unshifting);
-    return result;
-}
-
+/* For a tagged frame, all of the expression goes past the tag, which its `vlan` then only tests. */
 static int compile_ethernet_parts(const char *text, bool has_direction,
                                   struct bpf_program parts[PARTS], struct error *error)
 {
     const char *vlan = find_outer_vlan(text);
-    int in_file = compile_part(text, has_direction, &parts[PART_AS_IN_FILE], error);
-    if (in_file < 0 ||
-        (vlan && compile_untagged(text, vlan, has_direction, &parts[PART_UNTAGGED], error) < 0))
-        return -1;
-    int past_tag = compile_past_tag(text, vlan, has_direction, &parts[PART_PAST_TAG], error);
-    return past_tag < 0 || (in_file && past_tag) ? -1 : 0;
+    char *marked = vlan ? replace_vlan(text, vlan, MARK_OFFSET) : NULL;
+    char *testing = vlan ? replace_vlan(text, vlan, ETH_HLEN) : NULL;
+    char *shifted = text_format("vlan and (%s)", vlan ? testing : text);
+    const char *texts[PARTS] = {
+        [PART_UNTAGGED] = marked, [PART_AS_IN_FILE] = text, [PART_PAST_TAG] = shifted};
+    enum part first = vlan ? PART_UNTAGGED : PART_AS_IN_FILE;
+    int result = expression_compile_variants(&texts[first], PARTS - first, DLT_EN10MB,
+                                             has_direction, &parts[first], error);
+    leave_at_mark(&parts[PART_UNTAGGED]);
+    free(shifted);
+    free(testing);
+    free(marked);
+    return result;
 }
 
 /* libpcap puts a tag back into the first version of the cooked header, but has no `vlan` for it. */
@@ -150,8 +130,9 @@ static int compile_cooked_parts(const char *text, bool has_direction,
         struct bpf_insn step = plain->bf_insns[i];
         bool loads = BPF_CLASS(step.code) == BPF_LD || BPF_CLASS(step.code) == BPF_LDX;
         unsigned mode = BPF_MODE(step.code);
-        if (loads && (mode == BPF_ABS || mode == BPF_IND || mode == BPF_MSH) &&
-            step.k >= offsetof(struct sll_header, sll_protocol) && step.k < MARK_OFFSET)
+        bool is_past_type = step.k >= offsetof(struct sll_header, sll_protocol);
+        if (loads && (mode == BPF_IND || ((mode == BPF_ABS || mode == BPF_MSH) && is_past_type)) &&
+            step.k < MARK_OFFSET)
             step.k += TAG_BYTES;
         append_steps(&parts[PART_PAST_TAG], &step, 1);
     }

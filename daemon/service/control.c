@@ -11,8 +11,10 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "block/packet_filter.h"
 
-#define REQUEST_MAX_BYTES (4 * KIB)
+/* The longest is a tail client's, with up to 32 bytes for each instruction of its filter. */
+#define REQUEST_MAX_BYTES (PACKET_FILTER_STEPS * 32 + KIB)
 #define BACKLOG_MAX_BYTES (4 * MIB)
 #define PATIENCE_NS (5 * SECOND)
 #define SOCKET_MODE 0660

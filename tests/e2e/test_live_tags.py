@@ -21,7 +21,7 @@ WITH_VLAN = [
     "host 10.0.0.1 and vlan", "ip and not vlan", "not tcp&&vlan(0x2a)", "ip6 and vlan\n( 012 )",
     "(udp or tcp) and vlan 42 and not port 53", "geneve and vlan 7", "ether proto 0x8100",
     "(tcp and vlan 42) or udp", "vlan 42 and tcp or udp", "not (tcp and vlan) and ip", "vlan or ip",
-    "udp or (vlan and vlan and udp)",
+    "udp or (vlan and vlan and udp)", "not vlan icmp-unreach",
 ]
 
 
@@ -46,10 +46,8 @@ def frames_of(run):
 
 
 def assert_keeps(peer, frames, what):
-    """The kernel's count tells of any more that tcpdump has not read yet."""
     peer.wait_while_running(lambda: len(frames_of(peer)) >= len(frames), f"tcpdump's {what!r}")
     pcap.assert_same(frames, frames_of(peer.stop()), what)
-    assert int(re.search(r"(\d+) packets? received by", peer.stderr)[1]) == len(frames), what
 
 
 def assert_rules_agree(gpucap, service, link, veth, texts, frames, *options):
@@ -66,7 +64,10 @@ def assert_rules_agree(gpucap, service, link, veth, texts, frames, *options):
         veth.send(frames)
     service.stop()
     for name, text, peer in zip(names, texts, peers):
-        assert_keeps(peer, service.frames(name), text)
+        kept = service.frames(name)
+        assert_keeps(peer, kept, text)
+        # The kernel's count would tell of any more that tcpdump had not read yet.
+        assert re.search(rf"^{len(kept)} packets? received by", peer.stderr, re.M), text
     return [len(service.frames(name)) for name in names]
 
 
@@ -99,8 +100,9 @@ def test_real_tagged_traffic(gpucap, service, veth):
 
 
 @pytest.mark.parametrize("link_type", ["LINUX_SLL", "LINUX_SLL2"])
-def test_cooked_links(gpucap, veth, out, link_type):
-    words = ["-i", "any", "-y", link_type, "inbound and (tcp[tcpflags] & tcp-syn != 0 or port 53)"]
+@pytest.mark.parametrize("text", ["tcp[tcpflags] & tcp-syn != 0 or port 53", "geneve and ip"])
+def test_cooked_links(gpucap, veth, out, link_type, text):
+    words = ["-i", "any", "-y", link_type, f"inbound and ({text})"]
     run = gpucap.start("--buffer", "4M", "-w", out, *words, prefix=veth.prefix)
     peer = listen_with_tcpdump(gpucap, veth, *words)
     for each in run, peer:
@@ -108,7 +110,7 @@ def test_cooked_links(gpucap, veth, out, link_type):
     veth.send(traffic())
     frames = [record.data for record in run.stop().capture.records]
     assert_keeps(peer, frames, link_type)
-    assert len(frames) > 20
+    assert len(frames) > 10
 
 
 @pytest.mark.parametrize("text", [
@@ -122,6 +124,10 @@ def test_lengths_and_offsets_count_the_tag_as_in_a_file(memif, capture, text):
 def test_tag_that_linux_leaves_in_place_is_as_in_a_file(memif, capture, text):
     frames = [frame[:12] + bytes.fromhex("9100002a") + frame[12:] for frame in traffic()]
     assert_as_in_a_file(memif, capture, text, frames)
+
+
+def test_vlan_in_a_program_that_libpcap_does_not_optimise(memif, capture):
+    assert_as_in_a_file(memif, capture, "ip protochain 6 and not vlan", traffic())
 
 
 def test_live_reader_sees_past_the_outer_tag(service, memif):

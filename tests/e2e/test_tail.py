@@ -84,6 +84,16 @@ def test_the_daemon_spares_each_reader_what_its_expression_does_not_want(keeping
     assert [frames_of(each.finish()) for each in readers] == [DNS, OTHERS, [], DNS, frames]
 
 
+def test_the_daemon_takes_an_expression_of_128_instructions(keeping_udp, memif, gpucap):
+    service = keeping_udp
+    expression = "host " + " or ".join(f"240.0.0.{number}" for number in range(39))
+    assert gpucap.run_exactly("-ddd", expression).stdout.split()[0] == b"128"
+    reader = service.start_ctl("tail", expression)
+    wait_for_readers(service, 1)
+    service.deliver(memif, DNS)
+    assert service.stop().stats["tail"]["sent"] == 0 and not frames_of(reader.finish())
+
+
 @pytest.mark.parametrize("program, message", [
     ([], "from 1 to 272"),
     ([[6, 0, 0, 1]] * 273, "from 1 to 272"),
