@@ -92,7 +92,7 @@ def test_garbled_and_oversized_requests_are_refused(service, busy):
         b'{"command": null}\n', b'{"command": "explode"}\n', b'{"command": "%n%s%s"}\n',
         b'{"command": "\xff\xfe"}\n', b'{"command": "stats\\u0000x"}\n', b'{"command": "stats"\n',
         b"[" * 4000 + b"\n", b"\0" * 100 + b"\n", b"x" * 1_000_000,
-        b'{"command": "stats", "padding": "' + b"x" * 5000 + b'"}\n',
+        b'{"command": "stats", "padding": "' + b"x" * 10_000 + b'"}\n',
         *(rng.randbytes(rng.randrange(1, 300)) + b"\n" for _ in range(50)),
     ]
     with busy():
