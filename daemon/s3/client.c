@@ -2,16 +2,15 @@
 
 #include <curl/curl.h>
 #include <inttypes.h>
-#include <nettle/base16.h>
 #include <nettle/base64.h>
 #include <nettle/md5.h>
-#include <nettle/sha2.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/clock.h"
 #include "base/credentials.h"
+#include "s3/signature.h"
 #include "s3/xml.h"
 
 #define CONNECT_S 10L
@@ -26,7 +25,6 @@ struct s3_client {
     struct s3 *s3;
     CURL *curl;
     char *base_url;
-    char *signing;
     char complaint[CURL_ERROR_SIZE];
     struct bytes body; /* of the reply that is coming */
     size_t room;
@@ -86,7 +84,6 @@ struct s3_client *s3_client_new(struct s3 *s3)
     client->s3 = s3;
     client->curl = must(curl_easy_init());
     client->base_url = base_url_of(s3->place.name);
-    client->signing = text_format("aws:amz:%s:s3", region());
     return client;
 }
 
@@ -94,7 +91,6 @@ void s3_client_free(struct s3_client *client)
 {
     curl_easy_cleanup(client->curl);
     free(client->base_url);
-    free(client->signing);
     free(client);
 }
 
@@ -137,41 +133,92 @@ static char *url_of(const struct s3_client *client, const struct s3_request *req
     return url;
 }
 
-static void add_header(struct curl_slist **headers, const char *name, const char *value)
+static void add_header(struct curl_slist **headers, struct s3_header header)
 {
-    char *line = value ? text_format("%s: %s", name, value) : NULL;
+    char *line = header.value ? text_format("%s: %s", header.name, header.value) : NULL;
     if (line)
         *headers = must(curl_slist_append(*headers, line));
     free(line);
 }
 
-/* The signature covers the SHA-256, but some stores verify only the MD5. */
-static struct curl_slist *headers_of(const struct s3_request *request)
+/* Empty if there is no such part. A malformed URL is left for the transfer to report. */
+static char *part_of(CURLU *url, CURLUPart kind)
 {
-    struct curl_slist *headers = NULL;
-    const uint8_t *body = request->body ? request->body : "";
-    uint8_t digest[SHA256_DIGEST_SIZE];
-    char text[BASE16_ENCODE_LENGTH(sizeof digest) + 1] = "";
-    struct sha256_ctx sha256;
-    sha256_init(&sha256);
-    sha256_update(&sha256, request->body_bytes, body);
-    sha256_digest(&sha256, sizeof digest, digest);
-    base16_encode_update(text, sizeof digest, digest);
-    add_header(&headers, "x-amz-content-sha256", text);
-    if (request->body) {
-        struct md5_ctx md5;
-        md5_init(&md5);
-        md5_update(&md5, request->body_bytes, body);
-        md5_digest(&md5, MD5_DIGEST_SIZE, digest);
-        base64_encode_raw(text, MD5_DIGEST_SIZE, digest);
-        text[BASE64_ENCODE_RAW_LENGTH(MD5_DIGEST_SIZE)] = '\0';
-        add_header(&headers, "Content-MD5", text);
-        add_header(&headers, "Content-Type", "application/octet-stream");
-    }
-    add_header(&headers, "x-amz-security-token", credential(CREDENTIAL_TOKEN));
-    add_header(&headers, S3_ID_HEADER, request->id);
-    add_header(&headers, "If-None-Match", request->is_exclusive ? "*" : NULL);
-    return headers;
+    char *part = NULL;
+    curl_url_get(url, kind, &part, CURLU_NO_DEFAULT_PORT | CURLU_PUNYCODE);
+    char *copy = text_copy(part ? part : "");
+    curl_free(part);
+    return copy;
+}
+
+static char *host_header_of(CURLU *url)
+{
+    char *name = part_of(url, CURLUPART_HOST);
+    char *port = part_of(url, CURLUPART_PORT);
+    char *host = text_format("%s%s%s", name, *port ? ":" : "", port);
+    free(name);
+    free(port);
+    return host;
+}
+
+static char *md5_base64(const void *data, size_t size)
+{
+    uint8_t digest[MD5_DIGEST_SIZE];
+    char text[BASE64_ENCODE_RAW_LENGTH(sizeof digest) + 1] = "";
+    struct md5_ctx md5;
+    md5_init(&md5);
+    md5_update(&md5, size, data);
+    md5_digest(&md5, sizeof digest, digest);
+    base64_encode_raw(text, sizeof digest, digest);
+    return text_copy(text);
+}
+
+static struct curl_slist *signed_headers_of(const char *url_text, const struct s3_request *request)
+{
+    CURLU *url = must(curl_url());
+    curl_url_set(url, CURLUPART_URL, url_text, 0);
+    char *host = host_header_of(url);
+    char *path = part_of(url, CURLUPART_PATH);
+    curl_url_cleanup(url);
+    /* The signature covers the SHA-256, but some stores verify only the MD5. */
+    char *md5 = request->body ? md5_base64(request->body, request->body_bytes) : NULL;
+    char *sha256 = s3_sha256_hex(request->body ? request->body : "", request->body_bytes);
+    char now[32];
+    strftime(now, sizeof now, SIGNATURE_TIME_FORMAT,
+             gmtime_r(&(time_t){time(NULL)}, &(struct tm){0}));
+
+    const struct s3_header headers[] = {
+        {"content-md5", md5},
+        {"content-type", request->body ? "application/octet-stream" : NULL},
+        {"host", host},
+        {"if-none-match", request->is_exclusive ? "*" : NULL},
+        {"x-amz-content-sha256", sha256},
+        {"x-amz-date", now},
+        {S3_ID_HEADER, request->id},
+        {"x-amz-security-token", credential(CREDENTIAL_TOKEN)},
+    };
+    struct s3_message message = {
+        .method = request->method,
+        .path = path,
+        .query = request->query ? request->query : "",
+        .headers = headers,
+        .header_count = COUNT_OF(headers),
+        .body_sha256 = sha256,
+        .time = now,
+        .region = region(),
+    };
+    char *authorization =
+        s3_authorization(&message, credential(CREDENTIAL_KEY_ID), credential(CREDENTIAL_SECRET));
+    struct curl_slist *list = NULL;
+    for (size_t i = 0; i < COUNT_OF(headers); i++)
+        add_header(&list, headers[i]);
+    add_header(&list, (struct s3_header){"authorization", authorization});
+    free(host);
+    free(path);
+    free(md5);
+    free(sha256);
+    free(authorization);
+    return list;
 }
 
 static size_t receive(char *data, size_t one, size_t size, void *context)
@@ -194,16 +241,16 @@ static int watch(void *context, curl_off_t a, curl_off_t b, curl_off_t c, curl_o
     return s3->is_cancelled(s3->context);
 }
 
-static void prepare(struct s3_client *client, const struct s3_request *request)
+/* The caller frees the headers after the transfer. */
+static struct curl_slist *prepare(struct s3_client *client, const struct s3_request *request)
 {
     CURL *curl = client->curl;
     char *url = url_of(client, request);
     curl_easy_reset(curl);
     curl_easy_setopt(curl, CURLOPT_URL, url);
+    struct curl_slist *headers = signed_headers_of(url, request);
+    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
     free(url);
-    curl_easy_setopt(curl, CURLOPT_AWS_SIGV4, client->signing);
-    curl_easy_setopt(curl, CURLOPT_USERNAME, credential(CREDENTIAL_KEY_ID));
-    curl_easy_setopt(curl, CURLOPT_PASSWORD, credential(CREDENTIAL_SECRET));
     if (variable("AWS_CA_BUNDLE", NULL))
         curl_easy_setopt(curl, CURLOPT_CAINFO, variable("AWS_CA_BUNDLE", NULL));
     curl_easy_setopt(curl, CURLOPT_USERAGENT, "gpucap/" GPUCAP_VERSION);
@@ -232,6 +279,7 @@ static void prepare(struct s3_client *client, const struct s3_request *request)
         free(range);
     }
     client->body_most_bytes = MAX(request->size_bytes, DOCUMENT_MOST_BYTES);
+    return headers;
 }
 
 static const char *header_of(const struct s3_client *client, const char *name)
@@ -275,7 +323,9 @@ static int try_once(struct s3_client *client, const struct s3_request *request,
     client->body = (struct bytes){0};
     client->room = 0;
     *client->complaint = '\0';
+    struct curl_slist *headers = prepare(client, request);
     CURLcode code = curl_easy_perform(client->curl);
+    curl_slist_free_all(headers);
     reply->body = client->body;
     curl_off_t body_bytes = 0;
     long header_bytes = 0;
@@ -318,9 +368,6 @@ int s3_ask(struct s3_client *client, const struct s3_request *request, struct s3
         return fail(error, "interrupted");
     if (s3->unanswered >= UNANSWERED_MOST)
         return fail(error, "the store has stopped answering");
-    struct curl_slist *headers = headers_of(request);
-    prepare(client, request);
-    curl_easy_setopt(client->curl, CURLOPT_HTTPHEADER, headers);
     int result = try_once(client, request, reply, error);
     for (unsigned tries = 1;
          result && tries < TRIES && may_pass(reply->status) && !s3->is_cancelled(s3->context);
@@ -328,6 +375,5 @@ int s3_ask(struct s3_client *client, const struct s3_request *request, struct s3
         clock_sleep(FIRST_PAUSE_NS << (tries - 1));
         result = try_once(client, request, reply, error);
     }
-    curl_slist_free_all(headers);
     return result;
 }

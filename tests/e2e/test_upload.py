@@ -7,6 +7,7 @@ import signal
 import subprocess
 import time
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 
@@ -190,6 +191,17 @@ def test_a_refusal_is_told_without_the_secrets(service, store, mixed):
     run = record(service, store, mixed, status=1, **uploading(rotate_size="1G"))
     assert "403 SignatureDoesNotMatch" in run.stderr
     assert s3.KEY_ID not in run.stderr and "a wrong secret" not in run.stderr
+
+
+def test_temporary_credentials_sign_every_header(service, store, mixed, tmp_path):
+    body = b"Action=AssumeRole&Version=2011-06-15"
+    grant = ElementTree.fromstring(store.curl("--aws-sigv4", "aws:amz:us-east-1:sts", "-d", "@-",
+                                              f"{store.url}/", body=body).stdout)
+    for name, element in [("ACCESS_KEY_ID", "AccessKeyId"), ("SESSION_TOKEN", "SessionToken"),
+                          ("SECRET_ACCESS_KEY", "SecretAccessKey")]:
+        service.gpucap.environment[f"AWS_{name}"] = grant.find(f".//{{*}}{element}").text
+    record(service, store, mixed, sensor="a", **uploading(rotate_size="1G"))
+    assert_uploaded(store, files(tmp_path))
 
 
 def test_certificates_are_verified(service, namespace, mixed, tmp_path):
