@@ -79,7 +79,7 @@ def test_tshark_finds_the_same_inside_the_public_captures(gpucap, capture, tmp_p
     frames = corpus.frames_by_link()[pcap.ETHERNET]
     parts = tshark.fields(capture(frames), "ip.flags.mf", "ip.frag_offset", "ipv6.fraghdr.ident")
     source = capture(frames := [frame for frame, each in zip(frames, parts)
-                                if set(sum(each, [])) <= {"0"}])
+                                if set(sum(each, [])) <= tshark.ZEROS])
     inner = gpucap.filter(source, "--strip").capture.records
     fields = "tcp.payload", "dns.qry.name", "frame.protocols"
     before = tshark.fields(source, *fields)

@@ -256,7 +256,7 @@ def test_tshark_finds_the_same_in_the_public_captures_fragments(gpucap, capture,
     frames = corpus.frames_by_link()[pcap.ETHERNET]
     parts = tshark.fields(capture(frames), "ip.flags.mf", "ip.frag_offset")
     source = capture(frames := [frame for frame, (more, offset) in zip(frames, parts)
-                                if set(more + offset) - {"0"}])
+                                if set(more + offset) - tshark.ZEROS])
     inner = stripped(gpucap, source)
     assert len(inner) < len(frames) - 30
     after = contents(pcap.write(tmp_path / "inner.pcap", inner))

@@ -11,6 +11,7 @@ PROGRAM = shutil.which("tshark")
 ALONE = ["ip.defragment", "ipv6.defragment", "tcp.desegment_tcp_streams",
          "tcp.analyze_sequence_numbers"]
 NAME_FIELDS = ["dns.qry.name", "dns.cname", "tls.handshake.extensions_server_name", "http.host"]
+ZEROS = {"0", "False"}  # newer versions print a flag as a word
 
 
 class Dissection(NamedTuple):
