@@ -7,7 +7,6 @@ import pytest
 
 from support import corpus, expressions, packets, pcap, tcpdump
 from support.packets import DOT1AD, DOT1Q, IPV4, UDP, ethernet, ipv4
-from support.programs import Run
 from support.service import captures, rule
 
 pytestmark = pytest.mark.skipif(tcpdump.PROGRAM is None, reason="tcpdump is not installed")
@@ -36,18 +35,9 @@ def traffic():
             for number, frame in enumerate(frames)]
 
 
-def listen_with_tcpdump(gpucap, veth, *words):
-    return Run(gpucap, [*veth.prefix, tcpdump.PROGRAM, "-Z", "root", "--immediate-mode", "-s", 1600,
-                        "-B", 4096, "-U", "-w", "-", *words])
-
-
-def frames_of(run):
-    return [record.data for record in pcap.decode(run.stdout).records] if run.stdout else []
-
-
 def assert_keeps(peer, frames, what):
-    peer.wait_while_running(lambda: len(frames_of(peer)) >= len(frames), f"tcpdump's {what!r}")
-    pcap.assert_same(frames, frames_of(peer.stop()), what)
+    peer.wait_while_running(lambda: len(peer.stdout_frames) >= len(frames), f"tcpdump's {what!r}")
+    pcap.assert_same(frames, peer.stop().stdout_frames, what)
 
 
 def assert_rules_agree(gpucap, service, link, veth, texts, frames, *options):
@@ -55,8 +45,7 @@ def assert_rules_agree(gpucap, service, link, veth, texts, frames, *options):
     names = [f"r{number}" for number in range(len(texts))]
     service.start(link, captures=captures(*names),
                   rules=[rule(name, match=text, to=[name]) for name, text in zip(names, texts)])
-    peers = [listen_with_tcpdump(gpucap, veth, *options, "-i", veth.near, "--", text)
-             for text in texts]
+    peers = [tcpdump.listen(gpucap, veth, *options, "-i", veth.near, "--", text) for text in texts]
     for peer in peers:
         peer.wait_for_message("listening on")
     service.deliver(link, frames)
@@ -104,7 +93,7 @@ def test_real_tagged_traffic(gpucap, service, veth):
 def test_cooked_links(gpucap, veth, out, link_type, text):
     words = ["-i", "any", "-y", link_type, f"inbound and ({text})"]
     run = gpucap.start("--buffer", "4M", "-w", out, *words, prefix=veth.prefix)
-    peer = listen_with_tcpdump(gpucap, veth, *words)
+    peer = tcpdump.listen(gpucap, veth, *words)
     for each in run, peer:
         each.wait_for_message("listening on")
     veth.send(traffic())
@@ -140,7 +129,7 @@ def test_live_reader_sees_past_the_outer_tag(service, memif):
     service.deliver(memif, frames)
     assert service.stop().stats["tail"]["sent"] == 28 + 14 + 42
     shallow = [frame for number, frame in enumerate(frames) if number % 3 < 2]
-    assert [frames_of(each.finish()) for each in readers] == [shallow, frames[1::3], shallow]
+    assert [each.finish().stdout_frames for each in readers] == [shallow, frames[1::3], shallow]
 
 
 @pytest.mark.parametrize("text, named", [

@@ -35,21 +35,18 @@ def exchange(veth, rounds=30, tags=False):
 def assert_captures_the_same(gpucap, veth, out, *words, **traffic):
     """Returns the frames that both capture of one exchange."""
     run = gpucap.start("--buffer", "4M", "-w", out, *words, prefix=veth.prefix)
-    peer = Run(gpucap, [*veth.prefix, tcpdump.PROGRAM, "-Z", "root", "--immediate-mode", "-s", 999,
-                        "-U", "-w", "-", *words])
+    peer = tcpdump.listen(gpucap, veth, *words)
     for each in run, peer:
         each.wait_for_message("listening on")
     exchange(veth, **traffic)
     ours = run.stop().capture
     frames = [record.data for record in ours.records]
-
-    def theirs():
-        return [record.data for record in pcap.decode(peer.stdout).records]
-
-    peer.wait_while_running(lambda: not frames or frames[-1] in theirs(), "tcpdump's last packet")
+    peer.wait_while_running(lambda: not frames or frames[-1] in peer.stdout_frames,
+                            "tcpdump's last packet")
     assert ours.link_type == pcap.decode(peer.stop().stdout).link_type
+    theirs = peer.stdout_frames
     # libpcap runs a filter again on the first packet, and there it cannot learn the direction.
-    assert theirs() == frames or ("bound" in words[-1] and theirs() == frames[1:])
+    assert theirs == frames or ("bound" in words[-1] and theirs == frames[1:])
     return frames
 
 

@@ -92,6 +92,12 @@ class Run:
     def capture(self):
         return pcap.read(self.command[self.command.index("-w") + 1])
 
+    @property
+    def stdout_frames(self):
+        """Of the capture that it has written there so far."""
+        content = self.stdout
+        return [record.data for record in pcap.decode(content).records] if content else []
+
     def wait_while_running(self, condition, what, timeout=PATIENCE_S):
         def check():
             ended = self.process.poll() is not None

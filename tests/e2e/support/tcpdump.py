@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from . import pcap
+from .programs import Run
 
 PROGRAM = shutil.which("tcpdump")
 
@@ -17,6 +18,12 @@ def run(source, *arguments):
     with open(source, "rb") as content:
         return subprocess.run([PROGRAM, "-Z", "root", "-r", "-", *arguments], stdin=content,
                               capture_output=True, timeout=60)
+
+
+def listen(gpucap, veth, *words):
+    """Starts a live capture to standard output. The short snaplen gives its ring many slots."""
+    return Run(gpucap, [*veth.prefix, PROGRAM, "-Z", "root", "--immediate-mode", "-s", 1600,
+                        "-B", 4096, "-U", "-w", "-", *words])
 
 
 def list_of(paths):
