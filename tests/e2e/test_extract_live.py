@@ -20,7 +20,7 @@ FRAMES = packets.series(1000, size=1400)
 def extract(service, *arguments, status=0, **options):
     """The result has `frames`, and the packets that it says were `lost`, by cause."""
     run = service.ctl("extract", "all", "-w", "-", *arguments, status=status, **options)
-    run.frames = [record.data for record in pcap.decode(run.stdout).records] if run.stdout else []
+    run.frames = run.stdout_frames
     run.lost = {cause: int(count)
                 for count, cause in re.findall(r"lost (\d+) packets(?: \((\w+))?", run.stderr)}
     return run
@@ -53,7 +53,7 @@ def test_file_that_is_repacked_between_the_listing_and_the_reading_is_found(serv
         run.wait_while_running(lambda: fcntl.fcntl(leased, fcntl.F_GETLEASE) != fcntl.F_WRLCK,
                                "the extraction")
         recordings.tool("gzip", first, last)
-    assert [record.data for record in pcap.decode(run.finish().stdout).records] == FRAMES[:21]
+    assert run.finish().stdout_frames == FRAMES[:21]
 
 
 def start_with_history(service, memif, history):

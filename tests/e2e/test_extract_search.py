@@ -96,7 +96,7 @@ def test_events_lead_to_their_conversations(service, memif, iocs):
     assert service.wait_for_events("reload")[0]["sensor"] == socket.gethostname()
     with open(service.events_path) as events:
         run = service.ctl("extract", "all", "--event", "-", "-w", "-", stdin=events)
-    assert [each.data for each in pcap.decode(run.stdout).records] == [
+    assert run.stdout_frames == [
         frame for frame, (talk, _) in zip(frames, made) if talk != talks[1]]
 
 

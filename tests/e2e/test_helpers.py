@@ -43,7 +43,7 @@ def test_every_sink_gets_its_packets_in_order(service, memif, second_memif, tmp_
     service.wait_for_stats(lambda stats: stats["tail"]["readers"] == 1, "the reader")
     deliver_at_once(service, memif, frames)
     assert second_memif.receive(len(frames[::101])) == frames[::101]
-    pcap.assert_same([each.data for each in pcap.decode(tail.finish().stdout).records], frames)
+    pcap.assert_same(tail.finish().stdout_frames, frames)
     stats = service.stop().stats
     assert (stats["kept"], dropped(stats), stats["late"]) == (len(frames), 0, 0)
 

@@ -190,8 +190,7 @@ def test_gpucapctl_commands_do_what_they_did(service, scrape, memif, tmp_path):
     service.wait_for_stats(lambda stats: stats["tail"]["readers"], "a reader")
     printed("rotate", "all")
     service.deliver(memif, packets.series(2, 7, port=53))
-    assert [each.data for each in pcap.decode(tail.finish().stdout).records] == packets.series(
-        2, 7, port=53)
+    assert tail.finish().stdout_frames == packets.series(2, 7, port=53)
     assert len(recordings.files(tmp_path)) == 2
     printed("reindex", "all")
     assert [each.data for each in pcap.decode(printed("extract", "all", "-w", "-")).records] == (

@@ -93,7 +93,7 @@ def test_standard_output_goes_on_through_a_reload(service, memif):
     service.reload()
     service.deliver(memif, packets.series(3, first=2))
     run = service.stop()
-    assert [each.data for each in pcap.decode(run.stdout).records] == packets.series(5)
+    assert run.stdout_frames == packets.series(5)
     assert "listening on" in run.stderr
 
 
